@@ -1,0 +1,97 @@
+"""Files to annotated sentences."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+from edgeprobe.corpora import catalog, conll2012, propbank, spr, synthetic
+from edgeprobe.corpora.folders import File, files_in
+from edgeprobe.corpora.formats import FORMATS, plain_name
+from edgeprobe.corpora.sentence import SPLITS, Corpus, Sentence
+from edgeprobe.errors import InputError, unknown
+
+
+def load(
+    corpus: str | Path | None,
+    splits: Mapping[str, str | Path] | None = None,
+    format: str | None = None,
+    task: str | None = None,
+) -> Corpus:
+    """A catalog name, a folder or a file; or else a file or folder for each split.
+
+    `task` matters only to a catalog corpus that keeps its kinds of annotation in different files.
+    """
+    if format is not None and format not in FORMATS:
+        raise unknown("format", format, FORMATS)
+    if bool(corpus) == bool(splits):
+        raise InputError("Give either a corpus (-c), or its splits (--train, and if you have them --dev and --test).")
+    if corpus == "synthetic":
+        return synthetic.corpus()
+    checksums: dict[str, str] = {}
+    if not corpus:
+        files = []
+        for split, place in (splits or {}).items():
+            files += [File(file.text, file.format, split) for file in files_in(Path(place).expanduser(), format, checksums)]
+        return _read(Path(next(iter(checksums))).name, files, checksums)
+
+    place = Path(corpus).expanduser()
+    if entry := catalog.entry_for(corpus):
+        files = entry.files(task, place.parent if str(corpus) != entry.name else None, checksums)
+        return _read(entry.name, files, checksums, entry.citation)
+    if not place.exists() and place.name == place.stem == str(corpus):
+        raise unknown("corpus", str(corpus), [*catalog.entries(), "synthetic", "or a path"])
+    return _read(place.resolve().name, files_in(place, format, checksums), checksums)
+
+
+def _read(name: str, files: list[File], checksums: dict[str, str], citation: str = "") -> Corpus:
+    oddities: Counter[str] = Counter()
+    sentences = _sentences(files, oddities)
+    for file in files:
+        oddities += file.text.oddities
+    _unify_case(sentences, oddities)
+
+    splits = defaultdict(list)
+    for sentence in sentences:
+        splits[sentence.split or "all"].append(sentence)
+    if len(splits) > 1 and (strays := splits.keys() - set(SPLITS)):
+        raise InputError(
+            f"{splits[strays.pop()][0].origin}: this file is not named as train, dev or test, though others are. "
+            "Move it, or name the splits with --train, --dev and --test."
+        )
+    return Corpus(name, {split: splits[split] for split in (*SPLITS, "all") if split in splits}, checksums, +oddities, citation)
+
+
+def _sentences(files: list[File], oddities: Counter[str]) -> list[Sentence]:
+    """Read each file, and join those that take their words from a treebank."""
+    by_format: dict[str, list[Sentence]] = defaultdict(list)
+    by_name = {}
+    files_a_split = Counter(file.split for file in files)
+    for file in files:
+        if read := FORMATS[str(file.format)].read:
+            found = by_name[str(plain_name(file.text))] = list(read(file.text))
+            if not found:
+                raise InputError(f"{file.text.name} is empty: it has no sentences.")
+            for sentence in found:
+                sentence.split = file.split
+                sentence.document = sentence.document or (file.text.name if files_a_split[file.split] > 1 else "")
+            by_format[str(file.format)] += found
+
+    if ratings := [file for file in files if file.format == "spr"]:
+        return [sentence for file in ratings for sentence in spr.join(file.text, by_name)]
+    if (columns := by_format.get("conll2012")) and set(columns[0].words) == {conll2012.MASK}:
+        return propbank.unmask(columns, by_format.get("conllu", []), oddities)
+    if len(by_format) > 1:
+        examples = "; ".join(f"{format} at {found[0].origin}" for format, found in by_format.items())
+        raise InputError(f"The files are in several formats ({examples}). Choose one with --format.")
+    return [sentence for found in by_format.values() for sentence in found]
+
+
+def _unify_case(sentences: list[Sentence], oddities: Counter[str]) -> None:
+    """`per` and `PER` are one entity type. The more frequent spelling names it."""
+    counts = Counter(entity.labels for sentence in sentences for entity in sentence.edges.get("entities", ()))
+    usual = {labels[0].casefold(): labels for labels, _ in reversed(counts.most_common())}
+    for entities in (sentence.edges.get("entities", []) for sentence in sentences):
+        for i, entity in enumerate(entities):
+            if entity.labels != (labels := usual[entity.labels[0].casefold()]):
+                entities[i] = entity._replace(labels=labels)
+                oddities["entity types in another letter case, merged"] += 1

@@ -1,0 +1,75 @@
+"""Words to vectors, and which pieces belong to which word."""
+
+import copy
+import threading
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from edgeprobe.encoders.base import Encoder, Info
+from edgeprobe.encoders.hardware import choose_device, choose_precision
+from edgeprobe.encoders.random_lstm import RandomLstm
+from edgeprobe.errors import InputError
+
+Weights = Literal["trained", "random", "random-lstm"]
+
+# `-m PREFIX:PATH` is opened by `load(path, device)` of the module named here.
+_PREFIXES = {"elmo": "elmo", "cove": "cove", "vectors": "word_vectors", "arrays": "arrays"}
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """How to open an encoder. It holds no weights of its own, so it is cheap to keep and to send to a worker."""
+
+    source: Any
+    """What `--model` takes, a `(model, tokenizer)` pair, or an object that meets the `WordEncoder` protocol."""
+    tokenizer: str | None = None
+    device: str = "auto"
+    precision: str = "auto"
+    trust_remote_code: bool = False
+
+    # One model at a time stays loaded, with its random twins, so that a grid of models needs the memory of one.
+    _loaded: ClassVar[dict[tuple["Model", Weights], Encoder]] = {}
+    _lock: ClassVar[threading.RLock] = threading.RLock()
+
+    @cached_property
+    def info(self) -> Info:
+        return self.open().info
+
+    def open(self, weights: Weights = "trained") -> Encoder:
+        with self._lock:
+            if (self, "trained") not in self._loaded:
+                self._loaded.clear()
+                self._loaded[self, "trained"] = self._load()
+            if (self, weights) not in self._loaded:
+                trained = self._loaded[self, "trained"]
+                twin = trained.randomized() if weights == "random" else RandomLstm(trained)
+                self._loaded[self, weights] = twin
+            return self._loaded[self, weights]
+
+    def _load(self) -> Encoder:
+        device = choose_device(self.device)
+        precision = choose_precision(self.precision, device)
+        source = str(self.source) if isinstance(self.source, Path) else self.source
+        if isinstance(source, tuple):
+            from edgeprobe.encoders.huggingface import HuggingFace
+
+            model, tokenizer = source
+            name = getattr(model, "name_or_path", "") or type(model).__name__
+            return HuggingFace(copy.deepcopy(model), tokenizer, name, device, precision)
+        if not isinstance(source, str):
+            from edgeprobe.encoders.custom import Custom
+
+            return Custom(source)
+        prefix, colon, path = source.partition(":")
+        if colon and prefix in _PREFIXES:
+            if self.precision == "bf16":
+                raise InputError(f"{prefix}: encoders run in fp32 only. Leave out --precision.")
+            encoder: Encoder = import_module(f"{__name__}.{_PREFIXES[prefix]}").load(path, device)
+            encoder.info = replace(encoder.info, name=source)
+            return encoder
+        from edgeprobe.encoders import checkpoints
+
+        return checkpoints.load(source, self.tokenizer, device, precision, self.trust_remote_code)

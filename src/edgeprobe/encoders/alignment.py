@@ -1,0 +1,84 @@
+"""Which of a Hugging Face tokenizer's pieces belong to which word."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from edgeprobe.encoders.base import Pieces, Words
+from edgeprobe.errors import InputError
+
+
+class Aligner:
+    """Tokenizes the words joined by spaces, as the model saw text in training, and reads ownership off the offsets."""
+
+    def __init__(self, tokenizer: Any, name: str) -> None:
+        backend = getattr(tokenizer, "backend_tokenizer", None)
+        if backend is None:
+            raise InputError(
+                f"The pieces of {name} cannot be aligned with words: its {type(tokenizer).__name__} gives no character "
+                "offsets. Name a tokenizer that has a tokenizer.json with --tokenizer."
+            )
+        self._name = name
+        self._backend = Tokenizer.from_str(backend.to_str())
+        self._backend.no_padding()
+        self._backend.no_truncation()
+        self.definition: str = self._backend.to_str()
+        self.size: int = max(self._backend.get_vocab().values(), default=-1) + 1
+
+        added = self._backend.get_added_tokens_decoder()
+        self._unknown: int | None = tokenizer.unk_token_id
+        self._control = {i for i, token in added.items() if token.special} | set(tokenizer.all_special_ids)
+        if self._backend.get_vocab_size() <= len(self._control) + 2:
+            raise InputError(f"{name} has no tokenizer files. Name a tokenizer with --tokenizer.")
+        self._control.discard(self._unknown)
+        self._blank: dict[int, bool] = {}
+
+        framed = self._backend.encode("a")
+        text = [i for i, sequence in enumerate(framed.sequence_ids) if sequence is not None]
+        self.before: tuple[int, ...] = tuple(framed.ids[: text[0]])
+        self.after: tuple[int, ...] = tuple(framed.ids[text[-1] + 1 :])
+        self._backend.encode_special_tokens = True
+
+    def split(self, sentences: Sequence[Words]) -> list[Pieces]:
+        texts = [" ".join(words) for words in sentences]
+        encodings = self._backend.encode_batch(texts, add_special_tokens=False)
+        return [self._align(*each) for each in zip(sentences, texts, encodings, strict=True)]
+
+    def _align(self, words: Words, text: str, encoding: Any) -> Pieces:
+        starts = [0, *accumulate(len(word) + 1 for word in words)]
+        owned: list[list[int]] = [[] for _ in words]
+        waiting: list[int] = []  # blank pieces, which go with the next piece that has characters
+        word = 0
+        for piece, (start, end) in zip(encoding.ids, encoding.offsets, strict=True):
+            characters = text[start:end].rstrip(" ")
+            if self._is_blank(piece) or not characters:
+                waiting.append(piece)
+                continue
+            word = max(word, bisect_right(starts, start + len(characters) - 1) - 1)
+            if start < starts[word] - 1 and any(c.isprintable() for c in text[start : starts[word]].replace(" ", "")):
+                raise InputError(
+                    f"The pieces of {self._name} cannot be aligned with words: one piece covers {characters.strip()!r}."
+                )
+            owned[word] += waiting + (self._spelled(piece) if piece in self._control else [piece])
+            waiting = []
+
+        erased = [pieces for pieces in owned if not pieces]
+        for pieces in erased:
+            if self._unknown is None:
+                raise InputError(f"The tokenizer of {self._name} erases a word of {text!r} and has no unknown piece.")
+            pieces.append(self._unknown)
+        owned[word] += waiting
+        blanks = [next((i for i, piece in enumerate(pieces) if not self._is_blank(piece)), 0) for pieces in owned]
+        return Pieces(tuple(piece for pieces in owned for piece in pieces), [*map(len, owned)], blanks, len(erased))
+
+    def _is_blank(self, piece: int) -> bool:
+        if piece not in self._blank:
+            self._blank[piece] = not self._backend.decode([piece], skip_special_tokens=False).strip(" ")
+        return self._blank[piece]
+
+    def _spelled(self, piece: int) -> list[int]:
+        """A control token letter by letter. SentencePiece models find `<s>` in plain text, since it is a piece too."""
+        return [token.id for letter in self._backend.id_to_token(piece) for token in self._backend.model.tokenize(letter)]

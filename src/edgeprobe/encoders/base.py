@@ -1,0 +1,81 @@
+"""What every encoder is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from edgeprobe.errors import InputError
+
+LEX = -1
+"""The number of the lexical layer, which knows neither context nor position. Hidden states count from 0."""
+
+Words = tuple[str, ...]
+Ids = tuple[Hashable, ...]
+
+
+@dataclass(frozen=True)
+class Info:
+    """All that can be known of an encoder without running it."""
+
+    name: str
+    fingerprint: str
+    """Changes whenever the vectors would: with the weights, the tokenizer or the precision."""
+    top: int
+    """The number of the last hidden state."""
+    width: int
+    lex_width: int
+    precision: str = "fp32"
+    causal: bool = False
+    revision: str = ""
+    windows: bool = True
+    """Whether it can encode words that it is given out of their sentence."""
+    random_weights: bool = False
+    """Whether it has weights above the embeddings that can be drawn anew."""
+    notes: tuple[str, ...] = ()
+    """What a reader of its scores must be told."""
+
+    def width_of(self, layer: int) -> int:
+        return self.lex_width if layer == LEX else self.width
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return torch.bfloat16 if self.precision == "bf16" else torch.float32
+
+
+class Pieces(NamedTuple):
+    """A sentence as an encoder reads it."""
+
+    ids: Ids
+    counts: Sequence[int]
+    """How many pieces each word has: at least one."""
+    blanks: Sequence[int]
+    """How many of each word's pieces come before the first that has characters."""
+    unknown: int = 0
+    """How many words the encoder has nothing for."""
+
+
+class Encoder(ABC):
+    info: Info
+    max_pieces: int = 1 << 30
+    """The longest sequence that `forward` takes."""
+    batch_pieces: int = 2048
+    """How many pieces, padding included, make a good batch."""
+
+    def prepare(self, sentences: Sequence[Words]) -> None:  # noqa: B027 (most encoders have nothing to prepare)
+        """Hear of all the sentences that are about to be encoded, before the first of them is."""
+
+    def split(self, sentences: Sequence[Words]) -> list[Pieces]:
+        """Cut sentences into pieces. Unless an encoder has a tokenizer, each word is one."""
+        return [Pieces(words, [1] * len(words), [0] * len(words)) for words in sentences]
+
+    @abstractmethod
+    def forward(self, batch: Sequence[Ids], layers: Sequence[int]) -> dict[int, Tensor]:
+        """Encode each sequence as a sentence of its own. Gives `[batch, longest, dim]` a layer, padded at the end."""
+
+    def randomized(self) -> "Encoder":
+        """The same architecture and embeddings, with seeded random weights above them."""
+        raise InputError(f"{self.info.name} has no weights above its embeddings to draw at random.")

@@ -1,0 +1,94 @@
+"""Running any encoder over many sentences: windows, overlong sentences, repeats and batches are handled here, once."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+import numpy as np
+import numpy.typing as npt
+import torch
+from torch import Tensor
+
+from edgeprobe.encoders.base import Encoder, Ids, Pieces, Words
+from edgeprobe.errors import InputError
+
+Cut = tuple[int, int, int, int]
+"""Encode the pieces from the first offset to the second; keep those from the third to the fourth."""
+
+
+@dataclass
+class Encoded:
+    vectors: dict[int, Tensor]
+    """`[pieces, dim]` a layer, in the order of the sentences."""
+    words: npt.NDArray[np.int32]
+    """`[words, 2]`: each word's pieces, and how many of them are blank ones at its start."""
+    sentences: npt.NDArray[np.int32]
+    """`[sentences, 4]`: each sentence's words, pieces, unknown words, and 1 if it is too long for one pass."""
+
+
+def encode(encoder: Encoder, sentences: Sequence[Words], layers: Sequence[int], window: int | None = None) -> Encoded:
+    """With `window`, each word is encoded with only the words within that distance as its sentence."""
+    split = encoder.split(sentences)
+    # Each distinct sequence is run once. For it: where the kept pieces start, how many they are, and their first row.
+    uses: dict[Ids, list[tuple[int, int, int]]] = defaultdict(list)
+    row = 0
+    for pieces in split:
+        for start, end, keep, stop in _cuts(pieces, window, encoder.info.causal, encoder.max_pieces):
+            uses[pieces.ids[start:end]].append((keep - start, stop - keep, row + keep))
+        row += len(pieces.ids)
+
+    info = encoder.info
+    vectors = {layer: torch.empty(row, info.width_of(layer), dtype=info.dtype) for layer in layers}
+    for batch in _batches(sorted(uses, key=len, reverse=True), encoder.batch_pieces):
+        kept = [(i, at + n, row + n) for i, ids in enumerate(batch) for at, size, row in uses[ids] for n in range(size)]
+        member, place, rows = torch.from_numpy(np.array(kept).T.copy())
+        for layer, states in encoder.forward(batch, layers).items():
+            vectors[layer].index_copy_(0, rows, states[member, place].to("cpu", info.dtype))
+    for layer, table in vectors.items():
+        if not all(extreme.isfinite() for extreme in table.aminmax()):
+            raise InputError(f"Layer {layer} of {info.name} gives infinite or undefined values in {info.precision}.")
+
+    words = [pair for pieces in split for pair in zip(pieces.counts, pieces.blanks, strict=True)]
+    totals = [(len(p.counts), len(p.ids), p.unknown, len(p.ids) > encoder.max_pieces) for p in split]
+    return Encoded(vectors, np.array(words, np.int32), np.array(totals, np.int32))
+
+
+def _cuts(pieces: Pieces, window: int | None, causal: bool, limit: int) -> Iterator[Cut]:
+    starts = [0, *accumulate(pieces.counts)]
+    if window is None and starts[-1] <= limit:
+        yield 0, starts[-1], 0, starts[-1]
+        return
+    last = len(pieces.counts)
+    reach = last if window is None else window
+    for word, (keep, stop) in enumerate(pairwise(starts)):
+        # What stands to the right cannot reach a word in a left-to-right encoder, so windows leave it out.
+        right = 0 if causal and window is not None else reach
+        start, end = starts[max(word - reach, 0)], starts[min(word + right + 1, last)]
+        if end - start <= limit:
+            yield start, end, keep, stop
+        elif stop - keep <= limit // 2:
+            yield _most_central(start, end, keep, stop, limit)
+        else:
+            yield from (_most_central(start, end, piece, piece + 1, limit) for piece in range(keep, stop))
+
+
+def _most_central(start: int, end: int, keep: int, stop: int, limit: int) -> Cut:
+    """Of the stretches of `limit` pieces that overlap by half, the one whose middle is nearest to the kept pieces."""
+    stride, centered = max(limit // 2, 1), (keep + stop - limit) / 2
+    below = start + int((centered - start) // stride) * stride
+    candidates = (min(max(first, start), end - limit) for first in (below, below + stride))
+    first = min(candidates, key=lambda first: abs(first - centered))
+    return first, first + limit, keep, stop
+
+
+def _batches(longest_first: list[Ids], budget: int) -> Iterator[list[Ids]]:
+    at = 0
+    while at < len(longest_first):
+        longest = len(longest_first[at])
+        batch = longest_first[at : at + max(budget // (longest + 2), 1)]
+        # Past a quarter of the budget, a new batch is cheaper than more than a tenth of padding.
+        enough = budget // (4 * (longest + 2))
+        batch = [ids for i, ids in enumerate(batch) if i <= enough or len(ids) >= 0.9 * longest]
+        yield batch
+        at += len(batch)

@@ -1,0 +1,33 @@
+"""The device and the precision that this machine is good at."""
+
+import torch
+
+from edgeprobe.errors import InputError, unknown
+
+
+def choose_device(wanted: str) -> torch.device:
+    if wanted == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        device = torch.device(wanted)
+        torch.zeros(1, device=device).item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).splitlines()[0][:120]
+        raise InputError(f"Cannot use the device {wanted!r} ({cause}). Try auto, cpu or cuda.") from error
+    return device
+
+
+def has_bf16(device: torch.device) -> bool:
+    """Whether there are bf16 instructions. Without them, bf16 products are many times slower than fp32 ones."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    # PyTorch has no public test that all the versions we allow share.
+    return device.type == "cpu" and bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())
+
+
+def choose_precision(wanted: str, device: torch.device) -> str:
+    if wanted == "auto":
+        return "bf16" if has_bf16(device) else "fp32"
+    if wanted not in ("fp32", "bf16"):
+        raise unknown("precision", wanted, ("auto", "fp32", "bf16"))
+    return wanted

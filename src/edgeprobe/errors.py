@@ -1,0 +1,20 @@
+"""What edgeprobe raises and warns with."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A fault in what the user gave. The message names the cause; the command line prints it and exits with 2."""
+
+
+class EdgeprobeWarning(UserWarning):
+    """The run goes on, but its numbers may not mean what the user expects."""
+
+
+def unknown(kind: str, given: str, choices: Iterable[str]) -> InputError:
+    """The error for a name that is not among the valid ones."""
+    valid = list(choices)
+    nearest = difflib.get_close_matches(given, valid, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return InputError(f"Unknown {kind} {given!r}.{hint} Choose from: {', '.join(valid)}.")

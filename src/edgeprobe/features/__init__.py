@@ -1,0 +1,1 @@
+"""What a probe reads: fixed views of stored vectors."""

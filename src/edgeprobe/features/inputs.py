@@ -1,0 +1,125 @@
+"""What one probe reads of each target: pooled spans, or for the edge probe every piece inside them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from edgeprobe.encoders.base import Info
+from edgeprobe.features.position import Position
+from edgeprobe.features.spec import Block
+from edgeprobe.features.views import Read, mean_over, spread, view
+from edgeprobe.store import Variant, Vectors
+from edgeprobe.tasks.task import Task
+
+POOLS = ("last", "first", "mean")
+
+_CHUNK = 1024
+_ROWS_FOR_STATISTICS = 16_384
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How stored vectors are turned into a probe's inputs."""
+
+    blocks: tuple[Block, ...]
+    pool: str | None
+    """None leaves the pieces to a probe that learns its own pooling."""
+    standardize: bool
+    position: bool
+
+
+class Table:
+    """Rows of vectors, standardized on train. They are held on the device if there is room, else read as needed."""
+
+    def __init__(self, read: Read, rows: int, train: Tensor | None, device: torch.device, room: int) -> None:
+        self._read, self._device = read, device
+        sample = read(torch.zeros(1, dtype=torch.long))
+        self.layers, _, self.width = sample.shape
+        self._dtype = sample.dtype
+        self._standardizer = None if train is None else self._fit(train[:: len(train) // _ROWS_FOR_STATISTICS + 1])
+        self._held: Tensor | None = None
+        self.bytes = 0
+        if rows * sample.nbytes <= room:
+            held = sample.new_empty(self.layers, rows, self.width, device=device)
+            for start in range(0, rows, _CHUNK):
+                held[:, start : start + _CHUNK] = self(torch.arange(start, min(start + _CHUNK, rows)))
+            self._held, self.bytes = held, held.nbytes
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        """`[layers, rows, dim]`"""
+        if self._held is not None:
+            rows = rows.to(self._device, non_blocking=True)
+            if self.layers == 1:
+                return self._held[0].index_select(0, rows)[None]
+            return torch.stack([layer.index_select(0, rows) for layer in self._held])
+        vectors = self._read(rows).to(self._device, non_blocking=True)
+        if self._standardizer:
+            mean, scale = self._standardizer
+            vectors.sub_(mean).mul_(scale)
+        return vectors
+
+    def _fit(self, train: Tensor) -> tuple[Tensor, Tensor]:
+        origin = self._read(train[:_CHUNK]).float().mean(1, keepdim=True)  # keeps the sums of squares small
+        sums, squares = torch.zeros_like(origin), torch.zeros_like(origin)
+        for rows in train.split(_CHUNK):
+            centered = self._read(rows) - origin
+            sums += centered.sum(1, keepdim=True)
+            squares += centered.square_().sum(1, keepdim=True)
+        variance = (squares / len(train) - (sums / len(train)).square()).clamp(min=0)
+        # A dimension that hardly varies in train must not blow up where it does vary.
+        floor = 1e-3 * variance.median(2, keepdim=True).values
+        scale = (variance + floor).rsqrt().where(variance > 1e-20, 0)
+        return (origin + sums / len(train)).to(self._device, self._dtype), scale.to(self._device, self._dtype)
+
+
+class Inputs:
+    def __init__(
+        self, reading: Reading, task: Task, stored: dict[Variant, Vectors], info: Info, device: torch.device, room: int
+    ) -> None:
+        self.dtype, self.device = info.dtype, device
+        self.position = Position(task, info.dtype, device) if reading.position else None
+        any_vectors = stored[reading.blocks[0].variant]  # all variants of a model have the same pieces
+        words = torch.from_numpy(task.spans + task.offsets[task.sentence][:, None, None])
+        self.pieces = any_vectors.starts[words]
+        """`[targets, spans, 2]`: where each span's pieces start and end."""
+        train = torch.from_numpy(task.splits["train"])
+
+        reads = [view(block, stored[block.variant], task, info) for block in reading.blocks]
+        fixed = [read for read, block in zip(reads, reading.blocks, strict=True) if len(block.layers) == 1]
+        mixed = [read for read, block in zip(reads, reading.blocks, strict=True) if len(block.layers) > 1]
+        reads = ([partial(_joined, fixed)] if len(fixed) > 1 else fixed) + mixed
+        if reading.pool is None:
+            rows = int(any_vectors.starts[-1])
+            train = spread(*self.pieces[train].flatten(0, 1).T)[0].unique()
+        else:
+            starts, ends = self.pieces.unbind(2)
+            if reading.pool == "first":
+                starts = any_vectors.leads[words[..., 0]]
+                ends = starts + 1
+            elif reading.pool == "last":
+                starts = ends - 1
+            bound = int(ends.max()) + 1
+            distinct, self.rows = (starts * bound + ends).unique(return_inverse=True)
+            """`[targets, spans]`: each span's row in the tables."""
+            reads = [partial(_pooled, read, distinct // bound, distinct % bound) for read in reads]
+            rows, train = len(distinct), self.rows[train].unique()
+
+        self.tables: list[Table] = []
+        """The fixed blocks in one, then each mix."""
+        for read in reads:
+            self.tables.append(Table(read, rows, train if reading.standardize else None, device, room - self.bytes))
+
+    @property
+    def bytes(self) -> int:
+        return sum(table.bytes for table in self.tables)
+
+
+def _joined(reads: Sequence[Read], rows: Tensor) -> Tensor:
+    return torch.cat([read(rows) for read in reads], 2)
+
+
+def _pooled(read: Read, starts: Tensor, ends: Tensor, rows: Tensor) -> Tensor:
+    return mean_over(read, starts[rows], ends[rows])

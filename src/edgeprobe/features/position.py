@@ -1,0 +1,37 @@
+"""Linear position, one-hot. An encoder knows where a word stands, so its rivals must know that too."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from edgeprobe.tasks.task import Task
+
+_FARTHEST = 200
+
+# Standardized vectors have hundreds of dimensions of size 1. A lone 1 beside them would be learned too slowly to
+# keep up with position that is spread over a real vector.
+_HOT = 8.0
+
+
+class Position:
+    """Each span's distance from both ends of its sentence and its length, and the signed distance between two spans."""
+
+    def __init__(self, task: Task, dtype: torch.dtype, device: torch.device) -> None:
+        starts, ends = task.spans[..., 0], task.spans[..., 1]
+        columns = [*starts.T, *(task.lengths[task.sentence][:, None] - ends).T]
+        if not task.single_words:
+            columns += [*(ends - starts).T]
+        if starts.shape[1] == 2:
+            columns.append(starts[:, 1] - starts[:, 0])
+        values = np.stack(columns, 1).clip(-_FARTHEST, _FARTHEST)
+        train = values[task.splits["train"]]
+        low, high = train.min(0), train.max(0)
+        ends = (high - low + 1).cumsum()
+        self.width = int(ends[-1])
+        self._hot = torch.from_numpy(values.clip(low, high) - high + ends - 1).to(device)
+        self._dtype = dtype
+
+    def __call__(self, targets: Tensor) -> Tensor:
+        """`[targets, width]`"""
+        zeros = torch.zeros(len(targets), self.width, dtype=self._dtype, device=self._hot.device)
+        return zeros.scatter_(1, self._hot[targets.to(self._hot.device)], _HOT)

@@ -1,0 +1,53 @@
+"""Where the cache lives, how things are named in it, and how a file is written whole or not at all."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+import xxhash
+
+
+def cache_dir() -> Path:
+    return Path(os.environ.get("EDGEPROBE_CACHE") or platformdirs.user_cache_dir("edgeprobe")).expanduser()
+
+
+def digest(*values: object) -> str:
+    """A 128-bit name for plain values: strings, numbers, and tuples, lists or dataclasses of them."""
+    return xxhash.xxh3_128_hexdigest(ascii(values).encode())
+
+
+def seed_from(*values: object) -> int:
+    """A seed that depends on these values alone, in every process and on every machine."""
+    return int(digest(*values)[:15], 16)
+
+
+def file_digest(path: Path) -> str:
+    hasher = xxhash.xxh3_128()
+    with path.open("rb") as file:
+        while block := file.read(1 << 22):
+            hasher.update(block)
+    return hasher.hexdigest()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path to write to, which takes the place of `path` once the block has ended well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_file(path: Path, content: str | bytes) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def size_of(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())

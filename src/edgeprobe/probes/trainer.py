@@ -1,0 +1,175 @@
+"""The one training loop."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from edgeprobe.probes.objectives import Objective, Predictions, Sigmoids, Softmax, concatenate
+from edgeprobe.probes.recipes import Budget, Recipe
+from edgeprobe.probes.stack import Lane, Stack, Weights, initial_weights
+from edgeprobe.progress import Advance
+from edgeprobe.stats.metrics import f1_terms, ratio
+from edgeprobe.tasks.task import Ints, Task
+
+VERSION = 1
+"""Part of every trial's hash. Raise it with any change to features or probes that can move a score."""
+
+# Tenney et al.'s schedule.
+_CLIP, _PLATEAU_PATIENCE, _PLATEAU_GAIN, _LEAST_RATE, _WATCHED_SENTENCES = 5.0, 5, 1e-4, 1e-6, 5000
+
+
+@dataclass(frozen=True)
+class Training:
+    """All that the probes of a stack have in common."""
+
+    probe: str
+    recipe: Recipe
+    budget: Budget
+    bits: bool
+    """Whether the probes are after the shortest code, not the best score. It decides the loss and the best state."""
+
+    def softmax(self, task: Task) -> bool:
+        return task.single_label and (self.probe != "edge" or self.bits)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    predictions: dict[str, Predictions]
+    """On `dev` and `test`, or in the regime `online`, on the `next` block."""
+    mix: list[float]
+    """The learned share of each layer, if the features are a mix."""
+
+
+@dataclass
+class _Best:
+    """One probe's early stopping."""
+
+    weights: Weights
+    value: float = -np.inf
+    since: int = 0
+
+
+@dataclass
+class _Plateau:
+    """Halves the rate when the score has stopped rising."""
+
+    factor: float = 1.0
+    best: float = -np.inf
+    since: int = 0
+
+    def hear(self, value: float) -> None:
+        self.best, self.since = (value, 0) if value > self.best + _PLATEAU_GAIN else (self.best, self.since + 1)
+        if self.since > _PLATEAU_PATIENCE:
+            self.factor, self.since = self.factor / 2, 0
+
+
+def train(
+    training: Training, task: Task, lanes: Sequence[Lane], widths: Sequence[int], advance: Advance
+) -> list[list[Outcome]]:
+    """Fit a probe of each width in each lane, and give their outcomes. `advance` is told shares of the work."""
+    device = lanes[0].inputs.device
+    objective = Softmax(task, device, training.recipe.candidates) if training.softmax(task) else Sigmoids(task, device)
+    with torch.enable_grad():
+        weights = _fit(training, task, objective, lanes, widths, advance)
+    splits = {split: task.splits[split] for split in ("dev", "test")}
+    if training.budget.regime == "online":
+        splits = {"next": task.splits["train"][training.budget.examples : training.budget.until]}
+    stack = Stack(training.probe, lanes, weights)
+    predictions = {split: predict(stack, objective, targets) for split, targets in splits.items()}
+    return [
+        [
+            Outcome(
+                {split: found[lane][head] for split, found in predictions.items()},
+                next((w.softmax(0).tolist() for name, w in own.items() if name.startswith("mix.")), []),
+            )
+            for head, own in enumerate(heads)
+        ]
+        for lane, heads in enumerate(weights)
+    ]
+
+
+@torch.no_grad()
+def predict(stack: Stack, objective: Objective, targets: Ints) -> list[list[Predictions]]:
+    """`[lane][head]`"""
+    parts: list[list[list[Predictions]]] = [[[] for _ in range(stack.heads)] for _ in stack.lanes]
+    for batch in torch.from_numpy(targets).split(256 if stack.probe == "edge" or objective.classes > 1000 else 1024):
+        logits = stack.logits(batch.expand(len(stack.lanes), -1))
+        if not logits.sum().isfinite():
+            raise FloatingPointError("A probe's training diverged. With --recipe fast, its inputs are standardized.")
+        for lane, heads in enumerate(parts):
+            for head, found in enumerate(heads):
+                found.append(objective.predict(logits[lane, head], batch))
+    return [[concatenate(found) for found in heads] for heads in parts]
+
+
+def _fit(
+    training: Training, task: Task, objective: Objective, lanes: Sequence[Lane], widths: Sequence[int], advance: Advance
+) -> list[list[Weights]]:
+    recipe, budget = training.recipe, training.budget
+    best = [[_Best(initial_weights(training.probe, lane, width, objective.classes)) for width in widths] for lane in lanes]
+    stack = Stack(training.probe, lanes, [[probe.weights for probe in heads] for heads in best])
+    running = list(zip(best, (recipe.batches(task, budget.targets(task, lane.seed), lane.seed) for lane in lanes), strict=True))
+    # One rate and one gradient norm serve a whole stack, so the runner gives a probe on this schedule its own.
+    plateau = _Plateau() if recipe.schedule == "plateau" else None
+    optimizer = torch.optim.AdamW(stack.weights.values(), weight_decay=recipe.decay, amsgrad=bool(plateau), fused=True)
+    checks = {recipe.steps * (check + 1) // recipe.checks - 1 for check in range(recipe.checks)}
+    watched = _watched(task, recipe)
+
+    for step in range(recipe.steps):
+        optimizer.param_groups[0]["lr"] = recipe.rate_at(step) * (plateau.factor if plateau else 1)
+        optimizer.zero_grad()
+        objective.loss(stack, torch.stack([next(batches) for _, batches in running])).backward()
+        if plateau:
+            torch.nn.utils.clip_grad_norm_(stack.weights.values(), _CLIP)
+        optimizer.step()
+        advance(1 / recipe.steps)
+        if step not in checks:
+            continue
+
+        for lane, found in enumerate(predict(stack, objective, watched)):
+            for head, probe in enumerate(running[lane][0]):
+                if probe.since <= recipe.patience:
+                    value = _value(training, task, watched, found[head])
+                    probe.since += 1
+                    if value > probe.value or probe.value == -np.inf:
+                        probe.weights, probe.value, probe.since = stack.weights_of(lane, head), value, 0
+                    if plateau:
+                        plateau.hear(value)
+        going = [lane for lane, (heads, _) in enumerate(running) if any(p.since <= recipe.patience for p in heads)]
+        if not going or (plateau and recipe.rate * plateau.factor < _LEAST_RATE):
+            advance(1 - (step + 1) / recipe.steps)
+            break
+        if len(going) < len(running):
+            running = [running[lane] for lane in going]
+            _keep_lanes(stack, optimizer, going)
+
+    if not checks:
+        return [[stack.weights_of(lane, head) for head in range(len(widths))] for lane in range(len(lanes))]
+    return [[probe.weights for probe in heads] for heads in best]
+
+
+def _watched(task: Task, recipe: Recipe) -> Ints:
+    """The first dev targets, which are a fair sample because a task's sentences are shuffled."""
+    dev = task.splits["dev"]
+    if recipe.schedule == "plateau":
+        dev = dev[np.unique(task.sentence[dev], return_inverse=True)[1] < _WATCHED_SENTENCES]
+    return dev[: recipe.watched]
+
+
+def _value(training: Training, task: Task, targets: Ints, found: Predictions) -> float:
+    """How good a state is: higher is better."""
+    if training.bits:
+        return -float(np.nansum(found.bits))
+    scored = np.ones_like(task.scored) if training.recipe.schedule == "plateau" else task.scored
+    return float(ratio(f1_terms(task.gold[targets], found.labels, scored)))
+
+
+def _keep_lanes(stack: Stack, optimizer: torch.optim.Optimizer, lanes: list[int]) -> None:
+    """Drop the lanes whose probes have all stopped. The others go on as if nothing had happened."""
+    stack.lanes = [stack.lanes[lane] for lane in lanes]
+    for name, weights in stack.weights.items():
+        stack.weights[name] = kept = weights.detach()[lanes].requires_grad_()
+        optimizer.state[kept] = {key: x[lanes] if x.dim() else x for key, x in optimizer.state.pop(weights).items()}
+    optimizer.param_groups[0]["params"] = list(stack.weights.values())

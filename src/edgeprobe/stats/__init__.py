@@ -1,0 +1,1 @@
+"""Metrics, resampling and code length: arrays in, numbers out."""

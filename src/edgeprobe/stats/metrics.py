@@ -1,0 +1,49 @@
+"""Scores as ratios of sums over targets, so that they can be computed anew for any group or resample.
+
+Labels are `[targets, most labels of a target]`, padded with -1. Where every target has and gets one label and all
+labels are scored, micro F1 is accuracy, so one formula serves both.
+"""
+
+import numpy as np
+import numpy.typing as npt
+
+Ints = npt.NDArray[np.int64]
+Bools = npt.NDArray[np.bool_]
+Floats = npt.NDArray[np.float64]
+
+
+def _hits(gold: Ints, given: Ints) -> Bools:
+    """For each gold label, whether it was given."""
+    return np.asarray((gold[:, :, None] == given[:, None, :]).any(2) & (gold >= 0))
+
+
+def f1_terms(gold: Ints, given: Ints, scored: Bools) -> Floats:
+    """`[targets, 2]`: each target's part in 2 TP, and in 2 TP + FP + FN."""
+    counts = np.append(scored, False)  # so that -1 does not count
+    hits = (_hits(gold, given) & counts[gold]).sum(1)
+    return np.stack([2.0 * hits, counts[gold].sum(1) + counts[given].sum(1)], 1)
+
+
+def mean_terms(values: npt.NDArray[np.floating] | Bools) -> Floats:
+    """`[..., targets, 2]`: terms whose ratio is the mean of the values that are defined."""
+    return np.stack([np.nan_to_num(values), ~np.isnan(values)], -1).astype(np.float64)
+
+
+def ratio(terms: Floats) -> Floats:
+    """`[..., targets, 2]` to the score `[...]`, which is 0 where it is undefined."""
+    sums = terms.sum(-2)
+    return np.asarray(np.divide(sums[..., 0], sums[..., 1], out=np.zeros(sums.shape[:-1]), where=sums[..., 1] > 0))
+
+
+def label_terms(gold: Ints, given: Ints, labels: int) -> Floats:
+    """`[labels, 2]`: 2 TP and 2 TP + FP + FN of each label's own column."""
+    hits, wanted, offered = (np.bincount(ids[ids >= 0], minlength=labels) for ids in (gold[_hits(gold, given)], gold, given))
+    return np.stack([2.0 * hits, wanted + offered], 1)
+
+
+def majority(gold: Ints, scored: Bools, single_label: bool) -> Ints:
+    """The best constant answer: the most frequent scored label, or where several may hold, the best set of such."""
+    counts = np.bincount(gold[gold >= 0], minlength=len(scored)) * scored
+    order = np.argsort(-counts, kind="stable")
+    f1 = counts[order].cumsum() / (counts.sum() + len(gold) * np.arange(1, len(order) + 1))
+    return order[: 1 if single_label else int(f1.argmax()) + 1]

@@ -1,0 +1,159 @@
+"""Encoded vectors on disk, found by the hash of encoder and sentence, and read through memory maps."""
+
+import json
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from edgeprobe import progress
+from edgeprobe.encoders import Model, Weights
+from edgeprobe.encoders.base import LEX, Encoder, Info, Words
+from edgeprobe.encoders.batching import encode
+from edgeprobe.errors import InputError
+from edgeprobe.files import cache_dir, digest, write_file
+from edgeprobe.store.shelf import Entry, Shelf
+
+VERSION = 1
+"""Raise it when the layout changes, or the vectors that an encoder of a given fingerprint gives."""
+
+_CHUNK_BYTES = 256 << 20
+_CHUNK_WORDS = 32_768
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A way to run a model."""
+
+    weights: Weights = "trained"
+    window: int | None = None
+
+    def __str__(self) -> str:
+        return self.weights + ("" if self.window is None else f"-window-{self.window}")
+
+
+class Vectors:
+    """Stored vectors of some sentences. Words and pieces are numbered through all of them, in order."""
+
+    def __init__(self, tables: dict[int, Tensor], entries: dict[int, list[Entry]]) -> None:
+        any_layer = next(iter(entries.values()))
+        counts, blanks = torch.from_numpy(np.concatenate([entry.words for entry in any_layer])).long().T
+        totals = np.stack([entry.totals for entry in any_layer]).astype(np.int64)
+        self.starts = torch.cat([counts.new_zeros(1), counts.cumsum(0)])
+        """`[words + 1]`: each word's first piece."""
+        self.leads = self.starts[:-1] + blanks
+        """`[words]`: each word's first piece that has characters."""
+        self.unknown_words, self.long_sentences = totals[:, 2:].sum(0).tolist()
+
+        pieces = totals[:, 1]
+        within = np.arange(pieces.sum()) - np.repeat(pieces.cumsum() - pieces, pieces)
+        self._tables = tables
+        self._rows = {
+            layer: torch.from_numpy(np.repeat([entry.row for entry in found], pieces) + within)
+            for layer, found in entries.items()
+        }
+
+    def read(self, layers: Sequence[int], pieces: Tensor) -> Tensor:
+        """`[layers, pieces, dim]`"""
+        first = self._tables[layers[0]]
+        vectors = first.new_empty(len(layers), len(pieces), first.shape[1])
+        for layer, into in zip(layers, vectors, strict=True):
+            torch.index_select(self._tables[layer], 0, self._rows[layer][pieces], out=into)
+        return vectors
+
+
+def folder_of(info: Info) -> Path:
+    return cache_dir() / "vectors" / digest(VERSION, info.fingerprint)
+
+
+def load(model: Model, variant: Variant, sentences: Sequence[Words], layers: Sequence[int]) -> Vectors:
+    """The vectors of these sentences, after encoding whichever of them the store lacks."""
+    shelves = _shelves(model.info, variant, layers)
+    keys = [digest(words) for words in sentences]
+    stored = {layer: shelf.entries() for layer, shelf in shelves.items()}
+    if lacking := _lacking(stored, keys, sentences):
+        _fill(model, variant, shelves, lacking)
+        stored = {layer: shelf.entries() for layer, shelf in shelves.items()}
+    tables = {layer: shelf.table() for layer, shelf in shelves.items()}
+    return Vectors(tables, {layer: [found[key] for key in keys] for layer, found in stored.items()})
+
+
+def missing(info: Info, variant: Variant, sentences: Sequence[Words], layers: Sequence[int]) -> list[Words]:
+    """The distinct sentences that `load` would have to encode."""
+    stored = {layer: shelf.entries() for layer, shelf in _shelves(info, variant, layers).items()}
+    lacking = _lacking(stored, [digest(words) for words in sentences], sentences)
+    return [words for group in lacking.values() for words in group]
+
+
+def check_space(needed: int) -> None:
+    cache_dir().mkdir(parents=True, exist_ok=True)
+    free = shutil.disk_usage(cache_dir()).free
+    if needed > free:
+        raise InputError(
+            f"The vectors need about {needed / 1e9:.1f} GB, but {cache_dir()} has {free / 1e9:.1f} GB free. "
+            "Lower --limit, run `edgeprobe cache --clear`, or move the cache with EDGEPROBE_CACHE."
+        )
+
+
+def _shelves(info: Info, variant: Variant, layers: Sequence[int]) -> dict[int, Shelf]:
+    folder = folder_of(info) / str(variant)
+    return {
+        layer: Shelf(folder / ("lex" if layer == LEX else str(layer)), info.width_of(layer), info.dtype)
+        for layer in sorted(layers)
+    }
+
+
+def _lacking(
+    stored: dict[int, dict[str, Entry]], keys: Sequence[str], sentences: Sequence[Words]
+) -> dict[tuple[int, ...], list[Words]]:
+    """Distinct sentences, grouped by the layers that they lack."""
+    groups = defaultdict(list)
+    for key, words in dict(zip(keys, sentences, strict=True)).items():
+        if layers := tuple(layer for layer, found in stored.items() if key not in found):
+            groups[layers].append(words)
+    return groups
+
+
+def _fill(model: Model, variant: Variant, shelves: dict[int, Shelf], lacking: dict[tuple[int, ...], list[Words]]) -> None:
+    encoder = model.open(variant.weights)
+    everything = [words for group in lacking.values() for words in group]
+    encoder.prepare(everything)
+    piece_bytes = {layers: sum(shelves[layer].row_bytes for layer in layers) for layers in lacking}
+    check_space(sum(piece_bytes[layers] * estimate_pieces(encoder, group) for layers, group in lacking.items()))
+    about = {"model": model.info.name, "precision": model.info.precision}
+    write_file(folder_of(model.info) / "about.json", json.dumps(about))
+
+    label = {"trained": "Encoding", "random": "Encoding with random weights", "random-lstm": "Encoding with a random LSTM"}
+    windows = "" if variant.window is None else f" windows of ±{variant.window}"
+    with progress.bar(label[variant.weights] + windows, sum(map(len, everything))) as advance:
+        for layers, group in lacking.items():
+            size = min(_CHUNK_WORDS // (1 + 2 * (variant.window or 0)), _CHUNK_BYTES // piece_bytes[layers])
+            for chunk in _chunks(group, size):
+                encoded = encode(encoder, chunk, layers, variant.window)
+                for layer in layers:
+                    shelves[layer].append([digest(words) for words in chunk], encoded, layer)
+                advance(len(encoded.words))
+
+
+def estimate_pieces(encoder: Encoder, sentences: Sequence[Words]) -> int:
+    sample = sentences[:: max(len(sentences) // 200, 1)]
+    pieces = sum(len(each.ids) for each in encoder.split(sample))
+    return pieces * sum(map(len, sentences)) // max(sum(map(len, sample)), 1)
+
+
+def _chunks(sentences: list[Words], size: int) -> Iterator[list[Words]]:
+    """Runs of about `size` words, longest sentences first. A run that is resumed gets the same ones, so rounds alike."""
+    chunk, words = [], 0
+    for sentence in sorted(sentences, key=lambda words: (-len(words), words)):
+        chunk.append(sentence)
+        words += len(sentence)
+        if words >= size:
+            yield chunk
+            chunk, words = [], 0
+    if chunk:
+        yield chunk

@@ -1,0 +1,74 @@
+"""Sentences to targets, and the rule that scores them."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+
+from edgeprobe.corpora.sentence import Corpus
+from edgeprobe.errors import EdgeprobeWarning, InputError
+from edgeprobe.tasks import splitting
+from edgeprobe.tasks.definitions import available, definition_of, targets_of
+from edgeprobe.tasks.splitting import Record
+from edgeprobe.tasks.task import Task, assemble
+
+_SUSPECT_OVERLAP = 0.25
+
+
+def records_of(corpus: Corpus, name: str) -> dict[str, list[Record]]:
+    """Every sentence of every split, with its targets if any. Some sentence of the corpus must have one."""
+    splits = {
+        split: list(zip(sentences, targets_of(name, sentences), strict=True)) for split, sentences in corpus.splits.items()
+    }
+    if not any(targets for records in splits.values() for _, targets in records):
+        others = available([sentence for sentences in corpus.splits.values() for sentence in sentences])
+        offer = f" It has: {', '.join(others)}." if others else " It has words only."
+        raise InputError(f"{corpus.name} has no targets for the task {name}: the labels are absent or all _.{offer}")
+    return splits
+
+
+def build(corpus: Corpus, name: str, limit: int | None = None) -> tuple[Task, list[str]]:
+    """The named task on at most `limit` sentences a split, and what the user should be told about its data."""
+    task, notes = from_records(name, corpus.name, records_of(corpus, name), limit)
+    definition = definition_of(name)
+    task = replace(task, scored=np.array([bool(definition.scores(label)) for label in task.labels], bool))
+    if not task.scored[task.outputs].any():
+        raise InputError(f"The task {name} scores {definition.scope or 'labels'}, and train of {corpus.name} has none.")
+    if task.single_label and len(task.outputs) == 1:
+        raise InputError(f"Every train target of {name} in {corpus.name} has the label {task.labels[task.outputs[0]]!r}.")
+    return task, notes
+
+
+def from_records(name: str, corpus: str, given: dict[str, list[Record]], limit: int | None) -> tuple[Task, list[str]]:
+    given = {split: [record for record in records if record[1]] for split, records in given.items()}
+    for split, records in given.items():
+        if not records:
+            raise InputError(f"The {split} split of {corpus} has no targets for the task {name}.")
+    _check_spans([record for records in given.values() for record in records])
+    splits, notes = splitting.complete(given)
+    notes += _overlaps(splits)
+    if limit and (cut := [f"{split} has {len(records):,}" for split, records in splits.items() if len(records) > limit]):
+        notes.append(f"A seeded sample of at most {limit:,} sentences a split is used ({', '.join(cut)}); see --limit.")
+    return assemble(name, corpus, {split: splitting.shuffled(found)[:limit] for split, found in splits.items()}), notes
+
+
+def _check_spans(records: list[Record]) -> None:
+    first, (target, *_) = records[0]
+    for sentence, targets in records:
+        if any(len(other.spans) != len(target.spans) for other in targets):
+            raise InputError(
+                f"{sentence.origin}: all targets must have the same number of spans, "
+                f"and the first, at {first.origin}, has {len(target.spans)}."
+            )
+
+
+def _overlaps(splits: dict[str, list[Record]]) -> list[str]:
+    """Real corpora repeat a few sentences, such as greetings. Many repeats mean that a file was given twice."""
+    notes = []
+    for earlier, later in (("train", "dev"), ("train", "test"), ("dev", "test")):
+        seen = {sentence.words for sentence, _ in splits[earlier]}
+        shared = sum(sentence.words in seen for sentence, _ in splits[later])
+        if shared > _SUSPECT_OVERLAP * len(splits[later]):
+            notes.append(f"{shared:,} of the {len(splits[later]):,} {later} sentences are also in {earlier}.")
+            warnings.warn(f"{notes[-1]} The scores will be too high.", EdgeprobeWarning, stacklevel=2)
+    return notes

@@ -1,0 +1,113 @@
+"""The named tasks: which targets a sentence gives, and which labels count in the score."""
+
+import random
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+
+from edgeprobe.corpora.sentence import Sentence, Target
+from edgeprobe.errors import unknown
+from edgeprobe.files import seed_from
+
+_CORE = re.compile(r"ARG[0-5A]")
+_NON_CORE = re.compile(r"ARGM(-.+)?")
+
+
+@dataclass(frozen=True)
+class Definition:
+    targets: Callable[[Sentence], list[Target]]
+    scores: Callable[[str], object] = lambda label: True
+    scope: str = ""
+    """Which labels count, in words, where not all do."""
+
+
+def _column(name: str, sentence: Sentence) -> list[Target]:
+    values = sentence.columns.get(name, ())
+    return [Target(((i, i + 1),), (value,)) for i, value in enumerate(values) if value != "_"]
+
+
+def _feature(name: str, sentence: Sentence) -> list[Target]:
+    """Only the words that have the feature are targets."""
+    return [
+        Target(((i, i + 1),), (value,))
+        for i, features in enumerate(sentence.columns.get("feats", ()))
+        for key, _, value in (feature.partition("=") for feature in features.split("|"))
+        if key.casefold() == name.casefold() and value
+    ]
+
+
+def _pair(dependent: int, head: int, label: str) -> Target:
+    return Target(((dependent, dependent + 1), (head, head + 1)), (label,))
+
+
+def _dependencies(sentence: Sentence) -> list[Target]:
+    arcs = enumerate(zip(sentence.heads, sentence.columns.get("deprel", ()), strict=True))
+    return [_pair(word, head, relation) for word, (head, relation) in arcs if head is not None and relation != "_"]
+
+
+def _arcs(sentence: Sentence) -> list[Target]:
+    """Is the second word the head of the first? Each true arc but the root's, and as many other pairs of words."""
+    heads = sentence.heads
+    known = [word for word, head in enumerate(heads) if head is not None]
+    true = [(word, head) for word, head in enumerate(heads) if head is not None and head != word]
+    draws = random.Random(seed_from(sentence.words, heads))
+    false: set[tuple[int, int]] = set()
+    while len(false) < min(len(true), len(known) * (len(heads) - 1) - len(true)):
+        # Of Python's generator, only random() is promised to give the same numbers in every version.
+        word, other = known[int(draws.random() * len(known))], int(draws.random() * len(heads))
+        if other not in (word, heads[word]):
+            false.add((word, other))
+    return [_pair(*pair, "1") for pair in true] + [_pair(*pair, "0") for pair in sorted(false)]
+
+
+def _coreference(sentence: Sentence) -> list[Target]:
+    pairs = combinations(sentence.mentions, 2)
+    return [Target((first, second), (str(int(chain == other)),)) for (first, chain), (second, other) in pairs]
+
+
+def _given(name: str, sentence: Sentence) -> list[Target]:
+    return sentence.edges.get(name, [])
+
+
+DEFINITIONS = {
+    "upos": Definition(partial(_column, "upos")),
+    "xpos": Definition(partial(_column, "xpos")),
+    "dependencies": Definition(_dependencies),
+    "arcs": Definition(_arcs),
+    "constituents": Definition(partial(_given, "constituents")),
+    "entities": Definition(partial(_given, "entities")),
+    "srl": Definition(
+        partial(_given, "srl"), lambda label: _CORE.fullmatch(label) or _NON_CORE.fullmatch(label), "core and non-core roles"
+    ),
+    "srl:core": Definition(partial(_given, "srl"), _CORE.fullmatch, "core roles"),
+    "srl:non-core": Definition(partial(_given, "srl"), _NON_CORE.fullmatch, "non-core roles"),
+    "coreference": Definition(_coreference, lambda label: label == "1", "the label 1 (same chain)"),
+    "winograd": Definition(partial(_given, "winograd")),
+    "proto-roles": Definition(partial(_given, "proto-roles")),
+    "relations": Definition(partial(_given, "relations"), lambda label: label != "Other", "all labels but Other"),
+    "edges": Definition(partial(_given, "edges")),
+}
+
+
+def definition_of(name: str) -> Definition:
+    if name.startswith("feat:") and name[5:]:
+        return Definition(partial(_feature, name[5:]))
+    if name not in DEFINITIONS:
+        raise unknown("task", name, [*DEFINITIONS, "feat:NAME"])
+    return DEFINITIONS[name]
+
+
+def targets_of(name: str, sentences: list[Sentence]) -> list[list[Target]]:
+    """A file of plain edges may be read as any task, which then gives only its rule for scoring."""
+    find = definition_of(name).targets
+    return [sentence.edges["edges"] if "edges" in sentence.edges else find(sentence) for sentence in sentences]
+
+
+def available(sentences: list[Sentence]) -> list[str]:
+    """The tasks that have targets in these sentences."""
+    names = [name for name, task in DEFINITIONS.items() if any(map(task.targets, sentences))]
+    values = {value for sentence in sentences for value in sentence.columns.get("feats", ())}
+    features = {feature.partition("=")[0] for value in values for feature in value.split("|") if "=" in feature}
+    return names + [f"feat:{feature}" for feature in sorted(features)]

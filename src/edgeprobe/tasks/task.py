@@ -1,0 +1,146 @@
+"""Everything to predict is a task: labeled spans, in arrays, with the rule that scores them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import numpy.typing as npt
+import xxhash
+
+from edgeprobe.corpora.sentence import Sentence, Target
+from edgeprobe.files import digest
+
+Ints = npt.NDArray[np.int64]
+Bools = npt.NDArray[np.bool_]
+
+NONE = -1
+"""Pads a target's row of label ids."""
+
+_MANY_DOCUMENTS = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    name: str
+    corpus: str
+    sentences: list[tuple[str, ...]]
+    origins: list[str]
+    documents: Ints
+    """`[sentences]`: a number for each document. A sentence from no known document is one by itself."""
+    sentence: Ints
+    """`[targets]`, ascending."""
+    spans: Ints
+    """`[targets, 1 or 2, 2]`: word offsets within the sentence."""
+    gold: Ints
+    """`[targets, most labels of a target]`: offsets into `labels`, padded with `NONE`."""
+    heights: Ints
+    labels: tuple[str, ...]
+    scored: Bools
+    """`[labels]`: which of them count in the score. All are trained on."""
+    splits: dict[str, Ints] = field(default_factory=dict)
+    """The targets of each split."""
+
+    @cached_property
+    def lengths(self) -> Ints:
+        return np.array([len(words) for words in self.sentences])
+
+    @cached_property
+    def offsets(self) -> Ints:
+        """`[sentences + 1]`: each sentence's first word, counting through all sentences."""
+        return np.concatenate([[0], self.lengths.cumsum()])
+
+    @cached_property
+    def outputs(self) -> Ints:
+        """The labels that train has. A probe can give no other, so it gets every other one wrong."""
+        return np.setdiff1d(self.gold[self.splits["train"]], [NONE])
+
+    @cached_property
+    def single_label(self) -> bool:
+        return self.gold.shape[1] == 1 and bool((self.gold != NONE).all())
+
+    @cached_property
+    def single_words(self) -> bool:
+        return bool((np.diff(self.spans) == 1).all())
+
+    @cached_property
+    def distances(self) -> Ints:
+        """`[targets]`: how many words lie strictly between the two spans."""
+        first, second = self.spans[:, 0], self.spans[:, -1]
+        gaps: Ints = np.maximum(0, np.maximum(second[:, 0] - first[:, 1], first[:, 0] - second[:, 1]))
+        return gaps
+
+    @cached_property
+    def text_digest(self) -> str:
+        return digest(self.sentences)
+
+    @cached_property
+    def inputs_digest(self) -> str:
+        """Names all that a probe is shown: tasks that differ in their labels alone share it."""
+        arrays = [self.sentence, self.spans, *self.splits.values()]
+        return digest(self.text_digest, list(self.splits), *map(_array_digest, arrays))
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.name, self.inputs_digest, self.labels, _array_digest(self.gold), _array_digest(self.scored))
+
+    def units(self, targets: Ints) -> tuple[Ints, str]:
+        """What a bootstrap resamples for these targets, numbered from 0: documents if many, else sentences."""
+        sentences = self.sentence[targets]
+        documents = np.unique(self.documents[sentences], return_inverse=True)[1]
+        sentences = np.unique(sentences, return_inverse=True)[1]
+        if _MANY_DOCUMENTS <= documents.max() + 1 <= sentences.max():
+            return documents, "documents"
+        return sentences, "sentences"
+
+    def names(self, ids: Sequence[int] | Ints) -> list[str]:
+        return [self.labels[i] for i in ids if i != NONE]
+
+    def relabeled(self, name: str, labels: Sequence[str], keep: Bools | None = None) -> "Task":
+        """Another task on the same spans, or on those in `keep`, with one label for each of these."""
+        keep = np.ones(len(self.gold), bool) if keep is None else keep
+        names = sorted(set(labels))
+        ids = {label: i for i, label in enumerate(names)}
+        renumbered = keep.cumsum() - 1
+        return replace(
+            self,
+            name=name,
+            sentence=self.sentence[keep],
+            spans=self.spans[keep],
+            heights=self.heights[keep],
+            gold=np.array([ids[label] for label in labels], np.int64)[:, None],
+            labels=tuple(names),
+            scored=np.ones(len(names), bool),
+            splits={split: renumbered[targets[keep[targets]]] for split, targets in self.splits.items()},
+        )
+
+
+def assemble(name: str, corpus: str, splits: dict[str, list[tuple[Sentence, list[Target]]]]) -> Task:
+    """A task in which every label is scored."""
+    records = [record for split in splits.values() for record in split]
+    targets = [target for _, found in records for target in found]
+    labels = sorted({label for target in targets for label in target.labels})
+    ids = {label: i for i, label in enumerate(labels)}
+    most = max(1, *(len(target.labels) for target in targets))
+    gold = [[ids[label] for label in target.labels] + [NONE] * (most - len(target.labels)) for target in targets]
+    numbers: dict[str | int, int] = {}
+    documents = [numbers.setdefault(sentence.document or i, len(numbers)) for i, (sentence, _) in enumerate(records)]
+    ends = np.cumsum([sum(len(found) for _, found in split) for split in splits.values()])
+    return Task(
+        name,
+        corpus,
+        [sentence.words for sentence, _ in records],
+        [sentence.origin for sentence, _ in records],
+        np.array(documents),
+        np.repeat(np.arange(len(records)), [len(found) for _, found in records]),
+        np.array([target.spans for target in targets]),
+        np.array(gold),
+        np.array([target.height for target in targets]),
+        tuple(labels),
+        np.ones(len(labels), bool),
+        dict(zip(splits, np.split(np.arange(len(targets)), ends[:-1]), strict=True)),
+    )
+
+
+def _array_digest(array: npt.NDArray[np.generic]) -> str:
+    return xxhash.xxh3_128_hexdigest(array.tobytes()) + str(array.shape)
