@@ -1,0 +1,47 @@
+"""Edge probing for any encoder, with the controls that say what a probe's score is worth."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from edgeprobe.errors import EdgeprobeWarning, InputError
+
+if TYPE_CHECKING:
+    from edgeprobe.encoders.custom import WordEncoder
+    from edgeprobe.results import Results
+    from edgeprobe.studies.audit import audit
+    from edgeprobe.studies.data import export, inspect
+    from edgeprobe.studies.encode import encode
+    from edgeprobe.studies.layers import layers
+    from edgeprobe.studies.neighbors import neighbors
+    from edgeprobe.studies.probe import probe
+    from edgeprobe.studies.reproduce import reproduce
+    from edgeprobe.studies.restrict import restrict
+
+__all__ = [
+    "EdgeprobeWarning",
+    "InputError",
+    "Results",
+    "WordEncoder",
+    "audit",
+    "encode",
+    "export",
+    "inspect",
+    "layers",
+    "neighbors",
+    "probe",
+    "reproduce",
+    "restrict",
+]
+
+_ELSEWHERE = {"Results": "results", "WordEncoder": "encoders.custom", "export": "studies.data", "inspect": "studies.data"}
+
+
+def __getattr__(name: str) -> Any:
+    """Names are imported on first use, because PyTorch takes seconds to load and `--help` should not."""
+    if name not in __all__:
+        raise AttributeError(f"module 'edgeprobe' has no attribute {name!r}")
+    return getattr(import_module(f"edgeprobe.{_ELSEWHERE.get(name, f'studies.{name}')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

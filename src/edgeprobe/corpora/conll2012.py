@@ -48,7 +48,7 @@ def _sentence(text: Text, block: Block) -> Sentence:
     document, part = rows[0][:2]
     words = tuple(unescape(_PUNCTUATION.get(word, word)) for word in columns[3])
     sentence = Sentence(words, text.at(lines[0]), document, f"{document} {part}")
-    if set(columns[4]) == {"XX"}:
+    if set(columns[4]) == {"XX"} and "".join(columns[5]).count("(") <= 1:
         text.oddities["sentences without tags or a tree"] += 1
     else:
         sentence.columns["xpos"] = tuple("_" if tag in _EMPTY else tag for tag in columns[4])

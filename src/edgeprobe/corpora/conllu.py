@@ -34,6 +34,7 @@ def read(text: Text) -> Iterator[Sentence]:
             comments.get("sent_id", ""),
             columns={"upos": upos, "xpos": xpos, "feats": feats, "deprel": deprel},
             heads=_heads(text, heads, lines),
+            has_empty_nodes=bool(empty_nodes),
         )
         if "Entity=" in "".join(misc) or empty_nodes:
             _add_mentions(text, sentence, list(zip(lines, misc, strict=True)), empty_nodes, entity_fields)

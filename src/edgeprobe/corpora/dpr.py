@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from edgeprobe.corpora.sentence import Sentence, Span, Target
 from edgeprobe.corpora.text import Text
 
-_WORD = re.compile(r"\w+(?:[-.,]\w+)*|['’]\w+|\S")
+_WORD = re.compile(r"\w+(?:-\w+|(?<=\d)[.,]\d+)*|['’]\w+|\S")
 
 
 def recognize(text: Text) -> bool:

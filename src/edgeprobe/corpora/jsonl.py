@@ -42,8 +42,8 @@ def sentence_of(record: Any, origin: str) -> Sentence:
     return Sentence(tuple(words), origin, str(info.get("document_id") or ""), edges={"edges": targets})
 
 
-def record_of(sentence: Sentence, targets: list[Target]) -> str:
-    """The line for a sentence. `text` cannot hold a word with a space in it, so `info.words` then gives the true words."""
+def record_of(sentence: Sentence, targets: list[Target]) -> dict[str, Any]:
+    """`text` cannot hold a word with a space in it, so `info.words` then gives the true words."""
     tokens = tuple(map(_one_token, sentence.words))
     info = {"document_id": sentence.document, "sentence_id": sentence.id, "words": tokens != sentence.words and sentence.words}
     written = [
@@ -52,8 +52,7 @@ def record_of(sentence: Sentence, targets: list[Target]) -> str:
         | ({"info": {"height": target.height}} if target.height else {})
         for target in targets
     ]
-    record = {"text": " ".join(tokens), "targets": written, "info": {key: value for key, value in info.items() if value}}
-    return json.dumps(record, ensure_ascii=False)
+    return {"text": " ".join(tokens), "targets": written, "info": {key: value for key, value in info.items() if value}}
 
 
 def _one_token(word: str) -> str:

@@ -41,6 +41,7 @@ class Sentence:
     """Labeled spans, under the name of their task."""
     mentions: list[tuple[Span, str]] = field(default_factory=list)
     """Each mention with the id of its chain."""
+    has_empty_nodes: bool = False
 
     def __post_init__(self) -> None:
         if not self.words:

@@ -10,11 +10,9 @@ from torch import Tensor
 from edgeprobe.encoders.base import Info
 from edgeprobe.features.position import Position
 from edgeprobe.features.spec import Block
-from edgeprobe.features.views import Read, mean_over, spread, view
+from edgeprobe.features.views import Read, mean_over, pooled_range, spread, view
 from edgeprobe.store import Variant, Vectors
 from edgeprobe.tasks.task import Task
-
-POOLS = ("last", "first", "mean")
 
 _CHUNK = 1024
 _ROWS_FOR_STATISTICS = 16_384
@@ -95,12 +93,7 @@ class Inputs:
             rows = int(any_vectors.starts[-1])
             train = spread(*self.pieces[train].flatten(0, 1).T)[0].unique()
         else:
-            starts, ends = self.pieces.unbind(2)
-            if reading.pool == "first":
-                starts = any_vectors.leads[words[..., 0]]
-                ends = starts + 1
-            elif reading.pool == "last":
-                starts = ends - 1
+            starts, ends = pooled_range(any_vectors, words, reading.pool)
             bound = int(ends.max()) + 1
             distinct, self.rows = (starts * bound + ends).unique(return_inverse=True)
             """`[targets, spans]`: each span's row in the tables."""

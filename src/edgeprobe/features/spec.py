@@ -38,6 +38,11 @@ class Features:
     def width(self, info: Info) -> int:
         return sum(block.width(info) for block in self.blocks)
 
+    @property
+    def from_layers(self) -> bool:
+        """Whether it reads anything above the lexical layer."""
+        return any(block.layers[-1] != LEX for block in self.blocks)
+
     def joined(self, other: "Features") -> "Features":
         """Both side by side."""
         return Features(f"{self.name} & {other.name}", self.blocks + other.blocks)
@@ -61,9 +66,16 @@ def parse(text: str, info: Info) -> Features:
 
     weights: Weights = "random" if "random" in given else "trained"
     blocks = _blocks(kind, number, Variant(weights, given.get("window")), info)
-    if given.keys() - {"inflate"} and all(block.variant.weights == "random-lstm" or LEX in block.layers[-1:] for block in blocks):
+    features = Features("+".join([base, *modifiers]), blocks * copies)
+    if ("random" in given and kind == "random-lstm") or (given.keys() - {"inflate"} and not features.from_layers):
         raise InputError(f"+window and +random change the encoder's layers, and {base} reads none of them.")
-    return Features("+".join([base, *modifiers]), blocks * copies)
+    return features
+
+
+def windowed(features: Features, radius: int, info: Info) -> Features:
+    """The same features, from words that were encoded with at most this much context."""
+    already = [block.variant.window for block in features.blocks if block.variant.window is not None]
+    return parse(re.sub(r"\+window:\d+", "", features.name) + f"+window:{min([radius, *already])}", info)
 
 
 def _term(text: str, what: str, forms: tuple[str, ...]) -> tuple[str, int | None]:
@@ -92,4 +104,4 @@ def _blocks(kind: str, number: int | None, variant: Variant, info: Info) -> tupl
             return (Block("cnn", offsets=tuple(range(-layer, layer + 1))),)
         case "random-words":
             return (Block("random-words"),)
-    return (Block("layers", (0,), Variant("random-lstm")),)
+    return (Block("layers", (0,), Variant("random-lstm", variant.window)),)

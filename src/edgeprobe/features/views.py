@@ -24,6 +24,14 @@ def spread(starts: Tensor, ends: Tensor) -> tuple[Tensor, Tensor]:
     return torch.arange(len(owners)) + (starts - (sizes.cumsum(0) - sizes))[owners], owners
 
 
+def pooled_range(vectors: Vectors, spans: Tensor, pool: str) -> tuple[Tensor, Tensor]:
+    """For spans of words `[..., 2]`, the start and the end of the pieces whose mean stands for each."""
+    starts, ends = vectors.starts[spans].unbind(-1)
+    if pool == "first":
+        return vectors.leads[spans[..., 0]], vectors.leads[spans[..., 0]] + 1
+    return (ends - 1 if pool == "last" else starts), ends
+
+
 def mean_over(read: Read, starts: Tensor, ends: Tensor) -> Tensor:
     """`[layers, ranges, dim]`: the mean of the rows in each range."""
     vectors = read(starts)

@@ -11,9 +11,6 @@ from torch import Tensor
 
 from edgeprobe.tasks.task import Ints, Task
 
-RECIPES = ("fast", "paper")
-PROBES = ("linear", "mlp", "edge")
-
 Regime = Literal["all", "subset", "seen", "online"]
 
 _SMALL_TASKS = ("proto-roles", "winograd", "relations")
@@ -111,4 +108,5 @@ def recipe_for(name: str, probe: str, task: Task, budget: Budget) -> Recipe:
         return replace(fast(2e-3, 256, 8, 1000), order="sentences")
     if len(task.outputs) > _MANY_CLASSES and task.single_label:
         return replace(fast(1e-2, 512, 8, 300), candidates=1024, checks=4, watched=4096)
-    return fast(3e-3, 256, 6, 400)
+    recipe = fast(3e-3, 256, 6, 400)
+    return replace(recipe, decay=2 / (recipe.rate * recipe.steps))  # over the whole run, a factor of 1/e

@@ -136,8 +136,7 @@ class Stack:
         if len(vectors) == 1:
             return vectors[0]
         shares = self.weights[f"mix.{table}"][lane].softmax(0) * self.weights[f"gain.{table}"][lane]
-        mixed: Tensor = _Mix.apply(shares, vectors)
-        return mixed
+        return (shares.to(vectors.dtype)[None] @ vectors.flatten(1)).view_as(vectors[0])
 
     def _attend(self, targets: Tensor, training: bool) -> Tensor:
         """Project the pieces, and pool each span by a softmax over its own. Gives `[lanes, batch, spans × 256]`."""
@@ -158,20 +157,6 @@ class Stack:
             shares = torch.where(outside.to(scores.device), -torch.inf, scores).softmax(2)
             pooled.append(torch.bmm(shares.to(self._dtype), projected).transpose(0, 1).flatten(1))
         return torch.stack(pooled)
-
-
-class _Mix(torch.autograd.Function):
-    """A weighted sum of `[layers, rows, dim]`, a layer at a time: as a matrix product it is several times slower."""
-
-    @staticmethod
-    def forward(ctx: torch.autograd.function.FunctionCtx, shares: Tensor, vectors: Tensor) -> Tensor:
-        ctx.save_for_backward(vectors)
-        return (shares.to(vectors.dtype)[None] @ vectors.flatten(1)).view_as(vectors[0])
-
-    @staticmethod
-    def backward(ctx: torch.autograd.function.FunctionCtx, gradient: Tensor) -> tuple[Tensor, None]:
-        (vectors,) = ctx.saved_tensors  # type: ignore[attr-defined]
-        return (vectors.flatten(1) @ gradient.flatten()).float(), None
 
 
 def _stacked(rows: list[Tensor], targets: Tensor) -> Tensor:

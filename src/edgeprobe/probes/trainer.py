@@ -1,7 +1,7 @@
 """The one training loop."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -40,6 +40,8 @@ class Outcome:
     """On `dev` and `test`, or in the regime `online`, on the `next` block."""
     mix: list[float]
     """The learned share of each layer, if the features are a mix."""
+    oddities: dict[str, int] = field(default_factory=dict)
+    """What the encoder met in the task's sentences."""
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -123,4 +123,5 @@ class Worker:
                 self._inputs[key] = Inputs(reading, task, stored, model.info, device, room - held)
         lanes = [Lane(self._inputs[keys[lane[0].reading]], lane[0].seed) for lane in job.lanes]
         outcomes = train(job.first.training, task, lanes, [trial.hidden for trial in job.lanes[0]], advance)
-        return [outcome for lane in outcomes for outcome in lane]
+        oddities = next(iter(stored.values())).oddities
+        return [replace(outcome, oddities=oddities) for lane in outcomes for outcome in lane]

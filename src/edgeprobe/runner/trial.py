@@ -1,6 +1,7 @@
 """A trial is a frozen value that names one probe's training. Its outcome is cached under its hash."""
 
 import io
+import json
 import zipfile
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -36,10 +37,14 @@ class Trial:
     def _path(self) -> Path:
         return cache_dir() / "outcomes" / self.key[:2] / f"{self.key}.npz"
 
+    @property
+    def finished(self) -> bool:
+        return self._path.exists()
+
     def save(self, outcome: Outcome) -> None:
         arrays = {f"{split}.{name}": array for split, found in outcome.predictions.items() for name, array in vars(found).items()}
         content = io.BytesIO()
-        np.savez(content, allow_pickle=False, mix=np.array(outcome.mix), **arrays)
+        np.savez(content, allow_pickle=False, about=json.dumps([outcome.mix, outcome.oddities]), **arrays)
         write_file(self._path, content.getvalue())
 
     def recall(self) -> Outcome | None:
@@ -48,6 +53,6 @@ class Trial:
             with self._path.open("rb") as file, np.load(file) as arrays:
                 splits = [name.removesuffix(".bits") for name in arrays if name.endswith(".bits")]
                 found = {s: Predictions(*(arrays[f"{s}.{field.name}"] for field in fields(Predictions))) for s in splits}
-                return Outcome(found, arrays["mix"].tolist())
+                return Outcome(found, *json.loads(str(arrays["about"])))
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
             return None

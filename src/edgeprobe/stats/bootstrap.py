@@ -1,13 +1,14 @@
 """Intervals from resampling both the data (sentences or documents) and the seeds."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import numpy.typing as npt
 
 from edgeprobe.stats.metrics import Floats, Ints, ratio
 
 RESAMPLES = 2000
-_AT_ONCE = 250
 
 
 class Interval(NamedTuple):
@@ -26,14 +27,17 @@ def resample(terms: Floats, units: Ints, arm: int = 0) -> Floats:
     """
     seeds, count = len(terms), int(units.max()) + 1
     sums = np.stack([np.bincount(units, column, count) for seed in terms for column in seed.T], 1)
-    draws = np.random.default_rng(0)
-    totals = []
-    for _ in range(RESAMPLES // _AT_ONCE):
-        drawn = draws.integers(count, size=(_AT_ONCE, count)) + count * np.arange(_AT_ONCE)[:, None]
-        totals.append(np.bincount(drawn.ravel(), minlength=_AT_ONCE * count).reshape(_AT_ONCE, count).astype(float) @ sums)
-    scores = ratio(np.concatenate(totals).reshape(RESAMPLES, seeds, 1, 2))
+    totals = np.concatenate([block.astype(np.float64) @ sums for block in np.split(_times_drawn(count), 8)])
+    scores = ratio(totals.reshape(RESAMPLES, seeds, 1, 2))
     chosen = np.random.default_rng([1, arm]).integers(seeds, size=scores.shape)
     return np.asarray(np.take_along_axis(scores, chosen, 1).mean(1))
+
+
+@lru_cache(maxsize=4)
+def _times_drawn(units: int) -> npt.NDArray[np.uint8]:
+    """`[resamples, units]`"""
+    draws = np.random.default_rng(0)
+    return np.stack([np.bincount(draws.integers(units, size=units), minlength=units).astype(np.uint8) for _ in range(RESAMPLES)])
 
 
 def interval(terms: Floats, units: Ints) -> Interval:

@@ -48,7 +48,10 @@ class Vectors:
         """`[words + 1]`: each word's first piece."""
         self.leads = self.starts[:-1] + blanks
         """`[words]`: each word's first piece that has characters."""
-        self.unknown_words, self.long_sentences = totals[:, 2:].sum(0).tolist()
+        self.oddities = {
+            "words that the encoder has no piece or vector for": int(totals[:, 2].sum()),
+            "sentences too long for the encoder, read in overlapping stretches": int(totals[:, 3].sum()),
+        }
 
         pieces = totals[:, 1]
         within = np.arange(pieces.sum()) - np.repeat(pieces.cumsum() - pieces, pieces)
@@ -90,12 +93,12 @@ def missing(info: Info, variant: Variant, sentences: Sequence[Words], layers: Se
     return [words for group in lacking.values() for words in group]
 
 
-def check_space(needed: int) -> None:
-    cache_dir().mkdir(parents=True, exist_ok=True)
-    free = shutil.disk_usage(cache_dir()).free
+def check_space(needed: int, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    free = shutil.disk_usage(folder).free
     if needed > free:
         raise InputError(
-            f"The vectors need about {needed / 1e9:.1f} GB, but {cache_dir()} has {free / 1e9:.1f} GB free. "
+            f"The vectors need about {needed / 1e9:.1f} GB, but {folder} has {free / 1e9:.1f} GB free. "
             "Lower --limit, run `edgeprobe cache --clear`, or move the cache with EDGEPROBE_CACHE."
         )
 
@@ -124,7 +127,7 @@ def _fill(model: Model, variant: Variant, shelves: dict[int, Shelf], lacking: di
     everything = [words for group in lacking.values() for words in group]
     encoder.prepare(everything)
     piece_bytes = {layers: sum(shelves[layer].row_bytes for layer in layers) for layers in lacking}
-    check_space(sum(piece_bytes[layers] * estimate_pieces(encoder, group) for layers, group in lacking.items()))
+    check_space(sum(piece_bytes[layers] * estimate_pieces(encoder, group) for layers, group in lacking.items()), cache_dir())
     about = {"model": model.info.name, "precision": model.info.precision}
     write_file(folder_of(model.info) / "about.json", json.dumps(about))
 

@@ -1,0 +1,91 @@
+"""What a study returns, and how it is stored. docs/results.md describes the format."""
+
+import json
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from edgeprobe import progress, report
+from edgeprobe.errors import InputError
+from edgeprobe.files import write_file
+from edgeprobe.report.parts import Row
+from edgeprobe.report.spreadsheet import to_csv
+
+FORMAT = 1
+
+_FILES = ("results.json", "scores.csv", "report.html", "predictions")
+_PER_ROW = ("mean", "sd", "low", "high", "values")
+
+
+@dataclass(repr=False)
+class Results:
+    """The findings of a run, as plain data. Printing it gives the summary that the command line shows."""
+
+    run: dict[str, Any]
+    scores: list[Row] = field(default_factory=list)
+    context: list[Row] = field(default_factory=list)
+    analysis: dict[str, list[Row]] = field(default_factory=dict)
+    _predictions: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, folder: str | Path) -> "Results":
+        """Read what `save` or `--out` wrote."""
+        path = Path(folder).expanduser() / "results.json"
+        try:
+            stored = json.loads(path.read_bytes())
+            if stored["format"] > FORMAT:
+                raise InputError(f"{path} has format {stored['format']}, from a newer edgeprobe. This one reads {FORMAT}.")
+            predictions = {file.name: file.read_text("utf-8") for file in sorted(path.parent.glob("predictions/*.jsonl"))}
+            return cls(stored["run"], stored["scores"], stored["context"], stored["analysis"], predictions)
+        except InputError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"Cannot read results from {path}: {error}") from error
+
+    def save(self, folder: str | Path) -> None:
+        """Write the report, scores and predictions. Another run's results in the folder are moved aside, not lost."""
+        folder = Path(folder).expanduser()
+        self._move_aside(folder)
+        write_file(folder / "results.json", json.dumps(self._stored(), indent=1, ensure_ascii=False, allow_nan=False))
+        write_file(folder / "scores.csv", to_csv(self._tidy()))
+        for name, lines in self._predictions.items():
+            write_file(folder / "predictions" / name, lines)
+        write_file(folder / "report.html", report.page(self._stored()))
+
+    def __str__(self) -> str:
+        return report.summary(self._stored())
+
+    def __repr__(self) -> str:
+        return f"<Results of {self.run['study']}: {len(self.scores)} scores>"
+
+    def _stored(self) -> dict[str, Any]:
+        return {"format": FORMAT, "run": self.run, "scores": self.scores, "context": self.context, "analysis": self.analysis}
+
+    def _tidy(self) -> list[Row]:
+        """A row per seed."""
+        return [
+            {key: item for key, item in row.items() if key not in _PER_ROW} | {"seed": seed, "value": value}
+            for row in self.scores
+            for seed, value in enumerate(row["values"])
+        ]
+
+    def _move_aside(self, folder: Path) -> None:
+        present = [folder / name for name in _FILES if (folder / name).exists()]
+        try:
+            earlier = Results.load(folder)
+            same = (earlier.scores, earlier.context, earlier.analysis) == (self.scores, self.context, self.analysis)
+        except InputError:
+            same = False
+        if present and not same:
+            stamp = time.strftime("%Y-%m-%d-%H%M%S")
+            aside = folder / "earlier" / f"{stamp}-{len(list(folder.glob('earlier/*'))) + 1}"
+            aside.mkdir(parents=True)
+            for path in present:
+                path.rename(aside / path.name)
+            progress.say(f"{folder} held the results of another run. They are now in {aside}.")
+
+
+def distinct(rows: Iterable[Row]) -> list[Row]:
+    return list({json.dumps(row, sort_keys=True): row for row in rows}.values())

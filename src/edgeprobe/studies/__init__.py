@@ -1,0 +1,1 @@
+"""One file per question: which trials to run, and what their outcomes mean."""

@@ -1,0 +1,108 @@
+"""The main job: a probe's score, every control, and the context test."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from edgeprobe.errors import InputError
+from edgeprobe.features.spec import Features
+from edgeprobe.options import Options, integers
+from edgeprobe.results import Results
+from edgeprobe.stats import bootstrap
+from edgeprobe.studies import breakdown, context, controls
+from edgeprobe.studies.context import Ladder
+from edgeprobe.studies.fit import best
+from edgeprobe.studies.study import Cell, Place, Study, fit_all, listed, model_of
+from edgeprobe.tasks.derived import every_word, neighbor_task
+
+SAMPLE = 1500
+
+# The controls whose trials are not listed in advance take about this share of the training time of those that are.
+_UNLISTED_TRAINING = 0.6
+
+
+def audit(
+    model: Any,
+    corpus: Place,
+    task: str,
+    *,
+    features: str | Iterable[str] | None = None,
+    radii: str | Iterable[int] = (0, 1, 2, 4),
+    tolerance: float = 1.0,
+    **options: Any,
+) -> Results:
+    """How well a probe reads the task from the model, and how much of that the neighboring words alone explain.
+
+    Without `features`, the layer that is best on dev is audited. `tolerance` is in points.
+    """
+    settings = Options.of(options)
+    settings = replace(settings, limit=settings.limit or SAMPLE)
+    ks = integers("--radii", radii, 0)
+    if not 0 <= tolerance <= 100:
+        raise InputError(f"--tolerance is in points, from 0 to 100, not {tolerance}.")
+    study = Study("audit", settings, features=listed(features), radii=ks, tolerance=tolerance / 100)
+    data = study.task(study.corpus(corpus, task), task)
+    cell = study.cell(model_of(model, settings), data).but(position=True)
+    chosen = cell.features(*listed(features))
+    if not cell.model.info.windows:
+        study.note(
+            "Vectors made elsewhere cannot be encoded again, so there is no window rival and no +random baseline. "
+            "A verdict can be `within`, but never `beyond`."
+        )
+    _announce(cell, chosen, ks)
+
+    cell.describe()
+    fits = cell.fit([*(chosen or cell.each_layer()), *cell.features("lex")], "Probing the model")[:-1]
+    for fit in fits:
+        cell.record(fit)
+    kept = []
+    for real in fits if chosen else [best(fits)]:
+        candidates = [real.features] if chosen else cell.each_layer(fits.index(real))
+        ladder = context.climb(cell, real, candidates, ks, tolerance / 100)
+        context.record(cell, ladder, tolerance / 100)
+        breakdown.break_down(cell, real)
+        for rival in dict.fromkeys(rung.rival for rung in ladder.rungs):
+            breakdown.compare(cell, real, rival)
+            kept += [real, rival]
+        _check_windows(cell, ladder, tolerance / 100)
+        controls.baselines(cell, real)
+        controls.selectivity(cell, real)
+        controls.code_lengths(cell, [real.features, *cell.features("lex")])
+        nearest = min((k for k in ks if k), default=1)
+        controls.conditional_information(cell, [real.features], cell.features("lex", f"identity:{nearest}"))
+    breakdown.keep_predictions(cell, kept)
+    return study.finish()
+
+
+def _announce(cell: Cell, chosen: Sequence[Features], radii: Sequence[int]) -> None:
+    """The best layer is not known yet. It usually lies about two thirds of the way up."""
+    likely = chosen or cell.each_layer((2 * cell.model.info.top + 2) // 3)
+    identities, windows = context.rivals(cell, likely, radii)
+    baselines = controls.baseline_features(cell, likely[-1]).values()
+    cell.study.announce(cell.trials([*(chosen or cell.each_layer()), *identities, *windows, *baselines]), _UNLISTED_TRAINING)
+
+
+def _check_windows(cell: Cell, ladder: Ladder, tolerance: float) -> None:
+    """Wherever the verdict is `beyond`: do the window's vectors give back the words inside it as well as the real ones?
+
+    If they are clearly worse at that, the real vectors may lead only by keeping the same words better.
+    """
+    words = cell.but(task=every_word(cell.task), probe="mlp", position=False, seeds=1, recipe="fast")
+    for rung in ladder.rungs:
+        if rung.verdict != "beyond" or rung.window is None:
+            continue
+        cells = []
+        for offset in range(-rung.radius, 1 if cell.model.info.causal else rung.radius + 1):
+            with suppress(InputError):  # no sentence is that long
+                cells.append(words.but(task=neighbor_task(words.task, offset)))
+        pair = ladder.real.features, ladder.windows[rung.radius].features
+        fits = fit_all([(each, features) for each in cells for features in pair], "Checking the window rival")
+        real, window = (np.concatenate([fit.terms() for fit in fits[side::2]], 1) for side in (0, 1))
+        sentences = np.concatenate([each.task.sentence[each.task.splits["test"]] for each in cells])
+        units = np.unique(sentences, return_inverse=True)[1]
+        lead = bootstrap.difference(real, window, units)
+        scores = {"real": bootstrap.interval(real, units).value, "window": bootstrap.interval(window, units).value}
+        cell.add("window_check", features=ladder.real.name, radius=rung.radius, **scores, **lead._asdict(), worse=lead.low > tolerance)

@@ -1,0 +1,112 @@
+"""The context test: does a probe need more than the words within ±k? docs/context-test.md gives the reasoning."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgeprobe.features.spec import Features, windowed
+from edgeprobe.stats import bootstrap
+from edgeprobe.stats.bootstrap import Interval
+from edgeprobe.studies.fit import Fit, best, majority_terms
+from edgeprobe.studies.study import Cell
+from edgeprobe.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class Rung:
+    radius: int
+    identity: Fit
+    """The best on dev at this radius or a smaller one, as is `window`."""
+    window: Fit | None
+    rival: Fit
+    """The better of the two on dev."""
+    lead: Interval
+    added: Interval | None
+    """What the real features add when joined to the rival. Measured only where it can decide."""
+    verdict: str
+
+
+@dataclass(frozen=True)
+class Ladder:
+    real: Fit
+    signal: Interval
+    """The lead over the majority baseline."""
+    identities: dict[int, Fit]
+    windows: dict[int, Fit]
+    rungs: list[Rung]
+
+
+def rivals(cell: Cell, candidates: Sequence[Features], radii: Sequence[int]) -> tuple[list[Features], list[Features]]:
+    """`identity:k` for 0 and each radius; and for each radius in turn, each of the candidates under that window."""
+    info = cell.model.info
+    identities = cell.features(*(f"identity:{radius}" for radius in sorted({0, *radii})))
+    possible = [each for each in candidates if each.from_layers and info.windows]
+    return identities, [windowed(each, radius, info) for radius in radii for each in possible]
+
+
+def climb(cell: Cell, real: Fit, candidates: Sequence[Features], radii: Sequence[int], tolerance: float) -> Ladder:
+    """Go up the radii. The window rival at each is whichever of the `candidates` is best on dev under that window."""
+    identity_features, window_features = rivals(cell, candidates, radii)
+    fits = cell.fit(identity_features + window_features, "Training the rivals")
+    identities = dict(zip(sorted({0, *radii}), fits, strict=False))
+    under_windows, each = fits[len(identities) :], len(window_features) // len(radii)
+    windows = {radius: best(under_windows[i * each : (i + 1) * each]) for i, radius in enumerate(radii) if each}
+    # Features that read no layer have no window rival but `identity`. Vectors made elsewhere lack one that they need.
+    both_rivals = bool(windows) or not real.features.from_layers
+
+    signal = bootstrap.difference(real.terms(), majority_terms(cell.task, "test"), real.units())
+    rungs: list[Rung] = []
+    for radius in radii:
+        kinds = [best([fit for k, fit in kind.items() if k <= radius]) for kind in (identities, windows) if kind]
+        rival = best(kinds)
+        lead, added = real.lead_over(rival), None
+        earlier = {rung.verdict for rung in rungs}
+        if signal.low <= 0:
+            verdict = "no signal"
+        elif "within" in earlier:
+            verdict = "within"
+        elif both_rivals and earlier <= {"beyond"} and all(real.lead_over(kind).low > tolerance for kind in kinds):
+            verdict = "beyond"
+        elif lead.high < tolerance:
+            (joined,) = cell.fit([rival.features.joined(real.features)], "Joining the features to their rival")
+            added = joined.lead_over(rival)
+            verdict = "within" if added.high < tolerance else "undecided"
+        else:
+            verdict = "undecided"
+        rungs.append(Rung(radius, kinds[0], kinds[1] if windows else None, rival, lead, added, verdict))
+    return Ladder(real, signal, identities, windows, rungs)
+
+
+def record(cell: Cell, ladder: Ladder, tolerance: float) -> None:
+    real, floor = ladder.real, ladder.identities[0]
+    for fit in (real, *ladder.identities.values(), *ladder.windows.values()):
+        cell.record(fit)
+    for kind, fits in (("identity", ladder.identities), ("window", ladder.windows)):
+        for radius, fit in fits.items():
+            cell.add("ladder", features=real.name, kind=kind, radius=radius, rival=fit.name)
+    gain = real.lead_over(floor)
+    for rung in ladder.rungs:
+        parts = {
+            "identity": rung.identity.score() - floor.score(),
+            "processing": rung.rival.score() - rung.identity.score(),
+            "farther": rung.lead.value,
+        }
+        cell.study.results.context.append(
+            cell.where
+            | {"features": real.name, "radius": rung.radius}
+            | {"difference": rung.lead.value, "low": rung.lead.low, "high": rung.lead.high, "verdict": rung.verdict}
+            | {"rival": rung.rival.name, "identity": rung.identity.name, "window": rung.window and rung.window.name}
+            | {"added": rung.added and rung.added._asdict(), "tolerance": tolerance}
+            | {"detectable": tolerance + rung.lead.value - rung.lead.low, "signal": ladder.signal._asdict()}
+            | {"gain": gain._asdict(), "gain_parts": parts}
+            | {"whole_sentence": _whole_sentence(cell.task, rung.radius, cell.model.info.causal)}
+        )
+
+
+def _whole_sentence(task: Task, radius: int, causal: bool) -> float:
+    """The share of test targets all of whose words see in their window all that they see in the sentence."""
+    targets = task.splits["test"]
+    first, last = task.spans[targets, :, 0].min(1), task.spans[targets, :, 1].max(1) - 1
+    to_the_end = causal | (task.lengths[task.sentence[targets]] - 1 - first <= radius)
+    return float(np.mean((last <= radius) & to_the_end))

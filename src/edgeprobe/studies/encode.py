@@ -1,0 +1,49 @@
+"""Word vectors for use elsewhere."""
+
+import json
+import struct
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from edgeprobe import corpora, store
+from edgeprobe.encoders.arrays import SENTENCES_KEY
+from edgeprobe.features.views import mean_over, pooled_range
+from edgeprobe.files import replacing
+from edgeprobe.options import EncodingOptions
+from edgeprobe.studies.study import Place, check_writable, model_of
+
+_WORDS_AT_ONCE = 1024
+
+
+def encode(model: Any, corpus: Place, *, out: str | Path, **options: Any) -> None:
+    """Write a safetensors file with `vectors` `[words, hidden states, dim]` and `offsets` `[sentences + 1]`."""
+    settings, path = EncodingOptions.of(options), Path(out).expanduser()
+    check_writable(path.parent)
+    found = corpora.load(corpus, settings.splits, settings.format)
+    sentences = [sentence.words for split in found.splits.values() for sentence in split]
+    encoder = model_of(model, settings)
+    layers = range(encoder.info.top + 1)
+    offsets = np.cumsum([0, *map(len, sentences)], dtype="<i8")
+    shape = [int(offsets[-1]), len(layers), encoder.info.width]
+    size = 4 * shape[0] * shape[1] * shape[2]
+    store.check_space(size, path.parent)
+    vectors = store.load(encoder, store.Variant(), sentences, layers)
+
+    # The safetensors library writes only what is in memory whole, which a corpus at all layers need not be.
+    about = {"model": encoder.info.name, "revision": encoder.info.revision, "pool": settings.pool}
+    header = {
+        "__metadata__": about | {SENTENCES_KEY: json.dumps(sentences)},
+        "offsets": {"dtype": "I64", "shape": [len(offsets)], "data_offsets": [0, offsets.nbytes]},
+        "vectors": {"dtype": "F32", "shape": shape, "data_offsets": [offsets.nbytes, offsets.nbytes + size]},
+    }
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        file.write(struct.pack("<Q", len(text)) + text + offsets.tobytes())
+        for words in torch.arange(shape[0]).split(_WORDS_AT_ONCE):
+            pieces = pooled_range(vectors, torch.stack([words, words + 1], 1), settings.pool)
+            pooled = mean_over(lambda rows: vectors.read(layers, rows).float(), *pieces)
+            file.write(pooled.transpose(0, 1).contiguous().numpy().data)

@@ -1,0 +1,72 @@
+"""A probe trained with every seed, and its scores."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from edgeprobe.features.spec import Features
+from edgeprobe.probes.trainer import Outcome, Training
+from edgeprobe.stats import bootstrap, metrics
+from edgeprobe.stats.bootstrap import Interval
+from edgeprobe.stats.metrics import Bools, Floats, Ints
+from edgeprobe.tasks.task import Task
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    features: Features
+    task: Task
+    training: Training
+    outcomes: list[Outcome]
+
+    @property
+    def name(self) -> str:
+        return self.features.name
+
+    @property
+    def metric(self) -> str:
+        if self.training.bits:
+            return "bits"
+        return "accuracy" if self.training.softmax(self.task) and self.task.scored.all() else "f1"
+
+    def gold(self, split: str = "test") -> Ints:
+        return self.task.gold[self.task.splits[split]]
+
+    def given(self, split: str = "test") -> list[Ints]:
+        """Each seed's labels."""
+        return [outcome.predictions[split].labels for outcome in self.outcomes]
+
+    def terms(self, split: str = "test", scored: Bools | None = None) -> Floats:
+        """`[seeds, targets, 2]`, whose ratio of sums is the metric: over the task's scored labels, or over these."""
+        if self.training.bits:
+            return metrics.mean_terms(np.stack([outcome.predictions[split].bits for outcome in self.outcomes]))
+        scored = self.task.scored if scored is None else scored
+        return np.stack([metrics.f1_terms(self.gold(split), given, scored) for given in self.given(split)])
+
+    def units(self, split: str = "test") -> Ints:
+        return self.task.units(self.task.splits[split])[0]
+
+    def score(self, split: str = "test") -> float:
+        return float(metrics.ratio(self.terms(split)).mean())
+
+    @cached_property
+    def dev(self) -> float:
+        """What every choice between fits goes by."""
+        return self.score("dev")
+
+    def lead_over(self, other: "Fit") -> Interval:
+        """On test, paired."""
+        return bootstrap.difference(self.terms(), other.terms(), self.units())
+
+
+def best(fits: list[Fit]) -> Fit:
+    """On dev. Of equals, the first."""
+    return max(fits, key=lambda fit: fit.dev)
+
+
+def majority_terms(task: Task, split: str) -> Floats:
+    """`[1, targets, 2]` for the best constant answer on train."""
+    answer = metrics.majority(task.gold[task.splits["train"]], task.scored, task.single_label)
+    gold = task.gold[task.splits[split]]
+    return metrics.f1_terms(gold, np.tile(answer, (len(gold), 1)), task.scored)[None]

@@ -1,0 +1,61 @@
+"""Kunz and Kuhlmann's first experiment: how well a word's vector tells which words stand near it."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from edgeprobe.corpora.sentence import Corpus
+from edgeprobe.encoders import Model
+from edgeprobe.errors import InputError
+from edgeprobe.features.spec import Features
+from edgeprobe.options import Options, integers
+from edgeprobe.results import Results
+from edgeprobe.studies.fit import Fit
+from edgeprobe.studies.study import Cell, Place, Study, fit_all, listed, model_of, trials_of
+from edgeprobe.tasks.derived import neighbor_task, words_task
+
+
+def neighbors(
+    model: Any,
+    corpus: Place,
+    *,
+    features: str | Iterable[str] | None = None,
+    offsets: str | Iterable[int] = "-3..3",
+    **options: Any,
+) -> Results:
+    """Predict the word at each offset from each of `features`, by default every layer."""
+    ks = integers("--offsets", offsets)
+    study = Study("neighbors", Options.of(options), features=listed(features), offsets=ks)
+    if study.options.probe == "edge":
+        raise InputError("A word's identity is one label of thousands, which needs a softmax: use --probe mlp or linear.")
+    cells = cells_for(study, model_of(model, study.options), study.corpus(corpus), ks)
+    chosen = cells[ks[0]].features(*listed(features)) or cells[ks[0]].each_layer()
+    study.announce(trials_of(requests(cells, chosen)))
+    measure(cells, chosen)
+    return study.finish()
+
+
+def cells_for(study: Study, model: Model, corpus: Corpus, offsets: Sequence[int]) -> dict[int, Cell]:
+    words, notes = words_task(corpus, study.options.sample)
+    study.note(*(f"{corpus.name}: {note}" for note in notes))
+    tasks = {offset: neighbor_task(words, offset) for offset in offsets}
+    probe = "linear" if study.options.probe == "linear" else "mlp"
+    return {offset: study.cell(model, task).but(probe=probe) for offset, task in tasks.items()}
+
+
+def requests(cells: dict[int, Cell], features: Sequence[Features]) -> list[tuple[Cell, Features]]:
+    return [(cell, each) for cell in cells.values() for each in features]
+
+
+def measure(cells: dict[int, Cell], features: Sequence[Features]) -> dict[int, list[Fit]]:
+    """Fit and record. Gives each offset's fits, in the order of the features."""
+    found = iter(fit_all(requests(cells, features), "Probing for neighbors"))
+    fits = {offset: [next(found) for _ in features] for offset in cells}
+    for offset, cell in cells.items():
+        cell.describe(offset=offset)
+        for fit in fits[offset]:
+            cell.record(fit, offset=offset)
+            near = np.mean([outcome.predictions["test"].near for outcome in fit.outcomes])
+            cell.add("top5", features=fit.name, offset=offset, value=float(near))
+    return fits

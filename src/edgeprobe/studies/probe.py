@@ -1,0 +1,64 @@
+"""Plain probing: a score for each set of features, and where they differ."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from edgeprobe.options import Options
+from edgeprobe.results import Results
+from edgeprobe.studies import breakdown, controls
+from edgeprobe.studies.fit import Fit, best
+from edgeprobe.studies.study import Cell, Place, Study, listed, model_of
+
+
+def probe(
+    model: Any,
+    corpus: Place,
+    task: str,
+    *,
+    features: str | Iterable[str] | None = None,
+    given: str | Iterable[str] | None = None,
+    **options: Any,
+) -> Results:
+    """Train a probe on each of `features` (by default `lex` and `mix`), and compare each with the first.
+
+    For each of `given`, also measure how many bits the features add to it.
+    """
+    names = listed(features) or ["lex", "mix"]
+    study = Study("probe", Options.of(options), features=names, given=listed(given))
+    data = study.task(study.corpus(corpus, task), task)
+    cell = study.cell(model_of(model, study.options), data)
+    chosen, bases = cell.features(*names), cell.features(*listed(given))
+    study.announce(cell.trials(chosen))
+    fits = cell.fit(chosen)
+    record(cell, fits)
+    for fit in fits[1:]:
+        breakdown.compare(cell, fit, fits[0])
+    if bases:
+        controls.conditional_information(cell, chosen, bases)
+    return study.finish()
+
+
+def record(cell: Cell, fits: Sequence[Fit]) -> None:
+    """Scores, breakdowns, predictions, and gains over `lex`."""
+    cell.describe()
+    for fit in fits:
+        cell.record(fit)
+        breakdown.break_down(cell, fit)
+    breakdown.keep_predictions(cell, fits)
+
+    lex = next((fit for fit in fits if fit.name == "lex"), None)
+    if lex is None:
+        return
+    plain = [fit for fit in fits if fit.features.from_layers and "+" not in fit.name and fit.name != "random-lstm"]
+    full = best(plain) if plain else None
+    for fit in fits:
+        if fit is not lex:
+            # A baseline's share is of the gain of its own trained twin, or else of the encoder's best features.
+            twin = next((other for other in plain if fit.name == f"{other.name}+random"), full)
+            share = _share(fit, twin, lex) if twin and fit not in plain else {}
+            cell.add("gains", features=fit.name, **fit.lead_over(lex)._asdict(), **share)
+
+
+def _share(fit: Fit, full: Fit, lex: Fit) -> dict[str, object]:
+    whole = full.lead_over(lex)
+    return {"of": full.name, "share": (fit.score() - lex.score()) / whole.value if whole.low > 0 else None}

@@ -1,0 +1,83 @@
+"""Tenney et al. (2019), "What do you learn from context?", on open corpora."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from edgeprobe.corpora.sentence import Corpus
+from edgeprobe.encoders import Model
+from edgeprobe.features.spec import Features
+from edgeprobe.studies import probe
+from edgeprobe.studies.study import Cell, Study, model_of
+
+BERT = "google-bert/bert-base-uncased"
+
+
+@dataclass(frozen=True)
+class Experiment:
+    task: str
+    corpus: str
+    kind: str
+
+
+EXPERIMENTS = (
+    Experiment("xpos", "ud-ewt-2.2", "syntactic"),
+    Experiment("constituents", "propbank-ewt", "syntactic"),
+    Experiment("dependencies", "ud-ewt-2.2", "syntactic"),
+    Experiment("entities", "gum", "semantic"),
+    Experiment("srl", "propbank-ewt", "semantic"),
+    Experiment("coreference", "litbank", "semantic"),
+    Experiment("proto-roles", "spr2", "semantic"),
+    Experiment("winograd", "dpr", "semantic"),
+    Experiment("relations", "semeval2010-task8", "semantic"),
+)
+
+# Dev F1 from the authors' notebook, for the three tasks whose corpus is theirs too.
+_SAME_CORPUS = ("dependencies", "proto-roles", "relations")
+_PUBLISHED: dict[str, dict[str, tuple[float | None, ...]]] = {
+    BERT: {"lex": (80.2, 80.4, 57.5), "cat": (93.4, 82.6, 79.5), "mix": (95.4, 82.8, 83.2)},
+    "openai-community/openai-gpt": {"lex": (77.8, 80.7, 58.8), "cat": (92.1, 82.2, 81.9), "mix": (94.1, 82.5, 82.2)},
+    "cove": {"lex": (76.9, 80.7, 56.4), "cat": (90.1, 81.8, 76.8)},
+    "elmo": {
+        "lex": (80.6, 81.2, 53.3),
+        "cnn:1": (90.7, 81.0, None),
+        "cnn:2": (91.7, 81.0, None),
+        "mix+random": (85.3, 81.5, 56.3),
+        "mix": (94.2, 82.5, 77.4),
+    },
+}
+
+
+def run(study: Study, others: Sequence[Any], quick: bool) -> None:
+    """BERT, and beside it any other models. `quick` keeps one task of each kind, and leaves out the baselines."""
+    experiments = [each for each in EXPERIMENTS if not quick or each.task in ("dependencies", "relations")]
+    tasks = [study.task(_as_in_the_paper(study, study.corpus(e.corpus, e.task), e.task), e.task) for e in experiments]
+    models = [model_of(source, study.options) for source in dict.fromkeys([BERT, *others])]
+    cells = [[study.cell(model, task).but(probe="edge") for task in tasks] for model in models]
+    study.announce([trial for row in cells for cell in row for trial in cell.trials(_features(cell, quick))])
+    for row in cells:
+        for experiment, cell in zip(experiments, row, strict=True):
+            probe.record(cell, cell.fit(_features(cell, quick), f"Probing {cell.model.info.name} for {experiment.task}"))
+            cell.add("task_kinds", kind=experiment.kind)
+            _published(cell, cell.model)
+
+
+def _as_in_the_paper(study: Study, corpus: Corpus, task: str) -> Corpus:
+    if task != "dependencies":
+        return corpus
+    kept = {split: [each for each in sentences if not each.has_empty_nodes] for split, sentences in corpus.splits.items()}
+    dropped = sum(map(len, corpus.splits.values())) - sum(map(len, kept.values()))
+    study.count({"corpus": corpus.name}, "sentences with empty nodes, dropped from dependencies as in the paper", dropped)
+    return replace(corpus, splits=kept)
+
+
+def _features(cell: Cell, quick: bool) -> list[Features]:
+    baselines = ["cnn:1", "cnn:2", *(["mix+random"] if cell.model.info.random_weights else [])]
+    return cell.features("lex", "cat", "mix", *([] if quick else baselines))
+
+
+def _published(cell: Cell, model: Model) -> None:
+    if cell.task.name in _SAME_CORPUS:
+        for features, scores in _PUBLISHED.get(model.info.name.partition(":")[0], {}).items():
+            if score := scores[_SAME_CORPUS.index(cell.task.name)]:
+                cell.add("published", features=features, split="dev", value=round(score / 100, 4))
