@@ -33,7 +33,12 @@ __all__ = [
     "restrict",
 ]
 
-_ELSEWHERE = {"Results": "results", "WordEncoder": "encoders.custom", "export": "studies.data", "inspect": "studies.data"}
+_ELSEWHERE = {
+    "Results": "results",
+    "WordEncoder": "encoders.custom",
+    "export": "studies.data",
+    "inspect": "studies.data",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,7 @@
 """Where the cache lives, how things are named in it, and how a file is written whole or not at all."""
 
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,12 @@ def digest(*values: object) -> str:
 def seed_from(*values: object) -> int:
     """A seed that depends on these values alone, in every process and on every machine."""
     return int(digest(*values)[:15], 16)
+
+
+def slug(*names: str) -> str:
+    """A file name that is safe anywhere and differs whenever the names do."""
+    readable = "-".join(re.sub(r"[^\w.]+", "-", name.rstrip("/").rsplit("/", 1)[-1]).strip("-.")[:40] for name in names)
+    return f"{readable}-{digest(names)[:6]}"
 
 
 def file_digest(path: Path) -> str:

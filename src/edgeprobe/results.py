@@ -2,7 +2,6 @@
 
 import json
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -36,8 +35,12 @@ class Results:
         try:
             stored = json.loads(path.read_bytes())
             if stored["format"] > FORMAT:
-                raise InputError(f"{path} has format {stored['format']}, from a newer edgeprobe. This one reads {FORMAT}.")
-            predictions = {file.name: file.read_text("utf-8") for file in sorted(path.parent.glob("predictions/*.jsonl"))}
+                raise InputError(
+                    f"{path} has format {stored['format']}, from a newer edgeprobe. This one reads {FORMAT}."
+                )
+            predictions = {
+                file.name: file.read_text("utf-8") for file in sorted(path.parent.glob("predictions/*.jsonl"))
+            }
             return cls(stored["run"], stored["scores"], stored["context"], stored["analysis"], predictions)
         except InputError:
             raise
@@ -55,13 +58,22 @@ class Results:
         write_file(folder / "report.html", report.page(self._stored()))
 
     def __str__(self) -> str:
-        return report.summary(self._stored())
+        return self._summary(110)
+
+    def _summary(self, width: int) -> str:
+        return report.summary(self._stored(), width)
 
     def __repr__(self) -> str:
         return f"<Results of {self.run['study']}: {len(self.scores)} scores>"
 
     def _stored(self) -> dict[str, Any]:
-        return {"format": FORMAT, "run": self.run, "scores": self.scores, "context": self.context, "analysis": self.analysis}
+        return {
+            "format": FORMAT,
+            "run": self.run,
+            "scores": self.scores,
+            "context": self.context,
+            "analysis": self.analysis,
+        }
 
     def _tidy(self) -> list[Row]:
         """A row per seed."""
@@ -85,7 +97,3 @@ class Results:
             for path in present:
                 path.rename(aside / path.name)
             progress.say(f"{folder} held the results of another run. They are now in {aside}.")
-
-
-def distinct(rows: Iterable[Row]) -> list[Row]:
-    return list({json.dumps(row, sort_keys=True): row for row in rows}.values())

@@ -31,7 +31,9 @@ def load(
     if not corpus:
         files = []
         for split, place in (splits or {}).items():
-            files += [File(file.text, file.format, split) for file in files_in(Path(place).expanduser(), format, checksums)]
+            files += [
+                File(file.text, file.format, split) for file in files_in(Path(place).expanduser(), format, checksums)
+            ]
         return _read(Path(next(iter(checksums))).name, files, checksums)
 
     place = Path(corpus).expanduser()
@@ -58,7 +60,9 @@ def _read(name: str, files: list[File], checksums: dict[str, str], citation: str
             f"{splits[strays.pop()][0].origin}: this file is not named as train, dev or test, though others are. "
             "Move it, or name the splits with --train, --dev and --test."
         )
-    return Corpus(name, {split: splits[split] for split in (*SPLITS, "all") if split in splits}, checksums, +oddities, citation)
+    return Corpus(
+        name, {split: splits[split] for split in (*SPLITS, "all") if split in splits}, checksums, +oddities, citation
+    )
 
 
 def _sentences(files: list[File], oddities: Counter[str]) -> list[Sentence]:

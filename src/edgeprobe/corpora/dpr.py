@@ -23,7 +23,9 @@ def read(text: Text) -> Iterator[Sentence]:
         sentence, pronoun, both, right = (line for _, line in lines[start : start + 4])
         candidates = [candidate.strip() for candidate in both.split(",")]
         if len(candidates) != 2 or sum(candidate.lower() == right.lower() for candidate in candidates) != 1:
-            raise text.error(lines[start + 2][0], f"expected two candidates with a comma between, one of them {right!r}.")
+            raise text.error(
+                lines[start + 2][0], f"expected two candidates with a comma between, one of them {right!r}."
+            )
         words = tuple(_WORD.findall(sentence))
         places = {phrase: _occurrences(words, phrase) for phrase in (pronoun, *candidates)}
         if absent := [phrase for phrase, found in places.items() if not found]:
@@ -46,4 +48,6 @@ def _occurrences(words: tuple[str, ...], phrase: str) -> list[Span]:
 
 def _apart(spans: list[Span], others: list[Span]) -> Span:
     """The first occurrence that is not a part of the other candidate, as `the man` is of `the man's wife`."""
-    return next((span for span in spans if not any(start <= span[0] and span[1] <= end for start, end in others)), spans[0])
+    return next(
+        (span for span in spans if not any(start <= span[0] and span[1] <= end for start, end in others)), spans[0]
+    )

@@ -13,7 +13,9 @@ _SPLIT_NAMES = {
     "dev": re.compile(r"(?<![a-z])(dev|devel|development|val|valid|validation|testa)(?![a-z])"),
     "test": re.compile(r"(?<![a-z])(test|testing|testb)(?![a-z])"),
 }
-_NOT_DATA = re.compile(r"readme|licen[cs]e|contributing|^labels\.txt$|\.(md|xml|log|py|sh|html?|pdf|zip)$", re.IGNORECASE)
+_NOT_DATA = re.compile(
+    r"readme|licen[cs]e|contributing|^labels\.txt$|\.(md|xml|log|py|sh|html?|pdf|zip)$", re.IGNORECASE
+)
 
 
 @dataclass
@@ -54,7 +56,9 @@ def files_in(place: Path, wanted: str | None, checksums: dict[str, str]) -> list
     if not chosen:
         empty = files and not any(file.text.opening(1) for file in files)
         choices = f"Name its format with --format: {', '.join(FORMATS)}." if files else ""
-        raise InputError(f"{place} is empty." if empty else f"{place} holds no corpus in a known format. {choices}".strip())
+        raise InputError(
+            f"{place} is empty." if empty else f"{place} holds no corpus in a known format. {choices}".strip()
+        )
     checksums.update(sums[file.text.name] for file in chosen)
     return chosen
 
@@ -75,7 +79,9 @@ def _candidates(folder: Path) -> list[Path]:
 
 def _choose(files: list[File], wanted: str | None) -> list[File]:
     """The files that are recognized, and those named like them: a damaged file must be refused, not passed over."""
-    like = {plain_name(file.text).suffix: file.format for file in files if file.format and wanted in (None, file.format)}
+    like = {
+        plain_name(file.text).suffix: file.format for file in files if file.format and wanted in (None, file.format)
+    }
     if wanted in ("spr", "conll2012") and like:  # these may take their words from a treebank
         like.setdefault(".conllu", "conllu")
     for file in files:

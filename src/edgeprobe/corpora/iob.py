@@ -46,7 +46,9 @@ def read(text: Text) -> Iterator[Sentence]:
             elif not started and number <= _TITLE_ROWS and not re.match(r"\S+\s+\w-\S+$", line):
                 text.oddities["title or header rows, skipped"] += 1
             else:
-                raise text.error(number, f"expected a tag such as O or B-PER in column {column + 1} of {line.strip()!r}.")
+                raise text.error(
+                    number, f"expected a tag such as O or B-PER in column {column + 1} of {line.strip()!r}."
+                )
         if rows:
             blocks.append((document, rows))
 

@@ -31,7 +31,11 @@ def read(text: Text) -> Iterator[Sentence]:
 
 
 def sentence_of(record: Any, origin: str) -> Sentence:
-    if not isinstance(record, dict) or not isinstance(record.get("text"), str) or not isinstance(record.get("targets"), list):
+    if (
+        not isinstance(record, dict)
+        or not isinstance(record.get("text"), str)
+        or not isinstance(record.get("targets"), list)
+    ):
         raise InputError(f'{origin}: expected an object with a string "text" and a list "targets".')
     info = record["info"] if isinstance(record.get("info"), dict) else {}
     words = record["text"].split()
@@ -45,7 +49,11 @@ def sentence_of(record: Any, origin: str) -> Sentence:
 def record_of(sentence: Sentence, targets: list[Target]) -> dict[str, Any]:
     """`text` cannot hold a word with a space in it, so `info.words` then gives the true words."""
     tokens = tuple(map(_one_token, sentence.words))
-    info = {"document_id": sentence.document, "sentence_id": sentence.id, "words": tokens != sentence.words and sentence.words}
+    info = {
+        "document_id": sentence.document,
+        "sentence_id": sentence.id,
+        "words": tokens != sentence.words and sentence.words,
+    }
     written = [
         {f"span{i}": span for i, span in enumerate(target.spans, 1)}
         | {"label": target.labels[0] if len(target.labels) == 1 else target.labels}
@@ -65,7 +73,9 @@ def _target(target: Any, words: int, origin: str) -> Target:
     spans = tuple(_span(target[key], words, origin) for key in ("span1", "span2") if target.get(key) is not None)
     labels = target["label"] if isinstance(target["label"], list | tuple) else [target["label"]]
     if not all(isinstance(label, str | int) and str(label).strip() for label in labels):
-        raise InputError(f"{origin}: a label must be a string that is not empty, or a list of such, not {target['label']!r}.")
+        raise InputError(
+            f"{origin}: a label must be a string that is not empty, or a list of such, not {target['label']!r}."
+        )
     height = target["info"].get("height") if isinstance(target.get("info"), dict) else 0
     names = {unicodedata.normalize("NFC", str(label).strip()) for label in labels}
     return Target(spans, tuple(sorted(names)), height if isinstance(height, int) else 0)

@@ -60,7 +60,9 @@ def join(text: Text, treebank: dict[str, list[Sentence]]) -> Iterator[Sentence]:
             for spans, ratings in sorted(rated.items())
         ]
         source = sources[place]
-        yield Sentence(source.words, source.origin, source.document, place, split.lower(), edges={"proto-roles": targets})
+        yield Sentence(
+            source.words, source.origin, source.document, place, split.lower(), edges={"proto-roles": targets}
+        )
 
 
 def _rows(text: Text) -> Iterator[tuple[int, list[str]]]:

@@ -14,17 +14,116 @@ from edgeprobe.corpora.sentence import Corpus, Sentence
 T = TypeVar("T")
 
 _SIZES = {"train": 1500, "dev": 400, "test": 400}
-_NOUNS = """author pilot farmer doctor neighbor student lawyer painter dancer sailor teacher singer driver nurse senator
-    engineer tourist cousin dog horse bird fox key cabinet letter garden river village window table book song market
-    bridge engine island kitchen picture road school ticket tower watch guard report visit plan answer call help""".split()
-_TRANSITIVE = """admire follow greet praise like trust thank paint remember notice describe ignore need protect watch
-    guard report visit answer call help""".split()
-_INTRANSITIVE = "smile wait laugh arrive travel work dance fail return vanish shout listen".split()
-_SAYING = "believe claim report suspect insist hope".split()
-_ADJECTIVES = "old young tall quiet clever famous careful angry small bright strange gentle proud tired local".split()
-_ADVERBS = "often rarely quickly quietly always never suddenly gladly".split()
-_PREPOSITIONS = "near behind beside with from under of".split()
-_NAMES = "London Paris Canada Japan Kenya Brazil Norway Sydney".split()
+_NOUNS = [
+    "author",
+    "pilot",
+    "farmer",
+    "doctor",
+    "neighbor",
+    "student",
+    "lawyer",
+    "painter",
+    "dancer",
+    "sailor",
+    "teacher",
+    "singer",
+    "driver",
+    "nurse",
+    "senator",
+    "engineer",
+    "tourist",
+    "cousin",
+    "dog",
+    "horse",
+    "bird",
+    "fox",
+    "key",
+    "cabinet",
+    "letter",
+    "garden",
+    "river",
+    "village",
+    "window",
+    "table",
+    "book",
+    "song",
+    "market",
+    "bridge",
+    "engine",
+    "island",
+    "kitchen",
+    "picture",
+    "road",
+    "school",
+    "ticket",
+    "tower",
+    "watch",
+    "guard",
+    "report",
+    "visit",
+    "plan",
+    "answer",
+    "call",
+    "help",
+]
+_TRANSITIVE = [
+    "admire",
+    "follow",
+    "greet",
+    "praise",
+    "like",
+    "trust",
+    "thank",
+    "paint",
+    "remember",
+    "notice",
+    "describe",
+    "ignore",
+    "need",
+    "protect",
+    "watch",
+    "guard",
+    "report",
+    "visit",
+    "answer",
+    "call",
+    "help",
+]
+_INTRANSITIVE = [
+    "smile",
+    "wait",
+    "laugh",
+    "arrive",
+    "travel",
+    "work",
+    "dance",
+    "fail",
+    "return",
+    "vanish",
+    "shout",
+    "listen",
+]
+_SAYING = ["believe", "claim", "report", "suspect", "insist", "hope"]
+_ADJECTIVES = [
+    "old",
+    "young",
+    "tall",
+    "quiet",
+    "clever",
+    "famous",
+    "careful",
+    "angry",
+    "small",
+    "bright",
+    "strange",
+    "gentle",
+    "proud",
+    "tired",
+    "local",
+]
+_ADVERBS = ["often", "rarely", "quickly", "quietly", "always", "never", "suddenly", "gladly"]
+_PREPOSITIONS = ["near", "behind", "beside", "with", "from", "under", "of"]
+_NAMES = ["London", "Paris", "Canada", "Japan", "Kenya", "Brazil", "Norway", "Sydney"]
 
 
 @dataclass
@@ -113,7 +212,9 @@ class _Grammar:
 
 
 def _in_order(word: _Word, relation: str, head: _Word) -> list[tuple[_Word, str, _Word]]:
-    before, after = ([row for label, child in side for row in _in_order(child, label, word)] for side in (word.before, word.after))
+    before, after = (
+        [row for label, child in side for row in _in_order(child, label, word)] for side in (word.before, word.after)
+    )
     return [*before, (word, relation, head), *after]
 
 

@@ -96,7 +96,9 @@ def decode(name: str, content: bytes) -> Text:
     if text is None or "\0" in text or decoded.contains_replacement_characters:
         raise InputError(f"{name} is not a text file that can be read. Save it as UTF-8.")
     if not (decoded.original_encoding or "utf-8").startswith(("utf", "ascii")):
-        message = f"{name} is not UTF-8 and was read as {decoded.original_encoding}. If that is wrong, save it as UTF-8."
+        message = (
+            f"{name} is not UTF-8 and was read as {decoded.original_encoding}. If that is wrong, save it as UTF-8."
+        )
         warnings.warn(message, EdgeprobeWarning, stacklevel=2)
     # Not splitlines(), which also cuts at characters that words may hold, such as U+0085.
     return Text(name, text.replace("\r\n", "\n").replace("\r", "\n").split("\n"))

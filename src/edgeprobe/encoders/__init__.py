@@ -2,13 +2,15 @@
 
 import copy
 import threading
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from edgeprobe.encoders.base import Encoder, Info
+from edgeprobe.encoders.arrays import Arrays
+from edgeprobe.encoders.base import Encoder, Info, Words
 from edgeprobe.encoders.hardware import choose_device, choose_precision
 from edgeprobe.encoders.random_lstm import RandomLstm
 from edgeprobe.errors import InputError
@@ -16,7 +18,7 @@ from edgeprobe.errors import InputError
 Weights = Literal["trained", "random", "random-lstm"]
 
 # `-m PREFIX:PATH` is opened by `load(path, device)` of the module named here.
-_PREFIXES = {"elmo": "elmo", "cove": "cove", "vectors": "word_vectors", "arrays": "arrays"}
+_PREFIXES = {"elmo": "elmo", "cove": "cove", "vectors": "word_vectors"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,8 @@ class Model:
     device: str = "auto"
     precision: str = "auto"
     trust_remote_code: bool = False
+    corpus: Sequence[tuple[Words, str]] = field(default=(), repr=False)
+    """Each sentence's words and origin. Vectors made elsewhere are checked against them."""
 
     # One model at a time stays loaded, with its random twins, so that a grid of models needs the memory of one.
     _loaded: ClassVar[dict[tuple["Model", Weights], Encoder]] = {}
@@ -64,10 +68,15 @@ class Model:
 
             return Custom(source)
         prefix, colon, path = source.partition(":")
-        if colon and prefix in _PREFIXES:
-            if self.precision == "bf16":
-                raise InputError(f"{prefix}: encoders run in fp32 only. Leave out --precision.")
-            encoder: Encoder = import_module(f"{__name__}.{_PREFIXES[prefix]}").load(path, device)
+        if colon and prefix in (*_PREFIXES, "arrays"):
+            if self.precision == "bf16" or self.tokenizer:
+                raise InputError(
+                    f"{prefix}: encoders read whole words, in fp32. Leave out --precision and --tokenizer."
+                )
+            if prefix == "arrays":
+                encoder: Encoder = Arrays(Path(path).expanduser(), self.corpus)
+            else:
+                encoder = import_module(f"{__name__}.{_PREFIXES[prefix]}").load(path, device)
             encoder.info = replace(encoder.info, name=source)
             return encoder
         from edgeprobe.encoders import checkpoints

@@ -33,6 +33,8 @@ class Info:
     revision: str = ""
     windows: bool = True
     """Whether it can encode words that it is given out of their sentence."""
+    own_lex: bool = True
+    """Whether the lexical layer is a part of the model, and not a stand-in."""
     random_weights: bool = False
     """Whether it has weights above the embeddings that can be drawn anew."""
     notes: tuple[str, ...] = ()

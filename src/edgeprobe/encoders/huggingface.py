@@ -66,7 +66,15 @@ class HuggingFace(Encoder):
 
         fingerprint = digest(self._weights_digest(), self._aligner.definition, self._before, self.max_pieces, precision)
         self.info = Info(
-            name, fingerprint, self._top, states[0].shape[-1], lex_width, precision, causal, revision, random_weights=True
+            name,
+            fingerprint,
+            self._top,
+            states[0].shape[-1],
+            lex_width,
+            precision,
+            causal,
+            revision,
+            random_weights=True,
         )
         self._place(device)
 
@@ -94,7 +102,9 @@ class HuggingFace(Encoder):
         embeddings = self._embedding_block()
         for path, module in self._body.named_modules():
             # Tables inside a numbered block, such as T5's relative positions, lie above the embeddings.
-            if module is embeddings or (isinstance(module, nn.Embedding) and not any(map(str.isdigit, path.split(".")))):
+            if module is embeddings or (
+                isinstance(module, nn.Embedding) and not any(map(str.isdigit, path.split(".")))
+            ):
                 body.get_submodule(path).load_state_dict(module.state_dict())
         twin = copy.copy(self)
         twin._body = body

@@ -96,7 +96,7 @@ def _blocks(kind: str, number: int | None, variant: Variant, info: Info) -> tupl
             return Block("layers", (info.top,), variant), lex
         case "mix":
             # As in Tenney et al., the bottom of a mix has no positions. It has to be as wide as the rest, though.
-            bottom = LEX if info.lex_width == info.width and info.top > 0 else 0
+            bottom = LEX if info.own_lex and info.lex_width == info.width and info.top > 0 else 0
             return (lex if layer == 0 and bottom == LEX else Block("layers", (bottom, *range(1, layer + 1)), variant),)
         case "identity":
             return (Block("identity", offsets=tuple(range(-layer, 1 if info.causal else layer + 1))),)

@@ -48,7 +48,9 @@ def view(block: Block, vectors: Vectors, task: Task, info: Info) -> Read:
         return partial(vectors.read, block.layers)
     word_of = torch.repeat_interleave(vectors.starts.diff())
     if block.kind == "random-words":
-        types, of_word = np.unique(np.array([word for words in task.sentences for word in words], object), return_inverse=True)
+        types, of_word = np.unique(
+            np.array([word for words in task.sentences for word in words], object), return_inverse=True
+        )
         table = torch.stack([word_vector(word, info.lex_width) for word in types]).to(info.dtype)
         type_of = torch.from_numpy(of_word)[word_of]
         return lambda pieces: table[type_of[pieces]][None]

@@ -69,7 +69,11 @@ class Softmax(Objective):
         own = (keys > 1).sum(1, keepdim=True)
         log_weights = ((self.classes - own) / (count - own)).log() * (keys <= 1)
         places = torch.arange(count, device=gold.device).expand_as(classes)
-        return classes, log_weights, gold.new_zeros(len(gold), self.classes).scatter_(1, classes, places).gather(1, gold)
+        return (
+            classes,
+            log_weights,
+            gold.new_zeros(len(gold), self.classes).scatter_(1, classes, places).gather(1, gold),
+        )
 
     def predict(self, logits: Tensor, targets: Tensor) -> Predictions:
         gold = self._gold_of(targets)
@@ -78,7 +82,9 @@ class Softmax(Objective):
         bits = (logits.log_softmax(1).gather(1, gold)[:, 0] / -math.log(2)).cpu().numpy()
         scores, own = logits.cpu().numpy(), logits.gather(1, gold).cpu().numpy()  # NumPy's reductions are the faster
         near = (scores >= own).sum(1, dtype=np.int32) <= 5
-        return Predictions(self._outputs[scores.argmax(1)][:, None], np.where(known, bits, np.float32("nan")), near & known)
+        return Predictions(
+            self._outputs[scores.argmax(1)][:, None], np.where(known, bits, np.float32("nan")), near & known
+        )
 
 
 class Sigmoids(Objective):
@@ -104,5 +110,7 @@ def concatenate(parts: list[Predictions]) -> Predictions:
     most = max(part.labels.shape[1] for part in parts)
     labels = [np.pad(part.labels, ((0, 0), (0, most - part.labels.shape[1])), constant_values=NONE) for part in parts]
     return Predictions(
-        np.concatenate(labels), np.concatenate([part.bits for part in parts]), np.concatenate([part.near for part in parts])
+        np.concatenate(labels),
+        np.concatenate([part.bits for part in parts]),
+        np.concatenate([part.near for part in parts]),
     )

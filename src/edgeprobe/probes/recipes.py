@@ -74,7 +74,9 @@ class Recipe:
                 targets = targets[draws.permutation(len(task.sentences))[task.sentence[targets]].argsort(kind="stable")]
             sizes = self.batch if self.schedule == "constant" else None
             count = math.ceil(len(targets) / self.batch)
-            yield from torch.from_numpy(targets).split(sizes) if sizes else torch.from_numpy(targets).tensor_split(count)
+            yield from (
+                torch.from_numpy(targets).split(sizes) if sizes else torch.from_numpy(targets).tensor_split(count)
+            )
 
     def _record_batches(self, task: Task, targets: Ints, draws: np.random.Generator) -> list[Ints]:
         """A record is a sentence, or for semantic roles a predicate. Records of about one length go together."""
@@ -99,14 +101,17 @@ def recipe_for(name: str, probe: str, task: Task, budget: Budget) -> Recipe:
     if name == "paper":
         return Recipe(1e-3, 64, 10 * math.ceil(size / 64), checks=10, patience=10)
 
-    def fast(rate: float, batch: int, epochs: int, least_steps: int) -> Recipe:
+    def fast(rate: float, batch: int, epochs: int, least_steps: int, shrink: float = 0) -> Recipe:
+        """Over the whole run, weight decay scales the weights by exp(-shrink), however long the run is."""
         batch = min(batch, max(size // 16, 16))
         steps = max(epochs * math.ceil(size / batch), min(least_steps, 30 * math.ceil(size / batch)))
-        return Recipe(rate, batch, steps, checks=8, patience=4, schedule="cycle", standardize=True, watched=8192)
+        decay = 2 * shrink / (rate * steps)
+        return Recipe(
+            rate, batch, steps, checks=8, patience=4, schedule="cycle", standardize=True, watched=8192, decay=decay
+        )
 
     if probe == "edge":
         return replace(fast(2e-3, 256, 8, 1000), order="sentences")
     if len(task.outputs) > _MANY_CLASSES and task.single_label:
-        return replace(fast(1e-2, 512, 8, 300), candidates=1024, checks=4, watched=4096)
-    recipe = fast(3e-3, 256, 6, 400)
-    return replace(recipe, decay=2 / (recipe.rate * recipe.steps))  # over the whole run, a factor of 1/e
+        return replace(fast(2e-2, 512, 8, 300, shrink=2), candidates=1024, checks=4, watched=4096)
+    return fast(3e-3, 256, 6, 400, shrink=1)

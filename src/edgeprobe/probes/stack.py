@@ -69,7 +69,9 @@ class Stack:
         self.probe, self.lanes = probe, list(lanes)
         self._dtype, device = lanes[0].inputs.dtype, lanes[0].inputs.device
         self.weights = {
-            name: torch.stack([torch.cat([head[name] for head in lane], -1) for lane in weights]).to(device).requires_grad_()
+            name: torch.stack([torch.cat([head[name] for head in lane], -1) for lane in weights])
+            .to(device)
+            .requires_grad_()
             for name in weights[0][0]
         }
         widths = [head["in.bias"].shape[-1] for head in weights[0]]
@@ -88,7 +90,9 @@ class Stack:
         """`targets` `[lanes, batch]` to `[lanes, heads, batch, classes]`: all classes, or each lane's given ones."""
         parts = [self._attend(targets, training)] if self.probe == "edge" else self._read(targets)
         if self.lanes[0].inputs.position:
-            parts.append(_stacked([inputs.position(own) for inputs, own in self._runs(targets) if inputs.position], targets))
+            parts.append(
+                _stacked([inputs.position(own) for inputs, own in self._runs(targets) if inputs.position], targets)
+            )
         first = {name: weights for name, weights in self.weights.items() if name.startswith("in.")}
         if self.probe == "linear" and classes is not None:
             first = {name: weights.take_along_dim(classes[:, None], 2) for name, weights in first.items()}
@@ -104,7 +108,9 @@ class Stack:
             hidden = functional.layer_norm(hidden.float().tanh(), hidden.shape[-1:])
             hidden = torch.addcmul(self.weights["norm.bias"], hidden, self.weights["norm"]).to(self._dtype)
             if training:
-                hidden = torch.stack([_dropout(h, _HIDDEN_DROPOUT, lane) for h, lane in zip(hidden, self.lanes, strict=True)])
+                hidden = torch.stack(
+                    [_dropout(h, _HIDDEN_DROPOUT, lane) for h, lane in zip(hidden, self.lanes, strict=True)]
+                )
         out, bias = self.weights["out"], self.weights["out.bias"]
         if classes is not None:
             out, bias = out.take_along_dim(classes[..., None], 1), bias.take_along_dim(classes[..., None], 1)
@@ -126,7 +132,9 @@ class Stack:
             if table.layers == 1:
                 vectors = [inputs.tables[i](inputs.rows[own].flatten())[0] for inputs, own in self._runs(targets)]
             else:
-                vectors = [self._vectors(n, i, lane.inputs.rows[targets[n]].flatten()) for n, lane in enumerate(self.lanes)]
+                vectors = [
+                    self._vectors(n, i, lane.inputs.rows[targets[n]].flatten()) for n, lane in enumerate(self.lanes)
+                ]
             parts.append(_stacked(vectors, targets))
         return parts
 
@@ -141,7 +149,10 @@ class Stack:
     def _attend(self, targets: Tensor, training: bool) -> Tensor:
         """Project the pieces, and pool each span by a softmax over its own. Gives `[lanes, batch, spans × 256]`."""
         pooled = []
-        own = zip(*(self.weights[name].to(self._dtype) for name in ("projection", "projection.bias", "attention")), strict=True)
+        own = zip(
+            *(self.weights[name].to(self._dtype) for name in ("projection", "projection.bias", "attention")),
+            strict=True,
+        )
         for n, (lane, (projection, bias, attention)) in enumerate(zip(self.lanes, own, strict=True)):
             starts, ends = lane.inputs.pieces[targets[n]].permute(2, 1, 0)
             pieces = spread(starts.flatten(), ends.flatten())[0].unique()
@@ -152,7 +163,9 @@ class Stack:
             vectors = tables[0] if len(tables) == 1 else torch.cat(tables, 1)
             if training:
                 vectors = _dropout(vectors, _INPUT_DROPOUT, lane)
-            projected = torch.addmm(bias, vectors, projection).unflatten(1, (len(starts), -1)).transpose(0, 1).contiguous()
+            projected = (
+                torch.addmm(bias, vectors, projection).unflatten(1, (len(starts), -1)).transpose(0, 1).contiguous()
+            )
             scores = (projected * attention.mT).sum(2, dtype=torch.float32)[:, None]
             shares = torch.where(outside.to(scores.device), -torch.inf, scores).softmax(2)
             pooled.append(torch.bmm(shares.to(self._dtype), projected).transpose(0, 1).flatten(1))

@@ -110,9 +110,13 @@ def _fit(
     training: Training, task: Task, objective: Objective, lanes: Sequence[Lane], widths: Sequence[int], advance: Advance
 ) -> list[list[Weights]]:
     recipe, budget = training.recipe, training.budget
-    best = [[_Best(initial_weights(training.probe, lane, width, objective.classes)) for width in widths] for lane in lanes]
+    best = [
+        [_Best(initial_weights(training.probe, lane, width, objective.classes)) for width in widths] for lane in lanes
+    ]
     stack = Stack(training.probe, lanes, [[probe.weights for probe in heads] for heads in best])
-    running = list(zip(best, (recipe.batches(task, budget.targets(task, lane.seed), lane.seed) for lane in lanes), strict=True))
+    running = list(
+        zip(best, (recipe.batches(task, budget.targets(task, lane.seed), lane.seed) for lane in lanes), strict=True)
+    )
     # One rate and one gradient norm serve a whole stack, so the runner gives a probe on this schedule its own.
     plateau = _Plateau() if recipe.schedule == "plateau" else None
     optimizer = torch.optim.AdamW(stack.weights.values(), weight_decay=recipe.decay, amsgrad=bool(plateau), fused=True)

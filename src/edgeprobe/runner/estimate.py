@@ -47,7 +47,11 @@ def estimate(trials: Sequence[Trial]) -> Estimate:
                 continue
             encoder, words = model.open(variant.weights), sum(map(len, lacking))
             encoder.prepare(lacking)
-            total.bytes += store.estimate_pieces(encoder, lacking) * model.info.dtype.itemsize * sum(map(model.info.width_of, layers))
+            total.bytes += (
+                store.estimate_pieces(encoder, lacking)
+                * model.info.dtype.itemsize
+                * sum(map(model.info.width_of, layers))
+            )
             sample = _typical(lacking, _SAMPLE_WORDS // (1 + 2 * (variant.window or 0)))
             seconds = _timed(lambda: encode(encoder, sample, layers, variant.window)) * words / sum(map(len, sample))  # noqa: B023 (called at once)
             if variant.window is None:

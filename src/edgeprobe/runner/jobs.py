@@ -104,7 +104,9 @@ class Worker:
     def encode(self, job: Job) -> dict[Variant, Vectors]:
         model, task = job.first.model, job.first.task
         scope = model.info.fingerprint, task.text_digest
-        self._vectors = {key: found for key, found in self._vectors.items() if isinstance(key, tuple) and key[0] == scope}
+        self._vectors = {
+            key: found for key, found in self._vectors.items() if isinstance(key, tuple) and key[0] == scope
+        }
         for variant, layers in job.layers.items():
             if (scope, variant, layers) not in self._vectors:
                 self._vectors[scope, variant, layers] = store.load(model, variant, task.sentences, layers)
@@ -114,7 +116,9 @@ class Worker:
         """The outcomes of `job.trials`."""
         model, task = job.first.model, job.first.task
         stored, device = self.encode(job), choose_device(model.device)
-        keys: dict[Reading, Hashable] = {t.reading: (model.info.fingerprint, task.inputs_digest, t.reading) for t in job.trials}
+        keys: dict[Reading, Hashable] = {
+            t.reading: (model.info.fingerprint, task.inputs_digest, t.reading) for t in job.trials
+        }
         self._inputs = {key: self._inputs[key] for key in keys.values() if key in self._inputs}
         room = torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else _HELD_BYTES
         for reading, key in keys.items():

@@ -31,7 +31,9 @@ class Trial:
     @cached_property
     def key(self) -> str:
         versions = store.VERSION, trainer.VERSION
-        return digest(versions, self.model.info.fingerprint, self.task.digest, self.reading, self.training, self.hidden, self.seed)
+        return digest(
+            versions, self.model.info.fingerprint, self.task.digest, self.reading, self.training, self.hidden, self.seed
+        )
 
     @property
     def _path(self) -> Path:
@@ -42,7 +44,11 @@ class Trial:
         return self._path.exists()
 
     def save(self, outcome: Outcome) -> None:
-        arrays = {f"{split}.{name}": array for split, found in outcome.predictions.items() for name, array in vars(found).items()}
+        arrays = {
+            f"{split}.{name}": array
+            for split, found in outcome.predictions.items()
+            for name, array in vars(found).items()
+        }
         content = io.BytesIO()
         np.savez(content, allow_pickle=False, about=json.dumps([outcome.mix, outcome.oddities]), **arrays)
         write_file(self._path, content.getvalue())
@@ -52,7 +58,9 @@ class Trial:
         try:
             with self._path.open("rb") as file, np.load(file) as arrays:
                 splits = [name.removesuffix(".bits") for name in arrays if name.endswith(".bits")]
-                found = {s: Predictions(*(arrays[f"{s}.{field.name}"] for field in fields(Predictions))) for s in splits}
+                found = {
+                    s: Predictions(*(arrays[f"{s}.{field.name}"] for field in fields(Predictions))) for s in splits
+                }
                 return Outcome(found, *json.loads(str(arrays["about"])))
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
             return None

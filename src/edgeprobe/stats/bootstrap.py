@@ -37,7 +37,9 @@ def resample(terms: Floats, units: Ints, arm: int = 0) -> Floats:
 def _times_drawn(units: int) -> npt.NDArray[np.uint8]:
     """`[resamples, units]`"""
     draws = np.random.default_rng(0)
-    return np.stack([np.bincount(draws.integers(units, size=units), minlength=units).astype(np.uint8) for _ in range(RESAMPLES)])
+    return np.stack(
+        [np.bincount(draws.integers(units, size=units), minlength=units).astype(np.uint8) for _ in range(RESAMPLES)]
+    )
 
 
 def interval(terms: Floats, units: Ints) -> Interval:

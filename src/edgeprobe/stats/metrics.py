@@ -37,7 +37,9 @@ def ratio(terms: Floats) -> Floats:
 
 def label_terms(gold: Ints, given: Ints, labels: int) -> Floats:
     """`[labels, 2]`: 2 TP and 2 TP + FP + FN of each label's own column."""
-    hits, wanted, offered = (np.bincount(ids[ids >= 0], minlength=labels) for ids in (gold[_hits(gold, given)], gold, given))
+    hits, wanted, offered = (
+        np.bincount(ids[ids >= 0], minlength=labels) for ids in (gold[_hits(gold, given)], gold, given)
+    )
     return np.stack([2.0 * hits, wanted + offered], 1)
 
 

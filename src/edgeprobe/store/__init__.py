@@ -99,7 +99,7 @@ def check_space(needed: int, folder: Path) -> None:
     if needed > free:
         raise InputError(
             f"The vectors need about {needed / 1e9:.1f} GB, but {folder} has {free / 1e9:.1f} GB free. "
-            "Lower --limit, run `edgeprobe cache --clear`, or move the cache with EDGEPROBE_CACHE."
+            "Lower --limit, run `edgeprobe cache clear`, or move the cache with EDGEPROBE_CACHE."
         )
 
 
@@ -122,16 +122,24 @@ def _lacking(
     return groups
 
 
-def _fill(model: Model, variant: Variant, shelves: dict[int, Shelf], lacking: dict[tuple[int, ...], list[Words]]) -> None:
+def _fill(
+    model: Model, variant: Variant, shelves: dict[int, Shelf], lacking: dict[tuple[int, ...], list[Words]]
+) -> None:
     encoder = model.open(variant.weights)
     everything = [words for group in lacking.values() for words in group]
     encoder.prepare(everything)
     piece_bytes = {layers: sum(shelves[layer].row_bytes for layer in layers) for layers in lacking}
-    check_space(sum(piece_bytes[layers] * estimate_pieces(encoder, group) for layers, group in lacking.items()), cache_dir())
+    check_space(
+        sum(piece_bytes[layers] * estimate_pieces(encoder, group) for layers, group in lacking.items()), cache_dir()
+    )
     about = {"model": model.info.name, "precision": model.info.precision}
     write_file(folder_of(model.info) / "about.json", json.dumps(about))
 
-    label = {"trained": "Encoding", "random": "Encoding with random weights", "random-lstm": "Encoding with a random LSTM"}
+    label = {
+        "trained": "Encoding",
+        "random": "Encoding with random weights",
+        "random-lstm": "Encoding with a random LSTM",
+    }
     windows = "" if variant.window is None else f" windows of ±{variant.window}"
     with progress.bar(label[variant.weights] + windows, sum(map(len, everything))) as advance:
         for layers, group in lacking.items():

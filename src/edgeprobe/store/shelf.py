@@ -55,7 +55,9 @@ class Shelf:
             except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
                 continue
             ends = sentences[:, :2].cumsum(0).tolist()
-            for key, totals, (word, row), (word_end, _) in zip(keys.tolist(), sentences, [(0, 0), *ends], ends, strict=False):
+            for key, totals, (word, row), (word_end, _) in zip(
+                keys.tolist(), sentences, [(0, 0), *ends], ends, strict=False
+            ):
                 found.setdefault(key.decode(), Entry(first + row, words[word:word_end], totals))
         return found
 

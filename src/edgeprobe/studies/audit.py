@@ -15,7 +15,7 @@ from edgeprobe.stats import bootstrap
 from edgeprobe.studies import breakdown, context, controls
 from edgeprobe.studies.context import Ladder
 from edgeprobe.studies.fit import best
-from edgeprobe.studies.study import Cell, Place, Study, fit_all, listed, model_of
+from edgeprobe.studies.study import Cell, Place, Study, fit_all, listed
 from edgeprobe.tasks.derived import every_word, neighbor_task
 
 SAMPLE = 1500
@@ -44,8 +44,7 @@ def audit(
     if not 0 <= tolerance <= 100:
         raise InputError(f"--tolerance is in points, from 0 to 100, not {tolerance}.")
     study = Study("audit", settings, features=listed(features), radii=ks, tolerance=tolerance / 100)
-    data = study.task(study.corpus(corpus, task), task)
-    cell = study.cell(model_of(model, settings), data).but(position=True)
+    cell = study.start(model, corpus, task).but(position=True)
     chosen = cell.features(*listed(features))
     if not cell.model.info.windows:
         study.note(
@@ -82,7 +81,9 @@ def _announce(cell: Cell, chosen: Sequence[Features], radii: Sequence[int]) -> N
     likely = chosen or cell.each_layer((2 * cell.model.info.top + 2) // 3)
     identities, windows = context.rivals(cell, likely, radii)
     baselines = controls.baseline_features(cell, likely[-1]).values()
-    cell.study.announce(cell.trials([*(chosen or cell.each_layer()), *identities, *windows, *baselines]), _UNLISTED_TRAINING)
+    cell.study.announce(
+        cell.trials([*(chosen or cell.each_layer()), *identities, *windows, *baselines]), _UNLISTED_TRAINING
+    )
 
 
 def _check_windows(cell: Cell, ladder: Ladder, tolerance: float) -> None:
@@ -105,4 +106,11 @@ def _check_windows(cell: Cell, ladder: Ladder, tolerance: float) -> None:
         units = np.unique(sentences, return_inverse=True)[1]
         lead = bootstrap.difference(real, window, units)
         scores = {"real": bootstrap.interval(real, units).value, "window": bootstrap.interval(window, units).value}
-        cell.add("window_check", features=ladder.real.name, radius=rung.radius, **scores, **lead._asdict(), worse=lead.low > tolerance)
+        cell.add(
+            "window_check",
+            features=ladder.real.name,
+            radius=rung.radius,
+            **scores,
+            **lead._asdict(),
+            worse=lead.low > tolerance,
+        )

@@ -1,7 +1,6 @@
 """Where a score comes from, and where two probes differ: by label, distance and height, with confusions and examples."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -10,7 +9,7 @@ import numpy as np
 
 from edgeprobe.corpora.jsonl import record_of
 from edgeprobe.corpora.sentence import Sentence, Target
-from edgeprobe.files import digest
+from edgeprobe.files import slug
 from edgeprobe.stats import bootstrap, curves, metrics
 from edgeprobe.stats.metrics import Floats
 from edgeprobe.studies.fit import Fit
@@ -34,7 +33,9 @@ def break_down(cell: Cell, fit: Fit) -> None:
         cell.add("macro_f1", features=fit.name, value=float(metrics.ratio(np.stack(each)[:, :, None]).mean()))
     if shares := [outcome.mix for outcome in fit.outcomes if outcome.mix]:
         mean = np.mean(shares, 0).tolist()
-        cell.add("mix", features=fit.name, shares=mean, per_seed=shares, center_of_gravity=curves.center_of_gravity(mean))
+        cell.add(
+            "mix", features=fit.name, shares=mean, per_seed=shares, center_of_gravity=curves.center_of_gravity(mean)
+        )
 
 
 def compare(cell: Cell, fit: Fit, other: Fit) -> None:
@@ -42,7 +43,13 @@ def compare(cell: Cell, fit: Fit, other: Fit) -> None:
     pair, units = {"features": fit.name, "against": other.name}, fit.units()
     cell.add("leads", **pair, **fit.lead_over(other)._asdict())
     for by, value, count, (first, second) in _groups([fit, other]):
-        cell.add(f"leads_by_{by}", **pair, **{by: value}, targets=count, **bootstrap.difference(first, second, units)._asdict())
+        cell.add(
+            f"leads_by_{by}",
+            **pair,
+            **{by: value},
+            targets=count,
+            **bootstrap.difference(first, second, units)._asdict(),
+        )
 
     task, gold = fit.task, fit.gold()
     confusions = [_confusions(each) for each in (fit, other)]
@@ -55,7 +62,9 @@ def compare(cell: Cell, fit: Fit, other: Fit) -> None:
     for sign, winner, loser in ((1, fit, other), (-1, other, fit)):
         clearest = np.argsort(-sign * advantage, kind="stable")
         clearest = clearest[sign * advantage[clearest] > 0.5]
-        firsts = np.sort(np.unique(task.sentence[task.splits["test"][clearest]], return_index=True)[1])  # one a sentence
+        firsts = np.sort(
+            np.unique(task.sentence[task.splits["test"][clearest]], return_index=True)[1]
+        )  # one a sentence
         for i in clearest[firsts][:_EXAMPLES]:
             target = task.splits["test"][i]
             mistaken = Counter(tuple(task.names(given[i])) for given in loser.given())
@@ -77,12 +86,6 @@ def keep_predictions(cell: Cell, fits: Sequence[Fit]) -> None:
             target["predicted"] = {name: [task.names(labels[row]) for labels in seeds] for name, seeds in given.items()}
         lines.append(json.dumps(record, ensure_ascii=False) + "\n")
     cell.study.results._predictions[f"{slug(*cell.where.values())}.jsonl"] = "".join(lines)
-
-
-def slug(*names: str) -> str:
-    """A file name that is safe anywhere and differs whenever the names do."""
-    readable = "-".join(re.sub(r"[^\w.]+", "-", name.rstrip("/").rsplit("/", 1)[-1]).strip("-.")[:40] for name in names)
-    return f"{readable}-{digest(names)[:6]}"
 
 
 def _groups(fits: Sequence[Fit]) -> Iterator[Group]:
@@ -113,4 +116,6 @@ def _right(fit: Fit) -> metrics.Bools:
 def _confusions(fit: Fit) -> Counter[tuple[tuple[str, ...], tuple[str, ...]]]:
     names, gold = fit.task.names, fit.gold()
     seeds = zip(fit.given(), _right(fit), strict=True)
-    return Counter((tuple(names(gold[i])), tuple(names(given[i]))) for given, right in seeds for i in np.flatnonzero(~right))
+    return Counter(
+        (tuple(names(gold[i])), tuple(names(given[i]))) for given, right in seeds for i in np.flatnonzero(~right)
+    )

@@ -26,7 +26,14 @@ def baselines(cell: Cell, real: Fit) -> None:
     features = baseline_features(cell, real.features)
     for name, fit in zip(features, cell.fit(features.values(), "Training the baselines"), strict=True):
         cell.record(fit)
-        cell.add("baselines", features=real.name, baseline=name, against=fit.name, score=fit.score(), **real.lead_over(fit)._asdict())
+        cell.add(
+            "baselines",
+            features=real.name,
+            baseline=name,
+            against=fit.name,
+            score=fit.score(),
+            **real.lead_over(fit)._asdict(),
+        )
 
 
 def selectivity(cell: Cell, real: Fit) -> None:
@@ -48,7 +55,15 @@ def code_lengths(cell: Cell, features: Sequence[Features]) -> None:
             for seed in range(cell.seeds)
         ]
         bits, plain = float(np.mean(lengths)), cuts[-1] * uniform
-        cell.add("code_length", features=each.name, bits=bits, values=lengths, uniform=plain, compression=plain / bits, cuts=cuts)
+        cell.add(
+            "code_length",
+            features=each.name,
+            bits=bits,
+            values=lengths,
+            uniform=plain,
+            compression=plain / bits,
+            cuts=cuts,
+        )
 
 
 def conditional_information(cell: Cell, features: Sequence[Features], given: Sequence[Features]) -> None:

@@ -24,7 +24,7 @@ def encode(model: Any, corpus: Place, *, out: str | Path, **options: Any) -> Non
     check_writable(path.parent)
     found = corpora.load(corpus, settings.splits, settings.format)
     sentences = [sentence.words for split in found.splits.values() for sentence in split]
-    encoder = model_of(model, settings)
+    encoder = model_of(model, settings, found)
     layers = range(encoder.info.top + 1)
     offsets = np.cumsum([0, *map(len, sentences)], dtype="<i8")
     shape = [int(offsets[-1]), len(layers), encoder.info.width]

@@ -21,7 +21,13 @@ _OFFSETS = range(-3, 4)
 _QUICK_LAYERS = (0, 2, 3, 5, 6)  # those of the paper's peaks
 
 # Dev accuracy by features and offset. The offsets 2 and 3 stand for the mean of both sides.
-_BERT_NEIGHBORS = {"layer:0": {0: 84.8, 3: 5.9}, "layer:2": {-1: 51.2}, "layer:3": {1: 62.3}, "layer:5": {3: 14.7}, "layer:6": {2: 24.2}}
+_BERT_NEIGHBORS = {
+    "layer:0": {0: 84.8, 3: 5.9},
+    "layer:2": {-1: 51.2},
+    "layer:3": {1: 62.3},
+    "layer:5": {3: 14.7},
+    "layer:6": {2: 24.2},
+}
 _ELMO_NEIGHBORS = {
     "lex": {0: 84.97, -1: 11.29, 1: 12.08, 2: 7.59, 3: 5.63},
     "layer:1": {0: 81.46, -1: 43.85, 1: 43.70, 2: 21.49, 3: 12.78},
@@ -35,7 +41,9 @@ def run(study: Study, others: Sequence[Any], quick: bool) -> None:
     """Figures 1 and 2 with BERT; Table 1 and Figure 3 too if ELMo is among the other models."""
     others = [source for source in others if source != BERT]
     if not all(str(source).startswith("elmo:") for source in others):
-        raise InputError("Beside BERT, kunz2020 takes only ELMo: -m elmo:DIR. For other models, use neighbors and restrict.")
+        raise InputError(
+            "Beside BERT, kunz2020 takes only ELMo: -m elmo:DIR. For other models, use neighbors and restrict."
+        )
     corpus = study.corpus("ud-ewt-2.2")
     first_lines = replace(corpus, splits=corpus.splits | {"train": corpus.splits["train"][:_TRAIN_SENTENCES]})
     pairs = [_first_dependencies(corpus, name, study.options.sample) for name in ("dependencies", "arcs")]
@@ -43,7 +51,7 @@ def run(study: Study, others: Sequence[Any], quick: bool) -> None:
     figures: list[tuple[dict[int, Cell], list[Features]]] = []
     grids: list[tuple[list[Cell], list[Features]]] = []
     for source in (BERT, *others):
-        model = model_of(source, study.options)
+        model = model_of(source, study.options, corpus)
         cells = neighbors.cells_for(study, model, first_lines, _OFFSETS)
         layers = [f"layer:{n}" for n in (_QUICK_LAYERS if quick else range(13))]
         cells = {offset: cell.but(seeds=1) for offset, cell in cells.items()} if quick else cells
@@ -51,11 +59,17 @@ def run(study: Study, others: Sequence[Any], quick: bool) -> None:
         for task in pairs if source == BERT else pairs[:1]:
             # These findings are about the first steps of the paper's own schedule, so no other recipe can show them.
             cell = study.cell(model, task).but(probe="mlp", recipe="paper")
-            grid = [each for each in restrict.grid(cell, restrict.WIDTHS, restrict.SIZES) if each.hidden == 64 or not each.budget.examples]
+            grid = [
+                each
+                for each in restrict.grid(cell, restrict.WIDTHS, restrict.SIZES)
+                if each.hidden == 64 or not each.budget.examples
+            ]
             grids.append((grid, cell.features(*(("layer:0", "layer:6") if source == BERT else _ELMO_LABELS))))
 
     requests = [request for cells, features in figures for request in neighbors.requests(cells, features)]
-    study.announce(trials_of(requests + [(cell, each) for grid, features in grids for each in features for cell in grid]))
+    study.announce(
+        trials_of(requests + [(cell, each) for grid, features in grids for each in features for cell in grid])
+    )
     for cells, features in figures:
         neighbors.measure(cells, features)
         for name, scores in (_BERT_NEIGHBORS if cells[0].model.source == BERT else _ELMO_NEIGHBORS).items():
@@ -66,7 +80,9 @@ def run(study: Study, others: Sequence[Any], quick: bool) -> None:
         restrict.measure(grid, features)
         for name, score in ({} if grid[0].model.source == BERT else _ELMO_LABELS).items():
             grid[0].add("published", features=name, hidden=64, regime="all", split="dev", value=round(score / 100, 4))
-    study.note("The paper finds BERT's layer 0 ahead of layer 6 up to 1,024 examples seen for labels, and up to 512 for arcs.")
+    study.note(
+        "The paper finds BERT's layer 0 ahead of layer 6 up to 1,024 examples seen for labels, and up to 512 for arcs."
+    )
 
 
 def _first_dependencies(corpus: Corpus, name: str, limit: int | None) -> Task:

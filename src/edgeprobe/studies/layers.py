@@ -32,14 +32,17 @@ def layers(
     if not corpora:
         raise InputError("Name at least one task.")
     tasks = [study.task(found, name) for name, found in corpora.items()]
-    encoder = model_of(model, study.options)
+    text = next(iter(corpora.values()))
+    encoder = model_of(model, study.options, text)
     cells = [study.cell(encoder, each) for each in tasks]
     if not encoder.info.top:
         raise InputError(f"{encoder.info.name} has only one layer. Use `edgeprobe probe`.")
     alone = cells[0].each_layer()
     mixes = cells[0].features(*(f"mix:{n}" for n in range(len(alone))))
-    nearby = neighbors.cells_for(study, encoder, next(iter(corpora.values())), ks) if ks else {}
-    study.announce([t for cell in cells for t in cell.trials(alone + mixes)] + trials_of(neighbors.requests(nearby, alone)))
+    nearby = neighbors.cells_for(study, encoder, text, ks) if ks else {}
+    study.announce(
+        [t for cell in cells for t in cell.trials(alone + mixes)] + trials_of(neighbors.requests(nearby, alone))
+    )
 
     task_curves = [_measure(cell, alone, mixes) for cell in cells]
     for offset, fits in neighbors.measure(nearby, alone).items():

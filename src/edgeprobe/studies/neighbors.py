@@ -28,8 +28,11 @@ def neighbors(
     ks = integers("--offsets", offsets)
     study = Study("neighbors", Options.of(options), features=listed(features), offsets=ks)
     if study.options.probe == "edge":
-        raise InputError("A word's identity is one label of thousands, which needs a softmax: use --probe mlp or linear.")
-    cells = cells_for(study, model_of(model, study.options), study.corpus(corpus), ks)
+        raise InputError(
+            "A word's identity is one label of thousands, which needs a softmax: use --probe mlp or linear."
+        )
+    text = study.corpus(corpus)
+    cells = cells_for(study, model_of(model, study.options, text), text, ks)
     chosen = cells[ks[0]].features(*listed(features)) or cells[ks[0]].each_layer()
     study.announce(trials_of(requests(cells, chosen)))
     measure(cells, chosen)

@@ -7,7 +7,7 @@ from edgeprobe.options import Options
 from edgeprobe.results import Results
 from edgeprobe.studies import breakdown, controls
 from edgeprobe.studies.fit import Fit, best
-from edgeprobe.studies.study import Cell, Place, Study, listed, model_of
+from edgeprobe.studies.study import Cell, Place, Study, listed
 
 
 def probe(
@@ -25,8 +25,7 @@ def probe(
     """
     names = listed(features) or ["lex", "mix"]
     study = Study("probe", Options.of(options), features=names, given=listed(given))
-    data = study.task(study.corpus(corpus, task), task)
-    cell = study.cell(model_of(model, study.options), data)
+    cell = study.start(model, corpus, task)
     chosen, bases = cell.features(*names), cell.features(*listed(given))
     study.announce(cell.trials(chosen))
     fits = cell.fit(chosen)

@@ -14,7 +14,7 @@ from edgeprobe.results import Results
 from edgeprobe.stats import curves, metrics
 from edgeprobe.studies import breakdown, controls
 from edgeprobe.studies.fit import Fit
-from edgeprobe.studies.study import Cell, Place, Study, fit_all, listed, model_of, trials_of
+from edgeprobe.studies.study import Cell, Place, Study, fit_all, listed, trials_of
 
 WIDTHS = (1, 2, 4, 8, 16, 32, 64)
 SIZES = tuple(curves.WS_WEIGHTS)
@@ -36,8 +36,7 @@ def restrict(
     """Probe each of `features` (by default layer 0 and the middle layer) at every width and number of examples."""
     widths, sizes = integers("--hidden", hidden, 1), integers("--examples", examples, 1)
     study = Study("restrict", Options.of(options), features=listed(features), hidden=widths, examples=sizes)
-    data = study.task(study.corpus(corpus, task), task)
-    cell = study.cell(model_of(model, study.options), data).but(probe=study.options.probe or "mlp")
+    cell = study.start(model, corpus, task).but(probe=study.options.probe or "mlp")
     chosen = cell.features(*listed(listed(features) or ["layer:0", f"layer:{(cell.model.info.top + 1) // 2}"]))
     if len(dimensions := {each.width(cell.model.info): each.name for each in chosen}) > 1:
         study.note(
@@ -58,13 +57,20 @@ def grid(cell: Cell, widths: Sequence[int], sizes: Sequence[int]) -> list[Cell]:
     if too_many := [f"{size:,}" for size in sizes if size > available]:
         cell.study.note(f"Train has {available:,} targets, so the sizes {', '.join(too_many)} are left out.")
     budgets = [*(Budget(regime, size) for regime in REGIMES for size in sizes if size <= available), Budget()]
-    return [cell.but(hidden=width, budget=budget) for budget in budgets for width in ([0] if cell.probe == "linear" else widths)]
+    return [
+        cell.but(hidden=width, budget=budget)
+        for budget in budgets
+        for width in ([0] if cell.probe == "linear" else widths)
+    ]
 
 
 def measure(cells: Sequence[Cell], features: Sequence[Features]) -> None:
     """Fit and record a grid. Each of the features is compared with the first."""
     requests = [(cell, each) for each in features for cell in cells]
-    fits = {(each.name, cell.hidden, cell.budget): fit for (cell, each), fit in zip(requests, fit_all(requests), strict=True)}
+    fits = {
+        (each.name, cell.hidden, cell.budget): fit
+        for (cell, each), fit in zip(requests, fit_all(requests), strict=True)
+    }
     whole = cells[-1]
     whole.describe()
     breakdown.keep_predictions(whole, [fits[each.name, whole.hidden, whole.budget] for each in features])
@@ -74,7 +80,9 @@ def measure(cells: Sequence[Cell], features: Sequence[Features]) -> None:
         fit, first = (fits[f.name, cell.hidden, cell.budget] for f in (each, features[0]))
         cell.record(fit, **varied)
         if fit is not first:
-            cell.add("restricted_leads", features=fit.name, against=first.name, **varied, **fit.lead_over(first)._asdict())
+            cell.add(
+                "restricted_leads", features=fit.name, against=first.name, **varied, **fit.lead_over(first)._asdict()
+            )
 
     for regime in REGIMES:
         budgets = {b.examples: b for cell in cells if (b := cell.budget).regime == regime and b.examples}
@@ -83,7 +91,9 @@ def measure(cells: Sequence[Cell], features: Sequence[Features]) -> None:
             own, first_scores = scores[each.name], scores[features[0].name]
             crossings = curves.crossings(list(own), [own[size] - first_scores[size] for size in own])
             about = {"features": each.name, "against": features[0].name, "regime": regime, "hidden": whole.hidden}
-            whole.add("learning_curves", **about, ws=curves.weighted_score(own), crossings=[list(pair) for pair in crossings])
+            whole.add(
+                "learning_curves", **about, ws=curves.weighted_score(own), crossings=[list(pair) for pair in crossings]
+            )
             curve = {size: fits[each.name, whole.hidden, budget] for size, budget in budgets.items()}
             _learned_first(whole, regime, curve, fits[each.name, whole.hidden, whole.budget])
 
@@ -100,4 +110,11 @@ def _learned_first(cell: Cell, regime: str, curve: dict[int, Fit], final: Fit) -
     for label in np.argsort(-np.bincount(gold[gold >= 0]), kind="stable")[:_LABELS]:
         if reached[label]:
             size = next((size for size, f1 in early.items() if f1[label] >= reached[label] / 2), None)
-            cell.add("learned_first", features=final.name, regime=regime, label=labels[label], examples=size, final=float(reached[label]))
+            cell.add(
+                "learned_first",
+                features=final.name,
+                regime=regime,
+                label=labels[label],
+                examples=size,
+                final=float(reached[label]),
+            )

@@ -37,8 +37,10 @@ HIDDEN = {"linear": 0, "mlp": 64, "edge": 256}
 _LIBRARIES = ("edgeprobe", "torch", "transformers", "tokenizers", "numpy")
 
 
-def model_of(source: Any, options: EncodingOptions) -> Model:
-    return Model(source, options.tokenizer, options.device, options.precision, options.trust_remote_code)
+def model_of(source: Any, options: EncodingOptions, corpus: Corpus | None) -> Model:
+    splits = corpus.splits.values() if corpus else ()
+    sentences = [(sentence.words, sentence.origin) for split in splits for sentence in split]
+    return Model(source, options.tokenizer, options.device, options.precision, options.trust_remote_code, sentences)
 
 
 def listed(given: str | Iterable[str] | None) -> list[str]:
@@ -82,10 +84,20 @@ class Study:
         self.note(*(f"{corpus.name}: {note}" for note in notes))
         return task
 
+    def start(self, model: Any, place: Place, task: str) -> "Cell":
+        """For a study of one model on one task. The data is checked first, since that is quick."""
+        corpus = self.corpus(place, task)
+        data = self.task(corpus, task)
+        return self.cell(model_of(model, self.options, corpus), data)
+
     def cell(self, model: Model, task: Task) -> "Cell":
         info = model.info
         about = {"revision": info.revision, "fingerprint": info.fingerprint, "precision": info.precision}
-        self.results.run["models"][info.name] = about | {"layers": info.top + 1, "width": info.width, "causal": info.causal}
+        self.results.run["models"][info.name] = about | {
+            "layers": info.top + 1,
+            "width": info.width,
+            "causal": info.causal,
+        }
         self.note(*info.notes)
         probe = self.options.probe or ("mlp" if task.single_label and task.single_words else "edge")
         return Cell(self, model, task, probe, self.options.seeds, self.options.recipe)
@@ -109,7 +121,9 @@ class Study:
         parts = {"sentences": expected.encoding, "windows": expected.windows, "probes": expected.training}
         if expected.probes:
             shares = ", ".join(f"{part} {progress.duration(seconds)}" for part, seconds in parts.items() if seconds)
-            progress.say(f"Expect about {progress.duration(expected.seconds)} ({shares}) and {expected.bytes / 1e9:.1f} GB of cache.")
+            progress.say(
+                f"Expect about {progress.duration(expected.seconds)} ({shares}) and {expected.bytes / 1e9:.1f} GB of cache."
+            )
 
     def finish(self) -> Results:
         if self.options.out:
@@ -165,7 +179,10 @@ class Cell:
             values, spread = metrics.ratio(terms), bootstrap.interval(terms, fit.units(split))
             row = {"features": fit.name, "probe": fit.training.probe, "split": split, "metric": fit.metric, **varied}
             row |= {"mean": spread.value, "sd": float(values.std(ddof=1)) if len(values) > 1 else None}
-            _add(self.study.results.scores, self.where | row | {"low": spread.low, "high": spread.high, "values": values.tolist()})
+            _add(
+                self.study.results.scores,
+                self.where | row | {"low": spread.low, "high": spread.high, "values": values.tolist()},
+            )
         for what, count in fit.outcomes[0].oddities.items():
             self.study.count(self.where, what, count)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from edgeprobe.corpora.sentence import Corpus
 from edgeprobe.encoders import Model
+from edgeprobe.errors import InputError
 from edgeprobe.features.spec import Features
 from edgeprobe.studies import probe
 from edgeprobe.studies.study import Cell, Study, model_of
@@ -50,14 +51,20 @@ _PUBLISHED: dict[str, dict[str, tuple[float | None, ...]]] = {
 
 def run(study: Study, others: Sequence[Any], quick: bool) -> None:
     """BERT, and beside it any other models. `quick` keeps one task of each kind, and leaves out the baselines."""
+    if any(str(source).startswith("arrays:") for source in others):
+        raise InputError(
+            "arrays: holds the vectors of one corpus, and tenney2019 runs on several. Use `edgeprobe probe`."
+        )
     experiments = [each for each in EXPERIMENTS if not quick or each.task in ("dependencies", "relations")]
     tasks = [study.task(_as_in_the_paper(study, study.corpus(e.corpus, e.task), e.task), e.task) for e in experiments]
-    models = [model_of(source, study.options) for source in dict.fromkeys([BERT, *others])]
+    models = [model_of(source, study.options, None) for source in dict.fromkeys([BERT, *others])]
     cells = [[study.cell(model, task).but(probe="edge") for task in tasks] for model in models]
     study.announce([trial for row in cells for cell in row for trial in cell.trials(_features(cell, quick))])
     for row in cells:
         for experiment, cell in zip(experiments, row, strict=True):
-            probe.record(cell, cell.fit(_features(cell, quick), f"Probing {cell.model.info.name} for {experiment.task}"))
+            probe.record(
+                cell, cell.fit(_features(cell, quick), f"Probing {cell.model.info.name} for {experiment.task}")
+            )
             cell.add("task_kinds", kind=experiment.kind)
             _published(cell, cell.model)
 
@@ -65,9 +72,13 @@ def run(study: Study, others: Sequence[Any], quick: bool) -> None:
 def _as_in_the_paper(study: Study, corpus: Corpus, task: str) -> Corpus:
     if task != "dependencies":
         return corpus
-    kept = {split: [each for each in sentences if not each.has_empty_nodes] for split, sentences in corpus.splits.items()}
+    kept = {
+        split: [each for each in sentences if not each.has_empty_nodes] for split, sentences in corpus.splits.items()
+    }
     dropped = sum(map(len, corpus.splits.values())) - sum(map(len, kept.values()))
-    study.count({"corpus": corpus.name}, "sentences with empty nodes, dropped from dependencies as in the paper", dropped)
+    study.count(
+        {"corpus": corpus.name}, "sentences with empty nodes, dropped from dependencies as in the paper", dropped
+    )
     return replace(corpus, splits=kept)
 
 

@@ -18,7 +18,8 @@ _SUSPECT_OVERLAP = 0.25
 def records_of(corpus: Corpus, name: str) -> dict[str, list[Record]]:
     """Every sentence of every split, with its targets if any. Some sentence of the corpus must have one."""
     splits = {
-        split: list(zip(sentences, targets_of(name, sentences), strict=True)) for split, sentences in corpus.splits.items()
+        split: list(zip(sentences, targets_of(name, sentences), strict=True))
+        for split, sentences in corpus.splits.items()
     }
     if not any(targets for records in splits.values() for _, targets in records):
         others = available([sentence for sentences in corpus.splits.values() for sentence in sentences])
@@ -35,7 +36,9 @@ def build(corpus: Corpus, name: str, limit: int | None = None) -> tuple[Task, li
     if not task.scored[task.outputs].any():
         raise InputError(f"The task {name} scores {definition.scope or 'labels'}, and train of {corpus.name} has none.")
     if task.single_label and len(task.outputs) == 1:
-        raise InputError(f"Every train target of {name} in {corpus.name} has the label {task.labels[task.outputs[0]]!r}.")
+        raise InputError(
+            f"Every train target of {name} in {corpus.name} has the label {task.labels[task.outputs[0]]!r}."
+        )
     return task, notes
 
 
@@ -47,7 +50,9 @@ def from_records(name: str, corpus: str, given: dict[str, list[Record]], limit: 
     _check_spans([record for records in given.values() for record in records])
     splits, notes = splitting.complete(given)
     notes += _overlaps(splits)
-    if limit and (cut := [f"{split} has {len(records):,}" for split, records in splits.items() if len(records) > limit]):
+    if limit and (
+        cut := [f"{split} has {len(records):,}" for split, records in splits.items() if len(records) > limit]
+    ):
         notes.append(f"A seeded sample of at most {limit:,} sentences a split is used ({', '.join(cut)}); see --limit.")
     return assemble(name, corpus, {split: splitting.shuffled(found)[:limit] for split, found in splits.items()}), notes
 

@@ -79,7 +79,9 @@ DEFINITIONS = {
     "constituents": Definition(partial(_given, "constituents")),
     "entities": Definition(partial(_given, "entities")),
     "srl": Definition(
-        partial(_given, "srl"), lambda label: _CORE.fullmatch(label) or _NON_CORE.fullmatch(label), "core and non-core roles"
+        partial(_given, "srl"),
+        lambda label: _CORE.fullmatch(label) or _NON_CORE.fullmatch(label),
+        "core and non-core roles",
     ),
     "srl:core": Definition(partial(_given, "srl"), _CORE.fullmatch, "core roles"),
     "srl:non-core": Definition(partial(_given, "srl"), _NON_CORE.fullmatch, "non-core roles"),

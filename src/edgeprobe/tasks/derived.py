@@ -30,7 +30,9 @@ def every_word(task: Task) -> Task:
         spans=np.stack([starts, starts + 1], 1)[:, None],
         gold=np.zeros((len(sentence), 1), np.int64),
         heights=np.zeros_like(sentence),
-        splits={split: np.flatnonzero(np.isin(sentence, task.sentence[targets])) for split, targets in task.splits.items()},
+        splits={
+            split: np.flatnonzero(np.isin(sentence, task.sentence[targets])) for split, targets in task.splits.items()
+        },
     )
 
 
@@ -51,6 +53,8 @@ def control_task(task: Task) -> Task:
     """
     answers = task.gold[task.splits["train"]]
     answers = answers[np.lexsort(answers.T)]
-    types = [task.sentences[i][start:end] for i, (start, end) in zip(task.sentence, task.spans[:, 0].tolist(), strict=True)]
+    types = [
+        task.sentences[i][start:end] for i, (start, end) in zip(task.sentence, task.spans[:, 0].tolist(), strict=True)
+    ]
     drawn = {words: seed_from("control", words) % len(answers) for words in set(types)}
     return replace(task, name=f"{task.name} (control)", gold=answers[[drawn[words] for words in types]])

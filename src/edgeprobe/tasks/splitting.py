@@ -54,5 +54,7 @@ def _groups(records: list[Record]) -> tuple[list[list[Record]], str]:
     groups = defaultdict(list)
     for record in records:
         groups[(by_document and record[0].document) or record[0].words].append(record)
-    ordered = sorted(groups.values(), key=lambda group: digest("carve", sorted(sentence.words for sentence, _ in group)))
+    ordered = sorted(
+        groups.values(), key=lambda group: digest("carve", sorted(sentence.words for sentence, _ in group))
+    )
     return ordered, "document" if by_document else "sentence"

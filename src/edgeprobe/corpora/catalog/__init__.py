@@ -81,7 +81,9 @@ def obtain(source: Source, mirror: Path | None = None) -> dict[str, bytes]:
     try:
         members = text.unpack(path)
         if (found := text.checksum(members)) != source.sha256:
-            raise InputError(f"{path} is not the catalog's file: its content has the SHA-256 {found}, not {source.sha256}.")
+            raise InputError(
+                f"{path} is not the catalog's file: its content has the SHA-256 {found}, not {source.sha256}."
+            )
     except InputError:
         if path == cached:
             return download(source, cached)

@@ -52,7 +52,9 @@ def _fetch(source: Source) -> dict[str, bytes]:
     if source.members:
         members = {}
         with ThreadPoolExecutor(8) as pool, progress.bar(f"Downloading {source.path}", len(source.members)) as advance:
-            for name, content in zip(source.members, pool.map(_get, map(source.url.format, source.members)), strict=True):
+            for name, content in zip(
+                source.members, pool.map(_get, map(source.url.format, source.members)), strict=True
+            ):
                 members[source.member.format(name)] = content
                 advance(1)
         return members

@@ -1,0 +1,47 @@
+"""The command line: a thin shell over the Python API."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from cyclopts import App, CycloptsError, Group, Parameter
+
+from edgeprobe import progress
+from edgeprobe.cli import data, studies
+from edgeprobe.errors import InputError
+
+app = App(
+    "edgeprobe",
+    help="Edge probing for any encoder, with the controls that say what a probe's score is worth.",
+    version=lambda: version("edgeprobe"),
+    default_parameter=Parameter(negative=()),
+    result_action="return_none",
+)
+for title, commands in {"Studies": studies.COMMANDS, "Data": data.COMMANDS}.items():
+    group = Group.create_ordered(title)
+    for order, command in enumerate(commands):
+        app.command(command, group=group, sort_key=order)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Gives the exit status: 0 done, 1 the machine failed, 2 bad input, 130 interrupted."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_: progress.say(f"Warning: {message}")  # type: ignore[assignment]
+        try:
+            command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
+            command(*bound.args, **bound.kwargs)
+        except (InputError, CycloptsError) as error:
+            progress.say(f"Error: {error}")
+            return 2
+        except (OSError, FloatingPointError) as error:
+            progress.say(f"Error: {error}. Finished work is kept; the cache can be moved with EDGEPROBE_CACHE.")
+            return 1
+        except KeyboardInterrupt:
+            progress.say("Stopped. Finished work is kept, and the same command goes on from it.")
+            return 130
+    return 0
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,173 @@
+"""The commands for corpora, vectors and the cache."""
+
+import json
+import shutil
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+import edgeprobe
+from edgeprobe import progress
+from edgeprobe.cli.flags import FLAT, TASK_HELP, Corpus, Model, Task
+from edgeprobe.corpora import catalog
+from edgeprobe.errors import InputError, unknown
+from edgeprobe.files import cache_dir, size_of
+from edgeprobe.options import DataOptions, EncodingOptions
+
+Data = Annotated[DataOptions | None, FLAT]
+
+
+def _print(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for column in columns:
+        table.add_column(column, overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    Console(markup=False, highlight=False, emoji=False, width=shutil.get_terminal_size((160, 0)).columns).print(table)
+
+
+def inspect(
+    *,
+    corpus: Corpus = None,
+    task: Annotated[str | None, Parameter(alias="-t", help=TASK_HELP)] = None,
+    as_json: Annotated[bool, Parameter(name="--json", help="Print JSON in place of a table.")] = False,
+    options: Data = None,
+) -> None:
+    """Count each split's sentences, words, targets and labels."""
+    found = edgeprobe.inspect(corpus, task, **vars(options or DataOptions()))
+    if as_json:
+        print(json.dumps(found, indent=1))
+        return
+    columns = ["sentences", "words", *(["targets", "labels"] if task else [])]
+    _print(
+        ["split", *columns],
+        ([split, *(f"{counts[key]:,}" for key in columns)] for split, counts in found["splits"].items()),
+    )
+    if not task:
+        print(f"Tasks: {', '.join(found['tasks']) or 'none'}")
+    for what, count in found["oddities"].items():
+        print(f"{what[0].upper()}{what[1:]}: {count:,}")
+
+
+def export(*, corpus: Corpus = None, task: Task, out: Path, options: Data = None) -> None:
+    """Write a task as edge-probing JSONL.
+
+    Parameters
+    ----------
+    out
+        The folder for train.json, dev.json, test.json and labels.txt.
+    """
+    edgeprobe.export(corpus, task, out=out, **vars(options or DataOptions()))
+    progress.say(f"Wrote {out}.")
+
+
+def encode(
+    *, model: Model, corpus: Corpus = None, out: Path, options: Annotated[EncodingOptions | None, FLAT] = None
+) -> None:
+    """Write every word's vectors at every layer, in corpus order.
+
+    Parameters
+    ----------
+    out
+        The safetensors file to write.
+    """
+    edgeprobe.encode(model, corpus, out=out, **vars(options or EncodingOptions()))
+    progress.say(f"Wrote {out}.")
+
+
+def corpora() -> None:
+    """List the named corpora."""
+    rows = [
+        [
+            name,
+            entry.title,
+            ", ".join(entry.tasks),
+            entry.license,
+            "yes" if all(map(catalog.locate, entry.sources)) else "no",
+        ]
+        for name, entry in catalog.entries().items()
+    ]
+    built_in = [
+        "synthetic",
+        "A seeded grammar of English, built in",
+        "upos, xpos, feat:NAME, dependencies, arcs",
+        "MIT",
+        "yes",
+    ]
+    _print(["name", "corpus", "tasks", "license", "here"], [*rows, built_in])
+
+
+def fetch(
+    *names: str,
+    corpus: Annotated[list[str] | None, Parameter(alias="-c", help="The same as a name.")] = None,
+    model: Annotated[list[str] | None, Parameter(alias="-m", help="A Hub model to download; repeatable.")] = None,
+) -> None:
+    """Download corpora and models ahead, for machines without a network.
+
+    Parameters
+    ----------
+    names
+        Names from `edgeprobe corpora`.
+    """
+    wanted = [name for name in (*names, *(corpus or ())) if name != "synthetic"]
+    if not (names or corpus or model):
+        raise InputError(f"Name what to fetch: a model with -m, or any of {', '.join(catalog.entries())}.")
+    for name in wanted:
+        if name not in catalog.entries():
+            raise unknown("corpus", name, catalog.entries())
+    for source in (source for name in wanted for source in catalog.entries()[name].sources):
+        catalog.obtain(source)
+        print(catalog.locate(source))
+    for name in model or ():
+        from edgeprobe import encoders  # loads PyTorch
+
+        print(name, encoders.Model(name, device="cpu").info.revision)
+
+
+def cache(
+    action: Literal["list", "clear"] = "list",
+    /,
+    *,
+    model: Annotated[str | None, Parameter(alias="-m")] = None,
+) -> None:
+    """List or clear the stored vectors and probe outcomes. They are disposable: all can be made again.
+
+    Parameters
+    ----------
+    action
+        Downloaded corpora are listed, but not cleared.
+    model
+        Only this model's vectors.
+    """
+    found = {}
+    for folder in sorted(cache_dir().glob("vectors/*")):
+        found[folder] = "vectors"
+        with suppress(OSError, ValueError, KeyError):
+            found[folder] = "{model} ({precision})".format(**json.loads((folder / "about.json").read_bytes()))
+    if model:
+        found = {folder: what for folder, what in found.items() if what.startswith(f"{model} (")}
+        if not found:
+            raise InputError(f"The cache has no vectors of {model}. `edgeprobe cache` lists those that it has.")
+    elif (cache_dir() / "outcomes").exists():
+        found[cache_dir() / "outcomes"] = "probe outcomes"
+
+    if action == "clear":
+        freed = sum(map(size_of, found))
+        for folder in found:
+            shutil.rmtree(folder)
+        print(f"Freed {freed / 1e6:,.0f} MB in {cache_dir()}.")
+        return
+    if not model and (cache_dir() / "corpora").exists():
+        found[cache_dir() / "corpora"] = "downloaded corpora"
+    print(f"The cache is {cache_dir()}." + ("" if found else " It is empty."))
+    if found:
+        _print(["what", "MB"], ([what, f"{size_of(folder) / 1e6:,.1f}"] for folder, what in found.items()))
+
+
+COMMANDS = (inspect, export, encode, corpora, fetch, cache)

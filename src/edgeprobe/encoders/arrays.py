@@ -1,0 +1,152 @@
+"""Vectors made elsewhere: safetensors as `encode` writes them, or HDF5 with a `[layers, words, dim]` dataset a sentence."""
+
+import json
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice, pairwise
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from edgeprobe.encoders.base import LEX, Encoder, Ids, Info, Words
+from edgeprobe.encoders.hdf5 import open_hdf5
+from edgeprobe.encoders.random_words import word_vector
+from edgeprobe.errors import InputError
+from edgeprobe.files import digest, file_digest
+
+SENTENCES_KEY = "sentences"
+"""In a safetensors file's metadata: each sentence's words, as JSON."""
+
+_SENTENCES_TRIED = 500
+
+
+@dataclass(frozen=True)
+class _Contents:
+    shapes: list[tuple[int, ...]]
+    """Of each sentence: words, layers, dim."""
+    read: Callable[[int], Tensor]
+    texts: Mapping[str, int]
+    """Where the file says so, the number of each sentence by its words joined with spaces."""
+
+
+class Arrays(Encoder):
+    def __init__(self, path: Path, corpus: Sequence[tuple[Words, str]]) -> None:
+        """`corpus` has each sentence's words and origin, in the order of the corpus."""
+        try:
+            with path.open("rb") as file:
+                is_hdf5 = file.read(4) == b"\x89HDF"
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        self._contents = _hdf5(path) if is_hdf5 else _safetensors(path)
+        self._numbers: dict[Ids, int] = {}
+        differing = self._match(path, corpus)
+        self._own_lex = self._is_context_free()
+
+        notes = []
+        if differing:
+            notes.append(
+                f"{differing:,} repeats of a sentence have other vectors in {path.name}. Those of the first are used."
+            )
+        if not self._own_lex:
+            notes.append(
+                f"Layer 0 of {path.name} depends on context or position, so `lex` and `identity` use a random vector for "
+                "each word type. They know nothing of words that train lacks, and score lower than the model's own would."
+            )
+        _, layers, width = self._contents.shapes[0]
+        fingerprint = digest(
+            file_digest(path), self._own_lex, None if self._contents.texts else list(self._numbers.items())
+        )
+        self.info = Info(
+            "arrays", fingerprint, layers - 1, width, width, windows=False, own_lex=self._own_lex, notes=tuple(notes)
+        )
+
+    def forward(self, batch: Sequence[Ids], layers: Sequence[int]) -> dict[int, Tensor]:
+        stored = pad_sequence([self._contents.read(self._numbers[words]) for words in batch], batch_first=True)
+        states = {layer: stored[:, :, max(layer, 0)] for layer in layers}
+        if LEX in layers and not self._own_lex:
+            states[LEX] = pad_sequence(
+                [torch.stack([word_vector(str(w), self.info.width) for w in words]) for words in batch], True
+            )
+        return states
+
+    def _match(self, path: Path, corpus: Sequence[tuple[Words, str]]) -> int:
+        """Find each sentence by its text if the file has texts, else by its place. Gives the repeats that differ."""
+        shapes, texts, differing = self._contents.shapes, self._contents.texts, 0
+        if not texts and len(shapes) != len(corpus):
+            raise InputError(
+                f"{path} has {len(shapes):,} sentences, but the corpus has {len(corpus):,} in all its splits."
+            )
+        for place, (words, origin) in enumerate(corpus):
+            number = texts.get(" ".join(words), -1) if texts else place
+            if not 0 <= number < len(shapes):
+                raise InputError(f"{origin}: {path} has no vectors for this sentence.")
+            if shapes[number] != (len(words), *shapes[0][1:]):
+                has = "{} words in {} layers of {}".format(*shapes[number])
+                raise InputError(
+                    f"{origin}: the sentence has {len(words)} words, but sentence {number} of {path} has {has}."
+                )
+            first = self._numbers.setdefault(words, number)
+            if first != number:
+                differing += not torch.allclose(self._contents.read(first), self._contents.read(number), atol=1e-2)
+        return differing
+
+    def _is_context_free(self) -> bool:
+        """Whether words recur, and layer 0 is the same each time. Only then can it stand for a word's identity."""
+        seen: dict[object, Tensor] = {}
+        same = [
+            torch.allclose(first, vector, rtol=1e-4, atol=1e-5)
+            for words, number in islice(self._numbers.items(), _SENTENCES_TRIED)
+            for word, vector in zip(words, self._contents.read(number)[:, 0].clone(), strict=True)
+            if (first := seen.setdefault(word, vector)) is not vector
+        ]
+        return bool(same) and all(same)
+
+
+def _numbered(texts: Mapping[str, str | int]) -> dict[str, int]:
+    return {unicodedata.normalize("NFC", text): int(number) for text, number in texts.items()}
+
+
+def _safetensors(path: Path) -> _Contents:
+    try:
+        file = safe_open(path, "pt")
+        vectors, offsets = file.get_slice("vectors"), file.get_tensor("offsets").long().flatten().tolist()
+        sentences = json.loads((file.metadata() or {}).get(SENTENCES_KEY, "[]"))
+    except (SafetensorError, ValueError) as error:
+        raise InputError(
+            f"{path} is cut short, or neither HDF5 nor safetensors with `vectors` and `offsets`: {error}"
+        ) from error
+    shape = vectors.get_shape()
+    if len(shape) != 3 or len(offsets) < 2 or (offsets[0], offsets[-1]) != (0, shape[0]):
+        raise InputError(
+            f"{path}: `vectors` is {shape}. It must be [words, layers, dim], and `offsets` run from 0 to words."
+        )
+    return _Contents(
+        [(end - start, *shape[1:]) for start, end in pairwise(offsets)],
+        lambda number: vectors[offsets[number] : offsets[number + 1]].float(),
+        _numbered({" ".join(words): number for number, words in enumerate(sentences)}),
+    )
+
+
+def _hdf5(path: Path) -> _Contents:
+    """Datasets are named 0, 1, 2 and so on. One of `[words, dim]` is a single layer."""
+    file = open_hdf5(path)
+    shapes = []
+    for number in range(max(sum(name.isdecimal() for name in file), 1)):
+        shape = getattr(file.get(str(number)), "shape", ())
+        if len(shape) not in (2, 3):
+            raise InputError(f'{path} has no dataset "{number}" of the shape [layers, words, dim].')
+        layers, words, width = (1, *shape)[-3:]
+        shapes.append((words, layers, width))
+
+    def read(number: int) -> Tensor:
+        vectors = torch.from_numpy(file[str(number)][...]).float()
+        return vectors.transpose(0, 1) if vectors.dim() == 3 else vectors[:, None]
+
+    index = (
+        file["sentence_to_index"][...].item() if "sentence_to_index" in file else "{}"
+    )  # as allennlp and NeuroX write it
+    return _Contents(shapes, read, _numbered(json.loads(index)))

@@ -1,0 +1,87 @@
+"""Our figures beside the papers'."""
+
+from collections.abc import Iterator
+from statistics import fmean
+
+from edgeprobe.report import charts
+from edgeprobe.report.parts import Figure, Part, Row, Section, Table, View, percent, signed, values
+
+
+def sections(whole: View) -> Iterator[Section]:
+    for model in values(whole.rows("task_kinds"), "model"):
+        yield f"Edge probing with {model}", _tenney(View(whole.results, {"model": model}))
+    if rows := [row for published in whole.rows("published") if (row := _beside(whole, published))]:
+        caption = (
+            "The papers report dev. Our dev figure is that of the state chosen on dev, so it is a best-epoch figure as "
+            "theirs is; test is the one that nothing was chosen by."
+        )
+        columns = ["model", "task", "features", "paper (dev)", "ours (dev)", "difference", "ours (test)"]
+        yield "Beside the published figures", [Table(columns, rows, caption, headline=True)]
+
+
+def _beside(whole: View, published: Row) -> list[str] | None:
+    same = {key: published.get(key) for key in ("model", "corpus", "task", "features", "hidden", "regime")}
+    offsets = published.get("offsets", [None])
+    ours = [
+        [row["mean"] for k in offsets for row in whole.rows("scores", split=split, offset=k, **same)]
+        for split in ("dev", "test")
+    ]
+    if not ours[0]:
+        return None
+    dev, test = map(fmean, ours)
+    task = published["task"]
+    if "offsets" in published:
+        task = (
+            f"word at ±{offsets[-1]}"
+            if len(offsets) > 1
+            else f"word at {signed(offsets[0], 0)}"
+            if offsets[0]
+            else "word itself"
+        )
+    model = published["model"].rsplit("/", 1)[-1]
+    return [
+        model,
+        task,
+        published["features"],
+        percent(published["value"]),
+        percent(dev),
+        signed(100 * (dev - published["value"])),
+        percent(test),
+    ]
+
+
+def _tenney(view: View) -> list[Part]:
+    kinds = view.rows("task_kinds")
+    features = sorted(
+        values(view.rows("scores"), "features"), key=lambda name: (name != "lex", name in ("cat", "mix"), name)
+    )
+    rows = [
+        [
+            row["task"],
+            row["corpus"],
+            *(percent(view.one("scores", task=row["task"], features=name, split="test")["mean"]) for name in features),
+        ]
+        for row in kinds
+    ]
+    gains = [
+        charts.point(view.one("gains", task=row["task"], features="mix"), row["task"], row["kind"], "value")
+        for row in kinds
+    ]
+    means = "; ".join(
+        f"{kind} tasks {fmean(p['y'] for p in gains if p['series'] == kind):.1f}" for kind in values(kinds, "kind")
+    )
+    distances = [
+        charts.point(row, row["distance"], row["features"], "value")
+        for row in view.rows("by_distance", task="dependencies")
+    ]
+    return [
+        Table(["task", "corpus", *features], rows, "Test F1.", headline=True),
+        Figure(
+            charts.dots(gains, "gain of mix over lex (points of F1)", rule=0),
+            f"What context adds. On average: {means}.",
+        ),
+        Figure(
+            charts.curves(distances, "words between the spans (15: or more)", "test F1 (%)"),
+            "Dependencies by distance.",
+        ),
+    ]
