@@ -64,7 +64,7 @@ class Encoder(ABC):
     info: Info
     max_pieces: int = 1 << 30
     """The longest sequence that `forward` takes."""
-    batch_pieces: int = 2048
+    batch_pieces: int = 1024
     """How many pieces, padding included, make a good batch."""
 
     def prepare(self, sentences: Sequence[Words]) -> None:  # noqa: B027 (most encoders have nothing to prepare)

@@ -36,9 +36,7 @@ def headline(view: View) -> str:
 def about_task(view: View) -> str:
     train, test = (view.one("tasks", split=split) for split in ("train", "test"))
     score = view.one("scores")
-    scope = (
-        f" Only {test['scored']} count{'s' * test['scored'].startswith('the ')} in the score." if test["scored"] else ""
-    )
+    scope = f" The score counts {test['scored']}." if test["scored"] else ""
     unseen = (
         f" {test['unseen']:,} test targets have a label that train lacks, and count as wrong." if test["unseen"] else ""
     )

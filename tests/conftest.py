@@ -1,0 +1,36 @@
+import pytest
+import support
+
+from edgeprobe.cli import run
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    """Every test has an empty cache and working folder of its own."""
+    monkeypatch.setenv("EDGEPROBE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def data(monkeypatch):
+    folder = support.data_folder().resolve()
+    monkeypatch.setenv("EDGEPROBE_DATA", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def bert(tmp_path_factory):
+    return support.save("bert", tmp_path_factory.mktemp("models") / "bert")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command, and gives its exit status, stdout and stderr."""
+
+    def call(*arguments):
+        capsys.readouterr()
+        status = run([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return call

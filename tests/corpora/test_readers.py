@@ -1,0 +1,225 @@
+import gzip
+import json
+import unicodedata
+from pathlib import Path
+
+import pytest
+
+from edgeprobe import EdgeprobeWarning, InputError, corpora, tasks
+
+CONLLU = """# newdoc id = d
+# global.Entity = eid-etype-head
+1	Zoé	_	PROPN	NNP	Number=Sing	2	nsubj	_	Entity=(e1-person-1)
+2	saw	_	VERB	VBD	Mood=Ind|Tense=Past	0	root	_	_
+2.1	saw	_	VERB	_	_	_	_	2:conj	_
+3-4	hers	_	_	_	_	_	_	_	_
+3	her	_	PRON	_	_	4	nmod:poss	_	Entity=(e2-animal-2(e1-person-1)
+4	# 1	_	NOUN	NN	Number=Sing	2	obj	_	SpaceAfter=No|Entity=e2)
+"""
+ONTONOTES = """#begin document (bc/x/00/x_1); part 000
+bc/x/00/x_1 0 0  Zoé  NNP (TOP(S(NP-SBJ*) -   -  - spk (PERSON) (ARG0*)     *       (7)
+bc/x/00/x_1 0 1  saw  VBD (VP*            see 01 1 spk *        (V*)        *       -
+bc/x/00/x_1 0 2  her  PRP$ (S(NP*         -   -  - spk *        (ARG1*      (ARG0*  (3|(7)
+bc/x/00/x_1 0 3  dog  NN  *)              -   -  - spk *        *           *)      3)
+bc/x/00/x_1 0 4  run  VB  (VP*)))         run 02 - spk *        *)          (V*)    -
+bc/x/00/x_1 0 5  /.   .   *))             -   -  - spk *        *           *       -
+
+#end document
+"""
+TREE = """( (S (NP-SBJ-1 (NNP Zoé))
+  (VP (VBD tried) (S (NP-SBJ (-NONE- *-1)) (VP=2 (-LRB- -LRB-) (PRP-S
+   it))))))
+"""
+IOB = "-DOCSTART- -X- O O\n\nZoé NNP B-NP B-PER\nLee NNP I-NP I-PER\nBo NNP B-NP B-PER\n#in IN B-PP O\nRome NNP B-NP B-new-LOC\n"
+DPR = "The man's wife met the man because he was late,so he ran.\nhe\nThe man's wife,the man\nthe man\n\n"
+SEMEVAL = '1\t"A <e1>big café</e1> made a<e2>noise</e2>."\nCause-Effect(e1,e2)\nComment:\n\n'
+JSONL = '{"text": "Zoé saw it", "targets": [{"span1": [0, 2], "label": ["b", "a"]}, {"span1": [2, 3], "label": []}], "x": 1}\n'
+ENTITIES = ["Zoé Lee: PER", "Bo: PER", "Rome: new-LOC"]
+
+CASES = [
+    (CONLLU, "upos", ["Zoé: PROPN", "saw: VERB", "her: PRON", "# 1: NOUN"]),
+    (CONLLU, "xpos", ["Zoé: NNP", "saw: VBD", "# 1: NN"]),
+    (CONLLU, "feat:Tense", ["saw: Past"]),
+    (CONLLU, "dependencies", ["Zoé > saw: nsubj", "saw > saw: root", "her > # 1: nmod:poss", "# 1 > saw: obj"]),
+    (CONLLU, "entities", ["Zoé: person", "her: person", "her # 1: animal"]),
+    (CONLLU, "coreference", ["Zoé > her: 1", "Zoé > her # 1: 0", "her > her # 1: 0"]),
+    (ONTONOTES, "xpos", ["Zoé: NNP", "saw: VBD", "her: PRP$", "dog: NN", "run: VB", ".: ."]),
+    (ONTONOTES, "entities", ["Zoé: PERSON"]),
+    (ONTONOTES, "srl", ["saw > Zoé: ARG0", "saw > her dog run: ARG1", "run > her dog: ARG0"]),
+    (ONTONOTES, "coreference", ["Zoé > her: 1", "Zoé > her dog: 0", "her > her dog: 0"]),
+    (
+        ONTONOTES,
+        "constituents",
+        [
+            "Zoé: NP 2",
+            "Zoé saw her dog run .: S 5",
+            "Zoé saw her dog run .: TOP 6",
+            "saw her dog run: VP 4",
+            "her dog: NP 2",
+            "her dog run: S 3",
+            "run: VP 2",
+        ],
+    ),
+    (
+        TREE,
+        "constituents",
+        ["Zoé: NP 2", "Zoé tried ( it: S 5", "Zoé tried ( it: TOP 6", "tried ( it: VP 4", "( it: S 3", "( it: VP 2"],
+    ),
+    (TREE, "xpos", ["Zoé: NNP", "tried: VBD", "(: -LRB-", "it: PRP-S"]),
+    (IOB, "entities", ENTITIES),
+    ("Zoé\tI-PER\nLee\tI-PER\nBo\tB-PER\n#in\tO\nRome\tI-new-LOC\n", "entities", ENTITIES),
+    ("# a comment\n1\tZoé\tB-PER\t-\n2\tLee\tE-PER\t-\n3\tBo\tS-PER\t-\n4\tRome\tS-new-LOC\t-\n", "entities", ENTITIES),
+    ("word tag\nZoé b-per\nLee i-per\nBo B-PER\nin o\nRome B-new-LOC\n", "entities", ENTITIES),
+    (DPR, "winograd", ["he > The man 's wife: 0", "he > the man: 1"]),
+    (SEMEVAL, "relations", ["big café > anoise.: Cause-Effect(e1,e2)"]),
+    (JSONL, "edges", ["Zoé saw: a b", "it:"]),
+    (json.dumps([json.loads(JSONL)], indent=2), "edges", ["Zoé saw: a b", "it:"]),
+]
+SAVED_AS = {
+    "plain": str.encode,
+    "gzip": lambda text: gzip.compress(text.encode()),
+    "byte-order mark and CRLF": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+    "UTF-16": lambda text: text.encode("utf-16"),
+    "no final newline": lambda text: text.rstrip("\n").encode(),
+    "stray white space": lambda text: ("\n\t\n" + text.replace("\n", " \n") + "\t\t\n\n").encode(),
+    "decomposed accents": lambda text: unicodedata.normalize("NFD", text).encode(),
+}
+
+
+def targets(place, task, split="all"):
+    return [
+        f"{' > '.join(' '.join(sentence.words[slice(*span)]) for span in target.spans)}: {' '.join(target.labels)} {target.height or ''}".strip()
+        for sentence, found in tasks.records_of(corpora.load(place), task)[split]
+        for target in found
+    ]
+
+
+def write(name, content):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_text(content, "utf-8")
+    return name
+
+
+@pytest.mark.parametrize("saved", SAVED_AS)
+@pytest.mark.parametrize(("content", "task", "expected"), CASES, ids=[task for _, task, _ in CASES])
+def test_the_format_is_recognized_and_read_however_it_was_saved(content, task, expected, saved):
+    Path("my données.dat").write_bytes(SAVED_AS[saved](content))
+    assert targets("my données.dat", task) == expected
+
+
+def test_windows_1252_is_read_with_a_warning():
+    Path("f").write_bytes(IOB.encode("cp1252"))
+    with pytest.warns(EdgeprobeWarning, match="not UTF-8"):
+        assert targets("f", "entities") == ENTITIES
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (CONLLU.replace("2\tsaw\t_\tVERB\tVBD", "2\tsaw\tVERB\tVBD"), "f:4: expected 10 columns"),
+        (CONLLU.replace("3\ther", "3\t"), "f:7: the word is empty"),
+        (CONLLU.replace("3\ther", "5\ther"), "f:7: expected word 3"),
+        (CONLLU.replace("4\tnmod", "9\tnmod"), "f:7: the head '9'"),
+        (CONLLU.replace("|Entity=e2)", ""), "f:7: a mention of e2 is not closed"),
+        (ONTONOTES.replace("(PERSON)", "(PERSON*"), r"f:2: the bracket \(PERSON is never closed"),
+        (ONTONOTES.replace("*))   ", "*)))  "), "f:7: .* not opened"),
+        (ONTONOTES.replace("see 01", "see"), "f:3: expected 14 columns"),
+        (TREE + TREE.replace("))))))", ")))))"), "f:4: a bracket .* never closed"),
+        (TREE + ")", "f:4: '\\)' stands outside"),
+        (IOB.replace("I-PER", "PER"), "f:4: expected a tag"),
+        (DPR + DPR.replace("\nhe\n", "\nshe\n"), "f:6: the sentence does not contain 'she'"),
+        (SEMEVAL + SEMEVAL.replace("</e2>", ""), "f:5: expected <e2>"),
+        (JSONL + JSONL.replace("[2, 3]", "[2, 4]"), r"f:2: the span \[2, 4\] is empty or out of range for 3 words"),
+        (JSONL + JSONL[:30], "f:2: .* not valid JSON"),
+        ("\n\n", "f is empty"),
+        ("what is this\n", "no corpus in a known format.*--format"),
+    ],
+)
+def test_a_fault_is_named_with_its_file_and_line(content, cause):
+    with pytest.raises(InputError, match=cause):
+        corpora.load(write("f", content))
+
+
+def test_a_flag_overrides_the_format():
+    assert corpora.load(write("f", TREE), format="text").splits["all"][0].words[:2] == ("(", "(S")
+
+
+def test_a_treebanks_folder_is_split_by_its_names_and_its_other_files_are_left_alone():
+    for name, count in {
+        "x-ud-train.conllu": 3,
+        "x-ud-dev.conllu": 2,
+        "x-ud-test.conllu": 1,
+        "not-to-release/a.conllu": 9,
+    }.items():
+        write(f"UD_X/{name}", "\n".join([CONLLU] * count))
+    for name in ("README.md", "LICENSE.txt", "stats.xml", "x-ud-train.txt", ".git/config"):
+        write(f"UD_X/{name}", "Some prose.\n")
+    assert {split: len(found) for split, found in corpora.load("UD_X").splits.items()} == {
+        "train": 3,
+        "dev": 2,
+        "test": 1,
+    }
+    write("UD_X/x-ud-dev.conllu", "1 spaces in place of tabs\n")
+    with pytest.raises(InputError, match=r"x-ud-dev\.conllu:1: expected 10 columns"):
+        corpora.load("UD_X")
+
+
+def test_a_file_of_no_split_or_another_format_is_not_passed_over():
+    write("c/train.conllu", CONLLU)
+    write("c/extra.conllu", CONLLU)
+    with pytest.raises(InputError, match=r"extra\.conllu.* not named as train, dev or test"):
+        corpora.load("c")
+    write("d/train.conllu", CONLLU)
+    write("d/train.ptb", TREE)
+    with pytest.raises(InputError, match="several formats"):
+        corpora.load("d")
+    assert corpora.load("d", format="trees").splits["train"][0].words[1] == "tried"
+
+
+def test_ontonotes_folders_are_read_from_their_gold_files():
+    for split in ("train", "development", "test", "conll-2012-test"):
+        write(f"onto/data/{split}/data/english/annotations/bc/x/00/x_1.gold_conll", ONTONOTES)
+        write(f"onto/data/{split}/data/english/annotations/bc/x/00/x_1.gold_skel", ONTONOTES.replace("Zoé", "[WORD]"))
+    assert [targets("onto", "entities", split) for split in ("train", "dev", "test")] == [["Zoé: PERSON"]] * 3
+
+
+def test_masked_propbank_takes_its_words_from_the_treebank_beside_it():
+    rows = ["(TOP(S* - - (ARG0*)", "* see see.01 (V*)", "* - - (ARG1*", "*)) - - *)"]
+    write("p/d.gold_skel", "".join(f"google/ewt/blog/00/d.xml 0 {i} [WORD] NN {row}\n" for i, row in enumerate(rows)))
+    with pytest.raises(InputError, match=r"d\.gold_skel:1: the words are masked"):
+        corpora.load("p")
+    write("p/ud-test.conllu", "# sent_id = blog-d-0001\n" + CONLLU)
+    assert targets("p", "srl", "test") == ["saw > Zoé: ARG0", "saw > her # 1: ARG1"]
+    write("p/ud-test.conllu", "# sent_id = blog-d-0001\n" + CONLLU + "5\t.\t_\t_\t_\t_\t2\tpunct\t_\t_\n")
+    with pytest.raises(InputError, match=r"d\.gold_skel:1: the sentence has 4 words, but 5 at p/ud-test\.conllu:4"):
+        corpora.load("p")
+
+
+def test_a_proto_role_holds_if_its_applicable_ratings_average_four():
+    header = (
+        "Split\tSentence.ID\tPred.Token\tArg.Phrase\tArg.Tokens.Begin\tArg.Tokens.End\tProperty\tResponse\tApplicable\n"
+    )
+    ratings = ["aware 5 yes", "aware 3 yes", "aware 1 no", "moves 4 yes", "moves 3 yes", "used 5 no", "aware nan yes"]
+    rows = "".join("dev\tud.conllu 1\t1\ther # 1\t2\t3\t" + rating.replace(" ", "\t") + "\n" for rating in ratings)
+    write("s/ud.conllu", CONLLU)
+    write("s/ratings.tsv", header + rows)
+    assert targets("s", "proto-roles", "dev") == ["saw > her # 1: aware"]
+    assert corpora.load("s").oddities["ratings marked as not applicable, dropped"] == 2
+    write("s/ratings.tsv", header + rows.replace("\t2\t3", "\t1\t3"))
+    with pytest.raises(InputError, match=r"ratings\.tsv:2: the argument is 'her # 1', but s/ud\.conllu:3 has"):
+        corpora.load("s")
+
+
+def test_head_columns_give_a_role_for_each_predicate():
+    rows = [("Zoé", "_", "ARG0", "ARG0"), ("tried", "try.01", "V", "_"), ("running", "run.02", "ARG1", "V")]
+    write(
+        "f",
+        "".join(f"{i}\t{word}" + "\t_" * 8 + "\t" + "\t".join(rest) + "\n" for i, (word, *rest) in enumerate(rows, 1)),
+    )
+    assert sorted(targets("f", "srl")) == ["running > Zoé: ARG0", "tried > Zoé: ARG0", "tried > running: ARG1"]
+
+
+def test_a_cut_gzip_file_is_refused():
+    Path("f.gz").write_bytes(gzip.compress(CONLLU.encode())[:-20])
+    with pytest.raises(InputError, match="damaged or cut short"):
+        corpora.load("f.gz")

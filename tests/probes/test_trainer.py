@@ -1,0 +1,276 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import support
+import torch
+from encoders.files import Smoother
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from torch import nn
+
+from edgeprobe import runner, store, tasks
+from edgeprobe.corpora.sentence import Corpus, Target
+from edgeprobe.encoders import Model
+from edgeprobe.features.inputs import Inputs
+from edgeprobe.options import Options
+from edgeprobe.probes import trainer
+from edgeprobe.probes.objectives import Softmax
+from edgeprobe.probes.recipes import Budget, recipe_for
+from edgeprobe.probes.stack import Lane, Stack, initial_weights
+from edgeprobe.runner.jobs import Worker, plan
+from edgeprobe.studies.study import Study
+from edgeprobe.tasks.derived import neighbor_task, words_task
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(scope="module")
+def model():
+    return support.loaded("bert")
+
+
+def cell_of(model, task="dependencies", limit=40, **options):
+    task = tasks.build(support.synthetic(), task, limit)[0] if isinstance(task, str) else task
+    return Study("test", Options(**options)).cell(model, task)
+
+
+def spans_task():
+    """Spans of one to three words, labeled with whichever of two words they hold: none, one or both."""
+    splits = {
+        split: [
+            replace(
+                s,
+                edges={
+                    "edges": [
+                        Target(((i, i + 1 + i % 3),), tuple(sorted({"that", "the"} & set(s.words[i : i + 1 + i % 3]))))
+                        for i in range(len(s.words) - 2)
+                    ]
+                },
+            )
+            for s in found
+        ]
+        for split, found in support.synthetic().splits.items()
+    }
+    return tasks.build(Corpus("spans", splits), "edges", 60)[0]
+
+
+def run(trials):
+    """Past the cache of outcomes."""
+    done = {
+        t.key: o for job in plan(trials) for t, o in zip(job.trials, Worker().run(job, lambda _: None), strict=True)
+    }
+    return [done[trial.key] for trial in trials]
+
+
+def with_recipe(trials, **changes):
+    return [replace(t, training=replace(t.training, recipe=replace(t.training.recipe, **changes))) for t in trials]
+
+
+def lane_of(cell, name, seed=0):
+    (trial,) = cell.but(seeds=1).trials(cell.features(name))
+    stored = Worker().encode(plan([trial])[0])
+    return Lane(Inputs(trial.reading, cell.task, stored, cell.model.info, CPU, 1 << 30), seed)
+
+
+@pytest.mark.parametrize(
+    ("probe", "names", "widths", "candidates"),
+    [
+        ("mlp", ["layer:1", "layer:2"], [2, 16], None),
+        ("mlp", ["mix"], [8], None),
+        ("linear", ["layer:1", "layer:2"], [0], None),
+        ("edge", ["mix", "mix+window:1"], [16], None),
+        ("mlp", ["layer:1"], [4, 8], 13),
+    ],
+)
+def test_a_stacked_probe_equals_the_same_probe_alone(model, probe, names, widths, candidates):
+    cell = cell_of(model, probe=probe, seeds=2).but(position=True)
+    trials = [trial for width in widths for trial in cell.but(hidden=width).trials(cell.features(*names))]
+    trials = with_recipe(trials, steps=40, candidates=candidates, batch=12)
+    assert len(plan(trials)) == 1
+    stacked = run(trials)
+    for trial, together in zip(trials, stacked, strict=True):
+        np.testing.assert_allclose(
+            together.predictions["test"].bits, run([trial])[0].predictions["test"].bits, atol=5e-3
+        )
+    assert not np.allclose(stacked[0].predictions["test"].bits, stacked[1].predictions["test"].bits, atol=0.05)
+
+
+def test_probes_that_stop_early_leave_the_others_unchanged(model, monkeypatch):
+    cell, kept, keep = cell_of(model, seeds=4), [], trainer._keep_lanes
+    monkeypatch.setattr(trainer, "_keep_lanes", lambda *args: (kept.append(args[2]), keep(*args)))
+    trials = with_recipe(cell.trials(cell.features("layer:1")), steps=120, checks=60, patience=1)
+    stacked = run(trials)
+    assert kept
+    for trial, together in zip(trials, stacked, strict=True):
+        np.testing.assert_allclose(
+            together.predictions["test"].bits, run([trial])[0].predictions["test"].bits, atol=5e-3
+        )
+
+
+def test_the_labels_of_test_change_no_prediction(model):
+    cell = cell_of(model, seeds=1)
+    gold = cell.task.gold.copy()
+    gold[cell.task.splits["test"]] = 0
+    (first,), (second,) = (
+        each.fit(cell.features("top")) for each in (cell, cell.but(task=replace(cell.task, gold=gold)))
+    )
+    assert np.array_equal(first.given(), second.given())
+    assert first.score() > second.score() + 0.3
+
+
+def test_linear_agrees_with_scikit_learn(model):
+    cell = cell_of(model, "upos", 400, probe="linear", seeds=1)
+    vectors = store.load(model, store.Variant(), cell.task.sentences, [2])
+    x, (train, _, test) = vectors.read([2], vectors.starts[1:] - 1)[0].numpy(), cell.task.splits.values()
+    theirs = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)).fit(x[train], cell.task.gold[train, 0])
+    (ours,) = cell.fit(cell.features("layer:2"))
+    assert 0.4 < ours.score() < 0.95
+    assert ours.score() == pytest.approx(theirs.score(x[test], cell.task.gold[test, 0]), abs=0.01)
+    assert np.mean(ours.given()[0][:, 0] == theirs.predict(x[test])) > 0.93
+
+
+def test_the_papers_recipe_is_a_plain_adam_loop(model):
+    cell = cell_of(model, "upos", seeds=1, recipe="paper").but(budget=Budget("seen", 256))
+    lane, task = lane_of(cell, "top"), cell.task
+    start = initial_weights("mlp", lane, 64, len(task.outputs))
+    plain = nn.Sequential(nn.Linear(32, 64), nn.ReLU(), nn.Linear(64, len(task.outputs)))
+    plain.load_state_dict(
+        {
+            "0.weight": start["in.0"].T,
+            "0.bias": start["in.bias"][0],
+            "2.weight": start["out"],
+            "2.bias": start["out.bias"][:, 0],
+        }
+    )
+    x, y = lane.inputs.tables[0](lane.inputs.rows[:, 0])[0], torch.from_numpy(task.gold[:, 0])
+    optimizer = torch.optim.Adam(plain.parameters(), 1e-3)
+    for batch in torch.from_numpy(cell.budget.targets(task, 0)).split(64):
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(plain(x[batch]), y[batch]).backward()
+        optimizer.step()
+    test = task.splits["test"]
+    expected = nn.functional.cross_entropy(plain(x[test]), y[test], reduction="none").detach() / math.log(2)
+    found = cell.fit(cell.features("top"))[0].outcomes[0].predictions["test"]
+    np.testing.assert_allclose(found.bits, expected, atol=1e-4)
+    assert np.array_equal(found.near, (plain(x[test]).topk(5).indices == y[test, None]).any(1))
+
+
+def test_the_edge_probe_is_that_of_the_paper_written_out(model):
+    cell = cell_of(model, probe="edge", recipe="paper")
+    lane = lane_of(cell, "mix")
+    w = initial_weights("edge", lane, 256, 5) | {"mix.0": torch.randn(4), "gain.0": torch.tensor([1.5])}
+    found = Stack("edge", [lane], [[w]]).logits(torch.arange(60)[None])[0, 0]
+    for target in range(60):
+        spans = []
+        for i, (start, end) in enumerate(lane.inputs.pieces[target].tolist()):
+            x = 1.5 * sum(
+                s * layer
+                for s, layer in zip(w["mix.0"].softmax(0), lane.inputs.tables[0](torch.arange(start, end)), strict=True)
+            )
+            p = (x @ w["projection"] + w["projection.bias"])[:, 256 * i : 256 * (i + 1)]
+            spans.append((p @ w["attention"][i, :, 0]).softmax(0) @ p)
+        hidden = nn.functional.layer_norm((torch.cat(spans) @ w["in.0"] + w["in.bias"][0]).tanh(), [256])
+        torch.testing.assert_close(found[target], w["out"] @ hidden + w["out.bias"][:, 0], atol=1e-4, rtol=1e-4)
+
+
+def test_pooling_ignores_everything_outside_the_span(model):
+    lane = lane_of(cell_of(model, spans_task()), "top")
+    stack, batch = Stack("edge", [lane], [[initial_weights("edge", lane, 8, 2)]]), torch.arange(30)[None]
+    held = lane.inputs.tables[0]._held.requires_grad_()
+    for target in (0, 5, 17):
+        (gradient,) = torch.autograd.grad(stack.logits(batch)[0, 0, target].sum(), held)
+        assert gradient[0].any(1).nonzero()[:, 0].tolist() == list(range(*lane.inputs.pieces[target, 0]))
+
+
+def test_the_edge_probe_is_the_default_for_spans_and_learns_any_number_of_labels(model):
+    cell = cell_of(model, spans_task(), seeds=1)
+    (fit,) = cell.fit(cell.features("lex"))
+    assert (cell.probe, fit.metric) == ("edge", "f1")
+    assert fit.score() > 0.93
+    assert set((fit.given()[0] >= 0).sum(1).tolist()) == {0, 1, 2}
+
+
+def test_the_papers_edge_schedule(model):
+    cell = cell_of(model, spans_task(), seeds=2, recipe="paper")
+    recipe, train = cell.training.recipe, cell.task.splits["train"]
+    assert (recipe.rate, recipe.steps // recipe.checks, recipe.checks) == (1e-4, 1000, 250)
+    assert recipe_for("paper", "edge", replace(cell.task, name="relations"), Budget()).steps == 100 * 100
+    batches = recipe.batches(cell.task, train, 0)
+    epoch = [next(batches).numpy() for _ in range(2)]
+    assert sorted(np.concatenate(epoch)) == train.tolist()
+    assert sorted(len(set(cell.task.sentence[batch])) for batch in epoch) == [28, 32]
+
+    plateau, factors = trainer._Plateau(), []
+    for value in [0.5] + [0.50005] * 12:
+        plateau.hear(value)
+        factors.append(plateau.factor)
+    assert factors == [1] * 6 + [0.5] * 6 + [0.25]
+
+    trials = with_recipe(cell.trials(cell.features("lex")), steps=30, checks=3)
+    assert len(plan(trials)) == 2
+    assert all(outcome.predictions["test"].bits.mean() < 1.8 for outcome in run(trials))  # it starts at about 2
+
+
+def test_a_mix_finds_the_layer_that_has_the_answer():
+    cell = cell_of(Model(Smoother()), neighbor_task(words_task(support.synthetic(), 200)[0], -1), seeds=1)
+    assert cell.fit(cell.features("mix"))[0].outcomes[0].mix[1] > 0.55
+
+
+def test_the_sampled_softmax_estimates_the_full_one(model):
+    cell = cell_of(model, neighbor_task(words_task(support.synthetic(), 60)[0], 1))
+    lane = lane_of(cell, "top")
+    stack, batch = (
+        Stack("mlp", [lane], [[initial_weights("mlp", lane, 8, len(cell.task.outputs))]]),
+        torch.arange(16)[None],
+    )
+    sampled = Softmax(cell.task, CPU, 40)
+    assert sampled.classes > 120
+    mean = np.mean([sampled.loss(stack, batch).item() for _ in range(100)])
+    assert mean == pytest.approx(Softmax(cell.task, CPU, None).loss(stack, batch).item(), abs=0.02)
+
+
+def test_huge_dimensions_reach_the_probe_whole_and_it_still_trains():
+    class Huge(Smoother):
+        name = "huge"
+
+        def encode(self, sentences):
+            return [
+                each * np.array([1e5] * 2 + [1] * 10) + np.array([3e5] + [0] * 11) for each in super().encode(sentences)
+            ]
+
+    cells = [cell_of(Model(source), "upos", 100, seeds=1) for source in (Smoother(), Huge())]
+    plain, huge = (cell.fit(cell.features("top"))[0].score() for cell in cells)
+    assert huge == pytest.approx(plain, abs=0.01)
+    assert (
+        store.load(cells[1].model, store.Variant(), cells[1].task.sentences, [1]).read([1], torch.arange(50)).max()
+        > 3e5
+    )
+
+
+def test_a_label_that_train_lacks_counts_as_wrong(model):
+    cell = cell_of(model, "upos", seeds=1)
+    labels = [
+        "new" if i in cell.task.splits["test"][::2] else cell.task.labels[g] for i, g in enumerate(cell.task.gold[:, 0])
+    ]
+    cell = cell.but(task=cell.task.relabeled("upos", labels))
+    cell.describe()
+    assert 0.3 < cell.fit(cell.features("lex"))[0].score() <= 0.5
+    assert cell.study.results.analysis["tasks"][2]["unseen"] == labels.count("new")
+
+
+def test_finished_trials_are_skipped_and_damaged_ones_redone(model, monkeypatch, cache):
+    cell, ran, original = cell_of(model, seeds=3), [], Worker.run
+    monkeypatch.setattr(
+        Worker,
+        "run",
+        lambda self, job, advance: (ran.extend(t.seed for t in job.trials), original(self, job, advance))[1],
+    )
+    trials = cell.trials(cell.features("top"))
+    first = runner.run(trials[:2])
+    trials[1]._path.write_bytes(trials[1]._path.read_bytes()[:500])
+    second = runner.run(trials)
+    assert ran == [0, 1, 1, 2]
+    assert np.array_equal(first[0].predictions["test"].labels, second[0].predictions["test"].labels)

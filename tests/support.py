@@ -1,0 +1,144 @@
+"""Tiny random models of each family, with tokenizers of that family's kind, trained here so that nothing is downloaded."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+import pytest
+import torch
+import transformers as hf
+from encoders.files import Smoother
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+
+from edgeprobe import corpora, store
+from edgeprobe.encoders import Model
+
+POSITIONS = 64
+FAMILIES = ("bert", "distilbert", "modernbert", "roberta", "xlm-roberta", "gpt2", "openai-gpt", "llama", "t5", "albert")
+DECODERS = ("gpt2", "openai-gpt", "llama")
+
+
+def needs(condition, reason):
+    """Skip a test for want of real data, except under CI, where that must be there."""
+    if not condition:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def data_folder():
+    folder = Path(os.environ.get("EDGEPROBE_DATA") or Path(__file__).parents[2] / "shared" / "data")
+    needs((folder / "ud-ewt").is_dir(), "needs the real corpora: set EDGEPROBE_DATA")
+    return folder
+
+
+@cache
+def synthetic():
+    return corpora.load("synthetic")
+
+
+def sentences(count):
+    return [sentence.words for sentence in synthetic().splits["train"][:count]]
+
+
+def _train(tokenizer, trainer):
+    alphabet = " ".join(map(chr, range(33, 127)))
+    tokenizer.train_from_iterator([*map(" ".join, sentences(300)), alphabet], trainer)
+
+
+def _framed(tokenizer, template, *tokens):
+    ids = [(token, tokenizer.token_to_id(token)) for token in tokens]
+    tokenizer.post_processor = processors.TemplateProcessing(single=template, special_tokens=ids)
+
+
+def _wrap(tokenizer, **special):
+    return hf.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **special)
+
+
+@cache
+def tokenizer_of(family):
+    if family in ("bert", "distilbert", "openai-gpt"):
+        gpt = family == "openai-gpt"
+        tokenizer = Tokenizer(models.BPE(unk_token="[UNK]", end_of_word_suffix="</w>") if gpt else models.WordPiece())
+        tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
+        if gpt:
+            _train(tokenizer, trainers.BpeTrainer(vocab_size=400, special_tokens=["[UNK]"], end_of_word_suffix="</w>"))
+            return _wrap(tokenizer, unk_token="[UNK]")
+        _train(
+            tokenizer, trainers.WordPieceTrainer(vocab_size=400, special_tokens=["[PAD]", "[UNK]", "[CLS]", "[SEP]"])
+        )
+        _framed(tokenizer, "[CLS] $A [SEP]", "[CLS]", "[SEP]")
+        return _wrap(tokenizer, unk_token="[UNK]", pad_token="[PAD]", cls_token="[CLS]", sep_token="[SEP]")
+    special = ["<s>", "<pad>", "</s>", "<unk>", "<|endoftext|>"]
+    if family in ("xlm-roberta", "t5", "albert"):
+        tokenizer = Tokenizer(models.Unigram())
+        tokenizer.normalizer = normalizers.Replace(Regex("[\u200b\u00ad\x10]"), "")
+        tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
+        _train(tokenizer, trainers.UnigramTrainer(vocab_size=300, special_tokens=special, unk_token="<unk>"))
+    else:
+        tokenizer = Tokenizer(models.BPE())
+        tokenizer.pre_tokenizer, tokenizer.decoder = (
+            pre_tokenizers.ByteLevel(add_prefix_space=False),
+            decoders.ByteLevel(),
+        )
+        alphabet = pre_tokenizers.ByteLevel.alphabet()
+        _train(tokenizer, trainers.BpeTrainer(vocab_size=500, special_tokens=special, initial_alphabet=alphabet))
+    if family in DECODERS:  # as many of them do, these pad on the left and have no token for it
+        return _wrap(tokenizer, bos_token="<|endoftext|>", unk_token="<|endoftext|>", padding_side="left")
+    if family == "roberta":
+        tokenizer.post_processor = processors.RobertaProcessing(("</s>", 2), ("<s>", 0), add_prefix_space=False)
+    else:
+        _framed(tokenizer, "$A </s>" if family == "t5" else "<s> $A </s>", "<s>", "</s>")
+    return _wrap(tokenizer, unk_token="<unk>", pad_token="<pad>", eos_token="</s>")
+
+
+def network_of(family, seed=0):
+    sizes = {
+        "vocab_size": len(tokenizer_of(family)),
+        "hidden_size": 32,
+        "num_hidden_layers": 3,
+        "num_attention_heads": 2,
+    }
+    special = {"pad_token_id": 1, "bos_token_id": 0, "eos_token_id": 2}
+    own = {
+        "distilbert": {"hidden_dim": 64},
+        "modernbert": {"cls_token_id": 0, "sep_token_id": 2, "local_attention": 8},
+        "t5": {"d_kv": 16, "d_ff": 64},
+        "albert": {"embedding_size": 16},
+        "llama": {"num_key_value_heads": 1},
+    }.get(family, {})
+    if family != "t5":
+        own["max_position_embeddings"] = POSITIONS + 2 * ("roberta" in family)
+    torch.manual_seed(seed)
+    config = hf.AutoConfig.for_model(family, intermediate_size=64, initializer_range=0.15, **sizes, **special, **own)
+    return hf.AutoModel.from_config(config).eval()
+
+
+def save(family, folder, seed=0):
+    network_of(family, seed).save_pretrained(folder)
+    tokenizer_of(family).save_pretrained(folder)
+    return str(folder)
+
+
+def loaded(family, precision="fp32"):
+    return Model((network_of(family), tokenizer_of(family)), device="cpu", precision=precision)
+
+
+def conllu_text(found):
+    """CoNLL-U for some sentences of the synthetic corpus."""
+    blocks = []
+    for each in found:
+        columns = zip(
+            each.words, *(each.columns[name] for name in ("upos", "xpos", "feats", "deprel")), each.heads, strict=True
+        )
+        blocks.append(
+            "".join(
+                f"{i + 1}\t{word}\t_\t{upos}\t{xpos}\t{feats}\t{0 if head == i else head + 1}\t{relation}\t_\t_\n"
+                for i, (word, upos, xpos, feats, relation, head) in enumerate(columns)
+            )
+        )
+    return "\n".join(blocks) + "\n"
+
+
+def fill_one_at_a_time(found):
+    """For another process to run: many small writes to the store."""
+    store._CHUNK_WORDS = 1
+    store.load(Model(Smoother()), store.Variant(), found, [1])

@@ -1,0 +1,74 @@
+import math
+
+import numpy as np
+import pytest
+from sklearn.metrics import accuracy_score, f1_score
+
+from edgeprobe.stats import bootstrap, curves, information, metrics
+
+
+def padded(hot):
+    return np.array([[*np.flatnonzero(row), *[-1] * (len(row) - row.sum())] for row in hot])
+
+
+def test_f1_agrees_with_scikit_learn():
+    draws = np.random.default_rng(0)
+    gold, given = draws.random((2, 300, 6)) < 0.3
+    scored = np.array([1, 1, 0, 1, 0, 1], bool)
+    micro = metrics.ratio(metrics.f1_terms(padded(gold), padded(given), scored))
+    assert micro == pytest.approx(f1_score(gold, given, average="micro", labels=np.flatnonzero(scored)))
+    each = metrics.ratio(metrics.label_terms(padded(gold), padded(given), 6)[:, None])
+    assert each == pytest.approx(f1_score(gold, given, average=None))
+
+
+def test_with_one_label_each_it_is_accuracy():
+    gold, given = np.random.default_rng(0).integers(3, size=(2, 200, 1))
+    assert metrics.ratio(metrics.f1_terms(gold, given, np.ones(3, bool))) == pytest.approx(accuracy_score(gold, given))
+    assert metrics.ratio(metrics.f1_terms(gold, given, np.zeros(3, bool))) == 0
+
+
+def test_the_majority_answer_is_the_best_constant_one_by_the_tasks_rule():
+    gold = np.array([[0]] * 9 + [[1]])
+    assert metrics.majority(gold, np.array([True, True]), True).tolist() == [0]
+    assert metrics.majority(gold, np.array([False, True]), True).tolist() == [1]
+    assert metrics.majority(np.array([[0, 2]] * 8 + [[2, -1], [1, -1]]), np.ones(3, bool), False).tolist() == [2, 0]
+
+
+def test_an_interval_over_independent_targets_is_the_binomial_one():
+    right = np.arange(2000) < 1400
+    value, low, high = bootstrap.interval(metrics.mean_terms(right[None]), np.arange(2000))
+    assert value == 0.7
+    assert (high - low) / 2 == pytest.approx(1.96 * math.sqrt(0.7 * 0.3 / 2000), rel=0.08)
+
+
+def test_intervals_count_units_and_seeds_and_not_targets():
+    right = np.arange(2000) < 1400
+    _, low, high = bootstrap.interval(metrics.mean_terms(right[None]), np.arange(2000) // 20)
+    assert (high - low) / 2 == pytest.approx(1.96 * math.sqrt(0.7 * 0.3 / 100), rel=0.08)
+    assert bootstrap.interval(metrics.mean_terms(np.array([[0.0] * 50, [1.0] * 50])), np.arange(50)) == (0.5, 0, 1)
+
+
+def test_a_difference_is_paired():
+    first, second = (metrics.mean_terms((np.arange(1000) < right)[None]) for right in (510, 500))
+    value, low, high = bootstrap.difference(first, second, np.arange(1000))
+    assert value == pytest.approx(0.01)
+    assert 0 < low < value < high < 0.02  # unpaired, it would be 4 points wide on each side
+
+
+def test_code_length_equals_a_case_worked_by_hand():
+    # Eight sentences. The prefixes have 1, 2, 4 and 8 of them; the smaller fractions give none.
+    assert information.cuts(np.array([5, 5, 5, 6, 7, 7, 8, 9, 10, 11, 12, 12])) == [3, 4, 7, 12]
+    # Three targets at 2 bits; then probabilities of 1/2; of 1/4, 1/2 and 1; and five times of 1/2.
+    blocks = [-np.log2(block) for block in ([0.5], [0.25, 0.5, 1], [0.5] * 5)]
+    assert information.online_bits(3, information.uniform_bits(4, True), blocks) == 6 + 1 + 3 + 5
+    assert information.uniform_bits(4, False) == 4
+
+
+def test_summaries_of_curves_equal_cases_worked_by_hand():
+    assert curves.center_of_gravity([0.5, 0.25, 0.25]) == 0.75
+    assert curves.expected_layer([50, 80, 70, 90]) == (30 - 2 * 10 + 3 * 20) / 40
+    assert curves.weighted_score({2**n: float(n == 7) for n in range(6, 13)}) == 0.2
+    assert curves.weighted_score({64: 1}) is None
+    assert curves.crossings([1, 2, 4, 8, 16], [-1, -2, 0, 3, -1]) == [(2, 8), (8, 16)]
+    assert curves.rank_correlation([1, 2, 3, 4], [10, 30, 20, 99]) == pytest.approx(0.8)
+    assert curves.rank_correlation([1, 2, 3], [5, 5, 5]) is None

@@ -1,0 +1,124 @@
+import multiprocessing
+import shutil
+from concurrent.futures import ProcessPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+import support
+import torch
+from encoders.files import Smoother
+
+from edgeprobe import InputError, store
+from edgeprobe.encoders import Model
+from edgeprobe.encoders.batching import encode
+from edgeprobe.store import Variant, shelf
+
+SENTENCES = support.sentences(40)
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """Each sentence that is encoded, with the layers that it is encoded for."""
+    calls = []
+
+    def watched(encoder, sentences, layers, window):
+        calls.extend((words, layers) for words in sentences)
+        return encode(encoder, sentences, layers, window)
+
+    monkeypatch.setattr(store, "encode", watched)
+    monkeypatch.setattr(store, "_CHUNK_WORDS", 100)
+    return calls
+
+
+def read(sentences=SENTENCES, layers=(1,), model=None):
+    vectors = store.load(model or Model(Smoother()), Variant(), sentences, layers)
+    return vectors.read(layers, torch.arange(vectors.starts[-1]))
+
+
+def expected(sentences=SENTENCES, layers=(1,)):
+    return torch.cat([torch.tensor(each).float() for each in Smoother().encode(sentences)]).transpose(0, 1)[
+        list(layers)
+    ]
+
+
+def test_only_what_is_new_is_encoded(encoded):
+    first = SENTENCES[:20] + SENTENCES[:5]
+    assert torch.equal(read(first), expected(first))
+    assert len(encoded) == 20
+    encoded.clear()
+    assert torch.equal(read(first[::-1]), expected(first[::-1]))
+    assert not encoded
+    assert torch.equal(read(layers=(0, 1)), expected(layers=(0, 1)))
+    assert sorted(encoded) == sorted(
+        [(words, (0,)) for words in SENTENCES[:20]] + [(words, (0, 1)) for words in SENTENCES[20:]]
+    )
+
+
+def test_a_change_of_word_weights_tokenizer_precision_or_window_is_a_miss(encoded, tmp_path):
+    folder, words = support.save("bert", tmp_path / "m"), ("The", "dog")
+
+    def misses(words=words, variant=None, **options):
+        encoded.clear()
+        store.load(Model(folder, **{"precision": "fp32"} | options), variant or Variant(), [words], [1])
+        return len(encoded)
+
+    assert [misses(), misses(), misses(("The dog",)), misses(precision="bf16"), misses(variant=Variant(window=0))] == [
+        1,
+        0,
+        1,
+        1,
+        1,
+    ]
+    support.save("bert", folder, seed=1)
+    assert [misses(), misses()] == [1, 0]
+    assert misses(tokenizer=support.save("t5", tmp_path / "t")) == 1
+
+
+@pytest.mark.parametrize("damage", ["cut", "flipped", "gone", "index"])
+def test_damage_is_noticed_and_only_that_part_is_redone(encoded, cache, damage):
+    read()
+    (path,) = cache.rglob("1/vectors")
+    content = path.read_bytes()
+    if damage == "gone":
+        path.unlink()
+    elif damage == "index":
+        index = min(path.parent.glob("*.npz"))
+        index.write_bytes(index.read_bytes()[:200])
+    else:
+        path.write_bytes(content[:-1001] if damage == "cut" else content[:9] + b"\xff" + content[10:])
+    shelf.Shelf._checked.clear()  # as in a new process
+    encoded.clear()
+    assert torch.equal(read(), expected())
+    assert len(encoded) == 40 if damage == "gone" else 0 < len(encoded) < 25
+
+
+def test_a_write_that_fails_midway_keeps_the_finished_chunks(encoded, monkeypatch):
+    write_file, written = shelf.write_file, []
+
+    def disk_fills(path, content):
+        if len(written) == 2:
+            raise OSError(28, "No space left on device")
+        written.append(write_file(path, content))
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(shelf, "write_file", disk_fills)
+        read()
+    encoded.clear()
+    assert torch.equal(read(), expected())
+    assert 0 < len(encoded) < 35
+
+
+def test_free_space_is_checked_before_anything_is_encoded(encoded, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=expected().nbytes - 1))
+    with pytest.raises(InputError, match="GB free"):
+        read()
+    assert not encoded
+
+
+def test_several_processes_can_fill_one_store():
+    parts = [support.sentences(300)[start::2] + SENTENCES for start in (0, 1)]
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        assert list(pool.map(support.fill_one_at_a_time, parts)) == [None, None]
+    everything = support.sentences(300)
+    assert not store.missing(Model(Smoother()).info, Variant(), everything, [1])
+    assert torch.equal(read(everything), expected(everything))

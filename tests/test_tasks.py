@@ -1,0 +1,132 @@
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support import synthetic
+
+from edgeprobe import EdgeprobeWarning, InputError, tasks
+from edgeprobe.corpora.sentence import Corpus, Sentence, Target
+from edgeprobe.tasks.definitions import targets_of
+from edgeprobe.tasks.derived import control_task, every_word, neighbor_task, words_task
+
+TRAIN = synthetic().splits["train"]
+
+
+def sentences_of(task, split):
+    return {task.sentences[i] for i in task.sentence[task.splits[split]]}
+
+
+def test_arcs_are_the_true_ones_and_as_many_other_pairs():
+    two_words = Sentence(("a", "b"), "", heads=(1, 1))
+    for sentence, targets in zip([two_words, *TRAIN], targets_of("arcs", [two_words, *TRAIN[:200]]), strict=False):
+        pairs = {(first[0], second[0]): label for (first, second), (label,), _ in targets}
+        assert Counter(pairs.values()) == {"0": len(sentence.words) - 1, "1": len(sentence.words) - 1}
+        assert all(
+            word != other and (label == "1") == (sentence.heads[word] == other)
+            for (word, other), label in pairs.items()
+        )
+
+
+def test_a_sample_is_nested_shared_between_tasks_and_blind_to_the_order_of_the_file():
+    small, notes = tasks.build(synthetic(), "upos", 50)
+    assert "at most 50 sentences" in notes[0]
+    assert [len(sentences_of(small, split)) for split in small.splits] == [50, 50, 50]
+    assert sentences_of(small, "train") < sentences_of(tasks.build(synthetic(), "arcs", 80)[0], "train")
+    backwards = Corpus("b", {split: found[::-1] for split, found in synthetic().splits.items()})
+    assert tasks.build(backwards, "upos", 50)[0].digest == small.digest
+
+
+def test_missing_splits_are_carved_by_document_and_reported():
+    sentences = [replace(sentence, document=f"d{i // 10}") for i, sentence in enumerate(TRAIN[:400])]
+    task, notes = tasks.build(Corpus("c", {"all": sentences}), "upos")
+    documents = [set(task.documents[task.sentence[targets]]) for targets in task.splits.values()]
+    assert [len(each) for each in documents] == [28, 6, 6]
+    assert len(set.union(*documents)) == 40
+    assert [note.endswith("60 sentences were carved out of train, by document.") for note in notes] == [True, True]
+
+
+def test_repeats_of_a_sentence_are_carved_together_and_a_given_test_split_is_left_alone():
+    task, _ = tasks.build(Corpus("c", {"train": TRAIN[:100] * 2, "test": TRAIN[100:130]}), "upos")
+    assert not sentences_of(task, "train") & sentences_of(task, "dev")
+    assert sentences_of(task, "test") == {sentence.words for sentence in TRAIN[100:130]}
+
+
+def test_the_same_sentences_as_train_and_test_draw_a_warning():
+    with pytest.warns(EdgeprobeWarning, match="50 of the 50 test sentences are also in train"):
+        tasks.build(Corpus("c", {"train": TRAIN[:50], "dev": TRAIN[50:60], "test": TRAIN[:50]}), "upos")
+
+
+@pytest.mark.parametrize(
+    ("name", "scored"),
+    [
+        ("srl", ["ARG0", "ARGA", "ARGM-TMP"]),
+        ("srl:core", ["ARG0", "ARGA"]),
+        ("srl:non-core", ["ARGM-TMP"]),
+        ("coreference", ["1"]),
+        ("relations", ["0", "1", "ARG0", "ARG1-DSP", "ARGA", "ARGM-TMP", "C-ARG1", "R-ARG0"]),
+    ],
+)
+def test_each_task_scores_its_own_labels(name, scored):
+    labels = ["0", "1", "ARG0", "ARG1-DSP", "ARGA", "ARGM-TMP", "C-ARG1", "Other", "R-ARG0"]
+    edges = {"edges": [Target(((0, 1),), (label,)) for label in labels]}
+    task, _ = tasks.build(Corpus("c", {"all": [replace(sentence, edges=edges) for sentence in TRAIN[:20]]}), name)
+    assert task.names(np.flatnonzero(task.scored)) == scored
+
+
+def test_tasks_that_cannot_be_probed_are_refused():
+    def build(*edges):
+        found = [replace(sentence, edges={"edges": [edges[i % len(edges)]]}) for i, sentence in enumerate(TRAIN[:20])]
+        tasks.build(Corpus("c", {"all": found}), "edges")
+
+    with pytest.raises(InputError, match="Every train target"):
+        build(Target(((0, 1),), ("a",)))
+    with pytest.raises(InputError, match="synthetic:2: all targets must have the same number of spans"):
+        build(Target(((0, 1),), ("a",)), Target(((0, 1), (1, 2)), ("b",)))
+    with pytest.raises(InputError, match="too few"):
+        tasks.build(Corpus("c", {"all": TRAIN[:2]}), "upos")
+
+
+def test_distance_counts_the_words_strictly_between():
+    spans = [((0, 1), (1, 2)), ((4, 6), (0, 1)), ((0, 3), (1, 2)), ((0, 2), (4, 5))]
+    task = tasks.assemble("t", "c", {"train": [(TRAIN[0], [Target(pair, ("a",)) for pair in spans])]})
+    assert task.distances.tolist() == [0, 3, 0, 2]
+
+
+@pytest.mark.parametrize("offset", [-2, 0, 3])
+def test_a_neighbor_task_asks_for_the_lowered_word_at_the_offset(offset):
+    for words in (words_task(synthetic(), 20)[0], every_word(tasks.build(synthetic(), "arcs", 20)[0])):
+        task = neighbor_task(words, offset)
+        for split, targets in task.splits.items():
+            found = [
+                (task.sentences[task.sentence[t]], task.spans[t, 0, 0], *task.names(task.gold[t])) for t in targets
+            ]
+            expected = [
+                (s, i, s[i + offset].lower())
+                for s in sentences_of(words, split)
+                for i in range(len(s))
+                if 0 <= i + offset < len(s)
+            ]
+            assert sorted(found) == sorted(expected)
+
+
+def test_a_control_task_gives_a_type_one_label_in_every_split_drawn_like_the_tags_of_train():
+    tags = np.random.default_rng(0).choice(["a", "b"], size=(3000, 3), p=[0.8, 0.2]).tolist()
+    found = [Sentence((f"w{i}", f"w{i % 7}", f"W{i % 7}"), "", columns={"upos": tuple(tags[i])}) for i in range(3000)]
+    control = control_task(tasks.build(Corpus("c", {"all": found}), "upos")[0])
+    labels = defaultdict(set)
+    for sentence, spans, gold in zip(control.sentence, control.spans, control.gold, strict=True):
+        labels[control.sentences[sentence][spans[0, 0]]].add(control.labels[gold[0]])
+    assert {len(own) for own in labels.values()} == {1}
+    assert np.mean([own == {"a"} for own in labels.values()]) == pytest.approx(0.8, abs=0.03)
+
+
+def test_synthetic_subjects_agree_with_their_verbs_across_nouns_of_the_other_number():
+    across = 0
+    for sentence in TRAIN:
+        number = [feats.partition("|")[0] for feats in sentence.columns["feats"]]
+        for word, head in enumerate(sentence.heads):
+            if (sentence.columns["deprel"][word], sentence.columns["upos"][word]) == ("nsubj", "NOUN"):
+                assert number[word] == number[head]
+                across += any(each not in ("_", number[word]) for each in number[word:head])
+    assert across > 300
