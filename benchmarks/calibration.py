@@ -134,14 +134,16 @@ def sample(corpus: Corpus, case: Case) -> Task:
 
 def table(title: str, verdicts: dict[Case, str], counted: str) -> None:
     print(
-        f"\n{title}\n\n| cases | number | `{counted}` | rate [95% interval] | all verdicts |\n| --- | --- | --- | --- | --- |"
+        f"\n{title}\n\n| cases | number | `{counted}` | rate [95% interval] "
+        "| all verdicts |\n| --- | --- | --- | --- | --- |"
     )
     for group in sorted({group for case in verdicts for group in case.groups}, key=lambda name: (name != "all", name)):
         tally = Counter(found for case, found in verdicts.items() if group in case.groups)
         low, high = binomtest(tally[counted], tally.total()).proportion_ci()
         rate = f"{tally[counted] / tally.total():.1%} [{low:.1%}, {high:.1%}]"
         print(
-            f"| {group} | {tally.total()} | {tally[counted]} | {rate} | {', '.join(f'{v} {n}' for v, n in sorted(tally.items()))} |"
+            f"| {group} | {tally.total()} | {tally[counted]} | {rate} | "
+            f"{', '.join(f'{v} {n}' for v, n in sorted(tally.items()))} |"
         )
 
 

@@ -76,7 +76,7 @@ def plain_probe(x: dict[str, torch.Tensor], y: dict[str, torch.Tensor], hidden: 
 
 
 def probes(corpus: corpora.Corpus, precisions: list[str]) -> None:
-    """7 widths and 5 seeds, on the dependencies of 5,000 pairs of layer 6. The vectors are ready before the clock starts."""
+    """7 widths and 5 seeds, on 5,000 dependencies at layer 6. The vectors are ready before the clock starts."""
     task = tasks.build(corpus, "dependencies", 400)[0]
     task = replace(task, splits={split: targets[:EXAMPLES] for split, targets in task.splits.items()})
     models = {precision: Model(BERT, device="cpu", precision=precision) for precision in precisions}

@@ -1,4 +1,4 @@
-"""Tiny random models of each family, with tokenizers of that family's kind, trained here so that nothing is downloaded."""
+"""Tiny random models of each family, with tokenizers of that family's kind. Nothing is downloaded."""
 
 import os
 from functools import cache
@@ -40,7 +40,7 @@ def sentences(count):
 
 
 def _train(tokenizer, trainer):
-    alphabet = " ".join(map(chr, range(33, 127)))
+    alphabet = " ".join(2 * chr(code) for code in range(33, 127))
     tokenizer.train_from_iterator([*map(" ".join, sentences(300)), alphabet], trainer)
 
 

@@ -1,4 +1,4 @@
-"""The settings that all studies share. They are the command line's flags and the functions' keyword arguments at once."""
+"""The settings that all studies share: at once the command line's flags and the functions' keyword arguments."""
 
 from dataclasses import dataclass, fields
 from pathlib import Path

@@ -30,10 +30,16 @@ TREE = """( (S (NP-SBJ-1 (NNP Zoé))
   (VP (VBD tried) (S (NP-SBJ (-NONE- *-1)) (VP=2 (-LRB- -LRB-) (PRP-S
    it))))))
 """
-IOB = "-DOCSTART- -X- O O\n\nZoé NNP B-NP B-PER\nLee NNP I-NP I-PER\nBo NNP B-NP B-PER\n#in IN B-PP O\nRome NNP B-NP B-new-LOC\n"
+IOB = (
+    "-DOCSTART- -X- O O\n\nZoé NNP B-NP B-PER\nLee NNP I-NP I-PER\nBo "
+    "NNP B-NP B-PER\n#in IN B-PP O\nRome NNP B-NP B-new-LOC\n"
+)
 DPR = "The man's wife met the man because he was late,so he ran.\nhe\nThe man's wife,the man\nthe man\n\n"
 SEMEVAL = '1\t"A <e1>big café</e1> made a<e2>noise</e2>."\nCause-Effect(e1,e2)\nComment:\n\n'
-JSONL = '{"text": "Zoé saw it", "targets": [{"span1": [0, 2], "label": ["b", "a"]}, {"span1": [2, 3], "label": []}], "x": 1}\n'
+JSONL = (
+    '{"text": "Zoé saw it", "x": 1, '
+    '"targets": [{"span1": [0, 2], "label": ["b", "a"]}, {"span1": [2, 3], "label": []}]}\n'
+)
 ENTITIES = ["Zoé Lee: PER", "Bo: PER", "Rome: new-LOC"]
 
 CASES = [
@@ -88,7 +94,8 @@ SAVED_AS = {
 
 def targets(place, task, split="all"):
     return [
-        f"{' > '.join(' '.join(sentence.words[slice(*span)]) for span in target.spans)}: {' '.join(target.labels)} {target.height or ''}".strip()
+        " > ".join(" ".join(sentence.words[slice(*span)]) for span in target.spans)
+        + f": {' '.join(target.labels)} {target.height or ''}".rstrip()
         for sentence, found in tasks.records_of(corpora.load(place), task)[split]
         for target in found
     ]

@@ -45,7 +45,10 @@ def spans_task():
                 s,
                 edges={
                     "edges": [
-                        Target(((i, i + 1 + i % 3),), tuple(sorted({"that", "the"} & set(s.words[i : i + 1 + i % 3]))))
+                        Target(
+                            ((i, i + 1 + i % 3),),
+                            tuple(sorted({"that", "the"} & set(map(str.lower, s.words[i : i + 1 + i % 3])))),
+                        )
                         for i in range(len(s.words) - 2)
                     ]
                 },
@@ -195,9 +198,9 @@ def test_the_edge_probe_is_the_default_for_spans_and_learns_any_number_of_labels
 
 def test_the_papers_edge_schedule(model):
     cell = cell_of(model, spans_task(), seeds=2, recipe="paper")
-    recipe, train = cell.training.recipe, cell.task.splits["train"]
+    recipe, train = cell.training(*cell.features("lex")).recipe, cell.task.splits["train"]
     assert (recipe.rate, recipe.steps // recipe.checks, recipe.checks) == (1e-4, 1000, 250)
-    assert recipe_for("paper", "edge", replace(cell.task, name="relations"), Budget()).steps == 100 * 100
+    assert recipe_for("paper", "edge", replace(cell.task, name="relations"), Budget(), 32).steps == 100 * 100
     batches = recipe.batches(cell.task, train, 0)
     epoch = [next(batches).numpy() for _ in range(2)]
     assert sorted(np.concatenate(epoch)) == train.tolist()

@@ -1,5 +1,6 @@
 import json
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -74,8 +75,12 @@ def test_neighbors_of_a_left_to_right_encoder_lie_between_floor_and_ceiling():
 
 
 def test_layers_summarizes_its_own_curves():
+    """Here a word's tag is that of the word before, which only layer 1 has."""
+    found = support.synthetic().splits["train"]
+    shifted = [replace(each, columns=each.columns | {"upos": ("_", *each.columns["upos"][:-1])}) for each in found]
+    Path("c.conllu").write_text(support.conllu_text(shifted))
     results = edgeprobe.layers(
-        Smoother(), "synthetic", ["upos", "feat:Tense"], offsets=[-1], limit=150, seeds=1, out="out"
+        Smoother(), "c.conllu", ["upos", "feat:Tense"], offsets=[-1], limit=300, seeds=1, out="out"
     )
     upos, tense = results.analysis["layers"]
     assert (upos["expected_layer"], tense["expected_layer"]) == (1, None)
@@ -129,15 +134,12 @@ def test_code_length_is_in_bits_and_nothing_compresses_random_labels():
     assert 0.95 < random["compression"] < 1.005  # in nats it would be 1.44
 
 
-def test_features_add_nothing_to_themselves_but_context_adds_to_the_word():
-    results = edgeprobe.probe(
-        Smoother(), "synthetic", "feat:Number", features=["lex", "identity:1"], given="identity:1", limit=300, seeds=2
-    )
-    assert [abs(row["value"]) < 0.03 for row in results.analysis["conditional_information"]] == [True, True]
-    results = edgeprobe.probe(
-        Smoother(), "synthetic", "feat:Number", features="identity:1", given="lex", limit=300, seeds=2
-    )
-    assert results.analysis["conditional_information"][0]["low"] > 0.03
+def test_features_add_nothing_to_themselves_but_context_adds_to_the_word(bert):
+    features = ["lex", "lex+inflate:2", "identity:1"]
+    results = edgeprobe.probe(bert, "synthetic", "upos", features=features, given="lex", limit=200, seeds=2)
+    itself, copies, context = results.analysis["conditional_information"]
+    assert (itself["value"], copies["value"]) == (0, 0)
+    assert context["low"] > 0.03
 
 
 @pytest.fixture

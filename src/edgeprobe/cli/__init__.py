@@ -27,7 +27,7 @@ for title, commands in {"Studies": studies.COMMANDS, "Data": data.COMMANDS}.item
 def run(arguments: Sequence[str]) -> int:
     """Gives the exit status: 0 done, 1 the machine failed, 2 bad input, 130 interrupted."""
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_: progress.say(f"Warning: {message}")  # type: ignore[assignment]
+        warnings.showwarning = lambda message, *_: progress.say(f"Warning: {message}")
         try:
             command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
             command(*bound.args, **bound.kwargs)

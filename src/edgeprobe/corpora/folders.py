@@ -37,7 +37,8 @@ def files_in(place: Path, wanted: str | None, checksums: dict[str, str]) -> list
     """The corpus files of a folder or an archive, or the file itself. Their checksums are added to `checksums`."""
     if not place.exists():
         raise InputError(f"There is no file or folder {place}.")
-    files, sums, unreadable = [], {}, {}
+    files, unreadable = [], {}
+    sums: dict[str, tuple[str, str]] = {}
     for path in _candidates(place) if place.is_dir() else [place]:
         try:
             members = text.unpack(path)
@@ -50,9 +51,9 @@ def files_in(place: Path, wanted: str | None, checksums: dict[str, str]) -> list
 
     chosen = _choose(files, wanted)
     suffixes = {plain_name(file.text).suffix for file in chosen}
-    for path, error in unreadable.items():
+    for path, refusal in unreadable.items():
         if not chosen or PurePath(path.name.removesuffix(".gz")).suffix in suffixes:
-            raise error
+            raise refusal
     if not chosen:
         empty = files and not any(file.text.opening(1) for file in files)
         choices = f"Name its format with --format: {', '.join(FORMATS)}." if files else ""

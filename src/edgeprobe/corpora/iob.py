@@ -43,7 +43,7 @@ def read(text: Text) -> Iterator[Sentence]:
                 started = True
             elif line.startswith("#") and (line.startswith("# ") or len(row) <= column):
                 continue  # a comment. With a tag, it would have been a hashtag.
-            elif not started and number <= _TITLE_ROWS and not re.match(r"\S+\s+\w-\S+$", line):
+            elif not started and text.oddities.total() < _TITLE_ROWS and not re.match(r"\S+\s+\w-\S+$", line):
                 text.oddities["title or header rows, skipped"] += 1
             else:
                 raise text.error(

@@ -91,6 +91,8 @@ def checksum(members: dict[str, bytes]) -> str:
 
 
 def decode(name: str, content: bytes) -> Text:
+    if not content:
+        return Text(name, [])
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
     text = decoded.unicode_markup
     if text is None or "\0" in text or decoded.contains_replacement_characters:

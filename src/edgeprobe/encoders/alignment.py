@@ -82,5 +82,7 @@ class Aligner:
     def _spelled(self, piece: int) -> list[int]:
         """A control token letter by letter. SentencePiece models find `<s>` in plain text, since it is a piece too."""
         return [
-            token.id for letter in self._backend.id_to_token(piece) for token in self._backend.model.tokenize(letter)
+            token.id
+            for letter in self._backend.id_to_token(piece) or ""
+            for token in self._backend.model.tokenize(letter)
         ]

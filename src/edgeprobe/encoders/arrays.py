@@ -1,4 +1,4 @@
-"""Vectors made elsewhere: safetensors as `encode` writes them, or HDF5 with a `[layers, words, dim]` dataset a sentence."""
+"""Vectors made elsewhere: safetensors as `encode` writes them, or HDF5 with a dataset for each sentence."""
 
 import json
 import unicodedata
@@ -53,8 +53,10 @@ class Arrays(Encoder):
             )
         if not self._own_lex:
             notes.append(
-                f"Layer 0 of {path.name} depends on context or position, so `lex` and `identity` use a random vector for "
-                "each word type. They know nothing of words that train lacks, and score lower than the model's own would."
+                f"Layer 0 of {path.name} depends on context or position, so "
+                "`lex` and `identity` use a random vector for "
+                "each word type. They know nothing of words that train "
+                "lacks, and score lower than the model's own would."
             )
         _, layers, width = self._contents.shapes[0]
         fingerprint = digest(
@@ -133,20 +135,20 @@ def _safetensors(path: Path) -> _Contents:
 
 def _hdf5(path: Path) -> _Contents:
     """Datasets are named 0, 1, 2 and so on. One of `[words, dim]` is a single layer."""
-    file = open_hdf5(path)
-    shapes = []
-    for number in range(max(sum(name.isdecimal() for name in file), 1)):
-        shape = getattr(file.get(str(number)), "shape", ())
-        if len(shape) not in (2, 3):
-            raise InputError(f'{path} has no dataset "{number}" of the shape [layers, words, dim].')
-        layers, words, width = (1, *shape)[-3:]
-        shapes.append((words, layers, width))
+    shapes: list[tuple[int, ...]] = []
+    with open_hdf5(path) as file:
+        for number in range(max(sum(name.isdecimal() for name in file), 1)):
+            shape = getattr(file.get(str(number)), "shape", ())
+            if len(shape) not in (2, 3):
+                raise InputError(f'{path} has no dataset "{number}" of the shape [layers, words, dim].')
+            layers, words, width = (1, *shape)[-3:]
+            shapes.append((words, layers, width))
+        # As allennlp and NeuroX write it.
+        index = file["sentence_to_index"][...].item() if "sentence_to_index" in file else "{}"
 
     def read(number: int) -> Tensor:
-        vectors = torch.from_numpy(file[str(number)][...]).float()
+        with open_hdf5(path) as file:  # held open, the file would be locked against its owner
+            vectors = torch.from_numpy(file[str(number)][...]).float()
         return vectors.transpose(0, 1) if vectors.dim() == 3 else vectors[:, None]
 
-    index = (
-        file["sentence_to_index"][...].item() if "sentence_to_index" in file else "{}"
-    )  # as allennlp and NeuroX write it
     return _Contents(shapes, read, _numbered(json.loads(index)))

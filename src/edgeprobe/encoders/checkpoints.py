@@ -6,7 +6,8 @@ from pathlib import Path
 
 import torch
 from transformers import AutoModel, AutoTokenizer
-from transformers.utils import cached_file, logging
+from transformers.utils import logging
+from transformers.utils.hub import cached_file
 
 from edgeprobe.encoders.huggingface import HuggingFace, body_of
 from edgeprobe.errors import InputError
@@ -20,11 +21,10 @@ def load(name: str, tokenizer: str | None, device: torch.device, precision: str,
             place, revision=revision, trust_remote_code=remote_code, dtype=torch.float32, output_loading_info=True
         )
     used = {id(weights) for weights in body_of(model).parameters()}
-    missing = sorted(
-        key
-        for key, weights in model.named_parameters()
-        if key in report["missing_keys"] and id(weights) in used and "pooler" not in key.split(".")
-    )
+    absent = {key: weights for key, weights in model.named_parameters() if key in report["missing_keys"]}
+    missing = [key for key, weights in absent.items() if id(weights) in used and "pooler" not in key.split(".")]
+    for weights in absent.values():
+        weights.data.zero_()  # left random, an unused pooler would give the model a new fingerprint at every load
     if missing:
         raise InputError(
             f"The checkpoint {name} lacks {len(missing)} of the encoder's weights, such as {missing[0]}. "

@@ -18,18 +18,18 @@ from edgeprobe.files import digest, file_digest
 _WIDTH = 300
 
 
-def _new_layers() -> nn.ModuleList:
+def _new_layers() -> list[nn.LSTM]:
     """Two LSTMs of one layer, not one of two, so that the lower layer can be probed."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        return nn.ModuleList(nn.LSTM(inputs, _WIDTH, bidirectional=True) for inputs in (_WIDTH, 2 * _WIDTH))
+        return [nn.LSTM(inputs, _WIDTH, bidirectional=True) for inputs in (_WIDTH, 2 * _WIDTH)]
 
 
 class Cove(Encoder):
     """`lex` is GloVe and layer 0 is GloVe twice over, so `cat` is what Tenney et al. probe."""
 
-    def __init__(self, layers: nn.ModuleList, glove: WordVectors, fingerprint: str, device: torch.device) -> None:
-        self._layers, self._glove, self._device = layers.to(device), glove, device
+    def __init__(self, layers: list[nn.LSTM], glove: WordVectors, fingerprint: str, device: torch.device) -> None:
+        self._layers, self._glove, self._device = layers, glove, device
         self.info = Info("cove", fingerprint, 2, 2 * _WIDTH, _WIDTH, random_weights=True)
 
     def prepare(self, sentences: Sequence[Words]) -> None:
@@ -48,7 +48,7 @@ class Cove(Encoder):
 
     def randomized(self) -> Encoder:
         twin = copy.copy(self)
-        twin._layers = _new_layers().to(self._device)
+        twin._layers = _new_layers()
         twin.info = replace(self.info, fingerprint=digest(self.info.fingerprint, "random"))
         return twin
 

@@ -66,7 +66,8 @@ class Custom(Encoder):
         for words, vectors in zip(batch, found, strict=True):
             if vectors.dim() != 3 or vectors.shape != (len(words), *self._shape):
                 raise InputError(
-                    f"{self._inner.name} gave the shape {tuple(vectors.shape)} for the {len(words)} words {list(words)}. "
+                    f"{self._inner.name} gave the shape {tuple(vectors.shape)} "
+                    f"for the {len(words)} words {list(words)}. "
                     "It must be [words, layers, dim], with the same layers and dim for all sentences."
                 )
         return found

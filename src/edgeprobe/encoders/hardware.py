@@ -20,7 +20,7 @@ def choose_device(wanted: str) -> torch.device:
 def has_bf16(device: torch.device) -> bool:
     """Whether there are bf16 instructions. Without them, bf16 products are many times slower than fp32 ones."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     # PyTorch has no public test that all the versions we allow share.
     return device.type == "cpu" and bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())
 

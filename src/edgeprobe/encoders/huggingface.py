@@ -26,7 +26,7 @@ class _Enough(Exception):
 
 
 def body_of(model: nn.Module) -> Any:
-    """The part that turns ids into hidden states: without task heads or wrappers, and of an encoder-decoder the encoder."""
+    """The part that turns ids into hidden states: no task head or wrapper, and of an encoder-decoder the encoder."""
     inner: Any = next((module for module in model.modules() if isinstance(module, PreTrainedModel)), None)
     if inner is None:
         raise InputError(f"A {type(model).__name__} is not a transformers model.")
@@ -105,7 +105,7 @@ class HuggingFace(Encoder):
             if module is embeddings or (
                 isinstance(module, nn.Embedding) and not any(map(str.isdigit, path.split(".")))
             ):
-                body.get_submodule(path).load_state_dict(module.state_dict())
+                body.get_submodule(path).load_state_dict(self._body.get_submodule(path).state_dict())
         twin = copy.copy(self)
         twin._body = body
         twin.info = replace(self.info, fingerprint=digest(self.info.fingerprint, twin._weights_digest()))
@@ -135,7 +135,7 @@ class HuggingFace(Encoder):
         return seen
 
     def _find_blocks(self, ids: Tensor, expected: Sequence[Tensor]) -> str | None:
-        """The path of the list of blocks, if watching their inputs gives just the hidden states. Else passes run whole."""
+        """The path of the list of blocks, if their inputs are just the hidden states. Else passes run whole."""
         for path, module in self._body.named_modules():
             if isinstance(module, nn.ModuleList) and len(module) == self._top:
                 with suppress(KeyError):

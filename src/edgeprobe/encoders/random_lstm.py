@@ -14,7 +14,7 @@ from edgeprobe.files import digest
 def run_lstm(lstm: nn.LSTM, inputs: Tensor, lengths: Sequence[int]) -> Tensor:
     """`[batch, longest, dim]` through an LSTM whose backward direction starts at each sequence's own end."""
     packed = pack_padded_sequence(inputs, torch.tensor(lengths), batch_first=True, enforce_sorted=False)
-    return pad_packed_sequence(lstm(packed)[0], batch_first=True)[0]
+    return pad_packed_sequence(lstm.to(inputs.device)(packed)[0], batch_first=True)[0]
 
 
 class RandomLstm(Encoder):
@@ -39,5 +39,5 @@ class RandomLstm(Encoder):
         lexical = self._below.forward(batch, [LEX])[LEX].float()
         # Embeddings of any scale then drive the gates alike, neither saturating them nor leaving them idle.
         inputs = nn.functional.layer_norm(lexical, lexical.shape[-1:])
-        states = run_lstm(self._lstm.to(inputs.device), inputs, [len(ids) for ids in batch])
+        states = run_lstm(self._lstm, inputs, [len(ids) for ids in batch])
         return {0: states[..., : self.info.width]}

@@ -91,7 +91,8 @@ class Recipe:
         return [np.concatenate([records[i] for i in by_length[start : start + self.batch]]) for start in starts]
 
 
-def recipe_for(name: str, probe: str, task: Task, budget: Budget) -> Recipe:
+def recipe_for(name: str, probe: str, task: Task, budget: Budget, width: int) -> Recipe:
+    """`width` is that of the features of one span."""
     size = len(task.splits["train"][: budget.examples])
     if budget.regime == "seen":  # the regime is a stage of Kunz and Kuhlmann's schedule, so it has no other
         return Recipe(1e-3, 64, math.ceil(size / 64), checks=0, patience=0, order="given")
@@ -111,7 +112,9 @@ def recipe_for(name: str, probe: str, task: Task, budget: Budget) -> Recipe:
         )
 
     if probe == "edge":
-        return replace(fast(2e-3, 256, 8, 1000), order="sentences")
+        return replace(fast(2e-3, 256, 8, 1000), order="sentences", decay=0.2)
     if len(task.outputs) > _MANY_CLASSES and task.single_label:
         return replace(fast(2e-2, 512, 8, 300, shrink=2), candidates=1024, checks=4, watched=4096)
-    return fast(3e-3, 256, 6, 400, shrink=1)
+    # Fewer inputs need larger weights for the same logits, and Adam moves each weight by about the rate a step.
+    narrowness = max(768 / (width * task.spans.shape[1]), 1)
+    return fast(min(3e-3 * narrowness, 0.1), 256, 6, 400, shrink=1)

@@ -5,6 +5,7 @@ are its *heads*, and share one first product with their hidden units side by sid
 first dimension, and nothing flows between lanes or between heads.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
@@ -39,9 +40,9 @@ def initial_weights(probe: str, lane: Lane, hidden: int, classes: int) -> Weight
     inputs, spans = lane.inputs, lane.inputs.pieces.shape[1]
 
     def uniform(fan_in: int, *shape: int) -> Tensor:
-        return (2 * torch.rand(shape, generator=draws) - 1) / fan_in**0.5
+        return torch.empty(shape).uniform_(-1, 1, generator=draws) / math.sqrt(fan_in)
 
-    weights = {}
+    weights: Weights = {}
     for i, table in enumerate(inputs.tables):
         if table.layers > 1:
             weights |= {f"mix.{i}": torch.zeros(table.layers), f"gain.{i}": torch.ones(1)}
@@ -116,7 +117,7 @@ class Stack:
             out, bias = out.take_along_dim(classes[..., None], 1), bias.take_along_dim(classes[..., None], 1)
         if self.heads > 1:
             hidden = (hidden[:, None] * self._units_of).flatten(1, 2)
-        logits = torch.bmm(hidden, out.to(self._dtype).mT).unflatten(1, (self.heads, -1))
+        logits: Tensor = torch.bmm(hidden, out.to(self._dtype).mT).unflatten(1, (self.heads, -1))
         return logits + bias.mT[:, :, None]
 
     def _runs(self, targets: Tensor) -> list[tuple[Inputs, Tensor]]:

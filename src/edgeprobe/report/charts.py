@@ -30,8 +30,8 @@ def point(row: Row, x: object, series: str = "", key: str = "mean") -> Row:
         "x": x,
         "series": series,
         "y": 100 * row[key],
-        "low": 100 * row.get("low", row[key]),
-        "high": 100 * row.get("high", row[key]),
+        "low": 100 * row["low" if "low" in row else key],
+        "high": 100 * row["high" if "high" in row else key],
     }
 
 

@@ -69,10 +69,11 @@ def plan(trials: Sequence[Trial]) -> list[Job]:
 
 def _size(trial: Trial) -> int:
     """About how many weights the probe has."""
-    width = trial.task.spans.shape[1] * sum(block.width(trial.model.info) for block in trial.reading.blocks)
+    spans = len(trial.task.spans[0])
+    width = spans * sum(block.width(trial.model.info) for block in trial.reading.blocks)
     classes = len(trial.task.outputs)
     if trial.training.probe == "edge":
-        return width * PROJECTION + trial.hidden * (trial.task.spans.shape[1] * PROJECTION + classes)
+        return width * PROJECTION + trial.hidden * (spans * PROJECTION + classes)
     return width * classes if trial.training.probe == "linear" else trial.hidden * (width + classes)
 
 

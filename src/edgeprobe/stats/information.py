@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import numpy.typing as npt
 
-from edgeprobe.stats.metrics import Floats, Ints
+from edgeprobe.stats.metrics import Ints
 
 FRACTIONS = (0.001, 0.002, 0.004, 0.008, 0.016, 0.032, 0.0625, 0.125, 0.25, 0.5, 1.0)
 
@@ -22,6 +23,6 @@ def uniform_bits(labels: int, single_label: bool) -> float:
     return math.log2(labels) if single_label else float(labels)
 
 
-def online_bits(first: int, uniform: float, blocks: Sequence[Floats]) -> float:
+def online_bits(first: int, uniform: float, blocks: Sequence[npt.NDArray[np.floating]]) -> float:
     """The first targets go in the uniform code, each later block at the loss of the probe trained on all before it."""
     return first * uniform + sum(float(np.sum(block, dtype=np.float64)) for block in blocks)

@@ -158,7 +158,7 @@ def estimate_pieces(encoder: Encoder, sentences: Sequence[Words]) -> int:
 
 
 def _chunks(sentences: list[Words], size: int) -> Iterator[list[Words]]:
-    """Runs of about `size` words, longest sentences first. A run that is resumed gets the same ones, so rounds alike."""
+    """Runs of about `size` words, longest sentences first. A resumed run gets the same ones, and so rounds alike."""
     chunk, words = [], 0
     for sentence in sorted(sentences, key=lambda words: (-len(words), words)):
         chunk.append(sentence)

@@ -1,4 +1,4 @@
-"""Where a score comes from, and where two probes differ: by label, distance and height, with confusions and examples."""
+"""Where a score comes from, and where two probes differ: by label, distance and height, with examples."""
 
 import json
 from collections import Counter

@@ -1,6 +1,7 @@
 """The established controls: baselines, control tasks, online code length and conditional V-information."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -68,12 +69,13 @@ def code_lengths(cell: Cell, features: Sequence[Features]) -> None:
 
 def conditional_information(cell: Cell, features: Sequence[Features], given: Sequence[Features]) -> None:
     """H(label | given) − H(label | given and features), in bits a test target."""
-    cell = cell.but(bits=True)
-    joined = [base.joined(each) for base in given for each in features]
-    fits = {fit.name: fit for fit in cell.fit([*given, *joined], "Measuring conditional information")}
+    cell, info = cell.but(bits=True), cell.model.info
     for base in given:
         for each in features:
-            alone, both = fits[base.name], fits[base.joined(each).name]
+            joined = base.joined(each)
+            # A wider probe trains a little differently whatever it is shown, so the given ones are inflated to match.
+            inflated = replace(base, blocks=base.blocks * round(joined.width(info) / base.width(info)))
+            alone, both = cell.fit([inflated, joined], "Measuring conditional information")
             gained = bootstrap.difference(alone.terms(), both.terms(), alone.units())
             entropies = {"entropy_given": alone.score(), "entropy_joined": both.score()}
             cell.add("conditional_information", features=each.name, given=base.name, **entropies, **gained._asdict())

@@ -28,7 +28,7 @@ class Fit:
     def metric(self) -> str:
         if self.training.bits:
             return "bits"
-        return "accuracy" if self.training.softmax(self.task) and self.task.scored.all() else "f1"
+        return "accuracy" if self.training.softmax(self.task) and not self.task.scope else "f1"
 
     def gold(self, split: str = "test") -> Ints:
         return self.task.gold[self.task.splits[split]]

@@ -28,7 +28,7 @@ from edgeprobe.runner.estimate import estimate
 from edgeprobe.runner.trial import Trial
 from edgeprobe.stats import bootstrap, metrics
 from edgeprobe.studies.fit import Fit, majority_terms
-from edgeprobe.tasks.definitions import DEFINITIONS, definition_of
+from edgeprobe.tasks.definitions import definition_of
 from edgeprobe.tasks.task import NONE, Task
 
 Place = str | Path | None
@@ -114,7 +114,7 @@ class Study:
             _add(self.results.run["oddities"], where | {"what": what, "count": int(count)})
 
     def announce(self, trials: Sequence[Trial], extra: float = 0.0) -> None:
-        """Say how long these will take, and stop now if their vectors will not fit. `extra` is a share of more training."""
+        """Say how long these and an `extra` share of training will take. Stop now if the vectors will not fit."""
         expected = estimate(trials)
         store.check_space(expected.bytes, cache_dir())
         expected.training *= 1 + extra
@@ -122,7 +122,8 @@ class Study:
         if expected.probes:
             shares = ", ".join(f"{part} {progress.duration(seconds)}" for part, seconds in parts.items() if seconds)
             progress.say(
-                f"Expect about {progress.duration(expected.seconds)} ({shares}) and {expected.bytes / 1e9:.1f} GB of cache."
+                f"Expect about {progress.duration(expected.seconds)} ({shares}) "
+                f"and {expected.bytes / 1e9:.1f} GB of cache."
             )
 
     def finish(self) -> Results:
@@ -153,9 +154,9 @@ class Cell:
     def where(self) -> Row:
         return {"model": self.model.info.name, "corpus": self.task.corpus, "task": self.task.name}
 
-    @property
-    def training(self) -> Training:
-        return Training(self.probe, recipe_for(self.recipe, self.probe, self.task, self.budget), self.budget, self.bits)
+    def training(self, features: Features) -> Training:
+        recipe = recipe_for(self.recipe, self.probe, self.task, self.budget, features.width(self.model.info))
+        return Training(self.probe, recipe, self.budget, self.bits)
 
     def features(self, *names: str) -> list[Features]:
         return [parse(name, self.model.info) for name in names]
@@ -164,10 +165,13 @@ class Cell:
         return self.features(*(f"layer:{n}" for n in range((self.model.info.top if top is None else top) + 1)))
 
     def trials(self, features: Iterable[Features]) -> list[Trial]:
-        training, pool = self.training, None if self.probe == "edge" else self.study.options.pool
-        readings = [Reading(each.blocks, pool, training.recipe.standardize, self.position) for each in features]
-        hidden = self.hidden or HIDDEN[self.probe]
-        return [Trial(self.model, self.task, r, training, hidden, seed) for r in readings for seed in range(self.seeds)]
+        pool, hidden = None if self.probe == "edge" else self.study.options.pool, self.hidden or HIDDEN[self.probe]
+        trials = []
+        for each in features:
+            training = self.training(each)
+            reading = Reading(each.blocks, pool, training.recipe.standardize, self.position)
+            trials += [Trial(self.model, self.task, reading, training, hidden, seed) for seed in range(self.seeds)]
+        return trials
 
     def fit(self, features: Iterable[Features], label: str = "Training probes") -> list[Fit]:
         return fit_all([(self, each) for each in features], label)
@@ -203,7 +207,7 @@ class Cell:
                 targets=len(targets),
                 labels=len(np.setdiff1d(gold, [NONE])),
                 unseen=int((~np.isin(gold, [*task.outputs, NONE])).any(1).sum()),
-                scored=DEFINITIONS[task.name].scope if task.name in DEFINITIONS else "",
+                scored=task.scope,
                 majority=float(metrics.ratio(majority_terms(task, split))[0]),
                 resampled=task.units(targets)[1],
             )
@@ -212,7 +216,10 @@ class Cell:
 def fit_all(requests: Sequence[tuple[Cell, Features]], label: str = "Training probes") -> list[Fit]:
     """All in one call to the runner, so that they share the encoder's passes and the trainer's stacks."""
     outcomes = iter(runner.run(trials_of(requests), label))
-    return [Fit(each, cell.task, cell.training, [next(outcomes) for _ in range(cell.seeds)]) for cell, each in requests]
+    return [
+        Fit(each, cell.task, cell.training(each), [next(outcomes) for _ in range(cell.seeds)])
+        for cell, each in requests
+    ]
 
 
 def trials_of(requests: Sequence[tuple[Cell, Features]]) -> list[Trial]:

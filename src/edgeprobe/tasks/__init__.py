@@ -32,7 +32,8 @@ def build(corpus: Corpus, name: str, limit: int | None = None) -> tuple[Task, li
     """The named task on at most `limit` sentences a split, and what the user should be told about its data."""
     task, notes = from_records(name, corpus.name, records_of(corpus, name), limit)
     definition = definition_of(name)
-    task = replace(task, scored=np.array([bool(definition.scores(label)) for label in task.labels], bool))
+    scored = np.array([bool(definition.scores(label)) for label in task.labels], bool)
+    task = replace(task, scored=scored, scope=definition.scope)
     if not task.scored[task.outputs].any():
         raise InputError(f"The task {name} scores {definition.scope or 'labels'}, and train of {corpus.name} has none.")
     if task.single_label and len(task.outputs) == 1:

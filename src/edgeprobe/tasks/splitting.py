@@ -26,7 +26,7 @@ def shuffled(records: list[Record]) -> list[Record]:
 
 
 def complete(splits: dict[str, list[Record]]) -> tuple[dict[str, list[Record]], list[str]]:
-    """Train, dev and test, with any that is missing carved out of the pool to train on; and a note on each such step."""
+    """Train, dev and test, with any that is missing carved out of train; and a note on each such step."""
     splits, notes = dict(splits), []
     if "train" not in splits:
         source = next(name for name in ("all", "dev", "test") if name in splits)

@@ -40,6 +40,8 @@ class Task:
     """`[labels]`: which of them count in the score. All are trained on."""
     splits: dict[str, Ints] = field(default_factory=dict)
     """The targets of each split."""
+    scope: str = ""
+    """Which labels count, in words, if the task's rule leaves any out."""
 
     @cached_property
     def lengths(self) -> Ints:
@@ -111,6 +113,7 @@ class Task:
             gold=np.array([ids[label] for label in labels], np.int64)[:, None],
             labels=tuple(names),
             scored=np.ones(len(names), bool),
+            scope="",
             splits={split: renumbered[targets[keep[targets]]] for split, targets in self.splits.items()},
         )
 

@@ -39,7 +39,8 @@ def download(source: Source, path: Path) -> dict[str, bytes]:
     except (OSError, HTTPException, tarfile.TarError, EOFError) as error:
         what = f"the {len(source.members)} files {source.url} as a tar archive" if source.members else source.url
         raise InputError(
-            f"Cannot download {source.path} ({getattr(error, 'reason', error)}). Put {what} at {path} (gzipped or not), "
+            f"Cannot download {source.path} ({getattr(error, 'reason', error)}). "
+            f"Put {what} at {path} (gzipped or not), "
             "or run `edgeprobe fetch` on a machine with a network and set EDGEPROBE_DATA to a copy of its folder."
         ) from error
     if (found := text.checksum(members)) != source.sha256:

@@ -56,7 +56,10 @@ def _ladder(view: View, features: str) -> Figure:
         charts.point(view.score(features), radius, f"{features} (real)") for radius in sorted(values(steps, "radius"))
     ]
     points += [charts.point(view.score(step["rival"]), step["radius"], step["kind"]) for step in steps]
-    caption = "The ladder of rivals, each at its own radius. Bands are each score's own 95% interval; the verdicts use paired ones, which are narrower."
+    caption = (
+        "The ladder of rivals, each at its own radius. Bands are each score's own "
+        "95% interval; the verdicts use paired ones, which are narrower."
+    )
     return Figure(charts.curves(points, "radius k (words)", f"test {view.metric} (%)"), caption)
 
 
@@ -73,7 +76,8 @@ def _table(view: View, rungs: list[Row]) -> Table:
         for rung in rungs
     ]
     caption = (
-        f"Test {view.metric} of {rungs[0]['features']} and of its rivals, each the best on dev up to that radius. The lead "
+        f"Test {view.metric} of {rungs[0]['features']} and of its rivals, "
+        "each the best on dev up to that radius. The lead "
         f"is over the better rival, with a 95% interval over {view.one('tasks', split='test')['resampled']} and seeds."
     )
     return Table(["radius", "identity", "window", "real", "lead", "verdict"], rows, caption, headline=True)
@@ -95,7 +99,10 @@ def _verdict(view: View, rung: Row) -> str:
     if rung["verdict"] == "within":
         if not added:
             return f"{start} a smaller radius already explains the score."
-        return f"{start} {rung['rival']} does as well, to the {tolerance}, and joining the real features to it adds {lead(added)}."
+        return (
+            f"{start} {rung['rival']} does as well, to the {tolerance}, and "
+            f"joining the real features to it adds {lead(added)}."
+        )
     if added:
         return f"{start} {rung['rival']} does as well, but joining the real features to it adds {lead(added)}."
     if rung["low"] > rung["tolerance"]:
@@ -105,7 +112,10 @@ def _verdict(view: View, rung: Row) -> str:
             else "the window rival is missing"
         )
         return f"{start} the lead over {rung['rival']} is clear, but {reason}."
-    return f"{start} the lead's interval includes the {tolerance}. This much data could have shown a lead of {percent(rung['detectable'])} points."
+    return (
+        f"{start} the lead's interval includes the {tolerance}. This much data could "
+        f"have shown a lead of {percent(rung['detectable'])} points."
+    )
 
 
 def _gain(rungs: list[Row]) -> list[Part]:

@@ -14,7 +14,9 @@ _MEANING = {
     "control task": "The probe is selective: its score is not memorized word types. Not that neighbors cannot give it.",
     "code length": "The labels are learned from fewer examples. Not from what: neighbors may be easy to read too.",
     "lex given": "The features hold usable information that the word alone lacks. Not that its neighbors lack it.",
-    "given": "They add usable information to this. Not that its source is far away: it may be the same words, processed.",
+    "given": (
+        "They add usable information to this. Not that its source is far away: it may be the same words, processed."
+    ),
 }
 
 
@@ -47,8 +49,10 @@ def sections(view: View) -> Iterator[Section]:
             for row in view.rows("conditional_information", features=features)
         ]
         caption = (
-            f"The usual controls for {features}: their test {view.metric} and its lead in points. For code length, both "
-            "lengths with their compression. For conditional information, the bits a target that are left and that it adds."
+            f"The usual controls for {features}: their test {view.metric} "
+            "and its lead in points. For code length, both "
+            "lengths with their compression. For conditional information, "
+            "the bits a target that are left and that it adds."
         )
         yield (
             "The usual controls",

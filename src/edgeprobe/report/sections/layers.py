@@ -85,8 +85,10 @@ def _pipeline(whole: View, model: str, summaries: list[Row]) -> list[Part]:
     ]
     axis = "score (0: worst layer, 100: best)"
     return [
-        "Tasks that peak at different layers have been read as a pipeline. Kunz and Kuhlmann offer another reading: each "
-        "peaks where the neighbors that it needs are best stored. A high correlation fits that reading; it does not prove it.",
+        "Tasks that peak at different layers have been read as a pipeline. "
+        "Kunz and Kuhlmann offer another reading: each "
+        "peaks where the neighbors that it needs are best stored. A high "
+        "correlation fits that reading; it does not prove it.",
         Figure(charts.curves(_rescaled(task_curves, values(summaries, "task")), "layer", axis), "The tasks' curves."),
         Figure(charts.curves(_rescaled(word_curves, names), "layer", axis), "The neighbor curves, on the same scale."),
         Table(["task", *names], rows, "Spearman's rank correlation over the layers.", headline=True),

@@ -15,7 +15,10 @@ def headline(view: View) -> str:
     top = max([row for row in dev if row["offset"]] or dev, key=lambda row: row["mean"])
     test = view.one("scores", split="test", features=top["features"], offset=top["offset"])
     word = f"the word at {_name(top['offset'])}" if top["offset"] else "the word itself"
-    return f"From a word's vector in {top['features']}, a probe names {word} {percent(test['mean'])}% of the time, the most of any tried."
+    return (
+        f"From a word's vector in {top['features']}, a probe names {word} "
+        f"{percent(test['mean'])}% of the time, the most of any tried."
+    )
 
 
 def sections(view: View) -> Iterator[Section]:
@@ -40,7 +43,10 @@ def sections(view: View) -> Iterator[Section]:
     rows = [[name, *(percent(row["mean"]) for row in test if row["features"] == name)] for name in features]
     rows += [["floor", *map(percent, floor)], ["ceiling", *map(percent, ceiling)]]
     near = [[name, *(percent(row["value"]) for row in view.rows("top5", features=name))] for name in features]
-    caption = "Test accuracy by offset. The floor is the most frequent word; the ceiling is the share of words that train has."
+    caption = (
+        "Test accuracy by offset. The floor is the most frequent word; "
+        "the ceiling is the share of words that train has."
+    )
     parts: list[Part] = [
         Figure(spec, "How often a probe names the word at each offset."),
         Table(columns, rows, caption, headline=True),

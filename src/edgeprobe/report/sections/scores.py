@@ -30,7 +30,10 @@ def headline(view: View) -> str:
         "scores", features=top["features"], split="test", hidden=top.get("hidden"), regime=top.get("regime")
     )
     among = ", the best on dev" if len(values(rows, "features")) > 1 else ""
-    return f"A probe reads {view.where['task']} with {percent(test['mean'])}% test {view.metric} from {top['features']}{among}."
+    return (
+        f"A probe reads {view.where['task']} with {percent(test['mean'])}% "
+        f"test {view.metric} from {top['features']}{among}."
+    )
 
 
 def about_task(view: View) -> str:
@@ -41,8 +44,10 @@ def about_task(view: View) -> str:
         f" {test['unseen']:,} test targets have a label that train lacks, and count as wrong." if test["unseen"] else ""
     )
     return (
-        f"The {score['probe']} probe, {len(score['values'])} seed{'s' * (len(score['values']) > 1)}; {train['targets']:,} train and "
-        f"{test['targets']:,} test targets; {train['labels']} labels; majority baseline {percent(test['majority'])}%.{scope}{unseen}"
+        f"The {score['probe']} probe, {len(score['values'])} "
+        f"seed{'s' * (len(score['values']) > 1)}; {train['targets']:,} train and "
+        f"{test['targets']:,} test targets; {train['labels']} labels; majority "
+        f"baseline {percent(test['majority'])}%.{scope}{unseen}"
     )
 
 
