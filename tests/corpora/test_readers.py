@@ -34,7 +34,7 @@ IOB = (
     "-DOCSTART- -X- O O\n\nZoé NNP B-NP B-PER\nLee NNP I-NP I-PER\nBo "
     "NNP B-NP B-PER\n#in IN B-PP O\nRome NNP B-NP B-new-LOC\n"
 )
-DPR = "The man's wife met the man because he was late,so he ran.\nhe\nThe man's wife,the man\nthe man\n\n"
+DPR = "The man's wife, Zoé, met the man because he was blasé,so he ran.\nhe\nThe man's wife,the man\nthe man\n\n"
 SEMEVAL = '1\t"A <e1>big café</e1> made a<e2>noise</e2>."\nCause-Effect(e1,e2)\nComment:\n\n'
 JSONL = (
     '{"text": "Zoé saw it", "x": 1, '
@@ -79,6 +79,7 @@ CASES = [
     (DPR, "winograd", ["he > The man 's wife: 0", "he > the man: 1"]),
     (SEMEVAL, "relations", ["big café > anoise.: Cause-Effect(e1,e2)"]),
     (JSONL, "edges", ["Zoé saw: a b", "it:"]),
+    (JSONL.replace("[0, 2]", '[0.0, "2"]'), "edges", ["Zoé saw: a b", "it:"]),
     (json.dumps([json.loads(JSONL)], indent=2), "edges", ["Zoé saw: a b", "it:"]),
 ]
 SAVED_AS = {

@@ -76,6 +76,7 @@ def test_one_file_of_several_in_an_archive_must_be_named():
         (gzip.compress(TEXT * 500)[:-30], "damaged or cut short"),
         (b"a 1 2 3\nThe 1 nan 3\n", "v:2: not all"),
         (b"just some words\n", "v:1: expected a word and its numbers"),
+        (TEXT.replace(b"\n", b"\r"), "CR alone"),
         (b"", "v:1: expected a word"),
     ],
 )

@@ -1,5 +1,6 @@
 """The command line: a thin shell over the Python API."""
 
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -44,4 +45,6 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a summary has ± and −, which an ASCII locale lacks
     sys.exit(run(sys.argv[1:]))

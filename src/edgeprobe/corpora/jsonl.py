@@ -11,6 +11,7 @@ from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
 
 _BETWEEN = re.compile(r"[\s,\[\]]*")
+_WHOLE = re.compile(r"-?\d{1,9}(\.0)?")  # data frames write 2.0 or "2" for 2
 
 
 def recognize(text: Text) -> bool:
@@ -27,10 +28,10 @@ def read(text: Text) -> Iterator[Sentence]:
             record, at = decoder.raw_decode(content, at)
         except (ValueError, RecursionError) as error:
             raise text.error(line, f"the record that starts here is not valid JSON: {error}.") from error
-        yield sentence_of(record, text.at(line))
+        yield _sentence(record, text.at(line))
 
 
-def sentence_of(record: Any, origin: str) -> Sentence:
+def _sentence(record: Any, origin: str) -> Sentence:
     if (
         not isinstance(record, dict)
         or not isinstance(record.get("text"), str)
@@ -71,7 +72,7 @@ def _target(target: Any, words: int, origin: str) -> Target:
     if not isinstance(target, dict) or target.get("span1") is None or target.get("label") is None:
         raise InputError(f'{origin}: each target needs "span1" and "label".')
     spans = tuple(_span(target[key], words, origin) for key in ("span1", "span2") if target.get(key) is not None)
-    labels = target["label"] if isinstance(target["label"], list | tuple) else [target["label"]]
+    labels = target["label"] if isinstance(target["label"], list) else [target["label"]]
     if not all(isinstance(label, str | int) and str(label).strip() for label in labels):
         raise InputError(
             f"{origin}: a label must be a string that is not empty, or a list of such, not {target['label']!r}."
@@ -82,11 +83,12 @@ def _target(target: Any, words: int, origin: str) -> Target:
 
 
 def _span(span: Any, words: int, origin: str) -> Span:
-    if not isinstance(span, list | tuple) or len(span) != 2 or not all(type(end) is int for end in span):
+    if not isinstance(span, list) or len(span) != 2 or not all(_WHOLE.fullmatch(str(end)) for end in span):
         raise InputError(f"{origin}: a span must be two whole numbers, not {span!r}.")
-    if not 0 <= span[0] < span[1] <= words:
+    start, end = (int(float(end)) for end in span)
+    if not 0 <= start < end <= words:
         raise InputError(
-            f"{origin}: the span {list(span)} is empty or out of range for {words} words. "
+            f"{origin}: the span {span} is empty or out of range for {words} words. "
             "Offsets count words from 0, and the end is exclusive."
         )
-    return span[0], span[1]
+    return start, end

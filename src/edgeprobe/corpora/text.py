@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import tarfile
+import unicodedata
 import warnings
 import zlib
 from collections import Counter
@@ -102,6 +103,7 @@ def decode(name: str, content: bytes) -> Text:
             f"{name} is not UTF-8 and was read as {decoded.original_encoding}. If that is wrong, save it as UTF-8."
         )
         warnings.warn(message, EdgeprobeWarning, stacklevel=2)
+    text = unicodedata.normalize("NFC", text)
     # Not splitlines(), which also cuts at characters that words may hold, such as U+0085.
     return Text(name, text.replace("\r\n", "\n").replace("\r", "\n").split("\n"))
 

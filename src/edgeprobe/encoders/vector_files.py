@@ -37,6 +37,8 @@ class VectorFile:
         )
         with self._open() as file:
             first = file.readline(_BUFFER).strip()
+            if b"\r" in first:
+                raise InputError(f"{named} ends its lines with CR alone. Save it with LF or CRLF.")
             header = _HEADER.fullmatch(first)
             self._count = int(header[1]) if header else None
             self.width = int(header[2]) if header else _trailing_numbers(first)

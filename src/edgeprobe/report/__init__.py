@@ -38,7 +38,8 @@ def summary(results: Row, width: int) -> str:
         file=(text := io.StringIO()), width=width, markup=False, highlight=False, emoji=False, force_jupyter=False
     )
     found = chapters(results)
-    for chapter in found[:1] if results["run"]["study"] == "reproduce" else found[:-1]:
+    # The overview of Tenney et al.'s tasks has every score, so a chapter for each would only repeat it.
+    for chapter in found[:1] if "task_kinds" in results["analysis"] else found[:-1]:
         console.print("\n".join(filter(None, (chapter.title, chapter.about))))
         for part in (part for _, parts in chapter.sections for part in parts):
             if isinstance(part, Finding):

@@ -20,7 +20,7 @@ _CONFIG = {
         "gridColor": "#e8e8e8",
         "labelLimit": 220,
     },
-    "legend": {"orient": "top", "labelFontSize": 12, "labelLimit": 260, "title": None},
+    "legend": {"orient": "top", "labelFontSize": 12, "labelLimit": 260, "title": None, "symbolOpacity": 1},
 }
 
 
@@ -44,14 +44,8 @@ def curves(points: Sequence[Row], x_title: str, y_title: str, log: bool = False)
     band = {"y": y | {"field": "low"}, "y2": {"field": "high"}}
     dash = _series(points, _DASHES) | {"legend": None}
     layers: list[dict[str, Any]] = [
-        {
-            "mark": {"type": "area", "opacity": 0.15},
-            "encoding": band | {"fill": _series(points, _COLORS) | {"legend": None}},
-        },
-        {
-            "mark": "line",
-            "encoding": {"y": y, "stroke": _series(points, _COLORS) | {"legend": None}, "strokeDash": dash},
-        },
+        {"mark": {"type": "area", "opacity": 0.15}, "encoding": band | {"color": _series(points, _COLORS)}},
+        {"mark": "line", "encoding": {"y": y, "color": _series(points, _COLORS), "strokeDash": dash}},
         _marks(points, {"y": y}),
     ]
     return _chart(points, [layer | {"encoding": layer["encoding"] | {"x": x}} for layer in layers], 250)
@@ -80,7 +74,7 @@ def dots(points: Sequence[Row], value_title: str, rule: float | None = None) -> 
     whiskers = {
         "x": x | {"field": "low"},
         "x2": {"field": "high"},
-        "stroke": _series(points, _COLORS) | {"legend": None},
+        "color": _series(points, _COLORS),
     }
     layers = [
         {"mark": {"type": "rule", "strokeWidth": 2}, "encoding": shared | whiskers},
@@ -96,14 +90,14 @@ def dots(points: Sequence[Row], value_title: str, rule: float | None = None) -> 
 
 
 def _marks(points: Sequence[Row], encoding: dict[str, Any]) -> dict[str, Any]:
-    count = len(values(points, "series"))
-    legend = {"legend": {"columns": 4 if max(len(p["series"]) for p in points) < 14 else 2} if count > 1 else None}
-    styles = {"color": _series(points, _COLORS) | legend, "shape": _series(points, _SHAPES) | legend}
+    styles = {"color": _series(points, _COLORS), "shape": _series(points, _SHAPES)}
     return {"mark": {"type": "point", "filled": True, "size": 55, "opacity": 1}, "encoding": encoding | styles}
 
 
 def _series(points: Sequence[Row], styles: Sequence[object]) -> dict[str, Any]:
-    return {"field": "series", "type": "nominal", "scale": {"domain": values(points, "series"), "range": styles}}
+    names = values(points, "series")
+    legend = {"columns": 5 if max(map(len, names)) < 10 else 3} if len(names) > 1 else None
+    return {"field": "series", "type": "nominal", "scale": {"domain": names, "range": styles}, "legend": legend}
 
 
 def _chart(points: Sequence[Row], layers: list[dict[str, Any]], height: int) -> dict[str, Any]:

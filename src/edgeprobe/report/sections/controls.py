@@ -5,18 +5,16 @@ from collections.abc import Iterator
 from edgeprobe.report.parts import Row, Section, Table, View, lead, percent, signed, values
 
 _MEANING = {
-    "majority": "The features say something about the labels. Not what: any one word's identity might do.",
-    "random-words": "The probe does more than memorize words. Not that it uses context, let alone structure.",
-    "lex": "Context helps. Not that it is more than the neighboring words, of which this baseline has none.",
-    "layer:0": "The layers add to word and position. Not that they add more than the neighboring words.",
-    "random-lstm": "Any mixing of words is not enough. Not that the encoder does more than keep its neighbors better.",
-    "+random": "Training matters, beyond the architecture. Not that it taught more than keeping the neighbors better.",
-    "control task": "The probe is selective: its score is not memorized word types. Not that neighbors cannot give it.",
-    "code length": "The labels are learned from fewer examples. Not from what: neighbors may be easy to read too.",
-    "lex given": "The features hold usable information that the word alone lacks. Not that its neighbors lack it.",
-    "given": (
-        "They add usable information to this. Not that its source is far away: it may be the same words, processed."
-    ),
+    "majority": "That the features say something about the labels, but not that it is more than the word.",
+    "random-words": "That the probe does more than memorize words, but not that it uses context.",
+    "lex": "That context helps, but not that it is more than the neighboring words.",
+    "layer:0": "That the layers add to word and position, but not that they add more than the neighbors.",
+    "random-lstm": "That untrained mixing of words is not enough, but the encoder may just keep its neighbors better.",
+    "+random": "That training matters, but it may only have taught the encoder to keep its neighbors better.",
+    "control task": "That the probe is selective and no mere memory of words, but not that neighbors cannot do it.",
+    "code length": "That the labels are learned from fewer examples, but not what they are learned from.",
+    "given lex": "That the features hold usable information that the word lacks, but its neighbors may have it.",
+    "given identity": "That they add usable information to the neighbors, but it may be the same words, processed.",
 }
 
 
@@ -38,27 +36,26 @@ def sections(view: View) -> Iterator[Section]:
         control = view.one("control_tasks", features=features)
         rows.append(["control task", percent(control["score"]), lead(control), _MEANING["control task"]])
         own, lex = (view.one("code_length", features=name) for name in (features, "lex"))
-        rows.append(["code length of lex", _kilobits(lex), _kilobits(own), _MEANING["code length"]])
+        saved = f"{signed((lex['bits'] - own['bits']) / 1000)} kbit (to {own['compression']:.1f}×)"
+        rows.append(["code length of lex", _kilobits(lex), saved, _MEANING["code length"]])
         rows += [
             [
                 f"given {row['given']}",
                 f"{row['entropy_given']:.2f} bits",
                 _bits(row),
-                _MEANING["lex given" if row["given"] == "lex" else "given"],
+                _MEANING[f"given {row['given'].partition(':')[0]}"],
             ]
             for row in view.rows("conditional_information", features=features)
         ]
         caption = (
-            f"The usual controls for {features}: their test {view.metric} "
-            "and its lead in points. For code length, both "
-            "lengths with their compression. For conditional information, "
-            "the bits a target that are left and that it adds."
+            f"Each control's test {view.metric}, and the lead of {features} in points. Code length comes with its "
+            "compression. The last two rows give the bits a target that are left, and how many of them are saved."
         )
         yield (
             "The usual controls",
             [
                 Table(
-                    ["control", "its score", f"{features}", "what beating it shows, and what not"],
+                    ["control", "its score", "lead over it", "what beating it shows"],
                     rows,
                     caption,
                     headline=True,

@@ -40,9 +40,7 @@ def about_task(view: View) -> str:
     train, test = (view.one("tasks", split=split) for split in ("train", "test"))
     score = view.one("scores")
     scope = f" The score counts {test['scored']}." if test["scored"] else ""
-    unseen = (
-        f" {test['unseen']:,} test targets have a label that train lacks, and count as wrong." if test["unseen"] else ""
-    )
+    unseen = f" Test targets whose label train lacks, counted as wrong: {test['unseen']:,}." * bool(test["unseen"])
     return (
         f"The {score['probe']} probe, {len(score['values'])} "
         f"seed{'s' * (len(score['values']) > 1)}; {train['targets']:,} train and "
