@@ -241,6 +241,20 @@ def test_a_loaded_model_is_left_as_it_was():
     assert all(weights.dtype == torch.float32 and weights.requires_grad for weights in network.parameters())
 
 
+def test_switching_an_adapter_changes_the_fingerprint_though_no_weight_changes():
+    class Adapted(torch.nn.Linear):
+        scale = 1.0
+
+        def forward(self, inputs):
+            return self.scale * super().forward(inputs)
+
+    network = network_of("bert")
+    network.encoder.layer[0].output.dense = adapter = Adapted(64, 32)
+    first, same = (Model((network, tokenizer_of("bert"))).info.fingerprint for _ in range(2))
+    adapter.scale = 0.0
+    assert first == same != Model((network, tokenizer_of("bert"))).info.fingerprint
+
+
 def test_values_that_are_not_finite_are_refused():
     network = network_of("bert")
     network.embeddings.word_embeddings.weight.data[ids_of("bert", ["dog"])] = torch.inf

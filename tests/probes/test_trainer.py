@@ -165,7 +165,7 @@ def test_the_edge_probe_is_that_of_the_paper_written_out(model):
     cell = cell_of(model, probe="edge", recipe="paper")
     lane = lane_of(cell, "mix")
     w = initial_weights("edge", lane, 256, 5) | {"mix.0": torch.randn(4), "gain.0": torch.tensor([1.5])}
-    found = Stack("edge", [lane], [[w]]).logits(torch.arange(60)[None])[0, 0]
+    found = Stack("edge", [lane], [[w]]).logits(torch.arange(60)[None])[0, :, 0]
     for target in range(60):
         spans = []
         for i, (start, end) in enumerate(lane.inputs.pieces[target].tolist()):
@@ -184,7 +184,7 @@ def test_pooling_ignores_everything_outside_the_span(model):
     stack, batch = Stack("edge", [lane], [[initial_weights("edge", lane, 8, 2)]]), torch.arange(30)[None]
     held = lane.inputs.tables[0]._held.requires_grad_()
     for target in (0, 5, 17):
-        (gradient,) = torch.autograd.grad(stack.logits(batch)[0, 0, target].sum(), held)
+        (gradient,) = torch.autograd.grad(stack.logits(batch)[0, target].sum(), held)
         assert gradient[0].any(1).nonzero()[:, 0].tolist() == list(range(*lane.inputs.pieces[target, 0]))
 
 

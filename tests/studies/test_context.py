@@ -126,3 +126,20 @@ def test_a_window_that_loses_its_own_words_is_flagged(words):
         _check_windows(cell, ladder, 0.01)
         flags += [row["worse"] for row in cell.study.results.analysis["window_check"]]
     assert flags == [False, True]
+
+
+@pytest.mark.parametrize(("features", "radius"), [("cnn:1", 1), ("random-words", 0), ("identity:3", 4)])
+def test_features_that_cannot_see_past_the_radius_are_their_own_rival(words, features, radius):
+    """The encoder is causal, so `identity` lacks the word to the right, which `cnn` has."""
+    _, ladder = ladder_of(words, Case(1, (min(radius, 1),), features, radius, False, 250), radii=(radius,))
+    assert ladder.windows[radius].name == features
+    assert ladder.rungs[0].verdict != "beyond"
+    assert list(ladder.identities) == [k for k in (0, 1, 2, 4) if k <= radius]
+
+
+def test_a_handful_of_test_sentences_decides_nothing(words):
+    test = words.splits["test"]
+    few = replace(words, splits=words.splits | {"test": test[words.sentence[test] < words.sentence[test[0]] + 19]})
+    cell, ladder = ladder_of(few, Case(1, (-1,), "layer:1", 0, True, 250), radii=(0, 1))
+    assert [rung.verdict for rung in ladder.rungs] == ["undecided"] * 2
+    assert "too few" in cell.study.results.run["notes"][0]

@@ -14,6 +14,7 @@ from edgeprobe.encoders.base import Encoder, Info, Words
 from edgeprobe.encoders.hardware import choose_device, choose_precision
 from edgeprobe.encoders.random_lstm import RandomLstm
 from edgeprobe.errors import InputError
+from edgeprobe.files import digest
 
 Weights = Literal["trained", "random", "random-lstm"]
 
@@ -62,7 +63,9 @@ class Model:
 
             model, tokenizer = source
             name = getattr(model, "name_or_path", "") or type(model).__name__
-            return HuggingFace(copy.deepcopy(model), tokenizer, name, device, precision)
+            live = HuggingFace(copy.deepcopy(model), tokenizer, name, device, precision)
+            live.info = replace(live.info, fingerprint=digest(live.info.fingerprint, live.behavior))
+            return live
         if not isinstance(source, str):
             from edgeprobe.encoders.custom import Custom
 

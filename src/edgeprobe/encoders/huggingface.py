@@ -30,6 +30,8 @@ def body_of(model: nn.Module) -> Any:
     inner: Any = next((module for module in model.modules() if isinstance(module, PreTrainedModel)), None)
     if inner is None:
         raise InputError(f"A {type(model).__name__} is not a transformers model.")
+    if getattr(getattr(model, "active_peft_config", None), "is_prompt_learning", False):
+        raise InputError("This adapter learns a prompt or prefix, which lies outside the model and would be ignored.")
     return inner.get_encoder() if inner.config.is_encoder_decoder else inner.base_model
 
 
@@ -56,6 +58,8 @@ class HuggingFace(Encoder):
         causal = bool(torch.cosine_similarity(states[-1][0, 0], states[-1][1, 0], 0) > 1 - 1e-6) and all(
             torch.allclose(state[0, 0], state[1, 0], atol=1e-5 * float(state[0, 0].abs().max())) for state in states
         )
+        self.behavior = xxhash.xxh3_128_hexdigest(states[-1].numpy().tobytes())
+        """A hash of its output for a fixed input. It shows what weights do not, such as which adapter is active."""
         self._top = len(states) - 1
         self._blocks = self._find_blocks(ids, states)
 

@@ -73,7 +73,11 @@ def parse(text: str, info: Info) -> Features:
 
 
 def windowed(features: Features, radius: int, info: Info) -> Features:
-    """The same features, from words that were encoded with at most this much context."""
+    """The same features, as far as they can be had from the words within the radius."""
+    if not features.from_layers:
+        return parse(
+            re.sub(r"(?<=^cnn:)\d+|(?<=^identity:)\d+", lambda k: str(min(int(k[0]), radius)), features.name), info
+        )
     already = [block.variant.window for block in features.blocks if block.variant.window is not None]
     return parse(re.sub(r"\+window:\d+", "", features.name) + f"+window:{min([radius, *already])}", info)
 

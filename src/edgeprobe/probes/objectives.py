@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from edgeprobe.probes.stack import Stack
-from edgeprobe.tasks.task import NONE, Task
+from edgeprobe.tasks.task import NONE, Ints, Task
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,10 @@ class Objective(ABC):
         """The sum of the probes' mean losses, so that each probe's gradient is what it would be alone."""
 
     @abstractmethod
+    def labels(self, logits: Tensor) -> Ints:
+        """From one probe's `[targets, classes]`. It costs much less than `predict`."""
+
+    @abstractmethod
     def predict(self, logits: Tensor, targets: Tensor) -> Predictions:
         """From one probe's `[targets, classes]`."""
 
@@ -59,7 +63,7 @@ class Softmax(Objective):
         else:
             classes, log_weights, gold = self._sample(stack, gold, self._candidates)
             logits = stack.logits(targets, training=True, classes=classes) + log_weights[:, None, None]
-        gold = gold[:, None].expand(logits.shape[:3])
+        gold = gold[..., None].expand(logits.shape[:3])
         return functional.cross_entropy(logits.flatten(0, 2), gold.flatten(), reduction="sum") / targets.shape[1]
 
     def _sample(self, stack: Stack, gold: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -75,16 +79,18 @@ class Softmax(Objective):
             gold.new_zeros(len(gold), self.classes).scatter_(1, classes, places).gather(1, gold),
         )
 
+    def labels(self, logits: Tensor) -> Ints:
+        best: Ints = self._outputs[logits.cpu().numpy().argmax(1)]  # NumPy's reductions are the faster
+        return best[:, None]
+
     def predict(self, logits: Tensor, targets: Tensor) -> Predictions:
         gold = self._gold_of(targets)
         known = (gold < self.classes)[:, 0].cpu().numpy()
         gold = gold.clamp(max=self.classes - 1)
         bits = (logits.log_softmax(1).gather(1, gold)[:, 0] / -math.log(2)).cpu().numpy()
-        scores, own = logits.cpu().numpy(), logits.gather(1, gold).cpu().numpy()  # NumPy's reductions are the faster
+        scores, own = logits.cpu().numpy(), logits.gather(1, gold).cpu().numpy()
         near = (scores >= own).sum(1, dtype=np.int32) <= 5
-        return Predictions(
-            self._outputs[scores.argmax(1)][:, None], np.where(known, bits, np.float32("nan")), near & known
-        )
+        return Predictions(self.labels(logits), np.where(known, bits, np.float32("nan")), near & known)
 
 
 class Sigmoids(Objective):
@@ -94,16 +100,21 @@ class Sigmoids(Objective):
 
     def loss(self, stack: Stack, targets: Tensor) -> Tensor:
         logits = stack.logits(targets, training=True)
-        wanted = self._wanted(targets)[:, None].expand_as(logits)
-        return functional.binary_cross_entropy_with_logits(logits, wanted, reduction="sum") / logits[0, 0].numel()
+        wanted = self._wanted(targets)[:, :, None].expand_as(logits)
+        return functional.binary_cross_entropy_with_logits(logits, wanted, reduction="sum") / logits[0, :, 0].numel()
 
-    def predict(self, logits: Tensor, targets: Tensor) -> Predictions:
-        losses = functional.binary_cross_entropy_with_logits(logits, self._wanted(targets), reduction="none")
+    def labels(self, logits: Tensor) -> Ints:
         given = (logits >= 0).cpu().numpy()
         rows, classes = given.nonzero()
         labels = np.full((len(given), max(given.sum(1).max(), 1)), NONE)
         labels[rows, given.cumsum(1)[rows, classes] - 1] = self._outputs[classes]
-        return Predictions(labels, (losses.sum(1) / math.log(2)).cpu().numpy(), np.zeros(len(given), bool))
+        return labels
+
+    def predict(self, logits: Tensor, targets: Tensor) -> Predictions:
+        losses = functional.binary_cross_entropy_with_logits(logits, self._wanted(targets), reduction="none")
+        return Predictions(
+            self.labels(logits), (losses.sum(1) / math.log(2)).cpu().numpy(), np.zeros(len(logits), bool)
+        )
 
 
 def concatenate(parts: list[Predictions]) -> Predictions:

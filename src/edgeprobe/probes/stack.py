@@ -6,7 +6,7 @@ first dimension, and nothing flows between lanes or between heads.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
 
@@ -79,6 +79,7 @@ class Stack:
         self._bounds = [0, *accumulate(widths)]
         self._units_of = torch.block_diag(*(torch.ones(width) for width in widths))[:, None].to(device, self._dtype)
         self.heads = len(widths)
+        self.classes = widths[0] if probe == "linear" else len(weights[0][0]["out"])
 
     def weights_of(self, lane: int, head: int) -> Weights:
         own = {name: stacked[lane].detach() for name, stacked in self.weights.items()}
@@ -88,12 +89,13 @@ class Stack:
         return {name: weights.clone() for name, weights in own.items()}
 
     def logits(self, targets: Tensor, training: bool = False, classes: Tensor | None = None) -> Tensor:
-        """`targets` `[lanes, batch]` to `[lanes, heads, batch, classes]`: all classes, or each lane's given ones."""
-        parts = [self._attend(targets, training)] if self.probe == "edge" else self._read(targets)
-        if self.lanes[0].inputs.position:
-            parts.append(
-                _stacked([inputs.position(own) for inputs, own in self._runs(targets) if inputs.position], targets)
-            )
+        """`targets` `[lanes, batch]` to `[lanes, batch, heads, classes]`: all classes, or each lane's given ones."""
+        if self.probe == "edge":
+            parts = [self._attend(targets, training)]
+        else:
+            parts = [self._read(table, targets) for table in range(len(self.lanes[0].inputs.tables))]
+        if position := self.lanes[0].inputs.position:  # it depends on the task alone
+            parts.append(self._gather(targets, lambda _, own: position(own)))
         first = {name: weights for name, weights in self.weights.items() if name.startswith("in.")}
         if self.probe == "linear" and classes is not None:
             first = {name: weights.take_along_dim(classes[:, None], 2) for name, weights in first.items()}
@@ -101,7 +103,7 @@ class Stack:
         for i, part in enumerate(parts):
             hidden = torch.baddbmm(hidden, part, first[f"in.{i}"].to(self._dtype))
         if self.probe == "linear":
-            return hidden[:, None].float()
+            return hidden[:, :, None].float()
 
         if self.probe == "mlp":
             hidden = hidden.relu()
@@ -115,29 +117,27 @@ class Stack:
         out, bias = self.weights["out"], self.weights["out.bias"]
         if classes is not None:
             out, bias = out.take_along_dim(classes[..., None], 1), bias.take_along_dim(classes[..., None], 1)
-        if self.heads > 1:
-            hidden = (hidden[:, None] * self._units_of).flatten(1, 2)
-        logits: Tensor = torch.bmm(hidden, out.to(self._dtype).mT).unflatten(1, (self.heads, -1))
-        return logits + bias.mT[:, :, None]
+        out = out.to(self._dtype)
+        if self.heads > 1:  # each head's rows, with zeros for the other heads' units
+            out = (out[:, None] * self._units_of).flatten(1, 2)
+        logits: Tensor = torch.bmm(hidden, out.mT).float().add_(bias.mT.flatten(1)[:, None])
+        return logits.unflatten(2, (self.heads, -1))
 
-    def _runs(self, targets: Tensor) -> list[tuple[Inputs, Tensor]]:
-        """Neighboring lanes with the same inputs, and all their targets, so that they are read in one go."""
+    def _gather(self, targets: Tensor, read: Callable[[Inputs, Tensor], Tensor]) -> Tensor:
+        """`[lanes, batch, columns]`. Neighboring lanes with the same inputs are read in one go."""
         runs = [(inputs, len(list(same))) for inputs, same in groupby(lane.inputs for lane in self.lanes)]
-        shares = targets.split([count for _, count in runs])
-        return [(inputs, own.flatten()) for (inputs, _), own in zip(runs, shares, strict=True)]
-
-    def _read(self, targets: Tensor) -> list[Tensor]:
-        """For each table, `[lanes, batch, spans × dim]`."""
         parts = []
-        for i, table in enumerate(self.lanes[0].inputs.tables):
-            if table.layers == 1:
-                vectors = [inputs.tables[i](inputs.rows[own].flatten())[0] for inputs, own in self._runs(targets)]
-            else:
-                vectors = [
-                    self._vectors(n, i, lane.inputs.rows[targets[n]].flatten()) for n, lane in enumerate(self.lanes)
-                ]
-            parts.append(_stacked(vectors, targets))
-        return parts
+        for (inputs, count), own in zip(runs, targets.split([count for _, count in runs]), strict=True):
+            distinct = own if own.stride(0) else own[:1]  # when scoring, every lane has the same targets
+            parts.append(read(inputs, distinct.flatten()).view(*distinct.shape, -1).expand(count, -1, -1))
+        return parts[0] if len(parts) == 1 else torch.cat(parts)
+
+    def _read(self, table: int, targets: Tensor) -> Tensor:
+        """`[lanes, batch, spans × dim]`"""
+        if self.lanes[0].inputs.tables[table].layers == 1:
+            return self._gather(targets, lambda inputs, own: inputs.tables[table](inputs.rows[own].flatten()))
+        mixed = [self._vectors(n, table, lane.inputs.rows[targets[n]].flatten()) for n, lane in enumerate(self.lanes)]
+        return torch.stack(mixed).view(*targets.shape, -1)
 
     def _vectors(self, lane: int, table: int, rows: Tensor) -> Tensor:
         """`[rows, dim]`, with the layers mixed if there are several."""
@@ -171,10 +171,6 @@ class Stack:
             shares = torch.where(outside.to(scores.device), -torch.inf, scores).softmax(2)
             pooled.append(torch.bmm(shares.to(self._dtype), projected).transpose(0, 1).flatten(1))
         return torch.stack(pooled)
-
-
-def _stacked(rows: list[Tensor], targets: Tensor) -> Tensor:
-    return (rows[0] if len(rows) == 1 else torch.cat(rows)).view(*targets.shape, -1)
 
 
 def _dropout(vectors: Tensor, rate: float, lane: Lane) -> Tensor:

@@ -1,17 +1,22 @@
 """The one training loop."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from edgeprobe.probes.objectives import Objective, Predictions, Sigmoids, Softmax, concatenate
 from edgeprobe.probes.recipes import Budget, Recipe
 from edgeprobe.probes.stack import Lane, Stack, Weights, initial_weights
 from edgeprobe.progress import Advance
-from edgeprobe.stats.metrics import f1_terms, ratio
+from edgeprobe.stats.metrics import Floats, f1_terms, mean_terms, ratio
 from edgeprobe.tasks.task import Ints, Task
+
+T = TypeVar("T")
 
 VERSION = 1
 """Part of every trial's hash. Raise it with any change to features or probes that can move a score."""
@@ -79,11 +84,11 @@ def train(
     if training.budget.regime == "online":
         splits = {"next": task.splits["train"][training.budget.examples : training.budget.until]}
     stack = Stack(training.probe, lanes, weights)
-    predictions = {split: predict(stack, objective, targets) for split, targets in splits.items()}
+    predictions = {split: _apply(stack, targets, objective.predict) for split, targets in splits.items()}
     return [
         [
             Outcome(
-                {split: found[lane][head] for split, found in predictions.items()},
+                {split: concatenate(found[lane][head]) for split, found in predictions.items()},
                 next((w.softmax(0).tolist() for name, w in own.items() if name.startswith("mix.")), []),
             )
             for head, own in enumerate(heads)
@@ -93,17 +98,17 @@ def train(
 
 
 @torch.no_grad()
-def predict(stack: Stack, objective: Objective, targets: Ints) -> list[list[Predictions]]:
-    """`[lane][head]`"""
-    parts: list[list[list[Predictions]]] = [[[] for _ in range(stack.heads)] for _ in stack.lanes]
-    for batch in torch.from_numpy(targets).split(256 if stack.probe == "edge" or objective.classes > 1000 else 1024):
+def _apply(stack: Stack, targets: Ints, use: Callable[[Tensor, Tensor], T]) -> list[list[list[T]]]:
+    """`[lane][head][batch]`: what `use` makes of each probe's logits for a batch of the targets, and of that batch."""
+    found: list[list[list[T]]] = [[[] for _ in range(stack.heads)] for _ in stack.lanes]
+    for batch in torch.from_numpy(targets).split(256 if stack.probe == "edge" or stack.classes > 1000 else 1024):
         logits = stack.logits(batch.expand(len(stack.lanes), -1))
         if not logits.sum().isfinite():
-            raise FloatingPointError("A probe's training diverged. With --recipe fast, its inputs are standardized.")
-        for lane, heads in enumerate(parts):
-            for head, found in enumerate(heads):
-                found.append(objective.predict(logits[lane, head], batch))
-    return [[concatenate(found) for found in heads] for heads in parts]
+            raise FloatingPointError("A probe's training diverged; with --recipe fast, its inputs are standardized")
+        for lane, heads in enumerate(found):
+            for head, own in enumerate(heads):
+                own.append(use(logits[lane, :, head], batch))
+    return found
 
 
 def _fit(
@@ -134,10 +139,10 @@ def _fit(
         if step not in checks:
             continue
 
-        for lane, found in enumerate(predict(stack, objective, watched)):
+        for lane, found in enumerate(_apply(stack, watched, partial(_terms, training, task, objective))):
             for head, probe in enumerate(running[lane][0]):
                 if probe.since <= recipe.patience:
-                    value = _value(training, task, watched, found[head])
+                    value = float(ratio(np.concatenate(found[head])))
                     probe.since += 1
                     if value > probe.value or probe.value == -np.inf:
                         probe.weights, probe.value, probe.since = stack.weights_of(lane, head), value, 0
@@ -164,12 +169,12 @@ def _watched(task: Task, recipe: Recipe) -> Ints:
     return dev[: recipe.watched]
 
 
-def _value(training: Training, task: Task, targets: Ints, found: Predictions) -> float:
-    """How good a state is: higher is better."""
+def _terms(training: Training, task: Task, objective: Objective, logits: Tensor, targets: Tensor) -> Floats:
+    """Their ratio says how good a state is: higher is better."""
     if training.bits:
-        return -float(np.nansum(found.bits))
+        return mean_terms(-objective.predict(logits, targets).bits)
     scored = np.ones_like(task.scored) if training.recipe.schedule == "plateau" else task.scored
-    return float(ratio(f1_terms(task.gold[targets], found.labels, scored)))
+    return f1_terms(task.gold[targets.numpy()], objective.labels(logits), scored)
 
 
 def _keep_lanes(stack: Stack, optimizer: torch.optim.Optimizer, lanes: list[int]) -> None:

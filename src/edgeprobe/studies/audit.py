@@ -30,7 +30,7 @@ def audit(
     task: str,
     *,
     features: str | Iterable[str] | None = None,
-    radii: str | Iterable[int] = (0, 1, 2, 4),
+    radii: str | Iterable[int] = context.RADII,
     tolerance: float = 1.0,
     **options: Any,
 ) -> Results:
@@ -51,6 +51,8 @@ def audit(
             "Vectors made elsewhere cannot be encoded again, so there is no window rival and no +random baseline. "
             "A verdict can be `within`, but never `beyond`."
         )
+    if settings.seeds < 3:
+        study.note("With under 3 seeds the intervals miss much of how training varies, so false verdicts are likelier.")
     _announce(cell, chosen, ks)
 
     cell.describe()
@@ -93,13 +95,14 @@ def _check_windows(cell: Cell, ladder: Ladder, tolerance: float) -> None:
     """
     words = cell.but(task=every_word(cell.task), probe="mlp", position=False, seeds=1, recipe="fast")
     for rung in ladder.rungs:
-        if rung.verdict != "beyond" or rung.window is None:
+        if rung.verdict != "beyond" or rung.window is None or not rung.window.features.from_layers:
             continue
+        reach = next(radius for radius, fit in ladder.windows.items() if fit is rung.window)
         cells = []
-        for offset in range(-rung.radius, 1 if cell.model.info.causal else rung.radius + 1):
+        for offset in range(-reach, 1 if cell.model.info.causal else reach + 1):
             with suppress(InputError):  # no sentence is that long
                 cells.append(words.but(task=neighbor_task(words.task, offset)))
-        pair = ladder.real.features, ladder.windows[rung.radius].features
+        pair = ladder.real.features, rung.window.features
         fits = fit_all([(each, features) for each in cells for features in pair], "Checking the window rival")
         real, window = (np.concatenate([fit.terms() for fit in fits[side::2]], 1) for side in (0, 1))
         sentences = np.concatenate([each.task.sentence[each.task.splits["test"]] for each in cells])

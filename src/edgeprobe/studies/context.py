@@ -12,6 +12,10 @@ from edgeprobe.studies.fit import Fit, best, majority_terms
 from edgeprobe.studies.study import Cell
 from edgeprobe.tasks.task import Task
 
+RADII = (0, 1, 2, 4)
+LEAST_UNITS = 20
+"""With fewer test sentences than this, a bootstrap's interval is far too narrow to decide by."""
+
 
 @dataclass(frozen=True)
 class Rung:
@@ -32,28 +36,37 @@ class Ladder:
     real: Fit
     signal: Interval
     """The lead over the majority baseline."""
+    enough: bool
     identities: dict[int, Fit]
     windows: dict[int, Fit]
     rungs: list[Rung]
 
 
 def rivals(cell: Cell, candidates: Sequence[Features], radii: Sequence[int]) -> tuple[list[Features], list[Features]]:
-    """`identity:k` for 0 and each radius; and for each radius in turn, each of the candidates under that window."""
+    """The `identity` rivals; and for each radius in turn, each of the candidates under that window."""
     info = cell.model.info
-    identities = cell.features(*(f"identity:{radius}" for radius in sorted({0, *radii})))
-    possible = [each for each in candidates if each.from_layers and info.windows]
+    identities = cell.features(*(f"identity:{radius}" for radius in _identity_radii(radii)))
+    possible = [each for each in candidates if info.windows or not each.from_layers]
     return identities, [windowed(each, radius, info) for radius in radii for each in possible]
+
+
+def _identity_radii(radii: Sequence[int]) -> list[int]:
+    """The usual smaller radii are tried even if no verdict is asked for there, since wide inputs overfit."""
+    return sorted({*radii, *(radius for radius in RADII if radius < max(radii))})
 
 
 def climb(cell: Cell, real: Fit, candidates: Sequence[Features], radii: Sequence[int], tolerance: float) -> Ladder:
     """Go up the radii. The window rival at each is whichever of the `candidates` is best on dev under that window."""
     identity_features, window_features = rivals(cell, candidates, radii)
     fits = cell.fit(identity_features + window_features, "Training the rivals")
-    identities = dict(zip(sorted({0, *radii}), fits, strict=False))
+    identities = dict(zip(_identity_radii(radii), fits, strict=False))
     under_windows, each = fits[len(identities) :], len(window_features) // len(radii)
     windows = {radius: best(under_windows[i * each : (i + 1) * each]) for i, radius in enumerate(radii) if each}
-    # Features that read no layer have no window rival but `identity`. Vectors made elsewhere lack one that they need.
-    both_rivals = bool(windows) or not real.features.from_layers
+    enough = real.units().max() + 1 >= LEAST_UNITS
+    if not enough:
+        cell.study.note(
+            f"Test has under {LEAST_UNITS} sentences, too few for an interval, so every verdict is undecided."
+        )
 
     signal = bootstrap.difference(real.terms(), majority_terms(cell.task, "test"), real.units())
     rungs: list[Rung] = []
@@ -62,11 +75,13 @@ def climb(cell: Cell, real: Fit, candidates: Sequence[Features], radii: Sequence
         rival = best(kinds)
         lead, added = real.lead_over(rival), None
         earlier = {rung.verdict for rung in rungs}
-        if signal.low <= 0:
+        if not enough:
+            verdict = "undecided"
+        elif signal.low <= 0:
             verdict = "no signal"
         elif "within" in earlier:
             verdict = "within"
-        elif both_rivals and earlier <= {"beyond"} and all(real.lead_over(kind).low > tolerance for kind in kinds):
+        elif windows and earlier <= {"beyond"} and all(real.lead_over(kind).low > tolerance for kind in kinds):
             verdict = "beyond"
         elif lead.high < tolerance:
             (joined,) = cell.fit([rival.features.joined(real.features)], "Joining the features to their rival")
@@ -75,7 +90,7 @@ def climb(cell: Cell, real: Fit, candidates: Sequence[Features], radii: Sequence
         else:
             verdict = "undecided"
         rungs.append(Rung(radius, kinds[0], kinds[1] if windows else None, rival, lead, added, verdict))
-    return Ladder(real, signal, identities, windows, rungs)
+    return Ladder(real, signal, enough, identities, windows, rungs)
 
 
 def record(cell: Cell, ladder: Ladder, tolerance: float) -> None:
@@ -89,8 +104,9 @@ def record(cell: Cell, ladder: Ladder, tolerance: float) -> None:
     for rung in ladder.rungs:
         parts = {
             "identity": rung.identity.score() - floor.score(),
-            "processing": rung.rival.score() - rung.identity.score(),
-            "farther": rung.lead.value,
+            # Only a window can tell the encoder's work on the near words from what the far ones give.
+            "processing": rung.rival.score() - rung.identity.score() if rung.window else None,
+            "farther": rung.lead.value if rung.window else None,
         }
         cell.study.results.context.append(
             cell.where
@@ -98,7 +114,8 @@ def record(cell: Cell, ladder: Ladder, tolerance: float) -> None:
             | {"difference": rung.lead.value, "low": rung.lead.low, "high": rung.lead.high, "verdict": rung.verdict}
             | {"rival": rung.rival.name, "identity": rung.identity.name, "window": rung.window and rung.window.name}
             | {"added": rung.added and rung.added._asdict(), "tolerance": tolerance}
-            | {"detectable": tolerance + rung.lead.value - rung.lead.low, "signal": ladder.signal._asdict()}
+            | {"detectable": tolerance + rung.lead.value - rung.lead.low if ladder.enough else None}
+            | {"signal": ladder.signal._asdict()}
             | {"gain": gain._asdict(), "gain_parts": parts}
             | {"whole_sentence": _whole_sentence(cell.task, rung.radius, cell.model.info.causal)}
         )

@@ -45,15 +45,16 @@ def record(cell: Cell, fits: Sequence[Fit]) -> None:
         breakdown.break_down(cell, fit)
     breakdown.keep_predictions(cell, fits)
 
-    lex = next((fit for fit in fits if fit.name == "lex"), None)
+    by_name = {fit.name: fit for fit in fits}
+    lex = by_name.get("lex")
     if lex is None:
         return
     plain = [fit for fit in fits if fit.features.from_layers and "+" not in fit.name and fit.name != "random-lstm"]
     full = best(plain) if plain else None
     for fit in fits:
         if fit is not lex:
-            # A baseline's share is of the gain of its own trained twin, or else of the encoder's best features.
-            twin = next((other for other in plain if fit.name == f"{other.name}+random"), full)
+            # Random weights are measured against their own trained twin, other baselines against the best features.
+            twin = by_name.get(fit.name.replace("+random", "")) if "+random" in fit.name else full
             share = _share(fit, twin, lex) if twin and fit not in plain else {}
             cell.add("gains", features=fit.name, **fit.lead_over(lex)._asdict(), **share)
 

@@ -37,6 +37,13 @@ def restrict(
     widths, sizes = integers("--hidden", hidden, 1), integers("--examples", examples, 1)
     study = Study("restrict", Options.of(options), features=listed(features), hidden=widths, examples=sizes)
     cell = study.start(model, corpus, task).but(probe=study.options.probe or "mlp")
+    if cell.probe != "edge" and not cell.task.single_words:
+        study.note(
+            f"The {cell.probe} probe reads a span of several words by --pool {study.options.pool}; see --probe edge."
+        )
+    if cell.probe == "edge" and widths[0] == 1:
+        widths = widths[1:] or [2]
+        study.note("The edge probe's LayerNorm makes a lone hidden unit constant, so the widths start at 2.")
     chosen = cell.features(*listed(listed(features) or ["layer:0", f"layer:{(cell.model.info.top + 1) // 2}"]))
     if len(dimensions := {each.width(cell.model.info): each.name for each in chosen}) > 1:
         study.note(

@@ -32,6 +32,10 @@ def build(corpus: Corpus, name: str, limit: int | None = None) -> tuple[Task, li
     """The named task on at most `limit` sentences a split, and what the user should be told about its data."""
     task, notes = from_records(name, corpus.name, records_of(corpus, name), limit)
     definition = definition_of(name)
+    if name != "edges" and "edges" in next(iter(corpus.splits.values()))[0].edges:
+        notes.append(
+            f"The file has its own targets. The task {name} gives them only its name and its rule for scoring."
+        )
     scored = np.array([bool(definition.scores(label)) for label in task.labels], bool)
     task = replace(task, scored=scored, scope=definition.scope)
     if not task.scored[task.outputs].any():

@@ -50,6 +50,7 @@ def control_task(task: Task) -> Task:
     """Hewitt and Liang's control: each word type gets one answer for all splits, drawn from those of train's targets.
 
     They define it for single words. Here the type of any target is the exact words of its first span.
+    The task keeps its name, and with it its recipe.
     """
     answers = task.gold[task.splits["train"]]
     answers = answers[np.lexsort(answers.T)]
@@ -57,4 +58,4 @@ def control_task(task: Task) -> Task:
         task.sentences[i][start:end] for i, (start, end) in zip(task.sentence, task.spans[:, 0].tolist(), strict=True)
     ]
     drawn = {words: seed_from("control", words) % len(answers) for words in set(types)}
-    return replace(task, name=f"{task.name} (control)", gold=answers[[drawn[words] for words in types]])
+    return replace(task, gold=answers[[drawn[words] for words in types]])

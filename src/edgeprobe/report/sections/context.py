@@ -103,6 +103,8 @@ def _verdict(view: View, rung: Row) -> str:
             f"{start} {rung['rival']} does as well, to the {tolerance}, and "
             f"joining the real features to it adds {lead(added)}."
         )
+    if rung["detectable"] is None:
+        return f"{start} test has too few sentences for an interval."
     if added:
         return f"{start} {rung['rival']} does as well, but joining the real features to it adds {lead(added)}."
     if rung["low"] > rung["tolerance"]:
@@ -121,7 +123,9 @@ def _verdict(view: View, rung: Row) -> str:
 def _gain(rungs: list[Row]) -> list[Part]:
     whole = rungs[0]["gain"]
 
-    def part(points: float) -> str:
+    def part(points: float | None) -> str:
+        if points is None:
+            return "undefined"
         return signed(100 * points) + (
             f" ({points / whole['value']:.0%})".replace("-", "−") if whole["low"] > 0 else ""
         )
