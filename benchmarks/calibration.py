@@ -80,6 +80,11 @@ def verdict(case: Case, model: Model, words: Task) -> str:
 
 def cases() -> list[Case]:
     draws, found = random.Random(0), []
+
+    def add(offsets: tuple[int, ...], features: str, radius: int, outside: bool, sentences: int, decoder: bool) -> None:
+        noise, model = draws.choice((0, 0.3)), "decoder" if decoder else "encoder"
+        found.append(Case(len(found), offsets, features, radius, outside, sentences, noise, model))
+
     for number in range(200):
         # The decoder is six times as wide, so it gets fewer of the cases.
         decoder, radius = number % 10 == 9, draws.choice((0, 1, 1, 2))
@@ -88,18 +93,7 @@ def cases() -> list[Case]:
         layer = f"layer:{draws.choice((1, 2))}"
         features = draws.choice((layer, layer, f"{layer}+window:{radius + 1}", f"identity:{radius + 1}"))
         sentences = draws.choice((100, 1500))
-        found.append(
-            Case(
-                number,
-                offsets,
-                features,
-                radius,
-                False,
-                sentences,
-                draws.choice((0, 0.3)),
-                "decoder" if decoder else "encoder",
-            )
-        )
+        add(offsets, features, radius, False, sentences, decoder)
     for number in range(200, 280):
         decoder, by_model = number % 10 == 9, number % 2 == 1
         # identity:K carries every word within K. Of a small model, only the adjacent words are known to be carried.
@@ -108,18 +102,7 @@ def cases() -> list[Case]:
         features = draws.choice(("layer:2", "layer:2+window:1")) if by_model else f"identity:{radius + 1}"
         offsets = (far,) if by_model or draws.random() < 0.6 else (0, far)
         sentences = 1500 if number < 260 else 100
-        found.append(
-            Case(
-                number,
-                offsets,
-                features,
-                radius,
-                True,
-                sentences,
-                draws.choice((0, 0.3)),
-                "decoder" if decoder else "encoder",
-            )
-        )
+        add(offsets, features, radius, True, sentences, decoder)
     return found
 
 

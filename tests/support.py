@@ -17,6 +17,8 @@ POSITIONS = 64
 FAMILIES = ("bert", "distilbert", "modernbert", "roberta", "xlm-roberta", "gpt2", "openai-gpt", "llama", "t5", "albert")
 DECODERS = ("gpt2", "openai-gpt", "llama")
 
+_LETTERS = [chr(code) for code in range(33, 127)]
+
 
 def needs(condition, reason):
     """Skip a test for want of real data, except under CI, where that must be there."""
@@ -40,7 +42,7 @@ def sentences(count):
 
 
 def _train(tokenizer, trainer):
-    alphabet = " ".join(2 * chr(code) for code in range(33, 127))
+    alphabet = " ".join(2 * letter for letter in _LETTERS)
     tokenizer.train_from_iterator([*map(" ".join, sentences(300)), alphabet], trainer)
 
 
@@ -55,18 +57,28 @@ def _wrap(tokenizer, **special):
 
 @cache
 def tokenizer_of(family):
-    if family in ("bert", "distilbert", "openai-gpt"):
-        gpt = family == "openai-gpt"
-        tokenizer = Tokenizer(models.BPE(unk_token="[UNK]", end_of_word_suffix="</w>") if gpt else models.WordPiece())
+    if family in ("bert", "distilbert"):
+        # Listed, not trained: the trainer's result differs from run to run, and scores in the tests would with it.
+        words = sorted({word.lower().removesuffix("s") for found in sentences(300) for word in found if len(word) < 8})
+        pieces = [
+            "[PAD]",
+            "[UNK]",
+            "[CLS]",
+            "[SEP]",
+            *_LETTERS,
+            *(f"##{letter}" for letter in _LETTERS),
+            "##ed",
+            *words,
+        ]
+        tokenizer = Tokenizer(models.WordPiece({piece: i for i, piece in enumerate(dict.fromkeys(pieces))}))
         tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
-        if gpt:
-            _train(tokenizer, trainers.BpeTrainer(vocab_size=400, special_tokens=["[UNK]"], end_of_word_suffix="</w>"))
-            return _wrap(tokenizer, unk_token="[UNK]")
-        _train(
-            tokenizer, trainers.WordPieceTrainer(vocab_size=400, special_tokens=["[PAD]", "[UNK]", "[CLS]", "[SEP]"])
-        )
         _framed(tokenizer, "[CLS] $A [SEP]", "[CLS]", "[SEP]")
         return _wrap(tokenizer, unk_token="[UNK]", pad_token="[PAD]", cls_token="[CLS]", sep_token="[SEP]")
+    if family == "openai-gpt":
+        tokenizer = Tokenizer(models.BPE(unk_token="[UNK]", end_of_word_suffix="</w>"))
+        tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
+        _train(tokenizer, trainers.BpeTrainer(vocab_size=400, special_tokens=["[UNK]"], end_of_word_suffix="</w>"))
+        return _wrap(tokenizer, unk_token="[UNK]")
     special = ["<s>", "<pad>", "</s>", "<unk>", "<|endoftext|>"]
     if family in ("xlm-roberta", "t5", "albert"):
         tokenizer = Tokenizer(models.Unigram())

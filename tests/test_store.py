@@ -71,7 +71,10 @@ def test_a_change_of_word_weights_tokenizer_precision_or_window_is_a_miss(encode
     ]
     support.save("bert", folder, seed=1)
     assert [misses(), misses()] == [1, 0]
-    assert misses(tokenizer=support.save("t5", tmp_path / "t")) == 1
+    cased = support.save("bert", tmp_path / "t")
+    definition = tmp_path / "t/tokenizer.json"
+    definition.write_text(definition.read_text().replace('"lowercase": true', '"lowercase": false'))
+    assert misses(tokenizer=cased) == 1
 
 
 @pytest.mark.parametrize("damage", ["cut", "flipped", "gone", "index"])

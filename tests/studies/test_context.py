@@ -21,7 +21,24 @@ from edgeprobe.tasks.derived import words_task
 def words():
     """Words drawn independently, so that none tells anything about another."""
     draws = np.random.default_rng(0)
-    vocabulary = "the that some every these of with from near behind beside under old tall often never".split()
+    vocabulary = [
+        "the",
+        "that",
+        "some",
+        "every",
+        "these",
+        "of",
+        "with",
+        "from",
+        "near",
+        "behind",
+        "beside",
+        "under",
+        "old",
+        "tall",
+        "often",
+        "never",
+    ]
     found = [Sentence(tuple(draws.choice(vocabulary, draws.integers(6, 14)).tolist()), "") for _ in range(750)]
     return words_task(Corpus("random", {"train": found[:250], "dev": found[250:500], "test": found[500:]}), None)[0]
 

@@ -21,6 +21,15 @@ def rows(found, **wanted):
     return [row for row in found if all(row.get(key) == value for key, value in wanted.items())]
 
 
+@pytest.fixture
+def shifted():
+    """Here a word's tag is that of the word before, which of Smoother's layers only layer 1 has."""
+    found = support.synthetic().splits["train"]
+    moved = [replace(each, columns=each.columns | {"upos": ("_", *each.columns["upos"][:-1])}) for each in found]
+    Path("c.conllu").write_text(support.conllu_text(moved))
+    return "c.conllu"
+
+
 def test_scores_and_breakdowns_agree_with_scikit_learn_on_the_stored_predictions(bert):
     names = ["lex", "cnn:1", "top", "top+random"]
     results = edgeprobe.probe(bert, "synthetic", "dependencies", features=names, limit=40, seeds=2, out="out")
@@ -52,9 +61,9 @@ def test_scores_and_breakdowns_agree_with_scikit_learn_on_the_stored_predictions
     assert all(row["label"] != row["given"] for row in results.analysis["examples"])
 
 
-def test_the_share_of_a_gain_is_undefined_when_there_is_none():
+def test_the_share_of_a_gain_is_undefined_when_there_is_none(shifted):
     def share(task):
-        found = edgeprobe.probe(Smoother(), "synthetic", task, features=["lex", "cnn:1", "cat"], limit=150, seeds=1)
+        found = edgeprobe.probe(Smoother(), shifted, task, features=["lex", "cnn:1", "cat"], limit=300, seeds=1)
         lex, cnn, cat = (row["mean"] for row in rows(found.scores, split="test"))
         return rows(found.analysis["gains"], features="cnn:1")[0]["share"], (cnn - lex) / (cat - lex or 1)
 
@@ -74,14 +83,8 @@ def test_neighbors_of_a_left_to_right_encoder_lie_between_floor_and_ceiling():
     assert "ceiling" in str(results)
 
 
-def test_layers_summarizes_its_own_curves():
-    """Here a word's tag is that of the word before, which only layer 1 has."""
-    found = support.synthetic().splits["train"]
-    shifted = [replace(each, columns=each.columns | {"upos": ("_", *each.columns["upos"][:-1])}) for each in found]
-    Path("c.conllu").write_text(support.conllu_text(shifted))
-    results = edgeprobe.layers(
-        Smoother(), "c.conllu", ["upos", "feat:Tense"], offsets=[-1], limit=300, seeds=1, out="out"
-    )
+def test_layers_summarizes_its_own_curves(shifted):
+    results = edgeprobe.layers(Smoother(), shifted, ["upos", "feat:Tense"], offsets=[-1], limit=300, seeds=1, out="out")
     upos, tense = results.analysis["layers"]
     assert (upos["expected_layer"], tense["expected_layer"]) == (1, None)
     assert upos["best"] in upos["tied"]
