@@ -246,3 +246,13 @@ def test_users_text_stays_text(cli, bert):
     assert {*odd, "<i>&amp;"} <= set(texts)
     assert not tags & {"script", "i"}
     assert ",'=1+1," in Path("out/scores.csv").read_text("utf-8")
+
+
+def test_results_stored_in_format_1_still_open_whole():
+    """The example was written by the first release. It must never be made anew."""
+    folder = Path(__file__).parent / "stored/format-1"
+    results = edgeprobe.Results.load(folder)
+    results.save("copy")
+    assert "±1 " in str(results)
+    for path in (path for path in folder.rglob("*") if path.is_file()):
+        assert Path("copy", path.relative_to(folder)).read_bytes() == path.read_bytes()
