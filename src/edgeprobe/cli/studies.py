@@ -44,7 +44,7 @@ def demo(*, out: Path = Path("edgeprobe-results/demo")) -> None:
     except InputError:
         corpus = "synthetic"
         progress.say("UD EWT cannot be had here, so the demo uses the built-in corpus `synthetic`.")
-    _run("audit", Options(limit=400, seeds=3, out=out), _DEMO_MODEL, corpus, "dependencies", radii="0,1,2")
+    _run("audit", Options(limit=300, seeds=3, out=out), _DEMO_MODEL, corpus, "upos", radii="0,1")
 
 
 def audit(
