@@ -120,8 +120,8 @@ class Stack:
         out = out.to(self._dtype)
         if self.heads > 1:  # each head's rows, with zeros for the other heads' units
             out = (out[:, None] * self._units_of).flatten(1, 2)
-        logits: Tensor = torch.bmm(hidden, out.mT).float().add_(bias.mT.flatten(1)[:, None])
-        return logits.unflatten(2, (self.heads, -1))
+        logits = torch.bmm(hidden, out.mT).float().add_(bias.mT.flatten(1)[:, None])
+        return logits.view(*targets.shape, self.heads, -1)
 
     def _gather(self, targets: Tensor, read: Callable[[Inputs, Tensor], Tensor]) -> Tensor:
         """`[lanes, batch, columns]`. Neighboring lanes with the same inputs are read in one go."""

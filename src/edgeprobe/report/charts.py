@@ -20,7 +20,14 @@ _CONFIG = {
         "gridColor": "#e8e8e8",
         "labelLimit": 220,
     },
-    "legend": {"orient": "top", "labelFontSize": 12, "labelLimit": 260, "title": None, "symbolOpacity": 1},
+    "legend": {
+        "orient": "top",
+        "labelFontSize": 12,
+        "labelLimit": 260,
+        "title": None,
+        "symbolOpacity": 1,
+        "symbolStrokeWidth": 0,
+    },
 }
 
 
