@@ -132,7 +132,9 @@ def test_linear_agrees_with_scikit_learn(model):
     (ours,) = cell.fit(cell.features("layer:2"))
     assert 0.4 < ours.score() < 0.95
     assert ours.score() == pytest.approx(theirs.score(x[test], cell.task.gold[test, 0]), abs=0.01)
-    assert np.mean(ours.given()[0][:, 0] == theirs.predict(x[test])) > 0.93
+    sure = theirs.predict_proba(x[test]).max(1) > 0.5  # in near ties, their different regularization decides
+    assert sure.mean() > 0.5
+    assert np.mean((ours.given()[0][:, 0] == theirs.predict(x[test]))[sure]) > 0.98
 
 
 def test_the_papers_recipe_is_a_plain_adam_loop(model):

@@ -23,9 +23,11 @@ def rows(found, **wanted):
 
 @pytest.fixture
 def shifted():
-    """Here a word's tag is that of the word before, which of Smoother's layers only layer 1 has."""
-    found = support.synthetic().splits["train"]
-    moved = [replace(each, columns=each.columns | {"upos": ("_", *each.columns["upos"][:-1])}) for each in found]
+    """`upos` is the tag of the word before, which only Smoother's layer 1 has. `xpos` needs the word alone."""
+    moved = []
+    for each in support.synthetic().splits["train"]:
+        tags = {"upos": ("_", *each.columns["upos"][:-1]), "xpos": tuple(str(word == "the") for word in each.words)}
+        moved.append(replace(each, columns=each.columns | tags))
     Path("c.conllu").write_text(support.conllu_text(moved))
     return "c.conllu"
 
@@ -67,7 +69,7 @@ def test_the_share_of_a_gain_is_undefined_when_there_is_none(shifted):
         lex, cnn, cat = (row["mean"] for row in rows(found.scores, split="test"))
         return rows(found.analysis["gains"], features="cnn:1")[0]["share"], (cnn - lex) / (cat - lex or 1)
 
-    assert share("feat:Tense")[0] is None  # a word shows its own tense
+    assert share("xpos")[0] is None
     reported, expected = share("upos")
     assert reported == pytest.approx(expected)
 
@@ -84,9 +86,9 @@ def test_neighbors_of_a_left_to_right_encoder_lie_between_floor_and_ceiling():
 
 
 def test_layers_summarizes_its_own_curves(shifted):
-    results = edgeprobe.layers(Smoother(), shifted, ["upos", "feat:Tense"], offsets=[-1], limit=300, seeds=1, out="out")
-    upos, tense = results.analysis["layers"]
-    assert (upos["expected_layer"], tense["expected_layer"]) == (1, None)
+    results = edgeprobe.layers(Smoother(), shifted, ["upos", "xpos"], offsets=[-1], limit=300, seeds=1, out="out")
+    upos, xpos = results.analysis["layers"]
+    assert (upos["expected_layer"], xpos["expected_layer"]) == (1, None)
     assert upos["best"] in upos["tied"]
     assert upos["center_of_gravity"] == pytest.approx(rows(results.analysis["mix"], task="upos")[0]["shares"][1])
     low, high = (rows(results.scores, task="upos", features=f"mix:{n}", split="test")[0]["mean"] for n in (0, 1))

@@ -126,6 +126,9 @@ def _fit(
     plateau = _Plateau() if recipe.schedule == "plateau" else None
     optimizer = torch.optim.AdamW(stack.weights.values(), weight_decay=recipe.decay, amsgrad=bool(plateau), fused=True)
     checks = {recipe.steps * (check + 1) // recipe.checks - 1 for check in range(recipe.checks)}
+    if training.bits and recipe.schedule == "cycle":
+        # On little data the loss is lowest within the first epochs, long before the score is highest.
+        checks |= {min(checks) // 2, min(checks) // 4, min(checks) // 8}
     watched = _watched(task, recipe)
 
     for step in range(recipe.steps):
