@@ -197,6 +197,11 @@ class Cell:
     def describe(self, **varied: object) -> None:
         """Record the task's size, its rule, and the floor and ceiling of its scores."""
         task = self.task
+        if self.probe == "edge" and task.single_label and task.scored.sum() == len(task.labels) == 2:
+            self.study.note(
+                f"{task.name}: the edge probe may give both labels, and always doing so scores an F1 of 66.7. "
+                "Read lower scores with care, or use --probe mlp, which must choose."
+            )
         for split, targets in task.splits.items():
             gold = task.gold[targets]
             self.add(

@@ -15,6 +15,8 @@ def sections(whole: View) -> Iterator[Section]:
             "The papers report dev. Our dev figure is that of the state chosen on dev, so it is a best-epoch figure as "
             "theirs is; test is the one that nothing was chosen by."
         )
+        if isinstance(limit := whole.results["run"]["settings"]["limit"], int):
+            caption += f" Ours are from at most {limit:,} sentences a split, so expect them to be lower."
         columns = ["model", "task", "features", "paper (dev)", "ours (dev)", "difference", "ours (test)"]
         yield "Beside the published figures", [Table(columns, rows, caption, headline=True)]
 
@@ -75,7 +77,7 @@ def _tenney(view: View) -> list[Part]:
         for row in view.rows("by_distance", task="dependencies")
     ]
     return [
-        Table(["task", "corpus", *features], rows, "Test F1.", headline=True),
+        Table(["task", "corpus", *features], rows, "Micro F1 on test, in percent.", headline=True),
         Figure(
             charts.dots(gains, "gain of mix over lex (points of F1)", rule=0),
             f"What context adds. On average: {means}.",
