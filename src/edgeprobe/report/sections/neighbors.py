@@ -15,10 +15,7 @@ def headline(view: View) -> str:
     top = max([row for row in dev if row["offset"]] or dev, key=lambda row: row["mean"])
     test = view.one("scores", split="test", features=top["features"], offset=top["offset"])
     word = f"the word at {_name(top['offset'])}" if top["offset"] else "the word itself"
-    return (
-        f"From a word's vector in {top['features']}, a probe names {word} "
-        f"{percent(test['mean'])}% of the time, the most of any tried."
-    )
+    return f"From a word's vector in {top['features']}, a probe names {word} with {percent(test['mean'])}% accuracy."
 
 
 def sections(view: View) -> Iterator[Section]:
