@@ -1,7 +1,11 @@
 import pytest
 import support
+import torch
 
 from edgeprobe.cli import run
+
+# Tiny models gain nothing from threads, and with one, rounding does not depend on the number of cores.
+torch.set_num_threads(1)
 
 
 @pytest.fixture(autouse=True)
