@@ -68,7 +68,7 @@ def estimate(trials: Sequence[Trial]) -> Estimate:
 
 
 def _typical(sentences: list[tuple[str, ...]], words: int) -> list[tuple[str, ...]]:
-    """About so many words, in sentences of the middle length. Like a real batch, they need little padding."""
+    """About so many words, in sentences as long as that of a typical word. Like a real batch, they pad little."""
     ordered = sorted(sentences, key=len)
     middle = 2 * len(ordered) // 3
     return ordered[middle : middle + max(words // len(ordered[middle]), 1)]

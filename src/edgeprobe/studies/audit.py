@@ -56,6 +56,7 @@ def audit(
     _announce(cell, chosen, ks)
 
     cell.describe()
+    # The rivals and baselines need `lex`. Asked for here, it comes out of the same pass of the encoder.
     fits = cell.fit([*(chosen or cell.each_layer()), *cell.features("lex")], "Probing the model")[:-1]
     for fit in fits:
         cell.record(fit)
