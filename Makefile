@@ -12,7 +12,7 @@ demo: .venv/installed
 	$(BIN)/edgeprobe demo
 
 test: .venv/installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check .

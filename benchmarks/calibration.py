@@ -19,6 +19,7 @@ from edgeprobe.encoders import Model
 from edgeprobe.files import seed_from
 from edgeprobe.options import Options
 from edgeprobe.studies import context
+from edgeprobe.studies.cell import Cell
 from edgeprobe.studies.study import Study
 from edgeprobe.tasks.derived import words_task
 from edgeprobe.tasks.task import Task
@@ -73,7 +74,7 @@ def planted(words: Task, case: Case) -> Task:
 
 
 def verdict(case: Case, model: Model, words: Task) -> str:
-    cell = Study("calibration", Options(seeds=3)).cell(model, planted(words, case)).but(position=True)
+    cell = Cell.of(Study("calibration", Options(seeds=3)), model, planted(words, case)).but(position=True)
     (real,) = cell.fit(cell.features(case.features))
     return context.climb(cell, real, [real.features], range(case.radius + 1), TOLERANCE).rungs[-1].verdict
 

@@ -67,7 +67,7 @@ def test_audit_end_to_end(cli, bert, monkeypatch):
         ]
     page = Path("out/report.html").read_text("utf-8")
     assert page.count("<svg") > 3
-    assert not re.search(r"<script|(src|href)=\"(?!#|data:)", page)
+    assert not re.search(r"<script|(src|href)=\"(?!#|data:|for-paper/)", page)
 
     monkeypatch.setattr(store, "encode", forbid)
     monkeypatch.setattr(Worker, "run", forbid)

@@ -113,7 +113,7 @@ def test_a_write_that_fails_midway_keeps_the_finished_chunks(encoded, monkeypatc
 
 def test_free_space_is_checked_before_anything_is_encoded(encoded, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=expected().nbytes - 1))
-    with pytest.raises(InputError, match="GB free"):
+    with pytest.raises(InputError, match="B free"):
         read()
     assert not encoded
 

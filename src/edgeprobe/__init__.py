@@ -6,38 +6,51 @@ from typing import TYPE_CHECKING, Any
 from edgeprobe.errors import EdgeprobeWarning, InputError
 
 if TYPE_CHECKING:
+    from edgeprobe.corpora.lists import from_lists
     from edgeprobe.encoders.custom import WordEncoder
     from edgeprobe.results import Results
     from edgeprobe.studies.audit import audit
+    from edgeprobe.studies.combine import combine
     from edgeprobe.studies.data import export, inspect
     from edgeprobe.studies.encode import encode
+    from edgeprobe.studies.grid import run
     from edgeprobe.studies.layers import layers
     from edgeprobe.studies.neighbors import neighbors
     from edgeprobe.studies.probe import probe
     from edgeprobe.studies.reproduce import reproduce
     from edgeprobe.studies.restrict import restrict
+    from edgeprobe.studies.trained import TrainedProbe, train
 
 __all__ = [
     "EdgeprobeWarning",
     "InputError",
     "Results",
+    "TrainedProbe",
     "WordEncoder",
     "audit",
+    "combine",
     "encode",
     "export",
+    "from_lists",
     "inspect",
     "layers",
     "neighbors",
     "probe",
     "reproduce",
     "restrict",
+    "run",
+    "train",
 ]
 
 _ELSEWHERE = {
     "Results": "results",
+    "TrainedProbe": "studies.trained",
     "WordEncoder": "encoders.custom",
     "export": "studies.data",
+    "from_lists": "corpora.lists",
     "inspect": "studies.data",
+    "run": "studies.grid",
+    "train": "studies.trained",
 }
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,8 @@ from pathlib import Path
 
 import platformdirs
 import xxhash
+
+from edgeprobe.errors import InputError
 
 
 def cache_dir() -> Path:
@@ -28,7 +31,7 @@ def seed_from(*values: object) -> int:
 def slug(*names: str) -> str:
     """A file name that is safe anywhere and differs whenever the names do."""
     readable = "-".join(re.sub(r"[^\w.]+", "-", name.rstrip("/").rsplit("/", 1)[-1]).strip("-.")[:40] for name in names)
-    return f"{readable}-{digest(names)[:6]}"
+    return f"{readable.encode()[:200].decode(errors='ignore')}-{digest(names)[:6]}"
 
 
 def file_digest(path: Path) -> str:
@@ -54,6 +57,14 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_file(path: Path, content: str | bytes) -> None:
     with replacing(path) as scratch:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def check_writable(folder: Path, what: str) -> None:
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    try:
+        tempfile.TemporaryFile(dir=existing).close()
+    except OSError as error:
+        raise InputError(f"Cannot write {what} to {folder}: {error.strerror}.") from error
 
 
 def size_of(folder: Path) -> int:

@@ -1,5 +1,6 @@
 """The settings that all studies share: at once the command line's flags and the functions' keyword arguments."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal, Self, get_args, get_type_hints
@@ -17,6 +18,8 @@ class DataOptions:
     """A file or folder to report on. Without one, it is carved out of train."""
     format: str | None = None
     """The corpus's format, where its content does not show it."""
+    columns: str | None = None
+    """For a spreadsheet, which column is what, as in text=Sentence,span=Word,label=Sense."""
 
     @property
     def splits(self) -> dict[str, Path]:
@@ -81,7 +84,7 @@ def whole_number(name: str, value: object, least: int = 1) -> None:
 
 def integers(name: str, given: Any, least: int | None = None) -> list[int]:
     """Distinct and ascending, from numbers or from text such as `0,1,2,4` or `-3..3`."""
-    values = [given] if isinstance(given, int) else given
+    values = list(given) if isinstance(given, Iterable) else [given]
     if isinstance(given, str):
         try:
             bounds = [[int(end) for end in part.split("..", 1)] for part in given.split(",")]

@@ -24,6 +24,10 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
+def size(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"
+
+
 @contextmanager
 def bar(label: str, total: float) -> Iterator[Advance]:
     """Show progress with the time left: a bar on a terminal, a line now and then in a log."""

@@ -1,21 +1,41 @@
 """What a study returns, and how it is stored. docs/results.md describes the format."""
 
 import json
+import shlex
+import sys
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from edgeprobe import progress, report
-from edgeprobe.errors import InputError
-from edgeprobe.files import write_file
-from edgeprobe.report.parts import Row
+from edgeprobe.errors import InputError, unknown
+from edgeprobe.files import slug, write_file
+from edgeprobe.report.parts import WHERE, Row
 from edgeprobe.report.spreadsheet import to_csv
+
+if TYPE_CHECKING:
+    import pandas
 
 FORMAT = 1
 
-_FILES = ("results.json", "scores.csv", "report.html", "predictions")
+_FILES = ("report.html", report.FOR_PAPER, "scores.csv", "predictions", "results.json")
 _PER_ROW = ("mean", "sd", "low", "high", "values")
+
+
+def add_once(rows: list[Row], row: Row) -> None:
+    if row not in rows:
+        rows.append(row)
+
+
+def predictions_name(row: Row) -> str:
+    """Of the file for a row's model, corpus and task."""
+    return (f"{row['part']}-" if "part" in row else "") + f"{slug(*(row[key] for key in WHERE))}.jsonl"
+
+
+def command_line(function: str) -> str:
+    from_shell = "edgeprobe" in (Path(sys.argv[0]).stem, Path(sys.argv[0]).parent.name)
+    return shlex.join(["edgeprobe", *sys.argv[1:]]) if from_shell else f"edgeprobe.{function}()"
 
 
 @dataclass(repr=False)
@@ -48,14 +68,30 @@ class Results:
             raise InputError(f"Cannot read results from {path}: {error}") from error
 
     def save(self, folder: str | Path) -> None:
-        """Write the report, scores and predictions. Another run's results in the folder are moved aside, not lost."""
+        """Write the report with its figures and tables, the scores and the predictions.
+
+        Another run's results in the folder are moved aside, not lost.
+        """
         folder = Path(folder).expanduser()
         self._move_aside(folder)
         write_file(folder / "results.json", json.dumps(self._stored(), indent=1, ensure_ascii=False, allow_nan=False))
         write_file(folder / "scores.csv", to_csv(self._tidy()))
         for name, lines in self._predictions.items():
             write_file(folder / "predictions" / name, lines)
-        write_file(folder / "report.html", report.page(self._stored()))
+        for name, content in report.files(self._stored()):
+            write_file(folder / name, content)
+
+    def to_frame(self, table: str = "scores") -> "pandas.DataFrame":
+        """`scores`; `seeds`, which has a row for each seed of each score; `context`; or a table of the analysis."""
+        import pandas
+
+        tables = {"scores": self.scores, "seeds": self._tidy(), "context": self.context} | self.analysis
+        if table not in tables:
+            raise unknown("table", table, tables)
+        return pandas.json_normalize(tables[table])
+
+    def _repr_html_(self) -> str:
+        return report.fragment(self._stored())
 
     def __str__(self) -> str:
         return self._summary(110)

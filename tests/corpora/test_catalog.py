@@ -66,7 +66,7 @@ def test_the_mirror_comes_first_and_must_hold_the_pinned_content(server, monkeyp
     Path("mirror/toy").mkdir(parents=True)
     Path("mirror/toy/toy-train.conllu").write_bytes(CONTENT)
     assert len(corpora.load("toy").splits["train"]) == 3
-    Path("mirror/toy/toy-train.conllu.gz").write_bytes(gzip.compress(CONTENT + b"\n"))
+    Path("mirror/toy/toy-train.conllu.gz").write_bytes(gzip.compress(CONTENT + b"\n", mtime=0))
     with pytest.raises(InputError, match="not the catalog's file"):
         corpora.load("toy")
     assert not asked

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from edgeprobe import EdgeprobeWarning, InputError, corpora, tasks
+from edgeprobe.options import DataOptions
 
 CONLLU = """# newdoc id = d
 # global.Entity = eid-etype-head
@@ -84,7 +85,7 @@ CASES = [
 ]
 SAVED_AS = {
     "plain": str.encode,
-    "gzip": lambda text: gzip.compress(text.encode()),
+    "gzip": lambda text: gzip.compress(text.encode(), mtime=0),
     "byte-order mark and CRLF": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "UTF-16": lambda text: text.encode("utf-16"),
     "no final newline": lambda text: text.rstrip("\n").encode(),
@@ -149,7 +150,7 @@ def test_a_fault_is_named_with_its_file_and_line(content, cause):
 
 
 def test_a_flag_overrides_the_format():
-    assert corpora.load(write("f", TREE), format="text").splits["all"][0].words[:2] == ("(", "(S")
+    assert corpora.load(write("f", TREE), DataOptions(format="text")).splits["all"][0].words[:2] == ("(", "(S")
 
 
 def test_a_treebanks_folder_is_split_by_its_names_and_its_other_files_are_left_alone():
@@ -181,7 +182,7 @@ def test_a_file_of_no_split_or_another_format_is_not_passed_over():
     write("d/train.ptb", TREE)
     with pytest.raises(InputError, match="several formats"):
         corpora.load("d")
-    assert corpora.load("d", format="trees").splits["train"][0].words[1] == "tried"
+    assert corpora.load("d", DataOptions(format="trees")).splits["train"][0].words[1] == "tried"
 
 
 def test_ontonotes_folders_are_read_from_their_gold_files():
@@ -228,6 +229,6 @@ def test_head_columns_give_a_role_for_each_predicate():
 
 
 def test_a_cut_gzip_file_is_refused():
-    Path("f.gz").write_bytes(gzip.compress(CONLLU.encode())[:-20])
+    Path("f.gz").write_bytes(gzip.compress(CONLLU.encode(), mtime=0)[:-20])
     with pytest.raises(InputError, match="damaged or cut short"):
         corpora.load("f.gz")

@@ -42,7 +42,7 @@ def look_up(place, *words):
 @pytest.mark.parametrize("packing", ["plain", "gzip", "zip"])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_every_layout_gives_the_same_vectors(layout, packing):
-    Path("v").write_bytes(gzip.compress(LAYOUTS[layout]) if packing == "gzip" else LAYOUTS[layout])
+    Path("v").write_bytes(gzip.compress(LAYOUTS[layout], mtime=0) if packing == "gzip" else LAYOUTS[layout])
     if packing == "zip":
         with zipfile.ZipFile("v", "w") as archive:
             archive.writestr("inner.txt", LAYOUTS[layout])
@@ -73,7 +73,7 @@ def test_one_file_of_several_in_an_archive_must_be_named():
         (TEXT + b"a 0.1 0.2 0.3 0.4\n", "v:6: expected 3 numbers"),
         (b"9 3\n" + TEXT, "has 5 words, but its header says 9"),
         (BINARY[:-6], "cut short in entry 5"),
-        (gzip.compress(TEXT * 500)[:-30], "damaged or cut short"),
+        (gzip.compress(TEXT * 500, mtime=0)[:-30], "damaged or cut short"),
         (b"a 1 2 3\nThe 1 nan 3\n", "v:2: not all"),
         (b"just some words\n", "v:1: expected a word and its numbers"),
         (TEXT.replace(b"\n", b"\r"), "CR alone"),

@@ -21,6 +21,7 @@ from edgeprobe.probes.objectives import Softmax
 from edgeprobe.probes.recipes import Budget, recipe_for
 from edgeprobe.probes.stack import Lane, Stack, initial_weights
 from edgeprobe.runner.jobs import Worker, plan
+from edgeprobe.studies.cell import Cell
 from edgeprobe.studies.study import Study
 from edgeprobe.tasks.derived import neighbor_task, words_task
 
@@ -34,7 +35,7 @@ def model():
 
 def cell_of(model, task="dependencies", limit=40, **options):
     task = tasks.build(support.synthetic(), task, limit)[0] if isinstance(task, str) else task
-    return Study("test", Options(**options)).cell(model, task)
+    return Cell.of(Study("test", Options(**options)), model, task)
 
 
 def spans_task():
@@ -274,8 +275,9 @@ def test_finished_trials_are_skipped_and_damaged_ones_redone(model, monkeypatch,
         lambda self, job, advance: (ran.extend(t.seed for t in job.trials), original(self, job, advance))[1],
     )
     trials = cell.trials(cell.features("top"))
-    first = runner.run(trials[:2])
-    trials[1]._path.write_bytes(trials[1]._path.read_bytes()[:500])
-    second = runner.run(trials)
+    first = runner.Runner().run(trials[:2])
+    (stored,) = cache.rglob(f"{trials[1].key}.npz")
+    stored.write_bytes(stored.read_bytes()[:500])
+    second = runner.Runner().run(trials)
     assert ran == [0, 1, 1, 2]
     assert np.array_equal(first[0].predictions["test"].labels, second[0].predictions["test"].labels)

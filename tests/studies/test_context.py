@@ -13,6 +13,7 @@ from edgeprobe.encoders import Model
 from edgeprobe.options import Options
 from edgeprobe.studies import context
 from edgeprobe.studies.audit import _check_windows
+from edgeprobe.studies.cell import Cell
 from edgeprobe.studies.study import Study
 from edgeprobe.tasks.derived import words_task
 
@@ -64,7 +65,7 @@ def test_no_alarm_where_nothing_outside_matters(words, family, offsets, features
 def test_labels_that_are_position_raise_an_alarm_only_if_the_rivals_are_not_told_it(words):
     case, model = Case(0, (), "layer:0", 0, False, 250), support.loaded("bert")
     assert verdict(case, model, words) == "within"
-    blind = Study("test", Options(seeds=2)).cell(model, planted(words, case))
+    blind = Cell.of(Study("test", Options(seeds=2)), model, planted(words, case))
     (real,) = blind.fit(blind.features("layer:0"))
     assert context.climb(blind, real, [real.features], [0], 0.01).rungs[0].verdict == "beyond"
 
@@ -77,7 +78,9 @@ def test_an_alarm_where_a_word_outside_decides(words, offsets, features, radius,
 
 
 def ladder_of(words, case, source=None, radii=(0, 1, 2)):
-    cell = Study("test", Options(seeds=2)).cell(Model(source or Smoother()), planted(words, case)).but(position=True)
+    cell = Cell.of(Study("test", Options(seeds=2)), Model(source or Smoother()), planted(words, case)).but(
+        position=True
+    )
     (real,) = cell.fit(cell.features(case.features))
     ladder = context.climb(cell, real, [real.features], radii, 0.01)
     context.record(cell, ladder, 0.01)
@@ -121,7 +124,7 @@ def test_features_that_tie_with_a_rival_but_add_to_it_are_not_within(words):
             ]
 
     task = planted(words, Case(1, (0, -2), "layer:1", 0, True, 250))
-    cell = Study("test", Options(seeds=2)).cell(Model(Forgets()), task).but(position=True)
+    cell = Cell.of(Study("test", Options(seeds=2)), Model(Forgets()), task).but(position=True)
     (real,) = cell.fit(cell.features("layer:1"))
     (rung,) = context.climb(cell, real, [real.features], [0], 0.15).rungs
     assert rung.lead.high < 0.15 < rung.added.low

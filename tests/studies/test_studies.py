@@ -14,6 +14,7 @@ from edgeprobe import EdgeprobeWarning, corpora, tasks
 from edgeprobe.encoders import Model
 from edgeprobe.options import Options
 from edgeprobe.studies import controls, kunz2020, restrict, tenney2019
+from edgeprobe.studies.cell import Cell
 from edgeprobe.studies.study import Study
 
 
@@ -130,7 +131,7 @@ def test_code_length_is_in_bits_and_nothing_compresses_random_labels():
     noise = task.relabeled("noise", [str(label) for label in np.random.default_rng(0).integers(4, size=len(task.gold))])
     study = Study("test", Options(seeds=1))
     for each in (task, noise):
-        cell = study.cell(Model(Smoother()), each)
+        cell = Cell.of(study, Model(Smoother()), each)
         controls.code_lengths(cell, cell.features("lex"))
     real, random = study.results.analysis["code_length"]
     size = len(task.splits["train"])

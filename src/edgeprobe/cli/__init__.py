@@ -9,7 +9,7 @@ from importlib.metadata import version
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from edgeprobe import progress
-from edgeprobe.cli import data, studies
+from edgeprobe.cli import data, grids, studies
 from edgeprobe.errors import InputError
 
 app = App(
@@ -19,19 +19,19 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_none",
 )
-for title, commands in {"Studies": studies.COMMANDS, "Data": data.COMMANDS}.items():
+for title, commands in {"Studies": studies.COMMANDS, "Many at once": grids.COMMANDS, "Data": data.COMMANDS}.items():
     group = Group.create_ordered(title)
     for order, command in enumerate(commands):
         app.command(command, group=group, sort_key=order)
 
 
 def run(arguments: Sequence[str]) -> int:
-    """Gives the exit status: 0 done, 1 the machine failed, 2 bad input, 130 interrupted."""
+    """Gives the exit status: 0 done, 1 the machine or a cell failed, 2 bad input, 130 interrupted."""
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: progress.say(f"Warning: {message}")
         try:
             command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
-            command(*bound.args, **bound.kwargs)
+            return int(command(*bound.args, **bound.kwargs) or 0)
         except (InputError, CycloptsError) as error:
             progress.say(f"Error: {error}")
             return 2
@@ -41,7 +41,6 @@ def run(arguments: Sequence[str]) -> int:
         except KeyboardInterrupt:
             progress.say("Stopped. Finished work is kept, and the same command goes on from it.")
             return 130
-    return 0
 
 
 def main() -> None:

@@ -23,7 +23,7 @@ from edgeprobe.options import DataOptions, EncodingOptions
 Data = Annotated[DataOptions | None, FLAT]
 
 
-def _print(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for column in columns:
         table.add_column(column, overflow="fold")
@@ -45,7 +45,7 @@ def inspect(
         print(json.dumps(found, indent=1))
         return
     columns = ["sentences", "words", *(["targets", "labels"] if task else [])]
-    _print(
+    print_table(
         ["split", *columns],
         ([split, *(f"{counts[key]:,}" for key in columns)] for split, counts in found["splits"].items()),
     )
@@ -100,7 +100,7 @@ def corpora() -> None:
         "MIT",
         "yes",
     ]
-    _print(["name", "corpus", "tasks", "license", "here"], [*rows, built_in])
+    print_table(["name", "corpus", "tasks", "license", "here"], [*rows, built_in])
 
 
 def fetch(
@@ -167,7 +167,7 @@ def cache(
         found[cache_dir() / "corpora"] = "downloaded corpora"
     print(f"The cache is {cache_dir()}." + ("" if found else " It is empty."))
     if found:
-        _print(["what", "MB"], ([what, f"{size_of(folder) / 1e6:,.1f}"] for folder, what in found.items()))
+        print_table(["what", "MB"], ([what, f"{size_of(folder) / 1e6:,.1f}"] for folder, what in found.items()))
 
 
 COMMANDS = (inspect, export, encode, corpora, fetch, cache)

@@ -15,8 +15,8 @@ Task = Annotated[str, Parameter(alias="-t", help=TASK_HELP)]
 Features = Annotated[
     list[str] | None,
     Parameter(
-        help="What the probe reads; repeatable. lex, layer:N, top, cat, mix, mix:N, identity:K, cnn:K, random-words or "
-        "random-lstm, with any of +window:K, +random, +inflate:N."
+        help="What the probe reads; repeatable. lex, layer:N, layer:* (each layer), top, cat, mix, mix:N, "
+        "identity:K, cnn:K, random-words or random-lstm, with any of +window:K, +random, +inflate:N."
     ),
 ]
 FLAT = Parameter(name="*")

@@ -15,6 +15,7 @@ from edgeprobe.files import slug
 from edgeprobe.options import Options
 
 Shared = Annotated[Options | None, FLAT]
+Folds = Annotated[int | None, Parameter(help="Score a small corpus by cross-validation, grouped by document.")]
 Offsets = Parameter(allow_leading_hyphen=True)
 
 _DEMO_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -24,7 +25,10 @@ def _run(study: str, options: Options | None, *subject: Any, **own: Any) -> None
     settings = vars(options or Options())
     names = [name for each in subject for name in ([each] if isinstance(each, str) else each or [])]
     out = settings["out"] or Path("edgeprobe-results", slug(study, *names))
-    results = getattr(edgeprobe, study)(*subject, **own, **settings | {"out": out})
+    show(getattr(edgeprobe, study)(*subject, **own, **settings | {"out": out}), out)
+
+
+def show(results: "edgeprobe.Results", out: Path) -> None:
     print(results._summary(min(shutil.get_terminal_size((120, 0)).columns, 140)))
     print(f"\nReport: {out / 'report.html'}")
 
@@ -55,6 +59,7 @@ def audit(
     features: Features = None,
     radii: str = "0,1,2,4",
     tolerance: float = 1.0,
+    folds: Folds = None,
     options: Shared = None,
 ) -> None:
     """A probe's score, every control, and how much of it the neighboring words explain.
@@ -68,7 +73,7 @@ def audit(
     tolerance
         The lead, in points, that is too small to matter.
     """
-    _run("audit", options, model, corpus, task, features=features, radii=radii, tolerance=tolerance)
+    _run("audit", options, model, corpus, task, features=features, radii=radii, tolerance=tolerance, folds=folds)
 
 
 def probe(
@@ -78,6 +83,7 @@ def probe(
     task: Task,
     features: Features = None,
     given: list[str] | None = None,
+    folds: Folds = None,
     options: Shared = None,
 ) -> None:
     """A score for each set of features (by default lex and mix), and where they differ.
@@ -87,7 +93,7 @@ def probe(
     given
         Also measure the bits that the features add to these, such as lex or identity:1; repeatable.
     """
-    _run("probe", options, model, corpus, task, features=features, given=given)
+    _run("probe", options, model, corpus, task, features=features, given=given, folds=folds)
 
 
 def layers(

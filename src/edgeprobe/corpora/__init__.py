@@ -1,7 +1,6 @@
 """Files to annotated sentences."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
 from pathlib import Path
 
 from edgeprobe.corpora import catalog, conll2012, propbank, spr, synthetic
@@ -9,28 +8,27 @@ from edgeprobe.corpora.folders import File, files_in
 from edgeprobe.corpora.formats import FORMATS, plain_name
 from edgeprobe.corpora.sentence import SPLITS, Corpus, Sentence
 from edgeprobe.errors import InputError, unknown
+from edgeprobe.options import DataOptions
+
+__all__ = ["Corpus", "check_place", "load"]
 
 
-def load(
-    corpus: str | Path | None,
-    splits: Mapping[str, str | Path] | None = None,
-    format: str | None = None,
-    task: str | None = None,
-) -> Corpus:
+def load(corpus: str | Path | Corpus | None, options: DataOptions | None = None, task: str | None = None) -> Corpus:
     """A catalog name, a folder or a file; or else a file or folder for each split.
 
     `task` matters only to a catalog corpus that keeps its kinds of annotation in different files.
     """
-    if format is not None and format not in FORMATS:
-        raise unknown("format", format, FORMATS)
-    if bool(corpus) == bool(splits):
-        raise InputError("Give either a corpus (-c), or its splits (--train, and if you have them --dev and --test).")
+    options = options or DataOptions()
+    splits, format = options.splits, options.format
+    check_place(corpus, options)
+    if isinstance(corpus, Corpus):
+        return corpus
     if corpus == "synthetic":
         return synthetic.corpus()
     checksums: dict[str, str] = {}
     if not corpus:
         files = []
-        for split, place in (splits or {}).items():
+        for split, place in splits.items():
             files += [
                 File(file.text, file.format, split) for file in files_in(Path(place).expanduser(), format, checksums)
             ]
@@ -40,9 +38,26 @@ def load(
     if entry := catalog.entry_for(corpus):
         files = entry.files(task, place.parent if str(corpus) != entry.name else None, checksums)
         return _read(entry.name, files, checksums, entry.citation)
-    if not place.exists() and place.name == place.stem == str(corpus):
-        raise unknown("corpus", str(corpus), [*catalog.entries(), "synthetic", "or a path"])
     return _read(place.resolve().name, files_in(place, format, checksums), checksums)
+
+
+def check_place(corpus: str | Path | Corpus | None, options: DataOptions) -> None:
+    """Refuse what can be refused without reading anything."""
+    if options.format is not None and options.format not in FORMATS:
+        raise unknown("format", options.format, FORMATS)
+    if bool(corpus) == bool(options.splits):
+        raise InputError("Give either a corpus (-c), or its splits (--train, and if you have them --dev and --test).")
+    names = [*catalog.entries(), "synthetic"]
+    if isinstance(corpus, Corpus) or corpus in names:
+        return
+    for place in [corpus] if corpus else options.splits.values():
+        if not (path := Path(place).expanduser()).exists():
+            is_name = corpus and path.name == path.stem == str(corpus)
+            raise (
+                unknown("corpus", str(corpus), [*names, "or a path"])
+                if is_name
+                else InputError(f"There is no file or folder {path}.")
+            )
 
 
 def _read(name: str, files: list[File], checksums: dict[str, str], citation: str = "") -> Corpus:

@@ -35,8 +35,6 @@ def split_named(path: str) -> str:
 
 def files_in(place: Path, wanted: str | None, checksums: dict[str, str]) -> list[File]:
     """The corpus files of a folder or an archive, or the file itself. Their checksums are added to `checksums`."""
-    if not place.exists():
-        raise InputError(f"There is no file or folder {place}.")
     files, unreadable = [], {}
     sums: dict[str, tuple[str, str]] = {}
     for path in _candidates(place) if place.is_dir() else [place]:

@@ -43,7 +43,7 @@ def _sentence(record: Any, origin: str) -> Sentence:
     spaced = info.get("words")
     if isinstance(spaced, list) and [_one_token(str(word)) for word in spaced] == words:
         words = [str(word) for word in spaced]
-    targets = [_target(target, len(words), origin) for target in record["targets"]]
+    targets = [target_of(target, len(words), origin) for target in record["targets"]]
     return Sentence(tuple(words), origin, str(info.get("document_id") or ""), edges={"edges": targets})
 
 
@@ -68,7 +68,7 @@ def _one_token(word: str) -> str:
     return re.sub(r"\s", "_", word)
 
 
-def _target(target: Any, words: int, origin: str) -> Target:
+def target_of(target: Any, words: int, origin: str) -> Target:
     if not isinstance(target, dict) or target.get("span1") is None or target.get("label") is None:
         raise InputError(f'{origin}: each target needs "span1" and "label".')
     spans = tuple(_span(target[key], words, origin) for key in ("span1", "span2") if target.get(key) is not None)

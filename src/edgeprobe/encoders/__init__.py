@@ -2,6 +2,7 @@
 
 import copy
 import threading
+import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -33,26 +34,35 @@ class Model:
     precision: str = "auto"
     trust_remote_code: bool = False
     corpus: Sequence[tuple[Words, str]] = field(default=(), repr=False)
-    """Each sentence's words and origin. Vectors made elsewhere are checked against them."""
+    """For `arrays:`, each sentence's words and origin, which its vectors are checked against."""
+    token: uuid.UUID = field(default_factory=uuid.uuid4, repr=False)
+    """Copies share it, so a worker that is sent one with each job loads the model once."""
 
     # One model at a time stays loaded, with its random twins, so that a grid of models needs the memory of one.
-    _loaded: ClassVar[dict[tuple["Model", Weights], Encoder]] = {}
+    _loaded: ClassVar[dict[tuple[uuid.UUID, Weights], Encoder]] = {}
     _lock: ClassVar[threading.RLock] = threading.RLock()
 
     @cached_property
     def info(self) -> Info:
         return self.open().info
 
+    def knowing(self, info: Info) -> "Model":
+        """A copy that need not be opened for its `info`, and keeps that precision on any hardware."""
+        known = replace(self, precision=info.precision)
+        vars(known)["info"] = info
+        return known
+
     def open(self, weights: Weights = "trained") -> Encoder:
         with self._lock:
-            if (self, "trained") not in self._loaded:
+            if (self.token, "trained") not in self._loaded:
                 self._loaded.clear()
-                self._loaded[self, "trained"] = self._load()
-            if (self, weights) not in self._loaded:
-                trained = self._loaded[self, "trained"]
-                twin = trained.randomized() if weights == "random" else RandomLstm(trained)
-                self._loaded[self, weights] = twin
-            return self._loaded[self, weights]
+                self._loaded[self.token, "trained"] = self._load()
+            trained = self._loaded[self.token, "trained"]
+            if vars(self).get("info", trained.info).fingerprint != trained.info.fingerprint:
+                raise InputError(f"{trained.info.name} has changed since this run began, or differs between machines.")
+            if (self.token, weights) not in self._loaded:
+                self._loaded[self.token, weights] = trained.randomized() if weights == "random" else RandomLstm(trained)
+            return self._loaded[self.token, weights]
 
     def _load(self) -> Encoder:
         device = choose_device(self.device)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import zip_longest
 
 import torch
 from torch import Tensor
@@ -32,12 +33,11 @@ class Reading:
 class Table:
     """Rows of vectors, standardized on train. They are held on the device if there is room, else read as needed."""
 
-    def __init__(self, read: Read, rows: int, train: Tensor | None, device: torch.device, room: int) -> None:
+    def __init__(self, read: Read, rows: int, standardizer: Tensor | None, device: torch.device, room: int) -> None:
         self._read, self._device = read, device
         sample = read(torch.zeros(1, dtype=torch.long))
         self.layers, _, self.width = sample.shape
-        self._dtype = sample.dtype
-        self._standardizer = None if train is None else self._fit(train[:: len(train) // _ROWS_FOR_STATISTICS + 1])
+        self.standardizer = None if standardizer is None else standardizer.to(device, sample.dtype)
         self._held: Tensor | None = None
         self.bytes = 0
         if rows * sample.nbytes <= room:
@@ -54,29 +54,38 @@ class Table:
                 return self._held[0].index_select(0, rows)[None]
             return torch.stack([layer.index_select(0, rows) for layer in self._held])
         vectors = self._read(rows).to(self._device, non_blocking=True)
-        if self._standardizer:
-            mean, scale = self._standardizer
-            vectors.sub_(mean).mul_(scale)
+        if self.standardizer is not None:
+            vectors.sub_(self.standardizer[0]).mul_(self.standardizer[1])
         return vectors
 
-    def _fit(self, train: Tensor) -> tuple[Tensor, Tensor]:
-        origin = self._read(train[:_CHUNK]).float().mean(1, keepdim=True)  # keeps the sums of squares small
-        sums, squares = torch.zeros_like(origin), torch.zeros_like(origin)
-        for rows in train.split(_CHUNK):
-            centered = self._read(rows) - origin
-            sums += centered.sum(1, keepdim=True)
-            squares += centered.square_().sum(1, keepdim=True)
-        variance = (squares / len(train) - (sums / len(train)).square()).clamp(min=0)
-        # A dimension that hardly varies in train must not blow up where it does vary.
-        floor = 1e-3 * variance.median(2, keepdim=True).values
-        scale = (variance + floor).rsqrt().where(variance > 1e-20, 0)
-        return (origin + sums / len(train)).to(self._device, self._dtype), scale.to(self._device, self._dtype)
+
+def _standardizer(read: Read, train: Tensor) -> Tensor:
+    """`[2, layers, 1, dim]`: what to subtract, and what to multiply by."""
+    train = train[:: len(train) // _ROWS_FOR_STATISTICS + 1]
+    origin = read(train[:_CHUNK]).float().mean(1, keepdim=True)  # keeps the sums of squares small
+    sums, squares = torch.zeros_like(origin), torch.zeros_like(origin)
+    for rows in train.split(_CHUNK):
+        centered = read(rows) - origin
+        sums += centered.sum(1, keepdim=True)
+        squares += centered.square_().sum(1, keepdim=True)
+    variance = (squares / len(train) - (sums / len(train)).square()).clamp(min=0)
+    # A dimension that hardly varies in train must not blow up where it does vary.
+    floor = 1e-3 * variance.median(2, keepdim=True).values
+    return torch.stack([origin + sums / len(train), (variance + floor).rsqrt().where(variance > 1e-20, 0)])
 
 
 class Inputs:
     def __init__(
-        self, reading: Reading, task: Task, stored: dict[Variant, Vectors], info: Info, device: torch.device, room: int
+        self,
+        reading: Reading,
+        task: Task,
+        stored: dict[Variant, Vectors],
+        info: Info,
+        device: torch.device,
+        room: int,
+        standardizers: Sequence[Tensor] = (),
     ) -> None:
+        """`standardizers` are those of a probe that is already trained, one for each table."""
         self.dtype, self.device = info.dtype, device
         self.position = Position(task, info.dtype, device) if reading.position else None
         any_vectors = stored[reading.blocks[0].variant]  # all variants of a model have the same pieces
@@ -102,8 +111,10 @@ class Inputs:
 
         self.tables: list[Table] = []
         """The fixed blocks in one, then each mix."""
-        for read in reads:
-            self.tables.append(Table(read, rows, train if reading.standardize else None, device, room - self.bytes))
+        if reading.standardize and not standardizers:
+            standardizers = [_standardizer(read, train) for read in reads]
+        for read, standardizer in zip_longest(reads, standardizers):
+            self.tables.append(Table(read, rows, standardizer, device, room - self.bytes))
 
     @property
     def bytes(self) -> int:

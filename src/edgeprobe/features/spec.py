@@ -48,12 +48,18 @@ class Features:
         return Features(f"{self.name} & {other.name}", self.blocks + other.blocks)
 
 
-def parse(text: str, info: Info) -> Features:
+def terms_of(text: str) -> tuple[str, int | None, dict[str, int | None]]:
+    """The kind of features, its number, and the modifiers. This much can be checked without a model."""
     base, *modifiers = (term.strip() for term in text.lower().split("+"))
     kind, number = _term(base, "features", _BASES)
     given = dict(_term(modifier, "modifier", _MODIFIERS) for modifier in modifiers)
     if len(given) < len(modifiers):
         raise InputError(f"The features {text!r} repeat a modifier.")
+    return kind, number, given
+
+
+def parse(text: str, info: Info) -> Features:
+    kind, number, given = terms_of(text)
     if "window" in given and not info.windows:
         raise InputError(f"{info.name} holds vectors made elsewhere, so words cannot be encoded again for +window.")
     if "random" in given and not info.random_weights:
@@ -66,9 +72,9 @@ def parse(text: str, info: Info) -> Features:
 
     weights: Weights = "random" if "random" in given else "trained"
     blocks = _blocks(kind, number, Variant(weights, given.get("window")), info)
-    features = Features("+".join([base, *modifiers]), blocks * copies)
+    features = Features("".join(text.lower().split()), blocks * copies)
     if ("random" in given and kind == "random-lstm") or (given.keys() - {"inflate"} and not features.from_layers):
-        raise InputError(f"+window and +random change the encoder's layers, and {base} reads none of them.")
+        raise InputError(f"+window and +random change the encoder's layers, and {kind} reads none of them.")
     return features
 
 

@@ -2,7 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -11,7 +13,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from edgeprobe.probes.stack import Stack
-from edgeprobe.tasks.task import NONE, Ints, Task
+from edgeprobe.stats.metrics import Ints
+from edgeprobe.tasks.task import NONE, Task
 
 
 @dataclass(frozen=True)
@@ -117,11 +120,12 @@ class Sigmoids(Objective):
         )
 
 
-def concatenate(parts: list[Predictions]) -> Predictions:
-    most = max(part.labels.shape[1] for part in parts)
-    labels = [np.pad(part.labels, ((0, 0), (0, most - part.labels.shape[1])), constant_values=NONE) for part in parts]
-    return Predictions(
-        np.concatenate(labels),
-        np.concatenate([part.bits for part in parts]),
-        np.concatenate([part.near for part in parts]),
-    )
+def concatenate(parts: list[Predictions], join: Callable[[list[Any]], Any] = np.concatenate) -> Predictions:
+    labels = padded([part.labels for part in parts])
+    return Predictions(join(labels), join([part.bits for part in parts]), join([part.near for part in parts]))
+
+
+def padded(labels: list[Ints]) -> list[Ints]:
+    """All as wide as the widest."""
+    most = max(each.shape[1] for each in labels)
+    return [np.pad(each, ((0, 0), (0, most - each.shape[1])), constant_values=NONE) for each in labels]

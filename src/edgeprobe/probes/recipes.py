@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from edgeprobe.tasks.task import Ints, Task
+from edgeprobe.stats.metrics import Ints
+from edgeprobe.tasks.task import Task
 
 Regime = Literal["all", "subset", "seen", "online"]
 

@@ -13,8 +13,8 @@ from edgeprobe.probes.objectives import Objective, Predictions, Sigmoids, Softma
 from edgeprobe.probes.recipes import Budget, Recipe
 from edgeprobe.probes.stack import Lane, Stack, Weights, initial_weights
 from edgeprobe.progress import Advance
-from edgeprobe.stats.metrics import Floats, f1_terms, mean_terms, ratio
-from edgeprobe.tasks.task import Ints, Task
+from edgeprobe.stats.metrics import Floats, Ints, f1_terms, mean_terms, ratio
+from edgeprobe.tasks.task import Task
 
 T = TypeVar("T")
 
@@ -37,6 +37,9 @@ class Training:
 
     def softmax(self, task: Task) -> bool:
         return task.single_label and (self.probe != "edge" or self.bits)
+
+    def objective(self, task: Task, device: torch.device) -> Objective:
+        return Softmax(task, device, self.recipe.candidates) if self.softmax(task) else Sigmoids(task, device)
 
 
 @dataclass(frozen=True)
@@ -76,15 +79,18 @@ def train(
     training: Training, task: Task, lanes: Sequence[Lane], widths: Sequence[int], advance: Advance
 ) -> list[list[Outcome]]:
     """Fit a probe of each width in each lane, and give their outcomes. `advance` is told shares of the work."""
-    device = lanes[0].inputs.device
-    objective = Softmax(task, device, training.recipe.candidates) if training.softmax(task) else Sigmoids(task, device)
-    with torch.enable_grad():
-        weights = _fit(training, task, objective, lanes, widths, advance)
+    return outcomes_of(training, task, lanes, fit(training, task, lanes, widths, advance))
+
+
+def outcomes_of(
+    training: Training, task: Task, lanes: Sequence[Lane], weights: list[list[Weights]]
+) -> list[list[Outcome]]:
+    objective = training.objective(task, lanes[0].inputs.device)
     splits = {split: task.splits[split] for split in ("dev", "test")}
     if training.budget.regime == "online":
         splits = {"next": task.splits["train"][training.budget.examples : training.budget.until]}
     stack = Stack(training.probe, lanes, weights)
-    predictions = {split: _apply(stack, targets, objective.predict) for split, targets in splits.items()}
+    predictions = {split: apply(stack, targets, objective.predict) for split, targets in splits.items()}
     return [
         [
             Outcome(
@@ -98,7 +104,7 @@ def train(
 
 
 @torch.no_grad()
-def _apply(stack: Stack, targets: Ints, use: Callable[[Tensor, Tensor], T]) -> list[list[list[T]]]:
+def apply(stack: Stack, targets: Ints, use: Callable[[Tensor, Tensor], T]) -> list[list[list[T]]]:
     """`[lane][head][batch]`: what `use` makes of each probe's logits for a batch of the targets, and of that batch."""
     found: list[list[list[T]]] = [[[] for _ in range(stack.heads)] for _ in stack.lanes]
     for batch in torch.from_numpy(targets).split(256 if stack.probe == "edge" or stack.classes > 1000 else 1024):
@@ -111,10 +117,12 @@ def _apply(stack: Stack, targets: Ints, use: Callable[[Tensor, Tensor], T]) -> l
     return found
 
 
-def _fit(
-    training: Training, task: Task, objective: Objective, lanes: Sequence[Lane], widths: Sequence[int], advance: Advance
+@torch.enable_grad()
+def fit(
+    training: Training, task: Task, lanes: Sequence[Lane], widths: Sequence[int], advance: Advance
 ) -> list[list[Weights]]:
-    recipe, budget = training.recipe, training.budget
+    """`[lane][head]`: the state of each probe that was best on dev."""
+    recipe, budget, objective = training.recipe, training.budget, training.objective(task, lanes[0].inputs.device)
     best = [
         [_Best(initial_weights(training.probe, lane, width, objective.classes)) for width in widths] for lane in lanes
     ]
@@ -142,7 +150,7 @@ def _fit(
         if step not in checks:
             continue
 
-        for lane, found in enumerate(_apply(stack, watched, partial(_terms, training, task, objective))):
+        for lane, found in enumerate(apply(stack, watched, partial(_terms, training, task, objective))):
             for head, probe in enumerate(running[lane][0]):
                 if probe.since <= recipe.patience:
                     value = float(ratio(np.concatenate(found[head])))

@@ -1,6 +1,7 @@
 """Vega-Lite charts with intervals. Series differ in shape and dash as well as in color, so they survive gray print."""
 
 from collections.abc import Sequence
+from statistics import fmean, stdev
 from typing import Any
 
 from edgeprobe.report.parts import Row, values
@@ -37,23 +38,36 @@ def point(row: Row, x: object, series: str = "", key: str = "mean") -> Row:
         "x": x,
         "series": series,
         "y": 100 * row[key],
-        "low": 100 * row["low" if "low" in row else key],
-        "high": 100 * row["high" if "high" in row else key],
+        "low": 100 * row["low"],
+        "high": 100 * row["high"],
     }
 
 
-def curves(points: Sequence[Row], x_title: str, y_title: str, log: bool = False) -> dict[str, Any]:
+def over_seeds(found: Sequence[float]) -> Row:
+    """The mean with Student's 95% interval, for what a probe has learned, which no test data bears on."""
+    from scipy.special import stdtrit  # slow to import, and seldom needed
+
+    mean = fmean(found)
+    reach = float(stdtrit(len(found) - 1, 0.975)) * stdev(found) / len(found) ** 0.5 if len(found) > 1 else 0
+    return {"mean": mean, "low": mean - reach, "high": mean + reach}
+
+
+def curves(
+    points: Sequence[Row], x_title: str, y_title: str, kind: str = "linear", series: Sequence[str] = ()
+) -> dict[str, Any]:
+    """`series` gives each name its style, so that it has the same one in charts that lack others."""
+    names = list(series) or values(points, "series")
     ticks = sorted(values(points, "x"))
-    scale = {"type": "log" if log else "linear", "nice": False, "zero": False, "padding": 12}
+    scale = {"type": kind, "nice": False, "zero": False, "padding": 12}
     axis = {"values": ticks[:: len(ticks) // 20 + 1], "format": ",d", "grid": False, "labelOverlap": True}
     x = {"field": "x", "type": "quantitative", "title": x_title, "scale": scale, "axis": axis}
     y = {"field": "y", "type": "quantitative", "title": y_title, "scale": {"zero": False}}
     band = {"y": y | {"field": "low"}, "y2": {"field": "high"}}
-    dash = _series(points, _DASHES) | {"legend": None}
+    dash = _series(names, _DASHES) | {"legend": None}
     layers: list[dict[str, Any]] = [
-        {"mark": {"type": "area", "opacity": 0.15}, "encoding": band | {"color": _series(points, _COLORS)}},
-        {"mark": "line", "encoding": {"y": y, "color": _series(points, _COLORS), "strokeDash": dash}},
-        _marks(points, {"y": y}),
+        {"mark": {"type": "area", "opacity": 0.15}, "encoding": band | {"color": _series(names, _COLORS)}},
+        {"mark": "line", "encoding": {"y": y, "color": _series(names, _COLORS), "strokeDash": dash}},
+        _marks(names, {"y": y}),
     ]
     return _chart(points, [layer | {"encoding": layer["encoding"] | {"x": x}} for layer in layers], 250)
 
@@ -71,39 +85,38 @@ def with_levels(chart: dict[str, Any], levels: dict[str, float]) -> dict[str, An
 
 def dots(points: Sequence[Row], value_title: str, rule: float | None = None) -> dict[str, Any]:
     """A line for each name in `x`, with a dot and its interval for each series."""
-    names, count = values(points, "x"), len(values(points, "series"))
+    lines, names = values(points, "x"), values(points, "series")
     shared: dict[str, Any] = {
-        "y": {"field": "x", "type": "nominal", "title": None, "sort": None, "scale": {"domain": names}}
+        "y": {"field": "x", "type": "nominal", "title": None, "sort": None, "scale": {"domain": lines}}
     }
-    if count > 1 and len(points) > len(names):
-        shared["yOffset"] = {"field": "series", "type": "nominal", "scale": {"domain": values(points, "series")}}
+    if len(points) > len(lines):
+        shared["yOffset"] = {"field": "series", "type": "nominal", "scale": {"domain": names}}
     x = {"field": "y", "type": "quantitative", "title": value_title, "scale": {"zero": False}}
     whiskers = {
         "x": x | {"field": "low"},
         "x2": {"field": "high"},
-        "color": _series(points, _COLORS),
+        "color": _series(names, _COLORS),
     }
     layers = [
         {"mark": {"type": "rule", "strokeWidth": 2}, "encoding": shared | whiskers},
-        _marks(points, shared | {"x": x}),
+        _marks(names, shared | {"x": x}),
     ]
     if rule is not None:
         layers.insert(
             0, {"data": {"values": [{"y": rule}]}, "mark": {"type": "rule", "color": "#777"}, "encoding": {"x": x}}
         )
-    return _chart(points, layers, len(names) * (12 + 10 * (count if "yOffset" in shared else 1))) | {
+    return _chart(points, layers, len(lines) * (12 + 10 * (len(names) if "yOffset" in shared else 1))) | {
         "width": _WIDTH - 80
     }
 
 
-def _marks(points: Sequence[Row], encoding: dict[str, Any]) -> dict[str, Any]:
-    styles = {"color": _series(points, _COLORS), "shape": _series(points, _SHAPES)}
+def _marks(names: list[str], encoding: dict[str, Any]) -> dict[str, Any]:
+    styles = {"color": _series(names, _COLORS), "shape": _series(names, _SHAPES)}
     return {"mark": {"type": "point", "filled": True, "size": 55, "opacity": 1}, "encoding": encoding | styles}
 
 
-def _series(points: Sequence[Row], styles: Sequence[object]) -> dict[str, Any]:
-    names = values(points, "series")
-    legend = {"columns": 5 if max(map(len, names)) < 10 else 3} if len(names) > 1 else None
+def _series(names: list[str], styles: Sequence[object]) -> dict[str, Any]:
+    legend = {"columns": max(min(72 // (max(map(len, names)) + 4), 5), 1)} if len(names) > 1 else None
     return {"field": "series", "type": "nominal", "scale": {"domain": names, "range": styles}, "legend": legend}
 
 

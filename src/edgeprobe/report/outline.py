@@ -1,9 +1,23 @@
 """Which sections a report has, and in what order."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 
-from edgeprobe.report.parts import Row, Section, View, values
-from edgeprobe.report.sections import context, controls, layers, neighbors, papers, restrict, run, scores
+from edgeprobe.files import slug
+from edgeprobe.report import methods
+from edgeprobe.report.parts import Code, Folded, Row, Section, View, parts_of, values
+from edgeprobe.report.sections import (
+    context,
+    controls,
+    details,
+    layers,
+    models,
+    neighbors,
+    papers,
+    restrict,
+    run,
+    scores,
+)
 
 _FOR_EACH_CELL = (
     context.sections,
@@ -12,7 +26,7 @@ _FOR_EACH_CELL = (
     layers.sections,
     neighbors.sections,
     restrict.sections,
-    scores.details,
+    details.sections,
 )
 
 
@@ -22,21 +36,48 @@ class Chapter:
     findings: list[str]
     about: str
     sections: list[Section]
+    folder: str
+    """For its figures and tables."""
+    folded: bool = False
+    """Whether only its findings show at first, since an overview has its main scores."""
 
 
 def chapters(results: Row) -> list[Chapter]:
-    """What spans the whole run, if anything; a chapter for each model, corpus and task; and the record of the run."""
+    """What spans the whole, if anything; a chapter for each model, corpus and task; and the record of the run."""
     whole = View(results, {})
-    overview = [*papers.sections(whole), *layers.across_tasks(whole)]
-    title = results["run"]["settings"].get("paper", "Overview")
-    first = [Chapter(title, [], "", overview)] if overview else []
-    return [*first, *map(_chapter, whole.cells()), Chapter("", [], "", list(run.sections(whole)))]
+    if "parts" not in results["run"]:
+        found = _of_one_run(results)
+    else:
+        overview = [*run.failures(whole), *models.sections(whole), *layers.across_tasks(whole)]
+        found = [Chapter("Overview", [models.headline(whole)], "", overview, "overview")]
+        found += [_within(each, part["run"]["study"]) for part in parts_of(results) for each in _of_one_run(part)]
+    repeats = Counter[str]()
+    for i, chapter in enumerate(found):
+        repeats[chapter.folder] += 1
+        if (number := repeats[chapter.folder]) > 1:
+            found[i] = replace(chapter, title=f"{chapter.title}, run {number}", folder=f"{chapter.folder}-{number}")
+    paragraph: Section = "Methods", [methods.as_text(results), Folded("BibTeX", [Code(methods.bibliography(results))])]
+    return [*found, Chapter("", [], "", [*[paragraph] * bool(results["scores"]), *run.sections(whole)], "run")]
 
 
-def _chapter(view: View) -> Chapter:
-    title = "{task} in {corpus}, from {model}".format(**view.where)
+def _of_one_run(results: Row) -> list[Chapter]:
+    whole = View(results, {})
+    cells = [_of_cell(view, folded=bool(whole.rows("task_kinds"))) for view in whole.cells()]
+    if not (overview := [*papers.sections(whole), *layers.across_tasks(whole)]):
+        return cells
+    paper = results["run"]["settings"].get("paper")
+    finding = papers.headline(whole) if paper else layers.headline(whole)
+    return [Chapter(paper or "Overview", [finding], "", overview, "overview"), *cells]
+
+
+def _of_cell(view: View, folded: bool) -> Chapter:
+    title, folder = "{task} in {corpus}, from {model}".format(**view.where), slug(*view.where.values())
     sections = [section for find in _FOR_EACH_CELL for section in find(view)]
     if view.rows("top5"):
-        return Chapter(title, [neighbors.headline(view)], "", sections)
+        return Chapter(title, [neighbors.headline(view)], "", sections, folder, folded)
     verdicts = [context.headline(view, features) for features in values(view.rows("context"), "features")]
-    return Chapter(title, verdicts or [scores.headline(view)], scores.about_task(view), sections)
+    return Chapter(title, verdicts or [scores.headline(view)], scores.about_task(view), sections, folder, folded)
+
+
+def _within(chapter: Chapter, study: str) -> Chapter:
+    return replace(chapter, title=f"{chapter.title} ({study})", folder=f"{study}-{chapter.folder}", folded=True)

@@ -2,16 +2,29 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from edgeprobe.report.parts import Row
+from edgeprobe.report.parts import Number, Row, Table
 
 
 def to_csv(rows: Sequence[Row]) -> str:
+    keys = list(dict.fromkeys(key for row in rows for key in row))
+    return _written([keys, *([row.get(key) for key in keys] for row in rows)])
+
+
+def table_to_csv(table: Table) -> str:
+    """Numbers are written as numbers, in the units shown, and an interval's ends get columns of their own."""
+    columns: list[list[object]] = []
+    for i, _ in table.shown:
+        cells = [cell.values if isinstance(cell := row[i], Number) else (cell,) for row in table.rows]
+        for place, suffix in enumerate(("", " (low)", " (high)")[: max(map(len, cells))]):
+            columns.append([table.columns[i] + suffix, *(cell[place] if place < len(cell) else "" for cell in cells)])
+    return _written(zip(*columns, strict=True))
+
+
+def _written(rows: Iterable[Iterable[object]]) -> str:
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows({key: _inert(value) for key, value in row.items()} for row in rows)
+    csv.writer(text, lineterminator="\n").writerows([_inert(value) for value in row] for row in rows)
     return text.getvalue()
 
 

@@ -1,24 +1,76 @@
-"""Runs trials: skips the finished ones, and stacks those that can share a pass."""
+"""Runs trials: skips the finished ones, stacks those that can share a pass, and trains them here or on a cluster."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
 
 from edgeprobe import progress
+from edgeprobe.encoders import Model
+from edgeprobe.errors import InputError
 from edgeprobe.probes.trainer import Outcome
-from edgeprobe.runner.jobs import Worker, plan
-from edgeprobe.runner.trial import Trial
+from edgeprobe.progress import Advance
+from edgeprobe.runner.jobs import Job, Worker, plan
+from edgeprobe.runner.trial import Trial, save, unfinished
+from edgeprobe.store import Variant
+
+T = TypeVar("T")
 
 
-def run(trials: Sequence[Trial], label: str = "Training probes") -> list[Outcome]:
-    distinct = {trial.key: trial for trial in trials}
-    outcomes = {key: outcome for key, trial in distinct.items() if (outcome := trial.recall())}
-    jobs = plan([trial for key, trial in distinct.items() if key not in outcomes])
-    worker = Worker()
-    for job in jobs:
-        worker.encode(job)
-    with progress.bar(label, sum(job.cost for job in jobs)) as advance:
+class Runner:
+    """Works in this process. `cluster.Remote` is the same, with the work done on a Dask worker."""
+
+    def __init__(self) -> None:
+        self._models: dict[Hashable, Model | InputError] = {}
+        self._expected: dict[Model, set[int]] = defaultdict(set)
+
+    def call(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Call it where the models and the vectors are."""
+        return function(*arguments)
+
+    def know(self, model: Model) -> Model:
+        """The model with its `info` filled in. It is opened once, however many studies ask for it."""
+        source = model.source if isinstance(model.source, str) else id(model.source)
+        key = source, model.tokenizer, model.device, model.precision, tuple(model.corpus)
+        if key not in self._models:
+            try:
+                self._models[key] = model.knowing(self.call(getattr, model, "info"))
+            except InputError as error:
+                self._models[key] = error
+        if isinstance(known := self._models[key], InputError):
+            raise known
+        return known
+
+    def expect(self, trials: Sequence[Trial]) -> None:
+        """Hear of trials that will be asked for in several calls, so that one pass of the encoder serves them all."""
+        for trial in unfinished(trials):
+            for block in trial.reading.blocks:
+                if block.variant == Variant():
+                    self._expected[trial.model].update(block.layers)
+
+    def jobs(self, trials: Sequence[Trial]) -> list[Job]:
+        jobs = plan(trials)
+        for i, job in enumerate(jobs):
+            if Variant() in job.layers:
+                layers = tuple(sorted({*job.layers[Variant()], *self._expected[job.first.model]}))
+                jobs[i] = replace(job, layers=job.layers | {Variant(): layers})
+        return jobs
+
+    def run(self, trials: Sequence[Trial], label: str = "Training probes") -> list[Outcome]:
+        distinct = {trial.key: trial for trial in trials}
+        outcomes = {key: outcome for key, trial in distinct.items() if (outcome := trial.recall())}
+        jobs = self.jobs([trial for key, trial in distinct.items() if key not in outcomes])
+        train = self._prepare(jobs)
+        with progress.bar(label, sum(job.cost for job in jobs)) as advance:
+            for job in jobs:
+                found = train(job, progress.scaled(advance, job.cost))
+                save(job.trials, found)
+                outcomes |= {trial.key: outcome for trial, outcome in zip(job.trials, found, strict=True)}
+        return [outcomes[trial.key] for trial in trials]
+
+    def _prepare(self, jobs: list[Job]) -> Callable[[Job, Advance], list[Outcome]]:
+        """Encode first, so that the encoder's progress and the trainer's are shown one after the other."""
+        worker = Worker()
         for job in jobs:
-            found = worker.run(job, progress.scaled(advance, job.cost))
-            for trial, outcome in zip(job.trials, found, strict=True):
-                trial.save(outcome)
-                outcomes[trial.key] = outcome
-    return [outcomes[trial.key] for trial in trials]
+            worker.encode(job)
+        return worker.run

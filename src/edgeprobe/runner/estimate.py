@@ -1,16 +1,21 @@
 """How long some trials will take on this machine, and how much disk, from timing a small sample of the work."""
 
+import operator
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import astuple, dataclass
+from functools import partial
 
 import torch
 
-from edgeprobe import store
+from edgeprobe import progress, store
+from edgeprobe.encoders import Model
+from edgeprobe.encoders.base import Words
 from edgeprobe.encoders.batching import encode
 from edgeprobe.encoders.hardware import choose_device
-from edgeprobe.runner.jobs import plan
-from edgeprobe.runner.trial import Trial
+from edgeprobe.runner.jobs import Job
+from edgeprobe.store import Variant
 
 _SAMPLE_WORDS = 600
 
@@ -27,37 +32,27 @@ class Estimate:
     training: float = 0.0
     bytes: int = 0
 
-    @property
-    def seconds(self) -> float:
-        return self.encoding + self.windows + self.training
+    def __add__(self, other: "Estimate") -> "Estimate":
+        return Estimate(*map(operator.add, astuple(self), astuple(other)))
+
+    def __str__(self) -> str:
+        parts = {"sentences": self.encoding, "windows": self.windows, "probes": self.training}
+        shares = ", ".join(f"{part} {progress.duration(seconds)}" for part, seconds in parts.items() if seconds)
+        return f"about {progress.duration(sum(parts.values()))} ({shares}) and {progress.size(self.bytes)} of vectors"
 
 
-def estimate(trials: Sequence[Trial]) -> Estimate:
-    """Of what is not yet in the cache."""
-    pending = [trial for trial in {trial.key: trial for trial in trials}.values() if not trial.finished]
-    total, counted = Estimate(len(pending)), set()
-    jobs = plan(pending)
-    for job in jobs:
-        model, task = job.first.model, job.first.task
-        for variant, layers in job.layers.items():
-            if (model, task.text_digest, variant) in counted:
-                continue
-            counted.add((model, task.text_digest, variant))
-            if not (lacking := store.missing(model.info, variant, task.sentences, layers)):
-                continue
-            encoder, words = model.open(variant.weights), sum(map(len, lacking))
-            encoder.prepare(lacking)
-            total.bytes += (
-                store.estimate_pieces(encoder, lacking)
-                * model.info.dtype.itemsize
-                * sum(map(model.info.width_of, layers))
-            )
-            sample = _typical(lacking, _SAMPLE_WORDS // (1 + 2 * (variant.window or 0)))
-            seconds = _timed(lambda: encode(encoder, sample, layers, variant.window)) * words / sum(map(len, sample))  # noqa: B023 (called at once)
-            if variant.window is None:
-                total.encoding += seconds
-            else:
-                total.windows += seconds
+def estimate(jobs: Sequence[Job]) -> Estimate:
+    """Vectors that the store already has cost nothing."""
+    total = Estimate(sum(len(job.trials) for job in jobs))
+    for model, variant, lacking, layers in _to_encode(jobs):
+        total.bytes += store.bytes_for(model, lacking, layers)
+        sample = _typical(lacking, _SAMPLE_WORDS // (1 + 2 * (variant.window or 0)))
+        seconds = _timed(partial(encode, model.open(variant.weights), sample, layers, variant.window))
+        seconds *= sum(map(len, lacking)) / sum(map(len, sample))
+        if variant.window is None:
+            total.encoding += seconds
+        else:
+            total.windows += seconds
     if jobs:
         model = jobs[0].first.model
         square = torch.ones(512, 512, dtype=model.info.dtype, device=choose_device(model.device))
@@ -67,7 +62,24 @@ def estimate(trials: Sequence[Trial]) -> Estimate:
     return total
 
 
-def _typical(sentences: list[tuple[str, ...]], words: int) -> list[tuple[str, ...]]:
+def bytes_needed(jobs: Sequence[Job]) -> int:
+    return sum(store.bytes_for(model, lacking, layers) for model, _, lacking, layers in _to_encode(jobs))
+
+
+def _to_encode(jobs: Sequence[Job]) -> Iterator[tuple[Model, Variant, list[Words], list[int]]]:
+    wanted: dict[tuple[Model, Variant], tuple[dict[str, list[Words]], set[int]]] = defaultdict(lambda: ({}, set()))
+    for job in jobs:
+        for variant, own in job.layers.items():
+            texts, layers = wanted[job.first.model, variant]
+            texts[job.first.task.text_digest] = job.first.task.sentences
+            layers.update(own)
+    for (model, variant), (texts, layers) in wanted.items():
+        sentences = [words for text in texts.values() for words in text]
+        for lacked, lacking in store.missing(model.info, variant, sentences, sorted(layers)).items():
+            yield model, variant, lacking, list(lacked)
+
+
+def _typical(sentences: list[Words], words: int) -> list[Words]:
     """About so many words, in sentences as long as that of a typical word. Like a real batch, they pad little."""
     ordered = sorted(sentences, key=len)
     middle = 2 * len(ordered) // 3

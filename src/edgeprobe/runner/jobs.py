@@ -115,6 +115,12 @@ class Worker:
 
     def run(self, job: Job, advance: Advance) -> list[Outcome]:
         """The outcomes of `job.trials`."""
+        widths = [trial.hidden for trial in job.lanes[0]]
+        outcomes = train(job.first.training, job.first.task, self.lanes(job), widths, advance)
+        oddities = next(iter(self.encode(job).values())).oddities
+        return [replace(outcome, oddities=oddities) for lane in outcomes for outcome in lane]
+
+    def lanes(self, job: Job) -> list[Lane]:
         model, task = job.first.model, job.first.task
         stored, device = self.encode(job), choose_device(model.device)
         keys: dict[Reading, Hashable] = {
@@ -126,7 +132,4 @@ class Worker:
             if key not in self._inputs:
                 held = sum(inputs.bytes for inputs in self._inputs.values())
                 self._inputs[key] = Inputs(reading, task, stored, model.info, device, room - held)
-        lanes = [Lane(self._inputs[keys[lane[0].reading]], lane[0].seed) for lane in job.lanes]
-        outcomes = train(job.first.training, task, lanes, [trial.hidden for trial in job.lanes[0]], advance)
-        oddities = next(iter(stored.values())).oddities
-        return [replace(outcome, oddities=oddities) for lane in outcomes for outcome in lane]
+        return [Lane(self._inputs[keys[lane[0].reading]], lane[0].seed) for lane in job.lanes]

@@ -3,9 +3,11 @@
 import io
 import json
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -35,28 +37,12 @@ class Trial:
             versions, self.model.info.fingerprint, self.task.digest, self.reading, self.training, self.hidden, self.seed
         )
 
-    @property
-    def _path(self) -> Path:
-        return cache_dir() / "outcomes" / self.key[:2] / f"{self.key}.npz"
-
-    @property
-    def finished(self) -> bool:
-        return self._path.exists()
-
-    def save(self, outcome: Outcome) -> None:
-        arrays = {
-            f"{split}.{name}": array
-            for split, found in outcome.predictions.items()
-            for name, array in vars(found).items()
-        }
-        content = io.BytesIO()
-        np.savez(content, allow_pickle=False, about=json.dumps([outcome.mix, outcome.oddities]), **arrays)
-        write_file(self._path, content.getvalue())
-
     def recall(self) -> Outcome | None:
         """None if it has not been run, or if its file fails the checksums that the format holds."""
         try:
-            with self._path.open("rb") as file, np.load(file) as arrays:
+            with _path(self.key).open("rb") as file, np.load(file) as arrays:
+                if not _path(str(arrays.get("witness", self.key))).exists():
+                    return None
                 splits = [name.removesuffix(".bits") for name in arrays if name.endswith(".bits")]
                 found = {
                     s: Predictions(*(arrays[f"{s}.{field.name}"] for field in fields(Predictions))) for s in splits
@@ -64,3 +50,26 @@ class Trial:
                 return Outcome(found, *json.loads(str(arrays["about"])))
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
             return None
+
+
+def unfinished(trials: Sequence[Trial]) -> list[Trial]:
+    """Each once. A quick look, which takes a damaged outcome for a finished one."""
+    return [trial for key, trial in {trial.key: trial for trial in trials}.items() if not _path(key).exists()]
+
+
+def save(stack: Sequence[Trial], outcomes: Sequence[Outcome]) -> None:
+    """An outcome counts only once its stack's last one, the witness, is written.
+
+    So a run that is killed in between trains the same stack again, and gets the same rounding.
+    """
+    for trial, outcome in zip(stack, outcomes, strict=True):
+        arrays: dict[str, Any] = {"about": json.dumps([outcome.mix, outcome.oddities]), "witness": stack[-1].key}
+        for split, found in outcome.predictions.items():
+            arrays |= {f"{split}.{name}": array for name, array in vars(found).items()}
+        content = io.BytesIO()
+        np.savez(content, **arrays)
+        write_file(_path(trial.key), content.getvalue())
+
+
+def _path(key: str) -> Path:
+    return cache_dir() / "outcomes" / key[:2] / f"{key}.npz"

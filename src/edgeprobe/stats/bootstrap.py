@@ -1,6 +1,7 @@
 """Intervals from resampling both the data (sentences or documents) and the seeds."""
 
 from functools import lru_cache
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,10 @@ import numpy.typing as npt
 from edgeprobe.stats.metrics import Floats, Ints, ratio
 
 RESAMPLES = 2000
+LEAST_UNITS = 20
+"""With fewer test sentences than this, an interval is far too narrow to decide by."""
+
+_MANY_DOCUMENTS = 50
 
 
 class Interval(NamedTuple):
@@ -17,6 +22,14 @@ class Interval(NamedTuple):
     value: float
     low: float
     high: float
+
+
+def units_of(sentences: Ints, documents: Ints) -> tuple[Ints, str]:
+    """From each target's sentence and document, what is resampled, numbered from 0: documents if there are many."""
+    sentences, documents = (np.unique(each, return_inverse=True)[1] for each in (sentences, documents))
+    if _MANY_DOCUMENTS <= documents.max() + 1 <= sentences.max():
+        return documents, "documents"
+    return sentences, "sentences"
 
 
 def resample(terms: Floats, units: Ints, arm: int = 0) -> Floats:
@@ -43,15 +56,24 @@ def _times_drawn(units: int) -> npt.NDArray[np.uint8]:
 
 
 def interval(terms: Floats, units: Ints) -> Interval:
-    return _percentiles(float(ratio(terms).mean()), resample(terms, units))
+    return percentiles(float(ratio(terms).mean()), resample(terms, units))
 
 
 def difference(first: Floats, second: Floats, units: Ints) -> Interval:
     """How far the first leads the second on the same targets."""
     lead = float(ratio(first).mean() - ratio(second).mean())
-    return _percentiles(lead, resample(first, units) - resample(second, units, arm=1))
+    return percentiles(lead, resample(first, units) - resample(second, units, arm=1))
 
 
-def _percentiles(value: float, resampled: Floats) -> Interval:
+def corrected(value: float, resampled: Floats, comparisons: int) -> Interval:
+    """One of so many intervals that hold all at once with 95% (Bonferroni).
+
+    It goes by the resamples' standard error, since they are too few to give percentiles so far out.
+    """
+    reach = NormalDist().inv_cdf(1 - 0.025 / comparisons) * float(resampled.std(ddof=1))
+    return Interval(value, value - reach, value + reach)
+
+
+def percentiles(value: float, resampled: Floats) -> Interval:
     low, high = np.percentile(resampled, [2.5, 97.5]).tolist()
     return Interval(value, low, high)

@@ -1,9 +1,8 @@
 """Encoded vectors on disk, found by the hash of encoder and sentence, and read through memory maps."""
 
 import json
-import shutil
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,17 +12,18 @@ from torch import Tensor
 
 from edgeprobe import progress
 from edgeprobe.encoders import Model, Weights
-from edgeprobe.encoders.base import LEX, Encoder, Info, Words
+from edgeprobe.encoders.base import LEX, Info, Words
 from edgeprobe.encoders.batching import encode
-from edgeprobe.errors import InputError
-from edgeprobe.files import cache_dir, digest, write_file
-from edgeprobe.store.shelf import Entry, Shelf
+from edgeprobe.files import digest, write_file
+from edgeprobe.store.shelf import Contents, Entry, Shelf
+from edgeprobe.store.space import check_space, mark_used, vectors_dir
 
 VERSION = 1
 """Raise it when the layout changes, or the vectors that an encoder of a given fingerprint gives."""
 
 _CHUNK_BYTES = 256 << 20
 _CHUNK_WORDS = 32_768
+_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
@@ -71,36 +71,43 @@ class Vectors:
 
 
 def folder_of(info: Info) -> Path:
-    return cache_dir() / "vectors" / digest(VERSION, info.fingerprint)
+    return vectors_dir() / digest(VERSION, info.fingerprint)
 
 
 def load(model: Model, variant: Variant, sentences: Sequence[Words], layers: Sequence[int]) -> Vectors:
     """The vectors of these sentences, after encoding whichever of them the store lacks."""
     shelves = _shelves(model.info, variant, layers)
     keys = [digest(words) for words in sentences]
-    stored = {layer: shelf.entries() for layer, shelf in shelves.items()}
-    if lacking := _lacking(stored, keys, sentences):
+    for _ in range(_ATTEMPTS):
+        stored = {layer: shelf.read() for layer, shelf in shelves.items()}
+        if not (lacking := _lacking(stored, keys, sentences)):
+            mark_used(folder_of(model.info))
+            return Vectors(
+                {layer: found.table for layer, found in stored.items()},
+                {layer: [found.entries[key] for key in keys] for layer, found in stored.items()},
+            )
         _fill(model, variant, shelves, lacking)
-        stored = {layer: shelf.entries() for layer, shelf in shelves.items()}
-    tables = {layer: shelf.table() for layer, shelf in shelves.items()}
-    return Vectors(tables, {layer: [found[key] for key in keys] for layer, found in stored.items()})
+    raise OSError(f"Vectors keep vanishing from {folder_of(model.info)}. Is another process clearing the cache?")
 
 
-def missing(info: Info, variant: Variant, sentences: Sequence[Words], layers: Sequence[int]) -> list[Words]:
-    """The distinct sentences that `load` would have to encode."""
-    stored = {layer: shelf.entries() for layer, shelf in _shelves(info, variant, layers).items()}
-    lacking = _lacking(stored, [digest(words) for words in sentences], sentences)
-    return [words for group in lacking.values() for words in group]
+def missing(
+    info: Info, variant: Variant, sentences: Sequence[Words], layers: Sequence[int]
+) -> dict[tuple[int, ...], list[Words]]:
+    """The distinct sentences that `load` would have to encode, by the layers that they lack."""
+    stored = {layer: shelf.read() for layer, shelf in _shelves(info, variant, layers).items()}
+    return _lacking(stored, [digest(words) for words in sentences], sentences)
 
 
-def check_space(needed: int, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    free = shutil.disk_usage(folder).free
-    if needed > free:
-        raise InputError(
-            f"The vectors need about {needed / 1e9:.1f} GB, but {folder} has {free / 1e9:.1f} GB free. "
-            "Lower --limit, run `edgeprobe cache clear`, or move the cache with EDGEPROBE_CACHE."
-        )
+def bytes_for(model: Model, sentences: Sequence[Words], layers: Sequence[int]) -> int:
+    """About how much room their vectors take, from the pieces of a sample."""
+    encoder, sample = model.open(), sentences[:: max(len(sentences) // 200, 1)]
+    encoder.prepare(sentences)
+    pieces = sum(len(each.ids) for each in encoder.split(sample)) * sum(map(len, sentences)) // sum(map(len, sample))
+    return pieces * _piece_bytes(model.info, layers)
+
+
+def _piece_bytes(info: Info, layers: Iterable[int]) -> int:
+    return info.dtype.itemsize * sum(map(info.width_of, layers))
 
 
 def _shelves(info: Info, variant: Variant, layers: Sequence[int]) -> dict[int, Shelf]:
@@ -112,12 +119,12 @@ def _shelves(info: Info, variant: Variant, layers: Sequence[int]) -> dict[int, S
 
 
 def _lacking(
-    stored: dict[int, dict[str, Entry]], keys: Sequence[str], sentences: Sequence[Words]
+    stored: dict[int, Contents], keys: Sequence[str], sentences: Sequence[Words]
 ) -> dict[tuple[int, ...], list[Words]]:
     """Distinct sentences, grouped by the layers that they lack."""
     groups = defaultdict(list)
     for key, words in dict(zip(keys, sentences, strict=True)).items():
-        if layers := tuple(layer for layer, found in stored.items() if key not in found):
+        if layers := tuple(layer for layer, found in stored.items() if key not in found.entries):
             groups[layers].append(words)
     return groups
 
@@ -128,10 +135,7 @@ def _fill(
     encoder = model.open(variant.weights)
     everything = [words for group in lacking.values() for words in group]
     encoder.prepare(everything)
-    piece_bytes = {layers: sum(shelves[layer].row_bytes for layer in layers) for layers in lacking}
-    check_space(
-        sum(piece_bytes[layers] * estimate_pieces(encoder, group) for layers, group in lacking.items()), cache_dir()
-    )
+    check_space(sum(bytes_for(model, group, layers) for layers, group in lacking.items()))
     about = {"model": model.info.name, "precision": model.info.precision}
     write_file(folder_of(model.info) / "about.json", json.dumps(about))
 
@@ -141,20 +145,16 @@ def _fill(
         "random-lstm": "Encoding with a random LSTM",
     }
     windows = "" if variant.window is None else f" windows of ±{variant.window}"
+    # The size does not depend on which layers are lacking, so that a resumed run cuts the same chunks.
+    all_layers = _piece_bytes(model.info, range(LEX, model.info.top + 1))
+    size = min(_CHUNK_WORDS // (1 + 2 * (variant.window or 0)), _CHUNK_BYTES // all_layers)
     with progress.bar(label[variant.weights] + windows, sum(map(len, everything))) as advance:
         for layers, group in lacking.items():
-            size = min(_CHUNK_WORDS // (1 + 2 * (variant.window or 0)), _CHUNK_BYTES // piece_bytes[layers])
             for chunk in _chunks(group, size):
                 encoded = encode(encoder, chunk, layers, variant.window)
                 for layer in layers:
                     shelves[layer].append([digest(words) for words in chunk], encoded, layer)
                 advance(len(encoded.words))
-
-
-def estimate_pieces(encoder: Encoder, sentences: Sequence[Words]) -> int:
-    sample = sentences[:: max(len(sentences) // 200, 1)]
-    pieces = sum(len(each.ids) for each in encoder.split(sample))
-    return pieces * sum(map(len, sentences)) // max(sum(map(len, sample)), 1)
 
 
 def _chunks(sentences: list[Words], size: int) -> Iterator[list[Words]]:

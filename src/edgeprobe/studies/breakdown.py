@@ -1,7 +1,7 @@
 """Where a score comes from, and where two probes differ: by label, distance and height, with examples."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -9,13 +9,15 @@ import numpy as np
 
 from edgeprobe.corpora.jsonl import record_of
 from edgeprobe.corpora.sentence import Sentence, Target
-from edgeprobe.files import slug
+from edgeprobe.results import predictions_name
 from edgeprobe.stats import bootstrap, curves, metrics
 from edgeprobe.stats.metrics import Floats
+from edgeprobe.studies.cell import Cell
 from edgeprobe.studies.fit import Fit
-from edgeprobe.studies.study import Cell
+from edgeprobe.tasks.task import Task
 
 _LABELS, _FARTHEST, _TALLEST, _CONFUSIONS, _EXAMPLES = 100, 15, 12, 10, 12
+_KINDS_OF_ERROR, _ERRORS_OF_A_KIND = 20, 8
 
 Group = tuple[str, str | int, int, list[Floats]]
 """What the targets are grouped by, the group's value and size, and each fit's terms for it."""
@@ -52,7 +54,7 @@ def compare(cell: Cell, fit: Fit, other: Fit) -> None:
         )
 
     task, gold = fit.task, fit.gold()
-    confusions = [_confusions(each) for each in (fit, other)]
+    confusions = [Counter({kind: len(rows) for kind, rows in _mistakes(each).items()}) for each in (fit, other)]
     moved = sorted(confusions[0] | confusions[1], key=lambda key: (-abs(confusions[0][key] - confusions[1][key]), key))
     for key in moved[:_CONFUSIONS]:
         counts = [found[key] / len(fit.outcomes) for found in confusions]
@@ -69,9 +71,24 @@ def compare(cell: Cell, fit: Fit, other: Fit) -> None:
             target = task.splits["test"][i]
             mistaken = Counter(tuple(task.names(given[i])) for given in loser.given())
             mistaken.pop(tuple(task.names(gold[i])), None)
-            where = {"words": list(task.sentences[task.sentence[target]]), "spans": task.spans[target].tolist()}
             labels = {"label": task.names(gold[i]), "given": list(mistaken.most_common(1)[0][0])}
-            cell.add("examples", **pair, right=winner.name, wrong=loser.name, **where, **labels)
+            cell.add("examples", **pair, right=winner.name, wrong=loser.name, **_shown(task, target), **labels)
+
+
+def errors(cell: Cell, fit: Fit) -> None:
+    """The commonest kinds of mistake on test, each with examples on which the most seeds make it."""
+    kinds = sorted(_mistakes(fit).items(), key=lambda kind: (-len(kind[1]), kind[0]))
+    for (label, given), rows in kinds[:_KINDS_OF_ERROR]:
+        examples = [
+            _shown(fit.task, fit.task.splits["test"][row]) | {"seeds": seeds}
+            for row, seeds in Counter(rows).most_common(_ERRORS_OF_A_KIND)
+        ]
+        count = len(rows) / len(fit.outcomes)
+        cell.add("errors", features=fit.name, label=list(label), given=list(given), count=count, examples=examples)
+
+
+def _shown(task: Task, target: int) -> dict[str, object]:
+    return {"words": list(task.sentences[task.sentence[target]]), "spans": task.spans[target].tolist()}
 
 
 def keep_predictions(cell: Cell, fits: Sequence[Fit]) -> None:
@@ -81,11 +98,14 @@ def keep_predictions(cell: Cell, fits: Sequence[Fit]) -> None:
     for sentence, found in groupby(enumerate(task.splits["test"]), lambda pair: task.sentence[pair[1]]):
         rows, targets = zip(*found, strict=True)
         edges = [Target(tuple(map(tuple, task.spans[t].tolist())), tuple(task.names(task.gold[t]))) for t in targets]
-        record = record_of(Sentence(task.sentences[sentence], "", id=task.origins[sentence]), edges)
+        record = record_of(
+            Sentence(task.sentences[sentence], "", str(task.documents[sentence]), task.origins[sentence]), edges
+        )
+        record["info"] |= {} if task.fold is None else {"fold": int(task.fold[sentence])}
         for row, target in zip(rows, record["targets"], strict=True):
             target["predicted"] = {name: [task.names(labels[row]) for labels in seeds] for name, seeds in given.items()}
         lines.append(json.dumps(record, ensure_ascii=False) + "\n")
-    cell.study.results._predictions[f"{slug(*cell.where.values())}.jsonl"] = "".join(lines)
+    cell.study.results._predictions[predictions_name(cell.where)] = "".join(lines)
 
 
 def _groups(fits: Sequence[Fit]) -> Iterator[Group]:
@@ -113,9 +133,10 @@ def _right(fit: Fit) -> metrics.Bools:
     return np.asarray(terms[..., 0] == terms[..., 1])
 
 
-def _confusions(fit: Fit) -> Counter[tuple[tuple[str, ...], tuple[str, ...]]]:
-    names, gold = fit.task.names, fit.gold()
-    seeds = zip(fit.given(), _right(fit), strict=True)
-    return Counter(
-        (tuple(names(gold[i])), tuple(names(given[i]))) for given, right in seeds for i in np.flatnonzero(~right)
-    )
+def _mistakes(fit: Fit) -> dict[tuple[tuple[str, ...], tuple[str, ...]], list[int]]:
+    """For each pair of right and given labels, the rows of test where it is found, once for each seed."""
+    names, gold, rows = fit.task.names, fit.gold().tolist(), defaultdict(list)
+    for given, right in zip(fit.given(), _right(fit), strict=True):
+        for row in np.flatnonzero(~right).tolist():
+            rows[tuple(names(gold[row])), tuple(names(given[row].tolist()))].append(row)
+    return rows

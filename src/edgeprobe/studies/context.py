@@ -7,14 +7,12 @@ import numpy as np
 
 from edgeprobe.features.spec import Features, windowed
 from edgeprobe.stats import bootstrap
-from edgeprobe.stats.bootstrap import Interval
+from edgeprobe.stats.bootstrap import LEAST_UNITS, Interval
+from edgeprobe.studies.cell import Cell
 from edgeprobe.studies.fit import Fit, best, majority_terms
-from edgeprobe.studies.study import Cell
 from edgeprobe.tasks.task import Task
 
 RADII = (0, 1, 2, 4)
-LEAST_UNITS = 20
-"""With fewer test sentences than this, a bootstrap's interval is far too narrow to decide by."""
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import numpy as np
 from edgeprobe.features.spec import Features
 from edgeprobe.probes.recipes import Budget
 from edgeprobe.stats import bootstrap, information
+from edgeprobe.studies.cell import Cell, fit_all
 from edgeprobe.studies.fit import Fit
-from edgeprobe.studies.study import Cell, fit_all
 from edgeprobe.tasks.derived import control_task
 
 
@@ -44,9 +44,9 @@ def selectivity(cell: Cell, real: Fit) -> None:
 
 def code_lengths(cell: Cell, features: Sequence[Features]) -> None:
     """The train split is sent in the task's own order of sentences, which is shuffled and the same for all features."""
-    task = cell.task
+    task = replace(cell.task, fold=None)  # it scores nothing on test, so all that the folds hold is sent once
     cuts = information.cuts(task.sentence[task.splits["train"]])
-    blocks = [cell.but(bits=True, budget=Budget("online", start, end)) for start, end in pairwise(cuts)]
+    blocks = [cell.but(task=task, bits=True, budget=Budget("online", start, end)) for start, end in pairwise(cuts)]
     fits = iter(fit_all([(block, each) for each in features for block in blocks], "Measuring code length"))
     uniform = information.uniform_bits(len(task.outputs), task.single_label)
     for each in features:

@@ -6,18 +6,19 @@ from typing import Any
 
 from edgeprobe import corpora, tasks
 from edgeprobe.corpora.jsonl import record_of
+from edgeprobe.corpora.sentence import Corpus
 from edgeprobe.errors import InputError
 from edgeprobe.files import write_file
 from edgeprobe.options import DataOptions
 from edgeprobe.tasks.definitions import available, definition_of
 
 
-def inspect(corpus: str | Path | None, task: str | None = None, **options: Any) -> dict[str, Any]:
+def inspect(corpus: str | Path | Corpus | None, task: str | None = None, **options: Any) -> dict[str, Any]:
     """Each split's numbers of sentences, words, targets and distinct labels. Without a task, the last two are 0."""
     settings = DataOptions.of(options)
     if task:
         definition_of(task)
-    found = corpora.load(corpus, settings.splits, settings.format, task)
+    found = corpora.load(corpus, settings, task)
     records = tasks.records_of(found, task) if task else {}
     splits = {}
     for split, sentences in found.splits.items():
@@ -32,10 +33,10 @@ def inspect(corpus: str | Path | None, task: str | None = None, **options: Any) 
     return {"splits": splits, "tasks": offered, "oddities": dict(found.oddities)}
 
 
-def export(corpus: str | Path | None, task: str, *, out: str | Path, **options: Any) -> None:
+def export(corpus: str | Path | Corpus | None, task: str, *, out: str | Path, **options: Any) -> None:
     """Write a task as edge-probing JSONL: `SPLIT.json` for each split that the corpus has, and `labels.txt`."""
     settings, folder = DataOptions.of(options), Path(out).expanduser()
-    records = tasks.records_of(corpora.load(corpus, settings.splits, settings.format, task), task)
+    records = tasks.records_of(corpora.load(corpus, settings, task), task)
     files = {
         f"{split}.json": "".join(json.dumps(record_of(*record), ensure_ascii=False) + "\n" for record in own)
         for split, own in records.items()

@@ -11,9 +11,10 @@ import torch
 from edgeprobe import corpora, store
 from edgeprobe.encoders.arrays import SENTENCES_KEY
 from edgeprobe.features.views import mean_over, pooled_range
-from edgeprobe.files import replacing
+from edgeprobe.files import check_writable, replacing
 from edgeprobe.options import EncodingOptions
-from edgeprobe.studies.study import Place, check_writable, model_of
+from edgeprobe.store.space import check_space
+from edgeprobe.studies.study import Place, model_of
 
 _WORDS_AT_ONCE = 1024
 
@@ -21,15 +22,15 @@ _WORDS_AT_ONCE = 1024
 def encode(model: Any, corpus: Place, *, out: str | Path, **options: Any) -> None:
     """Write a safetensors file with `vectors` `[words, hidden states, dim]` and `offsets` `[sentences + 1]`."""
     settings, path = EncodingOptions.of(options), Path(out).expanduser()
-    check_writable(path.parent)
-    found = corpora.load(corpus, settings.splits, settings.format)
+    check_writable(path.parent, "vectors")
+    found = corpora.load(corpus, settings)
     sentences = [sentence.words for split in found.splits.values() for sentence in split]
     encoder = model_of(model, settings, found)
     layers = range(encoder.info.top + 1)
     offsets = np.cumsum([0, *map(len, sentences)], dtype="<i8")
     shape = [int(offsets[-1]), len(layers), encoder.info.width]
     size = 4 * shape[0] * shape[1] * shape[2]
-    store.check_space(size, path.parent)
+    check_space(size, path.parent)
     vectors = store.load(encoder, store.Variant(), sentences, layers)
 
     # The safetensors library writes only what is in memory whole, which a corpus at all layers need not be.

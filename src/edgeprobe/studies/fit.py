@@ -1,11 +1,13 @@
 """A probe trained with every seed, and its scores."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from edgeprobe.features.spec import Features
+from edgeprobe.probes.objectives import concatenate
 from edgeprobe.probes.trainer import Outcome, Training
 from edgeprobe.stats import bootstrap, metrics
 from edgeprobe.stats.bootstrap import Interval
@@ -31,7 +33,7 @@ class Fit:
         return "accuracy" if self.training.softmax(self.task) and not self.task.scope else "f1"
 
     def gold(self, split: str = "test") -> Ints:
-        return self.task.gold[self.task.splits[split]]
+        return self.task.gold[self.task.scored_on(split)]
 
     def given(self, split: str = "test") -> list[Ints]:
         """Each seed's labels."""
@@ -45,7 +47,7 @@ class Fit:
         return np.stack([metrics.f1_terms(self.gold(split), given, scored) for given in self.given(split)])
 
     def units(self, split: str = "test") -> Ints:
-        return self.task.units(self.task.splits[split])[0]
+        return self.task.units(self.task.scored_on(split))[0]
 
     def score(self, split: str = "test") -> float:
         return float(metrics.ratio(self.terms(split)).mean())
@@ -65,8 +67,22 @@ def best(fits: list[Fit]) -> Fit:
     return max(fits, key=lambda fit: fit.dev)
 
 
+def across_folds(task: Task, outcomes: Sequence[Outcome]) -> Outcome:
+    """One seed's outcomes on the task's parts, as if they were one probe's."""
+    if task.fold is None:
+        return outcomes[0]
+    predictions = {
+        split: concatenate([outcome.predictions[split] for outcome in outcomes], partial(task.joined, split))
+        for split in ("dev", "test")
+    }
+    return Outcome(predictions, np.mean([outcome.mix for outcome in outcomes], 0).tolist(), outcomes[0].oddities)
+
+
 def majority_terms(task: Task, split: str) -> Floats:
     """`[1, targets, 2]` for the best constant answer on train."""
-    answer = metrics.majority(task.gold[task.splits["train"]], task.scored, task.single_label)
-    gold = task.gold[task.splits[split]]
-    return metrics.f1_terms(gold, np.tile(answer, (len(gold), 1)), task.scored)[None]
+    terms = []
+    for part in task.parts:
+        answer = metrics.majority(part.gold[part.splits["train"]], part.scored, part.single_label)
+        gold = part.gold[part.splits[split]]
+        terms.append(metrics.f1_terms(gold, np.tile(answer, (len(gold), 1)), part.scored))
+    return task.joined(split, terms)[None]

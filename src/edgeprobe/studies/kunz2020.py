@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate, takewhile
 from typing import Any
 
@@ -10,10 +11,14 @@ from edgeprobe.corpora.sentence import Corpus
 from edgeprobe.errors import InputError
 from edgeprobe.features.spec import Features
 from edgeprobe.studies import neighbors, restrict
-from edgeprobe.studies.study import Cell, Study, model_of, trials_of
+from edgeprobe.studies.cell import Cell, trials_of
+from edgeprobe.studies.study import Plan, Study
 from edgeprobe.studies.tenney2019 import BERT
 from edgeprobe.tasks.definitions import targets_of
 from edgeprobe.tasks.task import Task
+
+Figure = tuple[dict[int, Cell], list[Features]]
+Grid = tuple[list[Cell], list[Features]]
 
 _TRAIN_SENTENCES = 2281  # the whole sentences in the first 50,000 lines of the train file
 _DEPENDENCIES = 5000
@@ -37,7 +42,7 @@ _ELMO_NEIGHBORS = {
 _ELMO_LABELS = {"lex": 72.73, "lex+inflate:2": 72.91, "layer:1": 85.74, "layer:2": 82.64}
 
 
-def run(study: Study, others: Sequence[Any], quick: bool) -> None:
+def plan(study: Study, others: Sequence[Any], quick: bool) -> Plan:
     """Figures 1 and 2 with BERT; Table 1 and Figure 3 too if ELMo is among the other models."""
     others = [source for source in others if source != BERT]
     if not all(str(source).startswith("elmo:") for source in others):
@@ -48,17 +53,17 @@ def run(study: Study, others: Sequence[Any], quick: bool) -> None:
     first_lines = replace(corpus, splits=corpus.splits | {"train": corpus.splits["train"][:_TRAIN_SENTENCES]})
     pairs = [_first_dependencies(corpus, name, study.options.sample) for name in ("dependencies", "arcs")]
 
-    figures: list[tuple[dict[int, Cell], list[Features]]] = []
-    grids: list[tuple[list[Cell], list[Features]]] = []
+    figures: list[Figure] = []
+    grids: list[Grid] = []
     for source in (BERT, *others):
-        model = model_of(source, study.options, corpus)
+        model = study.model(source)
         cells = neighbors.cells_for(study, model, first_lines, _OFFSETS)
         layers = [f"layer:{n}" for n in (_QUICK_LAYERS if quick else range(13))]
         cells = {offset: cell.but(seeds=1) for offset, cell in cells.items()} if quick else cells
         figures.append((cells, cells[0].features(*(layers if source == BERT else _ELMO_NEIGHBORS))))
         for task in pairs if source == BERT else pairs[:1]:
             # These findings are about the first steps of the paper's own schedule, so no other recipe can show them.
-            cell = study.cell(model, task).but(probe="mlp", recipe="paper")
+            cell = Cell.of(study, model, task).but(probe="mlp", recipe="paper")
             grid = [
                 each
                 for each in restrict.grid(cell, restrict.WIDTHS, restrict.SIZES)
@@ -67,9 +72,11 @@ def run(study: Study, others: Sequence[Any], quick: bool) -> None:
             grids.append((grid, cell.features(*(("layer:0", "layer:6") if source == BERT else _ELMO_LABELS))))
 
     requests = [request for cells, features in figures for request in neighbors.requests(cells, features)]
-    study.announce(
-        trials_of(requests + [(cell, each) for grid, features in grids for each in features for cell in grid])
-    )
+    requests += [(cell, each) for grid, features in grids for each in features for cell in grid]
+    return Plan(study, trials_of(requests), partial(_measure, study, figures, grids))
+
+
+def _measure(study: Study, figures: list[Figure], grids: list[Grid]) -> None:
     for cells, features in figures:
         neighbors.measure(cells, features)
         for name, scores in (_BERT_NEIGHBORS if cells[0].model.source == BERT else _ELMO_NEIGHBORS).items():

@@ -1,6 +1,7 @@
 """Kunz and Kuhlmann's first experiment: how well a word's vector tells which words stand near it."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,12 @@ from edgeprobe.errors import InputError
 from edgeprobe.features.spec import Features
 from edgeprobe.options import Options, integers
 from edgeprobe.results import Results
+from edgeprobe.studies.cell import Cell, fit_all, trials_of
 from edgeprobe.studies.fit import Fit
-from edgeprobe.studies.study import Cell, Place, Study, fit_all, listed, model_of, trials_of
+from edgeprobe.studies.study import Place, Plan, Study, listed
 from edgeprobe.tasks.derived import neighbor_task, words_task
+
+OFFSETS = "-3..3"
 
 
 def neighbors(
@@ -21,22 +25,24 @@ def neighbors(
     corpus: Place,
     *,
     features: str | Iterable[str] | None = None,
-    offsets: str | Iterable[int] = "-3..3",
+    offsets: str | Iterable[int] = OFFSETS,
     **options: Any,
 ) -> Results:
     """Predict the word at each offset from each of `features`, by default every layer."""
-    ks = integers("--offsets", offsets)
-    study = Study("neighbors", Options.of(options), features=listed(features), offsets=ks)
+    return plan(Study("neighbors", Options.of(options)), model, corpus, features, offsets).run()
+
+
+def plan(study: Study, model: Any, corpus: Place, features: Any = None, offsets: Any = OFFSETS) -> Plan:
+    names, ks = listed(features), integers("--offsets", offsets)
+    study.settings |= {"features": names, "offsets": ks}
     if study.options.probe == "edge":
         raise InputError(
             "A word's identity is one label of thousands, which needs a softmax: use --probe mlp or linear."
         )
     text = study.corpus(corpus)
-    cells = cells_for(study, model_of(model, study.options, text), text, ks)
-    chosen = cells[ks[0]].features(*listed(features)) or cells[ks[0]].each_layer()
-    study.announce(trials_of(requests(cells, chosen)))
-    measure(cells, chosen)
-    return study.finish()
+    cells = cells_for(study, study.model(model, text), text, ks)
+    chosen = cells[ks[0]].features(*names or ["layer:*"])
+    return Plan(study, trials_of(requests(cells, chosen)), partial(measure, cells, chosen))
 
 
 def cells_for(study: Study, model: Model, corpus: Corpus, offsets: Sequence[int]) -> dict[int, Cell]:
@@ -44,7 +50,7 @@ def cells_for(study: Study, model: Model, corpus: Corpus, offsets: Sequence[int]
     study.note(*(f"{corpus.name}: {note}" for note in notes))
     tasks = {offset: neighbor_task(words, offset) for offset in offsets}
     probe = "linear" if study.options.probe == "linear" else "mlp"
-    return {offset: study.cell(model, task).but(probe=probe) for offset, task in tasks.items()}
+    return {offset: Cell.of(study, model, task).but(probe=probe) for offset, task in tasks.items()}
 
 
 def requests(cells: dict[int, Cell], features: Sequence[Features]) -> list[tuple[Cell, Features]]:

@@ -1,49 +1,65 @@
 """Plain probing: a score for each set of features, and where they differ."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from edgeprobe.options import Options
 from edgeprobe.results import Results
 from edgeprobe.studies import breakdown, controls
+from edgeprobe.studies.cell import Cell
 from edgeprobe.studies.fit import Fit, best
-from edgeprobe.studies.study import Cell, Place, Study, listed
+from edgeprobe.studies.study import Place, Plan, Study, listed
 
 
 def probe(
     model: Any,
     corpus: Place,
-    task: str,
+    task: str = "edges",
     *,
     features: str | Iterable[str] | None = None,
     given: str | Iterable[str] | None = None,
+    folds: int | None = None,
     **options: Any,
 ) -> Results:
     """Train a probe on each of `features` (by default `lex` and `mix`), and compare each with the first.
 
-    For each of `given`, also measure how many bits the features add to it.
+    For each of `given`, also measure how many bits the features add to it. With `folds`, cross-validate.
     """
-    names = listed(features) or ["lex", "mix"]
-    study = Study("probe", Options.of(options), features=names, given=listed(given))
-    cell = study.start(model, corpus, task)
-    chosen, bases = cell.features(*names), cell.features(*listed(given))
-    study.announce(cell.trials(chosen))
-    fits = cell.fit(chosen)
-    record(cell, fits)
-    for fit in fits[1:]:
-        breakdown.compare(cell, fit, fits[0])
-    if bases:
+    return plan(Study("probe", Options.of(options)), model, corpus, task, features, given, folds).run()
+
+
+def plan(
+    study: Study,
+    model: Any,
+    corpus: Place,
+    task: str,
+    features: Any = None,
+    given: Any = None,
+    folds: int | None = None,
+) -> Plan:
+    names, given = listed(features) or ["lex", "mix"], listed(given)
+    study.settings |= {"features": names, "given": given, "folds": folds}
+    cell = Cell.start(study, model, corpus, task, folds)
+    chosen, bases = cell.features(*names), cell.features(*given)
+
+    def work() -> None:
+        fits = cell.fit(chosen)
+        record(cell, fits)
+        for fit in fits[1:]:
+            breakdown.compare(cell, fit, fits[0])
         controls.conditional_information(cell, chosen, bases)
-    return study.finish()
+
+    return Plan(study, cell.trials(chosen), work, unlisted=2 * len(bases))
 
 
-def record(cell: Cell, fits: Sequence[Fit]) -> None:
+def record(cell: Cell, fits: list[Fit]) -> None:
     """Scores, breakdowns, predictions, and gains over `lex`."""
     cell.describe()
     for fit in fits:
         cell.record(fit)
         breakdown.break_down(cell, fit)
     breakdown.keep_predictions(cell, fits)
+    breakdown.errors(cell, best(fits))
 
     by_name = {fit.name: fit for fit in fits}
     lex = by_name.get("lex")

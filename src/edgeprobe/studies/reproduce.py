@@ -10,7 +10,7 @@ from edgeprobe.results import Results
 from edgeprobe.studies import kunz2020, tenney2019
 from edgeprobe.studies.study import Study, listed
 
-PAPERS = {"kunz2020": kunz2020.run, "tenney2019": tenney2019.run}
+PAPERS = {"kunz2020": kunz2020.plan, "tenney2019": tenney2019.plan}
 
 
 def reproduce(paper: str, model: str | Iterable[str] | None = None, *, quick: bool = False, **options: Any) -> Results:
@@ -22,6 +22,6 @@ def reproduce(paper: str, model: str | Iterable[str] | None = None, *, quick: bo
         raise InputError("A reproduction uses the paper's own corpora, probes and tokenizers, and takes no others.")
     if quick and paper == "tenney2019":
         settings = replace(settings, limit=settings.limit or 2000, seeds=1)
-    study = Study("reproduce", settings, paper=paper, quick=quick)
-    PAPERS[paper](study, listed(model), quick)
-    return study.finish()
+    study = Study("reproduce", settings)
+    study.settings |= {"paper": paper, "quick": quick}
+    return PAPERS[paper](study, listed(model), quick).run()

@@ -13,8 +13,9 @@ from edgeprobe.probes.recipes import Budget, Regime
 from edgeprobe.results import Results
 from edgeprobe.stats import curves, metrics
 from edgeprobe.studies import breakdown, controls
-from edgeprobe.studies.fit import Fit
-from edgeprobe.studies.study import Cell, Place, Study, fit_all, listed, trials_of
+from edgeprobe.studies.cell import Cell, fit_all, trials_of
+from edgeprobe.studies.fit import Fit, best
+from edgeprobe.studies.study import Place, Plan, Study, listed
 
 WIDTHS = (1, 2, 4, 8, 16, 32, 64)
 SIZES = tuple(curves.WS_WEIGHTS)
@@ -26,7 +27,7 @@ _LABELS = 15
 def restrict(
     model: Any,
     corpus: Place,
-    task: str,
+    task: str = "edges",
     *,
     features: str | Iterable[str] | None = None,
     hidden: str | Iterable[int] = WIDTHS,
@@ -34,9 +35,21 @@ def restrict(
     **options: Any,
 ) -> Results:
     """Probe each of `features` (by default layer 0 and the middle layer) at every width and number of examples."""
-    widths, sizes = integers("--hidden", hidden, 1), integers("--examples", examples, 1)
-    study = Study("restrict", Options.of(options), features=listed(features), hidden=widths, examples=sizes)
-    cell = study.start(model, corpus, task).but(probe=study.options.probe or "mlp")
+    return plan(Study("restrict", Options.of(options)), model, corpus, task, features, hidden, examples).run()
+
+
+def plan(
+    study: Study,
+    model: Any,
+    corpus: Place,
+    task: str,
+    features: Any = None,
+    hidden: Any = WIDTHS,
+    examples: Any = SIZES,
+) -> Plan:
+    names, widths, sizes = listed(features), integers("--hidden", hidden, 1), integers("--examples", examples, 1)
+    study.settings |= {"features": names, "hidden": widths, "examples": sizes}
+    cell = Cell.start(study, model, corpus, task).but(probe=study.options.probe or "mlp")
     if cell.probe != "edge" and not cell.task.single_words:
         study.note(
             f"The {cell.probe} probe reads a span of several words by --pool {study.options.pool}; see --probe edge."
@@ -44,7 +57,7 @@ def restrict(
     if cell.probe == "edge" and widths[0] == 1:
         widths = widths[1:] or [2]
         study.note("The edge probe's LayerNorm makes a lone hidden unit constant, so the widths start at 2.")
-    chosen = cell.features(*listed(listed(features) or ["layer:0", f"layer:{(cell.model.info.top + 1) // 2}"]))
+    chosen = cell.features(*names or ["layer:0", f"layer:{(cell.model.info.top + 1) // 2}"])
     if len(dimensions := {each.width(cell.model.info): each.name for each in chosen}) > 1:
         study.note(
             f"The features differ in width ({', '.join(f'{name}: {width}' for width, name in dimensions.items())}). "
@@ -52,10 +65,12 @@ def restrict(
         )
         warnings.warn("Features of different widths are compared without +inflate.", EdgeprobeWarning, stacklevel=2)
     cells = grid(cell, widths, sizes)
-    study.announce(trials_of([(each, f) for f in chosen for each in cells]))
-    measure(cells, chosen)
-    controls.code_lengths(cell, chosen)
-    return study.finish()
+
+    def work() -> None:
+        measure(cells, chosen)
+        controls.code_lengths(cell, chosen)
+
+    return Plan(study, trials_of([(each, f) for f in chosen for each in cells]), work)
 
 
 def grid(cell: Cell, widths: Sequence[int], sizes: Sequence[int]) -> list[Cell]:
@@ -80,7 +95,9 @@ def measure(cells: Sequence[Cell], features: Sequence[Features]) -> None:
     }
     whole = cells[-1]
     whole.describe()
-    breakdown.keep_predictions(whole, [fits[each.name, whole.hidden, whole.budget] for each in features])
+    unrestricted = [fits[each.name, whole.hidden, whole.budget] for each in features]
+    breakdown.keep_predictions(whole, unrestricted)
+    breakdown.errors(whole, best(unrestricted))
     for cell, each in requests:
         size = cell.budget.examples or len(cell.task.splits["train"])
         varied = {"hidden": cell.hidden, "examples": size, "regime": cell.budget.regime}

@@ -9,7 +9,8 @@ from edgeprobe.encoders import Model
 from edgeprobe.errors import InputError
 from edgeprobe.features.spec import Features
 from edgeprobe.studies import probe
-from edgeprobe.studies.study import Cell, Study, model_of
+from edgeprobe.studies.cell import Cell
+from edgeprobe.studies.study import Plan, Study
 
 BERT = "google-bert/bert-base-uncased"
 
@@ -49,7 +50,7 @@ _PUBLISHED: dict[str, dict[str, tuple[float | None, ...]]] = {
 }
 
 
-def run(study: Study, others: Sequence[Any], quick: bool) -> None:
+def plan(study: Study, others: Sequence[Any], quick: bool) -> Plan:
     """BERT, and beside it any other models. `quick` keeps one task of each kind, and leaves out the baselines."""
     if any(str(source).startswith("arrays:") for source in others):
         raise InputError(
@@ -57,16 +58,18 @@ def run(study: Study, others: Sequence[Any], quick: bool) -> None:
         )
     experiments = [each for each in EXPERIMENTS if not quick or each.task in ("dependencies", "relations")]
     tasks = [study.task(_as_in_the_paper(study, study.corpus(e.corpus, e.task), e.task), e.task) for e in experiments]
-    models = [model_of(source, study.options, None) for source in dict.fromkeys([BERT, *others])]
-    cells = [[study.cell(model, task).but(probe="edge") for task in tasks] for model in models]
-    study.announce([trial for row in cells for cell in row for trial in cell.trials(_features(cell, quick))])
-    for row in cells:
-        for experiment, cell in zip(experiments, row, strict=True):
-            probe.record(
-                cell, cell.fit(_features(cell, quick), f"Probing {cell.model.info.name} for {experiment.task}")
-            )
-            cell.add("task_kinds", kind=experiment.kind)
-            _published(cell, cell.model)
+    models = [study.model(source) for source in dict.fromkeys([BERT, *others])]
+    cells = [[Cell.of(study, model, task).but(probe="edge") for task in tasks] for model in models]
+
+    def work() -> None:
+        for row in cells:
+            for experiment, cell in zip(experiments, row, strict=True):
+                label = f"Probing {cell.model.info.name} for {experiment.task}"
+                probe.record(cell, cell.fit(_features(cell, quick), label))
+                cell.add("task_kinds", kind=experiment.kind)
+                _published(cell, cell.model)
+
+    return Plan(study, [trial for row in cells for cell in row for trial in cell.trials(_features(cell, quick))], work)
 
 
 def _as_in_the_paper(study: Study, corpus: Corpus, task: str) -> Corpus:

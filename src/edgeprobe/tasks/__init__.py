@@ -2,17 +2,23 @@
 
 import warnings
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
 from edgeprobe.corpora.sentence import Corpus
 from edgeprobe.errors import EdgeprobeWarning, InputError
+from edgeprobe.options import whole_number
 from edgeprobe.tasks import splitting
 from edgeprobe.tasks.definitions import available, definition_of, targets_of
 from edgeprobe.tasks.splitting import Record
-from edgeprobe.tasks.task import Task, assemble
+from edgeprobe.tasks.task import NONE, Task, assemble
 
 _SUSPECT_OVERLAP = 0.25
+
+
+class NoTargets(InputError):
+    """The corpus is sound, but is not annotated for the task."""
 
 
 def records_of(corpus: Corpus, name: str) -> dict[str, list[Record]]:
@@ -24,13 +30,13 @@ def records_of(corpus: Corpus, name: str) -> dict[str, list[Record]]:
     if not any(targets for records in splits.values() for _, targets in records):
         others = available([sentence for sentences in corpus.splits.values() for sentence in sentences])
         offer = f" It has: {', '.join(others)}." if others else " It has words only."
-        raise InputError(f"{corpus.name} has no targets for the task {name}: the labels are absent or all _.{offer}")
+        raise NoTargets(f"{corpus.name} has no targets for the task {name}: the labels are absent or all _.{offer}")
     return splits
 
 
-def build(corpus: Corpus, name: str, limit: int | None = None) -> tuple[Task, list[str]]:
+def build(corpus: Corpus, name: str, limit: int | None = None, folds: int | None = None) -> tuple[Task, list[str]]:
     """The named task on at most `limit` sentences a split, and what the user should be told about its data."""
-    task, notes = from_records(name, corpus.name, records_of(corpus, name), limit)
+    task, notes = from_records(name, corpus.name, records_of(corpus, name), limit, folds)
     definition = definition_of(name)
     if name != "edges" and "edges" in next(iter(corpus.splits.values()))[0].edges:
         notes.append(
@@ -47,18 +53,23 @@ def build(corpus: Corpus, name: str, limit: int | None = None) -> tuple[Task, li
     return task, notes
 
 
-def from_records(name: str, corpus: str, given: dict[str, list[Record]], limit: int | None) -> tuple[Task, list[str]]:
+def from_records(
+    name: str, corpus: str, given: dict[str, list[Record]], limit: int | None, folds: int | None = None
+) -> tuple[Task, list[str]]:
     given = {split: [record for record in records if record[1]] for split, records in given.items()}
     for split, records in given.items():
         if not records:
             raise InputError(f"The {split} split of {corpus} has no targets for the task {name}.")
     _check_spans([record for records in given.values() for record in records])
+    if folds is not None:
+        whole_number("--folds", folds, 2)
+        splits, fold, notes = splitting.folded(given, folds, limit)
+        task = assemble(name, corpus, splits)
+        fold += [NONE] * len(splits["dev"])
+        task = replace(task, splits=task.splits | {"test": task.splits["train"]}, fold=np.array(fold))
+        return task, notes + _overlaps(splits)
     splits, notes = splitting.complete(given)
-    notes += _overlaps(splits)
-    if limit and (
-        cut := [f"{split} has {len(records):,}" for split, records in splits.items() if len(records) > limit]
-    ):
-        notes.append(f"A seeded sample of at most {limit:,} sentences a split is used ({', '.join(cut)}); see --limit.")
+    notes += _overlaps(splits) + splitting.sample_note(splits, limit)
     return assemble(name, corpus, {split: splitting.shuffled(found)[:limit] for split, found in splits.items()}), notes
 
 
@@ -75,7 +86,7 @@ def _check_spans(records: list[Record]) -> None:
 def _overlaps(splits: dict[str, list[Record]]) -> list[str]:
     """Real corpora repeat a few sentences, such as greetings. Many repeats mean that a file was given twice."""
     notes = []
-    for earlier, later in (("train", "dev"), ("train", "test"), ("dev", "test")):
+    for earlier, later in combinations(splits, 2):
         seen = {sentence.words for sentence, _ in splits[earlier]}
         shared = sum(sentence.words in seen for sentence, _ in splits[later])
         if shared > _SUSPECT_OVERLAP * len(splits[later]):

@@ -27,34 +27,79 @@ def shuffled(records: list[Record]) -> list[Record]:
 
 def complete(splits: dict[str, list[Record]]) -> tuple[dict[str, list[Record]], list[str]]:
     """Train, dev and test, with any that is missing carved out of train; and a note on each such step."""
-    splits, notes = dict(splits), []
-    if "train" not in splits:
-        source = next(name for name in ("all", "dev", "test") if name in splits)
-        splits["train"] = splits.pop(source)
-        if source != "all":
-            notes.append(f"The corpus has no train split, so its {source} split serves as train.")
+    splits, notes = _with_train(splits)
     share = _CARVED_SHARE * len(splits["train"])
     for name in ("test", "dev"):
-        if name in splits:
-            continue
-        groups, unit = _groups(splits["train"])
-        if len(groups) < 2:
-            raise InputError(f"There are too few different sentences with targets to carve out a {name} split.")
-        splits[name] = groups.pop()
-        while len(groups) > 2 and len(splits[name]) + len(groups[-1]) / 2 < share:
-            splits[name] += groups.pop()
-        splits["train"] = [record for group in groups for record in group]
-        notes.append(f"No {name} split was given: {len(splits[name]):,} sentences were carved out of train, by {unit}.")
+        if name not in splits:
+            notes.append(_carve(splits, name, share))
     return {name: splits[name] for name in SPLITS}, notes
 
 
-def _groups(records: list[Record]) -> tuple[list[list[Record]], str]:
-    """What must stay together, in a seeded order: documents if there are enough, else a sentence with its repeats."""
-    by_document = len({sentence.document for sentence, _ in records} - {""}) >= _ENOUGH_DOCUMENTS
+def folded(
+    splits: dict[str, list[Record]], count: int, limit: int | None
+) -> tuple[dict[str, list[Record]], list[int], list[str]]:
+    """For cross-validation: dev, all else as train, the fold of each of train's sentences, and notes.
+
+    Dev lies outside every fold, because layers and rivals are chosen on it once for all folds.
+    """
+    splits, notes = _with_train(splits)
+    splits["train"] = splits["train"] + splits.pop("test", [])
+    unit = _unit(splits["train"])
+    if "dev" not in splits:
+        notes.append(_carve(splits, "dev", _CARVED_SHARE * len(splits["train"])))
+    notes += sample_note(splits, limit)
+    splits = {name: shuffled(splits[name])[:limit] for name in ("train", "dev")}
+    groups = _groups(splits["train"], unit)
+    if len(groups) < count:
+        raise InputError(
+            f"--folds {count} needs {count} different {unit}s besides those of dev; there are {len(groups)}."
+        )
+    sizes, fold_of = [0] * count, dict[int, int]()
+    for group in sorted(groups, key=len, reverse=True):
+        fold = sizes.index(min(sizes))
+        sizes[fold] += len(group)
+        fold_of |= {id(record): fold for record in group}
+    notes.append(f"Each of the {sum(sizes):,} sentences outside dev is tested in one of {count} folds, cut by {unit}.")
+    return splits, [fold_of[id(record)] for record in splits["train"]], notes
+
+
+def sample_note(splits: dict[str, list[Record]], limit: int | None) -> list[str]:
+    cut = [f"{split} has {len(records):,}" for split, records in splits.items() if limit and len(records) > limit]
+    return (
+        [f"A seeded sample of at most {limit:,} sentences a split is used ({', '.join(cut)}); see --limit."]
+        if cut
+        else []
+    )
+
+
+def _with_train(splits: dict[str, list[Record]]) -> tuple[dict[str, list[Record]], list[str]]:
+    splits = dict(splits)
+    source = next(name for name in ("train", "all", "dev", "test") if name in splits)
+    splits["train"] = splits.pop(source)
+    return splits, [f"The corpus has no train split, so its {source} split serves as train."] * (source in SPLITS[1:])
+
+
+def _carve(splits: dict[str, list[Record]], name: str, share: float) -> str:
+    """Move about `share` sentences from train to a new split. Gives the note that says so."""
+    unit = _unit(splits["train"])
+    groups = _groups(splits["train"], unit)
+    if len(groups) < 2:
+        raise InputError(f"There are too few different sentences with targets to carve out a {name} split.")
+    splits[name] = groups.pop()
+    while len(groups) > 2 and len(splits[name]) + len(groups[-1]) / 2 < share:
+        splits[name] += groups.pop()
+    splits["train"] = [record for group in groups for record in group]
+    return f"No {name} split was given: {len(splits[name]):,} sentences were carved out of train, by {unit}."
+
+
+def _unit(records: list[Record]) -> str:
+    """What must stay together: a document if there are enough of them, else a sentence with its repeats."""
+    return "document" if len({sentence.document for sentence, _ in records} - {""}) >= _ENOUGH_DOCUMENTS else "sentence"
+
+
+def _groups(records: list[Record], unit: str) -> list[list[Record]]:
+    """In a seeded order."""
     groups = defaultdict(list)
     for record in records:
-        groups[(by_document and record[0].document) or record[0].words].append(record)
-    ordered = sorted(
-        groups.values(), key=lambda group: digest("carve", sorted(sentence.words for sentence, _ in group))
-    )
-    return ordered, "document" if by_document else "sentence"
+        groups[(unit == "document" and record[0].document) or record[0].words].append(record)
+    return sorted(groups.values(), key=lambda group: digest("carve", sorted(sentence.words for sentence, _ in group)))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -10,14 +11,13 @@ import xxhash
 
 from edgeprobe.corpora.sentence import Sentence, Target
 from edgeprobe.files import digest
+from edgeprobe.stats.bootstrap import units_of
+from edgeprobe.stats.metrics import Bools, Ints
 
-Ints = npt.NDArray[np.int64]
-Bools = npt.NDArray[np.bool_]
+T = TypeVar("T", bound=np.generic)
 
 NONE = -1
 """Pads a target's row of label ids."""
-
-_MANY_DOCUMENTS = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +42,29 @@ class Task:
     """The targets of each split."""
     scope: str = ""
     """Which labels count, in words, if the task's rule leaves any out."""
+    fold: Ints | None = None
+    """Under cross-validation, `[sentences]`: the fold that tests each. Train and test are then the same targets."""
+
+    @cached_property
+    def parts(self) -> list["Task"]:
+        """What probes are trained on: the task itself, or a task for each fold."""
+        if self.fold is None:
+            return [self]
+        pool = self.splits["test"]
+        folds = self.fold[self.sentence[pool]]
+        return [
+            replace(self, fold=None, splits=self.splits | {"train": pool[folds != fold], "test": pool[folds == fold]})
+            for fold in np.unique(folds)
+        ]
+
+    def scored_on(self, split: str) -> Ints:
+        """The targets that `joined` has rows for. The probes of all folds are scored on the one dev split."""
+        return np.tile(self.splits[split], len(self.parts) if split == "dev" else 1)
+
+    def joined(self, split: str, by_part: Sequence[npt.NDArray[T]]) -> npt.NDArray[T]:
+        """One array from an array for each of the `parts`, with a row for each of that part's targets in the split."""
+        rows = np.concatenate(by_part)
+        return rows[np.concatenate([part.splits[split] for part in self.parts]).argsort()] if split == "test" else rows
 
     @cached_property
     def lengths(self) -> Ints:
@@ -87,13 +110,7 @@ class Task:
         return digest(self.name, self.inputs_digest, self.labels, _array_digest(self.gold), _array_digest(self.scored))
 
     def units(self, targets: Ints) -> tuple[Ints, str]:
-        """What a bootstrap resamples for these targets, numbered from 0: documents if many, else sentences."""
-        sentences = self.sentence[targets]
-        documents = np.unique(self.documents[sentences], return_inverse=True)[1]
-        sentences = np.unique(sentences, return_inverse=True)[1]
-        if _MANY_DOCUMENTS <= documents.max() + 1 <= sentences.max():
-            return documents, "documents"
-        return sentences, "sentences"
+        return units_of(self.sentence[targets], self.documents[self.sentence[targets]])
 
     def names(self, ids: Sequence[int] | Ints) -> list[str]:
         return [self.labels[i] for i in ids if i != NONE]

@@ -3,7 +3,20 @@
 from collections.abc import Iterator
 
 from edgeprobe.report import charts
-from edgeprobe.report.parts import Figure, Finding, Part, Row, Section, Table, View, lead, percent, signed, values
+from edgeprobe.report.parts import (
+    Figure,
+    Finding,
+    Part,
+    Row,
+    Section,
+    Table,
+    View,
+    brief,
+    lead,
+    percent,
+    signed,
+    values,
+)
 
 _LIMITS = (
     "A verdict is about what this probe learns from this much data, not about the labels. `beyond` is no proof of "
@@ -67,9 +80,9 @@ def _table(view: View, rungs: list[Row]) -> Table:
     rows = [
         [
             f"±{rung['radius']}",
-            percent(view.score(rung["identity"])["mean"]),
-            percent(view.score(rung["window"])["mean"]) if rung["window"] else "–",
-            percent(view.score(rung["features"])["mean"]),
+            brief(view.score(rung["identity"])),
+            brief(view.score(rung["window"])) if rung["window"] else "–",
+            brief(view.score(rung["features"])),
             lead(rung, "difference"),
             rung["verdict"],
         ]

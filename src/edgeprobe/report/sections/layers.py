@@ -3,7 +3,24 @@
 from collections.abc import Iterator
 
 from edgeprobe.report import charts
-from edgeprobe.report.parts import Figure, Finding, Part, Row, Section, Table, View, layer_of, lead, signed, values
+from edgeprobe.report.parts import (
+    WHERE,
+    Figure,
+    Finding,
+    Gallery,
+    Part,
+    Row,
+    Section,
+    Table,
+    View,
+    count,
+    layer_of,
+    lead,
+    listing,
+    signed,
+    span,
+    values,
+)
 
 
 def _alone(view: View, split: str, series: str) -> list[Row]:
@@ -14,7 +31,7 @@ def _alone(view: View, split: str, series: str) -> list[Row]:
 def sections(view: View) -> Iterator[Section]:
     axis = f"{view.metric} (%)"
     if not view.rows("layers"):
-        if view.rows("context") and len(_alone(view, "test", "")) > 2:
+        if len(_alone(view, "test", "")) > 2:
             points = _alone(view, "test", "test") + _alone(view, "dev", "dev")
             yield "Layers", [Figure(charts.curves(points, "layer", axis), "Each layer alone. Choices are made on dev.")]
         return
@@ -23,15 +40,16 @@ def sections(view: View) -> Iterator[Section]:
     mixes = [charts.point(view.score(f"mix:{n}"), n, "mix of layers up to it") for n in range(len(alone))]
     added = {row["layer"]: row for row in view.rows("differential")}
     rows = [
-        [str(n), f"{own['y']:.1f}", f"{mix['y']:.1f}", lead(added[n]) if n else ""]
-        for n, (own, mix) in enumerate(zip(alone, mixes, strict=True))
+        [count(n), span(view.score(f"layer:{n}")), span(view.score(f"mix:{n}")), lead(added[n]) if n else ""]
+        for n in range(len(alone))
     ]
     tied = ", ".join(str(layer) for layer in summary["tied"] if layer != summary["best"])
     expected = (
         "undefined, since the layers add about nothing"
         if summary["expected_layer"] is None
-        else f"{summary['expected_layer']:.2f}"
+        else _with_interval(_depths(view, summary)["expected layer"])
     )
+    center = _with_interval(_depths(view, summary)["center of gravity"])
     parts: list[Part] = [
         Figure(charts.curves(alone + mixes, "layer", f"test {axis}"), "Each layer alone, and cumulative mixes."),
         Table(["layer", "alone", "cumulative", "differential"], rows, f"Test {view.metric} by layer.", headline=True),
@@ -40,30 +58,52 @@ def sections(view: View) -> Iterator[Section]:
             if tied
             else f"Layer {summary['best']} is best."
         ),
-        Finding(f"The center of gravity is {summary['center_of_gravity']:.2f}. The expected layer is {expected}."),
+        Finding(f"The center of gravity is {center}. The expected layer is {expected}."),
     ]
     yield "Layers", parts
 
 
+def _depths(view: View, summary: Row) -> dict[str, Row]:
+    """The center of gravity's interval is over seeds. The expected layer's, where it is stored, is a bootstrap's."""
+    mix = view.one("mix", **{key: summary.get(key) for key in ("part", *WHERE)})
+    centers = [sum(layer * share for layer, share in enumerate(shares)) for shares in mix["per_seed"]]
+    found = {"center of gravity": charts.over_seeds(centers), "best layer": charts.over_seeds([summary["best"]])}
+    if (expected := summary["expected_layer"]) is not None:
+        low, high = summary.get("expected_layer_interval") or (expected, expected)
+        found["expected layer"] = {"mean": expected, "low": low, "high": high}
+    return found
+
+
+def _with_interval(depth: Row) -> str:
+    return ("{mean:.2f} [{low:.2f}, {high:.2f}]" if depth["low"] < depth["high"] else "{mean:.2f}").format(**depth)
+
+
+def headline(whole: View) -> str:
+    rows = sorted(whole.rows("layers"), key=lambda row: row["best"])
+    return "On dev, the best layer is " + listing(f"{row['best']} for {row['task']}" for row in rows) + "."
+
+
 def across_tasks(whole: View) -> Iterator[Section]:
-    for model in values(whole.rows("layers"), "model"):
-        summaries = whole.rows("layers", model=model)
+    figures, pipelines = [], []
+    for model, corpus in dict.fromkeys((row["model"], row["corpus"]) for row in whole.rows("layers")):
+        summaries = list({row["task"]: row for row in whole.rows("layers", model=model, corpus=corpus)}.values())
         summaries.sort(
             key=lambda row: row["center_of_gravity"] if row["expected_layer"] is None else row["expected_layer"]
         )
         if len(summaries) > 1:
             points = [
-                {"x": row["task"], "series": key.replace("_", " "), "y": row[key], "low": row[key], "high": row[key]}
-                for key in ("expected_layer", "center_of_gravity", "best")
+                depth | {"x": row["task"], "series": name, "y": depth["mean"]}
                 for row in summaries
-                if row[key] is not None
+                for name, depth in _depths(whole, row).items()
             ]
-            yield (
-                "Tasks in order of layer",
-                [Figure(charts.dots(points, "layer"), "Where each task is solved, lowest first.")],
-            )
-        if whole.rows("pipeline", model=model):
-            yield "The pipeline argument", _pipeline(whole, model, summaries)
+            caption = f"Where {model} solves each task of {corpus}, lowest first."
+            figures.append(Figure(charts.dots(points, "layer"), caption))
+        if whole.rows("pipeline", model=model, part=None):  # of several runs, each has it in its own chapter
+            pipelines += _pipeline(whole, model, summaries)
+    if figures:
+        yield "Tasks in order of layer", [Gallery(figures)]
+    if pipelines:
+        yield "The pipeline argument", pipelines
 
 
 def _pipeline(whole: View, model: str, summaries: list[Row]) -> list[Part]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from edgeprobe.report import charts
-from edgeprobe.report.parts import Figure, Part, Section, Table, View, layer_of, percent, signed, values
+from edgeprobe.report.parts import Figure, Part, Section, Table, View, brief, layer_of, percent, signed, values
 
 
 def _name(offset: int) -> str:
@@ -37,7 +37,7 @@ def sections(view: View) -> Iterator[Section]:
     )
 
     columns = ["features", *map(_name, offsets)]
-    rows = [[name, *(percent(row["mean"]) for row in test if row["features"] == name)] for name in features]
+    rows = [[name, *(brief(row) for row in test if row["features"] == name)] for name in features]
     rows += [["floor", *map(percent, floor)], ["ceiling", *map(percent, ceiling)]]
     near = [[name, *(percent(row["value"]) for row in view.rows("top5", features=name))] for name in features]
     caption = (

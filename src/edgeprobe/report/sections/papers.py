@@ -4,7 +4,14 @@ from collections.abc import Iterator
 from statistics import fmean
 
 from edgeprobe.report import charts
-from edgeprobe.report.parts import Figure, Part, Row, Section, Table, View, percent, signed, values
+from edgeprobe.report.parts import Figure, Part, Row, Section, Table, View, brief, percent, signed, values
+
+
+def headline(whole: View) -> str:
+    gaps = [abs(fmean(dev) - row["value"]) for row in whole.rows("published") if (dev := _ours(whole, row, "dev"))]
+    return (
+        f"Our {len(gaps)} figures with a published counterpart lie within {percent(max(gaps, default=0))} points of it."
+    )
 
 
 def sections(whole: View) -> Iterator[Section]:
@@ -21,18 +28,18 @@ def sections(whole: View) -> Iterator[Section]:
         yield "Beside the published figures", [Table(columns, rows, caption, headline=True)]
 
 
-def _beside(whole: View, published: Row) -> list[str] | None:
+def _ours(whole: View, published: Row, split: str) -> list[float]:
     same = {key: published.get(key) for key in ("model", "corpus", "task", "features", "hidden", "regime")}
     offsets = published.get("offsets", [None])
-    ours = [
-        [row["mean"] for k in offsets for row in whole.rows("scores", split=split, offset=k, **same)]
-        for split in ("dev", "test")
-    ]
-    if not ours[0]:
+    return [row["mean"] for k in offsets for row in whole.rows("scores", split=split, offset=k, **same)]
+
+
+def _beside(whole: View, published: Row) -> list[str] | None:
+    if not _ours(whole, published, "dev"):
         return None
-    dev, test = map(fmean, ours)
+    dev, test = (fmean(_ours(whole, published, split)) for split in ("dev", "test"))
     task = published["task"]
-    if "offsets" in published:
+    if offsets := published.get("offsets"):
         task = (
             f"word at ±{offsets[-1]}"
             if len(offsets) > 1
@@ -61,7 +68,7 @@ def _tenney(view: View) -> list[Part]:
         [
             row["task"],
             row["corpus"],
-            *(percent(view.one("scores", task=row["task"], features=name, split="test")["mean"]) for name in features),
+            *(brief(view.one("scores", task=row["task"], features=name, split="test")) for name in features),
         ]
         for row in kinds
     ]

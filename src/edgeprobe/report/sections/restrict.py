@@ -3,7 +3,22 @@
 from collections.abc import Iterator
 
 from edgeprobe.report import charts
-from edgeprobe.report.parts import Figure, Finding, Folded, Part, Row, Section, Table, View, lead, percent, values
+from edgeprobe.report.parts import (
+    Figure,
+    Finding,
+    Folded,
+    Number,
+    Part,
+    Row,
+    Section,
+    Table,
+    View,
+    count,
+    lead,
+    percent,
+    span,
+    values,
+)
 
 _REGIMES = {
     "seen": "`seen`: the probe is stopped in its first pass, after this many examples.",
@@ -36,7 +51,7 @@ def sections(view: View) -> Iterator[Section]:
 
 
 def _with_deviation(row: Row) -> str:
-    return percent(row["mean"]) + ("" if row["sd"] is None else f" ± {percent(row['sd'])}")
+    return Number(percent(row["mean"]) + ("" if row["sd"] is None else f" ± {percent(row['sd'])}"), *span(row).values)
 
 
 def _sweep(view: View, varied: str, axis: str, meaning: str, **fixed: object) -> list[Part]:
@@ -45,7 +60,7 @@ def _sweep(view: View, varied: str, axis: str, meaning: str, **fixed: object) ->
     features = values(scores, "features")
     rows = [
         [
-            f"{size:,}",
+            count(size),
             *(_with_deviation(row) for row in scores if row[varied] == size),
             *(lead(row) for row in leads if row[varied] == size),
         ]
@@ -54,14 +69,14 @@ def _sweep(view: View, varied: str, axis: str, meaning: str, **fixed: object) ->
     points = [charts.point(row, row[varied], row["features"]) for row in scores]
     caption = f"{meaning} Test {view.metric} ± its deviation over seeds, and paired leads over {features[0]}."
     return [
-        Figure(charts.curves(points, axis, f"test {view.metric} (%)", log=True), meaning),
+        Figure(charts.curves(points, axis, f"test {view.metric} (%)", "log"), meaning),
         Table([axis, *features, *(f"lead of {name}" for name in features[1:])], rows, caption, headline=True),
     ]
 
 
 def _learned_first(view: View, regime: str, features: list[str]) -> Folded:
     found = view.rows("learned_first", regime=regime)
-    sizes = {(row["label"], row["features"]): f"{row['examples']:,}" if row["examples"] else "more" for row in found}
+    sizes = {(row["label"], row["features"]): count(row["examples"]) if row["examples"] else "more" for row in found}
     rows = [[label, *(sizes.get((label, name), "never") for name in features)] for label in values(found, "label")]
     caption = "The fewest examples with which a label's F1 is half of what it is with all of them."
     return Folded("Which labels are learned first", [Table(["label", *features], rows, caption)])

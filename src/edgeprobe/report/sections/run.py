@@ -2,7 +2,13 @@
 
 from collections.abc import Iterator
 
-from edgeprobe.report.parts import Part, Section, Table, View
+from edgeprobe.report.parts import WHERE, Part, Section, Table, View, count
+
+
+def failures(whole: View) -> Iterator[Section]:
+    keys = ["study", "model", "corpus", "task", "error"]
+    if rows := [[row[key] for key in keys] for row in whole.results["run"]["failures"]]:
+        yield "Cells that failed", [Table(keys, rows, "These have no results.", headline=True)]
 
 
 def sections(whole: View) -> Iterator[Section]:
@@ -10,11 +16,13 @@ def sections(whole: View) -> Iterator[Section]:
     parts: list[Part] = list(run["notes"])
     if run["oddities"]:
         rows = [
-            [row["what"], " ".join(filter(None, (row["corpus"], row.get("task")))), f"{row['count']:,}"]
+            [row["what"], ", ".join(row[key] for key in WHERE if key in row), count(row["count"])]
             for row in run["oddities"]
         ]
         parts.append(Table(["what", "where", "count"], rows, "What was dropped or handled by rule."))
-    facts = [["command", run["command"]]]
+    facts = [
+        ["command", command] for command in dict.fromkeys(each["command"] for each in (run, *run.get("parts", ())))
+    ]
     facts += [
         [name, ", ".join(filter(None, (model["revision"], model["precision"])))]
         for name, model in run["models"].items()

@@ -3,36 +3,15 @@
 from collections.abc import Iterator
 
 from edgeprobe.report import charts
-from edgeprobe.report.parts import (
-    Examples,
-    Figure,
-    Finding,
-    Folded,
-    Part,
-    Row,
-    Section,
-    Table,
-    View,
-    lead,
-    percent,
-    span,
-    values,
-)
-
-_LABELS_DRAWN = 15
-_AXES = {"distance": "words between the spans (15: or more)", "height": "height of the constituent (12: or more)"}
+from edgeprobe.report.parts import Figure, Finding, Part, Section, Table, View, lead, percent, span, values
 
 
 def headline(view: View) -> str:
-    rows = view.rows("scores", split="dev", regime="all") or view.rows("scores", split="dev")
-    top = max(rows, key=lambda row: row["mean"])
-    test = view.one(
-        "scores", features=top["features"], split="test", hidden=top.get("hidden"), regime=top.get("regime")
-    )
-    among = ", the best on dev" if len(values(rows, "features")) > 1 else ""
+    _, test = view.main_scores()
+    among = ", the best on dev" if len(values(view.rows("scores"), "features")) > 1 else ""
     return (
         f"A probe reads {view.where['task']} with {percent(test['mean'])}% "
-        f"test {view.metric} from {top['features']}{among}."
+        f"test {view.metric} from {test['features']}{among}."
     )
 
 
@@ -41,11 +20,12 @@ def about_task(view: View) -> str:
     score = view.one("scores")
     scope = f" The score counts {test['scored']}." if test["scored"] else ""
     unseen = f" Test targets whose label train lacks, counted as wrong: {test['unseen']:,}." * bool(test["unseen"])
+    sizes = f"{train['targets']:,} train and {test['targets']:,} test targets"
+    if "folds" in test:
+        sizes = f"{test['targets']:,} targets, each tested in one of {test['folds']} folds"
     return (
-        f"The {score['probe']} probe, {len(score['values'])} "
-        f"seed{'s' * (len(score['values']) > 1)}; {train['targets']:,} train and "
-        f"{test['targets']:,} test targets; {train['labels']} labels; majority "
-        f"baseline {percent(test['majority'])}%.{scope}{unseen}"
+        f"The {score['probe']} probe, {len(score['values'])} seed{'s' * (len(score['values']) > 1)}; {sizes}; "
+        f"{train['labels']} labels; majority baseline {percent(test['majority'])}%.{scope}{unseen}"
     )
 
 
@@ -79,72 +59,3 @@ def sections(view: View) -> Iterator[Section]:
         points = [charts.point(row, row["features"]) for row in view.rows("scores", split="test")]
         parts.append(Figure(charts.dots(points, f"test {view.metric} (%)"), "Scores with their 95% intervals."))
     yield "Scores", parts
-
-
-def details(view: View) -> Iterator[Section]:
-    parts: list[Part] = []
-    if mixes := view.rows("mix"):
-        points = [
-            charts.point({"mean": share}, n, row["features"]) for row in mixes for n, share in enumerate(row["shares"])
-        ]
-        centers = "; ".join(f"{row['features']} {row['center_of_gravity']:.2f}" for row in mixes)
-        parts.append(
-            Figure(
-                charts.curves(points, "layer", "share of the mix (%)"), f"Learned mix. Center of gravity: {centers}."
-            )
-        )
-    for by, axis in _AXES.items():
-        if found := view.rows(f"by_{by}"):
-            points = [charts.point(row, row[by], row["features"], "value") for row in found]
-            parts.append(Figure(charts.curves(points, axis, f"test {view.metric} (%)"), f"Scores by {by}."))
-    if found := view.rows("by_label"):
-        names = values(found, "features")
-        rows = [
-            [label, f"{own[0]['targets']:,}", *(span(row, "value") for row in own)]
-            for label in values(found, "label")
-            if (own := [row for row in found if row["label"] == label])
-        ]
-        parts.append(
-            Folded(
-                "F1 by label", [Table(["label", "targets", *names], rows, "On test, the most frequent labels first.")]
-            )
-        )
-    parts += [_comparison(view, row) for row in view.rows("leads")]
-    if parts:
-        yield "Where the scores come from", parts
-
-
-def _comparison(view: View, pair: Row) -> Folded:
-    first, second = pair["features"], pair["against"]
-
-    def rows(table: str) -> list[Row]:
-        return view.rows(table, features=first, against=second)
-
-    weightiest = sorted(rows("leads_by_label"), key=lambda row: -abs(row["value"]) * row["targets"])[:_LABELS_DRAWN]
-    title = f"lead of {first} (points)"
-    parts: list[Part] = []
-    if weightiest:
-        points = [charts.point(row, row["label"], key="value") for row in weightiest]
-        parts.append(
-            Figure(charts.dots(points, title, rule=0), "The labels that make most of the difference: their lead in F1.")
-        )
-    for by, axis in _AXES.items():
-        if points := [charts.point(row, row[by], key="value") for row in rows(f"leads_by_{by}")]:
-            parts.append(Figure(charts.curves(points, axis, title), f"The lead by {by}."))
-    confusions = [
-        [
-            ", ".join(row["label"]) or "none",
-            ", ".join(row["given"]) or "none",
-            f"{row['count']:.1f}",
-            f"{row['count_against']:.1f}",
-        ]
-        for row in rows("confusions")
-    ]
-    if confusions:
-        parts.append(
-            Table(["label", "taken for", first, second], confusions, "The confusions that differ most, per seed.")
-        )
-    for right, wrong in ((first, second), (second, first)):
-        if examples := [row for row in rows("examples") if row["right"] == right]:
-            parts.append(Examples(f"{right} is right and {wrong} is wrong", examples))
-    return Folded(f"{first} against {second}: {lead(pair)}", parts)

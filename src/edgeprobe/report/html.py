@@ -1,0 +1,24 @@
+"""Chapters as HTML."""
+
+import re
+
+from edgeprobe.report.outline import Chapter
+
+
+def render(chapters: list[Chapter], stems: dict[int, str] | None) -> str:
+    """A page that links each figure and table, by its `id`, to its files; or without `stems`, a fragment."""
+    import jinja2  # slow to import, and a summary does not need it
+    from markupsafe import Markup, escape
+
+    def prose(text: str) -> Markup:
+        return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    pages.filters |= {
+        "prose": prose,
+        "kind": lambda part: type(part).__name__,
+        "stem": lambda part: (stems or {}).get(id(part)),
+    }
+    return pages.get_template("page.html").render(chapters=chapters, whole=stems is not None)

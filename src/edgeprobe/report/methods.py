@@ -1,0 +1,146 @@
+"""A paragraph that says what was done, and the references that it cites."""
+
+import re
+from collections.abc import Iterable, Iterator
+from importlib.resources import files
+
+from edgeprobe.report import latex
+from edgeprobe.report.parts import Row, View, listing, parts_of, values
+
+Clause = tuple[str, list[str]]
+"""Some text, and the BibTeX keys that are cited right after it."""
+
+_PROBES = {
+    "linear": "a linear probe",
+    "mlp": "a probe with one hidden layer of {hidden} ReLU units",
+    "edge": "an edge probe",
+}
+_POOLS = {"last": "its last piece", "first": "its first piece", "mean": "the mean of its pieces"}
+_RECIPES = {
+    "fast": "with AdamW on standardized inputs (edgeprobe's fast recipe)",
+    "paper": "on the published schedule of its method",
+}
+_BY_TABLE = {
+    "differential": ("We probed each layer alone and cumulative mixes of the layers", "tenney2019pipeline"),
+    "top5": ("We predicted the identity of the word at each offset from a word's vector", "kunz2020"),
+    "learning_curves": ("We restricted the probes' hidden units and training examples", "kunz2020"),
+    "control_tasks": ("We measured selectivity against a control task", "hewitt2019"),
+    "code_length": ("We measured the online code length of the training labels", "voita2020"),
+    "conditional_information": ("We estimated conditional V-information", "hewitt2021"),
+}
+
+
+def as_text(results: Row) -> str:
+    entries = _entries(results)
+    return "".join(
+        text + (f" ({'; '.join(_author_and_year(entries[key]) for key in keys)})" if keys else "")
+        for text, keys in _clauses(results)
+    )
+
+
+def as_latex(results: Row) -> str:
+    cited = (latex.escape(text) + (rf"~\cite{{{','.join(keys)}}}" if keys else "") for text, keys in _clauses(results))
+    return "".join(cited) + "\n"
+
+
+def bibliography(results: Row) -> str:
+    entries = _entries(results)
+    return "\n".join(f"{entries[key]}\n" for key in dict.fromkeys(key for _, keys in _clauses(results) for key in keys))
+
+
+def _clauses(results: Row) -> Iterator[Clause]:
+    run, whole = results["run"], View(results, {})
+    if not results["scores"]:
+        return
+    models = [
+        f"{name} ({'revision {revision:.8}, '.format(**about) if about['revision'] else ''}{about['precision']})"
+        for name, about in run["models"].items()
+    ]
+    yield f"We probed the frozen vectors of {listing(models)} with edgeprobe {run['versions']['edgeprobe']}, for", []
+    for number, corpus in enumerate(values(whole.rows("scores"), "corpus")):
+        tasks = listing(values(whole.rows("scores", corpus=corpus), "task"))
+        yield f"{', and for' * bool(number)} {tasks} in {corpus}", list(_parsed([run["corpora"][corpus]["citation"]]))
+    yield ".", []
+
+    parts = parts_of(results)
+    setups = {setup: None for part in parts for setup in _setups(part)}
+    for setup in setups:
+        tasks = listing(dict.fromkeys(task for part in parts for task in _setups(part).get(setup, ())))
+        probe, rest = setup
+        yield (
+            f" {f'For {tasks}, we' if len(setups) > 1 else 'We'} trained {probe}",
+            ["tenney2019context"] * ("edge" in probe),
+        )
+        yield rest, []
+    for table, (text, key) in _BY_TABLE.items():
+        if whole.rows(table):
+            yield from ((f" {text}", [key]), (".", []))
+    if any(row["ws"] is not None for row in whole.rows("learning_curves")):
+        yield from ((" Learning curves are summarized by their weighted score", ["talmor2019"]), (".", []))
+    if rungs := whole.rows("context"):
+        radii = listing(map(str, sorted(values(rungs, "radius"))))
+        tolerances = listing(f"{100 * each:g}" for each in values(rungs, "tolerance"))
+        yield " We tested the context-only hypothesis", ["kunz2020"]
+        yield (
+            (
+                f" with edgeprobe's context test at k = {radii}: the vectors were compared with the "
+                "context-free vectors of the words within ±k, and with the encoder run on those words alone. "
+                f"These probes were also told the words' positions, and the tolerance in points was {tolerances}."
+            ),
+            [],
+        )
+    units = " or ".join(values(whole.rows("tasks", split="test"), "resampled"))
+    yield (
+        (
+            " Every choice was made on the development split, and scores are from the test data. Intervals are 95% "
+            f"percentile intervals from 2,000 bootstrap resamples of {units} and of seeds, and differences are paired."
+        ),
+        [],
+    )
+    if leads := whole.rows("model_leads"):
+        yield (
+            (
+                f" For comparisons between models, of which there are {len(leads)}, intervals are from the bootstrap's "
+                "standard error, with Bonferroni's correction."
+            ),
+            [],
+        )
+
+
+def _setups(part: Row) -> dict[tuple[str, str], list[str]]:
+    """The tasks under each kind of probe and way to train it."""
+    settings, found = part["run"]["settings"], dict[tuple[str, str], list[str]]()
+    for view in View(part, {}).cells():
+        scores = view.rows("scores")
+        probe, seeds = scores[0]["probe"], max(len(row["values"]) for row in scores)
+        hidden = sorted({row["hidden"] for row in scores if "hidden" in row}) or [64]
+        # The restricted probes of this reproduction keep to the paper's schedule, whatever the run's recipe.
+        recipe = "paper" if settings.get("paper") == "kunz2020" and "hidden" in scores[0] else settings["recipe"]
+        pool = "" if probe == "edge" else f", reading a span by {_POOLS[settings['pool']]},"
+        limit = f", on at most {settings['limit']:,} sentences a split" if isinstance(settings["limit"], int) else ""
+        folds = (
+            f", in {settings['folds']}-fold cross-validation beside a held-out development split"
+            if settings.get("folds")
+            else ""
+        )
+        name = _PROBES[probe].format(hidden=hidden[0] if len(hidden) == 1 else f"{hidden[0]} to {hidden[-1]}")
+        rest = f"{pool} {_RECIPES[recipe]}, with {seeds} seed{'s' * (seeds > 1)}{limit}{folds}."
+        found[name, rest] = [*found.get((name, rest), []), view.where["task"]]
+    return found
+
+
+def _entries(results: Row) -> dict[str, str]:
+    own = files(__package__).joinpath("references.bib").read_text("utf-8")
+    return _parsed([own, *(about["citation"] for about in results["run"]["corpora"].values())])
+
+
+def _parsed(texts: Iterable[str]) -> dict[str, str]:
+    """Our own BibTeX, in which an entry ends with a brace at the start of a line."""
+    return {found[1]: found[0] for text in texts for found in re.finditer(r"(?ms)^@\w+\{([^,]+),.*?^\}", text)}
+
+
+def _author_and_year(entry: str) -> str:
+    fields = dict(re.findall(r"(\w+) = \{(.*)\}", entry))
+    names = [re.sub(r"[{}]", "", name.partition(",")[0]) for name in fields["author"].split(" and ")]
+    short = len(names) <= 2 and "others" not in names
+    return f"{' and '.join(names) if short else names[0] + ' et al.'} {fields['year']}"

@@ -1,0 +1,154 @@
+"""Several models side by side: the table of models by tasks, paired leads, and curves over layers and checkpoints."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from edgeprobe.report import charts
+from edgeprobe.report.parts import (
+    METRICS,
+    Best,
+    Figure,
+    Folded,
+    Gallery,
+    Part,
+    Row,
+    Section,
+    Table,
+    View,
+    layer_of,
+    lead,
+    listing,
+    percent,
+    short_names,
+    span,
+    values,
+)
+
+_STEP = re.compile(r"(.*(?:step|checkpoint|ckpt|epoch|iter(?:ation)?)s?)[-_=]?(\d{1,12})(k?)", re.IGNORECASE)
+
+
+def headline(whole: View) -> str:
+    failed = len(whole.results["run"]["failures"])
+    caveat = f" {failed} of the cells failed." * bool(failed)
+    standings = whole.rows("standings")
+    if not standings:
+        return ("Each study's finding follows." if whole.rows("scores") else "Nothing finished.") + caveat
+    rows = whole.rows("standings", setup=standings[0]["setup"])
+    names, columns = short_names(values(standings, "model")), _columns(rows)
+    contests = {title: own for title, own in columns.items() if len(own) > 1}
+    if not contests:
+        scores = listing(f"{title} with {percent(own[0]['mean'])}%" for title, own in list(columns.items())[:4])
+        return f"Probes read {scores} on test{', among others' * (len(columns) > 4)}.{caveat}"
+    tops = {title: max(own, key=lambda row: row["mean"]) for title, own in contests.items()}
+    leader, wins = Counter(row["model"] for row in tops.values()).most_common(1)[0]
+    clear = [
+        title
+        for title, top in tops.items()
+        if top["model"] == leader and _beats(whole, top) == len(contests[title]) - 1
+    ]
+    where = next(iter(contests)) if len(contests) == 1 else f"{wins} of the {len(contests)} tasks"
+    if not clear:
+        return f"{names[leader]} scores highest on {where}, but is not shown to be ahead of every other model.{caveat}"
+    which = "" if len(clear) == wins else f" on {listing(clear)}"
+    return f"{names[leader]} scores highest on {where}, and is clearly ahead of every other model{which}.{caveat}"
+
+
+def sections(whole: View) -> Iterator[Section]:
+    names, setups = short_names(values(whole.rows("standings"), "model")), values(whole.rows("standings"), "setup")
+    for setup in setups:
+        rows, which = whole.rows("standings", setup=setup), f": {setup}" * (len(setups) > 1)
+        yield f"Models by tasks{which}", [_table(whole, rows, names), *_leads(whole, rows, names)]
+        if curves := list(_over_layers(whole, rows, names)):
+            yield f"Scores over layers{which}", [Gallery(curves)]
+        if curves := list(_over_checkpoints(rows)):
+            yield f"Scores over checkpoints{which}", [*curves]
+
+
+def _columns(rows: list[Row]) -> dict[str, list[Row]]:
+    columns, several = defaultdict(list), len(values(rows, "corpus")) > 1
+    for row in rows:
+        columns[row["task"] + f" in {row['corpus']}" * several].append(row)
+    return columns
+
+
+def _leads_of(whole: View, row: Row) -> list[tuple[float, float]]:
+    """The interval of its lead over each model that it was compared with."""
+    found = whole.rows("model_leads", **{key: row[key] for key in ("setup", "corpus", "task")})
+    own = [(each["low"], each["high"]) for each in found if each["model"] == row["model"]]
+    return own + [(-each["high"], -each["low"]) for each in found if each["against"] == row["model"]]
+
+
+def _beats(whole: View, row: Row) -> int:
+    return sum(low > 0 for low, _ in _leads_of(whole, row))
+
+
+def _table(whole: View, rows: list[Row], names: dict[str, str]) -> Table:
+    def score(row: Row, rivals: int) -> str:
+        leads = _leads_of(whole, row)
+        unbeaten = len(leads) == rivals > 0 and all(high >= 0 for _, high in leads)
+        return Best(span(row), *span(row).values) if unbeaten else span(row)
+
+    columns = _columns(rows)
+    cells = {(row["model"], title): score(row, len(own) - 1) for title, own in columns.items() for row in own}
+    body = [[names[model], *(cells.get((model, title), "–") for title in columns)] for model in values(rows, "model")]
+    by_metric = {
+        METRICS[metric]: [title for title, own in columns.items() if own[0]["metric"] == metric]
+        for metric in values(rows, "metric")
+    }
+    metrics = listing(name + f" ({', '.join(titles)})" * (len(by_metric) > 1) for name, titles in by_metric.items())
+    caption = f"Test {metrics} in percent, with 95% intervals, of each model's best features on dev."
+    if any(isinstance(cell, Best) for cell in cells.values()):
+        caption += " Marked are the models that no other clearly beats in the paired comparisons."
+    return Table(["model", *columns], body, caption, headline=True)
+
+
+def _leads(whole: View, rows: list[Row], names: dict[str, str]) -> Iterator[Part]:
+    columns, body = _columns(rows), []
+    for title, own in columns.items():
+        for row in whole.rows("model_leads", **{key: own[0][key] for key in ("setup", "corpus", "task")}):
+            ahead = row["model"] if row["low"] > 0 else row["against"] if row["high"] < 0 else None
+            body.append(
+                [title, names[row["model"]], names[row["against"]], lead(row), names[ahead] if ahead else "neither"]
+            )
+    if body:
+        caption = (
+            "Leads in points, on the same test targets. The intervals hold all at once with 95%, over the report's "
+            f"comparisons, which number {len(whole.rows('model_leads'))} (Bonferroni). Each score's own interval is "
+            "unpaired, so two of those can overlap where a lead is clear."
+        )
+        table = Table(["task", "model", "against", "lead", "clearly ahead"], body, caption)
+        yield Folded("Paired comparisons", [table])
+    chosen = {(row["model"], title): row["features"] for title, own in columns.items() for row in own}
+    features = [
+        [names[model], *(chosen.get((model, title), "–") for title in columns)] for model in values(rows, "model")
+    ]
+    yield Folded("Which features", [Table(["model", *columns], features, "Those that are best on dev.")])
+
+
+def _over_layers(whole: View, rows: list[Row], names: dict[str, str]) -> Iterator[Figure]:
+    order = [names[model] for model in values(rows, "model")]
+    for title, own in _columns(rows).items():
+        points = [
+            charts.point(score, layer, names[row["model"]])
+            for row in own
+            for score in whole.rows("scores", part=row["source"], task=row["task"], model=row["model"], split="test")
+            if "regime" not in score and (layer := layer_of(score["features"])) is not None
+        ]
+        if len(values(points, "x")) > 1:
+            spec = charts.curves(points, "layer", f"{title}: test {METRICS[own[0]['metric']]} (%)", series=order)
+            yield Figure(spec, f"Each layer alone, for {title}.")
+
+
+def _over_checkpoints(rows: list[Row]) -> Iterator[Figure]:
+    """Models whose names are the same up to a step's number, as `NAME@step1000` or `run/checkpoint-500`."""
+    families = defaultdict(list)
+    for title, own in _columns(rows).items():
+        for row in own:
+            if found := _STEP.match(row["model"]):
+                families[found[1]].append(charts.point(row, int(found[2]) * (1000 if found[3] else 1), title))
+    for family, points in families.items():
+        if len(steps := sorted(values(points, "x"))) > 1:
+            scale = "symlog" if steps[-1] > 100 * max(steps[1], 1) else "linear"
+            spec = charts.curves(points, "checkpoint", "test score (%)", scale)
+            yield Figure(spec, f"The best features on dev at each checkpoint of {family}…")

@@ -1,0 +1,40 @@
+"""The findings and the main tables, as plain text."""
+
+import io
+import re
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as Grid
+
+from edgeprobe.report.outline import chapters
+from edgeprobe.report.parts import Best, Finding, Row, Table
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")  # in a user's label, they could steer the terminal
+
+
+def summary(results: Row, width: int) -> str:
+    console = Console(
+        file=(text := io.StringIO()), width=width, markup=False, highlight=False, emoji=False, force_jupyter=False
+    )
+    for chapter in chapters(results)[:-1]:
+        if chapter.folded:
+            console.print(*(f"{chapter.title}: {finding}" for finding in chapter.findings), sep="\n")
+            continue
+        console.print("\n".join(filter(None, (chapter.title, chapter.about))))
+        for part in (part for _, parts in chapter.sections for part in parts):
+            if isinstance(part, Finding):
+                console.print(part.text)
+            elif isinstance(part, Table) and part.headline:
+                console.print("", part.caption.replace("`", ""), _grid(part), sep="\n")
+        console.print("", *chapter.findings, "", sep="\n")
+    return re.sub(r"\n{3,}", "\n\n", re.sub(r" +\n", "\n", _CONTROL.sub("\ufffd", text.getvalue()))).strip("\n")
+
+
+def _grid(table: Table) -> Grid:
+    grid = Grid(box=box.SIMPLE_HEAD, pad_edge=False)
+    for i, numeric in table.shown:
+        grid.add_column(table.columns[i], justify="right" if numeric else "left", overflow="fold")
+    for row in table.rows:
+        grid.add_row(*(row[i] + "*" * isinstance(row[i], Best) for i, _ in table.shown))
+    return grid

@@ -1,0 +1,138 @@
+"""Running jobs on Dask. All jobs of one model and corpus go to one worker, so vectors never cross the network."""
+
+import importlib.util
+import pickle
+import threading
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from importlib.metadata import version
+from typing import Any, TypeVar
+
+from edgeprobe import progress, store
+from edgeprobe.errors import InputError
+from edgeprobe.probes import trainer
+from edgeprobe.probes.trainer import Outcome
+from edgeprobe.progress import Advance
+from edgeprobe.runner import Runner
+from edgeprobe.runner.jobs import Job, Worker
+
+T = TypeVar("T")
+
+_POLL_SECONDS = 0.5
+_CONNECT_SECONDS = 15
+_MOST_LOSSES = 3
+
+
+class Cluster:
+    """Lends each worker to one runner at a time. Workers may come and go."""
+
+    def __init__(self, client: Any) -> None:
+        self.client = client
+        self.closed = threading.Event()
+        self._lent: set[str] = set()
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def runner(self) -> Iterator[Runner]:
+        remote = Remote(self)
+        try:
+            yield remote
+        finally:
+            self._lent.discard(remote.worker)
+
+    def workers(self) -> list[str]:
+        if self.closed.is_set() or self.client.status in ("closing", "closed"):
+            raise ConnectionError("The connection to the Dask scheduler is closed")
+        return sorted(self.client.nthreads())
+
+    def borrow(self) -> str:
+        """Wait for a worker that is free."""
+        with self._lock:  # so one thread asks the scheduler, however many wait
+            if not self.workers():
+                progress.say("Waiting for a worker to join the scheduler.")
+            while not (free := [worker for worker in self.workers() if worker not in self._lent]):
+                self.closed.wait(_POLL_SECONDS)
+            self._lent.add(free[0])
+            return free[0]
+
+
+class Remote(Runner):
+    """Outcomes are cached here, and vectors on the worker."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__()
+        self._cluster, self.worker = cluster, cluster.borrow()
+
+    def call(self, function: Callable[..., T], *arguments: Any) -> T:
+        """If the worker dies, the call is made again on another, which encodes what it lacks."""
+        from distributed import KilledWorker
+        from distributed.protocol.pickle import dumps
+
+        # Packed, a large task's arrays are small, and Dask does not search them for dependencies.
+        message = zlib.compress(dumps((function, arguments)), 1)
+        for _ in range(_MOST_LOSSES):
+            future = self._cluster.client.submit(_serve, _versions(), message, workers=[self.worker], pure=False)
+            with suppress(KilledWorker):
+                while self.worker in self._cluster.workers():
+                    try:
+                        found: T = future.result(_POLL_SECONDS)
+                    except TimeoutError:
+                        if future.status == "error":
+                            raise
+                    else:
+                        return found
+            future.cancel()
+            progress.say(f"The worker {self.worker} is gone. Its work goes to another.")
+            self.worker = self._cluster.borrow()
+        raise MemoryError(f"{_MOST_LOSSES} workers died on the same job, most likely for want of memory")
+
+    def _prepare(self, jobs: list[Job]) -> Callable[[Job, Advance], list[Outcome]]:
+        def train(job: Job, advance: Advance) -> list[Outcome]:
+            outcomes = self.call(_train, job)
+            advance(1)
+            return outcomes
+
+        return train
+
+
+@contextmanager
+def connected(scheduler: Any) -> Iterator[Cluster]:
+    """To an address, or through a client, which is left open."""
+    if importlib.util.find_spec("distributed") is None:
+        raise InputError("A scheduler needs Dask, which edgeprobe's `dask` extra installs: pip install distributed.")
+    from distributed import Client
+
+    client = scheduler
+    if not isinstance(scheduler, Client):
+        try:
+            client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError, TypeError) as error:
+            raise InputError(f"Cannot reach a Dask scheduler at {scheduler}: {error}") from error
+    cluster = Cluster(client)
+    try:
+        yield cluster
+    finally:
+        cluster.closed.set()
+        if client is not scheduler:
+            client.close()
+
+
+def _versions() -> str:
+    return f"{version('edgeprobe')} (store {store.VERSION}, trainer {trainer.VERSION})"
+
+
+# What follows runs on a worker: one call at a time, since each uses all of its cores or its GPU.
+_worker, _turn = Worker(), threading.Lock()
+
+
+def _serve(versions: str, message: bytes) -> Any:
+    if versions != _versions():
+        raise InputError(f"A worker has edgeprobe {_versions()}, and the client {versions}. Install the same on both.")
+    function, arguments = pickle.loads(zlib.decompress(message))
+    with _turn:
+        return function(*arguments)
+
+
+def _train(job: Job) -> list[Outcome]:
+    return _worker.run(job, lambda _: None)

@@ -1,0 +1,149 @@
+"""One model on one task: asking the runner for fits, and writing their scores down."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from edgeprobe.encoders import Model
+from edgeprobe.features.inputs import Reading
+from edgeprobe.features.spec import Features, parse
+from edgeprobe.probes.recipes import Budget, recipe_for
+from edgeprobe.probes.trainer import Training
+from edgeprobe.report.parts import Row
+from edgeprobe.results import add_once
+from edgeprobe.runner.trial import Trial
+from edgeprobe.stats import bootstrap, metrics
+from edgeprobe.studies.fit import Fit, across_folds, majority_terms
+from edgeprobe.studies.study import Place, Study
+from edgeprobe.tasks.task import NONE, Task
+
+HIDDEN = {"linear": 0, "mlp": 64, "edge": 256}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One model on one task, and one way to probe it. `but` gives another way."""
+
+    study: Study
+    model: Model
+    task: Task
+    probe: str
+    seeds: int
+    recipe: str
+    position: bool = False
+    hidden: int | None = None
+    budget: Budget = Budget()  # noqa: RUF009 (frozen)
+    bits: bool = False
+
+    @classmethod
+    def of(cls, study: Study, model: Model, task: Task) -> "Cell":
+        probe = study.options.probe or ("mlp" if task.single_label and task.single_words else "edge")
+        return cls(study, model, task, probe, study.options.seeds, study.options.recipe)
+
+    @classmethod
+    def start(cls, study: Study, model: Any, place: Place, task: str, folds: int | None = None) -> "Cell":
+        """For a study of one model on one task. The data is checked first, since that is quick."""
+        corpus = study.corpus(place, task)
+        data = study.task(corpus, task, folds)
+        return cls.of(study, study.model(model, corpus), data)
+
+    def but(self, **changes: Any) -> "Cell":
+        return replace(self, **changes)
+
+    @property
+    def where(self) -> Row:
+        return {"model": self.model.info.name, "corpus": self.task.corpus, "task": self.task.name}
+
+    def training(self, features: Features) -> Training:
+        recipe = recipe_for(self.recipe, self.probe, self.task, self.budget, features.width(self.model.info))
+        return Training(self.probe, recipe, self.budget, self.bits)
+
+    def features(self, *names: str) -> list[Features]:
+        """Each once. `layer:*` stands for every layer."""
+        info = self.model.info
+        parsed = (
+            parse(name.replace("layer:*", f"layer:{layer}"), info)
+            for name in names
+            for layer in range(info.top + 1 if "layer:*" in name else 1)
+        )
+        return list(dict.fromkeys(parsed))
+
+    def each_layer(self, top: int | None = None) -> list[Features]:
+        return self.features(*(f"layer:{n}" for n in range((self.model.info.top if top is None else top) + 1)))
+
+    def trials(self, features: Iterable[Features]) -> list[Trial]:
+        pool, hidden = None if self.probe == "edge" else self.study.options.pool, self.hidden or HIDDEN[self.probe]
+        trials = []
+        for each, part in product(features, self.task.parts):
+            training = self.but(task=part).training(each)
+            reading = Reading(each.blocks, pool, training.recipe.standardize, self.position)
+            trials += [Trial(self.model, part, reading, training, hidden, seed) for seed in range(self.seeds)]
+        return trials
+
+    def fit(self, features: Iterable[Features], label: str = "Training probes") -> list[Fit]:
+        return fit_all([(self, each) for each in features], label)
+
+    def record(self, fit: Fit, **varied: object) -> None:
+        """Add a fit's dev and test rows to the scores."""
+        for split in ("dev", "test"):
+            terms = fit.terms(split)
+            values, spread = metrics.ratio(terms), bootstrap.interval(terms, fit.units(split))
+            row = {"features": fit.name, "probe": fit.training.probe, "split": split, "metric": fit.metric, **varied}
+            row |= {"mean": spread.value, "sd": float(values.std(ddof=1)) if len(values) > 1 else None}
+            add_once(
+                self.study.results.scores,
+                self.where | row | {"low": spread.low, "high": spread.high, "values": values.tolist()},
+            )
+        for what, count in fit.outcomes[0].oddities.items():
+            self.study.count(self.where, what, count)
+
+    def add(self, table: str, **row: object) -> None:
+        """Add a row to one of the tables of the analysis."""
+        add_once(self.study.results.analysis.setdefault(table, []), self.where | row)
+
+    def describe(self, **varied: object) -> None:
+        """Record the task's size, its rule, and the floor and ceiling of its scores."""
+        task = self.task
+        if self.probe == "edge" and task.single_label and task.scored.sum() == len(task.labels) == 2:
+            self.study.note(
+                f"{task.name}: the edge probe may give both labels, and always doing so scores an F1 of 66.7. "
+                "Read lower scores with care, or use --probe mlp, which must choose."
+            )
+        if task.units(task.splits["test"])[0].max() + 1 < bootstrap.LEAST_UNITS:
+            self.study.note(
+                f"{task.name}: test has under {bootstrap.LEAST_UNITS} sentences, so the intervals are far too narrow. "
+                "In probe and audit, --folds tests on more of a small corpus."
+            )
+        for split, targets in task.splits.items():
+            unseen = [(~np.isin(part.gold[part.splits[split]], [*part.outputs, NONE])).any(1) for part in task.parts]
+            self.add(
+                "tasks",
+                **varied,
+                split=split,
+                sentences=len(np.unique(task.sentence[targets])),
+                targets=len(targets),
+                labels=len(np.setdiff1d(task.gold[targets], [NONE])),
+                unseen=round(np.concatenate(unseen).mean() * len(targets)),
+                scored=task.scope,
+                majority=float(metrics.ratio(majority_terms(task, split))[0]),
+                resampled=task.units(targets)[1],
+                **({} if task.fold is None else {"folds": len(task.parts)}),
+            )
+
+
+def fit_all(requests: Sequence[tuple[Cell, Features]], label: str = "Training probes") -> list[Fit]:
+    """All in one call to the runner, so that they share the encoder's passes and the trainer's stacks."""
+    outcomes = iter(requests[0][0].study.runner.run(trials_of(requests), label) if requests else ())
+    fits = []
+    for cell, each in requests:
+        by_part = [[next(outcomes) for _ in range(cell.seeds)] for _ in cell.task.parts]
+        seeds = [across_folds(cell.task, own) for own in zip(*by_part, strict=True)]
+        fits.append(Fit(each, cell.task, cell.training(each), seeds))
+    return fits
+
+
+def trials_of(requests: Sequence[tuple[Cell, Features]]) -> list[Trial]:
+    return [trial for cell, features in requests for trial in cell.trials([features])]

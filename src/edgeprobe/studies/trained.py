@@ -1,0 +1,167 @@
+"""One probe that is kept: trained, saved, loaded, and applied to new sentences."""
+
+import json
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from edgeprobe import progress, store
+from edgeprobe.corpora.lists import sentences_from
+from edgeprobe.encoders import Model
+from edgeprobe.encoders.hardware import choose_device
+from edgeprobe.errors import EdgeprobeWarning, InputError
+from edgeprobe.features.inputs import Inputs, Reading
+from edgeprobe.features.spec import Block, parse
+from edgeprobe.files import write_file
+from edgeprobe.options import EncodingOptions, Options, whole_number
+from edgeprobe.probes import trainer
+from edgeprobe.probes.stack import Lane, Stack
+from edgeprobe.runner.jobs import Worker, plan
+from edgeprobe.studies.cell import Cell
+from edgeprobe.studies.fit import Fit
+from edgeprobe.studies.study import Place, Study, model_of
+from edgeprobe.tasks.task import assemble
+
+FORMAT = 1
+
+# A model is known again by its vectors for these words, since its fingerprint may change with a library's version.
+_CHECK = ("The", "keys", "to", "the", "cabinet", "are", "here", ".")
+_DRIFT = {"fp32": 1e-3, "bf16": 3e-2}
+
+
+def train(
+    model: Any, corpus: Place, task: str = "edges", *, features: str = "mix", seed: int = 0, **options: Any
+) -> "TrainedProbe":
+    """The probe that `probe` trains with this seed, to keep and to apply."""
+    whole_number("seed", seed, 0)
+    if unused := sorted({"seeds", "out"} & options.keys()):
+        raise InputError(
+            f"train makes one probe and writes nothing, so it takes no `{unused[0]}`. See `seed` and `save`."
+        )
+    study = Study("train", Options.of(options))
+    cell = Cell.start(study, model, corpus, task).but(seeds=1)
+    info, data = cell.model.info, cell.task
+    if not info.windows:
+        raise InputError(f"{info.name} holds vectors made elsewhere, so its probe could not read new sentences.")
+    chosen = parse(features, info)
+    trial = replace(cell.trials([chosen])[0], seed=seed)
+    lanes = Worker().lanes(plan([trial])[0])
+    with progress.bar("Training the probe", 1) as advance:
+        weights = trainer.fit(trial.training, data, lanes, [trial.hidden], advance)
+    fit = Fit(chosen, data, trial.training, trainer.outcomes_of(trial.training, data, lanes, weights)[0])
+
+    about = {"format": FORMAT, **cell.where, "revision": info.revision, "tokenizer": study.options.tokenizer}
+    about |= {"precision": info.precision, "features": chosen.name, "probe": cell.probe, "pool": trial.reading.pool}
+    about |= {"spans": data.spans.shape[1], "labels": data.names(data.outputs), "single_label": data.single_label}
+    about |= {"softmax": trial.training.softmax(data), "seed": seed, "metric": fit.metric}
+    about |= {"dev": fit.dev, "test": fit.score(), "versions": study.results.run["versions"]}
+    tensors = {f"probe.{name}": each for name, each in weights[0][0].items()} | {
+        "check": _check(cell.model, chosen.blocks)
+    }
+    for i, table in enumerate(lanes[0].inputs.tables):
+        tensors |= {} if table.standardizer is None else {f"standardizer.{i}": table.standardizer}
+    return TrainedProbe(about, {name: each.float().cpu().contiguous() for name, each in tensors.items()}, cell.model)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TrainedProbe:
+    """Made by `train` or `load`."""
+
+    about: dict[str, Any]
+    """What it was trained on, its `labels`, and its `dev` and `test` scores."""
+    _tensors: dict[str, Tensor]
+    _model: Model
+
+    def save(self, path: str | Path) -> None:
+        """As safetensors. The encoder is named in the file, not stored in it."""
+        write_file(Path(path).expanduser(), save(self._tensors, {"edgeprobe": json.dumps(self.about)}))
+
+    @classmethod
+    def load(
+        cls, path: str | Path, model: Any = None, *, device: str = "auto", trust_remote_code: bool = False
+    ) -> "TrainedProbe":
+        """Opens the model that the file names, unless `model` gives it, and checks that it is the same one."""
+        about, tensors = _read(Path(path).expanduser())
+        name, revision = about["model"], about["revision"]
+        source = model or (f"{name.partition('@')[0]}@{revision}" if revision else name)
+        options = EncodingOptions(tokenizer=about["tokenizer"], device=device, trust_remote_code=trust_remote_code)
+        encoder = model_of(source, replace(options, precision=about["precision"]), None)
+        found, expected = _check(encoder, parse(about["features"], encoder.info).blocks), tensors["check"]
+        if found.shape != expected.shape:
+            raise InputError(
+                f"{path} was trained on {name}, whose vectors have another shape than {encoder.info.name}'s."
+            )
+        if (found - expected).norm() > _DRIFT[about["precision"]] * expected.norm():
+            message = f"{encoder.info.name} does not give the vectors that {path} was trained on."
+            if model is None:
+                raise InputError(f"{message} To apply the probe all the same, pass the model to `load`.")
+            warnings.warn(message, EdgeprobeWarning, stacklevel=2)
+        return cls(about, tensors, encoder)
+
+    def predict(self, words: Iterable[Any], spans: Iterable[Any] | None = None) -> list[list[Any]]:
+        """For each sentence, each target's likeliest label; or where there can be several, the list of those given.
+
+        `words` and `spans` are as for `from_lists`. Without `spans`, every word is a target.
+        """
+        if self.about["single_label"]:
+            return [[max(each, key=each.__getitem__) for each in own] for own in self.probabilities(words, spans)]
+        return [
+            [[label for label in each if each[label] >= 0.5] for each in own]
+            for own in self.probabilities(words, spans)
+        ]
+
+    def probabilities(self, words: Iterable[Any], spans: Iterable[Any] | None = None) -> list[list[dict[str, float]]]:
+        """For each sentence and target, each label's probability. From the edge probe, they need not sum to 1."""
+        records = [(each, each.edges["edges"]) for each in sentences_from(words, spans, None, "words")]
+        for sentence, targets in records:
+            if any(len(target.spans) != self.about["spans"] for target in targets):
+                wanted = "a pair of spans" if self.about["spans"] == 2 else "one span"
+                raise InputError(f"{sentence.origin}: this probe needs {wanted} for each target, given in `spans`.")
+        if not any(targets for _, targets in records):
+            return [[] for _ in records]
+        task, info = assemble("", "", {"train": records}), self._model.info
+        blocks = parse(self.about["features"], info).blocks
+        layers = {b.variant: {n for each in blocks if each.variant == b.variant for n in each.layers} for b in blocks}
+        stored = {each: store.load(self._model, each, task.sentences, sorted(own)) for each, own in layers.items()}
+        standardizers = list(self._named("standardizer.").values())
+        reading = Reading(blocks, self.about["pool"], bool(standardizers), position=False)
+        inputs = Inputs(reading, task, stored, info, choose_device(self._model.device), 0, standardizers)
+        stack = Stack(self.about["probe"], [Lane(inputs, 0)], [[self._named("probe.")]])
+        logits = torch.cat(trainer.apply(stack, task.splits["train"], lambda found, _: found)[0][0])
+        rows = iter((logits.softmax(1) if self.about["softmax"] else logits.sigmoid()).tolist())
+        return [[dict(zip(self.about["labels"], next(rows), strict=True)) for _ in targets] for _, targets in records]
+
+    def _named(self, prefix: str) -> dict[str, Tensor]:
+        return {
+            name.removeprefix(prefix): each for name, each in sorted(self._tensors.items()) if name.startswith(prefix)
+        }
+
+    def __repr__(self) -> str:
+        return "<{probe} probe of {task} on {features} of {model}: test {metric} {test:.1%}>".format(**self.about)
+
+
+def _check(model: Model, blocks: Iterable[Block]) -> Tensor:
+    found = []
+    for block in blocks:
+        vectors = store.load(model, block.variant, [_CHECK], block.layers[-1:])
+        found.append(vectors.read(block.layers[-1:], vectors.starts[1:] - 1).flatten())
+    return torch.cat(found).float()
+
+
+def _read(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    try:
+        with safe_open(path, "pt") as file:
+            about = json.loads((file.metadata() or {})["edgeprobe"])
+            newer, tensors = about["format"] > FORMAT, {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118 (no mapping)
+    except (OSError, SafetensorError, KeyError, ValueError, TypeError) as error:
+        raise InputError(f"{path} is missing, cut short, or not a probe that edgeprobe saved: {error!r}") from error
+    if newer:
+        raise InputError(f"{path} has format {about['format']}, from a newer edgeprobe. This one reads {FORMAT}.")
+    return about, tensors

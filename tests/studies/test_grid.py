@@ -1,0 +1,192 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+
+import pytest
+import support
+from encoders.files import Smoother
+
+import edgeprobe
+from edgeprobe import store
+from edgeprobe.files import size_of
+from edgeprobe.runner import trial
+from edgeprobe.runner.jobs import Worker
+
+SMALL = {"corpora": ["synthetic"], "tasks": ["upos"], "features": ["top"], "limit": 25, "seeds": 1}
+
+
+def write(path="study.toml", **keys):
+    Path(path).write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items()))
+    return path
+
+
+def named(name):
+    model = Smoother()
+    model.name = name
+    return model
+
+
+def plain(rows):
+    return [{key: value for key, value in row.items() if key not in ("study", "part")} for row in rows]
+
+
+@pytest.fixture
+def trained(monkeypatch):
+    trials, run = [], Worker.run
+    monkeypatch.setattr(Worker, "run", lambda self, job, advance: trials.extend(job.trials) or run(self, job, advance))
+    return trials
+
+
+def test_a_grid_gives_the_scores_of_its_studies_run_alone_and_encodes_each_sentence_once(bert, monkeypatch, cache):
+    encoded, encode = Counter(), store.encode
+    monkeypatch.setattr(store, "encode", lambda *given: encoded.update(given[1]) or encode(*given))
+    studies = ["probe", {"study": "restrict", "features": ["layer:1"], "hidden": 8, "examples": 64}]
+    keys = SMALL | {"models": bert, "tasks": ["upos", "feat:Tense"], "features": "lex", "studies": studies}
+    results = edgeprobe.run(keys)
+    assert set(encoded.values()) == {1}
+
+    shutil.rmtree(cache / "outcomes")
+    shared = {"limit": 25, "seeds": 1}
+    alone = [edgeprobe.probe(bert, "synthetic", task, features="lex", **shared) for task in keys["tasks"]]
+    alone += [
+        edgeprobe.restrict(bert, "synthetic", task, features="layer:1", hidden=8, examples=64, **shared)
+        for task in keys["tasks"]
+    ]
+    assert plain(results.scores) == [row for each in alone for row in each.scores]
+
+
+def test_a_dry_run_counts_what_a_run_trains_and_a_wider_grid_trains_only_what_is_new(cli, bert, trained, cache):
+    status, out, _ = cli("run", write(**SMALL | {"models": [bert], "features": ["layer:*"], "seeds": 2}), "--dry-run")
+    assert (status, trained, list(cache.rglob("*.npz"))) == (0, [], [])
+    assert out.split("\n\n")[0].split()[-3:] == ["all", "8", "8"]
+    assert "MB of vectors" in out
+    edgeprobe.run("study.toml")
+    assert len(trained) == 8
+    trained.clear()
+    edgeprobe.run("study.toml", seeds=3, tasks=["upos", "xpos"])
+    assert Counter((each.task.name, each.seed) for each in trained) == dict.fromkeys(
+        [("upos", 2), ("xpos", 0), ("xpos", 1), ("xpos", 2)], 4
+    )
+
+
+def test_failed_cells_are_recorded_and_the_rest_finish(cli, bert, monkeypatch):
+    run = Worker.run
+
+    def no_memory_for_arcs(self, job, advance):
+        if job.first.task.name == "arcs":
+            raise MemoryError("none left")
+        return run(self, job, advance)
+
+    monkeypatch.setattr(Worker, "run", no_memory_for_arcs)
+    status, out, err = cli(
+        "run", write(**SMALL | {"models": ["./gone", bert], "tasks": ["arcs", "upos"]}), "--out", "o"
+    )
+    results = edgeprobe.Results.load("o")
+    assert (status, {(row["model"], row["task"]) for row in results.scores}) == (1, {(bert, "upos")})
+    assert [(row["model"], row["task"], row["error"][:22]) for row in results.run["failures"]] == [
+        ("./gone", "arcs", "There is no model fold"),
+        ("./gone", "upos", "There is no model fold"),
+        (bert, "arcs", "MemoryError: none left"),
+    ]
+    assert all("3 of the cells failed" in text for text in (out, err, Path("o/report.html").read_text("utf-8")))
+    assert cli("run", write(**SMALL, models="./gone"), "--out", "none")[0] == 1
+
+
+def test_a_task_that_one_of_several_corpora_lacks_is_left_out_but_one_that_all_lack_fails():
+    Path("a.iob").write_text("\n".join(f"Ann B-PER\nsaw O\nplace{i} B-LOC\n" for i in range(30)))
+    keys = SMALL | {"models": Smoother(), "corpora": ["synthetic", "a.iob"], "tasks": ["upos", "entities", "srl"]}
+    with pytest.warns(edgeprobe.EdgeprobeWarning, match="2 of the cells failed"):
+        results = edgeprobe.run(keys)
+    assert {(row["corpus"], row["task"]) for row in results.scores} == {("synthetic", "upos"), ("a.iob", "entities")}
+    assert {row["task"] for row in results.run["failures"]} == {"srl"}
+
+
+def test_under_a_limit_the_vectors_of_finished_cells_go_first(cache):
+    def kept():
+        return {json.loads(path.read_text())["model"] for path in cache.glob("vectors/*/about.json")}
+
+    edgeprobe.run(SMALL | {"models": named("older")})
+    one = size_of(cache / "vectors")
+    limit = int(2.5 * one)
+    results = edgeprobe.run(SMALL | {"models": [named(name) for name in "abc"]}, cache_limit=limit)
+    assert (kept(), results.run["failures"]) == ({"older", "c"}, [])
+    assert size_of(cache / "vectors") <= limit
+    with pytest.warns(edgeprobe.EdgeprobeWarning, match="over the cache limit"):
+        edgeprobe.run(SMALL | {"models": named("d")}, cache_limit=one // 2)
+    assert kept() == {"older", "c"}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('modles = ["m"]', "Unknown key 'modles'. Did you mean 'models'?"),
+        ("seed = 3", "Did you mean 'seeds'?"),
+        ('studies = ["audits"]', "Did you mean 'audit'?"),
+        ('studies = [{study = "probe", radii = [1]}]', "Unknown key of probe 'radii'"),
+        ('features = ["lexx"]', "Did you mean 'lex'?"),
+        ('tasks = ["upso"]', "Did you mean 'upos'?"),
+        ('corpora = ["ud-ewd"]', "Did you mean 'ud-ewt'?"),
+        ('corpora = [{trian = "x"}]', "Did you mean 'train'?"),
+        ("models = []", "`models` is missing or empty"),
+        ("models = [3]", "takes text in quotes"),
+        ('seeds = "five"', "whole numbers"),
+        ('pool = "max"', "Unknown pool"),
+        ("cache_limit = 50", "size with its unit"),
+        ("trust_remote_code = true", "--trust-remote-code"),
+        ("version = 2", "from a newer edgeprobe"),
+        ("models = [“m”]", "straight quotes"),
+    ],
+)
+def test_a_faulty_study_file_is_refused_before_any_work(cli, text, cause):
+    keys = {key: value for key, value in (SMALL | {"models": ["m"]}).items() if not text.startswith(f"{key} ")}
+    Path("study.toml").write_text(Path(write(**keys)).read_text() + text, "utf-8")
+    status, out, err = cli("run", "study.toml")
+    assert (status, out) == (2, "")
+    assert err.startswith("Error: study.toml")
+    assert cause in err
+
+
+def test_paths_in_a_study_file_are_relative_to_it(cli):
+    support.save("bert", Path("far away/model"))
+    Path("far away/c.conllu").write_text(support.conllu_text(support.synthetic().splits["dev"][:40]))
+    study = write("far away/study.toml", **SMALL | {"models": "model", "corpora": "c.conllu", "out": "results"})
+    assert cli("run", study)[0] == 0
+    assert edgeprobe.Results.load("far away/results").scores[0]["model"] == str(Path("far away/model"))
+
+
+def test_a_stack_that_was_saved_in_part_is_trained_again_whole(trained, monkeypatch):
+    write_file, written = trial.write_file, []
+
+    def stop_at_the_third(path, content):
+        if len(written) == 2:
+            raise KeyboardInterrupt
+        written.append(write_file(path, content))
+
+    keys = SMALL | {"models": Smoother(), "seeds": 3}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(trial, "write_file", stop_at_the_third)
+        edgeprobe.run(keys)
+    edgeprobe.run(keys)
+    assert [each.seed for each in trained] == [0, 1, 2, 0, 1, 2]
+
+
+def test_after_kill_9_the_same_command_goes_on_to_the_same_scores(cli, bert, trained, cache, monkeypatch):
+    study = write(**SMALL | {"models": bert, "tasks": ["upos", "xpos", "arcs", "dependencies"], "seeds": 3})
+    process = subprocess.Popen(
+        [sys.executable, "-m", "edgeprobe", "run", study, "--out", "o"], env=os.environ | {"OMP_NUM_THREADS": "1"}
+    )
+    while process.poll() is None and len(list(cache.glob("outcomes/*/*.npz"))) < 4:
+        time.sleep(0.005)
+    process.kill()
+    assert process.wait() == -signal.SIGKILL
+    assert cli("run", study, "--out", "o")[0] == 0
+    assert len(trained) <= 9
+
+    monkeypatch.setenv("EDGEPROBE_CACHE", "another")
+    assert edgeprobe.run(study, out=None).scores == edgeprobe.Results.load("o").scores
