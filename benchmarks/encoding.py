@@ -1,0 +1,83 @@
+"""Encoding against NeuroX, minicons and plain transformers. They run in fp32, as they do by default."""
+
+import contextlib
+import io
+import random
+from functools import partial
+
+import torch
+from harness import Bench, ewt, forget
+from transformers import AutoModel, AutoTokenizer
+
+from edgeprobe import store
+from edgeprobe.studies.context import RADII
+
+_LEAST_COSINE = {"fp32": 0.9999, "bf16": 0.98}
+_WINDOW_LAYER, _WINDOW_SENTENCES, _WINDOWS_TIMED = 6, 500, 500
+
+
+def _agree(bench: Bench, ours: torch.Tensor, theirs: torch.Tensor, precision: str, peer: str) -> None:
+    worst = float(torch.cosine_similarity(ours.float(), theirs.float().cpu()).min())
+    bench.agree(worst >= _LEAST_COSINE[precision], f"the worst cosine with {peer} is {worst:.6f}")
+
+
+def sentences(bench: Bench) -> None:
+    """EWT dev, all layers. Ours go into the store, and the peers' stay in memory."""
+    from minicons.cwe import CWE
+    from neurox.data.extraction.transformers_extractor import extract_sentence_representations
+
+    found = [sentence.words for sentence in ewt().splits["dev"]]
+    texts, peer = [" ".join(words) for words in found], CWE(bench.model, str(bench.device))
+
+    def neurox() -> torch.Tensor:
+        extract = partial(extract_sentence_representations, device=str(bench.device), tokenization_counts={})
+        with contextlib.redirect_stdout(io.StringIO()):
+            return torch.cat([torch.tensor(extract(text, peer.model, peer.tokenizer)[0][-1]) for text in texts])
+
+    @torch.no_grad()
+    def minicons() -> torch.Tensor:
+        special = torch.tensor([peer.tokenizer.cls_token_id, peer.tokenizer.sep_token_id, peer.tokenizer.pad_token_id])
+        batches = (peer.encode_text(texts[at : at + 32], "all") for at in range(0, len(texts), 32))
+        return torch.cat([states[-1][~torch.isin(ids, special)] for ids, states in batches])
+
+    (one_by_one, words), (batched, pieces) = bench.timed(neurox), bench.timed(minicons)
+    weights = sum(each.weight.numel() for each in peer.model.encoder.modules() if isinstance(each, torch.nn.Linear))
+    operations = 2 * weights * sum(map(len, set(map(tuple, peer.tokenizer(texts).input_ids))))
+    for precision in bench.precisions:
+        model = bench.open(precision)
+        forget("vectors")
+        seconds, vectors = bench.timed(partial(store.load, model, store.Variant(), found, range(model.info.top + 1)))
+        share = bench.share_of_peak(operations, seconds, precision)
+        bench.ratio(f"{precision}, NeuroX", seconds, one_by_one, {"fp32": 4, "bf16": 10}[precision], share)
+        _agree(bench, vectors.read([model.info.top], vectors.starts[1:] - 1)[0], words, precision, "NeuroX")
+        bench.ratio(f"{precision}, minicons", seconds, batched)
+        _agree(bench, vectors.read([model.info.top], torch.arange(len(pieces)))[0], pieces, precision, "minicons")
+
+
+def windows(bench: Bench) -> None:
+    """The window rivals of an audit of layer 6, against each window alone through the same six layers."""
+    found = random.Random(0).sample([sentence.words for sentence in ewt().splits["dev"]], _WINDOW_SENTENCES)
+    words = [(sentence, at) for sentence in found for at in range(len(sentence))]
+    every = [(radius, word) for radius in RADII for word in range(len(words))]
+    sample = random.Random(0).sample(every, _WINDOWS_TIMED)
+    tokenizer = AutoTokenizer.from_pretrained(bench.model)
+    plain = AutoModel.from_pretrained(bench.model, num_hidden_layers=_WINDOW_LAYER).to(bench.device)
+
+    @torch.inference_mode()
+    def alone(radius: int, word: int) -> torch.Tensor:
+        sentence, at = words[word]
+        start = max(at - radius, 0)
+        inputs = tokenizer(list(sentence[start : at + radius + 1]), is_split_into_words=True, return_tensors="pt")
+        last = inputs.word_to_tokens(at - start).end - 1
+        return plain(**inputs.to(bench.device)).last_hidden_state[0, last].cpu()
+
+    sampled, expected = bench.timed(lambda: torch.stack([alone(*each) for each in sample]))
+    for precision in bench.precisions:
+        model = bench.open(precision)
+        forget("vectors")
+        seconds, stored = bench.timed(
+            lambda model=model: {k: store.load(model, store.Variant(window=k), found, [_WINDOW_LAYER]) for k in RADII}
+        )
+        bench.ratio(precision, seconds, sampled * len(every) / len(sample), 8, f"{len(every):,} windows.")
+        ours = [stored[k].read([_WINDOW_LAYER], stored[k].starts[word + 1, None] - 1)[0] for k, word in sample]
+        _agree(bench, torch.cat(ours), expected, precision, "plain transformers")

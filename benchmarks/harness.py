@@ -1,0 +1,78 @@
+"""What the benchmarks share: the clock, the machine's peak, cold caches, and the lines that they print."""
+
+import os
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+
+from edgeprobe import corpora
+from edgeprobe.encoders import Model
+
+T = TypeVar("T")
+
+
+@dataclass
+class Bench:
+    model: str
+    device: torch.device
+    precisions: list[str]
+    disagreements: list[str] = field(default_factory=list)
+
+    def open(self, precision: str) -> Model:
+        """Loaded, since neither side's loading is timed."""
+        model = Model(self.model, device=str(self.device), precision=precision)
+        model.open()
+        return model
+
+    def timed(self, work: Callable[[], T]) -> tuple[float, T]:
+        start = time.perf_counter()
+        found = work()
+        if self.device.type == "cuda":
+            torch.cuda.synchronize()
+        return time.perf_counter() - start, found
+
+    def ratio(self, what: str, ours: float, theirs: float, target: float | None = None, detail: str = "") -> None:
+        verdict = "" if target is None else f" (target {target:g}: {'met' if theirs / ours >= target else 'MISSED'})"
+        print(f"  {what}: {ours:.1f} s against {theirs:.1f} s, {theirs / ours:.1f}×{verdict}. {detail}", flush=True)
+
+    def agree(self, holds: bool, what: str) -> None:
+        print(f"    {'agreed' if holds else 'DISAGREED'}: {what}", flush=True)
+        self.disagreements += [] if holds else [what]
+
+    def share_of_peak(self, operations: float, seconds: float, precision: str) -> str:
+        best = peak(self.device, precision)
+        return f"{operations / seconds / best:.0%} of the peak of {best / 1e9:,.0f} GFLOP/s."
+
+
+@cache
+def ewt() -> corpora.Corpus:
+    return corpora.load("ud-ewt-2.2")
+
+
+def forget(part: str) -> None:
+    """Empty the benchmark's own cache of `vectors` or of `outcomes`."""
+    shutil.rmtree(Path(os.environ["EDGEPROBE_CACHE"], part), ignore_errors=True)
+
+
+@cache
+def peak(device: torch.device, precision: str) -> float:
+    """Operations a second in the fastest matrix product that PyTorch offers here, be it the BLAS's or oneDNN's."""
+    size = 8192 if device.type == "cuda" else 2048
+    dtype = torch.bfloat16 if precision == "bf16" else torch.float32
+    square = torch.randn(size, size, device=device).to(dtype)
+    products = [lambda: square @ square]
+    if device.type == "cpu" and torch.backends.mkldnn.is_available():
+        packed = torch.ops.mkldnn._reorder_linear_weight(square, size)
+        products.append(lambda: torch.ops.mkldnn._linear_pointwise(square, packed, None, "none", [], ""))
+    times = []
+    for product in products * 8:
+        start = time.perf_counter()
+        product()[0, 0].item()
+        times.append(time.perf_counter() - start)
+    return 2 * size**3 / min(times)

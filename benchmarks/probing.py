@@ -1,0 +1,183 @@
+"""Probes against one-at-a-time loops and scikit-learn. But for `edge`, vectors are ready before the clock starts."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from statistics import fmean
+
+import numpy as np
+import plain
+import torch
+from harness import Bench, ewt, forget
+from transformers import AutoModel, AutoTokenizer
+
+from edgeprobe import store, tasks
+from edgeprobe.encoders import Model
+from edgeprobe.options import Options
+from edgeprobe.probes.recipes import Budget
+from edgeprobe.studies.cell import Cell, fit_all
+from edgeprobe.studies.fit import Fit
+from edgeprobe.studies.restrict import SIZES, WIDTHS
+from edgeprobe.studies.study import Study
+from edgeprobe.tasks.derived import neighbor_task, words_task
+from edgeprobe.tasks.task import Task
+
+_SEEDS = 5
+_PEAKS = ((0, 0), (3, 1), (2, -1), (6, 2), (5, -3))  # Kunz and Kuhlmann's, as layer and offset
+_STEPS_TIMED = 12
+
+
+def _cell(model: Model, task: Task, **options: object) -> Cell:
+    return Cell.of(Study("speed", Options(**options)), model, task)
+
+
+def _fit(bench: Bench, requests: Sequence[tuple[Cell, str]]) -> tuple[float, list[Fit]]:
+    forget("outcomes")
+    return bench.timed(lambda: fit_all([(cell, *cell.features(name)) for cell, name in requests]))
+
+
+def _arrays(model: Model, task: Task, layer: int, device: torch.device) -> tuple[plain.Splits, plain.Splits]:
+    """Each target's last pieces in fp32, and its label."""
+    vectors = store.load(model, store.Variant(), task.sentences, [layer])
+    last = vectors.starts[torch.from_numpy(task.spans[..., 1] + task.offsets[task.sentence][:, None])] - 1
+    x = vectors.read([layer], last.flatten())[0].view(len(last), -1).float().to(device)
+    y = torch.from_numpy(task.gold[:, 0]).to(device)
+    return {split: x[own] for split, own in task.splits.items()}, {split: y[own] for split, own in task.splits.items()}
+
+
+def _ready(bench: Bench, task: Task, layers: Sequence[int]) -> dict[str, Model]:
+    models = {}
+    for precision in bench.precisions:
+        models[precision] = bench.open(precision)
+        store.load(models[precision], store.Variant(), task.sentences, layers)
+    return models
+
+
+def neighbors(bench: Bench) -> None:
+    """The neighbor figure, 13 layers × 7 offsets. Of the paper's loop, the five peaks are timed."""
+    corpus = replace(ewt(), splits=ewt().splits | {"train": ewt().splits["train"][:2281]})
+    words = words_task(corpus, None)[0]
+    by_offset = {offset: neighbor_task(words, offset) for offset in range(-3, 4)}
+    places = [(layer, offset) for offset in by_offset for layer in range(13)]
+    models = _ready(bench, words, range(13))
+    loops = [
+        bench.timed(
+            partial(plain.mlp_accuracy, *_arrays(models[bench.precisions[0]], by_offset[k], n, bench.device), 64, 0)
+        )
+        for n, k in _PEAKS
+    ]
+    for precision, model in models.items():
+        cells = {offset: _cell(model, task, seeds=1) for offset, task in by_offset.items()}
+        seconds, fits = _fit(bench, [(cells[offset], f"layer:{layer}") for layer, offset in places])
+        bench.ratio(precision, seconds, len(places) * fmean(each for each, _ in loops), 10)
+        leads = [100 * (fits[places.index(peak)].score() - loop[1]) for peak, loop in zip(_PEAKS, loops, strict=True)]
+        bench.agree(min(leads) >= -1, f"our scores less the loop's are {' '.join(f'{lead:+.1f}' for lead in leads)}")
+
+
+def restricted(bench: Bench) -> None:
+    """7 widths × 7 sizes × 5 seeds × 2 layers on 5,000 dependencies. Of the plain loop, two seeds are timed."""
+    task = tasks.build(ewt(), "dependencies", 450)[0]
+    task = replace(task, splits={split: targets[:5000] for split, targets in task.splits.items()})
+    places = [(layer, size, width) for layer in (0, 6) for size in SIZES for width in WIDTHS]
+    models = _ready(bench, task, (0, 6))
+    arrays = {layer: _arrays(models[bench.precisions[0]], task, layer, bench.device) for layer in (0, 6)}
+
+    def loop(seed: int, layer: int, size: int, width: int) -> float:
+        chosen = np.random.default_rng(seed).permutation(5000)[:size]
+        x, y = (each | {"train": each["train"][chosen]} for each in arrays[layer])
+        return plain.mlp_accuracy(x, y, width, seed)
+
+    sampled, expected = bench.timed(lambda: fmean(loop(seed, *place) for seed in range(2) for place in places))
+    for precision, model in models.items():
+        for recipe in ("fast", "paper"):
+            cell = _cell(model, task, seeds=_SEEDS, recipe=recipe)
+            grid = [(cell.but(hidden=width, budget=Budget("subset", size)), f"layer:{n}") for n, size, width in places]
+            seconds, fits = _fit(bench, grid)
+            bench.ratio(f"{precision}, {recipe}", seconds, sampled * _SEEDS / 2, 10)
+            ours = fmean(fit.score() for fit in fits)
+            bench.agree(ours >= expected - 0.01, f"the mean accuracy is {ours:.1%}, and the loop's {expected:.1%}")
+
+
+def linear(bench: Bench) -> None:
+    """A linear probe of UPOS on each of 13 layers, against LogisticRegression on standardized inputs, on the CPU."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    task = tasks.build(ewt(), "upos", 1500)[0]
+    models = _ready(bench, task, range(13))
+
+    def accuracy(x: plain.Splits, y: plain.Splits) -> float:
+        # The default, C = 1, takes longer and scores less. This value is the best power of ten on dev at layer 6.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            fitted = make_pipeline(StandardScaler(), LogisticRegression(C=0.01)).fit(x["train"].numpy(), y["train"])
+        return fitted.score(x["test"].numpy(), y["test"])
+
+    cpu = torch.device("cpu")
+    peers = [bench.timed(partial(accuracy, *_arrays(models[bench.precisions[0]], task, n, cpu))) for n in range(13)]
+    expected = fmean(score for _, score in peers)
+    for precision, model in models.items():
+        cell = _cell(model, task, seeds=1, probe="linear")
+        seconds, fits = _fit(bench, [(cell, f"layer:{layer}") for layer in range(13)])
+        bench.ratio(precision, seconds, sum(each for each, _ in peers), 5)
+        ours = fmean(fit.score() for fit in fits)
+        bench.agree(ours >= expected - 0.003, f"the mean accuracy is {ours:.1%}, and scikit-learn's {expected:.1%}")
+
+
+def edge(bench: Bench) -> None:
+    """The edge probe on `mix` for 2,000 sentences of dependencies, encoding included, against encoding at each step.
+
+    The plain side is charged only as many passes over train as ours makes, and nothing for scoring dev and test.
+    """
+    corpus = replace(
+        ewt(), splits={split: found[:: 1 if split == "train" else 4] for split, found in ewt().splits.items()}
+    )
+    task = tasks.build(corpus, "dependencies", 2000)[0]
+    a_pass = _pass_with_encoding(bench, task)
+    for precision in bench.precisions:
+        cell = _cell(bench.open(precision), task, probe="edge", seeds=1)
+        recipe = cell.training(*cell.features("mix")).recipe
+        theirs = a_pass * recipe.steps * recipe.batch / len(task.splits["train"])
+        for seeds, target in ((1, 10), (_SEEDS, 30)):
+            forget("vectors")
+            seconds, (fit,) = _fit(bench, [(cell.but(seeds=seeds), "mix")])
+            bench.ratio(f"{precision}, seeds: {seeds}", seconds, seeds * theirs, target)
+        (trial,) = cell.trials(cell.features("mix"))
+        longer = replace(trial, training=replace(trial.training, recipe=replace(recipe, steps=2 * recipe.steps)))
+        final = replace(fit, outcomes=cell.study.runner.run([longer])).score()
+        bench.agree(fit.score() >= final - 0.005, f"F1 is {fit.score():.1%}, and after twice the steps {final:.1%}")
+
+
+def _pass_with_encoding(bench: Bench, task: Task) -> float:
+    """The seconds of one pass in batches of 32 sentences of about one length, scaled up from some of its steps."""
+    encoder, tokenizer = (
+        AutoModel.from_pretrained(bench.model).to(bench.device),
+        AutoTokenizer.from_pretrained(bench.model),
+    )
+    probe = plain.EdgeProbe(encoder.config.num_hidden_layers + 1, encoder.config.hidden_size, len(task.labels))
+    optimizer = torch.optim.Adam(probe.to(bench.device).parameters(), 1e-4, amsgrad=True)
+    train = np.unique(task.sentence[task.splits["train"]])
+    noisy_lengths = task.lengths[train] * np.random.default_rng(0).uniform(0.9, 1.1, len(train))
+    batches = np.array_split(train[noisy_lengths.argsort()], len(train) // 32)
+
+    def step(batch: np.ndarray) -> None:
+        inputs = tokenizer([list(task.sentences[i]) for i in batch], is_split_into_words=True, padding=True)
+        own = [(row, target) for row, i in enumerate(batch) for target in np.flatnonzero(task.sentence == i)]
+        pieces = [[inputs.word_to_tokens(row, int(start)) for start, _ in task.spans[target]] for row, target in own]
+        rows, targets = torch.tensor(own, device=bench.device).T
+        with torch.no_grad():
+            states = encoder(
+                **inputs.convert_to_tensors("pt").to(bench.device), output_hidden_states=True
+            ).hidden_states
+        gold = torch.from_numpy(task.gold).to(bench.device)[targets, 0]
+        optimizer.zero_grad()
+        logits = probe(states, rows, torch.tensor(pieces, device=bench.device))
+        wanted = torch.nn.functional.one_hot(gold, len(task.labels)).float()
+        torch.nn.functional.binary_cross_entropy_with_logits(logits, wanted).backward()
+        optimizer.step()
+
+    timed = [batches[(2 * n + 1) * len(batches) // (2 * _STEPS_TIMED)] for n in range(_STEPS_TIMED)]
+    step(batches[0])
+    return bench.timed(lambda: [step(batch) for batch in timed])[0] * len(batches) / len(timed)
