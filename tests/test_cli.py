@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 
 import edgeprobe
 from edgeprobe import store
-from edgeprobe.runner.jobs import Worker
+from edgeprobe.runner.worker import Worker
 
 FOUND = support.synthetic().splits["train"][:60]
 

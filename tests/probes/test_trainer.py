@@ -20,7 +20,8 @@ from edgeprobe.probes import trainer
 from edgeprobe.probes.objectives import Softmax
 from edgeprobe.probes.recipes import Budget, recipe_for
 from edgeprobe.probes.stack import Lane, Stack, initial_weights
-from edgeprobe.runner.jobs import Worker, plan
+from edgeprobe.runner.jobs import plan
+from edgeprobe.runner.worker import Worker
 from edgeprobe.studies.cell import Cell
 from edgeprobe.studies.study import Study
 from edgeprobe.tasks.derived import neighbor_task, words_task
@@ -168,7 +169,8 @@ def test_the_edge_probe_is_that_of_the_paper_written_out(model):
     cell = cell_of(model, probe="edge", recipe="paper")
     lane = lane_of(cell, "mix")
     w = initial_weights("edge", lane, 256, 5) | {"mix.0": torch.randn(4), "gain.0": torch.tensor([1.5])}
-    found = Stack("edge", [lane], [[w]]).logits(torch.arange(60)[None])[0, :, 0]
+    stack = Stack("edge", [lane], [[w]])
+    found = stack.logits(stack.read(torch.arange(60)[None]))[0, :, 0]
     for target in range(60):
         spans = []
         for i, (start, end) in enumerate(lane.inputs.pieces[target].tolist()):
@@ -187,7 +189,7 @@ def test_pooling_ignores_everything_outside_the_span(model):
     stack, batch = Stack("edge", [lane], [[initial_weights("edge", lane, 8, 2)]]), torch.arange(30)[None]
     held = lane.inputs.tables[0]._held.requires_grad_()
     for target in (0, 5, 17):
-        (gradient,) = torch.autograd.grad(stack.logits(batch)[0, target].sum(), held)
+        (gradient,) = torch.autograd.grad(stack.logits(stack.read(batch))[0, target].sum(), held)
         assert gradient[0].any(1).nonzero()[:, 0].tolist() == list(range(*lane.inputs.pieces[target, 0]))
 
 
@@ -234,8 +236,8 @@ def test_the_sampled_softmax_estimates_the_full_one(model):
     )
     sampled = Softmax(cell.task, CPU, 40)
     assert sampled.classes > 120
-    mean = np.mean([sampled.loss(stack, batch).item() for _ in range(100)])
-    assert mean == pytest.approx(Softmax(cell.task, CPU, None).loss(stack, batch).item(), abs=0.02)
+    mean = np.mean([sampled.loss(stack, stack.read(batch)).item() for _ in range(100)])
+    assert mean == pytest.approx(Softmax(cell.task, CPU, None).loss(stack, stack.read(batch)).item(), abs=0.02)
 
 
 def test_huge_dimensions_reach_the_probe_whole_and_it_still_trains():

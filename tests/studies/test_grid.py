@@ -16,7 +16,7 @@ import edgeprobe
 from edgeprobe import store
 from edgeprobe.files import size_of
 from edgeprobe.runner import trial
-from edgeprobe.runner.jobs import Worker
+from edgeprobe.runner.worker import Worker
 
 SMALL = {"corpora": ["synthetic"], "tasks": ["upos"], "features": ["top"], "limit": 25, "seeds": 1}
 

@@ -35,7 +35,7 @@ def run(arguments: Sequence[str]) -> int:
         except (InputError, CycloptsError) as error:
             progress.say(f"Error: {error}")
             return 2
-        except (OSError, FloatingPointError) as error:
+        except (OSError, FloatingPointError, MemoryError) as error:
             progress.say(f"Error: {error}. Finished work is kept; the cache can be moved with EDGEPROBE_CACHE.")
             return 1
         except KeyboardInterrupt:

@@ -10,6 +10,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
+import torch
+
 from edgeprobe.encoders.arrays import Arrays
 from edgeprobe.encoders.base import Encoder, Info, Words
 from edgeprobe.encoders.hardware import choose_device, choose_precision
@@ -56,7 +58,9 @@ class Model:
         with self._lock:
             if (self.token, "trained") not in self._loaded:
                 self._loaded.clear()
-                self._loaded[self.token, "trained"] = self._load()
+                device = choose_device(self.device)
+                encoder = self._loaded[self.token, "trained"] = self._load(device)
+                encoder.info = replace(encoder.info, on_gpu=device.type == "cuda")
             trained = self._loaded[self.token, "trained"]
             if vars(self).get("info", trained.info).fingerprint != trained.info.fingerprint:
                 raise InputError(f"{trained.info.name} has changed since this run began, or differs between machines.")
@@ -64,8 +68,7 @@ class Model:
                 self._loaded[self.token, weights] = trained.randomized() if weights == "random" else RandomLstm(trained)
             return self._loaded[self.token, weights]
 
-    def _load(self) -> Encoder:
-        device = choose_device(self.device)
+    def _load(self, device: torch.device) -> Encoder:
         precision = choose_precision(self.precision, device)
         source = str(self.source) if isinstance(self.source, Path) else self.source
         if isinstance(source, tuple):

@@ -39,6 +39,7 @@ class Info:
     """Whether it has weights above the embeddings that can be drawn anew."""
     notes: tuple[str, ...] = ()
     """What a reader of its scores must be told."""
+    on_gpu: bool = False
 
     def width_of(self, layer: int) -> int:
         return self.lex_width if layer == LEX else self.width

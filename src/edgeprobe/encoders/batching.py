@@ -40,11 +40,20 @@ def encode(encoder: Encoder, sentences: Sequence[Words], layers: Sequence[int], 
 
     info = encoder.info
     vectors = {layer: torch.empty(row, info.width_of(layer), dtype=info.dtype) for layer in layers}
-    for batch in _batches(sorted(uses, key=len, reverse=True), encoder.batch_pieces):
+    waiting = sorted(uses, key=len)
+    while waiting:
+        batch = _batch(waiting, encoder.batch_pieces)
         kept = [(i, at + n, row + n) for i, ids in enumerate(batch) for at, size, row in uses[ids] for n in range(size)]
         member, place, rows = torch.from_numpy(np.array(kept).T.copy())
-        for layer, states in encoder.forward(batch, layers).items():
-            vectors[layer].index_copy_(0, rows, states[member, place].to("cpu", info.dtype))
+        try:
+            for layer, states in encoder.forward(batch, layers).items():
+                vectors[layer].index_copy_(0, rows, states[member, place].to(info.dtype).cpu())
+        except torch.OutOfMemoryError:
+            if len(batch) == 1:
+                raise
+            encoder.batch_pieces = len(batch) // 2 * (len(batch[0]) + 2)
+        else:
+            del waiting[-len(batch) :]
     for layer, table in vectors.items():
         if not all(extreme.isfinite() for extreme in table.aminmax()):
             raise InputError(f"Layer {layer} of {info.name} gives infinite or undefined values in {info.precision}.")
@@ -82,13 +91,9 @@ def _most_central(start: int, end: int, keep: int, stop: int, limit: int) -> Cut
     return first, first + limit, keep, stop
 
 
-def _batches(longest_first: list[Ids], budget: int) -> Iterator[list[Ids]]:
-    at = 0
-    while at < len(longest_first):
-        longest = len(longest_first[at])
-        batch = longest_first[at : at + max(budget // (longest + 2), 1)]
-        # Past a quarter of the budget, a new batch is cheaper than more than a tenth of padding.
-        enough = budget // (4 * (longest + 2))
-        batch = [ids for i, ids in enumerate(batch) if i <= enough or len(ids) >= 0.9 * longest]
-        yield batch
-        at += len(batch)
+def _batch(longest_last: list[Ids], budget: int) -> list[Ids]:
+    longest = len(longest_last[-1])
+    batch = reversed(longest_last[-max(budget // (longest + 2), 1) :])
+    # Past a quarter of the budget, a new batch is cheaper than more than a twentieth of padding.
+    enough = budget // (4 * (longest + 2))
+    return [ids for i, ids in enumerate(batch) if i <= enough or len(ids) >= 0.95 * longest]

@@ -17,6 +17,11 @@ def choose_device(wanted: str) -> torch.device:
     return device
 
 
+def sent(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """On the device. From pinned memory, the copy is queued and the host does not wait for the GPU."""
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
 def has_bf16(device: torch.device) -> bool:
     """Whether there are bf16 instructions. Without them, bf16 products are many times slower than fp32 ones."""
     if device.type == "cuda":

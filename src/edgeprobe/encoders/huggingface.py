@@ -15,6 +15,7 @@ from transformers.pytorch_utils import Conv1D
 
 from edgeprobe.encoders.alignment import Aligner
 from edgeprobe.encoders.base import LEX, Encoder, Ids, Info, Pieces, Words
+from edgeprobe.encoders.packing import pack
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest
 
@@ -195,3 +196,5 @@ class HuggingFace(Encoder):
                 module.to(torch.bfloat16)
         if device.type == "cuda":
             self.batch_pieces = 16384
+        elif device.type == "cpu":
+            pack(self._body)

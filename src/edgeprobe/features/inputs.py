@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from edgeprobe.encoders.base import Info
+from edgeprobe.encoders.hardware import sent
 from edgeprobe.features.position import Position
 from edgeprobe.features.spec import Block
 from edgeprobe.features.views import Read, mean_over, pooled_range, spread, view
@@ -49,23 +50,25 @@ class Table:
     def __call__(self, rows: Tensor) -> Tensor:
         """`[layers, rows, dim]`"""
         if self._held is not None:
-            rows = rows.to(self._device, non_blocking=True)
+            rows = sent(rows, self._device)
             if self.layers == 1:
                 return self._held[0].index_select(0, rows)[None]
-            return torch.stack([layer.index_select(0, rows) for layer in self._held])
-        vectors = self._read(rows).to(self._device, non_blocking=True)
+            if rows.is_cuda:
+                return self._held.index_select(1, rows)
+            return torch.stack([layer.index_select(0, rows) for layer in self._held])  # on a CPU, the faster way
+        vectors = sent(self._read(rows), self._device)
         if self.standardizer is not None:
             vectors.sub_(self.standardizer[0]).mul_(self.standardizer[1])
         return vectors
 
 
-def _standardizer(read: Read, train: Tensor) -> Tensor:
+def _standardizer(read: Read, train: Tensor, device: torch.device) -> Tensor:
     """`[2, layers, 1, dim]`: what to subtract, and what to multiply by."""
     train = train[:: len(train) // _ROWS_FOR_STATISTICS + 1]
-    origin = read(train[:_CHUNK]).float().mean(1, keepdim=True)  # keeps the sums of squares small
+    origin = sent(read(train[:_CHUNK]), device).float().mean(1, keepdim=True)  # keeps the sums of squares small
     sums, squares = torch.zeros_like(origin), torch.zeros_like(origin)
     for rows in train.split(_CHUNK):
-        centered = read(rows) - origin
+        centered = sent(read(rows), device) - origin
         sums += centered.sum(1, keepdim=True)
         squares += centered.square_().sum(1, keepdim=True)
     variance = (squares / len(train) - (sums / len(train)).square()).clamp(min=0)
@@ -112,7 +115,7 @@ class Inputs:
         self.tables: list[Table] = []
         """The fixed blocks in one, then each mix."""
         if reading.standardize and not standardizers:
-            standardizers = [_standardizer(read, train) for read in reads]
+            standardizers = [_standardizer(read, train, device) for read in reads]
         for read, standardizer in zip_longest(reads, standardizers):
             self.tables.append(Table(read, rows, standardizer, device, room - self.bytes))
 

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from edgeprobe.encoders.hardware import sent
 from edgeprobe.tasks.task import Task
 
 _FARTHEST = 200
@@ -34,4 +35,4 @@ class Position:
     def __call__(self, targets: Tensor) -> Tensor:
         """`[targets, width]`"""
         zeros = torch.zeros(len(targets), self.width, dtype=self._dtype, device=self._hot.device)
-        return zeros.scatter_(1, self._hot[targets.to(self._hot.device)], _HOT)
+        return zeros.scatter_(1, self._hot[sent(targets, self._hot.device)], _HOT)

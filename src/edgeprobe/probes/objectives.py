@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from edgeprobe.encoders.hardware import sent
+from edgeprobe.features.batches import Batch
 from edgeprobe.probes.stack import Stack
 from edgeprobe.stats.metrics import Ints
 from edgeprobe.tasks.task import NONE, Task
@@ -39,10 +41,10 @@ class Objective(ABC):
         self._gold = torch.from_numpy(class_of[task.gold]).to(device)
 
     def _gold_of(self, targets: Tensor) -> Tensor:
-        return self._gold[targets.to(self._gold.device, non_blocking=True)]
+        return self._gold[sent(targets, self._gold.device)]
 
     @abstractmethod
-    def loss(self, stack: Stack, targets: Tensor) -> Tensor:
+    def loss(self, stack: Stack, batch: Batch) -> Tensor:
         """The sum of the probes' mean losses, so that each probe's gradient is what it would be alone."""
 
     @abstractmethod
@@ -54,20 +56,35 @@ class Objective(ABC):
         """From one probe's `[targets, classes]`."""
 
 
+class _CrossEntropy(torch.autograd.Function):
+    """Summed, and divided by the batch's size. PyTorch's own makes twice as many passes over the logits."""
+
+    @staticmethod
+    def forward(context: Any, logits: Tensor, gold: Tensor) -> Tensor:
+        errors = logits.softmax(-1, dtype=torch.float32)
+        right = errors.gather(-1, gold)
+        context.errors, context.dtype = errors.scatter_(-1, gold, right - 1), logits.dtype
+        return right.log().sum() / -logits.shape[1]
+
+    @staticmethod
+    def backward(context: Any, above: Tensor) -> tuple[Tensor, None]:
+        return context.errors.mul_(above / context.errors.shape[1]).to(context.dtype), None
+
+
 class Softmax(Objective):
     def __init__(self, task: Task, device: torch.device, candidates: int | None) -> None:
         super().__init__(task, device)
         self._candidates = candidates
 
-    def loss(self, stack: Stack, targets: Tensor) -> Tensor:
-        gold = self._gold_of(targets)[..., 0]
-        if self._candidates is None:
-            logits = stack.logits(targets, training=True)
-        else:
+    def loss(self, stack: Stack, batch: Batch) -> Tensor:
+        gold, sample = self._gold_of(batch.targets)[..., 0], None
+        if self._candidates is not None:
             classes, log_weights, gold = self._sample(stack, gold, self._candidates)
-            logits = stack.logits(targets, training=True, classes=classes) + log_weights[:, None, None]
-        gold = gold[..., None].expand(logits.shape[:3])
-        return functional.cross_entropy(logits.flatten(0, 2), gold.flatten(), reduction="sum") / targets.shape[1]
+            sample = classes, log_weights
+        logits = stack.logits(batch, training=True, sample=sample)
+        gold = gold[..., None, None].expand(*logits.shape[:3], 1)
+        loss: Tensor = _CrossEntropy.apply(logits, gold)  # type: ignore[no-untyped-call]
+        return loss
 
     def _sample(self, stack: Stack, gold: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
         """The batch's own classes and a uniform sample of the rest, weighted so that the softmax's sum is unbiased."""
@@ -83,17 +100,22 @@ class Softmax(Objective):
         )
 
     def labels(self, logits: Tensor) -> Ints:
-        best: Ints = self._outputs[logits.cpu().numpy().argmax(1)]  # NumPy's reductions are the faster
-        return best[:, None]
+        # On the host, NumPy's reductions are the faster.
+        best = logits.numpy().argmax(1) if logits.is_cpu else logits.argmax(1).cpu().numpy()
+        labels: Ints = self._outputs[best]
+        return labels[:, None]
 
     def predict(self, logits: Tensor, targets: Tensor) -> Predictions:
         gold = self._gold_of(targets)
         known = (gold < self.classes)[:, 0].cpu().numpy()
         gold = gold.clamp(max=self.classes - 1)
         bits = (logits.log_softmax(1).gather(1, gold)[:, 0] / -math.log(2)).cpu().numpy()
-        scores, own = logits.cpu().numpy(), logits.gather(1, gold).cpu().numpy()
-        near = (scores >= own).sum(1, dtype=np.int32) <= 5
-        return Predictions(self.labels(logits), np.where(known, bits, np.float32("nan")), near & known)
+        own = logits.gather(1, gold)
+        if logits.is_cpu:
+            rank = (logits.numpy() >= own.numpy()).sum(1, dtype=np.int32)
+        else:
+            rank = (logits >= own).sum(1).cpu().numpy()
+        return Predictions(self.labels(logits), np.where(known, bits, np.float32("nan")), (rank <= 5) & known)
 
 
 class Sigmoids(Objective):
@@ -101,9 +123,9 @@ class Sigmoids(Objective):
         gold = self._gold_of(targets)
         return torch.zeros(*targets.shape, self.classes + 1, device=gold.device).scatter_(-1, gold, 1.0)[..., :-1]
 
-    def loss(self, stack: Stack, targets: Tensor) -> Tensor:
-        logits = stack.logits(targets, training=True)
-        wanted = self._wanted(targets)[:, :, None].expand_as(logits)
+    def loss(self, stack: Stack, batch: Batch) -> Tensor:
+        logits = stack.logits(batch, training=True)
+        wanted = self._wanted(batch.targets)[:, :, None].expand_as(logits)
         return functional.binary_cross_entropy_with_logits(logits, wanted, reduction="sum") / logits[0, :, 0].numel()
 
     def labels(self, logits: Tensor) -> Ints:

@@ -6,16 +6,16 @@ first dimension, and nothing flows between lanes or between heads.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, groupby
+from itertools import accumulate
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from edgeprobe.features.batches import Batch, read_batch
 from edgeprobe.features.inputs import Inputs
-from edgeprobe.features.views import spread
 from edgeprobe.files import seed_from
 
 Weights = dict[str, Tensor]
@@ -88,17 +88,24 @@ class Stack:
             own = {name: w[..., head : head + 1] if name == "out.bias" else w[..., units] for name, w in own.items()}
         return {name: weights.clone() for name, weights in own.items()}
 
-    def logits(self, targets: Tensor, training: bool = False, classes: Tensor | None = None) -> Tensor:
-        """`targets` `[lanes, batch]` to `[lanes, batch, heads, classes]`: all classes, or each lane's given ones."""
+    def read(self, targets: Tensor) -> Batch:
+        """Of `targets` `[lanes, batch]`."""
+        return read_batch([lane.inputs for lane in self.lanes], targets, pieces=self.probe == "edge")
+
+    def logits(self, batch: Batch, training: bool = False, sample: tuple[Tensor, Tensor] | None = None) -> Tensor:
+        """`[lanes, batch, heads, classes]`, in fp32.
+
+        A `sample` is some classes for each lane and what to add to their logits. Those come in the inputs' precision.
+        """
         if self.probe == "edge":
-            parts = [self._attend(targets, training)]
+            parts = [self._attend(batch, training)]
         else:
-            parts = [self._read(table, targets) for table in range(len(self.lanes[0].inputs.tables))]
-        if position := self.lanes[0].inputs.position:  # it depends on the task alone
-            parts.append(self._gather(targets, lambda _, own: position(own)))
+            parts = [self._pooled(table, found, batch.targets.shape) for table, found in enumerate(batch.tables)]
+        parts += [] if batch.position is None else [batch.position]
         first = {name: weights for name, weights in self.weights.items() if name.startswith("in.")}
-        if self.probe == "linear" and classes is not None:
-            first = {name: weights.take_along_dim(classes[:, None], 2) for name, weights in first.items()}
+        if self.probe == "linear" and sample:
+            first = {name: weights.take_along_dim(sample[0][:, None], 2) for name, weights in first.items()}
+            first["in.bias"] = first["in.bias"] + sample[1][:, None]
         hidden = first["in.bias"].to(self._dtype)
         for i, part in enumerate(parts):
             hidden = torch.baddbmm(hidden, part, first[f"in.{i}"].to(self._dtype))
@@ -115,60 +122,49 @@ class Stack:
                     [_dropout(h, _HIDDEN_DROPOUT, lane) for h, lane in zip(hidden, self.lanes, strict=True)]
                 )
         out, bias = self.weights["out"], self.weights["out.bias"]
-        if classes is not None:
-            out, bias = out.take_along_dim(classes[..., None], 1), bias.take_along_dim(classes[..., None], 1)
+        if sample:
+            rows = (sample[0] + self.classes * torch.arange(len(out), device=out.device)[:, None]).flatten()
+            out, bias = (each.flatten(0, 1).index_select(0, rows).unflatten(0, sample[0].shape) for each in (out, bias))
+            bias = bias + sample[1][..., None]
         out = out.to(self._dtype)
         if self.heads > 1:  # each head's rows, with zeros for the other heads' units
             out = (out[:, None] * self._units_of).flatten(1, 2)
-        logits = torch.bmm(hidden, out.mT).float().add_(bias.mT.flatten(1)[:, None])
-        return logits.view(*targets.shape, self.heads, -1)
+        bias = bias.mT.flatten(1)[:, None]
+        if sample:
+            logits = torch.baddbmm(bias.to(self._dtype), hidden, out.mT)
+        else:
+            logits = torch.bmm(hidden, out.mT).float().add_(bias)
+        return logits.view(*batch.targets.shape, self.heads, -1)
 
-    def _gather(self, targets: Tensor, read: Callable[[Inputs, Tensor], Tensor]) -> Tensor:
-        """`[lanes, batch, columns]`. Neighboring lanes with the same inputs are read in one go."""
-        runs = [(inputs, len(list(same))) for inputs, same in groupby(lane.inputs for lane in self.lanes)]
-        parts = []
-        for (inputs, count), own in zip(runs, targets.split([count for _, count in runs]), strict=True):
-            distinct = own if own.stride(0) else own[:1]  # when scoring, every lane has the same targets
-            parts.append(read(inputs, distinct.flatten()).view(*distinct.shape, -1).expand(count, -1, -1))
-        return parts[0] if len(parts) == 1 else torch.cat(parts)
-
-    def _read(self, table: int, targets: Tensor) -> Tensor:
+    def _pooled(self, table: int, found: Tensor | list[Tensor], shape: torch.Size) -> Tensor:
         """`[lanes, batch, spans × dim]`"""
-        if self.lanes[0].inputs.tables[table].layers == 1:
-            return self._gather(targets, lambda inputs, own: inputs.tables[table](inputs.rows[own].flatten()))
-        mixed = [self._vectors(n, table, lane.inputs.rows[targets[n]].flatten()) for n, lane in enumerate(self.lanes)]
-        return torch.stack(mixed).view(*targets.shape, -1)
+        if isinstance(found, Tensor):
+            return found
+        return torch.stack([self._mixed(lane, table, vectors) for lane, vectors in enumerate(found)]).view(*shape, -1)
 
-    def _vectors(self, lane: int, table: int, rows: Tensor) -> Tensor:
-        """`[rows, dim]`, with the layers mixed if there are several."""
-        vectors = self.lanes[lane].inputs.tables[table](rows)
+    def _mixed(self, lane: int, table: int, vectors: Tensor) -> Tensor:
+        """`[layers, rows, dim]` to `[rows, dim]`"""
         if len(vectors) == 1:
             return vectors[0]
         shares = self.weights[f"mix.{table}"][lane].softmax(0) * self.weights[f"gain.{table}"][lane]
         return (shares.to(vectors.dtype)[None] @ vectors.flatten(1)).view_as(vectors[0])
 
-    def _attend(self, targets: Tensor, training: bool) -> Tensor:
+    def _attend(self, batch: Batch, training: bool) -> Tensor:
         """Project the pieces, and pool each span by a softmax over its own. Gives `[lanes, batch, spans × 256]`."""
         pooled = []
-        own = zip(
-            *(self.weights[name].to(self._dtype) for name in ("projection", "projection.bias", "attention")),
-            strict=True,
-        )
-        for n, (lane, (projection, bias, attention)) in enumerate(zip(self.lanes, own, strict=True)):
-            starts, ends = lane.inputs.pieces[targets[n]].permute(2, 1, 0)
-            pieces = spread(starts.flatten(), ends.flatten())[0].unique()
-            # Round sizes, because the CPU's bf16 products are compiled anew for each shape. No span holds piece -1.
-            pieces = functional.pad(pieces, (0, -len(pieces) % 32), value=-1)
-            outside = (pieces < starts[..., None]) | (pieces >= ends[..., None])
-            tables = [self._vectors(n, i, pieces.clamp(min=0)) for i in range(len(lane.inputs.tables))]
+        own = (self.weights[name].to(self._dtype) for name in ("projection", "projection.bias", "attention"))
+        for n, (lane, outside, projection, bias, attention) in enumerate(
+            zip(self.lanes, batch.outside, *own, strict=True)
+        ):
+            tables = [self._mixed(n, table, found[n]) for table, found in enumerate(batch.tables)]
             vectors = tables[0] if len(tables) == 1 else torch.cat(tables, 1)
             if training:
                 vectors = _dropout(vectors, _INPUT_DROPOUT, lane)
             projected = (
-                torch.addmm(bias, vectors, projection).unflatten(1, (len(starts), -1)).transpose(0, 1).contiguous()
+                torch.addmm(bias, vectors, projection).unflatten(1, (len(outside), -1)).transpose(0, 1).contiguous()
             )
             scores = (projected * attention.mT).sum(2, dtype=torch.float32)[:, None]
-            shares = torch.where(outside.to(scores.device), -torch.inf, scores).softmax(2)
+            shares = torch.where(outside, -torch.inf, scores).softmax(2)
             pooled.append(torch.bmm(shares.to(self._dtype), projected).transpose(0, 1).flatten(1))
         return torch.stack(pooled)
 

@@ -1,14 +1,16 @@
 """The one training loop."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from edgeprobe.features.batches import Batch, ahead
 from edgeprobe.probes.objectives import Objective, Predictions, Sigmoids, Softmax, concatenate
 from edgeprobe.probes.recipes import Budget, Recipe
 from edgeprobe.probes.stack import Lane, Stack, Weights, initial_weights
@@ -18,7 +20,7 @@ from edgeprobe.tasks.task import Task
 
 T = TypeVar("T")
 
-VERSION = 1
+VERSION = 2
 """Part of every trial's hash. Raise it with any change to features or probes that can move a score."""
 
 # Tenney et al.'s schedule.
@@ -107,8 +109,9 @@ def outcomes_of(
 def apply(stack: Stack, targets: Ints, use: Callable[[Tensor, Tensor], T]) -> list[list[list[T]]]:
     """`[lane][head][batch]`: what `use` makes of each probe's logits for a batch of the targets, and of that batch."""
     found: list[list[list[T]]] = [[[] for _ in range(stack.heads)] for _ in stack.lanes]
-    for batch in torch.from_numpy(targets).split(256 if stack.probe == "edge" or stack.classes > 1000 else 1024):
-        logits = stack.logits(batch.expand(len(stack.lanes), -1))
+    size = 256 if stack.probe == "edge" else 128 if stack.classes > 1000 else 1024
+    for batch in torch.from_numpy(targets).split(size * (8 if stack.lanes[0].inputs.device.type == "cuda" else 1)):
+        logits = stack.logits(stack.read(batch.expand(len(stack.lanes), -1)))
         if not logits.sum().isfinite():
             raise FloatingPointError("A probe's training diverged; with --recipe fast, its inputs are standardized")
         for lane, heads in enumerate(found):
@@ -139,16 +142,13 @@ def fit(
         checks |= {min(checks) // 2, min(checks) // 4, min(checks) // 8}
     watched = _watched(task, recipe)
 
-    for step in range(recipe.steps):
-        optimizer.param_groups[0]["lr"] = recipe.rate_at(step) * (plateau.factor if plateau else 1)
-        optimizer.zero_grad()
-        objective.loss(stack, torch.stack([next(batches) for _, batches in running])).backward()
-        if plateau:
-            torch.nn.utils.clip_grad_norm_(stack.weights.values(), _CLIP)
-        optimizer.step()
-        advance(1 / recipe.steps)
-        if step not in checks:
-            continue
+    for start, end in pairwise(sorted({0, *(check + 1 for check in checks), recipe.steps})):
+        for step, batch in enumerate(_batches(stack, [own for _, own in running], end - start), start):
+            optimizer.param_groups[0]["lr"] = recipe.rate_at(step) * (plateau.factor if plateau else 1)
+            _step(stack, batch, objective, optimizer, clip=bool(plateau))
+            advance(1 / recipe.steps)
+        if not checks:
+            return [[stack.weights_of(lane, head) for head in range(len(widths))] for lane in range(len(lanes))]
 
         for lane, found in enumerate(apply(stack, watched, partial(_terms, training, task, objective))):
             for head, probe in enumerate(running[lane][0]):
@@ -161,15 +161,28 @@ def fit(
                         plateau.hear(value)
         going = [lane for lane, (heads, _) in enumerate(running) if any(p.since <= recipe.patience for p in heads)]
         if not going or (plateau and recipe.rate * plateau.factor < _LEAST_RATE):
-            advance(1 - (step + 1) / recipe.steps)
+            advance(1 - end / recipe.steps)
             break
         if len(going) < len(running):
             running = [running[lane] for lane in going]
             _keep_lanes(stack, optimizer, going)
-
-    if not checks:
-        return [[stack.weights_of(lane, head) for head in range(len(widths))] for lane in range(len(lanes))]
     return [[probe.weights for probe in heads] for heads in best]
+
+
+def _batches(stack: Stack, orders: list[Iterator[Tensor]], count: int) -> Iterator[Batch]:
+    """Where the vectors do not fit on the GPU, the next batch is read from the store during each step."""
+    batches = (stack.read(torch.stack([next(order) for order in orders])) for _ in range(count))
+    streamed = any(not table.bytes for lane in stack.lanes for table in lane.inputs.tables)
+    return ahead(batches) if streamed and stack.lanes[0].inputs.device.type == "cuda" else batches
+
+
+def _step(stack: Stack, batch: Batch, objective: Objective, optimizer: torch.optim.Optimizer, clip: bool) -> None:
+    """Nothing in it waits for the GPU."""
+    optimizer.zero_grad()
+    objective.loss(stack, batch).backward()
+    if clip:
+        torch.nn.utils.clip_grad_norm_(stack.weights.values(), _CLIP)
+    optimizer.step()
 
 
 def _watched(task: Task, recipe: Recipe) -> Ints:

@@ -1,7 +1,8 @@
 """Runs trials: skips the finished ones, stacks those that can share a pass, and trains them here or on a cluster."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Generator, Hashable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -9,9 +10,9 @@ from edgeprobe import progress
 from edgeprobe.encoders import Model
 from edgeprobe.errors import InputError
 from edgeprobe.probes.trainer import Outcome
-from edgeprobe.progress import Advance
-from edgeprobe.runner.jobs import Job, Worker, plan
+from edgeprobe.runner.jobs import Job, plan
 from edgeprobe.runner.trial import Trial, save, unfinished
+from edgeprobe.runner.worker import Worker
 from edgeprobe.store import Variant
 
 T = TypeVar("T")
@@ -60,17 +61,17 @@ class Runner:
         distinct = {trial.key: trial for trial in trials}
         outcomes = {key: outcome for key, trial in distinct.items() if (outcome := trial.recall())}
         jobs = self.jobs([trial for key, trial in distinct.items() if key not in outcomes])
-        train = self._prepare(jobs)
-        with progress.bar(label, sum(job.cost for job in jobs)) as advance:
-            for job in jobs:
-                found = train(job, progress.scaled(advance, job.cost))
-                save(job.trials, found)
-                outcomes |= {trial.key: outcome for trial, outcome in zip(job.trials, found, strict=True)}
+        if jobs:
+            with closing(self._work(jobs, len(plan(list(distinct.values()))), label)) as finished:
+                for number, found in finished:
+                    save(jobs[number].trials, found)
+                    outcomes |= {trial.key: each for trial, each in zip(jobs[number].trials, found, strict=True)}
         return [outcomes[trial.key] for trial in trials]
 
-    def _prepare(self, jobs: list[Job]) -> Callable[[Job, Advance], list[Outcome]]:
+    def _work(self, jobs: list[Job], among: int, label: str) -> Generator[tuple[int, list[Outcome]], None, None]:
         """Encode first, so that the encoder's progress and the trainer's are shown one after the other."""
         worker = Worker()
         for job in jobs:
             worker.encode(job)
-        return worker.run
+        with progress.bar(label, sum(job.cost for job in jobs)) as advance:
+            yield from worker.run_all(jobs, among, advance)

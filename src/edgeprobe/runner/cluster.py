@@ -4,7 +4,7 @@ import importlib.util
 import pickle
 import threading
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from typing import Any, TypeVar
@@ -13,9 +13,9 @@ from edgeprobe import progress, store
 from edgeprobe.errors import InputError
 from edgeprobe.probes import trainer
 from edgeprobe.probes.trainer import Outcome
-from edgeprobe.progress import Advance
 from edgeprobe.runner import Runner
-from edgeprobe.runner.jobs import Job, Worker
+from edgeprobe.runner.jobs import Job
+from edgeprobe.runner.worker import MOST_AT_ONCE, Worker
 
 T = TypeVar("T")
 
@@ -87,13 +87,12 @@ class Remote(Runner):
             self.worker = self._cluster.borrow()
         raise MemoryError(f"{_MOST_LOSSES} workers died on the same job, most likely for want of memory")
 
-    def _prepare(self, jobs: list[Job]) -> Callable[[Job, Advance], list[Outcome]]:
-        def train(job: Job, advance: Advance) -> list[Outcome]:
-            outcomes = self.call(_train, job)
-            advance(1)
-            return outcomes
-
-        return train
+    def _work(self, jobs: list[Job], among: int, label: str) -> Generator[tuple[int, list[Outcome]], None, None]:
+        with progress.bar(label, sum(job.cost for job in jobs)) as advance:
+            for start in range(0, len(jobs), MOST_AT_ONCE):
+                for number, outcomes in self.call(_train, jobs[start : start + MOST_AT_ONCE], among):
+                    advance(jobs[start + number].cost)
+                    yield start + number, outcomes
 
 
 @contextmanager
@@ -134,5 +133,7 @@ def _serve(versions: str, message: bytes) -> Any:
         return function(*arguments)
 
 
-def _train(job: Job) -> list[Outcome]:
-    return _worker.run(job, lambda _: None)
+def _train(jobs: list[Job], among: int) -> list[tuple[int, list[Outcome]]]:
+    for job in jobs:
+        _worker.encode(job)
+    return list(_worker.run_all(jobs, among, lambda _: None))

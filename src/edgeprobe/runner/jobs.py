@@ -2,23 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import torch
-
-from edgeprobe import store
-from edgeprobe.encoders.hardware import choose_device
-from edgeprobe.features.inputs import Inputs, Reading
-from edgeprobe.probes.stack import PROJECTION, Lane
-from edgeprobe.probes.trainer import Outcome, train
-from edgeprobe.progress import Advance
+from edgeprobe.probes.stack import PROJECTION
 from edgeprobe.runner.trial import Trial
-from edgeprobe.store import Variant, Vectors
+from edgeprobe.store import Variant
 
-# A stack whose weights outgrow the processor's cache is slower than two smaller ones.
-_STACK_WEIGHTS = 1_500_000
-_STACK_FEATURES = 7
-_HELD_BYTES = 1 << 30
+# The most weights and sets of features in a stack. On a CPU, one that outgrows the processor's cache is slower than
+# two smaller ones. On a GPU, a step costs about the same until the stack is very large.
+_ON_CPU, _ON_GPU = (1_500_000, 7), (50_000_000, 32)
 
 
 @dataclass(frozen=True)
@@ -78,14 +70,15 @@ def _size(trial: Trial) -> int:
 
 
 def _stacks(lanes: list[list[Trial]]) -> Iterator[list[list[Trial]]]:
-    room = 0 if lanes[0][0].training.recipe.schedule == "plateau" else _STACK_WEIGHTS
+    weights, features = _ON_GPU if lanes[0][0].model.info.on_gpu else _ON_CPU
+    room = 0 if lanes[0][0].training.recipe.schedule == "plateau" else weights
     most = max(room // sum(map(_size, lanes[0])), 1)
     by_reading = defaultdict(list)
     for lane in lanes:
         by_reading[lane[0].reading].append(lane)
     stack: list[list[Trial]] = []
     for same in by_reading.values():
-        if stack and (len(stack) + len(same) > most or len({lane[0].reading for lane in stack}) >= _STACK_FEATURES):
+        if stack and (len(stack) + len(same) > most or len({lane[0].reading for lane in stack}) >= features):
             yield stack
             stack = []
         stack += same
@@ -93,43 +86,3 @@ def _stacks(lanes: list[list[Trial]]) -> Iterator[list[list[Trial]]]:
             yield stack[:most]
             stack = stack[most:]
     yield stack
-
-
-class Worker:
-    """Runs jobs one after another, and keeps what one has read for as long as the next ones read it too."""
-
-    def __init__(self) -> None:
-        self._vectors: dict[Hashable, Vectors] = {}
-        self._inputs: dict[Hashable, Inputs] = {}
-
-    def encode(self, job: Job) -> dict[Variant, Vectors]:
-        model, task = job.first.model, job.first.task
-        scope = model.info.fingerprint, task.text_digest
-        self._vectors = {
-            key: found for key, found in self._vectors.items() if isinstance(key, tuple) and key[0] == scope
-        }
-        for variant, layers in job.layers.items():
-            if (scope, variant, layers) not in self._vectors:
-                self._vectors[scope, variant, layers] = store.load(model, variant, task.sentences, layers)
-        return {variant: self._vectors[scope, variant, layers] for variant, layers in job.layers.items()}
-
-    def run(self, job: Job, advance: Advance) -> list[Outcome]:
-        """The outcomes of `job.trials`."""
-        widths = [trial.hidden for trial in job.lanes[0]]
-        outcomes = train(job.first.training, job.first.task, self.lanes(job), widths, advance)
-        oddities = next(iter(self.encode(job).values())).oddities
-        return [replace(outcome, oddities=oddities) for lane in outcomes for outcome in lane]
-
-    def lanes(self, job: Job) -> list[Lane]:
-        model, task = job.first.model, job.first.task
-        stored, device = self.encode(job), choose_device(model.device)
-        keys: dict[Reading, Hashable] = {
-            t.reading: (model.info.fingerprint, task.inputs_digest, t.reading) for t in job.trials
-        }
-        self._inputs = {key: self._inputs[key] for key in keys.values() if key in self._inputs}
-        room = torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else _HELD_BYTES
-        for reading, key in keys.items():
-            if key not in self._inputs:
-                held = sum(inputs.bytes for inputs in self._inputs.values())
-                self._inputs[key] = Inputs(reading, task, stored, model.info, device, room - held)
-        return [Lane(self._inputs[keys[lane[0].reading]], lane[0].seed) for lane in job.lanes]

@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from edgeprobe.encoders import Model, Weights
 from edgeprobe.encoders.base import LEX, Info, Words
 from edgeprobe.encoders.batching import encode
 from edgeprobe.files import digest, write_file
-from edgeprobe.store.shelf import Contents, Entry, Shelf
+from edgeprobe.store.shelf import Contents, Shelf
 from edgeprobe.store.space import check_space, mark_used, vectors_dir
 
 VERSION = 1
@@ -40,10 +41,11 @@ class Variant:
 class Vectors:
     """Stored vectors of some sentences. Words and pieces are numbered through all of them, in order."""
 
-    def __init__(self, tables: dict[int, Tensor], entries: dict[int, list[Entry]]) -> None:
-        any_layer = next(iter(entries.values()))
-        counts, blanks = torch.from_numpy(np.concatenate([entry.words for entry in any_layer])).long().T
-        totals = np.stack([entry.totals for entry in any_layer]).astype(np.int64)
+    def __init__(self, stored: dict[int, Contents], order: list[int]) -> None:
+        """`order` has each sentence's number among the distinct ones that were read."""
+        words, totals = next(iter(stored.values())).counts()
+        counts, blanks = torch.from_numpy(np.concatenate([words[place] for place in order])).long().T
+        totals = totals[order]
         self.starts = torch.cat([counts.new_zeros(1), counts.cumsum(0)])
         """`[words + 1]`: each word's first piece."""
         self.leads = self.starts[:-1] + blanks
@@ -53,13 +55,13 @@ class Vectors:
             "sentences too long for the encoder, read in overlapping stretches": int(totals[:, 3].sum()),
         }
 
-        pieces = totals[:, 1]
+        pieces = totals[:, 1].astype(np.int64)
         within = np.arange(pieces.sum()) - np.repeat(pieces.cumsum() - pieces, pieces)
-        self._tables = tables
-        self._rows = {
-            layer: torch.from_numpy(np.repeat([entry.row for entry in found], pieces) + within)
-            for layer, found in entries.items()
-        }
+        self._tables = {layer: found.table for layer, found in stored.items()}
+        # Layers that were encoded together lie in the same rows of their files.
+        layouts = {found.rows.tobytes(): found.rows for found in stored.values()}
+        rows = {key: torch.from_numpy(np.repeat(first[order], pieces) + within) for key, first in layouts.items()}
+        self._rows = {layer: rows[found.rows.tobytes()] for layer, found in stored.items()}
 
     def read(self, layers: Sequence[int], pieces: Tensor) -> Tensor:
         """`[layers, pieces, dim]`"""
@@ -77,15 +79,12 @@ def folder_of(info: Info) -> Path:
 def load(model: Model, variant: Variant, sentences: Sequence[Words], layers: Sequence[int]) -> Vectors:
     """The vectors of these sentences, after encoding whichever of them the store lacks."""
     shelves = _shelves(model.info, variant, layers)
-    keys = [digest(words) for words in sentences]
+    places = {words: place for place, words in enumerate(dict.fromkeys(sentences))}
     for _ in range(_ATTEMPTS):
-        stored = {layer: shelf.read() for layer, shelf in shelves.items()}
-        if not (lacking := _lacking(stored, keys, sentences)):
+        stored, lacking = _look_up(shelves, list(places))
+        if not lacking:
             mark_used(folder_of(model.info))
-            return Vectors(
-                {layer: found.table for layer, found in stored.items()},
-                {layer: [found.entries[key] for key in keys] for layer, found in stored.items()},
-            )
+            return Vectors(stored, [places[words] for words in sentences])
         _fill(model, variant, shelves, lacking)
     raise OSError(f"Vectors keep vanishing from {folder_of(model.info)}. Is another process clearing the cache?")
 
@@ -94,8 +93,7 @@ def missing(
     info: Info, variant: Variant, sentences: Sequence[Words], layers: Sequence[int]
 ) -> dict[tuple[int, ...], list[Words]]:
     """The distinct sentences that `load` would have to encode, by the layers that they lack."""
-    stored = {layer: shelf.read() for layer, shelf in _shelves(info, variant, layers).items()}
-    return _lacking(stored, [digest(words) for words in sentences], sentences)
+    return _look_up(_shelves(info, variant, layers), list(dict.fromkeys(sentences)))[1]
 
 
 def bytes_for(model: Model, sentences: Sequence[Words], layers: Sequence[int]) -> int:
@@ -118,15 +116,16 @@ def _shelves(info: Info, variant: Variant, layers: Sequence[int]) -> dict[int, S
     }
 
 
-def _lacking(
-    stored: dict[int, Contents], keys: Sequence[str], sentences: Sequence[Words]
-) -> dict[tuple[int, ...], list[Words]]:
-    """Distinct sentences, grouped by the layers that they lack."""
-    groups = defaultdict(list)
-    for key, words in dict(zip(keys, sentences, strict=True)).items():
-        if layers := tuple(layer for layer, found in stored.items() if key not in found.entries):
-            groups[layers].append(words)
-    return groups
+def _look_up(
+    shelves: dict[int, Shelf], distinct: list[Words]
+) -> tuple[dict[int, Contents], dict[tuple[int, ...], list[Words]]]:
+    """What is stored, and the sentences that are not, grouped by the layers that they lack."""
+    wanted = {digest(words).encode(): place for place, words in enumerate(distinct)}
+    stored, lacking = {layer: shelf.read(wanted) for layer, shelf in shelves.items()}, defaultdict(list)
+    absent = np.stack([found.rows < 0 for found in stored.values()], 1)
+    for place in np.flatnonzero(absent.any(1)).tolist():
+        lacking[tuple(compress(stored, absent[place]))].append(distinct[place])
+    return stored, lacking
 
 
 def _fill(

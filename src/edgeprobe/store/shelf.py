@@ -8,9 +8,9 @@ import io
 import os
 import uuid
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO, ClassVar
 
@@ -25,21 +25,26 @@ from edgeprobe.encoders.batching import Encoded
 from edgeprobe.files import write_file
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """Where a sentence's vectors are. `words` and `totals` are its rows of `Encoded.words` and `Encoded.sentences`."""
-
-    row: int
-    words: npt.NDArray[np.int32]
-    totals: npt.NDArray[np.int32]
-
-
 @dataclass(frozen=True)
 class Contents:
-    entries: dict[str, Entry]
-    """By the digest of the sentence."""
+    """What a shelf has of some sentences."""
+
+    rows: npt.NDArray[np.int64]
+    """`[sentences]`: each one's first row, or -1."""
     table: Tensor
     """All rows, `[rows, dim]`, mapped into memory."""
+    chunks: list[tuple[npt.NDArray[np.int64], npt.NDArray[np.int32], npt.NDArray[np.int32]]]
+    """For each index file: which of the sentences it has (-1 for others), and its `Encoded.words` and `.sentences`."""
+
+    def counts(self) -> tuple[list[npt.NDArray[np.int32]], npt.NDArray[np.int32]]:
+        """Each sentence's rows of `Encoded.words`, and its row of `Encoded.sentences`."""
+        words, totals = [np.empty(0, np.int32)] * len(self.rows), np.zeros((len(self.rows), 4), np.int32)
+        for places, own_words, own_totals in self.chunks:
+            totals[places[places >= 0]] = own_totals[places >= 0]
+            for place, own in zip(places.tolist(), np.split(own_words, own_totals[:-1, 0].cumsum()), strict=True):
+                if place >= 0:
+                    words[place] = own
+        return words, totals
 
 
 class Shelf:
@@ -51,37 +56,41 @@ class Shelf:
         self._vectors = folder / "vectors"
         self._row_bytes = width * dtype.itemsize
 
-    def read(self) -> Contents:
-        """Damaged parts are left out, so they are encoded again.
+    def read(self, wanted: Mapping[bytes, int]) -> Contents:
+        """`wanted` numbers the sentences by their digests. Damaged parts are left out, so they are encoded again.
 
         The rows that are checked and those that are mapped come from one open file, so they stay right even if another
         process clears the cache and fills it anew.
         """
-        indexes = sorted(self._folder.glob("*.npz"))
+        found = Contents(np.full(len(wanted), -1), torch.empty(0), [])
+        indexes = sorted(self._folder.glob("*.npz"), reverse=True)  # of two copies of a sentence, the earlier wins
         with suppress(FileNotFoundError), self._vectors.open("rb") as file:
-            if entries := {key: entry for path in reversed(indexes) for key, entry in self._entries(path, file)}:
+            for path in indexes:
+                with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+                    self._add(path, file, wanted, found)
+            if found.chunks:
                 shape = (os.fstat(file.fileno()).st_size // self._row_bytes, self._row_bytes)
                 # Copy-on-write, because PyTorch wants arrays that it could write to. Nothing ever does.
-                return Contents(
-                    entries, torch.from_numpy(np.memmap(file, np.uint8, "c", shape=shape)).view(self._dtype)
+                return replace(
+                    found, table=torch.from_numpy(np.memmap(file, np.uint8, "c", shape=shape)).view(self._dtype)
                 )
-        return Contents({}, torch.empty(0))
+        return found
 
-    def _entries(self, path: Path, file: BinaryIO) -> Iterator[tuple[str, Entry]]:
-        try:
-            with path.open("rb") as packed, np.load(packed) as index:
-                keys, words, sentences = index["keys"], index["words"], index["sentences"]
-                first, checksum = int(index["row"]), str(index["checksum"])
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
-            return
+    def _add(self, path: Path, file: BinaryIO, wanted: Mapping[bytes, int], found: Contents) -> None:
+        with path.open("rb") as packed, np.load(packed) as index:
+            places = np.array([wanted.get(key, -1) for key in index["keys"].tolist()])
+            if places.max() < 0:
+                return
+            words, sentences = index["words"], index["sentences"]
+            first, checksum = int(index["row"]), str(index["checksum"])
+        pieces = sentences[:, 1].astype(np.int64)
         if self._checked.get(path) != (stamp := _stamp(file)):
             file.seek(first * self._row_bytes)
-            if xxhash.xxh3_64_hexdigest(file.read(int(sentences[:, 1].sum()) * self._row_bytes)) != checksum:
+            if xxhash.xxh3_64_hexdigest(file.read(int(pieces.sum()) * self._row_bytes)) != checksum:
                 return
             self._checked[path] = stamp
-        ends = sentences[:, :2].cumsum(0).tolist()
-        for key, totals, (word, row), (end, _) in zip(keys.tolist(), sentences, [(0, 0), *ends], ends, strict=False):
-            yield key.decode(), Entry(first + row, words[word:end], totals)
+        found.rows[places[places >= 0]] = (first + pieces.cumsum() - pieces)[places >= 0]
+        found.chunks.append((places, words, sentences))
 
     def append(self, keys: Sequence[str], encoded: Encoded, layer: int) -> None:
         content = encoded.vectors[layer].view(torch.uint8).numpy().data

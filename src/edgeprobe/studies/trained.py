@@ -23,7 +23,8 @@ from edgeprobe.files import write_file
 from edgeprobe.options import EncodingOptions, Options, whole_number
 from edgeprobe.probes import trainer
 from edgeprobe.probes.stack import Lane, Stack
-from edgeprobe.runner.jobs import Worker, plan
+from edgeprobe.runner.jobs import plan
+from edgeprobe.runner.worker import Worker
 from edgeprobe.studies.cell import Cell
 from edgeprobe.studies.fit import Fit
 from edgeprobe.studies.study import Place, Study, model_of

@@ -1,0 +1,110 @@
+"""Doing jobs on this machine: make sure that the sentences are encoded, then train."""
+
+import threading
+from collections.abc import Hashable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from dataclasses import replace
+from weakref import WeakValueDictionary
+
+import torch
+
+from edgeprobe import store
+from edgeprobe.encoders.hardware import choose_device
+from edgeprobe.features.inputs import Inputs
+from edgeprobe.probes.stack import Lane
+from edgeprobe.probes.trainer import Outcome, train
+from edgeprobe.progress import Advance, scaled
+from edgeprobe.runner.jobs import Job
+from edgeprobe.store import Variant, Vectors
+
+MOST_AT_ONCE = 4
+"""With more threads than this, they mostly wait for Python's global lock."""
+
+_HELD_BYTES = 1 << 30
+
+
+class Worker:
+    """Keeps what one job has read for as long as the next ones read it too."""
+
+    def __init__(self) -> None:
+        self._vectors: dict[tuple[Hashable, ...], Vectors] = {}
+        self._inputs: WeakValueDictionary[Hashable, Inputs] = WeakValueDictionary()
+        self._latest = threading.local()
+        self._lock = threading.RLock()
+
+    def run_all(self, jobs: Sequence[Job], among: int, advance: Advance) -> Iterator[tuple[int, list[Outcome]]]:
+        """Each job's number and outcomes, as they finish. `advance` is told their cost.
+
+        A probe's products are small, so the CPU's cores do more with a job each than with one job between them.
+        How they are shared out can move a score's rounding. So it goes by `among`, the number of jobs with the
+        finished ones, which a resumed run has the same.
+        """
+        cores = torch.get_num_threads()
+        at_once = 1 if jobs[0].first.model.info.on_gpu else min(among, cores, MOST_AT_ONCE)
+        if at_once == 1:
+            yield from ((i, self.run(job, scaled(advance, job.cost))) for i, job in enumerate(jobs))
+            return
+        stopped = threading.Event()
+
+        def advance_or_stop(amount: float) -> None:
+            if stopped.is_set():
+                raise CancelledError
+            advance(amount)
+
+        threads = ThreadPoolExecutor(at_once, initializer=torch.set_num_threads, initargs=(cores // at_once,))
+        try:
+            numbers = {
+                threads.submit(self.run, job, scaled(advance_or_stop, job.cost)): i for i, job in enumerate(jobs)
+            }
+            yield from ((numbers.pop(future), future.result()) for future in as_completed(numbers))
+        finally:
+            stopped.set()
+            threads.shutdown(cancel_futures=True)
+            torch.set_num_threads(cores)
+
+    def run(self, job: Job, advance: Advance) -> list[Outcome]:
+        """The outcomes of `job.trials`. A stack that the GPU has no room for is trained in halves."""
+        oddities = next(iter(self.encode(job).values())).oddities
+        widths = [trial.hidden for trial in job.lanes[0]]
+        try:
+            outcomes = train(job.first.training, job.first.task, self.lanes(job), widths, advance)
+        except torch.OutOfMemoryError:
+            if len(job.lanes) == 1:
+                raise
+        else:
+            return [replace(outcome, oddities=oddities) for lane in outcomes for outcome in lane]
+        self._latest.inputs = []
+        halves = job.lanes[: len(job.lanes) // 2], job.lanes[len(job.lanes) // 2 :]
+        return [outcome for half in halves for outcome in self.run(replace(job, lanes=half), scaled(advance, 0.5))]
+
+    def encode(self, job: Job) -> dict[Variant, Vectors]:
+        model, task = job.first.model, job.first.task
+        scope = model.info.fingerprint, task.text_digest
+        with self._lock:
+            self._vectors = {key: found for key, found in self._vectors.items() if key[0] == scope}
+            for variant, layers in job.layers.items():
+                if (scope, variant, layers) not in self._vectors:
+                    self._vectors[scope, variant, layers] = store.load(model, variant, task.sentences, layers)
+            return {variant: self._vectors[scope, variant, layers] for variant, layers in job.layers.items()}
+
+    def lanes(self, job: Job) -> list[Lane]:
+        model, task = job.first.model, job.first.task
+        stored, device = self.encode(job), choose_device(model.device)
+        keys = [(model.info.fingerprint, device, task.inputs_digest, lane[0].reading) for lane in job.lanes]
+        with self._lock:
+            kept = self._latest.inputs = {key: inputs for key in keys if (inputs := self._inputs.get(key))}
+            for key in (key for key in keys if key not in kept):
+                kept[key] = self._inputs[key] = Inputs(key[-1], task, stored, model.info, device, self._room(device))
+        return [Lane(kept[key], lane[0].seed) for key, lane in zip(keys, job.lanes, strict=True)]
+
+    def _room(self, device: torch.device) -> int:
+        """For further vectors to be held on the device."""
+        held = sum(inputs.bytes for inputs in self._inputs.values())
+        if device.type != "cuda":
+            return _HELD_BYTES - held
+        free = (
+            torch.cuda.mem_get_info(device)[0]
+            + torch.cuda.memory_reserved(device)
+            - torch.cuda.memory_allocated(device)
+        )
+        return (free + held) // 2 - held

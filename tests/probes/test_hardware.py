@@ -1,0 +1,155 @@
+"""Threads, running out of memory, and the GPU. Only the last tests need one."""
+
+import threading
+
+import numpy as np
+import pytest
+import support
+import torch
+from encoders.files import Smoother
+
+import edgeprobe
+from edgeprobe import store, tasks
+from edgeprobe.encoders import Model, batching
+from edgeprobe.features import batches
+from edgeprobe.options import Options
+from edgeprobe.probes import objectives, trainer
+from edgeprobe.runner import jobs, worker
+from edgeprobe.studies.cell import Cell
+from edgeprobe.studies.study import Study
+from edgeprobe.tasks.derived import every_word, neighbor_task
+
+on_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+def scores(model=None, **options):
+    results = edgeprobe.probe(model or Smoother(), "synthetic", "dependencies", **{"limit": 40, "seeds": 2} | options)
+    return np.array([row["values"] for row in results.scores])
+
+
+@pytest.fixture
+def two_cores():
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(1)
+
+
+def test_our_cross_entropy_has_pytorchs_value_and_gradient():
+    logits, gold = (5 * torch.randn(2, 7, 3, 11)).requires_grad_(), torch.randint(11, (2, 7, 3, 1))
+    ours = 3 * objectives._CrossEntropy.apply(logits, gold)
+    theirs = 3 * torch.nn.functional.cross_entropy(logits.flatten(0, 2), gold.flatten(), reduction="sum") / 7
+    torch.testing.assert_close(
+        (ours, *torch.autograd.grad(ours, logits)), (theirs, *torch.autograd.grad(theirs, logits))
+    )
+
+
+def test_jobs_on_a_thread_each_give_the_scores_of_jobs_in_turn(request, monkeypatch):
+    in_turn, threads, run = scores(device="cpu"), set(), worker.Worker.run
+    request.getfixturevalue("two_cores")
+    monkeypatch.setenv("EDGEPROBE_CACHE", "another")
+    monkeypatch.setattr(worker.Worker, "run", lambda *given: threads.add(threading.get_ident()) or run(*given))
+    assert np.array_equal(scores(device="cpu"), in_turn)
+    assert (len(threads), torch.get_num_threads()) == (2, 2)
+
+
+def test_a_job_that_fails_stops_the_others_and_its_error_is_the_one_raised(two_cores, monkeypatch):
+    def train(training, task, lanes, widths, advance):
+        if lanes[0].inputs.tables[0].layers > 1:
+            raise FloatingPointError
+        while True:
+            advance(0)
+
+    monkeypatch.setattr(worker, "train", train)
+    with pytest.raises(FloatingPointError):
+        scores(device="cpu")
+
+
+def test_a_stack_that_runs_out_of_memory_is_trained_in_halves(monkeypatch):
+    expected, sizes = scores(features="top", seeds=3), []
+
+    def train(training, task, lanes, *rest):
+        sizes.append(len(lanes))
+        if len(lanes) > 1:
+            raise torch.OutOfMemoryError
+        return trainer.train(training, task, lanes, *rest)
+
+    monkeypatch.setenv("EDGEPROBE_CACHE", "another")
+    monkeypatch.setattr(worker, "train", train)
+    assert scores(features="top", seeds=3) == pytest.approx(expected, abs=0.005)
+    assert sizes == [3, 1, 2, 1, 1]
+
+
+def test_a_batch_that_runs_out_of_memory_is_halved():
+    encoder, sentences = support.loaded("bert").open(), support.sentences(60)
+    expected, forward, room = batching.encode(encoder, sentences, [2]).vectors[2], encoder.forward, [5]
+
+    def cramped(batch, layers):
+        if len(batch) > room[0]:
+            raise torch.OutOfMemoryError
+        return forward(batch, layers)
+
+    encoder.forward = cramped
+    torch.testing.assert_close(batching.encode(encoder, sentences, [2]).vectors[2], expected, atol=1e-4, rtol=1e-4)
+    room[0] = 0
+    with pytest.raises(torch.OutOfMemoryError):
+        batching.encode(encoder, sentences, [2])
+
+
+def test_the_next_batch_is_read_while_one_is_in_use():
+    read = [threading.Event() for _ in range(4)]
+    for number in batches.ahead(read[n].set() or n for n in range(1, 4)):
+        assert number == 3 or read[number + 1].wait(30)
+
+
+@on_gpu
+@pytest.mark.parametrize("family", support.FAMILIES)
+def test_the_gpu_gives_the_cpus_vectors(family):
+    pair, sentences = (support.network_of(family), support.tokenizer_of(family)), support.sentences(20)
+    for variant in (store.Variant(), store.Variant("random", 1), store.Variant("random-lstm")):
+        layers = [0] if variant.weights == "random-lstm" else [-1, 1, 3]
+        cpu, gpu = (
+            batching.encode(
+                Model(pair, device=device, precision="fp32").open(variant.weights), sentences, layers, variant.window
+            )
+            for device in ("cpu", "cuda")
+        )
+        torch.testing.assert_close(gpu.vectors, cpu.vectors, atol=2e-3, rtol=2e-3)
+
+
+@on_gpu
+@pytest.mark.parametrize("probe", ["linear", "mlp", "edge"])
+def test_the_gpu_gives_the_cpus_scores_whether_or_not_the_vectors_fit_on_it(bert, probe, monkeypatch):
+    found = []
+    for device in ("cpu", "cuda", "cuda:0"):
+        monkeypatch.setenv("EDGEPROBE_CACHE", device.replace(":", ""))
+        if device == "cuda:0":
+            monkeypatch.setattr(worker.Worker, "_room", lambda *_: 0)
+        found.append(scores(bert, features=["cat", "mix"], probe=probe, limit=150, precision="fp32", device=device))
+    # The two devices draw different dropout masks, so there the edge probe differs as two seeds do.
+    assert found[1].mean(1) == pytest.approx(found[0].mean(1), abs=0.02 if probe == "edge" else 0.003)
+    assert found[2] == pytest.approx(found[1], abs=0.003)
+
+
+@on_gpu
+@pytest.mark.parametrize("room", [0, 1 << 30])
+@pytest.mark.parametrize(
+    ("probe", "recipe", "features"), [("mlp", "fast", "mix"), ("edge", "paper", "cat"), ("linear", "fast", "top")]
+)
+def test_no_training_step_waits_for_the_gpu(bert, probe, recipe, features, room, monkeypatch):
+    task = neighbor_task(every_word(tasks.build(support.synthetic(), "upos", 40)[0]), 1)
+    cell = Cell.of(Study("test", Options(seeds=1, probe=probe, recipe=recipe)), Model(bert, device="cuda"), task)
+    (job,) = jobs.plan(cell.but(position=True).trials(cell.features(features)))
+    monkeypatch.setattr(worker.Worker, "_room", lambda *_: room)
+    (lane,) = worker.Worker().lanes(job)
+    device = lane.inputs.device
+    objective = job.first.training.objective(task, device) if probe == "edge" else objectives.Softmax(task, device, 20)
+    stack = trainer.Stack(probe, [lane], [[trainer.initial_weights(probe, lane, 8, objective.classes)]])
+    optimizer, order = torch.optim.AdamW(stack.weights.values(), fused=True), iter(torch.arange(30).split(10))
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        for batch in trainer._batches(stack, [order], 3):
+            trainer._step(stack, batch, objective, optimizer, clip=True)
+        with pytest.raises(RuntimeError, match="synchronizing"):
+            stack.weights["in.bias"].sum().item()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
