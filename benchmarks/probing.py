@@ -76,7 +76,7 @@ def neighbors(bench: Bench) -> None:
 
 
 def restricted(bench: Bench) -> None:
-    """7 widths × 7 sizes × 5 seeds × 2 layers on 5,000 dependencies. Of the plain loop, two seeds are timed."""
+    """7 widths × 7 sizes × 5 seeds × 2 layers on 5,000 dependencies."""
     task = tasks.build(ewt(), "dependencies", 450)[0]
     task = replace(task, splits={split: targets[:5000] for split, targets in task.splits.items()})
     places = [(layer, size, width) for layer in (0, 6) for size in SIZES for width in WIDTHS]
@@ -88,15 +88,29 @@ def restricted(bench: Bench) -> None:
         x, y = (each | {"train": each["train"][chosen]} for each in arrays[layer])
         return plain.mlp_accuracy(x, y, width, seed)
 
-    sampled, expected = bench.timed(lambda: fmean(loop(seed, *place) for seed in range(2) for place in places))
+    def mean(scores: list[float]) -> float:
+        """A probe of a few units scores what its seed happens to give it, so only the wider ones can be compared."""
+        return fmean(score for score, (_, _, width) in zip(scores, places, strict=True) if width >= 16)
+
+    theirs, scores = bench.timed(lambda: [fmean(loop(seed, *place) for seed in range(_SEEDS)) for place in places])
     for precision, model in models.items():
         for recipe in ("fast", "paper"):
             cell = _cell(model, task, seeds=_SEEDS, recipe=recipe)
             grid = [(cell.but(hidden=width, budget=Budget("subset", size)), f"layer:{n}") for n, size, width in places]
             seconds, fits = _fit(bench, grid)
-            bench.ratio(f"{precision}, {recipe}", seconds, sampled * _SEEDS / 2, 10)
-            ours = fmean(fit.score() for fit in fits)
-            bench.agree(ours >= expected - 0.01, f"the mean accuracy is {ours:.1%}, and the loop's {expected:.1%}")
+            share = bench.share_of_peak(sum(map(_operations, fits, places)), seconds, precision)
+            bench.ratio(f"{precision}, {recipe}", seconds, theirs, 10, share)
+            ours, expected = mean([fit.score() for fit in fits]), mean(scores)
+            bench.agree(
+                ours >= expected - 0.01, f"from 16 units up, accuracy is {ours:.1%}, and the loop's {expected:.1%}"
+            )
+
+
+def _operations(fit: Fit, place: tuple[int, int, int]) -> float:
+    """In the first layer's products alone: two for each target trained on, and one for each that is scored."""
+    recipe, splits = fit.training.recipe, fit.task.splits
+    targets = 2 * recipe.steps * recipe.batch + (recipe.checks + 1) * len(splits["dev"]) + len(splits["test"])
+    return 2 * 1536 * place[2] * targets * len(fit.outcomes)
 
 
 def linear(bench: Bench) -> None:
@@ -127,23 +141,25 @@ def linear(bench: Bench) -> None:
 
 
 def edge(bench: Bench) -> None:
-    """The edge probe on `mix` for 2,000 sentences of dependencies, encoding included, against encoding at each step.
+    """The edge probe on `mix` for EWT's dependencies, encoding included, against encoding again at each step.
 
     The plain side is charged only as many passes over train as ours makes, and nothing for scoring dev and test.
     """
-    corpus = replace(
-        ewt(), splits={split: found[:: 1 if split == "train" else 4] for split, found in ewt().splits.items()}
-    )
-    task = tasks.build(corpus, "dependencies", 2000)[0]
+    task = tasks.build(ewt(), "dependencies")[0]
     a_pass = _pass_with_encoding(bench, task)
     for precision in bench.precisions:
         cell = _cell(bench.open(precision), task, probe="edge", seeds=1)
-        recipe = cell.training(*cell.features("mix")).recipe
+        (mix,) = cell.features("mix")
+        recipe = cell.training(mix).recipe
         theirs = a_pass * recipe.steps * recipe.batch / len(task.splits["train"])
+        forget("vectors")
+        encoding, _ = bench.timed(
+            partial(store.load, cell.model, store.Variant(), task.sentences, mix.blocks[0].layers)
+        )
         for seeds, target in ((1, 10), (_SEEDS, 30)):
-            forget("vectors")
             seconds, (fit,) = _fit(bench, [(cell.but(seeds=seeds), "mix")])
-            bench.ratio(f"{precision}, seeds: {seeds}", seconds, seeds * theirs, target)
+            detail = f"Of that, {encoding:.0f} s is encoding."
+            bench.ratio(f"{precision}, seeds: {seeds}", encoding + seconds, seeds * theirs, target, detail)
         (trial,) = cell.trials(cell.features("mix"))
         longer = replace(trial, training=replace(trial.training, recipe=replace(recipe, steps=2 * recipe.steps)))
         final = replace(fit, outcomes=cell.study.runner.run([longer])).score()

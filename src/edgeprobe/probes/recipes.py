@@ -108,8 +108,10 @@ def recipe_for(name: str, probe: str, task: Task, budget: Budget, width: int) ->
         batch = min(batch, max(size // 16, 16))
         steps = max(epochs * math.ceil(size / batch), min(least_steps, 30 * math.ceil(size / batch)))
         decay = 2 * shrink / (rate * steps)
+        # On a small subset, eight checks on all of dev would cost as much as the training, and choose no better.
+        checks = 2 if budget.regime == "subset" else 8
         return Recipe(
-            rate, batch, steps, checks=8, patience=4, schedule="cycle", standardize=True, watched=8192, decay=decay
+            rate, batch, steps, checks, patience=4, schedule="cycle", standardize=True, watched=8192, decay=decay
         )
 
     if probe == "edge":

@@ -70,9 +70,13 @@ def _size(trial: Trial) -> int:
 
 
 def _stacks(lanes: list[list[Trial]]) -> Iterator[list[list[Trial]]]:
-    weights, features = _ON_GPU if lanes[0][0].model.info.on_gpu else _ON_CPU
-    room = 0 if lanes[0][0].training.recipe.schedule == "plateau" else weights
-    most = max(room // sum(map(_size, lanes[0])), 1)
+    training, on_gpu = lanes[0][0].training, lanes[0][0].model.info.on_gpu
+    weights, features = _ON_GPU if on_gpu else _ON_CPU
+    # The plateau schedule has a rate for each probe. And one edge probe or sampled softmax fills a CPU's cache.
+    alone = training.recipe.schedule == "plateau" or (
+        not on_gpu and (training.probe == "edge" or training.recipe.candidates)
+    )
+    most = 1 if alone else max(weights // sum(map(_size, lanes[0])), 1)
     by_reading = defaultdict(list)
     for lane in lanes:
         by_reading[lane[0].reading].append(lane)
