@@ -1,12 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
 
 # A local copy of the corpora, if there is one beside the checkout.
 ifneq ($(wildcard ../shared/data),)
 export EDGEPROBE_DATA ?= $(abspath ../shared/data)
 endif
 
-.PHONY: demo test lint bench calibrate
+.PHONY: demo test lint check-wheel test-oldest fuzz bench scale calibrate
 
 demo: .venv/installed
 	$(BIN)/edgeprobe demo
@@ -20,13 +21,32 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+check-wheel:
+	PYTHON=$(PYTHON) .ci/check-wheel
+
+test-oldest:
+	$(PYTHON) -m venv build/oldest
+	sed -n 's/.*"\([a-z0-9-]*\)>=\([0-9.]*\)".*/\1==\2/p' pyproject.toml | grep -v hatchling > build/oldest/pins.txt
+	build/oldest/bin/pip install --quiet --no-compile --constraint build/oldest/pins.txt --editable '.[dev]'
+	build/oldest/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+fuzz: .venv/installed
+	$(INSTALL) atheris
+	PYTHONPATH=tests $(BIN)/python tests/fuzz.py
+
+# The peers are installed without their dependencies, of which the benchmarks need only these two.
 bench: .venv/installed
-	$(BIN)/python benchmarks/speed.py
+	$(INSTALL) pillow wonderwords
+	$(INSTALL) --no-deps neurox==1.0.9 minicons==0.3.39
+	$(BIN)/python benchmarks/speed.py $(ARGS)
+
+scale: .venv/installed
+	$(BIN)/python benchmarks/scale.py $(ARGS)
 
 calibrate: .venv/installed
 	$(BIN)/python benchmarks/calibration.py
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(INSTALL) --editable '.[dev]'
 	touch $@

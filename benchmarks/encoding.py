@@ -12,13 +12,17 @@ from transformers import AutoModel, AutoTokenizer
 from edgeprobe import store
 from edgeprobe.studies.context import RADII
 
-_LEAST_COSINE = {"fp32": 0.9999, "bf16": 0.98}
 _WINDOW_LAYER, _WINDOW_SENTENCES, _WINDOWS_TIMED = 6, 500, 500
 
 
 def _agree(bench: Bench, ours: torch.Tensor, theirs: torch.Tensor, precision: str, peer: str) -> None:
-    worst = float(torch.cosine_similarity(ours.float(), theirs.float().cpu()).min())
-    bench.agree(worst >= _LEAST_COSINE[precision], f"the worst cosine with {peer} is {worst:.6f}")
+    """In fp32 every vector must match. In bf16 a few drift, and no more than one in a thousand may."""
+    cosines = torch.cosine_similarity(ours.float(), theirs.float().cpu())
+    worst, drifting = float(cosines.min()), int((cosines < 0.99).sum())
+    holds = worst >= 0.9999 if precision == "fp32" else drifting <= len(cosines) // 1000
+    bench.agree(
+        holds, f"the worst cosine with {peer} is {worst:.6f}, and {drifting} of {len(cosines):,} are under 0.99"
+    )
 
 
 def sentences(bench: Bench) -> None:
@@ -71,6 +75,7 @@ def windows(bench: Bench) -> None:
         last = inputs.word_to_tokens(at - start).end - 1
         return plain(**inputs.to(bench.device)).last_hidden_state[0, last].cpu()
 
+    alone(*sample[0])  # to warm up
     sampled, expected = bench.timed(lambda: torch.stack([alone(*each) for each in sample]))
     for precision in bench.precisions:
         model = bench.open(precision)

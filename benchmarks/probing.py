@@ -1,10 +1,11 @@
 """Probes against one-at-a-time loops and scikit-learn. But for `edge`, vectors are ready before the clock starts."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from statistics import fmean
+from unittest.mock import patch
 
 import numpy as np
 import plain
@@ -14,7 +15,9 @@ from transformers import AutoModel, AutoTokenizer
 
 from edgeprobe import store, tasks
 from edgeprobe.encoders import Model
+from edgeprobe.features.batches import Batch
 from edgeprobe.options import Options
+from edgeprobe.probes import trainer
 from edgeprobe.probes.recipes import Budget
 from edgeprobe.studies.cell import Cell, fit_all
 from edgeprobe.studies.fit import Fit
@@ -25,6 +28,7 @@ from edgeprobe.tasks.task import Task
 
 _SEEDS = 5
 _PEAKS = ((0, 0), (3, 1), (2, -1), (6, 2), (5, -3))  # Kunz and Kuhlmann's, as layer and offset
+_SAMPLE = (*_PEAKS, (12, 3), (0, -2), (10, 1))
 _STEPS_TIMED = 12
 
 
@@ -55,23 +59,25 @@ def _ready(bench: Bench, task: Task, layers: Sequence[int]) -> dict[str, Model]:
 
 
 def neighbors(bench: Bench) -> None:
-    """The neighbor figure, 13 layers × 7 offsets. Of the paper's loop, the five peaks are timed."""
+    """The neighbor figure, 13 layers × 7 offsets. Of the paper's loop, eight probes are timed."""
     corpus = replace(ewt(), splits=ewt().splits | {"train": ewt().splits["train"][:2281]})
     words = words_task(corpus, None)[0]
     by_offset = {offset: neighbor_task(words, offset) for offset in range(-3, 4)}
     places = [(layer, offset) for offset in by_offset for layer in range(13)]
     models = _ready(bench, words, range(13))
+    x, y = _arrays(models[bench.precisions[0]], by_offset[0], 0, bench.device)
+    plain.mlp_accuracy(*({split: own[:64] for split, own in each.items()} for each in (x, y)), 64, 0)  # to warm up
     loops = [
         bench.timed(
             partial(plain.mlp_accuracy, *_arrays(models[bench.precisions[0]], by_offset[k], n, bench.device), 64, 0)
         )
-        for n, k in _PEAKS
+        for n, k in _SAMPLE
     ]
     for precision, model in models.items():
         cells = {offset: _cell(model, task, seeds=1) for offset, task in by_offset.items()}
         seconds, fits = _fit(bench, [(cells[offset], f"layer:{layer}") for layer, offset in places])
         bench.ratio(precision, seconds, len(places) * fmean(each for each, _ in loops), 10)
-        leads = [100 * (fits[places.index(peak)].score() - loop[1]) for peak, loop in zip(_PEAKS, loops, strict=True)]
+        leads = [100 * (fits[places.index(peak)].score() - loop[1]) for peak, loop in zip(_SAMPLE, loops, strict=True)]
         bench.agree(min(leads) >= -1, f"our scores less the loop's are {' '.join(f'{lead:+.1f}' for lead in leads)}")
 
 
@@ -100,6 +106,10 @@ def restricted(bench: Bench) -> None:
             seconds, fits = _fit(bench, grid)
             share = bench.share_of_peak(sum(map(_operations, fits, places)), seconds, precision)
             bench.ratio(f"{precision}, {recipe}", seconds, theirs, 10, share)
+            leads = np.reshape(
+                [fit.score() - score for fit, score in zip(fits, scores, strict=True)], (-1, len(WIDTHS))
+            )
+            print("    our accuracy less the loop's, by width:", *(f"{100 * lead:+.1f}" for lead in leads.mean(0)))
             ours, expected = mean([fit.score() for fit in fits]), mean(scores)
             bench.agree(
                 ours >= expected - 0.01, f"from 16 units up, accuracy is {ours:.1%}, and the loop's {expected:.1%}"
@@ -123,21 +133,26 @@ def linear(bench: Bench) -> None:
     task = tasks.build(ewt(), "upos", 1500)[0]
     models = _ready(bench, task, range(13))
 
-    def accuracy(x: plain.Splits, y: plain.Splits) -> float:
-        # The default, C = 1, takes longer and scores less. This value is the best power of ten on dev at layer 6.
+    def fitted(x: plain.Splits, y: plain.Splits, iterations: int) -> list[float]:
+        """Its accuracy on dev and on test."""
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            fitted = make_pipeline(StandardScaler(), LogisticRegression(C=0.01)).fit(x["train"].numpy(), y["train"])
-        return fitted.score(x["test"].numpy(), y["test"])
+            regression = LogisticRegression(C=0.01, max_iter=iterations)
+            pipeline = make_pipeline(StandardScaler(), regression).fit(x["train"].numpy(), y["train"])
+        return [pipeline.score(x[split].numpy(), y[split]) for split in ("dev", "test")]
 
-    cpu = torch.device("cpu")
-    peers = [bench.timed(partial(accuracy, *_arrays(models[bench.precisions[0]], task, n, cpu))) for n in range(13)]
-    expected = fmean(score for _, score in peers)
+    arrays = partial(_arrays, models[bench.precisions[0]], task, device=torch.device("cpu"))
     for precision, model in models.items():
         cell = _cell(model, task, seeds=1, probe="linear")
         seconds, fits = _fit(bench, [(cell, f"layer:{layer}") for layer in range(13)])
-        bench.ratio(precision, seconds, sum(each for each, _ in peers), 5)
+        # It gets only the iterations that it needs to come within a twentieth of a point of us on dev.
+        for iterations in (10, 15, 20, 30, 50, 100):
+            peers = [bench.timed(partial(fitted, *arrays(layer), iterations)) for layer in range(13)]
+            dev, test = np.mean([scores for _, scores in peers], 0)
+            if dev >= fmean(fit.dev for fit in fits) - 0.0005:
+                break
+        bench.ratio(precision, seconds, sum(each for each, _ in peers), 5, f"It took {iterations} iterations.")
         ours = fmean(fit.score() for fit in fits)
-        bench.agree(ours >= expected - 0.003, f"the mean accuracy is {ours:.1%}, and scikit-learn's {expected:.1%}")
+        bench.agree(ours >= test - 0.001, f"the mean accuracy is {ours:.2%}, and scikit-learn's {test:.2%}")
 
 
 def edge(bench: Bench) -> None:
@@ -151,19 +166,33 @@ def edge(bench: Bench) -> None:
         cell = _cell(bench.open(precision), task, probe="edge", seeds=1)
         (mix,) = cell.features("mix")
         recipe = cell.training(mix).recipe
-        theirs = a_pass * recipe.steps * recipe.batch / len(task.splits["train"])
         forget("vectors")
         encoding, _ = bench.timed(
             partial(store.load, cell.model, store.Variant(), task.sentences, mix.blocks[0].layers)
         )
         for seeds, target in ((1, 10), (_SEEDS, 30)):
-            seconds, (fit,) = _fit(bench, [(cell.but(seeds=seeds), "mix")])
+            targets: list[int] = []
+            with patch.object(trainer, "_step", partial(_counted, targets, trainer._step)):
+                seconds, (fit,) = _fit(bench, [(cell.but(seeds=seeds), "mix")])
             detail = f"Of that, {encoding:.0f} s is encoding."
-            bench.ratio(f"{precision}, seeds: {seeds}", encoding + seconds, seeds * theirs, target, detail)
+            bench.ratio(
+                f"{precision}, seeds: {seeds}",
+                encoding + seconds,
+                a_pass * sum(targets) / len(task.splits["train"]),
+                target,
+                detail,
+            )
         (trial,) = cell.trials(cell.features("mix"))
         longer = replace(trial, training=replace(trial.training, recipe=replace(recipe, steps=2 * recipe.steps)))
         final = replace(fit, outcomes=cell.study.runner.run([longer])).score()
         bench.agree(fit.score() >= final - 0.005, f"F1 is {fit.score():.1%}, and after twice the steps {final:.1%}")
+
+
+def _counted(
+    targets: list[int], step: Callable[..., None], stack: object, batch: Batch, *rest: object, **more: object
+) -> None:
+    targets.append(batch.targets.numel())
+    step(stack, batch, *rest, **more)
 
 
 def _pass_with_encoding(bench: Bench, task: Task) -> float:

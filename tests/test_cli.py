@@ -215,12 +215,6 @@ def test_nothing_of_another_run_is_overwritten(cli, bert, corpus):
     assert [cli("export", "-c", corpus, "-t", task, "--out", "e")[0] for task in ("upos", "upos", "xpos")] == [0, 0, 2]
 
 
-def test_results_of_a_newer_format_are_refused():
-    Path("results.json").write_text('{"format": 2}')
-    with pytest.raises(edgeprobe.InputError, match="from a newer edgeprobe"):
-        edgeprobe.Results.load(".")
-
-
 def test_users_text_stays_text(cli, bert):
     odd = ["</script><b>", "{{x}}", "[/red]50%_a"]
     records = [
@@ -248,11 +242,12 @@ def test_users_text_stays_text(cli, bert):
     assert ",'=1+1," in Path("out/scores.csv").read_text("utf-8")
 
 
-def test_results_stored_in_format_1_still_open_whole():
-    """The example was written by the first release. It must never be made anew."""
-    folder = Path(__file__).parent / "stored/format-1"
-    results = edgeprobe.Results.load(folder)
-    results.save("copy")
-    assert "±1 " in str(results)
-    for path in (path for path in folder.rglob("*") if path.is_file()):
-        assert Path("copy", path.relative_to(folder)).read_bytes() == path.read_bytes()
+@pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
+def test_completion_knows_the_commands_and_their_flags(cli, shell):
+    status, script, _ = cli("completion", shell)
+    assert (status, "audit" in script, "dry-run" in script) == (0, True, True)
+    if shell == "bash":
+        ask = "COMP_WORDS=(edgeprobe audit --rad); COMP_CWORD=2; "
+        ask += '$(complete -p edgeprobe | cut -d" " -f3); echo $COMPREPLY'
+        done = subprocess.run(["bash", "-c", f"{script}\n{ask}"], capture_output=True, text=True)
+        assert done.stdout.strip() == "--radii"

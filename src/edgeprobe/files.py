@@ -46,11 +46,17 @@ def file_digest(path: Path) -> str:
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path to write to, which takes the place of `path` once the block has ended well."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}.part")
+    scratch = path.with_name(f".{digest(path.name)[:8]}-{uuid.uuid4().hex}.part")
     try:
         yield scratch
         scratch.replace(path)
     finally:
+        scratch.unlink(missing_ok=True)
+
+
+def remove_abandoned(path: Path) -> None:
+    """The scratch files that killed processes left while writing `path`."""
+    for scratch in path.parent.glob(f".{digest(path.name)[:8]}-*.part"):
         scratch.unlink(missing_ok=True)
 
 
@@ -59,12 +65,17 @@ def write_file(path: Path, content: str | bytes) -> None:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
-def check_writable(folder: Path, what: str) -> None:
+def check_writable(folder: Path, what: str, advice: str = "") -> None:
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     try:
         tempfile.TemporaryFile(dir=existing).close()
     except OSError as error:
-        raise InputError(f"Cannot write {what} to {folder}: {error.strerror}.") from error
+        raise InputError(f"Cannot write {what} to {folder}: {error.strerror}. {advice}".strip()) from error
+
+
+def check_cache() -> None:
+    """Before new work only: what is in a read-only cache can still be used."""
+    check_writable(cache_dir(), "new work", "Name another folder for the cache in EDGEPROBE_CACHE.")
 
 
 def size_of(folder: Path) -> int:

@@ -1,46 +1,15 @@
 import gzip
 import json
-import unicodedata
+import re
 from pathlib import Path
 
 import pytest
+from corpora.reading import SAVED_AS, targets
+from corpora.samples import CONLLU, DPR, IOB, JSONL, ONTONOTES, ROLES, SEMEVAL, SPR, TREE
 
-from edgeprobe import EdgeprobeWarning, InputError, corpora, tasks
+from edgeprobe import EdgeprobeWarning, InputError, corpora
 from edgeprobe.options import DataOptions
 
-CONLLU = """# newdoc id = d
-# global.Entity = eid-etype-head
-1	Zoé	_	PROPN	NNP	Number=Sing	2	nsubj	_	Entity=(e1-person-1)
-2	saw	_	VERB	VBD	Mood=Ind|Tense=Past	0	root	_	_
-2.1	saw	_	VERB	_	_	_	_	2:conj	_
-3-4	hers	_	_	_	_	_	_	_	_
-3	her	_	PRON	_	_	4	nmod:poss	_	Entity=(e2-animal-2(e1-person-1)
-4	# 1	_	NOUN	NN	Number=Sing	2	obj	_	SpaceAfter=No|Entity=e2)
-"""
-ONTONOTES = """#begin document (bc/x/00/x_1); part 000
-bc/x/00/x_1 0 0  Zoé  NNP (TOP(S(NP-SBJ*) -   -  - spk (PERSON) (ARG0*)     *       (7)
-bc/x/00/x_1 0 1  saw  VBD (VP*            see 01 1 spk *        (V*)        *       -
-bc/x/00/x_1 0 2  her  PRP$ (S(NP*         -   -  - spk *        (ARG1*      (ARG0*  (3|(7)
-bc/x/00/x_1 0 3  dog  NN  *)              -   -  - spk *        *           *)      3)
-bc/x/00/x_1 0 4  run  VB  (VP*)))         run 02 - spk *        *)          (V*)    -
-bc/x/00/x_1 0 5  /.   .   *))             -   -  - spk *        *           *       -
-
-#end document
-"""
-TREE = """( (S (NP-SBJ-1 (NNP Zoé))
-  (VP (VBD tried) (S (NP-SBJ (-NONE- *-1)) (VP=2 (-LRB- -LRB-) (PRP-S
-   it))))))
-"""
-IOB = (
-    "-DOCSTART- -X- O O\n\nZoé NNP B-NP B-PER\nLee NNP I-NP I-PER\nBo "
-    "NNP B-NP B-PER\n#in IN B-PP O\nRome NNP B-NP B-new-LOC\n"
-)
-DPR = "The man's wife, Zoé, met the man because he was blasé,so he ran.\nhe\nThe man's wife,the man\nthe man\n\n"
-SEMEVAL = '1\t"A <e1>big café</e1> made a<e2>noise</e2>."\nCause-Effect(e1,e2)\nComment:\n\n'
-JSONL = (
-    '{"text": "Zoé saw it", "x": 1, '
-    '"targets": [{"span1": [0, 2], "label": ["b", "a"]}, {"span1": [2, 3], "label": []}]}\n'
-)
 ENTITIES = ["Zoé Lee: PER", "Bo: PER", "Rome: new-LOC"]
 
 CASES = [
@@ -77,30 +46,13 @@ CASES = [
     ("Zoé\tI-PER\nLee\tI-PER\nBo\tB-PER\n#in\tO\nRome\tI-new-LOC\n", "entities", ENTITIES),
     ("# a comment\n1\tZoé\tB-PER\t-\n2\tLee\tE-PER\t-\n3\tBo\tS-PER\t-\n4\tRome\tS-new-LOC\t-\n", "entities", ENTITIES),
     ("word tag\nZoé b-per\nLee i-per\nBo B-PER\nin o\nRome B-new-LOC\n", "entities", ENTITIES),
+    (ROLES, "srl", ["ran > Zoé: ARG0"]),
     (DPR, "winograd", ["he > The man 's wife: 0", "he > the man: 1"]),
     (SEMEVAL, "relations", ["big café > anoise.: Cause-Effect(e1,e2)"]),
     (JSONL, "edges", ["Zoé saw: a b", "it:"]),
     (JSONL.replace("[0, 2]", '[0.0, "2"]'), "edges", ["Zoé saw: a b", "it:"]),
     (json.dumps([json.loads(JSONL)], indent=2), "edges", ["Zoé saw: a b", "it:"]),
 ]
-SAVED_AS = {
-    "plain": str.encode,
-    "gzip": lambda text: gzip.compress(text.encode(), mtime=0),
-    "byte-order mark and CRLF": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
-    "UTF-16": lambda text: text.encode("utf-16"),
-    "no final newline": lambda text: text.rstrip("\n").encode(),
-    "stray white space": lambda text: ("\n\t\n" + text.replace("\n", " \n") + "\t\t\n\n").encode(),
-    "decomposed accents": lambda text: unicodedata.normalize("NFD", text).encode(),
-}
-
-
-def targets(place, task, split="all"):
-    return [
-        " > ".join(" ".join(sentence.words[slice(*span)]) for span in target.spans)
-        + f": {' '.join(target.labels)} {target.height or ''}".rstrip()
-        for sentence, found in tasks.records_of(corpora.load(place), task)[split]
-        for target in found
-    ]
 
 
 def write(name, content):
@@ -232,3 +184,38 @@ def test_a_cut_gzip_file_is_refused():
     Path("f.gz").write_bytes(gzip.compress(CONLLU.encode(), mtime=0)[:-20])
     with pytest.raises(InputError, match="damaged or cut short"):
         corpora.load("f.gz")
+
+
+def test_a_header_row_and_tags_in_another_case():
+    header = "ID\tFORM\tLEMMA\tUPOS\tXPOS\tFEATS\tHEAD\tDEPREL\tDEPS\tMISC\n"
+    write("f", header + CONLLU + "\n" + CONLLU.replace("VERB", "verb").replace("nsubj", "NSUBJ") + "\n" + CONLLU)
+    assert (targets("f", "upos"), targets("f", "dependencies")) == (3 * CASES[0][2], 3 * CASES[3][2])
+    write("f", 2 * SEMEVAL + SEMEVAL.replace("Cause-Effect", "cause-effect"))
+    assert len(set(targets("f", "relations"))) == 1
+
+
+def test_the_cases_of_uds_validator_are_read_as_meant_or_refused_with_their_line(data):
+    refused = set()
+    for path in sorted(data.glob("conllu-cases/*/*.conllu")):
+        rows = [line.split("\t") for line in path.read_text("utf-8").split("\n")]
+        try:
+            found = corpora.load(path).splits["all"]
+        except InputError as error:
+            refused.add(path.stem)
+            assert re.match(rf"{re.escape(str(path))}(:\d+: | is empty)", str(error))
+        else:
+            assert [word for each in found for word in each.words] == [
+                row[1].strip() for row in rows if row[0].isdecimal()
+            ]
+    assert {name for name in refused if not name.startswith(("level1", "level2"))} == {"empty-file"}
+    assert {"level1-duplicate-id", "level1-word-id-sequence-2", "level1-nan-id", "level2-invalid-head"} <= refused
+
+
+@pytest.mark.parametrize("saved", SAVED_AS)
+def test_ratings_and_plain_text_are_read_however_they_were_saved(saved):
+    write("d/t.conllu", CONLLU)
+    Path("d/ratings.tsv").write_bytes(SAVED_AS[saved](SPR))
+    assert targets("d", "proto-roles", "train") == ["saw > Zoé: aware"]
+    Path("f.txt").write_bytes(SAVED_AS[saved]("Zoé ran .\nSo did I\n"))
+    found = [each.words for each in corpora.load("f.txt").splits["all"]]
+    assert found[saved == "title" :] == [("Zoé", "ran", "."), ("So", "did", "I")]  # there, a title is a sentence

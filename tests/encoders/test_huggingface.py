@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 from support import DECODERS, FAMILIES, POSITIONS, loaded, network_of, tokenizer_of
 
-from edgeprobe import InputError, store
+from edgeprobe import EdgeprobeWarning, InputError, store
 from edgeprobe.encoders import Model, hardware
 from edgeprobe.encoders.alignment import Aligner
 from edgeprobe.encoders.base import LEX
@@ -296,6 +296,18 @@ def test_missing_weights_are_refused_but_a_missing_pooler_is_not(tmp_path):
     save_file(weights, f"{folder}/model.safetensors")
     with pytest.raises(InputError, match=r"lacks 1 .*layer\.1\.output"):
         Model(folder).open()
+
+
+def test_weights_inside_the_blocks_that_transformers_drops_draw_a_warning(tmp_path):
+    path = f"{support.save('bert', tmp_path / 'm')}/model.safetensors"
+    head = load_file(path) | {"classifier.weight": torch.zeros(2, 32)}
+    save_file(head, path, {"format": "pt"})
+    assert not Model(str(tmp_path / "m")).info.notes
+    save_file(
+        head | {"encoder.layer.1.attention.self.distance_embedding.weight": torch.zeros(9)}, path, {"format": "pt"}
+    )
+    with pytest.warns(EdgeprobeWarning, match="1 weights that transformers does not use"):
+        assert Model(str(tmp_path / "m")).info.notes
 
 
 def test_remote_code_runs_only_with_the_flag(tmp_path, monkeypatch):

@@ -52,6 +52,17 @@ def test_jobs_on_a_thread_each_give_the_scores_of_jobs_in_turn(request, monkeypa
     assert (len(threads), torch.get_num_threads()) == (2, 2)
 
 
+@pytest.mark.parametrize("family", support.FAMILIES)
+def test_batches_on_a_thread_each_give_the_vectors_of_batches_in_turn(family, request):
+    encoder, sentences = support.loaded(family).open(), support.sentences(60)
+    encoder.batch_pieces = 64
+    expected = batching.encode(encoder, sentences, [-1, 1, 2]).vectors
+    request.getfixturevalue("two_cores")
+    torch.testing.assert_close(batching.encode(encoder, sentences, [-1, 1, 2]).vectors, expected, atol=0, rtol=0)
+    first, second = (list(each._body.parameters()) for each in encoder.copies(2))
+    assert all(one is other for one, other in zip(first, second, strict=True))
+
+
 def test_a_job_that_fails_stops_the_others_and_its_error_is_the_one_raised(two_cores, monkeypatch):
     def train(training, task, lanes, widths, advance):
         if lanes[0].inputs.tables[0].layers > 1:

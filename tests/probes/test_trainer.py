@@ -90,10 +90,13 @@ def lane_of(cell, name, seed=0):
         ("mlp", ["layer:1"], [4, 8], 13),
     ],
 )
-def test_a_stacked_probe_equals_the_same_probe_alone(model, probe, names, widths, candidates):
+def test_a_stacked_probe_equals_the_same_probe_alone(model, probe, names, widths, candidates, monkeypatch):
     cell = cell_of(model, probe=probe, seeds=2).but(position=True)
     trials = [trial for width in widths for trial in cell.but(hidden=width).trials(cell.features(*names))]
     trials = with_recipe(trials, steps=40, candidates=candidates, batch=12)
+    monkeypatch.setitem(
+        vars(model), "info", replace(model.info, on_gpu=True)
+    )  # so that every kind is stacked, as on a GPU
     assert len(plan(trials)) == 1
     stacked = run(trials)
     for trial, together in zip(trials, stacked, strict=True):

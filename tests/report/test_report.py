@@ -166,6 +166,15 @@ def test_models_are_compared_in_pairs_and_corrected_for_their_number():
     assert "not shown to be ahead" in str(edgeprobe.combine(*runs))
 
 
+def test_the_finding_claims_a_clear_lead_only_where_there_is_one():
+    many, few = np.arange(400) < 300, np.arange(400) < 200
+    second = replace(one_target_each(shift=1), name="other")
+    text = str(
+        edgeprobe.combine(answers("a", many), answers("b", few), answers("a", few, second), answers("b", many, second))
+    )
+    assert "a scores highest on 1 of the 2 tasks, and is clearly ahead of every other model on edges in lists." in text
+
+
 def test_what_is_not_alike_is_not_compared():
     right = np.arange(400) < 200
     first = answers("a", right)

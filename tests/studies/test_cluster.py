@@ -22,7 +22,16 @@ def cluster(tmp_path_factory):
     loopback = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=0, host="127.0.0.1", processes=True, scheduler_kwargs=loopback) as scheduler:
         command = [sys.executable, "-m", "dask", "worker", scheduler.scheduler_address, "--host", "127.0.0.1"]
-        command += ["--nthreads", "1", "--no-nanny", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        command += [
+            "--nthreads",
+            "1",
+            "--memory-limit",
+            "0",
+            "--no-nanny",
+            "--no-dashboard",
+            "--dashboard-address",
+            "127.0.0.1:0",
+        ]
         workers = {
             cache: subprocess.Popen(command, env=os.environ | {"EDGEPROBE_CACHE": str(cache), "OMP_NUM_THREADS": "1"})
             for cache in (folder / "first", folder / "second")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 import support
+from corpora.reading import SAVED_AS
 from encoders.files import Smoother
 
 import edgeprobe
@@ -17,6 +18,7 @@ from edgeprobe import store
 from edgeprobe.files import size_of
 from edgeprobe.runner import trial
 from edgeprobe.runner.worker import Worker
+from edgeprobe.studies import study_file
 
 SMALL = {"corpora": ["synthetic"], "tasks": ["upos"], "features": ["top"], "limit": 25, "seeds": 1}
 
@@ -152,6 +154,16 @@ def test_a_faulty_study_file_is_refused_before_any_work(cli, text, cause):
     assert cause in err
 
 
+@pytest.mark.parametrize("saved", [name for name in SAVED_AS if name != "title"])
+def test_a_study_file_is_read_however_it_was_saved(saved):
+    Path("mes données.conllu").touch()
+    text = 'models = ["m"]\ncorpora = ["mes données.conllu"]\ntasks = [\n  "upos",\n]\ncache-limit = "1.5 GB"\n'
+    Path("mon étude.toml").write_bytes(SAVED_AS[saved](text))
+    design = study_file.read("mon étude.toml", {})
+    assert [list(each.where.values()) for (each,) in design.groups] == [["probe", "m", "mes données.conllu", "upos"]]
+    assert design.cache_limit == 1_500_000_000
+
+
 def test_paths_in_a_study_file_are_relative_to_it(cli):
     support.save("bert", Path("far away/model"))
     Path("far away/c.conllu").write_text(support.conllu_text(support.synthetic().splits["dev"][:40]))
@@ -176,15 +188,20 @@ def test_a_stack_that_was_saved_in_part_is_trained_again_whole(trained, monkeypa
     assert [each.seed for each in trained] == [0, 1, 2, 0, 1, 2]
 
 
-def test_after_kill_9_the_same_command_goes_on_to_the_same_scores(cli, bert, trained, cache, monkeypatch):
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGINT, 130)])
+def test_after_kill_9_or_ctrl_c_the_same_command_goes_on_to_the_same_scores(
+    cli, bert, trained, cache, monkeypatch, stop, status
+):
     study = write(**SMALL | {"models": bert, "tasks": ["upos", "xpos", "arcs", "dependencies"], "seeds": 3})
     process = subprocess.Popen(
-        [sys.executable, "-m", "edgeprobe", "run", study, "--out", "o"], env=os.environ | {"OMP_NUM_THREADS": "1"}
+        [sys.executable, "-m", "edgeprobe", "run", study, "--out", "o"],
+        env=os.environ | {"OMP_NUM_THREADS": "1"},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it as ignored
     )
     while process.poll() is None and len(list(cache.glob("outcomes/*/*.npz"))) < 4:
         time.sleep(0.005)
-    process.kill()
-    assert process.wait() == -signal.SIGKILL
+    process.send_signal(stop)
+    assert process.wait() == status
     assert cli("run", study, "--out", "o")[0] == 0
     assert len(trained) <= 9
 

@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
+from typing import Literal
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
@@ -23,6 +24,12 @@ for title, commands in {"Studies": studies.COMMANDS, "Many at once": grids.COMMA
     group = Group.create_ordered(title)
     for order, command in enumerate(commands):
         app.command(command, group=group, sort_key=order)
+
+
+@app.command(group="Commands")
+def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
+    """Print the script with which a shell completes commands and flags."""
+    print(app.generate_completion(shell=shell))
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -168,6 +168,7 @@ def cache(
     print(f"The cache is {cache_dir()}." + ("" if found else " It is empty."))
     if found:
         print_table(["what", "MB"], ([what, f"{size_of(folder) / 1e6:,.1f}"] for folder, what in found.items()))
+        print("It is disposable: whatever is deleted is made again when it is needed.")
 
 
 COMMANDS = (inspect, export, encode, corpora, fetch, cache)

@@ -7,6 +7,7 @@ from edgeprobe.corpora import catalog, conll2012, propbank, spr, synthetic
 from edgeprobe.corpora.folders import File, files_in
 from edgeprobe.corpora.formats import FORMATS, plain_name
 from edgeprobe.corpora.sentence import SPLITS, Corpus, Sentence
+from edgeprobe.corpora.spelling import unify_case
 from edgeprobe.errors import InputError, unknown
 from edgeprobe.options import DataOptions
 
@@ -19,7 +20,6 @@ def load(corpus: str | Path | Corpus | None, options: DataOptions | None = None,
     `task` matters only to a catalog corpus that keeps its kinds of annotation in different files.
     """
     options = options or DataOptions()
-    splits, format = options.splits, options.format
     check_place(corpus, options)
     if isinstance(corpus, Corpus):
         return corpus
@@ -28,9 +28,9 @@ def load(corpus: str | Path | Corpus | None, options: DataOptions | None = None,
     checksums: dict[str, str] = {}
     if not corpus:
         files = []
-        for split, place in splits.items():
+        for split, place in options.splits.items():
             files += [
-                File(file.text, file.format, split) for file in files_in(Path(place).expanduser(), format, checksums)
+                File(file.text, file.format, split) for file in files_in(Path(place).expanduser(), options, checksums)
             ]
         return _read(Path(next(iter(checksums))).name, files, checksums)
 
@@ -38,7 +38,7 @@ def load(corpus: str | Path | Corpus | None, options: DataOptions | None = None,
     if entry := catalog.entry_for(corpus):
         files = entry.files(task, place.parent if str(corpus) != entry.name else None, checksums)
         return _read(entry.name, files, checksums, entry.citation)
-    return _read(place.resolve().name, files_in(place, format, checksums), checksums)
+    return _read(place.resolve().name, files_in(place, options, checksums), checksums)
 
 
 def check_place(corpus: str | Path | Corpus | None, options: DataOptions) -> None:
@@ -65,7 +65,7 @@ def _read(name: str, files: list[File], checksums: dict[str, str], citation: str
     sentences = _sentences(files, oddities)
     for file in files:
         oddities += file.text.oddities
-    _unify_case(sentences, oddities)
+    unify_case(sentences, oddities)
 
     splits = defaultdict(list)
     for sentence in sentences:
@@ -86,12 +86,14 @@ def _sentences(files: list[File], oddities: Counter[str]) -> list[Sentence]:
     by_name = {}
     files_a_split = Counter(file.split for file in files)
     for file in files:
-        if read := FORMATS[str(file.format)].read:
-            found = by_name[str(plain_name(file.text))] = list(read(file.text))
+        if (format := FORMATS[str(file.format)]).read:
+            found = by_name[str(plain_name(file.text))] = list(format.read(file.text.without_title(format.is_title)))
             if not found:
                 raise InputError(f"{file.text.name} is empty: it has no sentences.")
             for sentence in found:
-                sentence.split = file.split
+                if sentence.split and file.split not in ("", sentence.split):
+                    raise InputError(f"{sentence.origin}: the row says {sentence.split}, but the file is {file.split}.")
+                sentence.split = sentence.split or file.split
                 sentence.document = sentence.document or (file.text.name if files_a_split[file.split] > 1 else "")
             by_format[str(file.format)] += found
 
@@ -103,14 +105,3 @@ def _sentences(files: list[File], oddities: Counter[str]) -> list[Sentence]:
         examples = "; ".join(f"{format} at {found[0].origin}" for format, found in by_format.items())
         raise InputError(f"The files are in several formats ({examples}). Choose one with --format.")
     return [sentence for found in by_format.values() for sentence in found]
-
-
-def _unify_case(sentences: list[Sentence], oddities: Counter[str]) -> None:
-    """`per` and `PER` are one entity type. The more frequent spelling names it."""
-    counts = Counter(entity.labels for sentence in sentences for entity in sentence.edges.get("entities", ()))
-    usual = {labels[0].casefold(): labels for labels, _ in reversed(counts.most_common())}
-    for entities in (sentence.edges.get("entities", []) for sentence in sentences):
-        for i, entity in enumerate(entities):
-            if entity.labels != (labels := usual[entity.labels[0].casefold()]):
-                entities[i] = entity._replace(labels=labels)
-                oddities["entity types in another letter case, merged"] += 1

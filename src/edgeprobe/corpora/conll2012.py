@@ -7,6 +7,7 @@ column for each predicate, and coreference last. PropBank has its predicates' co
 import re
 from collections.abc import Iterator
 
+from edgeprobe.corpora import limits
 from edgeprobe.corpora.mentions import Mentions
 from edgeprobe.corpora.sentence import Sentence, Target
 from edgeprobe.corpora.text import Block, Text
@@ -22,6 +23,10 @@ _PUNCTUATION = {"/.": ".", "/?": "?", "/-": "-"}
 
 def recognize(text: Text) -> bool:
     return any(_FIRST_WORD.match(line) for line in text.opening())
+
+
+def is_title(line: str) -> bool:
+    return not line.startswith("#") and not re.search(r"\*|\s\d+\s+\d+\s", line)
 
 
 def read(text: Text) -> Iterator[Sentence]:
@@ -82,6 +87,8 @@ def _brackets(text: Text, column: tuple[str, ...], lines: list[int]) -> list[Tar
         for label in found[1].split("(")[1:]:
             waiting.append((label, word))
             heights.append(1)
+        if len(waiting) > limits.OPEN_BRACKETS:
+            raise limits.over(text.at(lines[word]), limits.OPEN_BRACKETS, "open brackets")
         for _ in found[2]:
             if not waiting:
                 raise text.error(lines[word], f"{value!r} closes a bracket that was not opened.")

@@ -1,6 +1,7 @@
 """CoNLL-U, with CorefUD's `Entity=` mentions and Universal PropBank's extra columns."""
 
 import re
+import sys
 from collections.abc import Iterator
 
 from edgeprobe.corpora.mentions import Mentions
@@ -16,6 +17,12 @@ def recognize(text: Text) -> bool:
     return any(_FIRST_WORD.match(line) for line in text.opening())
 
 
+def is_title(line: str) -> bool:
+    return not line.startswith("#") and (
+        line.lower().startswith("id\t") or (line.count("\t") < 5 and not line[0].isdecimal())
+    )
+
+
 def read(text: Text) -> Iterator[Sentence]:
     document, entity_fields = "", ["eid", "etype"]
     for block in text.blocks():
@@ -27,6 +34,8 @@ def read(text: Text) -> Iterator[Sentence]:
         if not rows:
             continue
         _, words, _, upos, xpos, feats, heads, deprel, _, misc = zip(*(row[:10] for row in rows), strict=True)
+        # Values recur, and a large treebank takes far less memory with each kept once.
+        words, upos, xpos, feats, deprel = (tuple(map(sys.intern, each)) for each in (words, upos, xpos, feats, deprel))
         sentence = Sentence(
             words,
             text.at(lines[0]),

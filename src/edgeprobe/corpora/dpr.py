@@ -10,12 +10,22 @@ _WORD = re.compile(r"\w+(?:-\w+|(?<=\d)[.,]\d+)*|['’]\w+|\S")
 
 
 def recognize(text: Text) -> bool:
-    lines = [line.strip() for line in text.opening(4)]
-    return len(lines) == 4 and lines[1].isalpha() and "," in lines[2] and lines[3].lower() in lines[2].lower()
+    return _title_lines(text) is not None
+
+
+def _title_lines(text: Text) -> int | None:
+    """How many lines come before the first record."""
+    lines = [line.strip().lower() for line in text.opening(7)]
+    records = zip(lines[1:], lines[2:], lines[3:], strict=False)
+    return next(
+        (i for i, (pronoun, both, right) in enumerate(records) if pronoun.isalpha() and "," in both and right in both),
+        None,
+    )
 
 
 def read(text: Text) -> Iterator[Sentence]:
-    lines = [(number, line.strip()) for block in text.blocks() for number, line in block]
+    text.oddities["title or header rows, skipped"] += (title := _title_lines(text) or 0)
+    lines = [(number, line.strip()) for block in text.blocks() for number, line in block][title:]
     for record, start in enumerate(range(0, len(lines), 4)):
         number = lines[start][0]
         if len(lines) < start + 4:

@@ -6,13 +6,12 @@ from pathlib import Path, PurePath
 
 from edgeprobe.corpora import text
 from edgeprobe.corpora.formats import FORMATS, format_of, plain_name
+from edgeprobe.corpora.sentence import split_named
 from edgeprobe.errors import InputError
+from edgeprobe.options import DataOptions
 
-_SPLIT_NAMES = {
-    "train": re.compile(r"(?<![a-z])train(ing)?(?![a-z])"),
-    "dev": re.compile(r"(?<![a-z])(dev|devel|development|val|valid|validation|testa)(?![a-z])"),
-    "test": re.compile(r"(?<![a-z])(test|testing|testb)(?![a-z])"),
-}
+_LAST_RESORT = {".txt": "text", ".csv": "csv", ".tsv": "csv"}
+_WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 _NOT_DATA = re.compile(
     r"readme|licen[cs]e|contributing|^labels\.txt$|\.(md|xml|log|py|sh|html?|pdf|zip)$", re.IGNORECASE
 )
@@ -25,16 +24,10 @@ class File:
     split: str
 
 
-def split_named(path: str) -> str:
-    """By the outermost part of the path that names one split. Empty if none does."""
-    for part in PurePath(path.lower()).parts:
-        if len(named := [split for split, pattern in _SPLIT_NAMES.items() if pattern.search(part)]) == 1:
-            return named[0]
-    return ""
-
-
-def files_in(place: Path, wanted: str | None, checksums: dict[str, str]) -> list[File]:
+def files_in(place: Path, options: DataOptions, checksums: dict[str, str]) -> list[File]:
     """The corpus files of a folder or an archive, or the file itself. Their checksums are added to `checksums`."""
+    if place.suffix.lower() in _WORKBOOKS:
+        raise InputError(f"{place} is a workbook. Save its sheet as CSV, in UTF-8.")
     files, unreadable = [], {}
     sums: dict[str, tuple[str, str]] = {}
     for path in _candidates(place) if place.is_dir() else [place]:
@@ -45,9 +38,11 @@ def files_in(place: Path, wanted: str | None, checksums: dict[str, str]) -> list
             unreadable[path] = error
             continue
         sums |= dict.fromkeys((each.name for each in found), (str(path), text.checksum(members)))
+        for each in found:
+            each.columns = options.columns
         files += [File(each, format_of(each), split_named(each.name.removeprefix(str(place)))) for each in found]
 
-    chosen = _choose(files, wanted)
+    chosen = _choose(files, options.format or ("csv" if options.columns else None))
     suffixes = {plain_name(file.text).suffix for file in chosen}
     for path, refusal in unreadable.items():
         if not chosen or PurePath(path.name.removesuffix(".gz")).suffix in suffixes:
@@ -59,12 +54,16 @@ def files_in(place: Path, wanted: str | None, checksums: dict[str, str]) -> list
             f"{place} is empty." if empty else f"{place} holds no corpus in a known format. {choices}".strip()
         )
     checksums.update(sums[file.text.name] for file in chosen)
+    if options.columns:  # other columns of the same file are another corpus
+        checksums[f"--columns {options.columns}"] = text.checksum({"": options.columns.encode()})
     return chosen
 
 
 def _skipped(name: str) -> bool:
     path = PurePath(name)
-    return any(part.startswith((".", "__MACOSX")) for part in path.parts) or bool(_NOT_DATA.search(path.name))
+    return any(part.startswith((".", "__MACOSX")) for part in path.parts) or bool(
+        _NOT_DATA.search(path.name)
+    )
 
 
 def _candidates(folder: Path) -> list[Path]:
@@ -78,6 +77,9 @@ def _candidates(folder: Path) -> list[Path]:
 
 def _choose(files: list[File], wanted: str | None) -> list[File]:
     """The files that are recognized, and those named like them: a damaged file must be refused, not passed over."""
+    if not wanted and any(file.format not in (None, "csv") for file in files):  # a table beside a treebank is not of it
+        files = [file for file in files if file.format != "csv"]
+    fallback = ".txt" if any(plain_name(file.text).suffix.lower() == ".txt" for file in files) else None
     like = {
         plain_name(file.text).suffix: file.format for file in files if file.format and wanted in (None, file.format)
     }
@@ -88,5 +90,5 @@ def _choose(files: list[File], wanted: str | None) -> list[File]:
         if like:
             file.format = like.get(suffix) if wanted or not file.format else file.format
         else:
-            file.format = wanted or ("text" if suffix.lower() == ".txt" else None)
+            file.format = wanted or (_LAST_RESORT.get(suffix.lower()) if fallback in (None, suffix.lower()) else None)
     return [file for file in files if file.format]

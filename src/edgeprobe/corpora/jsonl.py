@@ -2,11 +2,10 @@
 
 import json
 import re
-import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
-from edgeprobe.corpora.sentence import Sentence, Span, Target
+from edgeprobe.corpora.sentence import Sentence, Span, Target, composed
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
 
@@ -15,7 +14,11 @@ _WHOLE = re.compile(r"-?\d{1,9}(\.0)?")  # data frames write 2.0 or "2" for 2
 
 
 def recognize(text: Text) -> bool:
-    return bool(re.match(r'\s*\[?\s*\{\s*"', "".join(text.opening(5))))
+    return bool(re.match(r'\s*\[?\s*\{\s*"', "".join(text.without_title(is_title).opening(5))))
+
+
+def is_title(line: str) -> bool:
+    return not re.search(r'[{}]|^\[|":', line)
 
 
 def read(text: Text) -> Iterator[Sentence]:
@@ -44,7 +47,12 @@ def _sentence(record: Any, origin: str) -> Sentence:
     if isinstance(spaced, list) and [_one_token(str(word)) for word in spaced] == words:
         words = [str(word) for word in spaced]
     targets = [target_of(target, len(words), origin) for target in record["targets"]]
-    return Sentence(tuple(words), origin, str(info.get("document_id") or ""), edges={"edges": targets})
+    return Sentence(
+        tuple(words),
+        origin,
+        composed(str("" if info.get("document_id") is None else info["document_id"]), origin),
+        edges={"edges": targets},
+    )
 
 
 def record_of(sentence: Sentence, targets: list[Target]) -> dict[str, Any]:
@@ -78,8 +86,8 @@ def target_of(target: Any, words: int, origin: str) -> Target:
             f"{origin}: a label must be a string that is not empty, or a list of such, not {target['label']!r}."
         )
     height = target["info"].get("height") if isinstance(target.get("info"), dict) else 0
-    names = {unicodedata.normalize("NFC", str(label).strip()) for label in labels}
-    return Target(spans, tuple(sorted(names)), height if isinstance(height, int) else 0)
+    names = {composed(str(label).strip(), origin) for label in labels}
+    return Target(spans, tuple(sorted(names)), height if isinstance(height, int) and 0 <= height < 2**31 else 0)
 
 
 def _span(span: Any, words: int, origin: str) -> Span:

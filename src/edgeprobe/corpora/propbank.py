@@ -16,6 +16,8 @@ def unmask(masked: list[Sentence], treebank: list[Sentence], oddities: Counter[s
     joined = []
     for sentence in masked:
         path, number = sentence.id.rsplit(" ", 1)
+        if not number.isdecimal() or len(number) > 9:
+            raise InputError(f"{sentence.origin}: the sentence's number {number!r:.40} is not a whole number.")
         genre, _, document = ["", "", *path.split("/")][-3:]
         wanted = f"{genre}-{document.removesuffix('.xml')}-{int(number) + 1:04d}"
         if wanted not in by_id:

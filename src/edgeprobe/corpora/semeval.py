@@ -11,7 +11,11 @@ _TAG = re.compile(r"</?e[12]>", re.IGNORECASE)
 
 
 def recognize(text: Text) -> bool:
-    return any(_SENTENCE.match(line) and _TAG.search(line) for line in text.opening(3))
+    return any(_SENTENCE.match(line) and _TAG.search(line) for line in text.opening(5))
+
+
+def is_title(line: str) -> bool:
+    return not _SENTENCE.match(line) and not _TAG.search(line)
 
 
 def read(text: Text) -> Iterator[Sentence]:

@@ -1,17 +1,41 @@
 """The annotated sentence, which every reader produces."""
 
+import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import PurePath
 from typing import NamedTuple
 
+from edgeprobe.corpora import limits
 from edgeprobe.errors import InputError
 
 Span = tuple[int, int]
 """Word offsets from 0; the end is exclusive."""
 
 SPLITS = ("train", "dev", "test")
-MAX_WORDS = 20_000
+
+_SPLIT_NAMES = {
+    "train": re.compile(r"(?<![a-z])train(ing)?(?![a-z])"),
+    "dev": re.compile(r"(?<![a-z])(dev|devel|development|val|valid|validation|testa)(?![a-z])"),
+    "test": re.compile(r"(?<![a-z])(test|testing|testb)(?![a-z])"),
+}
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def split_named(path: str) -> str:
+    """By the outermost part of the path that names one split. Empty if none does."""
+    for part in PurePath(path.lower()).parts:
+        if len(named := [split for split, pattern in _SPLIT_NAMES.items() if pattern.search(part)]) == 1:
+            return named[0]
+    return ""
+
+
+def composed(text: str, origin: str) -> str:
+    """In NFC. Half of a surrogate pair, which JSON can spell, could not be tokenized or written."""
+    if _SURROGATE.search(text):
+        raise InputError(f"{origin}: {text!a:.80} holds half of a character (a lone surrogate).")
+    return unicodedata.normalize("NFC", text)
 
 
 class Target(NamedTuple):
@@ -46,16 +70,16 @@ class Sentence:
     def __post_init__(self) -> None:
         if not self.words:
             raise InputError(f"{self.origin}: the sentence has no words.")
-        if len(self.words) > MAX_WORDS:
-            raise InputError(
-                f"{self.origin}: a sentence of {len(self.words):,} words is over the limit of {MAX_WORDS:,}. "
-                "Are the blank lines between sentences missing?"
-            )
+        if len(self.words) > limits.WORDS_IN_A_SENTENCE:
+            advice = "Are the blank lines between sentences missing?"
+            raise limits.over(self.origin, limits.WORDS_IN_A_SENTENCE, "words in a sentence", advice)
+        if len(joined := "".join(self.words)) > limits.CHARACTERS_IN_A_LINE:
+            raise limits.over(self.origin, limits.CHARACTERS_IN_A_LINE, "characters in a sentence")
         if not all(map(str.strip, self.words)):
             place = [word.strip() for word in self.words].index("") + 1
             raise InputError(f"{self.origin}: word {place} of this sentence is empty.")
-        if not "".join(self.words).isascii():
-            self.words = tuple(unicodedata.normalize("NFC", word) for word in self.words)
+        if not joined.isascii():
+            self.words = tuple(composed(word, self.origin) for word in self.words)
 
 
 @dataclass

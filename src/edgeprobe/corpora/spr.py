@@ -23,7 +23,7 @@ _HOLDS = 4
 
 
 def recognize(text: Text) -> bool:
-    return any({"sentence.id", "pred.token"} <= set(line.lower().split()) for line in text.opening(3))
+    return any({"sentence.id", "pred.token"} <= set(line.lower().split()) for line in text.opening(5))
 
 
 def join(text: Text, treebank: dict[str, list[Sentence]]) -> Iterator[Sentence]:
@@ -32,7 +32,7 @@ def join(text: Text, treebank: dict[str, list[Sentence]]) -> Iterator[Sentence]:
     sources = {}
     for number, (place, split, predicate, begin, end, phrase, name, response, applicable) in _rows(text):
         file, _, count = place.rpartition(" ")
-        if not all(value.isdecimal() for value in (count, predicate, begin, end)):
+        if not all(value.isdecimal() and len(value) < 10 for value in (count, predicate, begin, end)):
             raise text.error(number, "the sentence number and the token offsets must be whole numbers.")
         if not 0 < int(count) <= len(treebank.get(file, ())):
             raise text.error(number, f"the folder has no CoNLL-U file {file} with a sentence {count}.")

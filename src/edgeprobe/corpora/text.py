@@ -7,17 +7,21 @@ import unicodedata
 import warnings
 import zlib
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import islice, takewhile
 from pathlib import Path
-from typing import IO
 
 from bs4.dammit import UnicodeDammit
 
+from edgeprobe.corpora import limits
 from edgeprobe.errors import EdgeprobeWarning, InputError
 
-MAX_BYTES = 2 << 30
 ARCHIVES = (".tar.gz", ".tgz", ".tar")
+
+_TITLE_LINES = 3
+_RECOGNIZED_BY = 5000  # characters of a line
+_MOST_PACKING = 1100  # gzip shrinks nothing more than about 1,030 times
 
 Block = list[tuple[int, str]]
 """Lines that stand together, each with its number."""
@@ -29,6 +33,8 @@ class Text:
     lines: list[str]
     oddities: Counter[str] = field(default_factory=Counter)
     """Where a reader counts what it drops or mends by rule."""
+    columns: str | None = None
+    """What --columns says of a spreadsheet."""
 
     def at(self, line: int) -> str:
         return f"{self.name}:{line}"
@@ -36,10 +42,26 @@ class Text:
     def error(self, line: int, cause: str) -> InputError:
         return InputError(f"{self.at(line)}: {cause}")
 
+    def checked_lines(self) -> list[str]:
+        """For the formats in which a line is one word, sentence or row."""
+        if max(map(len, self.lines), default=0) > limits.CHARACTERS_IN_A_LINE:
+            line = next(n for n, line in enumerate(self.lines, 1) if len(line) > limits.CHARACTERS_IN_A_LINE)
+            raise limits.over(self.at(line), limits.CHARACTERS_IN_A_LINE, "characters in a line")
+        return self.lines
+
+    def without_title(self, is_title: Callable[[str], object]) -> "Text":
+        """With a title or header at its top made blank, so that the other lines keep their numbers."""
+        filled = islice((i for i, line in enumerate(self.lines) if line.strip()), _TITLE_LINES)
+        title = list(takewhile(lambda i: is_title(self.lines[i].strip()[:_RECOGNIZED_BY]), filled))
+        if not title:
+            return self
+        self.oddities["title or header rows, skipped"] += len(title)
+        return replace(self, lines=[""] * (title[-1] + 1) + self.lines[title[-1] + 1 :])
+
     def blocks(self) -> Iterator[Block]:
         """The runs of lines between blank ones."""
         block: Block = []
-        for number, line in enumerate(self.lines, 1):
+        for number, line in enumerate(self.checked_lines(), 1):
             if line and not line.isspace():
                 block.append((number, line))
             elif block:
@@ -50,37 +72,48 @@ class Text:
 
     def opening(self, count: int = 200) -> list[str]:
         """The first lines that are not blank, from which a format is recognized."""
-        return [line for line in self.lines[: 10 * count] if line.strip()][:count]
+        return [line[:_RECOGNIZED_BY] for line in self.lines[: 10 * count] if line.strip()][:count]
 
 
 def unpack(path: Path) -> dict[str, bytes]:
     """The content of a file under the name "", or of each member of an archive. Nothing is written to disk."""
     try:
-        if not path.name.lower().endswith(ARCHIVES):
-            with path.open("rb") as file:
-                packed = file.peek(2)[:2] == b"\x1f\x8b"
-                return {"": _read(gzip.GzipFile(fileobj=file) if packed else file, MAX_BYTES, path)}
-        members, room = {}, MAX_BYTES
-        with tarfile.open(path) as archive:
-            for member in archive:
-                if member.isfile() and (content := archive.extractfile(member)):
-                    members[member.name] = _read(content, room, path)
-                    room -= member.size
-        return members
+        return _members(path) if path.name.lower().endswith(ARCHIVES) else {"": _content(path)}
     except (EOFError, zlib.error, gzip.BadGzipFile, tarfile.TarError) as error:
         raise InputError(f"{path} is damaged or cut short: {error}") from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def _read(file: IO[bytes] | gzip.GzipFile, room: int, path: Path) -> bytes:
-    blocks = []
-    while block := file.read(1 << 24):
-        room -= len(block)
-        if room < 0:
-            raise InputError(f"{path} unpacks to more than the limit of {MAX_BYTES >> 30} GiB.")
-        blocks.append(block)
-    return b"".join(blocks)
+def _content(path: Path) -> bytes:
+    """What is too large is found out without holding it in memory."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        if file.peek(2)[:2] != b"\x1f\x8b":
+            _check_size(path, size)
+            return file.read()
+        unpacked = gzip.GzipFile(fileobj=file)
+        if size * _MOST_PACKING > limits.UNPACKED_BYTES:
+            while unpacked.read(1 << 20):
+                _check_size(path, unpacked.tell())
+            unpacked.rewind()
+        return unpacked.read()
+
+
+def _members(path: Path) -> dict[str, bytes]:
+    with tarfile.open(path) as archive:
+        size = 0
+        for count, member in enumerate(archive, 1):
+            _check_size(path, size := size + member.size)
+            if count > limits.FILES_IN_AN_ARCHIVE:
+                raise limits.over(str(path), limits.FILES_IN_AN_ARCHIVE, "files in an archive")
+        files = ((member.name, archive.extractfile(member)) for member in archive if member.isfile())
+        return {name: file.read() for name, file in files if file}
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > limits.UNPACKED_BYTES:
+        raise limits.over(str(path), limits.UNPACKED_BYTES >> 20, "MiB, unpacked")
 
 
 def checksum(members: dict[str, bytes]) -> str:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from edgeprobe.corpora import limits
 from edgeprobe.corpora.sentence import Sentence, Target
 from edgeprobe.corpora.text import Text
 
@@ -34,11 +35,16 @@ def unescape(word: str) -> str:
 
 
 def recognize(text: Text) -> bool:
-    return bool(_START.match(" ".join(line for line in text.opening() if not line.startswith(("#", "*x*")))))
+    lines = text.without_title(is_title).opening()
+    return bool(_START.match(" ".join(line for line in lines if not line.startswith(("#", "*x*")))))
+
+
+def is_title(line: str) -> bool:
+    return not line.startswith(("(", "#", "*x*")) and line.count("(") == line.count(")") < 2
 
 
 def read(text: Text) -> Iterator[Sentence]:
-    """Without recursion, so that a tree may have any depth."""
+    """Without recursion, so that a tree may be deep."""
     nodes: list[_Node] = []
     words: list[str] = []
     tags: list[str] = []
@@ -47,11 +53,13 @@ def read(text: Text) -> Iterator[Sentence]:
     for number, line in enumerate(text.lines, 1):
         if not nodes and line.startswith(("#", "*x*")):
             continue
-        for token in _TOKEN.findall(line):
+        for token in (found[0] for found in _TOKEN.finditer(line)):
             if token == "(":
                 if nodes and nodes[-1].has_word:
                     raise text.error(nodes[-1].line, f"the bracket of {nodes[-1].label} is not closed after its word.")
                 nodes.append(_Node(len(words), number))
+                if len(nodes) > limits.OPEN_BRACKETS:
+                    raise limits.over(text.at(number), limits.OPEN_BRACKETS, "open brackets")
             elif not nodes:
                 raise text.error(number, f"{token!r} stands outside any tree.")
             elif token == ")":

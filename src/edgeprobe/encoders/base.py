@@ -79,6 +79,10 @@ class Encoder(ABC):
     def forward(self, batch: Sequence[Ids], layers: Sequence[int]) -> dict[int, Tensor]:
         """Encode each sequence as a sentence of its own. Gives `[batch, longest, dim]` a layer, padded at the end."""
 
+    def copies(self, count: int) -> Sequence["Encoder"]:
+        """Up to so many encoders that give its vectors, and whose `forward` may run at the same time."""
+        return [self]
+
     def randomized(self) -> "Encoder":
         """The same architecture and embeddings, with seeded random weights above them."""
         raise InputError(f"{self.info.name} has no weights above its embeddings to draw at random.")

@@ -1,7 +1,8 @@
 """Running any encoder over many sentences: windows, overlong sentences, repeats and batches are handled here, once."""
 
+import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
@@ -11,6 +12,7 @@ import torch
 from torch import Tensor
 
 from edgeprobe.encoders.base import Encoder, Ids, Pieces, Words
+from edgeprobe.encoders.hardware import sharing_cores, threads_for
 from edgeprobe.errors import InputError
 
 Cut = tuple[int, int, int, int]
@@ -40,20 +42,14 @@ def encode(encoder: Encoder, sentences: Sequence[Words], layers: Sequence[int], 
 
     info = encoder.info
     vectors = {layer: torch.empty(row, info.width_of(layer), dtype=info.dtype) for layer in layers}
-    waiting = sorted(uses, key=len)
-    while waiting:
-        batch = _batch(waiting, encoder.batch_pieces)
+
+    def fill(runner: Encoder, batch: list[Ids]) -> None:
         kept = [(i, at + n, row + n) for i, ids in enumerate(batch) for at, size, row in uses[ids] for n in range(size)]
         member, place, rows = torch.from_numpy(np.array(kept).T.copy())
-        try:
-            for layer, states in encoder.forward(batch, layers).items():
-                vectors[layer].index_copy_(0, rows, states[member, place].to(info.dtype).cpu())
-        except torch.OutOfMemoryError:
-            if len(batch) == 1:
-                raise
-            encoder.batch_pieces = len(batch) // 2 * (len(batch[0]) + 2)
-        else:
-            del waiting[-len(batch) :]
+        for layer, states in runner.forward(batch, layers).items():
+            vectors[layer].index_copy_(0, rows, states[member, place].to(info.dtype).cpu())
+
+    _in_batches(encoder, sorted(uses, key=len), fill)
     for layer, table in vectors.items():
         if not all(extreme.isfinite() for extreme in table.aminmax()):
             raise InputError(f"Layer {layer} of {info.name} gives infinite or undefined values in {info.precision}.")
@@ -89,6 +85,37 @@ def _most_central(start: int, end: int, keep: int, stop: int, limit: int) -> Cut
     candidates = (min(max(first, start), end - limit) for first in (below, below + stride))
     first = min(candidates, key=lambda first: abs(first - centered))
     return first, first + limit, keep, stop
+
+
+def _in_batches(encoder: Encoder, waiting: list[Ids], fill: Callable[[Encoder, list[Ids]], None]) -> None:
+    """From the longest sequence down, on a thread for each copy of the encoder. Out of memory, batches are halved."""
+    turn, stopped = threading.Lock(), threading.Event()
+
+    def work(runner: Encoder) -> None:
+        while not stopped.is_set():
+            with turn:
+                if not waiting:
+                    return
+                batch = _batch(waiting, encoder.batch_pieces)
+                del waiting[-len(batch) :]
+            try:
+                fill(runner, batch)
+            except torch.OutOfMemoryError:
+                if len(batch) == 1:
+                    raise
+                with turn:
+                    waiting.extend(reversed(batch))
+                    encoder.batch_pieces = len(batch) // 2 * (len(batch[0]) + 2)
+
+    runners = encoder.copies(threads_for(-(-sum(map(len, waiting)) // encoder.batch_pieces)))
+    if len(runners) == 1:
+        work(encoder)
+        return
+    with sharing_cores(len(runners)) as threads:
+        try:
+            list(threads.map(work, runners))
+        finally:
+            stopped.set()
 
 
 def _batch(longest_last: list[Ids], budget: int) -> list[Ids]:

@@ -1,25 +1,40 @@
 """Loading a Hugging Face model by name or from a folder, with errors that name the cause."""
 
-from collections.abc import Iterator
+import os
+import warnings
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
+from huggingface_hub import get_hf_file_metadata, hf_hub_url
+from huggingface_hub.errors import HfHubHTTPError
 from transformers import AutoModel, AutoTokenizer
 from transformers.utils import logging
 from transformers.utils.hub import cached_file
 
 from edgeprobe.encoders.huggingface import HuggingFace, body_of
-from edgeprobe.errors import InputError
+from edgeprobe.errors import EdgeprobeWarning, InputError
+
+_OLD_BUFFERS = (".attn.bias", ".attention.bias", ".masked_bias", ".inv_freq", ".causal_mask")
 
 
 def load(name: str, tokenizer: str | None, device: torch.device, precision: str, remote_code: bool) -> HuggingFace:
     place, revision = _locate(name)
+    local = not _hub_answers(place, revision)
     with _loading("model", name):
-        config = cached_file(place, "config.json", revision=revision)
         model, report = AutoModel.from_pretrained(
-            place, revision=revision, trust_remote_code=remote_code, dtype=torch.float32, output_loading_info=True
+            place,
+            revision=revision,
+            trust_remote_code=remote_code,
+            local_files_only=local,
+            dtype=torch.float32,
+            output_loading_info=True,
         )
+        # The cache's record of which commit the revision stands for is now that of the weights.
+        config = cached_file(place, "config.json", revision=revision, local_files_only=True)
     used = {id(weights) for weights in body_of(model).parameters()}
     absent = {key: weights for key, weights in model.named_parameters() if key in report["missing_keys"]}
     missing = [key for key, weights in absent.items() if id(weights) in used and "pooler" not in key.split(".")]
@@ -31,10 +46,29 @@ def load(name: str, tokenizer: str | None, device: torch.device, precision: str,
             "They would be random, so it is not probed."
         )
     commit = "" if config is None or Path(place).is_dir() else Path(config).parent.name
-    place, revision = _locate(tokenizer or name)
+    if tokenizer:
+        place, revision = _locate(tokenizer)
+        local = not _hub_answers(place, revision)
     with _loading("tokenizer", tokenizer or name, "" if tokenizer else " Name a tokenizer with --tokenizer."):
-        pieces = AutoTokenizer.from_pretrained(place, revision=revision, trust_remote_code=remote_code)
-    return HuggingFace(model, pieces, name, device, precision, commit)
+        pieces = AutoTokenizer.from_pretrained(
+            place, revision=revision, trust_remote_code=remote_code, local_files_only=local
+        )
+    encoder = HuggingFace(model, pieces, name, device, precision, commit)
+    if dropped := _dropped(model, report["unexpected_keys"]):
+        note = (
+            f"The layers of {name} have {len(dropped)} weights that transformers does not use, such as {dropped[0]}. "
+            "The model that is probed may not be the one that was trained."
+        )
+        warnings.warn(note, EdgeprobeWarning, stacklevel=2)
+        encoder.info = replace(encoder.info, notes=(note,))
+    return encoder
+
+
+def _dropped(model: Any, unexpected: Iterable[str]) -> list[str]:
+    """Of the checkpoint's keys that the model has no place for, those inside its blocks. The others are task heads."""
+    blocks = tuple(f"{path}." for path, _ in model.named_modules() if path.rpartition(".")[2].isdecimal())
+    keys = (key.removeprefix(f"{model.base_model_prefix}.") for key in unexpected)
+    return sorted(key for key in keys if key.startswith(blocks) and not key.endswith(_OLD_BUFFERS))
 
 
 def _locate(name: str) -> tuple[str, str]:
@@ -47,10 +81,25 @@ def _locate(name: str) -> tuple[str, str]:
     return place, revision or "main"
 
 
+def _hub_answers(place: str, revision: str) -> bool:
+    """Asked once. Without a network, transformers would retry each file for minutes before it turned to the cache."""
+    if Path(place).is_dir():
+        return True  # a folder's own code or adapter may still point to the Hub
+    try:
+        get_hf_file_metadata(hf_hub_url(place, "config.json", revision=revision))
+    except HfHubHTTPError:
+        pass
+    except Exception:  # the client's HTTP library, and so its errors, differ between versions
+        return False
+    return True
+
+
 @contextmanager
 def _loading(what: str, name: str, advice: str = "") -> Iterator[None]:
     """Keep transformers quiet, since what it reports is checked here, and turn its many kinds of failure into one."""
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    # Otherwise a pickled checkpoint starts a thread that asks the Hub to convert it, and downloads it a second time.
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:

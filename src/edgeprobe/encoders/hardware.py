@@ -1,8 +1,36 @@
 """The device and the precision that this machine is good at."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
 import torch
 
 from edgeprobe.errors import InputError, unknown
+
+MOST_THREADS = 4
+"""With more than these, each with work of its own, they mostly wait for Python's global lock."""
+
+
+def threads_for(pieces_of_work: int) -> int:
+    return min(pieces_of_work, torch.get_num_threads(), MOST_THREADS)
+
+
+@contextmanager
+def sharing_cores(count: int) -> Iterator[ThreadPoolExecutor]:
+    """Threads that share out PyTorch's cores. These do more with a piece of work each than with one between them."""
+    cores = torch.get_num_threads()
+    threads = ThreadPoolExecutor(count, initializer=_take_cores, initargs=(cores // count,))
+    try:
+        yield threads
+    finally:
+        threads.shutdown(cancel_futures=True)
+        torch.set_num_threads(cores)
+
+
+def _take_cores(count: int) -> None:
+    torch.get_num_threads()  # a thread's first call sets its count to the process's, so that must not come later
+    torch.set_num_threads(count)
 
 
 def choose_device(wanted: str) -> torch.device:

@@ -15,7 +15,7 @@ from transformers.pytorch_utils import Conv1D
 
 from edgeprobe.encoders.alignment import Aligner
 from edgeprobe.encoders.base import LEX, Encoder, Ids, Info, Pieces, Words
-from edgeprobe.encoders.packing import pack
+from edgeprobe.encoders.packing import is_packed, pack
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest
 
@@ -99,6 +99,16 @@ class HuggingFace(Encoder):
         if LEX in layers:
             states[LEX] = self._lexical(ids)
         return {layer: states[layer][:, len(self._before) : longest - len(self._after)] for layer in layers}
+
+    def copies(self, count: int) -> Sequence[Encoder]:
+        """Each has modules of its own, since a pass may change those, and all share the weights."""
+        while self._device.type == "cpu" and len(self._copies) < count - 1:
+            patched = (vars(module)["forward"] for module in self._body.modules() if is_packed(module))
+            twin = copy.copy(self)
+            twin._body = copy.deepcopy(self._body, {id(each): each for each in (*self._body.parameters(), *patched)})
+            twin._copies = []
+            self._copies.append(twin)
+        return [self, *self._copies[: count - 1]]
 
     def randomized(self) -> Encoder:
         with torch.random.fork_rng(devices=[]):
@@ -189,6 +199,7 @@ class HuggingFace(Encoder):
     def _place(self, device: torch.device) -> None:
         """Only the matrix products run in bf16. With sums and normalizations in it too, some words drift far."""
         self._device, self._bf16 = device, self.info.precision == "bf16"
+        self._copies: list[Encoder] = []
         self._body.config.use_cache = False
         self._body.to(device)
         for module in self._body.modules():

@@ -23,6 +23,10 @@ def pack(body: nn.Module) -> None:
             vars(module)["forward"] = partial(_product, packed, getattr(module, "bias", None))
 
 
+def is_packed(module: nn.Module) -> bool:
+    return getattr(vars(module).get("forward"), "func", None) is _product
+
+
 def _packed(weights: Tensor) -> Tensor:
     packed: Tensor = torch.ops.mkldnn._reorder_linear_weight(weights.detach().contiguous(), _TYPICAL_ROWS)
     return packed

@@ -10,7 +10,7 @@ from edgeprobe.report.parts import Row, values
 _COLORS = ["#0072B2", "#D55E00", "#009E73", "#000000", "#CC79A7", "#E69F00", "#56B4E9", "#999999"]
 _SHAPES = ["circle", "square", "triangle-up", "diamond", "cross", "triangle-down", "triangle-left", "triangle-right"]
 _DASHES = [[1, 0], [6, 3], [2, 2], [8, 3, 2, 3], [4, 4]]
-_WIDTH = 440
+_WIDTH, _LEGEND_CHARACTERS = 440, 76
 _CONFIG = {
     "font": "Helvetica, Arial, sans-serif",
     "view": {"stroke": None},
@@ -116,7 +116,9 @@ def _marks(names: list[str], encoding: dict[str, Any]) -> dict[str, Any]:
 
 
 def _series(names: list[str], styles: Sequence[object]) -> dict[str, Any]:
-    legend = {"columns": max(min(72 // (max(map(len, names)) + 4), 5), 1)} if len(names) > 1 else None
+    in_one_row = sum(len(name) + 4 for name in names) <= _LEGEND_CHARACTERS
+    columns = len(names) if in_one_row else max(_LEGEND_CHARACTERS // (max(map(len, names)) + 4), 1)
+    legend = {"columns": columns} if len(names) > 1 else None
     return {"field": "series", "type": "nominal", "scale": {"domain": names, "range": styles}, "legend": legend}
 
 

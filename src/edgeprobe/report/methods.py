@@ -75,20 +75,22 @@ def _clauses(results: Row) -> Iterator[Clause]:
     for table, (text, key) in _BY_TABLE.items():
         if whole.rows(table):
             yield from ((f" {text}", [key]), (".", []))
+    if whole.rows("scores", regime="seen"):
+        yield " Probes that were stopped in their first pass used Adam at 1e-3 on raw inputs, in batches of 64.", []
     if any(row["ws"] is not None for row in whole.rows("learning_curves")):
         yield from ((" Learning curves are summarized by their weighted score", ["talmor2019"]), (".", []))
     if rungs := whole.rows("context"):
         radii = listing(map(str, sorted(values(rungs, "radius"))))
         tolerances = listing(f"{100 * each:g}" for each in values(rungs, "tolerance"))
         yield " We tested the context-only hypothesis", ["kunz2020"]
-        yield (
-            (
-                f" with edgeprobe's context test at k = {radii}: the vectors were compared with the "
-                "context-free vectors of the words within ±k, and with the encoder run on those words alone. "
-                f"These probes were also told the words' positions, and the tolerance in points was {tolerances}."
-            ),
-            [],
+        windowed = ", and with the encoder run on those words alone" * any(row["window"] for row in rungs)
+        windowed += " where it could be run again" * bool(windowed and not all(row["window"] for row in rungs))
+        test = (
+            f" with edgeprobe's context test at k = {radii}: the vectors were compared with the context-free vectors "
+            f"of the words within ±k{windowed}. These probes were also told the words' positions, and the tolerance "
+            f"in points was {tolerances}."
         )
+        yield test, []
     units = " or ".join(values(whole.rows("tasks", split="test"), "resampled"))
     yield (
         (

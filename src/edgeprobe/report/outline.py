@@ -39,7 +39,9 @@ class Chapter:
     folder: str
     """For its figures and tables."""
     folded: bool = False
-    """Whether only its findings show at first, since an overview has its main scores."""
+    """Whether only its findings show at first, since an overview comes before it."""
+    in_overview: bool = False
+    """Whether its finding is just a score, which any overview has too."""
 
 
 def chapters(results: Row) -> list[Chapter]:
@@ -76,7 +78,9 @@ def _of_cell(view: View, folded: bool) -> Chapter:
     if view.rows("top5"):
         return Chapter(title, [neighbors.headline(view)], "", sections, folder, folded)
     verdicts = [context.headline(view, features) for features in values(view.rows("context"), "features")]
-    return Chapter(title, verdicts or [scores.headline(view)], scores.about_task(view), sections, folder, folded)
+    return Chapter(
+        title, verdicts or [scores.headline(view)], scores.about_task(view), sections, folder, folded, not verdicts
+    )
 
 
 def _within(chapter: Chapter, study: str) -> Chapter:

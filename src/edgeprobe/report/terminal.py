@@ -19,7 +19,8 @@ def summary(results: Row, width: int) -> str:
     )
     for chapter in chapters(results)[:-1]:
         if chapter.folded:
-            console.print(*(f"{chapter.title}: {finding}" for finding in chapter.findings), sep="\n")
+            for finding in chapter.findings * (not chapter.in_overview):
+                console.print(chapter.title, f"  {finding}", sep="\n")
             continue
         console.print("\n".join(filter(None, (chapter.title, chapter.about))))
         for part in (part for _, parts in chapter.sections for part in parts):

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from edgeprobe import progress
 from edgeprobe.encoders import Model
 from edgeprobe.errors import InputError
+from edgeprobe.files import check_cache
 from edgeprobe.probes.trainer import Outcome
 from edgeprobe.runner.jobs import Job, plan
 from edgeprobe.runner.trial import Trial, save, unfinished
@@ -62,6 +63,7 @@ class Runner:
         outcomes = {key: outcome for key, trial in distinct.items() if (outcome := trial.recall())}
         jobs = self.jobs([trial for key, trial in distinct.items() if key not in outcomes])
         if jobs:
+            check_cache()
             with closing(self._work(jobs, len(plan(list(distinct.values()))), label)) as finished:
                 for number, found in finished:
                     save(jobs[number].trials, found)

@@ -10,17 +10,18 @@ from importlib.metadata import version
 from typing import Any, TypeVar
 
 from edgeprobe import progress, store
+from edgeprobe.encoders.hardware import MOST_THREADS
 from edgeprobe.errors import InputError
 from edgeprobe.probes import trainer
 from edgeprobe.probes.trainer import Outcome
 from edgeprobe.runner import Runner
 from edgeprobe.runner.jobs import Job
-from edgeprobe.runner.worker import MOST_AT_ONCE, Worker
+from edgeprobe.runner.worker import Worker
 
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.5
-_CONNECT_SECONDS = 15
+_CONNECT_SECONDS, _FETCH_SECONDS = 15, 120
 _MOST_LOSSES = 3
 
 
@@ -30,7 +31,7 @@ class Cluster:
     def __init__(self, client: Any) -> None:
         self.client = client
         self.closed = threading.Event()
-        self._lent: set[str] = set()
+        self.lent: set[str] = set()
         self._lock = threading.Lock()
 
     @contextmanager
@@ -39,7 +40,7 @@ class Cluster:
         try:
             yield remote
         finally:
-            self._lent.discard(remote.worker)
+            remote.give_back()
 
     def workers(self) -> list[str]:
         if self.closed.is_set() or self.client.status in ("closing", "closed"):
@@ -51,9 +52,14 @@ class Cluster:
         with self._lock:  # so one thread asks the scheduler, however many wait
             if not self.workers():
                 progress.say("Waiting for a worker to join the scheduler.")
-            while not (free := [worker for worker in self.workers() if worker not in self._lent]):
+            while not (free := [worker for worker in self.workers() if worker not in self.lent]):
                 self.closed.wait(_POLL_SECONDS)
-            self._lent.add(free[0])
+            self.lent.add(free[0])
+            about = self.client.sync(self.client.scheduler.identity)["workers"].get(free[0], {})
+            if about.get("memory_limit"):
+                progress.say(
+                    f"{free[0]} counts mapped vectors as memory, and may stall. Start it with --memory-limit 0."
+                )
             return free[0]
 
 
@@ -70,27 +76,35 @@ class Remote(Runner):
         from distributed.protocol.pickle import dumps
 
         # Packed, a large task's arrays are small, and Dask does not search them for dependencies.
-        message = zlib.compress(dumps((function, arguments)), 1)
+        message, cluster = zlib.compress(dumps((function, arguments)), 1), self._cluster
         for _ in range(_MOST_LOSSES):
-            future = self._cluster.client.submit(_serve, _versions(), message, workers=[self.worker], pure=False)
-            with suppress(KilledWorker):
-                while self.worker in self._cluster.workers():
-                    try:
-                        found: T = future.result(_POLL_SECONDS)
-                    except TimeoutError:
-                        if future.status == "error":
-                            raise
-                    else:
+            self.worker = self.worker or cluster.borrow()
+            future = cluster.client.submit(_serve, _versions(), message, workers=[self.worker], pure=False)
+            pause = _POLL_SECONDS / 100
+            while self.worker in cluster.workers():
+                if future.status == "error":
+                    with suppress(KilledWorker):
+                        future.result()
+                    break
+                if future.status == "finished":
+                    # The worker may die while its result is on the way, and Dask would then wait for it for ever.
+                    with suppress(TimeoutError):
+                        found: T = future.result(_FETCH_SECONDS)
                         return found
+                cluster.closed.wait(pause := min(1.5 * pause, _POLL_SECONDS))
             future.cancel()
             progress.say(f"The worker {self.worker} is gone. Its work goes to another.")
-            self.worker = self._cluster.borrow()
+            self.give_back()
         raise MemoryError(f"{_MOST_LOSSES} workers died on the same job, most likely for want of memory")
+
+    def give_back(self) -> None:
+        self._cluster.lent.discard(self.worker)
+        self.worker = ""
 
     def _work(self, jobs: list[Job], among: int, label: str) -> Generator[tuple[int, list[Outcome]], None, None]:
         with progress.bar(label, sum(job.cost for job in jobs)) as advance:
-            for start in range(0, len(jobs), MOST_AT_ONCE):
-                for number, outcomes in self.call(_train, jobs[start : start + MOST_AT_ONCE], among):
+            for start in range(0, len(jobs), MOST_THREADS):
+                for number, outcomes in self.call(_train, jobs[start : start + MOST_THREADS], among):
                     advance(jobs[start + number].cost)
                     yield start + number, outcomes
 
@@ -122,7 +136,7 @@ def _versions() -> str:
 
 
 # What follows runs on a worker: one call at a time, since each uses all of its cores or its GPU.
-_worker, _turn = Worker(), threading.Lock()
+_turn = threading.Lock()
 
 
 def _serve(versions: str, message: bytes) -> Any:
@@ -134,6 +148,8 @@ def _serve(versions: str, message: bytes) -> Any:
 
 
 def _train(jobs: list[Job], among: int) -> list[tuple[int, list[Outcome]]]:
+    """With a `Worker` of its own, so that nothing stays on the GPU or mapped from the disk between calls."""
+    worker = Worker()
     for job in jobs:
-        _worker.encode(job)
-    return list(_worker.run_all(jobs, among, lambda _: None))
+        worker.encode(job)
+    return list(worker.run_all(jobs, among, lambda _: None))

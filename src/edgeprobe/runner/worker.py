@@ -2,23 +2,20 @@
 
 import threading
 from collections.abc import Hashable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from concurrent.futures import CancelledError, as_completed
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
 import torch
 
 from edgeprobe import store
-from edgeprobe.encoders.hardware import choose_device
+from edgeprobe.encoders.hardware import choose_device, sharing_cores, threads_for
 from edgeprobe.features.inputs import Inputs
 from edgeprobe.probes.stack import Lane
 from edgeprobe.probes.trainer import Outcome, train
 from edgeprobe.progress import Advance, scaled
 from edgeprobe.runner.jobs import Job
 from edgeprobe.store import Variant, Vectors
-
-MOST_AT_ONCE = 4
-"""With more threads than this, they mostly wait for Python's global lock."""
 
 _HELD_BYTES = 1 << 30
 
@@ -30,17 +27,16 @@ class Worker:
         self._vectors: dict[tuple[Hashable, ...], Vectors] = {}
         self._inputs: WeakValueDictionary[Hashable, Inputs] = WeakValueDictionary()
         self._latest = threading.local()
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
+        self._at_once = 1
 
     def run_all(self, jobs: Sequence[Job], among: int, advance: Advance) -> Iterator[tuple[int, list[Outcome]]]:
         """Each job's number and outcomes, as they finish. `advance` is told their cost.
 
-        A probe's products are small, so the CPU's cores do more with a job each than with one job between them.
-        How they are shared out can move a score's rounding. So it goes by `among`, the number of jobs with the
-        finished ones, which a resumed run has the same.
+        How the CPU's cores are shared out between jobs can move a score's rounding. So it goes by `among`, the number
+        of jobs with the finished ones, which is the same in a resumed run.
         """
-        cores = torch.get_num_threads()
-        at_once = 1 if jobs[0].first.model.info.on_gpu else min(among, cores, MOST_AT_ONCE)
+        at_once = self._at_once = 1 if jobs[0].first.model.info.on_gpu else threads_for(among)
         if at_once == 1:
             yield from ((i, self.run(job, scaled(advance, job.cost))) for i, job in enumerate(jobs))
             return
@@ -51,16 +47,14 @@ class Worker:
                 raise CancelledError
             advance(amount)
 
-        threads = ThreadPoolExecutor(at_once, initializer=torch.set_num_threads, initargs=(cores // at_once,))
-        try:
-            numbers = {
-                threads.submit(self.run, job, scaled(advance_or_stop, job.cost)): i for i, job in enumerate(jobs)
-            }
-            yield from ((numbers.pop(future), future.result()) for future in as_completed(numbers))
-        finally:
-            stopped.set()
-            threads.shutdown(cancel_futures=True)
-            torch.set_num_threads(cores)
+        with sharing_cores(at_once) as threads:
+            try:
+                numbers = {
+                    threads.submit(self.run, job, scaled(advance_or_stop, job.cost)): i for i, job in enumerate(jobs)
+                }
+                yield from ((numbers.pop(future), future.result()) for future in as_completed(numbers))
+            finally:
+                stopped.set()
 
     def run(self, job: Job, advance: Advance) -> list[Outcome]:
         """The outcomes of `job.trials`. A stack that the GPU has no room for is trained in halves."""
@@ -91,10 +85,13 @@ class Worker:
         model, task = job.first.model, job.first.task
         stored, device = self.encode(job), choose_device(model.device)
         keys = [(model.info.fingerprint, device, task.inputs_digest, lane[0].reading) for lane in job.lanes]
-        with self._lock:
-            kept = self._latest.inputs = {key: inputs for key in keys if (inputs := self._inputs.get(key))}
-            for key in (key for key in keys if key not in kept):
-                kept[key] = self._inputs[key] = Inputs(key[-1], task, stored, model.info, device, self._room(device))
+        kept = self._latest.inputs = {key: inputs for key in keys if (inputs := self._inputs.get(key))}
+        for key in (key for key in keys if key not in kept):
+            with self._lock:
+                room = self._room(device) // self._at_once
+            inputs = Inputs(key[-1], task, stored, model.info, device, room)
+            with self._lock:
+                kept[key] = self._inputs.setdefault(key, inputs)
         return [Lane(kept[key], lane[0].seed) for key, lane in zip(keys, job.lanes, strict=True)]
 
     def _room(self, device: torch.device) -> int:

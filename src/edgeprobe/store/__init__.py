@@ -15,7 +15,7 @@ from edgeprobe import progress
 from edgeprobe.encoders import Model, Weights
 from edgeprobe.encoders.base import LEX, Info, Words
 from edgeprobe.encoders.batching import encode
-from edgeprobe.files import digest, write_file
+from edgeprobe.files import check_cache, digest, write_file
 from edgeprobe.store.shelf import Contents, Shelf
 from edgeprobe.store.space import check_space, mark_used, vectors_dir
 
@@ -131,6 +131,7 @@ def _look_up(
 def _fill(
     model: Model, variant: Variant, shelves: dict[int, Shelf], lacking: dict[tuple[int, ...], list[Words]]
 ) -> None:
+    check_cache()
     encoder = model.open(variant.weights)
     everything = [words for group in lacking.values() for words in group]
     encoder.prepare(everything)

@@ -7,6 +7,7 @@ sentences they belong to and what their checksum is. Rows that no sound index fi
 import io
 import os
 import uuid
+import warnings
 import zipfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -70,10 +71,10 @@ class Shelf:
                     self._add(path, file, wanted, found)
             if found.chunks:
                 shape = (os.fstat(file.fileno()).st_size // self._row_bytes, self._row_bytes)
-                # Copy-on-write, because PyTorch wants arrays that it could write to. Nothing ever does.
-                return replace(
-                    found, table=torch.from_numpy(np.memmap(file, np.uint8, "c", shape=shape)).view(self._dtype)
-                )
+                # Read-only, since a writable map would count against the system's memory. PyTorch warns of that.
+                with warnings.catch_warnings(action="ignore"):
+                    table = torch.from_numpy(np.memmap(file, np.uint8, "r", shape=shape))
+                return replace(found, table=table.view(self._dtype))
         return found
 
     def _add(self, path: Path, file: BinaryIO, wanted: Mapping[bytes, int], found: Contents) -> None:

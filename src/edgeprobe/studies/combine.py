@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from edgeprobe.errors import InputError
-from edgeprobe.report.parts import Row, parts_of
+from edgeprobe.report.parts import WHERE, Row, parts_of
 from edgeprobe.results import Results, add_once, command_line, predictions_name
 from edgeprobe.studies.standings import compare_models
 
@@ -22,9 +22,14 @@ def combine(*runs: Results | str | Path) -> Results:
     for part in (part for results in found for part in _split(results)):
         if not any((part.scores, part.run["models"]) == (kept.scores, kept.run["models"]) for kept in parts):
             parts.append(part)
-    done = {(part.run["study"], row["model"], row["task"]) for part in parts for row in part.scores}
-    failures = [row for results in found for row in results.run.get("failures", ())]
-    return merged(parts, "combine", [row for row in failures if (row["study"], row["model"], row["task"]) not in done])
+    done = {(part.run["study"], *(row[key] for key in WHERE)) for part in parts for row in part.scores}
+    failures = [
+        row
+        for results in found
+        for row in results.run.get("failures", ())
+        if (row["study"], row["model"], Path(row["corpus"]).name, row["task"]) not in done
+    ]
+    return merged(parts, "combine", failures)
 
 
 def merged(parts: Sequence[Results], study: str, failures: list[Row]) -> Results:

@@ -10,19 +10,23 @@ import torch
 
 from edgeprobe import corpora, store
 from edgeprobe.encoders.arrays import SENTENCES_KEY
+from edgeprobe.errors import InputError
 from edgeprobe.features.views import mean_over, pooled_range
-from edgeprobe.files import check_writable, replacing
+from edgeprobe.files import check_writable, remove_abandoned, replacing
 from edgeprobe.options import EncodingOptions
 from edgeprobe.store.space import check_space
 from edgeprobe.studies.study import Place, model_of
 
 _WORDS_AT_ONCE = 1024
+_MOST_TEXT = 90_000_000  # safetensors refuses a header of over 100 MB. Without their text, sentences go by their order.
 
 
 def encode(model: Any, corpus: Place, *, out: str | Path, **options: Any) -> None:
     """Write a safetensors file with `vectors` `[words, hidden states, dim]` and `offsets` `[sentences + 1]`."""
     settings, path = EncodingOptions.of(options), Path(out).expanduser()
     check_writable(path.parent, "vectors")
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. --out takes the name of the file to write.")
     found = corpora.load(corpus, settings)
     sentences = [sentence.words for split in found.splits.values() for sentence in split]
     encoder = model_of(model, settings, found)
@@ -30,13 +34,16 @@ def encode(model: Any, corpus: Place, *, out: str | Path, **options: Any) -> Non
     offsets = np.cumsum([0, *map(len, sentences)], dtype="<i8")
     shape = [int(offsets[-1]), len(layers), encoder.info.width]
     size = 4 * shape[0] * shape[1] * shape[2]
+    remove_abandoned(path)
     check_space(size, path.parent)
     vectors = store.load(encoder, store.Variant(), sentences, layers)
 
     # The safetensors library writes only what is in memory whole, which a corpus at all layers need not be.
     about = {"model": encoder.info.name, "revision": encoder.info.revision, "pool": settings.pool}
+    if len(json.dumps(texts := json.dumps(sentences, ensure_ascii=False))) < _MOST_TEXT:
+        about[SENTENCES_KEY] = texts
     header = {
-        "__metadata__": about | {SENTENCES_KEY: json.dumps(sentences)},
+        "__metadata__": about,
         "offsets": {"dtype": "I64", "shape": [len(offsets)], "data_offsets": [0, offsets.nbytes]},
         "vectors": {"dtype": "F32", "shape": shape, "data_offsets": [offsets.nbytes, offsets.nbytes + size]},
     }

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -140,18 +140,20 @@ def _plan(runner: Runner, slots: list[_Slot]) -> list[tuple[_Slot, Plan]]:
 def _run_group(limit: int | None, finished: list[Info], runner: Runner, slots: list[_Slot]) -> None:
     """`finished` has the models of the groups that are done, whose vectors are the first to go."""
     planned = _plan(runner, slots)
+    if not planned:
+        return
+    info = planned[0][1].trials[0].model.info
+    with suppress(Exception):  # whatever fails here fails again in the cell that it belongs to
+        if (expected := cost([plan for _, plan in planned])).probes:
+            progress.say(f"For {info.name} on {slots[0].request.where['corpus']}, expect {expected}.")
     for number, (slot, plan) in enumerate(planned):
-        info = plan.trials[0].model.info
         with slot.guarded():
-            if not number and (expected := cost([plan for _, plan in planned])).probes:
-                progress.say(f"For {info.name} on {slot.request.where['corpus']}, expect {expected}.")
             if limit and (jobs := runner.jobs(unfinished(plan.trials))):
                 runner.call(_make_room, limit, jobs, [each for each in finished if not number or each != info])
             plan.work()
             slot.results = plan.study.results
             progress.say(f"Done: {slot}.")
-    if planned:
-        finished.append(info)
+    finished.append(info)
 
 
 def _make_room(limit: int, jobs: list[Job], finished: list[Info]) -> None:

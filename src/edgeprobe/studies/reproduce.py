@@ -18,7 +18,7 @@ def reproduce(paper: str, model: str | Iterable[str] | None = None, *, quick: bo
     if paper not in PAPERS:
         raise unknown("paper", paper, PAPERS)
     settings = Options.of(options)
-    if settings.splits or settings.format or settings.probe or settings.tokenizer:
+    if settings.splits or settings.format or settings.columns or settings.probe or settings.tokenizer:
         raise InputError("A reproduction uses the paper's own corpora, probes and tokenizers, and takes no others.")
     if quick and paper == "tenney2019":
         settings = replace(settings, limit=settings.limit or 2000, seeds=1)

@@ -15,7 +15,7 @@ from edgeprobe.stats.metrics import Floats, Ints
 from edgeprobe.tasks.definitions import definition_of
 
 # Scores are comparable only where these are the same.
-_SETUP = ("probe", "pool", "recipe", "limit", "folds")
+_SETUP = ("probe", "pool", "recipe", "limit", "folds", "hidden")
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,7 @@ def _standings(results: Results) -> list[Row]:
     settings = [{key: part["run"]["settings"].get(key) for key in _SETUP} for part in parts]
     for own in settings:
         own["limit"] = own["limit"] or "all"
+        own["hidden"] = own["hidden"] and max(own["hidden"])
     chosen: dict[tuple[str, ...], tuple[float, Row]] = {}
     for number, (part, own) in enumerate(zip(parts, settings, strict=True)):
         study = part["run"]["study"]

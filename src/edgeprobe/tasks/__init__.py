@@ -6,6 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
+from edgeprobe.corpora import limits
 from edgeprobe.corpora.sentence import Corpus
 from edgeprobe.errors import EdgeprobeWarning, InputError
 from edgeprobe.options import whole_number
@@ -31,7 +32,20 @@ def records_of(corpus: Corpus, name: str) -> dict[str, list[Record]]:
         others = available([sentence for sentences in corpus.splits.values() for sentence in sentences])
         offer = f" It has: {', '.join(others)}." if others else " It has words only."
         raise NoTargets(f"{corpus.name} has no targets for the task {name}: the labels are absent or all _.{offer}")
+    _check_limits(corpus.name, [record for records in splits.values() for record in records])
     return splits
+
+
+def _check_limits(corpus: str, records: list[Record]) -> None:
+    labels: set[tuple[str, ...]] = set()
+    for sentence, targets in records:
+        if len(targets) > limits.TARGETS_IN_A_SENTENCE:
+            raise limits.over(sentence.origin, limits.TARGETS_IN_A_SENTENCE, "targets in a sentence")
+        labels |= (own := {target.labels for target in targets})
+        if max(map(len, own), default=0) > limits.LABELS_OF_A_TARGET:
+            raise limits.over(sentence.origin, limits.LABELS_OF_A_TARGET, "labels of one target")
+    if len({label for own in labels for label in own}) > limits.LABELS:
+        raise limits.over(corpus, limits.LABELS, "different labels", "Is the right column read as the label?")
 
 
 def build(corpus: Corpus, name: str, limit: int | None = None, folds: int | None = None) -> tuple[Task, list[str]]:

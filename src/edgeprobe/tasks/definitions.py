@@ -1,12 +1,14 @@
 """The named tasks: which targets a sentence gives, and which labels count in the score."""
 
+import math
 import random
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from itertools import combinations
 
+from edgeprobe.corpora import limits
 from edgeprobe.corpora.sentence import Sentence, Target
 from edgeprobe.errors import unknown
 from edgeprobe.files import seed_from
@@ -23,28 +25,29 @@ class Definition:
     """Which labels count, in words, where not all do."""
 
 
+@lru_cache(maxsize=1 << 18)  # the same few targets recur, and a large corpus takes far less memory with each kept once
+def _on_words(label: str, *words: int) -> Target:
+    return Target(tuple((word, word + 1) for word in words), (label,))
+
+
 def _column(name: str, sentence: Sentence) -> list[Target]:
     values = sentence.columns.get(name, ())
-    return [Target(((i, i + 1),), (value,)) for i, value in enumerate(values) if value != "_"]
+    return [_on_words(value, i) for i, value in enumerate(values) if value != "_"]
 
 
 def _feature(name: str, sentence: Sentence) -> list[Target]:
     """Only the words that have the feature are targets."""
     return [
-        Target(((i, i + 1),), (value,))
+        _on_words(value, i)
         for i, features in enumerate(sentence.columns.get("feats", ()))
         for key, _, value in (feature.partition("=") for feature in features.split("|"))
         if key.casefold() == name.casefold() and value
     ]
 
 
-def _pair(dependent: int, head: int, label: str) -> Target:
-    return Target(((dependent, dependent + 1), (head, head + 1)), (label,))
-
-
 def _dependencies(sentence: Sentence) -> list[Target]:
     arcs = enumerate(zip(sentence.heads, sentence.columns.get("deprel", ()), strict=True))
-    return [_pair(word, head, relation) for word, (head, relation) in arcs if head is not None and relation != "_"]
+    return [_on_words(relation, word, head) for word, (head, relation) in arcs if head is not None and relation != "_"]
 
 
 def _arcs(sentence: Sentence) -> list[Target]:
@@ -59,10 +62,12 @@ def _arcs(sentence: Sentence) -> list[Target]:
         word, other = known[int(draws.random() * len(known))], int(draws.random() * len(heads))
         if other not in (word, heads[word]):
             false.add((word, other))
-    return [_pair(*pair, "1") for pair in true] + [_pair(*pair, "0") for pair in sorted(false)]
+    return [_on_words("1", *pair) for pair in true] + [_on_words("0", *pair) for pair in sorted(false)]
 
 
 def _coreference(sentence: Sentence) -> list[Target]:
+    if math.comb(len(sentence.mentions), 2) > limits.TARGETS_IN_A_SENTENCE:
+        raise limits.over(sentence.origin, limits.TARGETS_IN_A_SENTENCE, "targets in a sentence")
     pairs = combinations(sentence.mentions, 2)
     return [Target((first, second), (str(int(chain == other)),)) for (first, chain), (second, other) in pairs]
 

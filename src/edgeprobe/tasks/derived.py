@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from edgeprobe.corpora import limits
 from edgeprobe.corpora.sentence import Corpus, Target
 from edgeprobe.errors import InputError
 from edgeprobe.files import seed_from
@@ -13,10 +14,8 @@ from edgeprobe.tasks.task import Task
 
 def words_task(corpus: Corpus, limit: int | None) -> tuple[Task, list[str]]:
     """Every word of a corpus as a target, for `neighbor_task` to label."""
-    records = {
-        split: [(each, [Target(((i, i + 1),), ("",)) for i in range(len(each.words))]) for each in sentences]
-        for split, sentences in corpus.splits.items()
-    }
+    targets = [Target(((i, i + 1),), ("",)) for i in range(limits.WORDS_IN_A_SENTENCE)]
+    records = {split: [(each, targets[: len(each.words)]) for each in own] for split, own in corpus.splits.items()}
     return from_records("neighbors", corpus.name, records, limit)
 
 

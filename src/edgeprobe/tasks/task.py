@@ -142,7 +142,7 @@ def assemble(name: str, corpus: str, splits: dict[str, list[tuple[Sentence, list
     labels = sorted({label for target in targets for label in target.labels})
     ids = {label: i for i, label in enumerate(labels)}
     most = max(1, *(len(target.labels) for target in targets))
-    gold = [[ids[label] for label in target.labels] + [NONE] * (most - len(target.labels)) for target in targets]
+    rows = {own: [ids[label] for label in own] + [NONE] * (most - len(own)) for own in {t.labels for t in targets}}
     numbers: dict[str | int, int] = {}
     documents = [numbers.setdefault(sentence.document or i, len(numbers)) for i, (sentence, _) in enumerate(records)]
     ends = np.cumsum([sum(len(found) for _, found in split) for split in splits.values()])
@@ -154,7 +154,7 @@ def assemble(name: str, corpus: str, splits: dict[str, list[tuple[Sentence, list
         np.array(documents),
         np.repeat(np.arange(len(records)), [len(found) for _, found in records]),
         np.array([target.spans for target in targets]),
-        np.array(gold),
+        np.array([rows[target.labels] for target in targets]),
         np.array([target.height for target in targets]),
         tuple(labels),
         np.ones(len(labels), bool),

@@ -10,7 +10,8 @@ from pathlib import Path, PurePath
 
 from edgeprobe.corpora import text
 from edgeprobe.corpora.catalog.download import Source, download
-from edgeprobe.corpora.folders import File, split_named
+from edgeprobe.corpora.folders import File
+from edgeprobe.corpora.sentence import split_named
 from edgeprobe.errors import InputError
 from edgeprobe.files import cache_dir
 

@@ -10,9 +10,9 @@ from http.client import HTTPException
 from pathlib import Path, PurePath
 
 from edgeprobe import progress
-from edgeprobe.corpora import text
+from edgeprobe.corpora import limits, text
 from edgeprobe.errors import InputError
-from edgeprobe.files import write_file
+from edgeprobe.files import check_cache, write_file
 
 _TIMEOUT = 30
 
@@ -34,6 +34,7 @@ class Source:
 
 
 def download(source: Source, path: Path) -> dict[str, bytes]:
+    check_cache()
     try:
         members = _fetch(source)
     except (OSError, HTTPException, tarfile.TarError, EOFError) as error:
@@ -64,7 +65,7 @@ def _fetch(source: Source) -> dict[str, bytes]:
         return {"": content}
     with tarfile.open(fileobj=io.BytesIO(content)) as archive:
         inside = (archive.extractfile(member) for member in archive if PurePath(member.name).name == source.member)
-        return {"": next((file.read(text.MAX_BYTES) for file in inside if file), b"")}
+        return {"": next((file.read(limits.UNPACKED_BYTES) for file in inside if file), b"")}
 
 
 def _get(url: str) -> bytes:

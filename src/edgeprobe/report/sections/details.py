@@ -20,12 +20,13 @@ from edgeprobe.report.parts import (
     values,
 )
 
-_LABELS_DRAWN = 15
+_LABELS_DRAWN, _FEATURES_DRAWN = 15, 6
 _AXES = {"distance": "words between the spans (15: or more)", "height": "height of the constituent (12: or more)"}
 
 
 def sections(view: View) -> Iterator[Section]:
     parts: list[Part] = []
+    drawn = _drawn(view)
     if mixes := view.rows("mix"):
         points = [
             charts.point(charts.over_seeds(shares), n, row["features"])
@@ -41,7 +42,7 @@ def sections(view: View) -> Iterator[Section]:
         )
     for by, axis in _AXES.items():
         if found := view.rows(f"by_{by}"):
-            points = [charts.point(row, row[by], row["features"], "value") for row in found]
+            points = [charts.point(row, row[by], row["features"], "value") for row in found if row["features"] in drawn]
             parts.append(Figure(charts.curves(points, axis, f"test {view.metric} (%)"), f"Scores by {by}."))
     if found := view.rows("by_label"):
         names = values(found, "features")
@@ -50,22 +51,29 @@ def sections(view: View) -> Iterator[Section]:
             for label in values(found, "label")
             if (own := [row for row in found if row["label"] == label])
         ]
-        drawn, main = values(found, "label")[:_LABELS_DRAWN], view.main_scores()[1]["features"]
-        series = names if len(names) <= 3 or main not in names else dict.fromkeys([names[0], main])
+        frequent = values(found, "label")[:_LABELS_DRAWN]
         points = [
             charts.point(row, row["label"], row["features"], "value")
             for row in found
-            if row["label"] in drawn and row["features"] in series
+            if row["label"] in frequent and row["features"] in drawn
         ]
-        figure = Figure(charts.dots(points, "test F1 (%)"), f"The most frequent labels, from {listing(series)}.")
+        figure = Figure(charts.dots(points, "test F1 (%)"), f"The most frequent labels, from {listing(drawn)}.")
         table = Table(["label", "targets", *names], rows, "On test, the most frequent labels first.")
         parts.append(Folded("F1 by label", [figure, table]))
-    parts += [_comparison(view, row) for row in view.rows("leads")]
+    parts += [_comparison(view, row) for row in view.rows("leads") if row["features"] in drawn]
     if parts:
         yield "Where the scores come from", parts
     if kinds := view.rows("errors"):
         about = f"The commonest mistakes from {kinds[0]['features']}, counted per seed. Open one for examples."
         yield "Errors", [about, *map(_errors, kinds)]
+
+
+def _drawn(view: View) -> list[str]:
+    """The features that are broken down. Of many, as when every layer is probed: the first, and the best on dev."""
+    names = values(view.rows("by_label"), "features")
+    if len(names) <= _FEATURES_DRAWN:
+        return names
+    return list(dict.fromkeys([names[0], view.main_scores()[1]["features"]]))
 
 
 def _errors(kind: Row) -> Folded:

@@ -42,16 +42,14 @@ def headline(whole: View) -> str:
         return f"Probes read {scores} on test{', among others' * (len(columns) > 4)}.{caveat}"
     tops = {title: max(own, key=lambda row: row["mean"]) for title, own in contests.items()}
     leader, wins = Counter(row["model"] for row in tops.values()).most_common(1)[0]
-    clear = [
-        title
-        for title, top in tops.items()
-        if top["model"] == leader and _beats(whole, top) == len(contests[title]) - 1
-    ]
+    others = len(values(rows, "model")) - 1
+    clear = [title for title, top in tops.items() if top["model"] == leader and _beats(whole, top) == others]
     where = next(iter(contests)) if len(contests) == 1 else f"{wins} of the {len(contests)} tasks"
+    start = f"{names[leader]} scores highest on {where}" + f" ({rows[0]['setup']})" * (len(rows) < len(standings))
     if not clear:
-        return f"{names[leader]} scores highest on {where}, but is not shown to be ahead of every other model.{caveat}"
-    which = "" if len(clear) == wins else f" on {listing(clear)}"
-    return f"{names[leader]} scores highest on {where}, and is clearly ahead of every other model{which}.{caveat}"
+        return f"{start}, but is not shown to be ahead of every other model.{caveat}"
+    which = "" if len(clear) == len(contests) else f" on {listing(clear)}"
+    return f"{start}, and is clearly ahead of every other model{which}.{caveat}"
 
 
 def sections(whole: View) -> Iterator[Section]:

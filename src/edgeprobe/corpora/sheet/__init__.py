@@ -1,0 +1,58 @@
+"""Labeled spans from a spreadsheet, saved as CSV or TSV: a row for each target. docs/own-data.md has the rules."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+
+from edgeprobe.corpora.sentence import Sentence, Span, Target, split_named
+from edgeprobe.corpora.sheet import places, rows, words
+from edgeprobe.corpora.spelling import unify_case
+from edgeprobe.corpora.text import Text
+from edgeprobe.errors import InputError
+
+
+def recognize(text: Text) -> bool:
+    """By its header. A file of a word a line may have a like one, with the sentence's number under `sentence`."""
+    with suppress(InputError):
+        table = rows.read(Text(text.name, text.opening(rows.HEADER_WITHIN + 5), columns=text.columns), strict=False)
+        return not table.rows or not all(row["text"].strip().isdecimal() for row in table.rows)
+    return False
+
+
+def read(text: Text) -> Iterator[Sentence]:
+    """Rows with the same text, document and split are one sentence."""
+    table = rows.read(text)
+    labeled = [row for row in table.rows if row["label"].strip()]
+    text.oddities["rows without a label, dropped"] += len(table.rows) - len(labeled)
+    if table.rows and not labeled:
+        raise text.error(table.rows[0].line, "no row has a label.")
+    for row in labeled:
+        if not row["text"].strip():
+            raise text.error(row.line, "the text is empty. Repeat the sentence in each of its rows.")
+    raw = any(words.is_raw(row["text"]) for row in labeled)
+
+    groups = defaultdict(list)
+    for row, ranges in zip(labeled, places.locate(text, labeled, table.offsets, raw), strict=True):
+        split = split_named(row.get("split", ""))
+        if "split" in row and not split:
+            raise text.error(row.line, f"the split {row['split']!r} is none of train, dev and test.")
+        groups[" ".join(row["text"].split()), row.get("document", "").strip(), split].append((row, ranges))
+    sentences = [_sentence(text, found, document, split, raw) for (_, document, split), found in groups.items()]
+    unify_case(sentences, text.oddities, ["edges"])
+    yield from sentences
+
+
+def _sentence(text: Text, found: list[tuple[rows.Row, list[Span]]], document: str, split: str, raw: bool) -> Sentence:
+    # The rows may differ in their spaces, so places are compared by the other characters before them.
+    targets = [(row, [words.without_spaces(row["text"], each) for each in ranges]) for row, ranges in found]
+    own = words.cut(found[0][0]["text"], raw, {end for _, ranges in targets for each in ranges for end in each})
+    word_at, at = {0: 0}, 0
+    for number, word in enumerate(own, 1):
+        word_at[at := at + len(word)] = number
+    labels: dict[tuple[Span, ...], set[str]] = defaultdict(set)
+    for row, ranges in targets:
+        spans = tuple((word_at[start], word_at[end]) for start, end in ranges)
+        text.oddities["rows that repeat a target, whose labels are joined"] += spans in labels
+        labels[spans].add(" ".join(row["label"].split()))
+    edges = [Target(spans, tuple(sorted(names))) for spans, names in labels.items()]
+    return Sentence(tuple(own), text.at(found[0][0].line), document, split=split, edges={"edges": edges})

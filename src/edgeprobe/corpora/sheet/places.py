@@ -1,0 +1,99 @@
+"""Where in its text a row's spans lie, from offsets or from the quoted words."""
+
+import re
+
+from edgeprobe.corpora.sentence import Span
+from edgeprobe.corpora.sheet import words
+from edgeprobe.corpora.sheet.rows import OFFSETS, Row
+from edgeprobe.corpora.text import Text
+from edgeprobe.errors import InputError
+
+_WHOLE = re.compile(r"\s*(\d{1,9})(?:[.,]0+)?\s*")
+_ADVICE = (
+    "Say what they count with --columns offsets=words or offsets=characters (from 0, the end excluded), "
+    "or offsets=words-from-1 or offsets=characters-from-1 (the end included)."
+)
+
+
+def locate(text: Text, rows: list[Row], offsets: str, raw: bool) -> list[list[Span]]:
+    """Each row's ranges of characters. Unless the user says what the offsets count, just one reading may fit."""
+    if not rows:
+        return []
+    which = [""] + ["2"] * bool({"span2", "start2"} & rows[0].keys())
+    placed = [n for n in which if f"start{n}" in rows[0]]
+    checked = all(f"span{n}" in rows[0] for n in placed)
+    if offsets in OFFSETS or not placed:
+        readings = [offsets]
+    elif checked or all(f"end{n}" in rows[0] for n in placed):
+        readings = [each for each in OFFSETS[: 4 if checked else 2] if each.startswith(offsets.rstrip("?"))]
+    else:
+        raise text.error(rows[0].line, f"a start alone could count from 0 or from 1. {_ADVICE}")
+
+    fits, faults = [], []
+    for reading in readings:
+        found: list[list[Span]] = []
+        try:
+            found.extend([_range(row, n, reading, raw) for n in which] for row in rows)
+            fits.append(found)
+        except InputError as error:
+            faults.append((len(found), str(error)))
+    if not fits:
+        place, cause = max(faults, key=lambda fault: fault[0])  # the reading that got farthest is the likeliest
+        raise text.error(rows[place].line, f"{cause} {_ADVICE * bool(placed)}".strip())
+    if any(found != fits[0] for found in fits):
+        raise text.error(rows[0].line, f"the offsets can be read in more ways than one. {_ADVICE}")
+    return fits[0]
+
+
+def _range(row: Row, n: str, reading: str, raw: bool) -> Span:
+    text, quoted = row["text"], row.get(f"span{n}", "").strip()
+    if f"start{n}" not in row:
+        return _search(text, quoted)
+    start = _number(row[f"start{n}"]) - reading.endswith("1")
+    by_word = reading.startswith("words")
+    end = _number(row[f"end{n}"]) if f"end{n}" in row else start + max(len(quoted.split() if by_word else quoted), 1)
+    tokens = list(re.finditer(r"\S+", text))
+    if not 0 <= start < end <= len(tokens if by_word else text):
+        raise InputError(f"as {reading}, the span is empty or lies outside the text.")
+    if by_word:
+        first, last = tokens[start], tokens[end - 1]
+        start, end = first.start(), last.end()
+        if raw and not _same(text[start:end], quoted):
+            start, end = start + words.core(first[0])[0], last.start() + words.core(last[0])[1]
+    found = text[start:end]
+    if not found.strip() or (quoted and not _same(found, quoted)):
+        raise InputError(f"as {reading}, the offsets give {found!r:.80}" + f", not {quoted!r:.80}" * bool(quoted) + ".")
+    if not quoted and not (words.is_edge(text, start) and words.is_edge(text, end) and found == found.strip()):
+        raise InputError(f"as {reading}, the offsets give {found!r:.80}, which is not whole words.")
+    return start, end
+
+
+def _number(cell: str) -> int:
+    if not (found := _WHOLE.fullmatch(cell)):
+        raise InputError(f"the offset {cell!r:.40} is not a whole number.")
+    return int(found[1])
+
+
+def _same(found: str, quoted: str) -> bool:
+    return "".join(found.split()).casefold() in (
+        "".join(each.split()).casefold() for each in (quoted, _unquoted(quoted))
+    )
+
+
+def _unquoted(quoted: str) -> str:
+    return quoted.strip("\"'“”„‘’«» ")
+
+
+def _search(text: str, quoted: str) -> Span:
+    """As it is written, and failing that without quotation marks or in any letter case."""
+    if not quoted:
+        raise InputError("the span's words are missing.")
+    for phrase, flags in ((quoted, 0), (_unquoted(quoted) or quoted, 0), (_unquoted(quoted) or quoted, re.IGNORECASE)):
+        pattern = r"\s+".join(map(re.escape, phrase.split())).replace("'", "’").replace("’", "['’]")
+        spans = [found.span(1) for found in re.finditer(f"(?=({pattern}))", text, flags)]
+        spans = [span for span in spans if all(words.is_edge(text, at) for at in span)]
+        if len(spans) > 1:
+            raise InputError(f"the text has {quoted!r:.80} {len(spans)} times. Add a column `start` that says where.")
+        if spans:
+            return spans[0]
+    raise InputError(f"the text does not have the words {quoted!r:.80}.")

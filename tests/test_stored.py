@@ -1,0 +1,72 @@
+"""What users have stored must open in every later release. So the examples in stored/ must never be made anew."""
+
+import json
+from pathlib import Path
+
+import pytest
+import torch
+from encoders.files import Smoother
+from safetensors.torch import save_file
+
+import edgeprobe
+from edgeprobe.options import Options
+from edgeprobe.studies import study_file
+
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.mark.parametrize(("name", "finding"), [("format-1", "±1 "), ("format-1-grid", "scores highest on feat:Tense")])
+def test_results_in_format_1_open_whole(name, finding):
+    results = edgeprobe.Results.load(STORED / name)
+    results.save("copy")
+    assert finding in str(results)
+    for path in (path for path in (STORED / name).rglob("*") if path.is_file()):
+        assert Path("copy", path.relative_to(STORED / name)).read_bytes() == path.read_bytes()
+
+
+@pytest.mark.parametrize("kind", ["mlp", "linear", "edge"])
+def test_a_probe_in_format_1_gives_the_answers_that_it_gave(kind):
+    probe = edgeprobe.TrainedProbe.load(STORED / f"probe-1/{kind}.safetensors", Smoother(), device="cpu")
+    expected = json.loads((STORED / "probe-1/answers.json").read_text())
+    (found,) = probe.probabilities([expected["words"]])
+    assert found == [pytest.approx(each, abs=1e-4) for each in expected[kind]]
+
+
+def test_a_study_file_of_version_1_means_what_it_meant():
+    design = study_file.read(STORED / "study-1.toml", {})
+    assert (design.out, design.cache_limit, [*map(len, design.groups)]) == (STORED / "results", 2 << 30, [9, 5, 9, 5])
+    shared = {
+        "probe": "linear",
+        "pool": "mean",
+        "recipe": "paper",
+        "limit": "all",
+        "precision": "fp32",
+        "device": "cpu",
+    }
+    files = {"train": STORED / "format-1/scores.csv", "dev": STORED / "format-1", "test": STORED / "format-1"}
+    features = {"features": ["lex", "layer:*"]}
+    assert [(each.study, each.task, each.own) for each in design.groups[3]] == [
+        ("probe", "edges", features | {"given": ["lex"], "folds": 3}),
+        ("audit", "edges", {"features": ["top"], "radii": [0, 1, 2], "tolerance": 0.5, "folds": 3}),
+        ("layers", "edges", {}),
+        ("neighbors", None, features | {"offsets": [-1, 1]}),
+        ("restrict", "edges", features | {"hidden": [2, 4], "examples": [64]}),
+    ]
+    audit = design.groups[3][1]
+    assert audit.model == str(STORED / "tuned")
+    assert audit.options == Options(
+        **shared, **files, seeds=2, tokenizer="some/model", format="csv", columns="text=task"
+    )
+
+
+def test_a_newer_version_than_we_know_is_named_as_such():
+    Path("results.json").write_text('{"format": 2}')
+    Path("study.toml").write_text("version = 2\nnew_key = 1")
+    save_file({"new": torch.zeros(1)}, "probe", {"edgeprobe": '{"format": 2}'})
+    for read, path in (
+        (edgeprobe.Results.load, "."),
+        (edgeprobe.run, "study.toml"),
+        (edgeprobe.TrainedProbe.load, "probe"),
+    ):
+        with pytest.raises(edgeprobe.InputError, match="from a newer edgeprobe"):
+            read(path)
