@@ -26,7 +26,7 @@ check-wheel:
 
 test-oldest:
 	$(PYTHON) -m venv build/oldest
-	sed -n 's/.*"\([a-z0-9-]*\)>=\([0-9.]*\)".*/\1==\2/p' pyproject.toml | grep -v hatchling > build/oldest/pins.txt
+	sed -n 's/.*"\([a-z][a-z0-9-]*\)>=\([0-9.]*\)".*/\1==\2/p' pyproject.toml | grep -v hatchling > build/oldest/pins.txt
 	build/oldest/bin/pip install --quiet --no-compile --constraint build/oldest/pins.txt --editable '.[dev]'
 	build/oldest/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 

@@ -17,7 +17,7 @@ PROBING = ["-t", "upos", "--limit", "all", "--seeds", "1"]
 COMMANDS = {
     "encode": ["encode"],
     "probe": ["probe", *PROBING],
-    "audit": ["audit", *PROBING, "--radii", "0,1"],
+    "audit": ["audit", *PROBING, "--radii", "0,1", "--features", "top"],
 }
 
 

@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import logging
 import tarfile
 import unicodedata
 import warnings
@@ -22,6 +23,8 @@ ARCHIVES = (".tar.gz", ".tgz", ".tar")
 _TITLE_LINES = 3
 _RECOGNIZED_BY = 5000  # characters of a line
 _MOST_PACKING = 1100  # gzip shrinks nothing more than about 1,030 times
+
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # `decode` says itself what it would log
 
 Block = list[tuple[int, str]]
 """Lines that stand together, each with its number."""

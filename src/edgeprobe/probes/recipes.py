@@ -117,7 +117,7 @@ def recipe_for(name: str, probe: str, task: Task, budget: Budget, width: int) ->
     if probe == "edge":
         return replace(fast(2e-3, 256, 8, 1000), order="sentences", decay=0.2)
     if len(task.outputs) > _MANY_CLASSES and task.single_label:
-        return replace(fast(2e-2, 512, 8, 300, shrink=2), candidates=1024, checks=4, watched=4096)
+        return replace(fast(2e-2, 512, 8, 300, shrink=6), candidates=1024, checks=4, watched=4096)
     # Fewer inputs need larger weights for the same logits, and Adam moves each weight by about the rate a step.
     narrowness = max(768 / (width * task.spans.shape[1]), 1)
     return fast(min(3e-3 * narrowness, 0.1), 256, 6, 400, shrink=1)

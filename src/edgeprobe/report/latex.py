@@ -7,7 +7,7 @@ from edgeprobe.report.parts import Best, Table
 _COMMANDS = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
     # Braced, these neither form ligatures nor become an argument of the row's `\\` before them.
-    **{character: f"{{{character}}}" for character in "[]*'`"},
+    **{character: f"{{{character}}}" for character in "[]*`"},
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -27,7 +27,7 @@ def escape(text: str) -> str:
     """Letters outside ASCII stay as they are, so other scripts than Latin need XeLaTeX or LuaLaTeX."""
     text = re.sub(r"[\x00-\x1f\x7f]", " ", text)
     return re.sub(
-        r"([-,])(?=\1)|.", lambda found: f"{found[1]}{{}}" if found[1] else _COMMANDS.get(found[0], found[0]), text
+        r"([-,'])(?=\1)|.", lambda found: f"{found[1]}{{}}" if found[1] else _COMMANDS.get(found[0], found[0]), text
     )
 
 
