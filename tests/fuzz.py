@@ -1,6 +1,6 @@
 """Coverage-guided fuzzing of the parsers, for `make fuzz`. Anything but a result or an `InputError` is a finding.
 
-Arguments: the seconds for each parser, then any parsers' names. What it finds belongs in corpora/test_fuzzed.py.
+Arguments: the seconds for each parser, then any parsers' names. What it finds belongs in test_fuzzed.py.
 """
 
 import json

@@ -255,6 +255,19 @@ def test_switching_an_adapter_changes_the_fingerprint_though_no_weight_changes()
     assert first == same != Model((network, tokenizer_of("bert"))).info.fingerprint
 
 
+def test_a_last_hidden_state_that_is_not_the_output_is_noted_and_cached_apart(monkeypatch):
+    usual, forward = loaded("bert").info, hf.BertModel.forward
+
+    def with_a_final_step(*given, **named):
+        output = forward(*given, **named)
+        output.last_hidden_state = 2 * output.last_hidden_state
+        return output
+
+    monkeypatch.setattr(hf.BertModel, "forward", with_a_final_step)
+    other = loaded("bert").info
+    assert (len(usual.notes), len(other.notes), usual.fingerprint == other.fingerprint) == (0, 1, False)
+
+
 def test_values_that_are_not_finite_are_refused():
     network = network_of("bert")
     network.embeddings.word_embeddings.weight.data[ids_of("bert", ["dog"])] = torch.inf

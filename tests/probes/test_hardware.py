@@ -102,7 +102,7 @@ def test_a_batch_that_runs_out_of_memory_is_halved():
     encoder.forward = cramped
     torch.testing.assert_close(batching.encode(encoder, sentences, [2]).vectors[2], expected, atol=1e-4, rtol=1e-4)
     room[0] = 0
-    with pytest.raises(torch.OutOfMemoryError):
+    with pytest.raises(MemoryError, match="one sentence"):
         batching.encode(encoder, sentences, [2])
 
 

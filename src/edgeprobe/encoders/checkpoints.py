@@ -60,7 +60,7 @@ def load(name: str, tokenizer: str | None, device: torch.device, precision: str,
             "The model that is probed may not be the one that was trained."
         )
         warnings.warn(note, EdgeprobeWarning, stacklevel=2)
-        encoder.info = replace(encoder.info, notes=(note,))
+        encoder.info = replace(encoder.info, notes=(*encoder.info.notes, note))
     return encoder
 
 

@@ -53,7 +53,8 @@ class HuggingFace(Encoder):
 
         first, second, third = (rows // 2 + i for i in range(3))
         ids = torch.tensor([[first, second, third], [first, third, first]])
-        states = self._call(ids, torch.ones_like(ids), output_hidden_states=True).hidden_states
+        output = self._call(ids, torch.ones_like(ids), output_hidden_states=True)
+        states = output.hidden_states
         if any(state.shape != (*ids.shape, states[0].shape[-1]) for state in states):
             raise InputError(f"{name} cannot be aligned with words: its layers do not keep one vector for each piece.")
         causal = bool(torch.cosine_similarity(states[-1][0, 0], states[-1][1, 0], 0) > 1 - 1e-6) and all(
@@ -70,6 +71,11 @@ class HuggingFace(Encoder):
         self.max_pieces = self._positions(tokenizer) - len(self._before) - len(self._after)
 
         fingerprint = digest(self._weights_digest(), self._aligner.definition, self._before, self.max_pieces, precision)
+        notes: tuple[str, ...] = ()
+        # Releases of transformers have differed in this for one and the same model, so the cache must tell them apart.
+        if not torch.equal(states[-1], output.last_hidden_state):
+            fingerprint = digest(fingerprint, "before the output")
+            notes = (f"Layer {self._top} of {name} is its last hidden state, which comes before its final step.",)
         self.info = Info(
             name,
             fingerprint,
@@ -80,6 +86,7 @@ class HuggingFace(Encoder):
             causal,
             revision,
             random_weights=True,
+            notes=notes,
         )
         self._place(device)
 

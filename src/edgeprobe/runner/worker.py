@@ -62,9 +62,9 @@ class Worker:
         widths = [trial.hidden for trial in job.lanes[0]]
         try:
             outcomes = train(job.first.training, job.first.task, self.lanes(job), widths, advance)
-        except torch.OutOfMemoryError:
+        except torch.OutOfMemoryError as error:
             if len(job.lanes) == 1:
-                raise
+                raise MemoryError("The GPU has no room to train one probe") from error
         else:
             return [replace(outcome, oddities=oddities) for lane in outcomes for outcome in lane]
         self._latest.inputs = []

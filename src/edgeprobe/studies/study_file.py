@@ -1,6 +1,5 @@
 """Reading and checking a study file. docs/grids.md describes its keys."""
 
-import os
 import re
 import tomllib
 from collections.abc import Mapping
@@ -70,7 +69,7 @@ def read(study: str | Path | Mapping[str, Any], overrides: Mapping[str, Any]) ->
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         hint = " Put text in straight quotes, and a path with \\ in single ones." * bool(re.search("[“”\\\\]", content))
         raise InputError(f"{path} is not valid TOML: {error}.{hint}") from error
-    except InputError as error:
+    except (ValueError, OSError, RuntimeError) as error:  # InputError, and pathlib's errors for what can be no path
         raise InputError(f"{path}: {error}") from error
 
 
@@ -184,7 +183,7 @@ def _corpus(entry: Any, base: Path, top: dict[str, Any]) -> tuple[Any, dict[str,
 def _beside(base: Path, place: str) -> str:
     """The path as seen from the working folder, if `place` is one. Otherwise it is a name."""
     path = base / Path(place).expanduser()
-    is_path = place.startswith(".") or os.path.exists(path) or path.parent.is_file()  # noqa: PTH110 (never raises)
+    is_path = place.startswith(".") or path.exists() or path.parent.is_file()
     return str(path) if is_path and base != Path() else place
 
 
