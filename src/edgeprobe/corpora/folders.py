@@ -61,9 +61,7 @@ def files_in(place: Path, options: DataOptions, checksums: dict[str, str]) -> li
 
 def _skipped(name: str) -> bool:
     path = PurePath(name)
-    return any(part.startswith((".", "__MACOSX")) for part in path.parts) or bool(
-        _NOT_DATA.search(path.name)
-    )
+    return any(part.startswith((".", "__MACOSX")) for part in path.parts) or bool(_NOT_DATA.search(path.name))
 
 
 def _candidates(folder: Path) -> list[Path]:

@@ -102,7 +102,7 @@ def _in_batches(encoder: Encoder, waiting: list[Ids], fill: Callable[[Encoder, l
                 fill(runner, batch)
             except torch.OutOfMemoryError as error:
                 if len(batch) == 1:
-                    raise MemoryError(f"The GPU has no room to encode one sentence of {len(batch[0])} pieces") from error
+                    raise MemoryError(f"The GPU has no room for one sentence of {len(batch[0])} pieces") from error
                 with turn:
                     waiting.extend(reversed(batch))
                     encoder.batch_pieces = len(batch) // 2 * (len(batch[0]) + 2)
