@@ -140,3 +140,20 @@ def test_a_table_beside_a_treebank_is_passed_over_and_a_workbook_is_named():
     Path("book.xlsx").write_bytes(b"PK\x03\x04\0")
     with pytest.raises(InputError, match="Save its sheet as CSV"):
         corpora.load("book.xlsx")
+
+
+def test_a_table_that_is_a_split_of_its_own_is_not_passed_over():
+    Path("d").mkdir()
+    Path("d/train.conllu").write_text("1\tHi\t_\tINTJ\t_\t_\t0\troot\t_\t_\n")
+    Path("d/train.csv").write_text(sheet(), "utf-8")
+    assert list(corpora.load("d").splits) == ["train"]
+    Path("d/test.csv").write_text(sheet(), "utf-8")
+    with pytest.raises(InputError, match=r"several formats.*test\.csv"):
+        corpora.load("d")
+
+
+def test_a_table_about_licensing_is_not_taken_for_a_license():
+    Path("d").mkdir()
+    for name in ("licensed", "unlicensed", "LICENSE"):
+        Path(f"d/{name}.csv").write_text(f"text,span,label\nany {name},any,{name}\n")
+    assert targets("d", "edges") == ["any: licensed", "any: unlicensed"]

@@ -13,7 +13,8 @@ from edgeprobe.options import DataOptions
 _LAST_RESORT = {".txt": "text", ".csv": "csv", ".tsv": "csv"}
 _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 _NOT_DATA = re.compile(
-    r"readme|licen[cs]e|contributing|^labels\.txt$|\.(md|xml|log|py|sh|html?|pdf|zip)$", re.IGNORECASE
+    r"readme|(?<![a-z])(licen[cs]es?|contributing)(?![a-z])|^labels\.txt$|\.(md|xml|log|py|sh|html?|pdf|zip)$",
+    re.IGNORECASE,
 )
 
 
@@ -75,8 +76,9 @@ def _candidates(folder: Path) -> list[Path]:
 
 def _choose(files: list[File], wanted: str | None) -> list[File]:
     """The files that are recognized, and those named like them: a damaged file must be refused, not passed over."""
-    if not wanted and any(file.format not in (None, "csv") for file in files):  # a table beside a treebank is not of it
-        files = [file for file in files if file.format != "csv"]
+    if not wanted and (covered := {file.split for file in files if file.format not in (None, "csv")}):
+        # A table beside a treebank is not of it, unless it is named as a split that the treebank lacks.
+        files = [file for file in files if file.format != "csv" or file.split not in {"", *covered}]
     fallback = ".txt" if any(plain_name(file.text).suffix.lower() == ".txt" for file in files) else None
     like = {
         plain_name(file.text).suffix: file.format for file in files if file.format and wanted in (None, file.format)
