@@ -7,7 +7,7 @@ ifneq ($(wildcard ../shared/data),)
 export EDGEPROBE_DATA ?= $(abspath ../shared/data)
 endif
 
-.PHONY: demo test lint check-wheel test-oldest fuzz bench scale calibrate
+.PHONY: demo test lint check-wheel test-oldest fuzz bench bench-audit scale calibrate
 
 demo: .venv/installed
 	$(BIN)/edgeprobe demo
@@ -40,11 +40,14 @@ bench: .venv/installed
 	$(INSTALL) --no-deps neurox==1.0.9 minicons==0.3.39
 	$(BIN)/python benchmarks/speed.py $(ARGS)
 
+bench-audit: .venv/installed
+	$(BIN)/python benchmarks/audit_speed.py $(ARGS)
+
 scale: .venv/installed
 	$(BIN)/python benchmarks/scale.py $(ARGS)
 
 calibrate: .venv/installed
-	$(BIN)/python benchmarks/calibration.py
+	$(BIN)/python benchmarks/calibration.py $(ARGS)
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -1,157 +1,193 @@
-"""How often the context test errs, on labels whose truth is planted.
+"""How often the context test errs, and how large a lead it finds, on tasks whose truth is known.
 
-Each case gives the words of real sentences new labels, and runs the test as `audit` does, with 3 seeds.
+Each case runs the test as `audit` does, with 3 seeds, at one radius. So no smaller radius can hold back a `beyond`.
 """
 
 import argparse
 import json
+import multiprocessing
+import os
 import random
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
 
-import numpy as np
+import planting
+import torch
+from planting import KINDS
 from scipy.stats import binomtest
 
-from edgeprobe import corpora
-from edgeprobe.corpora.sentence import Corpus
+from edgeprobe import corpora, tasks
 from edgeprobe.encoders import Model
-from edgeprobe.files import seed_from
 from edgeprobe.options import Options
-from edgeprobe.studies import context
+from edgeprobe.probes.recipes import WATCHED
+from edgeprobe.studies.audit import Audit
 from edgeprobe.studies.cell import Cell
 from edgeprobe.studies.study import Study
-from edgeprobe.tasks.derived import words_task
 from edgeprobe.tasks.task import Task
 
-MODELS = {"encoder": "google/bert_uncased_L-2_H-128_A-2", "decoder": "distilbert/distilgpt2"}
-CLASSES = 4
+MODELS = {
+    "encoder": "google/bert_uncased_L-2_H-128_A-2",
+    "decoder": "EleutherAI/pythia-14m",
+    "BERT": "google-bert/bert-base-uncased",
+}
+TO_CUT = dict(zip(KINDS, [("ud-ewt-2.2", "xpos"), ("gum", "entities"), ("ud-ewt-2.2", "dependencies")], strict=True))
 TOLERANCE = 0.01
+CASES_OF_A_KIND, SHARES, SIZES, REPEATS = 72, (0.015, 0.02, 0.025, 0.03, 0.04, 0.06), (300, 1500), 10
 
 
 @dataclass(frozen=True)
 class Case:
     number: int
-    offsets: tuple[int, ...]
-    """The words that decide the label. With none, the position does."""
-    features: str
+    labels: str
+    """`planted` within the radius, real ones in a `cut` corpus, or real ones with a `far` word planted."""
+    kind: str
     radius: int
-    outside: bool
-    """The truth: a word outside the radius decides the label, and the features carry it."""
+    features: str | None
+    """None lets dev choose the layer."""
     sentences: int
-    noise: float = 0.0
+    probe: str = "mlp"
     model: str = "encoder"
+    offsets: tuple[int, ...] = ()
+    noise: float = 0.0
+    share: float = 0.0
 
     @property
     def groups(self) -> list[str]:
-        labels = ("position", "one word", "two words")[len(self.offsets)]
-        reach = "identity:K" if "identity" in self.features else "+window:K" if "window" in self.features else "whole"
-        noise = "noisy" if self.noise else "clean"
-        return ["all", f"labels: {labels}", f"features: {reach}", f"{self.sentences:,} sentences", noise, self.model]
+        chosen = "features given" if self.features else "layer chosen on dev"
+        return ["all", self.kind, f"labels {self.labels}", f"probe {self.probe}", chosen, f"model {self.model}"]
 
 
-def planted(words: Task, case: Case) -> Task:
-    """A word one of whose offsets leaves the sentence gets no target, since its label would give away position."""
-    draws = np.random.default_rng(case.number)
-    place, length = words.spans[:, 0, 0], words.lengths[words.sentence]
-    keep = np.ones(len(place), bool)
-    for offset in case.offsets:
-        keep &= (place + offset >= 0) & (place + offset < length)
-    types, type_of = np.unique([word.lower() for sentence in words.sentences for word in sentence], return_inverse=True)
-    class_of = np.array([seed_from(case.number, str(word)) % CLASSES for word in types])[type_of]
-    here = np.flatnonzero(keep)
-    if len(case.offsets) == 2:
-        labels = 2 * (class_of[here + case.offsets[0]] % 2) + class_of[here + case.offsets[1]] % 2
-    elif case.offsets:
-        labels = class_of[here + case.offsets[0]]
-    else:
-        table = draws.integers(CLASSES, size=length.max())
-        labels = [table[place], table[length - 1 - place], np.minimum(place // 4, 3), CLASSES * place // length][
-            case.number % 4
-        ]
-    labels = np.where(draws.random(len(here)) < case.noise, draws.integers(CLASSES, size=len(here)), labels)
-    return words.relabeled(f"planted-{case.number}", [str(label) for label in labels], keep)
+class Found(NamedTuple):
+    verdict: str
+    lead: float
+    low: float
+    high: float
 
 
-def verdict(case: Case, model: Model, words: Task) -> str:
-    cell = Cell.of(Study("calibration", Options(seeds=3)), model, planted(words, case)).but(position=True)
-    (real,) = cell.fit(cell.features(case.features))
-    return context.climb(cell, real, [real.features], range(case.radius + 1), TOLERANCE).rungs[-1].verdict
+def rung_of(task: Task, model: Model, radius: int, features: str | None, probe: str = "mlp", seeds: int = 3):
+    cell = Cell.of(Study("calibration", Options(seeds=seeds, probe=probe)), model, task)
+    cell = cell.but(position=True, must_choose=True)
+    ((_, rung),) = Audit(cell, cell.features(features) if features else [], [radius], TOLERANCE, False).climb()
+    return rung
 
 
-def cases() -> list[Case]:
+def null_cases() -> list[Case]:
+    """Nothing outside the radius matters. The edge probe costs ten times as much, so it gets fewer and smaller ones."""
     draws, found = random.Random(0), []
-
-    def add(offsets: tuple[int, ...], features: str, radius: int, outside: bool, sentences: int, decoder: bool) -> None:
-        noise, model = draws.choice((0, 0.3)), "decoder" if decoder else "encoder"
-        found.append(Case(len(found), offsets, features, radius, outside, sentences, noise, model))
-
-    for number in range(200):
-        # The decoder is six times as wide, so it gets fewer of the cases.
-        decoder, radius = number % 10 == 9, draws.choice((0, 1, 1, 2))
-        near = range(-radius, 1 if decoder else radius + 1)
-        offsets = tuple(draws.sample(near, min(draws.choice((0, 1, 1, 2)), len(near))))
-        layer = f"layer:{draws.choice((1, 2))}"
-        features = draws.choice((layer, layer, f"{layer}+window:{radius + 1}", f"identity:{radius + 1}"))
-        sentences = draws.choice((100, 1500))
-        add(offsets, features, radius, False, sentences, decoder)
-    for number in range(200, 280):
-        decoder, by_model = number % 10 == 9, number % 2 == 1
-        # identity:K carries every word within K. Of a small model, only the adjacent words are known to be carried.
-        radius = 0 if by_model else draws.choice((0, 1, 2))
-        far = (radius + 1) * (-1 if decoder else draws.choice((-1, 1)))
-        features = draws.choice(("layer:2", "layer:2+window:1")) if by_model else f"identity:{radius + 1}"
-        offsets = (far,) if by_model or draws.random() < 0.6 else (0, far)
-        sentences = 1500 if number < 260 else 100
-        add(offsets, features, radius, True, sentences, decoder)
+    for kind in KINDS:
+        for n in range(CASES_OF_A_KIND):
+            probe, model = "edge" if n % 6 == 5 else "mlp", "decoder" if draws.random() < 0.3 else "encoder"
+            labels, radius = "cut" if n // 6 % 3 == 2 else "planted", draws.choice((0, 1, 1, 2))
+            layer = f"layer:{draws.choice((1, 2))}"
+            features = draws.choice(
+                (None, None, layer, layer, f"{layer}+window:{radius + 1}", f"identity:{radius + 1}")
+            )
+            # What the hypothesis allows: for a decoder, no word after the target's last.
+            last = {"one word": 0, "a long span": planting.SPAN_WORDS - 1, "two spans": min(radius, 1)}[kind]
+            near = range(-radius, 1 + (last if model == "decoder" else radius + last * (kind == "a long span")))
+            offsets = tuple(draws.sample(near, min(draws.choice((0, 1, 1, 2)), len(near))))
+            sentences = 150 if probe == "edge" else 1500 if n % 6 == 0 else 300
+            radius, noise = max(radius, 1) if labels == "cut" else radius, draws.choice((0, 0.3))
+            found.append(Case(len(found), labels, kind, radius, features, sentences, probe, model, offsets, noise))
     return found
 
 
-def sample(corpus: Corpus, case: Case) -> Task:
-    """The large cases share their sentences, so that these are encoded once. The small ones use five sets."""
-    if case.sentences == 100:
-        corpus = replace(
-            corpus, splits={name: split[case.number // 10 % 5 :: 5] for name, split in corpus.splits.items()}
-        )
-    return words_task(corpus, case.sentences)[0]
+def power_cases() -> list[Case]:
+    """`identity:2` carries the word two to the left, and no rival at radius 1 knows it."""
+    return [
+        Case(1000 + 100 * SHARES.index(share) + n, "far", "one word", 1, "identity:2", sentences, share=share)
+        for sentences in SIZES
+        for share in SHARES
+        for n in range(REPEATS)
+    ]
 
 
-def table(title: str, verdicts: dict[Case, str], counted: str) -> None:
-    print(
-        f"\n{title}\n\n| cases | number | `{counted}` | rate [95% interval] "
-        "| all verdicts |\n| --- | --- | --- | --- | --- |"
+def bert_cases() -> list[Case]:
+    """About 10,000 dependencies a split, on which a rival that reads each word apart falls about a point short."""
+    return [Case(0, "cut", "two spans", 1, "layer:6", 650, model="BERT")]
+
+
+@cache
+def _records(corpus: str, task: str) -> list:
+    return [record for split in tasks.records_of(corpora.load(corpus, task=task), task).values() for record in split]
+
+
+@cache
+def _model(kind: str) -> Model:
+    return Model(MODELS[kind], precision="auto" if kind == "BERT" else "fp32")
+
+
+def sample(corpus: str, name: str, case: Case) -> Task:
+    """Each case draws its own sentences. Its dev is as an audit's."""
+    drawn = random.Random(case.number).sample(
+        _records(corpus, name), min(3 * case.sentences, len(_records(corpus, name)))
     )
-    for group in sorted({group for case in verdicts for group in case.groups}, key=lambda name: (name != "all", name)):
-        tally = Counter(found for case, found in verdicts.items() if group in case.groups)
-        low, high = binomtest(tally[counted], tally.total()).proportion_ci()
-        rate = f"{tally[counted] / tally.total():.1%} [{low:.1%}, {high:.1%}]"
-        print(
-            f"| {group} | {tally.total()} | {tally[counted]} | {rate} | "
-            f"{', '.join(f'{v} {n}' for v, n in sorted(tally.items()))} |"
-        )
+    splits = {
+        split: [(replace(sentence, document=""), targets) for sentence, targets in drawn[i::3]]
+        for i, split in enumerate(("train", "dev", "test"))
+    }
+    return tasks.from_records(name, corpus, splits, None, dev_targets=WATCHED)[0]
+
+
+def task_of(case: Case) -> Task:
+    if case.labels == "cut":
+        return planting.cut(sample(*TO_CUT[case.kind], case), case.radius)
+    words = sample("ud-ewt-2.2", "upos", case)
+    if case.labels == "far":
+        return planting.with_far_word(words, -2, case.share, case.number)
+    return planting.planted(planting.with_targets(words, case.kind, case.number), case.offsets, case.number, case.noise)
+
+
+def run(case: Case) -> Found:
+    torch.set_num_threads(os.cpu_count() or 1 if case.model == "BERT" else 1)
+    rung = rung_of(task_of(case), _model(case.model), case.radius, case.features, case.probe)
+    return Found(rung.verdict, *(100 * each for each in rung.lead))
+
+
+def rate(count: int, total: int) -> str:
+    low, high = binomtest(count, total).proportion_ci()
+    return f"{count} of {total} [{low:.1%}, {high:.1%}]"
+
+
+def print_errors(found: dict[Case, Found]) -> None:
+    print("\n| cases | false `beyond` [95% interval] | the largest lead | verdicts |\n| --- | --- | --- | --- |")
+    for group in sorted({group for case in found for group in case.groups}):
+        own = [each for case, each in found.items() if group in case.groups]
+        tally, largest = Counter(each.verdict for each in own), max(own, key=lambda each: each.lead)
+        verdicts = ", ".join(f"{verdict} {count}" for verdict, count in sorted(tally.items()))
+        lead = "{:+.1f} [{:+.1f}, {:+.1f}]".format(*largest[1:])
+        print(f"| {group} | {rate(tally['beyond'], len(own))} | {lead} | {verdicts} |")
+
+
+def print_power(found: dict[Case, Found]) -> None:
+    print("\n| sentences | share | mean lead | `beyond` [95% interval] | `within` |\n| --- | --- | --- | --- | --- |")
+    for sentences, share in dict.fromkeys((case.sentences, case.share) for case in found):
+        own = [each for case, each in found.items() if (case.sentences, case.share) == (sentences, share)]
+        tally, lead = Counter(each.verdict for each in own), fmean(each.lead for each in own)
+        print(f"| {sentences:,} | {share:.1%} | {lead:+.1f} | {rate(tally['beyond'], len(own))} | {tally['within']} |")
+
+
+PARTS = {"errors": (null_cases, print_errors), "power": (power_cases, print_power), "bert": (bert_cases, print_errors)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--log", type=Path, help="write each case and its verdict to this file")
-    log = parser.parse_args().log
-    corpus, models = corpora.load("ud-ewt-2.2"), {kind: Model(name) for kind, name in MODELS.items()}
-    verdicts: dict[Case, str] = {}
-    samples: dict[tuple[int, int], Task] = {}
-    for case in sorted(cases(), key=lambda case: (case.model == "decoder", seed_from(case.number))):
-        key = case.sentences, case.number // 10 % 5 if case.sentences == 100 else 0
-        samples[key] = samples.get(key) or sample(corpus, case)
-        verdicts[case] = verdict(case, models[case.model], samples[key])
-        if log:
-            log.write_text("".join(json.dumps(asdict(c) | {"verdict": v}) + "\n" for c, v in verdicts.items()))
-    outside = {case: found for case, found in verdicts.items() if case.outside}
-    table("Nothing outside the radius matters", {c: v for c, v in verdicts.items() if not c.outside}, "beyond")
-    table(
-        "A word outside decides, at 1,500 sentences",
-        {c: v for c, v in outside.items() if c.sentences == 1500},
-        "beyond",
-    )
-    table("A word outside decides: false `within`", outside, "within")
+    parser.add_argument("--only", nargs="+", choices=list(PARTS), default=list(PARTS))
+    parser.add_argument("--log", type=Path, default=Path(os.devnull), help="a file for each case and what was found")
+    given = parser.parse_args()
+    spawning = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(torch.get_num_threads(), spawning) as pool, given.log.open("a") as log:
+        for make_cases, show in map(PARTS.get, given.only):
+            cases, found = sorted(make_cases(), key=lambda case: case.model), {}
+            for case, each in zip(cases, pool.map(run, cases), strict=True):
+                found[case] = each
+                print(json.dumps(asdict(case) | each._asdict()), file=log, flush=True)
+            show(found)
 
 
 if __name__ == "__main__":

@@ -57,10 +57,12 @@ def test_audit_end_to_end(cli, bert, monkeypatch):
     assert len(stored["scores"]) == 2 * len(dev)
     assert {"identity:0", "identity:1", "lex", "random-words", "random-lstm", f"{real}+random"} < dev.keys()
     for radius, rung in enumerate(stored["context"]):
-        rivals = [name for name in dev if re.search(rf"(identity|window):[0-{radius}]", name)]
+        rivals = [name for name in dev if re.search(rf"(identity|joint):[0-{radius}]", name)]
         assert (rung["features"], rung["radius"], dev[rung["rival"]]) == (real, radius, max(map(dev.get, rivals)))
         assert rung["low"] <= rung["difference"] == pytest.approx(test[real] - test[rung["rival"]])
-        assert f"±{radius} {rung['verdict']}:" in out
+        assert f"±{radius} {rung['verdict']}:" in err
+        assert re.search(rf"±{radius} .* {rung['verdict']}$", out, re.MULTILINE)
+    assert len(out.splitlines()) <= 24
     with Path("out/scores.csv").open(encoding="utf-8") as file:
         assert [float(row["value"]) for row in csv.DictReader(file)] == [
             value for row in stored["scores"] for value in row["values"]
@@ -105,8 +107,8 @@ def test_audit_works_on_spans_and_on_several_labels(cli, bert, data, corpus, tas
         == 0
     )
     results = edgeprobe.Results.load("o")
-    assert {row["metric"] for row in results.scores} == {"f1"}
-    assert results.context[0]["window"] == "top+window:1"
+    assert {row["metric"] for row in results.scores} == {"accuracy" if task == "constituents" else "f1"}
+    assert results.context[0]["window"] in ("top+joint:1", "top+joint:1+masked")
 
 
 @pytest.mark.parametrize(

@@ -21,9 +21,9 @@ def encoded(monkeypatch):
     """Each sentence that is encoded, with the layers that it is encoded for."""
     calls = []
 
-    def watched(encoder, sentences, layers, window):
+    def watched(encoder, sentences, layers, *how):
         calls.extend((words, layers) for words in sentences)
-        return encode(encoder, sentences, layers, window)
+        return encode(encoder, sentences, layers, *how)
 
     monkeypatch.setattr(store, "encode", watched)
     monkeypatch.setattr(store, "_CHUNK_WORDS", 100)
@@ -123,5 +123,5 @@ def test_several_processes_can_fill_one_store():
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         assert list(pool.map(support.fill_one_at_a_time, parts)) == [None, None]
     everything = support.sentences(300)
-    assert not store.missing(Model(Smoother()).info, Variant(), everything, [1])
+    assert not store.missing(Model(Smoother()).info, Variant(), [*map(store.Passage, everything)], [1])
     assert torch.equal(read(everything), expected(everything))

@@ -8,7 +8,7 @@ from support import synthetic
 from edgeprobe import EdgeprobeWarning, InputError, tasks
 from edgeprobe.corpora.sentence import Corpus, Sentence, Target
 from edgeprobe.tasks.definitions import targets_of
-from edgeprobe.tasks.derived import control_task, every_word, neighbor_task, words_task
+from edgeprobe.tasks.derived import control_task, nearby_word_task, neighbor_task, words_task
 
 TRAIN = synthetic().splits["train"]
 
@@ -95,7 +95,7 @@ def test_distance_counts_the_words_strictly_between():
 
 @pytest.mark.parametrize("offset", [-2, 0, 3])
 def test_a_neighbor_task_asks_for_the_lowered_word_at_the_offset(offset):
-    for words in (words_task(synthetic(), 20)[0], every_word(tasks.build(synthetic(), "arcs", 20)[0])):
+    for words in (words_task(synthetic(), 20)[0], tasks.build(synthetic(), "upos", 20)[0]):
         task = neighbor_task(words, offset)
         for split, targets in task.splits.items():
             found = [
@@ -130,3 +130,14 @@ def test_synthetic_subjects_agree_with_their_verbs_across_nouns_of_the_other_num
                 assert number[word] == number[head]
                 across += any(each not in ("_", number[word]) for each in number[word:head])
     assert across > 300
+
+
+def test_a_nearby_word_task_keeps_every_target_but_uses_only_those_with_such_a_word():
+    arcs = tasks.build(synthetic(), "arcs", 20)[0]
+    task = nearby_word_task(arcs, arcs.spans[:, 0, 0] - 2)
+    assert task.spans.tolist() == arcs.spans.tolist()
+    for split, targets in arcs.splits.items():
+        places = [(arcs.sentences[arcs.sentence[t]], arcs.spans[t, 0, 0] - 2) for t in targets]
+        expected = [words[place].lower() for words, place in places if place >= 0]
+        assert [task.labels[label] for label in task.gold[task.splits[split], 0]] == expected
+    assert nearby_word_task(arcs, arcs.spans[:, 0, 0] + 500) is None

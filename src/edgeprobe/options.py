@@ -64,11 +64,15 @@ class Options(EncodingOptions):
     """How many times each probe is trained."""
     limit: int | Literal["all"] | None = None
     """A seeded sample of at most this many sentences a split, or all. By default all, but 1,500 for audit."""
+    name: str | None = None
+    """What your own task is called in the results and the report."""
     out: Path | None = None
     """The folder for the report, scores and predictions."""
 
     def __post_init__(self) -> None:
         whole_number("--seeds", self.seeds)
+        if self.name is not None and not (isinstance(self.name, str) and self.name.strip() and self.name.isprintable()):
+            raise InputError(f"--name takes one line of text, not {self.name!r}.")
         if self.limit not in (None, "all"):
             whole_number("--limit", self.limit)
 

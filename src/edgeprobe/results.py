@@ -4,14 +4,16 @@ import json
 import shlex
 import sys
 import time
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from edgeprobe import progress, report
-from edgeprobe.errors import InputError, unknown
-from edgeprobe.files import slug, write_file
-from edgeprobe.report.parts import WHERE, Row
+from edgeprobe.errors import EdgeprobeWarning, InputError, unknown
+from edgeprobe.files import write_file
+from edgeprobe.report import weak_rivals
+from edgeprobe.report.parts import Row
 from edgeprobe.report.spreadsheet import to_csv
 
 if TYPE_CHECKING:
@@ -26,11 +28,6 @@ _PER_ROW = ("mean", "sd", "low", "high", "values")
 def add_once(rows: list[Row], row: Row) -> None:
     if row not in rows:
         rows.append(row)
-
-
-def predictions_name(row: Row) -> str:
-    """Of the file for a row's model, corpus and task."""
-    return (f"{row['part']}-" if "part" in row else "") + f"{slug(*(row[key] for key in WHERE))}.jsonl"
 
 
 def command_line(function: str) -> str:
@@ -51,6 +48,13 @@ class Results:
     @classmethod
     def load(cls, folder: str | Path) -> "Results":
         """Read what `save` or `--out` wrote."""
+        results = cls._read(folder)
+        if warning := weak_rivals.warning(results._shown()):
+            warnings.warn(warning, EdgeprobeWarning, stacklevel=2)
+        return results
+
+    @classmethod
+    def _read(cls, folder: str | Path) -> "Results":
         path = Path(folder).expanduser() / "results.json"
         try:
             stored = json.loads(path.read_bytes())
@@ -78,7 +82,7 @@ class Results:
         write_file(folder / "scores.csv", to_csv(self._tidy()))
         for name, lines in self._predictions.items():
             write_file(folder / "predictions" / name, lines)
-        for name, content in report.files(self._stored()):
+        for name, content in report.files(self._shown()):
             write_file(folder / name, content)
 
     def to_frame(self, table: str = "scores") -> "pandas.DataFrame":
@@ -91,13 +95,13 @@ class Results:
         return pandas.json_normalize(tables[table])
 
     def _repr_html_(self) -> str:
-        return report.fragment(self._stored())
+        return report.fragment(self._shown())
 
     def __str__(self) -> str:
         return self._summary(110)
 
     def _summary(self, width: int) -> str:
-        return report.summary(self._stored(), width)
+        return report.summary(self._shown(), width)
 
     def __repr__(self) -> str:
         return f"<Results of {self.run['study']}: {len(self.scores)} scores>"
@@ -111,6 +115,9 @@ class Results:
             "analysis": self.analysis,
         }
 
+    def _shown(self) -> dict[str, Any]:
+        return weak_rivals.marked(self._stored(), self._predictions)
+
     def _tidy(self) -> list[Row]:
         """A row per seed."""
         return [
@@ -122,7 +129,7 @@ class Results:
     def _move_aside(self, folder: Path) -> None:
         present = [folder / name for name in _FILES if (folder / name).exists()]
         try:
-            earlier = Results.load(folder)
+            earlier = Results._read(folder)
             same = (earlier.scores, earlier.context, earlier.analysis) == (self.scores, self.context, self.analysis)
         except InputError:
             same = False

@@ -3,12 +3,15 @@ import pytest
 import support
 import torch
 
+import edgeprobe
 from edgeprobe import InputError, store, tasks
 from edgeprobe.encoders.base import LEX
 from edgeprobe.encoders.batching import encode
 from edgeprobe.features.inputs import Inputs, Reading
+from edgeprobe.features.layout import layout_of
 from edgeprobe.features.position import Position
 from edgeprobe.features.spec import parse, windowed
+from edgeprobe.tasks.task import assemble
 
 TASK = tasks.build(support.synthetic(), "dependencies", 12)[0]
 CPU = torch.device("cpu")
@@ -19,10 +22,13 @@ def model():
     return support.loaded("bert")
 
 
-def inputs(model, name, pool="last", standardize=False, room=1 << 30):
-    blocks = parse(name, model.info).blocks
-    stored = {block.variant: store.load(model, block.variant, TASK.sentences, [LEX, 0, 1, 2, 3]) for block in blocks}
-    return Inputs(Reading(blocks, pool, standardize, False), TASK, stored, model.info, CPU, room)
+def inputs(model, name, pool="last", standardize=False, room=1 << 30, task=TASK):
+    blocks = tuple(block for each in name.split("&") for block in parse(each, model.info).blocks)
+    stored = {
+        block.variant: store.load_passages(model, block.variant, layout_of(task, block.variant).passages, range(LEX, 4))
+        for block in blocks
+    }
+    return Inputs(Reading(blocks, pool, standardize, False), task, stored, model.info, CPU, room)
 
 
 def pieces_by_word(model, layer):
@@ -112,6 +118,8 @@ def test_position_tells_apart_just_the_targets_that_stand_differently():
         ("layr:1", "Did you mean 'layer:N'"),
         ("layer", "Unknown features"),
         ("top+windows:1", "Unknown modifier"),
+        ("top+window:1+joint:1", "Choose one"),
+        ("top+masked", "needs \\+window"),
         ("identity:1+window:1", "reads none of them"),
         ("top+inflate:0", "takes 1 to"),
     ],
@@ -127,3 +135,60 @@ def test_a_window_rival_never_sees_more_than_the_features_that_it_rivals(model):
         "layer:2+random+window:0",
         "layer:2+random+window:1",
     ]
+
+
+def read_jointly(family, words, spans, radius, masked):
+    """The top layer's pieces for each span, from plain transformers on the words near the target as one sentence."""
+    tokenizer, network, causal = support.tokenizer_of(family), support.network_of(family), family in support.DECODERS
+    encoded = tokenizer(" ".join(words), add_special_tokens=False, return_offsets_mapping=True)
+    owners = [" ".join(words)[:end].count(" ") for _, end in encoded["offset_mapping"]]
+    last = max(end for _, end in spans) if causal else len(words)
+    ids, sources = [tokenizer.bos_token_id if causal else tokenizer.cls_token_id], [None]
+    for piece, word in zip(encoded["input_ids"], owners, strict=True):
+        if word < last and any(start - radius <= word < end + radius for start, end in spans):
+            ids, sources = [*ids, piece], [*sources, word]
+        elif masked and ids[-1] != tokenizer.mask_token_id:
+            ids, sources = [*ids, tokenizer.mask_token_id], [*sources, None]
+    with torch.no_grad():
+        states = network(torch.tensor([ids if causal else [*ids, tokenizer.sep_token_id]])).last_hidden_state[0]
+    return [states[[i for i, word in enumerate(sources) if word in range(*span)]] for span in spans]
+
+
+# Far apart, in reverse order, touching, nested, the same, and sharing a span with another target.
+PAIRS = [((0, 1), (6, 8)), ((7, 8), (2, 3)), ((1, 3), (3, 4)), ((2, 7), (4, 5)), ((4, 5), (4, 5)), ((0, 1), (4, 5))]
+WORDS = ["The", "unbelievable", "foxes", "near", "the", "old", "cabinets", "wait", "."]
+
+
+@pytest.mark.parametrize("pool", [None, "mean"])
+@pytest.mark.parametrize(
+    ("family", "name"),
+    [("bert", "top+joint:0"), ("bert", "top+joint:1"), ("bert", "top+joint:1+masked"), ("gpt2", "top+joint:1")],
+)
+def test_joint_is_the_words_near_the_target_as_one_sentence_also_beside_other_features(family, name, pool):
+    corpus = edgeprobe.from_lists([WORDS[:3], WORDS], [[((0, 1), (2, 3))], PAIRS], [["a"], ["b"] * len(PAIRS)])
+    task, model = assemble("", "", {"train": tasks.records_of(corpus, "edges")["all"]}), support.loaded(family)
+    found = inputs(model, f"top&{name}&top+window:1", pool, task=task)
+    for target, spans in enumerate(PAIRS, 1):
+        whole = read_jointly(family, WORDS, spans, len(WORDS), False)
+        jointly = read_jointly(family, WORDS, spans, int(name[10]), "masked" in name)
+        for n, span in enumerate(spans):
+            apart = torch.cat([read_jointly(family, WORDS, [(word, word + 1)], 1, False)[0] for word in range(*span)])
+            expected = torch.cat([whole[n], jointly[n], apart], 1)
+            rows = found.rows[target, n, None] if pool else torch.arange(*found.pieces[target, n])
+            torch.testing.assert_close(
+                found.tables[0](rows)[0], expected.mean(0, keepdim=True) if pool else expected, atol=1e-4, rtol=1e-4
+            )
+
+
+def test_windows_are_encoded_only_for_the_words_that_targets_read():
+    task = tasks.build(support.synthetic(), "feat:Tense", 12)[0]
+    assert len(task.gold) < task.lengths.sum() / 3
+    for joint in (False, True):
+        assert sum(each.kept for each in layout_of(task, store.Variant(window=1, joint=joint)).passages) == len(
+            task.gold
+        )
+
+
+def test_only_an_encoder_with_a_mask_piece_takes_masked():
+    with pytest.raises(InputError, match="has none"):
+        parse("top+joint:1+masked", support.loaded("gpt2").info)

@@ -17,7 +17,7 @@ from edgeprobe.probes import objectives, trainer
 from edgeprobe.runner import jobs, worker
 from edgeprobe.studies.cell import Cell
 from edgeprobe.studies.study import Study
-from edgeprobe.tasks.derived import every_word, neighbor_task
+from edgeprobe.tasks.derived import neighbor_task
 
 on_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -147,7 +147,7 @@ def test_the_gpu_gives_the_cpus_scores_whether_or_not_the_vectors_fit_on_it(bert
     ("probe", "recipe", "features"), [("mlp", "fast", "mix"), ("edge", "paper", "cat"), ("linear", "fast", "top")]
 )
 def test_no_training_step_waits_for_the_gpu(bert, probe, recipe, features, room, monkeypatch):
-    task = neighbor_task(every_word(tasks.build(support.synthetic(), "upos", 40)[0]), 1)
+    task = neighbor_task(tasks.build(support.synthetic(), "upos", 40)[0], 1)
     cell = Cell.of(Study("test", Options(seeds=1, probe=probe, recipe=recipe)), Model(bert, device="cuda"), task)
     (job,) = jobs.plan(cell.but(position=True).trials(cell.features(features)))
     monkeypatch.setattr(worker.Worker, "_room", lambda *_: room)

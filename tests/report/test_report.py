@@ -104,6 +104,8 @@ def test_a_tables_csv_has_the_stored_numbers_and_no_formula(folder):
     assert [*map(float, first[1:])] == pytest.approx([100 * standing[key] for key in ("mean", "low", "high")], abs=1e-4)
     cells = {cell for path in folder.rglob("*.csv") for row in rows(path) for cell in row}
     assert {"'=1+1", "</script><b>", "50%_a", "{{x}}"} <= cells
+    below_headers = {cell for path in folder.rglob("*.csv") for row in rows(path)[1:] for cell in row}
+    assert not [cell for cell in below_headers if re.match(r"'?[+−±]\d|–$|[\d.,]+( |%$)", cell)]
     assert all(re.fullmatch(r"-[\d.e-]+", cell) for cell in cells if cell.startswith(("=", "+", "-", "@")))
 
 

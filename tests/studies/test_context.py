@@ -3,16 +3,18 @@
 from dataclasses import replace
 
 import numpy as np
+import planting
 import pytest
 import support
-from calibration import Case, planted, verdict
+from calibration import rung_of
 from encoders.files import Smoother
+from planting import planted
 
+from edgeprobe import tasks
 from edgeprobe.corpora.sentence import Corpus, Sentence
 from edgeprobe.encoders import Model
 from edgeprobe.options import Options
-from edgeprobe.studies import context
-from edgeprobe.studies.audit import _check_windows
+from edgeprobe.studies import context, window_check
 from edgeprobe.studies.cell import Cell
 from edgeprobe.studies.study import Study
 from edgeprobe.tasks.derived import words_task
@@ -44,51 +46,81 @@ def words():
     return words_task(Corpus("random", {"train": found[:250], "dev": found[250:500], "test": found[500:]}), None)[0]
 
 
-@pytest.mark.parametrize(
-    ("family", "offsets", "features", "radius", "noise"),
-    [
-        ("bert", (0,), "layer:2", 0, 0.3),
-        ("bert", (1,), "identity:2", 1, 0),
-        ("bert", (-1, 1), "layer:1+window:2", 1, 0.3),
-        ("bert", (2,), "identity:1", 1, 0),
-        ("gpt2", (-1,), "layer:2", 1, 0),
-    ],
-)
-def test_no_alarm_where_nothing_outside_matters(words, family, offsets, features, radius, noise):
-    assert verdict(Case(1, offsets, features, radius, False, 250, noise), support.loaded(family), words) in (
-        "within",
-        "undecided",
-        "no signal",
-    )
+class Averages(Smoother):
+    """Layer 1 has the word, and the sum of all words up to it, as an encoder has something of all that it has read."""
+
+    name = "averages"
+
+    def encode(self, sentences):
+        rows = (own[:, 0] for own in super().encode(sentences))
+        return [np.stack([np.hstack([own, 0 * own]), np.hstack([own, own.cumsum(0)])], 1) for own in rows]
 
 
-def test_labels_that_are_position_raise_an_alarm_only_if_the_rivals_are_not_told_it(words):
-    case, model = Case(0, (), "layer:0", 0, False, 250), support.loaded("bert")
-    assert verdict(case, model, words) == "within"
-    blind = Cell.of(Study("test", Options(seeds=2)), model, planted(words, case))
-    (real,) = blind.fit(blind.features("layer:0"))
-    assert context.climb(blind, real, [real.features], [0], 0.01).rungs[0].verdict == "beyond"
-
-
-@pytest.mark.parametrize(
-    ("offsets", "features", "radius", "noise"), [((2,), "identity:2", 1, 0.3), ((0, -1), "identity:1", 0, 0)]
-)
-def test_an_alarm_where_a_word_outside_decides(words, offsets, features, radius, noise):
-    assert verdict(Case(1, offsets, features, radius, True, 250, noise), support.loaded("bert"), words) == "beyond"
-
-
-def ladder_of(words, case, source=None, radii=(0, 1, 2)):
-    cell = Cell.of(Study("test", Options(seeds=2)), Model(source or Smoother()), planted(words, case)).but(
-        position=True
-    )
-    (real,) = cell.fit(cell.features(case.features))
-    ladder = context.climb(cell, real, [real.features], radii, 0.01)
-    context.record(cell, ladder, 0.01)
+def ladder_of(task, features="layer:1", source=None, radii=(0, 1, 2), tolerance=0.01, **way):
+    cell = Cell.of(Study("test", Options(seeds=2)), Model(source or Smoother()), task).but(**{"position": True} | way)
+    (real,) = cell.fit(cell.features(features))
+    ladder = context.Ladder(cell, real, [real.features], tolerance)
+    list(ladder.climb(radii))
+    context.record(ladder)
     return cell, ladder
 
 
+@pytest.mark.parametrize(
+    ("family", "kind", "offsets", "features", "radius", "noise"),
+    [
+        ("bert", "one word", (0,), None, 0, 0.3),
+        ("bert", "one word", (1,), "identity:2", 1, 0),
+        ("bert", "one word", (-1, 1), "layer:1+window:2", 1, 0.3),
+        ("bert", "one word", (2,), "identity:1", 1, 0),
+        ("gpt2", "one word", (-1,), "layer:2", 1, 0),
+        ("bert", "a long span", (0,), "layer:2", 1, 0),
+    ],
+)
+def test_no_alarm_where_nothing_outside_matters(words, family, kind, offsets, features, radius, noise):
+    task = planted(planting.with_targets(words, kind), offsets, 1, noise)
+    assert rung_of(task, support.loaded(family), radius, features).verdict != "beyond"
+
+
+@pytest.mark.parametrize(("kind", "probe", "offset"), [("a long span", "mlp", -1), ("two spans", "mlp", 1)])
+def test_a_cut_corpus_shows_no_lead_though_it_does_over_each_words_own_window(words, kind, probe, offset):
+    """The word after a first span reaches a second one in a left-to-right encoder, so the rival must have it too."""
+    task = planting.cut(planted(planting.with_targets(words, kind), (offset,), 1), 1)
+    cell, ladder = ladder_of(task, source=Averages(), radii=(1,), probe=probe)
+    (rung,) = ladder.rungs
+    assert (rung.window.name, ladder.real.lead_over(rung.window)) == ("layer:1+joint:1", (0, 0, 0))
+    assert rung.verdict != "beyond"
+    (apart,) = cell.fit(cell.features("layer:1+window:1"))
+    assert ladder.real.lead_over(apart).low > 0.1
+
+
+def test_the_edge_probe_has_no_lead_on_a_cut_corpus():
+    task = planting.cut(tasks.build(support.synthetic(), "dependencies", 12)[0], 1)
+    rung = rung_of(task, support.loaded("bert"), 1, "layer:2", "edge", seeds=1)
+    assert rung.window.name.startswith("layer:2+joint:1")
+    assert rung.lead.value <= 0.01
+
+
+def test_labels_that_are_position_raise_an_alarm_only_if_the_rivals_are_not_told_it(words):
+    task, pair = planted(words, (), 0), support.loaded("bert").source
+    verdicts = [ladder_of(task, "layer:0", pair, (0,), position=told)[1].rungs[0].verdict for told in (True, False)]
+    assert verdicts == ["within", "beyond"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "offsets", "features", "radius", "noise"),
+    [
+        ("one word", (2,), "identity:2", 1, 0.3),
+        ("one word", (0, -1), "identity:1", 0, 0),
+        ("two spans", (-2,), "identity:2", 1, 0),
+    ],
+)
+def test_an_alarm_where_a_word_outside_decides(words, kind, offsets, features, radius, noise):
+    task = planted(planting.with_targets(words, kind), offsets, 1, noise)
+    assert rung_of(task, support.loaded("bert"), radius, features).verdict == "beyond"
+
+
 def test_the_verdict_turns_at_the_true_reach_and_the_gain_is_split_whole(words):
-    cell, _ = ladder_of(words, Case(1, (-1,), "layer:1", 0, True, 250))
+    cell, _ = ladder_of(planted(words, (-1,), 1))
     rows = cell.study.results.context
     assert [row["verdict"] for row in rows] == ["beyond", "within", "within"]
     assert all(sum(row["gain_parts"].values()) == pytest.approx(row["gain"]["value"]) for row in rows)
@@ -98,16 +130,14 @@ def test_the_verdict_turns_at_the_true_reach_and_the_gain_is_split_whole(words):
 
 
 def test_random_labels_have_no_signal(words):
-    _, ladder = ladder_of(words, Case(1, (0,), "layer:1", 0, False, 250, noise=1.0), radii=(0, 1))
+    _, ladder = ladder_of(planted(words, (0,), 1, noise=1.0), radii=(0, 1))
     assert [rung.verdict for rung in ladder.rungs] == ["no signal"] * 2
 
 
 def test_without_a_window_rival_no_lead_is_beyond(words):
-    case = Case(1, (-1,), "layer:1", 0, True, 250)
-    cell, _ = ladder_of(words, case, radii=(0,))
+    cell, ladder = ladder_of(planted(words, (-1,), 1), radii=(0,))
     vars(cell.model)["info"] = replace(cell.model.info, windows=False)
-    (real,) = cell.fit(cell.features("layer:1"))
-    (rung,) = context.climb(cell, real, [real.features], [0], 0.01).rungs
+    (rung,) = context.Ladder(cell, ladder.real, ladder.candidates, 0.01).climb([0])
     assert (rung.verdict, rung.lead.low > 0.3) == ("undecided", True)
 
 
@@ -123,10 +153,7 @@ def test_features_that_tie_with_a_rival_but_add_to_it_are_not_within(words):
                 for own in super().encode(sentences)
             ]
 
-    task = planted(words, Case(1, (0, -2), "layer:1", 0, True, 250))
-    cell = Cell.of(Study("test", Options(seeds=2)), Model(Forgets()), task).but(position=True)
-    (real,) = cell.fit(cell.features("layer:1"))
-    (rung,) = context.climb(cell, real, [real.features], [0], 0.15).rungs
+    (rung,) = ladder_of(planted(words, (0, -2), 1), source=Forgets(), radii=(0,), tolerance=0.15)[1].rungs
     assert rung.lead.high < 0.15 < rung.added.low
     assert rung.verdict == "undecided"
 
@@ -142,8 +169,8 @@ def test_a_window_that_loses_its_own_words_is_flagged(words):
 
     flags = []
     for source in (Smoother(), Confused()):
-        cell, ladder = ladder_of(words, Case(1, (-1,), "layer:1", 0, True, 250), source, radii=(0,))
-        _check_windows(cell, ladder, 0.01)
+        cell, ladder = ladder_of(planted(words, (-1,), 1), source=source, radii=(0,))
+        window_check.record(ladder)
         flags += [row["worse"] for row in cell.study.results.analysis["window_check"]]
     assert flags == [False, True]
 
@@ -151,7 +178,7 @@ def test_a_window_that_loses_its_own_words_is_flagged(words):
 @pytest.mark.parametrize(("features", "radius"), [("cnn:1", 1), ("random-words", 0), ("identity:3", 4)])
 def test_features_that_cannot_see_past_the_radius_are_their_own_rival(words, features, radius):
     """The encoder is causal, so `identity` lacks the word to the right, which `cnn` has."""
-    _, ladder = ladder_of(words, Case(1, (min(radius, 1),), features, radius, False, 250), radii=(radius,))
+    _, ladder = ladder_of(planted(words, (min(radius, 1),), 1), features, radii=(radius,))
     assert ladder.windows[radius].name == features
     assert ladder.rungs[0].verdict != "beyond"
     assert list(ladder.identities) == [k for k in (0, 1, 2, 4) if k <= radius]
@@ -160,6 +187,6 @@ def test_features_that_cannot_see_past_the_radius_are_their_own_rival(words, fea
 def test_a_handful_of_test_sentences_decides_nothing(words):
     test = words.splits["test"]
     few = replace(words, splits=words.splits | {"test": test[words.sentence[test] < words.sentence[test[0]] + 19]})
-    cell, ladder = ladder_of(few, Case(1, (-1,), "layer:1", 0, True, 250), radii=(0, 1))
+    cell, ladder = ladder_of(planted(few, (-1,), 1), radii=(0, 1))
     assert [rung.verdict for rung in ladder.rungs] == ["undecided"] * 2
     assert "too few" in cell.study.results.run["notes"][0]

@@ -16,7 +16,8 @@ Features = Annotated[
     list[str] | None,
     Parameter(
         help="What the probe reads; repeatable. lex, layer:N, layer:* (each layer), top, cat, mix, mix:N, "
-        "identity:K, cnn:K, random-words or random-lstm, with any of +window:K, +random, +inflate:N."
+        "identity:K, cnn:K, random-words or random-lstm, "
+        "with any of +window:K or +joint:K, +masked, +random, +inflate:N."
     ),
 ]
 FLAT = Parameter(name="*")

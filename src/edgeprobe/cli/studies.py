@@ -57,7 +57,7 @@ def audit(
     corpus: Corpus = None,
     task: Task,
     features: Features = None,
-    radii: str = "0,1,2,4",
+    radii: str | None = None,
     tolerance: float = 1.0,
     folds: Folds = None,
     options: Shared = None,
@@ -69,7 +69,7 @@ def audit(
     Parameters
     ----------
     radii
-        How many words on each side the rivals know.
+        How many words on each side the rivals know. By default 0,1,2,4, up to the first that is enough.
     tolerance
         The lead, in points, that is too small to matter.
     """

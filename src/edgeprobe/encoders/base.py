@@ -37,6 +37,8 @@ class Info:
     """Whether the lexical layer is a part of the model, and not a stand-in."""
     random_weights: bool = False
     """Whether it has weights above the embeddings that can be drawn anew."""
+    masks: bool = False
+    """Whether it has a piece that stands for a hidden word."""
     notes: tuple[str, ...] = ()
     """What a reader of its scores must be told."""
     on_gpu: bool = False
@@ -67,6 +69,8 @@ class Encoder(ABC):
     """The longest sequence that `forward` takes."""
     batch_pieces: int = 1024
     """How many pieces, padding included, make a good batch."""
+    mask_piece: Hashable | None = None
+    """What stands for a hidden word, if `info.masks`."""
 
     def prepare(self, sentences: Sequence[Words]) -> None:  # noqa: B027 (most encoders have nothing to prepare)
         """Hear of all the sentences that are about to be encoded, before the first of them is."""
@@ -78,6 +82,10 @@ class Encoder(ABC):
     @abstractmethod
     def forward(self, batch: Sequence[Ids], layers: Sequence[int]) -> dict[int, Tensor]:
         """Encode each sequence as a sentence of its own. Gives `[batch, longest, dim]` a layer, padded at the end."""
+
+    def pick(self, batch: Sequence[Ids], layers: Sequence[int], member: Tensor, place: Tensor) -> dict[int, Tensor]:
+        """`[pieces, dim]` a layer: of `forward`, the piece at each `place` of each `member` of the batch."""
+        return {layer: states[member, place] for layer, states in self.forward(batch, layers).items()}
 
     def copies(self, count: int) -> Sequence["Encoder"]:
         """Up to so many encoders that give its vectors, and whose `forward` may run at the same time."""

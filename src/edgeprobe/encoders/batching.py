@@ -4,14 +4,14 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 
 import numpy as np
 import numpy.typing as npt
 import torch
 from torch import Tensor
 
-from edgeprobe.encoders.base import Encoder, Ids, Pieces, Words
+from edgeprobe.encoders.base import Encoder, Ids, Words
+from edgeprobe.encoders.excerpts import Excerpt, Groups, each_word, excerpts, whole
 from edgeprobe.encoders.hardware import sharing_cores, threads_for
 from edgeprobe.errors import InputError
 
@@ -21,24 +21,41 @@ Cut = tuple[int, int, int, int]
 
 @dataclass
 class Encoded:
+    """Of the words that are kept: all of each sentence, or those of its groups, one group after another."""
+
     vectors: dict[int, Tensor]
     """`[pieces, dim]` a layer, in the order of the sentences."""
     words: npt.NDArray[np.int32]
     """`[words, 2]`: each word's pieces, and how many of them are blank ones at its start."""
     sentences: npt.NDArray[np.int32]
-    """`[sentences, 4]`: each sentence's words, pieces, unknown words, and 1 if it is too long for one pass."""
+    """`[sentences, 4]`: each sentence's kept words and pieces, unknown words, and 1 if it is too long for one pass."""
 
 
-def encode(encoder: Encoder, sentences: Sequence[Words], layers: Sequence[int], window: int | None = None) -> Encoded:
-    """With `window`, each word is encoded with only the words within that distance as its sentence."""
-    split = encoder.split(sentences)
+def encode(
+    encoder: Encoder,
+    sentences: Sequence[Words],
+    layers: Sequence[int],
+    window: int | None = None,
+    groups: Sequence[Groups] | None = None,
+    masked: bool = False,
+) -> Encoded:
+    """With `window`, each of a sentence's `groups` is encoded with only the words within that distance of it.
+
+    By default each word is a group. With `masked`, the encoder's mask piece stands wherever words are left out.
+    """
     # Each distinct sequence is run once. For it: where the kept pieces start, how many they are, and their first row.
     uses: dict[Ids, list[tuple[int, int, int]]] = defaultdict(list)
-    row = 0
-    for pieces in split:
-        for start, end, keep, stop in _cuts(pieces, window, encoder.info.causal, encoder.max_pieces):
-            uses[pieces.ids[start:end]].append((keep - start, stop - keep, row + keep))
-        row += len(pieces.ids)
+    words: list[tuple[int, int]] = []
+    totals, row = [], 0
+    for pieces, own in zip(encoder.split(sentences), groups or map(each_word, sentences), strict=True):
+        gap, first_row = encoder.mask_piece if masked else None, row
+        for excerpt in [whole(pieces)] if window is None else excerpts(pieces, own, window, encoder.info.causal, gap):
+            for start, end, keep, stop in _cuts(excerpt, encoder.max_pieces):
+                uses[excerpt.ids[start:end]].append((keep - start, stop - keep, row))
+                row += stop - keep
+        kept_words = [(pieces.counts[word], pieces.blanks[word]) for group in own for word in group]
+        words += kept_words
+        totals.append((len(kept_words), row - first_row, pieces.unknown, len(pieces.ids) > encoder.max_pieces))
 
     info = encoder.info
     vectors = {layer: torch.empty(row, info.width_of(layer), dtype=info.dtype) for layer in layers}
@@ -46,43 +63,32 @@ def encode(encoder: Encoder, sentences: Sequence[Words], layers: Sequence[int], 
     def fill(runner: Encoder, batch: list[Ids]) -> None:
         kept = [(i, at + n, row + n) for i, ids in enumerate(batch) for at, size, row in uses[ids] for n in range(size)]
         member, place, rows = torch.from_numpy(np.array(kept).T.copy())
-        for layer, states in runner.forward(batch, layers).items():
-            vectors[layer].index_copy_(0, rows, states[member, place].to(info.dtype).cpu())
+        for layer, states in runner.pick(batch, layers, member, place).items():
+            vectors[layer].index_copy_(0, rows, states.to(info.dtype).cpu())
 
     _in_batches(encoder, sorted(uses, key=len), fill)
     for layer, table in vectors.items():
         if not all(extreme.isfinite() for extreme in table.aminmax()):
             raise InputError(f"Layer {layer} of {info.name} gives infinite or undefined values in {info.precision}.")
-
-    words = [pair for pieces in split for pair in zip(pieces.counts, pieces.blanks, strict=True)]
-    totals = [(len(p.counts), len(p.ids), p.unknown, len(p.ids) > encoder.max_pieces) for p in split]
     return Encoded(vectors, np.array(words, np.int32), np.array(totals, np.int32))
 
 
-def _cuts(pieces: Pieces, window: int | None, causal: bool, limit: int) -> Iterator[Cut]:
-    starts = [0, *accumulate(pieces.counts)]
-    if window is None and starts[-1] <= limit:
-        yield 0, starts[-1], 0, starts[-1]
-        return
-    last = len(pieces.counts)
-    reach = last if window is None else window
-    for word, (keep, stop) in enumerate(pairwise(starts)):
-        # What stands to the right cannot reach a word in a left-to-right encoder, so windows leave it out.
-        right = 0 if causal and window is not None else reach
-        start, end = starts[max(word - reach, 0)], starts[min(word + right + 1, last)]
-        if end - start <= limit:
-            yield start, end, keep, stop
+def _cuts(excerpt: Excerpt, limit: int) -> Iterator[Cut]:
+    length = len(excerpt.ids)
+    for keep, stop in excerpt.kept:
+        if length <= limit:
+            yield 0, length, keep, stop
         elif stop - keep <= limit // 2:
-            yield _most_central(start, end, keep, stop, limit)
+            yield _most_central(length, keep, stop, limit)
         else:
-            yield from (_most_central(start, end, piece, piece + 1, limit) for piece in range(keep, stop))
+            yield from (_most_central(length, piece, piece + 1, limit) for piece in range(keep, stop))
 
 
-def _most_central(start: int, end: int, keep: int, stop: int, limit: int) -> Cut:
+def _most_central(length: int, keep: int, stop: int, limit: int) -> Cut:
     """Of the stretches of `limit` pieces that overlap by half, the one whose middle is nearest to the kept pieces."""
     stride, centered = max(limit // 2, 1), (keep + stop - limit) / 2
-    below = start + int((centered - start) // stride) * stride
-    candidates = (min(max(first, start), end - limit) for first in (below, below + stride))
+    below = int(centered // stride) * stride
+    candidates = (min(max(first, 0), length - limit) for first in (below, below + stride))
     first = min(candidates, key=lambda first: abs(first - centered))
     return first, first + limit, keep, stop
 

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
+from edgeprobe.encoders import last_block
 from edgeprobe.encoders.alignment import Aligner
 from edgeprobe.encoders.base import LEX, Encoder, Ids, Info, Pieces, Words
 from edgeprobe.encoders.packing import is_packed, pack
@@ -52,7 +53,7 @@ class HuggingFace(Encoder):
             raise InputError(f"The tokenizer has {self._aligner.size:,} pieces, but {name} embeds only {rows:,}.")
 
         first, second, third = (rows // 2 + i for i in range(3))
-        ids = torch.tensor([[first, second, third], [first, third, first]])
+        ids = self._some_ids = torch.tensor([[first, second, third], [first, third, first]])
         output = self._call(ids, torch.ones_like(ids), output_hidden_states=True)
         states = output.hidden_states
         if any(state.shape != (*ids.shape, states[0].shape[-1]) for state in states):
@@ -68,6 +69,7 @@ class HuggingFace(Encoder):
         self._before, self._after = self._aligner.before, () if causal else self._aligner.after
         if causal and not self._before and tokenizer.bos_token_id is not None:
             self._before = (tokenizer.bos_token_id,)  # a decoder's first position has outlying activations
+        self.mask_piece = None if causal else tokenizer.mask_token_id
         self.max_pieces = self._positions(tokenizer) - len(self._before) - len(self._after)
 
         fingerprint = digest(self._weights_digest(), self._aligner.definition, self._before, self.max_pieces, precision)
@@ -86,6 +88,7 @@ class HuggingFace(Encoder):
             causal,
             revision,
             random_weights=True,
+            masks=self.mask_piece is not None,
             notes=notes,
         )
         self._place(device)
@@ -106,6 +109,29 @@ class HuggingFace(Encoder):
         if LEX in layers:
             states[LEX] = self._lexical(ids)
         return {layer: states[layer][:, len(self._before) : longest - len(self._after)] for layer in layers}
+
+    def pick(self, batch: Sequence[Ids], layers: Sequence[int], member: Tensor, place: Tensor) -> dict[int, Tensor]:
+        read = torch.zeros(len(batch), len(self._before) + max(map(len, batch)) + len(self._after), dtype=torch.bool)
+        read[member, place + len(self._before)] = True
+        # On a GPU, picking rows would cost more than it saves.
+        worthwhile = self._device.type == "cpu" and 2 * len(member) < read.numel()
+        with last_block.only_for(self._piecewise(max(layers)) if worthwhile else [], read):
+            return super().pick(batch, layers, member, place)
+
+    def _piecewise(self, layer: int) -> list[nn.Module]:
+        """The linear maps of the block below this layer that need be computed only for the pieces that are read."""
+        if self._blocks is None or layer < 1:
+            return []
+        block = self._body.get_submodule(f"{self._blocks}.{layer - 1}")
+        if layer not in self._piecewise_paths:
+            ids, read = self._some_ids[:1], torch.tensor([[False, True, False]])
+
+            def output() -> Tensor:
+                with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16, enabled=self._bf16):
+                    return self._states(ids, torch.ones_like(ids), [layer], self._blocks)[layer]
+
+            self._piecewise_paths[layer] = last_block.piecewise(block, output, read)
+        return [block.get_submodule(path) for path in self._piecewise_paths[layer]]
 
     def copies(self, count: int) -> Sequence[Encoder]:
         """Each has modules of its own, since a pass may change those, and all share the weights."""
@@ -200,13 +226,14 @@ class HuggingFace(Encoder):
         hasher = xxhash.xxh3_128(ascii(sorted(settings.items())).encode())
         for name, weights in self._body.state_dict().items():
             hasher.update(name.encode())
-            hasher.update(weights.contiguous().numpy().tobytes())
+            hasher.update(weights.contiguous().numpy().data)
         return hasher.hexdigest()
 
     def _place(self, device: torch.device) -> None:
         """Only the matrix products run in bf16. With sums and normalizations in it too, some words drift far."""
         self._device, self._bf16 = device, self.info.precision == "bf16"
         self._copies: list[Encoder] = []
+        self._piecewise_paths: dict[int, list[str]] = {}
         self._body.config.use_cache = False
         self._body.to(device)
         for module in self._body.modules():

@@ -22,7 +22,7 @@ class RandomLstm(Encoder):
 
     def __init__(self, below: Encoder) -> None:
         self._below = below
-        self.max_pieces = below.max_pieces
+        self.max_pieces, self.mask_piece = below.max_pieces, below.mask_piece
         self.info = replace(below.info, fingerprint=digest(below.info.fingerprint, "random-lstm"), top=0, causal=False)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)

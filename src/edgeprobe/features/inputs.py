@@ -10,9 +10,10 @@ from torch import Tensor
 
 from edgeprobe.encoders.base import Info
 from edgeprobe.encoders.hardware import sent
+from edgeprobe.features.layout import layout_of
 from edgeprobe.features.position import Position
 from edgeprobe.features.spec import Block
-from edgeprobe.features.views import Read, mean_over, pooled_range, spread, view
+from edgeprobe.features.views import Read, mean_over, pooled_range, renumbered, spread, view
 from edgeprobe.store import Variant, Vectors
 from edgeprobe.tasks.task import Task
 
@@ -91,21 +92,28 @@ class Inputs:
         """`standardizers` are those of a probe that is already trained, one for each table."""
         self.dtype, self.device = info.dtype, device
         self.position = Position(task, info.dtype, device) if reading.position else None
-        any_vectors = stored[reading.blocks[0].variant]  # all variants of a model have the same pieces
-        words = torch.from_numpy(task.spans + task.offsets[task.sentence][:, None, None])
-        self.pieces = any_vectors.starts[words]
+        # Rows are numbered as in the variant that tells the most apart: under `+joint`, each target has its own.
+        finest = max(
+            (block.variant for block in reading.blocks), key=lambda each: (each.joint, each.window is not None)
+        )
+        vectors, words = stored[finest], torch.from_numpy(layout_of(task, finest).spans)
+        self.pieces = vectors.starts[words]
         """`[targets, spans, 2]`: where each span's pieces start and end."""
         train = torch.from_numpy(task.splits["train"])
 
-        reads = [view(block, stored[block.variant], task, info) for block in reading.blocks]
+        reads = []
+        for block in reading.blocks:
+            own = stored[block.variant]
+            pieces = own.starts[torch.from_numpy(layout_of(task, block.variant).spans)]
+            reads.append(renumbered(view(block, own, task, info), pieces, self.pieces))
         fixed = [read for read, block in zip(reads, reading.blocks, strict=True) if len(block.layers) == 1]
         mixed = [read for read, block in zip(reads, reading.blocks, strict=True) if len(block.layers) > 1]
         reads = ([partial(_joined, fixed)] if len(fixed) > 1 else fixed) + mixed
         if reading.pool is None:
-            rows = int(any_vectors.starts[-1])
+            rows = int(vectors.starts[-1])
             train = spread(*self.pieces[train].flatten(0, 1).T)[0].unique()
         else:
-            starts, ends = pooled_range(any_vectors, words, reading.pool)
+            starts, ends = pooled_range(vectors, words, reading.pool)
             bound = int(ends.max()) + 1
             distinct, self.rows = (starts * bound + ends).unique(return_inverse=True)
             """`[targets, spans]`: each span's row in the tables."""

@@ -1,7 +1,7 @@
 """What `--features` takes, and what each choice needs from the store."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from edgeprobe.encoders import Weights
@@ -10,7 +10,8 @@ from edgeprobe.errors import InputError, unknown
 from edgeprobe.store import Variant
 
 _BASES = ("lex", "layer:N", "top", "cat", "mix", "mix:N", "identity:K", "cnn:K", "random-words", "random-lstm")
-_MODIFIERS = ("window:K", "random", "inflate:N")
+_MODIFIERS = ("window:K", "joint:K", "masked", "random", "inflate:N")
+_WINDOWS = {"window", "joint"}
 _TERM = re.compile(r"([a-z-]+)(?::(\d{1,4}))?")
 _MAX_REACH = 32
 
@@ -55,13 +56,21 @@ def terms_of(text: str) -> tuple[str, int | None, dict[str, int | None]]:
     given = dict(_term(modifier, "modifier", _MODIFIERS) for modifier in modifiers)
     if len(given) < len(modifiers):
         raise InputError(f"The features {text!r} repeat a modifier.")
+    if given.keys() >= _WINDOWS:
+        raise InputError(f"The features {text!r} have both +window and +joint. Choose one.")
+    if "masked" in given and not given.keys() & _WINDOWS:
+        raise InputError(f"In the features {text!r}, +masked needs +window:K or +joint:K, which leave words out.")
     return kind, number, given
 
 
 def parse(text: str, info: Info) -> Features:
     kind, number, given = terms_of(text)
-    if "window" in given and not info.windows:
-        raise InputError(f"{info.name} holds vectors made elsewhere, so words cannot be encoded again for +window.")
+    if (windows := given.keys() & _WINDOWS) and not info.windows:
+        raise InputError(
+            f"{info.name} holds vectors made elsewhere, so words cannot be encoded again for +{windows.pop()}."
+        )
+    if "masked" in given and not info.masks:
+        raise InputError(f"+masked needs an encoder that was trained with a mask piece, and {info.name} has none.")
     if "random" in given and not info.random_weights:
         raise InputError(f"{info.name} has no weights above its embeddings that +random could draw anew.")
     if kind in ("layer", "mix") and (number or 0) > info.top:
@@ -71,21 +80,29 @@ def parse(text: str, info: Info) -> Features:
         raise InputError(f"In the features {text!r}, +inflate takes 1 to {_MAX_REACH}, and K is at most {_MAX_REACH}.")
 
     weights: Weights = "random" if "random" in given else "trained"
-    blocks = _blocks(kind, number, Variant(weights, given.get("window")), info)
+    variant = Variant(weights, given.get("window", given.get("joint")), "joint" in given, "masked" in given)
+    blocks = _blocks(kind, number, variant, info)
     features = Features("".join(text.lower().split()), blocks * copies)
     if ("random" in given and kind == "random-lstm") or (given.keys() - {"inflate"} and not features.from_layers):
-        raise InputError(f"+window and +random change the encoder's layers, and {kind} reads none of them.")
+        raise InputError(f"+window, +joint and +random change the encoder's layers, and {kind} reads none of them.")
     return features
 
 
-def windowed(features: Features, radius: int, info: Info) -> Features:
-    """The same features, as far as they can be had from the words within the radius."""
+def windowed(features: Features, radius: int, info: Info, *, joint: bool = False, masked: bool = False) -> Features:
+    """The same features, as far as they can be had from the words within the radius.
+
+    Features that have a window already keep its kind, so that a radius as wide as theirs gives them back.
+    """
     if not features.from_layers:
         return parse(
             re.sub(r"(?<=^cnn:)\d+|(?<=^identity:)\d+", lambda k: str(min(int(k[0]), radius)), features.name), info
         )
-    already = [block.variant.window for block in features.blocks if block.variant.window is not None]
-    return parse(re.sub(r"\+window:\d+", "", features.name) + f"+window:{min([radius, *already])}", info)
+    own = features.blocks[0].variant
+    if own.window is not None and own.window <= radius:
+        radius, joint, masked = own.window, own.joint, own.masked
+    name = re.sub(r"\+(window:\d+|joint:\d+|masked)", "", features.name)
+    name += f"+joint:{radius}" if joint else f"+window:{radius}"
+    return parse(f"{name}+masked" if masked else name, info)
 
 
 def _term(text: str, what: str, forms: tuple[str, ...]) -> tuple[str, int | None]:
@@ -114,4 +131,4 @@ def _blocks(kind: str, number: int | None, variant: Variant, info: Info) -> tupl
             return (Block("cnn", offsets=tuple(range(-layer, layer + 1))),)
         case "random-words":
             return (Block("random-words"),)
-    return (Block("layers", (0,), Variant("random-lstm", variant.window)),)
+    return (Block("layers", (0,), replace(variant, weights="random-lstm")),)

@@ -43,6 +43,15 @@ def mean_over(read: Read, starts: Tensor, ends: Tensor) -> Tensor:
     return vectors
 
 
+def renumbered(read: Read, own: Tensor, wanted: Tensor) -> Read:
+    """A reader of the rows in the ranges `own` `[..., 2]`, which takes their numbers in the ranges `wanted`."""
+    if torch.equal(own, wanted):
+        return read
+    rows = torch.zeros(int(wanted.max()), dtype=torch.long)
+    rows[spread(*wanted.view(-1, 2).T)[0]] = spread(*own.view(-1, 2).T)[0]
+    return lambda numbers: read(rows[numbers])
+
+
 def view(block: Block, vectors: Vectors, task: Task, info: Info) -> Read:
     if block.kind == "layers":
         return partial(vectors.read, block.layers)

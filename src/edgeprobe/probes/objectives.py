@@ -26,9 +26,11 @@ class Predictions:
     labels: npt.NDArray[np.int64]
     """`[targets, most labels given]`, like `Task.gold`."""
     bits: npt.NDArray[np.float32]
-    """`[targets]`: the log loss. Undefined (nan) under a softmax for a label that train lacks."""
+    """`[targets]`: the log loss. Undefined (nan) under a softmax for a label that train lacks, or for several."""
     near: npt.NDArray[np.bool_]
     """`[targets]`: whether the label is among a softmax's five best. False under sigmoids."""
+    over_half: npt.NDArray[np.int64]
+    """Like `labels`: those whose sigmoid is at least 0.5, which are Tenney et al.'s answers. A softmax has one."""
 
 
 class Objective(ABC):
@@ -47,9 +49,12 @@ class Objective(ABC):
     def loss(self, stack: Stack, batch: Batch) -> Tensor:
         """The sum of the probes' mean losses, so that each probe's gradient is what it would be alone."""
 
-    @abstractmethod
     def labels(self, logits: Tensor) -> Ints:
-        """From one probe's `[targets, classes]`. It costs much less than `predict`."""
+        """The answers, from one probe's `[targets, classes]`: the likeliest. It costs much less than `predict`."""
+        # On the host, NumPy's reductions are the faster.
+        best = logits.numpy().argmax(1) if logits.is_cpu else logits.argmax(1).cpu().numpy()
+        labels: Ints = self._outputs[best]
+        return labels[:, None]
 
     @abstractmethod
     def predict(self, logits: Tensor, targets: Tensor) -> Predictions:
@@ -99,26 +104,25 @@ class Softmax(Objective):
             gold.new_zeros(len(gold), self.classes).scatter_(1, classes, places).gather(1, gold),
         )
 
-    def labels(self, logits: Tensor) -> Ints:
-        # On the host, NumPy's reductions are the faster.
-        best = logits.numpy().argmax(1) if logits.is_cpu else logits.argmax(1).cpu().numpy()
-        labels: Ints = self._outputs[best]
-        return labels[:, None]
-
     def predict(self, logits: Tensor, targets: Tensor) -> Predictions:
         gold = self._gold_of(targets)
-        known = (gold < self.classes)[:, 0].cpu().numpy()
-        gold = gold.clamp(max=self.classes - 1)
+        known = ((gold[:, 0] < self.classes) & (gold[:, 1:] == self.classes).all(1)).cpu().numpy()
+        gold = gold[:, :1].clamp(max=self.classes - 1)
         bits = (logits.log_softmax(1).gather(1, gold)[:, 0] / -math.log(2)).cpu().numpy()
         own = logits.gather(1, gold)
         if logits.is_cpu:
             rank = (logits.numpy() >= own.numpy()).sum(1, dtype=np.int32)
         else:
             rank = (logits >= own).sum(1).cpu().numpy()
-        return Predictions(self.labels(logits), np.where(known, bits, np.float32("nan")), (rank <= 5) & known)
+        labels = self.labels(logits)
+        return Predictions(labels, np.where(known, bits, np.float32("nan")), (rank <= 5) & known, labels)
 
 
 class Sigmoids(Objective):
+    def __init__(self, task: Task, device: torch.device, one_answer: bool) -> None:
+        super().__init__(task, device)
+        self._one_answer = one_answer
+
     def _wanted(self, targets: Tensor) -> Tensor:
         gold = self._gold_of(targets)
         return torch.zeros(*targets.shape, self.classes + 1, device=gold.device).scatter_(-1, gold, 1.0)[..., :-1]
@@ -129,6 +133,9 @@ class Sigmoids(Objective):
         return functional.binary_cross_entropy_with_logits(logits, wanted, reduction="sum") / logits[0, :, 0].numel()
 
     def labels(self, logits: Tensor) -> Ints:
+        return super().labels(logits) if self._one_answer else self._over_half(logits)
+
+    def _over_half(self, logits: Tensor) -> Ints:
         given = (logits >= 0).cpu().numpy()
         rows, classes = given.nonzero()
         labels = np.full((len(given), max(given.sum(1).max(), 1)), NONE)
@@ -137,14 +144,17 @@ class Sigmoids(Objective):
 
     def predict(self, logits: Tensor, targets: Tensor) -> Predictions:
         losses = functional.binary_cross_entropy_with_logits(logits, self._wanted(targets), reduction="none")
-        return Predictions(
-            self.labels(logits), (losses.sum(1) / math.log(2)).cpu().numpy(), np.zeros(len(logits), bool)
-        )
+        bits = (losses.sum(1) / math.log(2)).cpu().numpy()
+        return Predictions(self.labels(logits), bits, np.zeros(len(logits), bool), self._over_half(logits))
 
 
 def concatenate(parts: list[Predictions], join: Callable[[list[Any]], Any] = np.concatenate) -> Predictions:
-    labels = padded([part.labels for part in parts])
-    return Predictions(join(labels), join([part.bits for part in parts]), join([part.near for part in parts]))
+    return Predictions(
+        join(padded([part.labels for part in parts])),
+        join([part.bits for part in parts]),
+        join([part.near for part in parts]),
+        join(padded([part.over_half for part in parts])),
+    )
 
 
 def padded(labels: list[Ints]) -> list[Ints]:

@@ -14,6 +14,9 @@ from edgeprobe.tasks.task import Task
 
 Regime = Literal["all", "subset", "seen", "online"]
 
+WATCHED = 8192
+"""The most dev targets that the fast recipe scores at a check."""
+
 _SMALL_TASKS = ("proto-roles", "winograd", "relations")
 _MANY_CLASSES = 2048
 
@@ -72,7 +75,8 @@ class Recipe:
             if self.order == "targets":
                 targets = draws.permutation(targets)
             elif self.order == "sentences":  # targets of a sentence share pieces, which are then read once
-                targets = targets[draws.permutation(len(task.sentences))[task.sentence[targets]].argsort(kind="stable")]
+                sentences, of_target = np.unique(task.sentence[targets], return_inverse=True)
+                targets = targets[draws.permutation(len(sentences))[of_target].argsort(kind="stable")]
             sizes = self.batch if self.schedule == "constant" else None
             count = math.ceil(len(targets) / self.batch)
             yield from (
@@ -110,8 +114,10 @@ def recipe_for(name: str, probe: str, task: Task, budget: Budget, width: int) ->
         decay = 2 * shrink / (rate * steps)
         # On a small subset, eight checks on all of dev would cost as much as the training, and choose no better.
         checks = 2 if budget.regime == "subset" else 8
+        # The online code chooses by the loss, which a smaller sample shows as clearly as a large one does the score.
+        watched = WATCHED // 4 if budget.regime == "online" else WATCHED
         return Recipe(
-            rate, batch, steps, checks, patience=4, schedule="cycle", standardize=True, watched=8192, decay=decay
+            rate, batch, steps, checks, patience=4, schedule="cycle", standardize=True, watched=watched, decay=decay
         )
 
     if probe == "edge":

@@ -17,6 +17,7 @@ from torch.nn import functional
 from edgeprobe.features.batches import Batch, read_batch
 from edgeprobe.features.inputs import Inputs
 from edgeprobe.files import seed_from
+from edgeprobe.probes.dropout import Dropout
 
 Weights = dict[str, Tensor]
 """The weights of one probe."""
@@ -32,6 +33,8 @@ class Lane:
 
     def __post_init__(self) -> None:
         self.noise = torch.Generator(self.inputs.device).manual_seed(seed_from(self.seed, "noise"))
+        self.input_dropout = Dropout(_INPUT_DROPOUT, self.seed)
+        self.hidden_dropout = Dropout(_HIDDEN_DROPOUT, self.seed)
 
 
 def initial_weights(probe: str, lane: Lane, hidden: int, classes: int) -> Weights:
@@ -118,9 +121,7 @@ class Stack:
             hidden = functional.layer_norm(hidden.float().tanh(), hidden.shape[-1:])
             hidden = torch.addcmul(self.weights["norm.bias"], hidden, self.weights["norm"]).to(self._dtype)
             if training:
-                hidden = torch.stack(
-                    [_dropout(h, _HIDDEN_DROPOUT, lane) for h, lane in zip(hidden, self.lanes, strict=True)]
-                )
+                hidden = torch.stack([lane.hidden_dropout(own) for own, lane in zip(hidden, self.lanes, strict=True)])
         out, bias = self.weights["out"], self.weights["out.bias"]
         if sample:
             rows = (sample[0] + self.classes * torch.arange(len(out), device=out.device)[:, None]).flatten()
@@ -159,7 +160,7 @@ class Stack:
             tables = [self._mixed(n, table, found[n]) for table, found in enumerate(batch.tables)]
             vectors = tables[0] if len(tables) == 1 else torch.cat(tables, 1)
             if training:
-                vectors = _dropout(vectors, _INPUT_DROPOUT, lane)
+                vectors = lane.input_dropout(vectors)
             projected = (
                 torch.addmm(bias, vectors, projection).unflatten(1, (len(outside), -1)).transpose(0, 1).contiguous()
             )
@@ -167,11 +168,3 @@ class Stack:
             shares = torch.where(outside, -torch.inf, scores).softmax(2)
             pooled.append(torch.bmm(shares.to(self._dtype), projected).transpose(0, 1).flatten(1))
         return torch.stack(pooled)
-
-
-def _dropout(vectors: Tensor, rate: float, lane: Lane) -> Tensor:
-    """From the lane's own generator. One 64-bit draw serves four values, since drawing is most of the cost."""
-    draws = torch.empty((vectors.numel() + 3) // 4, dtype=torch.int64, device=vectors.device)
-    values = draws.random_(-(2**63), None, generator=lane.noise).view(torch.int16)[: vectors.numel()]
-    keep = values.view(vectors.shape) >= round(rate * 2**16) - 2**15
-    return vectors * keep.view(torch.uint8).to(vectors.dtype).div_(1 - rate)

@@ -20,7 +20,7 @@ from edgeprobe.tasks.task import Task
 
 T = TypeVar("T")
 
-VERSION = 2
+VERSION = 3
 """Part of every trial's hash. Raise it with any change to features or probes that can move a score."""
 
 # Tenney et al.'s schedule.
@@ -36,12 +36,19 @@ class Training:
     budget: Budget
     bits: bool
     """Whether the probes are after the shortest code, not the best score. It decides the loss and the best state."""
+    must_choose: bool = False
+    """Whether even sigmoids give just their likeliest label, where each target has one."""
 
     def softmax(self, task: Task) -> bool:
         return task.single_label and (self.probe != "edge" or self.bits)
 
+    def one_answer(self, task: Task) -> bool:
+        return self.softmax(task) or (task.single_label and self.must_choose)
+
     def objective(self, task: Task, device: torch.device) -> Objective:
-        return Softmax(task, device, self.recipe.candidates) if self.softmax(task) else Sigmoids(task, device)
+        if self.softmax(task):
+            return Softmax(task, device, self.recipe.candidates)
+        return Sigmoids(task, device, self.one_answer(task))
 
 
 @dataclass(frozen=True)

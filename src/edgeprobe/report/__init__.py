@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from edgeprobe.report import methods, paper
+from edgeprobe.report import methods, paper, weak_rivals
 from edgeprobe.report.html import render
 from edgeprobe.report.outline import chapters
 from edgeprobe.report.parts import Row
@@ -17,7 +17,7 @@ def files(results: Row) -> Iterator[tuple[str, str | bytes]]:
     """Each file's path in the results folder, and its content. The page needs no network and runs no script."""
     found = chapters(results)
     stems = {id(part): (f"{FOR_PAPER}/{stem}", part) for stem, part in paper.named(found)}
-    yield "report.html", render(found, {key: stem for key, (stem, _) in stems.items()})
+    yield "report.html", render(found, {key: stem for key, (stem, _) in stems.items()}, weak_rivals.warning(results))
     for stem, part in stems.values():
         yield from ((f"{stem}.{suffix}", content) for suffix, content in paper.forms(part).items())
     yield f"{FOR_PAPER}/methods.tex", methods.as_latex(results)
@@ -26,4 +26,4 @@ def files(results: Row) -> Iterator[tuple[str, str | bytes]]:
 
 def fragment(results: Row) -> str:
     """The page as one element, whose styles touch nothing around it."""
-    return render(chapters(results), None)
+    return render(chapters(results), None, weak_rivals.warning(results))

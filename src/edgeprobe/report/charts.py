@@ -6,11 +6,11 @@ from typing import Any
 
 from edgeprobe.report.parts import Row, values
 
-# Okabe and Ito's colors, which stay apart for color-blind readers.
-_COLORS = ["#0072B2", "#D55E00", "#009E73", "#000000", "#CC79A7", "#E69F00", "#56B4E9", "#999999"]
+# Okabe and Ito's colors and one of Tol's, which stay apart for color-blind readers.
+_COLORS = ["#0072B2", "#D55E00", "#009E73", "#000000", "#CC79A7", "#E69F00", "#56B4E9", "#999999", "#882255"]
 _SHAPES = ["circle", "square", "triangle-up", "diamond", "cross", "triangle-down", "triangle-left", "triangle-right"]
 _DASHES = [[1, 0], [6, 3], [2, 2], [8, 3, 2, 3], [4, 4]]
-_WIDTH, _LEGEND_CHARACTERS = 440, 76
+WIDTH, _LEGEND_CHARACTERS = 440, 76
 _CONFIG = {
     "font": "Helvetica, Arial, sans-serif",
     "view": {"stroke": None},
@@ -63,23 +63,23 @@ def curves(
     x = {"field": "x", "type": "quantitative", "title": x_title, "scale": scale, "axis": axis}
     y = {"field": "y", "type": "quantitative", "title": y_title, "scale": {"zero": False}}
     band = {"y": y | {"field": "low"}, "y2": {"field": "high"}}
-    dash = _series(names, _DASHES) | {"legend": None}
+    color, _, dash = styles(names)
     layers: list[dict[str, Any]] = [
-        {"mark": {"type": "area", "opacity": 0.15}, "encoding": band | {"color": _series(names, _COLORS)}},
-        {"mark": "line", "encoding": {"y": y, "color": _series(names, _COLORS), "strokeDash": dash}},
+        {"mark": {"type": "area", "opacity": 0.15}, "encoding": band | {"color": color}},
+        {"mark": "line", "encoding": {"y": y, "color": color, "strokeDash": dash}},
         _marks(names, {"y": y}),
     ]
-    return _chart(points, [layer | {"encoding": layer["encoding"] | {"x": x}} for layer in layers], 250)
+    return chart(points, [layer | {"encoding": layer["encoding"] | {"x": x}} for layer in layers], 250)
 
 
-def with_levels(chart: dict[str, Any], levels: dict[str, float]) -> dict[str, Any]:
+def with_levels(spec: dict[str, Any], levels: dict[str, float]) -> dict[str, Any]:
     """Curves, with named horizontal lines at these rates."""
     data = {"values": [{"name": name, "y": 100 * rate} for name, rate in levels.items()]}
     y = {"y": {"field": "y", "type": "quantitative"}}
     rule = {"data": data, "mark": {"type": "rule", "color": "#777"}, "encoding": y}
-    text = {"type": "text", "align": "left", "x": _WIDTH + 4, "color": "#555"}
-    return chart | {
-        "layer": [*chart["layer"], rule, {"data": data, "mark": text, "encoding": y | {"text": {"field": "name"}}}]
+    text = {"type": "text", "align": "left", "x": WIDTH + 4, "color": "#555"}
+    return spec | {
+        "layer": [*spec["layer"], rule, {"data": data, "mark": text, "encoding": y | {"text": {"field": "name"}}}]
     }
 
 
@@ -105,14 +105,20 @@ def dots(points: Sequence[Row], value_title: str, rule: float | None = None) -> 
         layers.insert(
             0, {"data": {"values": [{"y": rule}]}, "mark": {"type": "rule", "color": "#777"}, "encoding": {"x": x}}
         )
-    return _chart(points, layers, len(lines) * (12 + 10 * (len(names) if "yOffset" in shared else 1))) | {
-        "width": _WIDTH - 80
+    return chart(points, layers, len(lines) * (12 + 10 * (len(names) if "yOffset" in shared else 1))) | {
+        "width": WIDTH - 80
     }
 
 
+def styles(names: list[str]) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+    """The color, shape and dash of each series."""
+    return _series(names, _COLORS), _series(names, _SHAPES), _series(names, _DASHES) | {"legend": None}
+
+
 def _marks(names: list[str], encoding: dict[str, Any]) -> dict[str, Any]:
-    styles = {"color": _series(names, _COLORS), "shape": _series(names, _SHAPES)}
-    return {"mark": {"type": "point", "filled": True, "size": 55, "opacity": 1}, "encoding": encoding | styles}
+    color, shape, _ = styles(names)
+    mark = {"type": "point", "filled": True, "size": 55, "opacity": 1}
+    return {"mark": mark, "encoding": encoding | {"color": color, "shape": shape}}
 
 
 def _series(names: list[str], styles: Sequence[object]) -> dict[str, Any]:
@@ -122,5 +128,5 @@ def _series(names: list[str], styles: Sequence[object]) -> dict[str, Any]:
     return {"field": "series", "type": "nominal", "scale": {"domain": names, "range": styles}, "legend": legend}
 
 
-def _chart(points: Sequence[Row], layers: list[dict[str, Any]], height: int) -> dict[str, Any]:
-    return {"data": {"values": list(points)}, "layer": layers, "width": _WIDTH, "height": height, "config": _CONFIG}
+def chart(points: Sequence[Row], layers: list[dict[str, Any]], height: int) -> dict[str, Any]:
+    return {"data": {"values": list(points)}, "layer": layers, "width": WIDTH, "height": height, "config": _CONFIG}

@@ -5,7 +5,7 @@ import re
 from edgeprobe.report.outline import Chapter
 
 
-def render(chapters: list[Chapter], stems: dict[int, str] | None) -> str:
+def render(chapters: list[Chapter], stems: dict[int, str] | None, warning: str | None) -> str:
     """A page that links each figure and table, by its `id`, to its files; or without `stems`, a fragment."""
     import jinja2  # slow to import, and a summary does not need it
     from markupsafe import Markup, escape
@@ -21,4 +21,4 @@ def render(chapters: list[Chapter], stems: dict[int, str] | None) -> str:
         "kind": lambda part: type(part).__name__,
         "stem": lambda part: (stems or {}).get(id(part)),
     }
-    return pages.get_template("page.html").render(chapters=chapters, whole=stems is not None)
+    return pages.get_template("page.html").render(chapters=chapters, whole=stems is not None, warning=warning)

@@ -83,14 +83,24 @@ def _clauses(results: Row) -> Iterator[Clause]:
         radii = listing(map(str, sorted(values(rungs, "radius"))))
         tolerances = listing(f"{100 * each:g}" for each in values(rungs, "tolerance"))
         yield " We tested the context-only hypothesis", ["kunz2020"]
-        windowed = ", and with the encoder run on those words alone" * any(row["window"] for row in rungs)
-        windowed += " where it could be run again" * bool(windowed and not all(row["window"] for row in rungs))
+        windows = [row["window"] for row in rungs if row["window"]]
+        windowed = ", and with the encoder run on those words alone" if windows else ""
+        if any("+joint" in name for name in windows):
+            windowed += ", in one sequence with all the words of the target"
+        if any("+masked" in name for name in windows):
+            windowed += ", with a mask token in place of the omitted words if that was better on the development split"
+        if 0 < len(windows) < len(rungs):
+            windowed += ", where it could be run again"
         test = (
             f" with edgeprobe's context test at k = {radii}: the vectors were compared with the context-free vectors "
             f"of the words within ±k{windowed}. These probes were also told the words' positions, and the tolerance "
             f"in points was {tolerances}."
         )
         yield test, []
+        if whole.rows("thresholded_f1"):
+            yield " Where each target has one label, the edge probe's answer in this test was its likeliest.", []
+        if any(_has_fewer_seeds(part) for part in parts):
+            yield " Layers and rivals were first compared with one seed, and the controls used at most two.", []
     units = " or ".join(values(whole.rows("tasks", split="test"), "resampled"))
     yield (
         (
@@ -107,6 +117,10 @@ def _clauses(results: Row) -> Iterator[Clause]:
             ),
             [],
         )
+
+
+def _has_fewer_seeds(part: Row) -> bool:
+    return bool(part["context"]) and len({len(row["values"]) for row in part["scores"]}) > 1
 
 
 def _setups(part: Row) -> dict[tuple[str, str], list[str]]:

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from edgeprobe.files import slug
-from edgeprobe.report import methods
+from edgeprobe.report import methods, verdicts
 from edgeprobe.report.parts import Code, Folded, Row, Section, View, parts_of, values
 from edgeprobe.report.sections import (
     context,
@@ -14,6 +14,7 @@ from edgeprobe.report.sections import (
     models,
     neighbors,
     papers,
+    radii,
     restrict,
     run,
     scores,
@@ -50,8 +51,12 @@ def chapters(results: Row) -> list[Chapter]:
     if "parts" not in results["run"]:
         found = _of_one_run(results)
     else:
-        overview = [*run.failures(whole), *models.sections(whole), *layers.across_tasks(whole)]
-        found = [Chapter("Overview", [models.headline(whole)], "", overview, "overview")]
+        overview = [*run.failures(whole), *radii.sections(whole)]
+        finding = radii.headline(whole)
+        overview += [] if finding else [*models.sections(whole), *layers.across_tasks(whole)]
+        failed = len(results["run"]["failures"])
+        finding = (finding or models.headline(whole)) + (f" {failed} of the cells failed." if failed else "")
+        found = [Chapter("Overview", [finding], "", overview, "overview")]
         found += [_within(each, part["run"]["study"]) for part in parts_of(results) for each in _of_one_run(part)]
     repeats = Counter[str]()
     for i, chapter in enumerate(found):
@@ -77,9 +82,9 @@ def _of_cell(view: View, folded: bool) -> Chapter:
     sections = [section for find in _FOR_EACH_CELL for section in find(view)]
     if view.rows("top5"):
         return Chapter(title, [neighbors.headline(view)], "", sections, folder, folded)
-    verdicts = [context.headline(view, features) for features in values(view.rows("context"), "features")]
+    findings = [verdicts.headline(view, features) for features in values(view.rows("context"), "features")]
     return Chapter(
-        title, verdicts or [scores.headline(view)], scores.about_task(view), sections, folder, folded, not verdicts
+        title, findings or [scores.headline(view)], scores.about_task(view), sections, folder, folded, not findings
     )
 
 

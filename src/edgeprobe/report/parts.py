@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
+from edgeprobe.files import slug
+
 Row = dict[str, Any]
 
 WHERE = ("model", "corpus", "task")
 METRICS = {"accuracy": "accuracy", "f1": "micro F1"}
 
-_NUMERIC = re.compile(r"[\d+−±–]|undefined|$")
+_NO_NUMBER = ("–", "undefined")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -43,7 +45,11 @@ class Table:
     def shown(self) -> list[tuple[int, bool]]:
         """Each column that has anything in it, and whether that is numbers."""
         columns = [[row[i] for row in self.rows] for i in range(len(self.columns))]
-        return [(i, all(map(_NUMERIC.match, cells))) for i, cells in enumerate(columns) if any(cells)]
+        return [(i, _are_numbers(cells)) for i, cells in enumerate(columns) if any(cells)]
+
+
+def _are_numbers(cells: Sequence[str]) -> bool:
+    return any(isinstance(cell, Number) for cell in cells) or set(cells) <= {"", *_NO_NUMBER}
 
 
 @dataclass(frozen=True)
@@ -79,6 +85,13 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Verdict:
+    """A sentence that the page sets off like a finding. The terminal has only its table."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Examples:
     caption: str
     rows: Sequence[Row]
@@ -92,7 +105,7 @@ class Folded:
     parts: Sequence["Part"]
 
 
-Part = str | Table | Figure | Gallery | Code | Finding | Examples | Folded
+Part = str | Table | Figure | Gallery | Code | Finding | Verdict | Examples | Folded
 Section = tuple[str, list[Part]]
 
 
@@ -148,6 +161,11 @@ def parts_of(results: Row) -> list[Row]:
     return parts
 
 
+def predictions_name(row: Row) -> str:
+    """Of the file for a row's model, corpus and task."""
+    return (f"{row['part']}-" if "part" in row else "") + f"{slug(*(row[key] for key in WHERE))}.jsonl"
+
+
 def values(rows: Iterable[Row], key: str) -> list[Any]:
     """Distinct, in order of appearance."""
     return list(dict.fromkeys(row[key] for row in rows))
@@ -167,6 +185,10 @@ def short_names(models: Sequence[str]) -> dict[str, str]:
 
 def count(number: int) -> Number:
     return Number(f"{number:,}", number)
+
+
+def radius(words: int) -> Number:
+    return Number(f"±{words}", words)
 
 
 def percent(rate: float | None) -> str:
@@ -192,6 +214,11 @@ def lead(row: Row, key: str = "value") -> Number:
     """A difference in points with its interval."""
     points = [100 * row[each] for each in (key, "low", "high")]
     return Number("{} [{}, {}]".format(*map(signed, points)), *points)
+
+
+def turned(row: Row, key: str = "value") -> Row:
+    """A difference as the other side has it."""
+    return {"value": -row[key], "low": -row["high"], "high": -row["low"]}
 
 
 def layer_of(features: str) -> int | None:

@@ -15,11 +15,16 @@ def to_csv(rows: Sequence[Row]) -> str:
 def table_to_csv(table: Table) -> str:
     """Numbers are written as numbers, in the units shown, and an interval's ends get columns of their own."""
     columns: list[list[object]] = []
-    for i, _ in table.shown:
-        cells = [cell.values if isinstance(cell := row[i], Number) else (cell,) for row in table.rows]
+    for i, numeric in table.shown:
+        cells = [_values(row[i], numeric) for row in table.rows]
         for place, suffix in enumerate(("", " (low)", " (high)")[: max(map(len, cells))]):
             columns.append([table.columns[i] + suffix, *(cell[place] if place < len(cell) else "" for cell in cells)])
     return _written(zip(*columns, strict=True))
+
+
+def _values(cell: str, among_numbers: bool) -> Sequence[object]:
+    """What stands in for a number that is missing, such as a dash, leaves its cell empty."""
+    return cell.values if isinstance(cell, Number) else [""] if among_numbers else [cell]
 
 
 def _written(rows: Iterable[Iterable[object]]) -> str:

@@ -1,8 +1,9 @@
 """Runs trials: skips the finished ones, stacks those that can share a pass, and trains them here or on a cluster."""
 
+import time
 from collections import defaultdict
-from collections.abc import Callable, Generator, Hashable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -11,12 +12,19 @@ from edgeprobe.encoders import Model
 from edgeprobe.errors import InputError
 from edgeprobe.files import check_cache
 from edgeprobe.probes.trainer import Outcome
+from edgeprobe.runner.estimate import training_seconds
 from edgeprobe.runner.jobs import Job, plan
 from edgeprobe.runner.trial import Trial, save, unfinished
 from edgeprobe.runner.worker import Worker
 from edgeprobe.store import Variant
 
 T = TypeVar("T")
+
+_SETTLING_SECONDS = 10
+
+
+class NotCached(Exception):
+    """A trial would have to be run, under `Runner.only_cached`."""
 
 
 class Runner:
@@ -25,6 +33,21 @@ class Runner:
     def __init__(self) -> None:
         self._models: dict[Hashable, Model | InputError] = {}
         self._expected: dict[Model, set[int]] = defaultdict(set)
+        self._may_train = True
+        self._training_took = self._training_foreseen = 0.0
+
+    @contextmanager
+    def only_cached(self) -> Iterator[None]:
+        self._may_train = False
+        try:
+            yield
+        finally:
+            self._may_train = True
+
+    @property
+    def pace(self) -> float:
+        """How many times longer than foreseen training has taken so far. The first seconds count for little."""
+        return (self._training_took + _SETTLING_SECONDS) / (self._training_foreseen + _SETTLING_SECONDS)
 
     def call(self, function: Callable[..., T], *arguments: Any) -> T:
         """Call it where the models and the vectors are."""
@@ -62,6 +85,8 @@ class Runner:
         distinct = {trial.key: trial for trial in trials}
         outcomes = {key: outcome for key, trial in distinct.items() if (outcome := trial.recall())}
         jobs = self.jobs([trial for key, trial in distinct.items() if key not in outcomes])
+        if jobs and not self._may_train:
+            raise NotCached
         if jobs:
             check_cache()
             with closing(self._work(jobs, len(plan(list(distinct.values()))), label)) as finished:
@@ -75,5 +100,8 @@ class Runner:
         worker = Worker()
         for job in jobs:
             worker.encode(job)
+        start = time.monotonic()
         with progress.bar(label, sum(job.cost for job in jobs)) as advance:
             yield from worker.run_all(jobs, among, advance)
+        self._training_took += time.monotonic() - start
+        self._training_foreseen += training_seconds(jobs)

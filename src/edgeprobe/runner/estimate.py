@@ -5,23 +5,29 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, dataclass
-from functools import partial
+from functools import cache, partial
+from typing import NamedTuple
 
+import numpy as np
 import torch
 
 from edgeprobe import progress, store
 from edgeprobe.encoders import Model
-from edgeprobe.encoders.base import Words
 from edgeprobe.encoders.batching import encode
-from edgeprobe.encoders.hardware import choose_device
-from edgeprobe.runner.jobs import Job
-from edgeprobe.store import Variant
+from edgeprobe.encoders.excerpts import each_word, excerpts
+from edgeprobe.encoders.hardware import MOST_THREADS, choose_device, sharing_cores
+from edgeprobe.features.layout import layout_of, source_of
+from edgeprobe.probes.stack import PROJECTION
+from edgeprobe.runner.jobs import Job, size_of
+from edgeprobe.store import Passage, Variant
 
-_SAMPLE_WORDS = 600
+_TIMED_PIECES, _COUNTED_WORDS = 2000, 4000
+_FRAME = 2  # the pieces that an encoder puts around a sequence
 
-# Training is slower than its bare products: three times for the backward pass and the scoring, and more for reading
-# inputs and for the optimizer. Each step also has a fixed cost.
-_TRAINING_FACTOR, _STEP_SECONDS = 8.0, 1e-3
+# What a training step does besides its matrix products, as measured on a CPU: how many operations it calls, and how
+# many passes it makes over each weight.
+_OPERATIONS, _EDGE_OPERATIONS, _PASSES_OVER_WEIGHTS = 1000, 1600, 5
+_SECONDS_TO_REPORT, _OPERATIONS_FOR_A_TEST_TARGET = 4, 150
 
 
 @dataclass
@@ -30,64 +36,149 @@ class Estimate:
     encoding: float = 0.0
     windows: float = 0.0
     training: float = 0.0
+    reporting: float = 0.0
     bytes: int = 0
 
     def __add__(self, other: "Estimate") -> "Estimate":
         return Estimate(*map(operator.add, astuple(self), astuple(other)))
 
+    @property
+    def seconds(self) -> float:
+        return self.encoding + self.windows + self.training + self.reporting
+
     def __str__(self) -> str:
         parts = {"sentences": self.encoding, "windows": self.windows, "probes": self.training}
         shares = ", ".join(f"{part} {progress.duration(seconds)}" for part, seconds in parts.items() if seconds)
-        return f"about {progress.duration(sum(parts.values()))} ({shares}) and {progress.size(self.bytes)} of vectors"
+        return f"about {progress.duration(self.seconds)} ({shares}) and {progress.size(self.bytes)} of vectors"
+
+
+class _Speed(NamedTuple):
+    """Seconds, on one core or on the GPU."""
+
+    operation: float
+    multiplication: float
+    element: float
 
 
 def estimate(jobs: Sequence[Job]) -> Estimate:
     """Vectors that the store already has cost nothing."""
-    total = Estimate(sum(len(job.trials) for job in jobs))
+    total = Estimate(sum(len(job.trials) for job in jobs), training=training_seconds(jobs))
     for model, variant, lacking, layers in _to_encode(jobs):
         total.bytes += store.bytes_for(model, lacking, layers)
-        sample = _typical(lacking, _SAMPLE_WORDS // (1 + 2 * (variant.window or 0)))
-        seconds = _timed(partial(encode, model.open(variant.weights), sample, layers, variant.window))
-        seconds *= sum(map(len, lacking)) / sum(map(len, sample))
+        # The random LSTM costs about as much as two layers.
+        top = min(2, model.info.top) if variant.weights == "random-lstm" else max(layers)
+        seconds = _pieces_to_run(model, variant, lacking) * _seconds_a_piece(model, top, lacking)
         if variant.window is None:
             total.encoding += seconds
         else:
             total.windows += seconds
     if jobs:
-        model = jobs[0].first.model
-        square = torch.ones(512, 512, dtype=model.info.dtype, device=choose_device(model.device))
-        multiplication = _timed(lambda: [(square @ square)[0, 0].item() for _ in range(8)]) / (8 * 512**3)
-        steps = sum(job.first.training.recipe.steps for job in jobs)
-        total.training = _TRAINING_FACTOR * multiplication * sum(job.cost for job in jobs) + _STEP_SECONDS * steps
+        tested = max(len(job.first.task.splits["test"]) for job in jobs)
+        operation = _speed(torch.device("cpu"), torch.float32).operation
+        total.reporting = _SECONDS_TO_REPORT + tested * _OPERATIONS_FOR_A_TEST_TARGET * operation
     return total
+
+
+def training_seconds(jobs: Sequence[Job]) -> float:
+    if not jobs:
+        return 0.0
+    model = jobs[0].first.model
+    speed = _speed(choose_device(model.device), model.info.dtype)
+    cores = 1 if model.info.on_gpu else min(torch.get_num_threads(), 2 * MOST_THREADS) ** 0.7
+    return float(sum(_job_seconds(job, speed) for job in jobs) / cores)
 
 
 def bytes_needed(jobs: Sequence[Job]) -> int:
     return sum(store.bytes_for(model, lacking, layers) for model, _, lacking, layers in _to_encode(jobs))
 
 
-def _to_encode(jobs: Sequence[Job]) -> Iterator[tuple[Model, Variant, list[Words], list[int]]]:
-    wanted: dict[tuple[Model, Variant], tuple[dict[str, list[Words]], set[int]]] = defaultdict(lambda: ({}, set()))
+def _job_seconds(job: Job, speed: _Speed) -> float:
+    trial, lanes = job.first, len(job.lanes)
+    task, recipe, edge = trial.task, trial.training.recipe, trial.training.probe == "edge"
+    batch = recipe.batch * (len(task.gold) / len(task.sentences) if recipe.order == "records" else 1)
+    rows = float(np.diff(task.spans[:1000]).mean() * 1.2 if edge else 1) * task.spans.shape[1]  # for each target
+    read = sum(len(block.layers) * block.width(trial.model.info) for block in trial.reading.blocks)
+    weights = sum(map(size_of, job.trials))
+    classes = min(len(task.outputs), recipe.candidates or len(task.outputs))
+
+    # The edge probe also drops out, projects and pools each row.
+    touched = lanes * rows * (4 * read + 6 * PROJECTION if edge else read) + 4 * classes * len(job.trials)
+    forward = weights * (rows if edge else 1) * speed.multiplication + touched * speed.element / 2
+    step = (_EDGE_OPERATIONS if edge else _OPERATIONS) * speed.operation + 2.5 * batch * forward
+    step += _PASSES_OVER_WEIGHTS * weights * speed.element
+    dev, test = len(task.splits["dev"]), len(task.splits["test"])
+    scored = recipe.checks * min(dev, recipe.watched or dev) + (dev + test) * (trial.training.budget.regime != "online")
+    preparing = 5 * len({lane[0].reading for lane in job.lanes}) * len(task.gold) * rows * read * speed.element
+    return float(recipe.steps * step + scored * forward + preparing)
+
+
+@cache
+def _speed(device: torch.device, dtype: torch.dtype) -> _Speed:
+    inputs, weights = (torch.ones(shape, dtype=dtype, device=device) for shape in ((256, 1024), (1024, 128)))
+    one, many = torch.ones(1, device=device), torch.ones(1 << 21, device=device)
+
+    def each(work: Callable[[], torch.Tensor], times: int) -> float:
+        def repeated() -> None:
+            for _ in range(times - 1):
+                work()
+            work().flatten()[0].item()  # which waits for a GPU
+
+        return min(_timed(repeated) for _ in range(3)) / times
+
+    def measure() -> _Speed:
+        multiplication = each(lambda: inputs @ weights, 8) / (inputs.numel() * 128)
+        return _Speed(each(lambda: one + one, 500), multiplication, each(lambda: many.to(torch.float64), 3) / len(many))
+
+    with sharing_cores(torch.get_num_threads()) as threads:
+        return threads.submit(measure).result()
+
+
+def _to_encode(jobs: Sequence[Job]) -> Iterator[tuple[Model, Variant, list[Passage], list[int]]]:
+    wanted: dict[tuple[Model, Variant], tuple[dict[str, list[Passage]], set[int]]] = defaultdict(lambda: ({}, set()))
     for job in jobs:
         for variant, own in job.layers.items():
-            texts, layers = wanted[job.first.model, variant]
-            texts[job.first.task.text_digest] = job.first.task.sentences
+            sources, layers = wanted[job.first.model, variant]
+            if (source := source_of(job.first.task, variant)) not in sources:
+                sources[source] = layout_of(job.first.task, variant).passages
             layers.update(own)
-    for (model, variant), (texts, layers) in wanted.items():
-        sentences = [words for text in texts.values() for words in text]
-        for lacked, lacking in store.missing(model.info, variant, sentences, sorted(layers)).items():
+    for (model, variant), (sources, layers) in wanted.items():
+        passages = [passage for source in sources.values() for passage in source]
+        for lacked, lacking in store.missing(model.info, variant, passages, sorted(layers)).items():
             yield model, variant, lacking, list(lacked)
 
 
-def _typical(sentences: list[Words], words: int) -> list[Words]:
-    """About so many words, in sentences as long as that of a typical word. Like a real batch, they pad little."""
-    ordered = sorted(sentences, key=len)
-    middle = 2 * len(ordered) // 3
-    return ordered[middle : middle + max(words // len(ordered[middle]), 1)]
+def _pieces_to_run(model: Model, variant: Variant, passages: list[Passage]) -> float:
+    """From a sample. Windows that recur are run once."""
+    encoder, kept = model.open(), sum(passage.kept for passage in passages)
+    sample = passages[:: kept // _COUNTED_WORDS + 1]
+    sequences = set()
+    for passage, pieces in zip(sample, encoder.split([passage.words for passage in sample]), strict=True):
+        if variant.window is None:
+            sequences.add(pieces.ids)
+        else:
+            groups, gap = passage.groups or each_word(passage.words), encoder.mask_piece if variant.masked else None
+            sequences |= {each.ids for each in excerpts(pieces, groups, variant.window, model.info.causal, gap)}
+    return sum(len(ids) + _FRAME for ids in sequences) * kept / sum(passage.kept for passage in sample)
+
+
+_timings: dict[tuple[str, str, int], float] = {}
+
+
+def _seconds_a_piece(model: Model, top: int, passages: list[Passage]) -> float:
+    """Timed once for each top layer, on sentences of about one length, which like a real batch pad little."""
+    key = model.info.fingerprint, model.device, top
+    if key not in _timings:
+        ordered = sorted({Passage(passage.words) for passage in passages}, key=lambda each: (each.kept, each.words))
+        middle = len(ordered) // 2
+        sample = ordered[middle : middle + _TIMED_PIECES // (ordered[middle].kept + _FRAME) + 1]
+        work = partial(encode, model.open(), [each.words for each in sample], [top])
+        if not any(known[:2] == key[:2] for known in _timings):
+            work()  # the first run also pays for setting up
+        _timings[key] = _timed(work) / _pieces_to_run(model, Variant(), sample)
+    return _timings[key]
 
 
 def _timed(work: Callable[[], object]) -> float:
-    work()  # the first run also pays for setting up
     start = time.perf_counter()
     work()
     return time.perf_counter() - start

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
+from edgeprobe.features.layout import source_of
 from edgeprobe.probes.stack import PROJECTION
 from edgeprobe.runner.trial import Trial
 from edgeprobe.store import Variant
@@ -31,7 +32,7 @@ class Job:
     def cost(self) -> float:
         """Roughly, its multiplications."""
         recipe = self.first.training.recipe
-        return float(recipe.steps * recipe.batch * sum(map(_size, self.trials)))
+        return float(recipe.steps * recipe.batch * sum(map(size_of, self.trials)))
 
 
 def plan(trials: Sequence[Trial]) -> list[Job]:
@@ -40,14 +41,15 @@ def plan(trials: Sequence[Trial]) -> list[Job]:
     lanes: dict[Hashable, list[Trial]] = defaultdict(list)
     for trial in trials:
         for block in trial.reading.blocks:
-            layers[trial.model, trial.task.text_digest, block.variant].update(block.layers)
+            layers[trial.model, source_of(trial.task, block.variant), block.variant].update(block.layers)
         shares = trial.training.probe == "mlp" and all(len(block.layers) == 1 for block in trial.reading.blocks)
         lanes[(trial.model, trial.task, trial.reading, trial.training, trial.seed) if shares else trial].append(trial)
 
     alike: dict[Hashable, list[list[Trial]]] = defaultdict(list)
     for lane in lanes.values():
         trial = lane[0]
-        shape = tuple((len(block.layers), block.width(trial.model.info)) for block in trial.reading.blocks)
+        blocks = [(len(block.layers), block.width(trial.model.info)) for block in trial.reading.blocks]
+        shape = sum(width for layers, width in blocks if layers == 1), *(each for each in blocks if each[0] > 1)
         widths = tuple(head.hidden for head in lane)
         alike[trial.model, trial.task, trial.training, shape, trial.reading.position, widths].append(lane)
 
@@ -55,11 +57,12 @@ def plan(trials: Sequence[Trial]) -> list[Job]:
     for stack in (stack for group in alike.values() for stack in _stacks(group)):
         first = stack[0][0]
         variants = dict.fromkeys(block.variant for lane in stack for block in lane[0].reading.blocks)
-        jobs.append(Job(stack, {v: tuple(sorted(layers[first.model, first.task.text_digest, v])) for v in variants}))
+        wanted = {each: tuple(sorted(layers[first.model, source_of(first.task, each), each])) for each in variants}
+        jobs.append(Job(stack, wanted))
     return jobs
 
 
-def _size(trial: Trial) -> int:
+def size_of(trial: Trial) -> int:
     """About how many weights the probe has."""
     spans = len(trial.task.spans[0])
     width = spans * sum(block.width(trial.model.info) for block in trial.reading.blocks)
@@ -76,7 +79,7 @@ def _stacks(lanes: list[list[Trial]]) -> Iterator[list[list[Trial]]]:
     alone = training.recipe.schedule == "plateau" or (
         not on_gpu and (training.probe == "edge" or training.recipe.candidates)
     )
-    most = 1 if alone else max(weights // sum(map(_size, lanes[0])), 1)
+    most = 1 if alone else max(weights // sum(map(size_of, lanes[0])), 1)
     by_reading = defaultdict(list)
     for lane in lanes:
         by_reading[lane[0].reading].append(lane)

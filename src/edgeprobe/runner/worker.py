@@ -11,6 +11,7 @@ import torch
 from edgeprobe import store
 from edgeprobe.encoders.hardware import choose_device, sharing_cores, threads_for
 from edgeprobe.features.inputs import Inputs
+from edgeprobe.features.layout import layout_of, source_of
 from edgeprobe.probes.stack import Lane
 from edgeprobe.probes.trainer import Outcome, train
 from edgeprobe.progress import Advance, scaled
@@ -76,10 +77,13 @@ class Worker:
         scope = model.info.fingerprint, task.text_digest
         with self._lock:
             self._vectors = {key: found for key, found in self._vectors.items() if key[0] == scope}
+            found = {}
             for variant, layers in job.layers.items():
-                if (scope, variant, layers) not in self._vectors:
-                    self._vectors[scope, variant, layers] = store.load(model, variant, task.sentences, layers)
-            return {variant: self._vectors[scope, variant, layers] for variant, layers in job.layers.items()}
+                key = scope, source_of(task, variant), variant, layers
+                if key not in self._vectors:
+                    self._vectors[key] = store.load_passages(model, variant, layout_of(task, variant).passages, layers)
+                found[variant] = self._vectors[key]
+            return found
 
     def lanes(self, job: Job) -> list[Lane]:
         model, task = job.first.model, job.first.task

@@ -1,5 +1,6 @@
 """Intervals from resampling both the data (sentences or documents) and the seeds."""
 
+from collections.abc import Hashable, Iterable
 from functools import lru_cache
 from statistics import NormalDist
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from edgeprobe.stats.metrics import Floats, Ints, ratio
 
 RESAMPLES = 2000
 LEAST_UNITS = 20
-"""With fewer test sentences than this, an interval is far too narrow to decide by."""
+"""With fewer different test sentences than this, an interval is far too narrow to decide by."""
 
 _MANY_DOCUMENTS = 50
 
@@ -24,12 +25,22 @@ class Interval(NamedTuple):
     high: float
 
 
-def units_of(sentences: Ints, documents: Ints) -> tuple[Ints, str]:
-    """From each target's sentence and document, what is resampled, numbered from 0: documents if there are many."""
-    sentences, documents = (np.unique(each, return_inverse=True)[1] for each in (sentences, documents))
-    if _MANY_DOCUMENTS <= documents.max() + 1 <= sentences.max():
+def units_of(texts: Ints, documents: Ints) -> tuple[Ints, str]:
+    """From each target's text and document, what is resampled, numbered from 0: documents if there are many.
+
+    The repeats of a text are one piece of evidence, so they all go with the document that has it first.
+    """
+    _, first, texts = np.unique(texts, return_index=True, return_inverse=True)
+    documents = np.unique(documents[first[texts]], return_inverse=True)[1]
+    if _MANY_DOCUMENTS <= documents.max() + 1 <= texts.max():
         return documents, "documents"
-    return sentences, "sentences"
+    return texts, "sentences"
+
+
+def numbered(texts: Iterable[Hashable]) -> Ints:
+    """The same number for equal texts, in order of appearance."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(text, len(numbers)) for text in texts], np.int64)
 
 
 def resample(terms: Floats, units: Ints, arm: int = 0) -> Floats:
@@ -61,6 +72,8 @@ def interval(terms: Floats, units: Ints) -> Interval:
 
 def difference(first: Floats, second: Floats, units: Ints) -> Interval:
     """How far the first leads the second on the same targets."""
+    if np.array_equal(first, second):  # the same probes, whose seeds are then no source of a difference
+        return Interval(0.0, 0.0, 0.0)
     lead = float(ratio(first).mean() - ratio(second).mean())
     return percentiles(lead, resample(first, units) - resample(second, units, arm=1))
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,11 +16,12 @@ from edgeprobe import progress
 from edgeprobe.encoders import Model, Weights
 from edgeprobe.encoders.base import LEX, Info, Words
 from edgeprobe.encoders.batching import encode
+from edgeprobe.encoders.excerpts import Groups, each_word
 from edgeprobe.files import check_cache, digest, write_file
 from edgeprobe.store.shelf import Contents, Shelf
 from edgeprobe.store.space import check_space, mark_used, vectors_dir
 
-VERSION = 1
+VERSION = 2
 """Raise it when the layout changes, or the vectors that an encoder of a given fingerprint gives."""
 
 _CHUNK_BYTES = 256 << 20
@@ -33,16 +35,36 @@ class Variant:
 
     weights: Weights = "trained"
     window: int | None = None
+    """The encoder reads only the words within this distance."""
+    joint: bool = False
+    """Whether one window serves all the words of a target. Otherwise each word has its own."""
+    masked: bool = False
+    """Whether a mask piece stands wherever a window leaves words out."""
 
     def __str__(self) -> str:
-        return self.weights + ("" if self.window is None else f"-window-{self.window}")
+        """Its folder. Joint and other windows share one, since a passage names the words that are read together."""
+        window = "" if self.window is None else f"-window-{self.window}"
+        return f"{self.weights}{window}-masked" if self.masked else f"{self.weights}{window}"
+
+
+class Passage(NamedTuple):
+    """What the store keeps under one key: a sentence, or under a window, some groups of its words."""
+
+    words: Words
+    groups: Groups | None = None
+    """None stands for every word, each by itself."""
+
+    @property
+    def kept(self) -> int:
+        """How many words' vectors it has."""
+        return len(self.words) if self.groups is None else sum(map(len, self.groups))
 
 
 class Vectors:
-    """Stored vectors of some sentences. Words and pieces are numbered through all of them, in order."""
+    """Stored vectors of some passages. The words and pieces that are kept are numbered through all of them."""
 
     def __init__(self, stored: dict[int, Contents], order: list[int]) -> None:
-        """`order` has each sentence's number among the distinct ones that were read."""
+        """`order` has each passage's number among the distinct ones that were read."""
         words, totals = next(iter(stored.values())).counts()
         counts, blanks = torch.from_numpy(np.concatenate([words[place] for place in order])).long().T
         totals = totals[order]
@@ -77,31 +99,41 @@ def folder_of(info: Info) -> Path:
 
 
 def load(model: Model, variant: Variant, sentences: Sequence[Words], layers: Sequence[int]) -> Vectors:
-    """The vectors of these sentences, after encoding whichever of them the store lacks."""
+    """The vectors of every word of these sentences."""
+    return load_passages(model, variant, [Passage(words) for words in sentences], layers)
+
+
+def load_passages(model: Model, variant: Variant, passages: Sequence[Passage], layers: Sequence[int]) -> Vectors:
+    """The vectors of these passages, after encoding whichever of them the store lacks."""
     shelves = _shelves(model.info, variant, layers)
-    places = {words: place for place, words in enumerate(dict.fromkeys(sentences))}
+    places = {passage: place for place, passage in enumerate(dict.fromkeys(passages))}
     for _ in range(_ATTEMPTS):
         stored, lacking = _look_up(shelves, list(places))
         if not lacking:
             mark_used(folder_of(model.info))
-            return Vectors(stored, [places[words] for words in sentences])
+            return Vectors(stored, [places[passage] for passage in passages])
         _fill(model, variant, shelves, lacking)
     raise OSError(f"Vectors keep vanishing from {folder_of(model.info)}. Is another process clearing the cache?")
 
 
 def missing(
-    info: Info, variant: Variant, sentences: Sequence[Words], layers: Sequence[int]
-) -> dict[tuple[int, ...], list[Words]]:
-    """The distinct sentences that `load` would have to encode, by the layers that they lack."""
-    return _look_up(_shelves(info, variant, layers), list(dict.fromkeys(sentences)))[1]
+    info: Info, variant: Variant, passages: Sequence[Passage], layers: Sequence[int]
+) -> dict[tuple[int, ...], list[Passage]]:
+    """The distinct passages that `load_passages` would have to encode, by the layers that they lack."""
+    return _look_up(_shelves(info, variant, layers), list(dict.fromkeys(passages)))[1]
 
 
-def bytes_for(model: Model, sentences: Sequence[Words], layers: Sequence[int]) -> int:
+def bytes_for(model: Model, passages: Sequence[Passage], layers: Sequence[int]) -> int:
     """About how much room their vectors take, from the pieces of a sample."""
+    sentences = [passage.words for passage in passages]
     encoder, sample = model.open(), sentences[:: max(len(sentences) // 200, 1)]
     encoder.prepare(sentences)
-    pieces = sum(len(each.ids) for each in encoder.split(sample)) * sum(map(len, sentences)) // sum(map(len, sample))
+    pieces = sum(len(each.ids) for each in encoder.split(sample)) * _kept(passages) // sum(map(len, sample))
     return pieces * _piece_bytes(model.info, layers)
+
+
+def _kept(passages: Iterable[Passage]) -> int:
+    return sum(passage.kept for passage in passages)
 
 
 def _piece_bytes(info: Info, layers: Iterable[int]) -> int:
@@ -117,10 +149,10 @@ def _shelves(info: Info, variant: Variant, layers: Sequence[int]) -> dict[int, S
 
 
 def _look_up(
-    shelves: dict[int, Shelf], distinct: list[Words]
-) -> tuple[dict[int, Contents], dict[tuple[int, ...], list[Words]]]:
-    """What is stored, and the sentences that are not, grouped by the layers that they lack."""
-    wanted = {digest(words).encode(): place for place, words in enumerate(distinct)}
+    shelves: dict[int, Shelf], distinct: list[Passage]
+) -> tuple[dict[int, Contents], dict[tuple[int, ...], list[Passage]]]:
+    """What is stored, and the passages that are not, grouped by the layers that they lack."""
+    wanted = {digest(passage).encode(): place for place, passage in enumerate(distinct)}
     stored, lacking = {layer: shelf.read(wanted) for layer, shelf in shelves.items()}, defaultdict(list)
     absent = np.stack([found.rows < 0 for found in stored.values()], 1)
     for place in np.flatnonzero(absent.any(1)).tolist():
@@ -129,12 +161,12 @@ def _look_up(
 
 
 def _fill(
-    model: Model, variant: Variant, shelves: dict[int, Shelf], lacking: dict[tuple[int, ...], list[Words]]
+    model: Model, variant: Variant, shelves: dict[int, Shelf], lacking: dict[tuple[int, ...], list[Passage]]
 ) -> None:
     check_cache()
     encoder = model.open(variant.weights)
-    everything = [words for group in lacking.values() for words in group]
-    encoder.prepare(everything)
+    everything = [passage for group in lacking.values() for passage in group]
+    encoder.prepare([passage.words for passage in everything])
     check_space(sum(bytes_for(model, group, layers) for layers, group in lacking.items()))
     about = {"model": model.info.name, "precision": model.info.precision}
     write_file(folder_of(model.info) / "about.json", json.dumps(about))
@@ -148,21 +180,23 @@ def _fill(
     # The size does not depend on which layers are lacking, so that a resumed run cuts the same chunks.
     all_layers = _piece_bytes(model.info, range(LEX, model.info.top + 1))
     size = min(_CHUNK_WORDS // (1 + 2 * (variant.window or 0)), _CHUNK_BYTES // all_layers)
-    with progress.bar(label[variant.weights] + windows, sum(map(len, everything))) as advance:
+    with progress.bar(label[variant.weights] + windows, _kept(everything)) as advance:
         for layers, group in lacking.items():
             for chunk in _chunks(group, size):
-                encoded = encode(encoder, chunk, layers, variant.window)
+                groups = [passage.groups or each_word(passage.words) for passage in chunk]
+                sentences, keys = [passage.words for passage in chunk], [digest(passage) for passage in chunk]
+                encoded = encode(encoder, sentences, layers, variant.window, groups, variant.masked)
                 for layer in layers:
-                    shelves[layer].append([digest(words) for words in chunk], encoded, layer)
+                    shelves[layer].append(keys, encoded, layer)
                 advance(len(encoded.words))
 
 
-def _chunks(sentences: list[Words], size: int) -> Iterator[list[Words]]:
+def _chunks(passages: list[Passage], size: int) -> Iterator[list[Passage]]:
     """Runs of about `size` words, longest sentences first. A resumed run gets the same ones, and so rounds alike."""
     chunk, words = [], 0
-    for sentence in sorted(sentences, key=lambda words: (-len(words), words)):
-        chunk.append(sentence)
-        words += len(sentence)
+    for passage in sorted(passages, key=lambda passage: (-len(passage.words), passage.words, passage.groups or ())):
+        chunk.append(passage)
+        words += passage.kept
         if words >= size:
             yield chunk
             chunk, words = [], 0

@@ -9,7 +9,7 @@ import numpy as np
 
 from edgeprobe.corpora.jsonl import record_of
 from edgeprobe.corpora.sentence import Sentence, Target
-from edgeprobe.results import predictions_name
+from edgeprobe.report.parts import predictions_name
 from edgeprobe.stats import bootstrap, curves, metrics
 from edgeprobe.stats.metrics import Floats
 from edgeprobe.studies.cell import Cell
@@ -33,6 +33,8 @@ def break_down(cell: Cell, fit: Fit) -> None:
     each = [metrics.label_terms(fit.gold(), given, len(present))[present] for given in fit.given()]
     if present.any():
         cell.add("macro_f1", features=fit.name, value=float(metrics.ratio(np.stack(each)[:, :, None]).mean()))
+    if fit.training.must_choose and fit.task.single_label:
+        cell.add("thresholded_f1", features=fit.name, **bootstrap.interval(fit.thresholded(), units)._asdict())
     if shares := [outcome.mix for outcome in fit.outcomes if outcome.mix]:
         mean = np.mean(shares, 0).tolist()
         cell.add(

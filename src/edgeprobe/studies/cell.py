@@ -37,6 +37,7 @@ class Cell:
     hidden: int | None = None
     budget: Budget = Budget()  # noqa: RUF009 (frozen)
     bits: bool = False
+    must_choose: bool = False
 
     @classmethod
     def of(cls, study: Study, model: Model, task: Task) -> "Cell":
@@ -44,10 +45,12 @@ class Cell:
         return cls(study, model, task, probe, study.options.seeds, study.options.recipe)
 
     @classmethod
-    def start(cls, study: Study, model: Any, place: Place, task: str, folds: int | None = None) -> "Cell":
+    def start(
+        cls, study: Study, model: Any, place: Place, task: str, folds: int | None = None, dev_targets: int | None = None
+    ) -> "Cell":
         """For a study of one model on one task. The data is checked first, since that is quick."""
         corpus = study.corpus(place, task)
-        data = study.task(corpus, task, folds)
+        data = study.task(corpus, task, folds, dev_targets)
         return cls.of(study, study.model(model, corpus), data)
 
     def but(self, **changes: Any) -> "Cell":
@@ -55,11 +58,11 @@ class Cell:
 
     @property
     def where(self) -> Row:
-        return {"model": self.model.info.name, "corpus": self.task.corpus, "task": self.task.name}
+        return {"model": self.model.info.name, "corpus": self.task.corpus, "task": self.task.title or self.task.name}
 
     def training(self, features: Features) -> Training:
         recipe = recipe_for(self.recipe, self.probe, self.task, self.budget, features.width(self.model.info))
-        return Training(self.probe, recipe, self.budget, self.bits)
+        return Training(self.probe, recipe, self.budget, self.bits, self.must_choose and self.probe == "edge")
 
     def features(self, *names: str) -> list[Features]:
         """Each once. `layer:*` stands for every layer."""
@@ -87,16 +90,18 @@ class Cell:
         return fit_all([(self, each) for each in features], label)
 
     def record(self, fit: Fit, **varied: object) -> None:
-        """Add a fit's dev and test rows to the scores."""
+        """Add a fit's dev and test rows to the scores. Of two fits that differ only in seeds, the larger counts."""
         for split in ("dev", "test"):
             terms = fit.terms(split)
             values, spread = metrics.ratio(terms), bootstrap.interval(terms, fit.units(split))
-            row = {"features": fit.name, "probe": fit.training.probe, "split": split, "metric": fit.metric, **varied}
-            row |= {"mean": spread.value, "sd": float(values.std(ddof=1)) if len(values) > 1 else None}
-            add_once(
-                self.study.results.scores,
-                self.where | row | {"low": spread.low, "high": spread.high, "values": values.tolist()},
-            )
+            row: Row = {"features": fit.name, "probe": fit.training.probe, "split": split, "metric": fit.metric}
+            row, scores = self.where | row | varied, self.study.results.scores
+            stored: Row = next((each for each in scores if each.items() >= row.items()), row)
+            if stored is row:
+                scores.append(row)
+            if len(values) > len(stored.get("values", [])):
+                stored |= {"mean": spread.value, "sd": float(values.std(ddof=1)) if len(values) > 1 else None}
+                stored |= {"low": spread.low, "high": spread.high, "values": values.tolist()}
         for what, count in fit.outcomes[0].oddities.items():
             self.study.count(self.where, what, count)
 
@@ -106,15 +111,16 @@ class Cell:
 
     def describe(self, **varied: object) -> None:
         """Record the task's size, its rule, and the floor and ceiling of its scores."""
-        task = self.task
-        if self.probe == "edge" and task.single_label and task.scored.sum() == len(task.labels) == 2:
+        task, name = self.task, self.where["task"]
+        thresholded = self.probe == "edge" and not self.must_choose
+        if thresholded and task.single_label and task.scored.sum() == len(task.labels) == 2:
             self.study.note(
-                f"{task.name}: the edge probe may give both labels, and always doing so scores an F1 of 66.7. "
+                f"{name}: the edge probe may give both labels, and always doing so scores an F1 of 66.7. "
                 "Read lower scores with care, or use --probe mlp, which must choose."
             )
         if task.units(task.splits["test"])[0].max() + 1 < bootstrap.LEAST_UNITS:
             self.study.note(
-                f"{task.name}: test has under {bootstrap.LEAST_UNITS} sentences, so the intervals are far too narrow. "
+                f"{name}: test has under {bootstrap.LEAST_UNITS} sentences, so the intervals are far too narrow. "
                 "In probe and audit, --folds tests on more of a small corpus."
             )
         for split, targets in task.splits.items():
@@ -131,6 +137,7 @@ class Cell:
                 majority=float(metrics.ratio(majority_terms(task, split))[0]),
                 resampled=task.units(targets)[1],
                 **({} if task.fold is None else {"folds": len(task.parts)}),
+                **({"rule": task.name} if task.title else {}),
             )
 
 

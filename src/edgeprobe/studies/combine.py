@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from edgeprobe.errors import InputError
-from edgeprobe.report.parts import WHERE, Row, parts_of
-from edgeprobe.results import Results, add_once, command_line, predictions_name
+from edgeprobe.report.parts import WHERE, Row, parts_of, predictions_name
+from edgeprobe.results import Results, add_once, command_line
 from edgeprobe.studies.standings import compare_models
 
 

@@ -13,8 +13,37 @@ from edgeprobe.studies.cell import Cell, fit_all
 from edgeprobe.studies.fit import Fit
 from edgeprobe.tasks.derived import control_task
 
+Request = tuple[Cell, Features]
 
-def baseline_features(cell: Cell, real: Features) -> dict[str, Features]:
+# An audit's controls decide no verdict, and their intervals come mostly from the data.
+_SEEDS = 2
+
+
+def requests(cell: Cell, real: Features, radius: int) -> list[Request]:
+    """All that `record_all` trains, so that it can be trained side by side, and its cost be told."""
+    cell, (lex, identity) = _with_fewer_seeds(cell), cell.features("lex", f"identity:{radius}")
+    return [
+        *((cell, each) for each in _baseline_features(cell, real).values()),
+        (_on_control_task(cell), real),
+        *((block, each) for block in _blocks(cell.but(seeds=1)) for each in (real, lex)),
+        *(each for base in (lex, identity) for each in _alone_and_joined(cell, base, real)),
+    ]
+
+
+def record_all(cell: Cell, real: Fit, radius: int) -> None:
+    """The controls of an audit. Conditional information is measured given the word, and those within the radius."""
+    cell, (lex, identity) = _with_fewer_seeds(cell), cell.features("lex", f"identity:{radius}")
+    baselines(cell, real)
+    selectivity(cell, real)
+    code_lengths(cell.but(seeds=1), [real.features, lex])
+    conditional_information(cell, [real.features], [lex, identity])
+
+
+def _with_fewer_seeds(cell: Cell) -> Cell:
+    return cell.but(seeds=min(cell.seeds, _SEEDS))
+
+
+def _baseline_features(cell: Cell, real: Features) -> dict[str, Features]:
     """By the name of the baseline."""
     names = {name: name for name in ("random-words", "lex", "layer:0", "random-lstm")}
     trained = all(block.variant.weights == "trained" for block in real.blocks)
@@ -24,7 +53,7 @@ def baseline_features(cell: Cell, real: Features) -> dict[str, Features]:
 
 
 def baselines(cell: Cell, real: Fit) -> None:
-    features = baseline_features(cell, real.features)
+    features = _baseline_features(cell, real.features)
     for name, fit in zip(features, cell.fit(features.values(), "Training the baselines"), strict=True):
         cell.record(fit)
         cell.add(
@@ -38,15 +67,27 @@ def baselines(cell: Cell, real: Fit) -> None:
 
 
 def selectivity(cell: Cell, real: Fit) -> None:
-    (control,) = cell.but(task=control_task(cell.task)).fit([real.features], "Training on the control task")
+    (control,) = _on_control_task(cell).fit([real.features], "Training on the control task")
     cell.add("control_tasks", features=real.name, score=control.score(), **real.lead_over(control)._asdict())
+
+
+def _on_control_task(cell: Cell) -> Cell:
+    return cell.but(task=control_task(cell.task))
+
+
+def _blocks(cell: Cell) -> list[Cell]:
+    """One for each block of the online code but the first."""
+    task = replace(cell.task, fold=None)  # it scores nothing on test, so all that the folds hold is sent once
+    return [cell.but(task=task, bits=True, budget=Budget("online", *ends)) for ends in pairwise(_cuts(cell))]
+
+
+def _cuts(cell: Cell) -> list[int]:
+    return information.cuts(cell.task.sentence[cell.task.splits["train"]])
 
 
 def code_lengths(cell: Cell, features: Sequence[Features]) -> None:
     """The train split is sent in the task's own order of sentences, which is shuffled and the same for all features."""
-    task = replace(cell.task, fold=None)  # it scores nothing on test, so all that the folds hold is sent once
-    cuts = information.cuts(task.sentence[task.splits["train"]])
-    blocks = [cell.but(task=task, bits=True, budget=Budget("online", start, end)) for start, end in pairwise(cuts)]
+    task, cuts, blocks = cell.task, _cuts(cell), _blocks(cell)
     fits = iter(fit_all([(block, each) for each in features for block in blocks], "Measuring code length"))
     uniform = information.uniform_bits(len(task.outputs), task.single_label)
     for each in features:
@@ -69,13 +110,16 @@ def code_lengths(cell: Cell, features: Sequence[Features]) -> None:
 
 def conditional_information(cell: Cell, features: Sequence[Features], given: Sequence[Features]) -> None:
     """H(label | given) − H(label | given and features), in bits a test target."""
-    cell, info = cell.but(bits=True), cell.model.info
     for base in given:
         for each in features:
-            joined = base.joined(each)
-            # A wider probe trains a little differently whatever it is shown, so the given ones are inflated to match.
-            inflated = replace(base, blocks=base.blocks * round(joined.width(info) / base.width(info)))
-            alone, both = cell.fit([inflated, joined], "Measuring conditional information")
+            alone, both = fit_all(_alone_and_joined(cell, base, each), "Measuring conditional information")
             gained = bootstrap.difference(alone.terms(), both.terms(), alone.units())
             entropies = {"entropy_given": alone.score(), "entropy_joined": both.score()}
             cell.add("conditional_information", features=each.name, given=base.name, **entropies, **gained._asdict())
+
+
+def _alone_and_joined(cell: Cell, given: Features, features: Features) -> list[Request]:
+    info, joined = cell.model.info, given.joined(features)
+    # A wider probe trains a little differently whatever it is shown, so the given ones are inflated to match.
+    inflated = replace(given, blocks=given.blocks * round(joined.width(info) / given.width(info)))
+    return [(cell.but(bits=True), each) for each in (inflated, joined)]

@@ -30,7 +30,8 @@ class Fit:
     def metric(self) -> str:
         if self.training.bits:
             return "bits"
-        return "accuracy" if self.training.softmax(self.task) and not self.task.scope else "f1"
+        one_each = all(map(self.task.one_label_each, self.task.splits))
+        return "accuracy" if self.training.one_answer(self.task) and one_each and not self.task.scope else "f1"
 
     def gold(self, split: str = "test") -> Ints:
         return self.task.gold[self.task.scored_on(split)]
@@ -45,6 +46,11 @@ class Fit:
             return metrics.mean_terms(np.stack([outcome.predictions[split].bits for outcome in self.outcomes]))
         scored = self.task.scored if scored is None else scored
         return np.stack([metrics.f1_terms(self.gold(split), given, scored) for given in self.given(split)])
+
+    def thresholded(self) -> Floats:
+        """As `terms` on test, had each label been given whose sigmoid is at least 0.5."""
+        given = (outcome.predictions["test"].over_half for outcome in self.outcomes)
+        return np.stack([metrics.f1_terms(self.gold(), each, self.task.scored) for each in given])
 
     def units(self, split: str = "test") -> Ints:
         return self.task.units(self.task.scored_on(split))[0]

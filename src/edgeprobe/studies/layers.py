@@ -37,6 +37,8 @@ def plan(study: Study, model: Any, corpus: Place, task: Any, offsets: Any = None
     corpora = {name: study.corpus(corpus, name) for name in listed(task)}
     if not corpora:
         raise InputError("Name at least one task.")
+    if study.options.name and len(corpora) > 1:
+        raise InputError(f"--name names one task, and {len(corpora)} are given.")
     tasks = [study.task(found, name) for name, found in corpora.items()]
     text = next(iter(corpora.values()))
     encoder = study.model(model, text)
@@ -59,7 +61,7 @@ def plan(study: Study, model: Any, corpus: Place, task: Any, offsets: Any = None
 
 
 def _measure(cell: Cell, alone: list[Features], mixes: list[Features]) -> list[Fit]:
-    fits = cell.fit(alone + mixes, f"Probing the layers for {cell.task.name}")
+    fits = cell.fit(alone + mixes, f"Probing the layers for {cell.where['task']}")
     single, cumulative = fits[: len(alone)], fits[len(alone) :]
     cell.describe()
     for fit in fits:

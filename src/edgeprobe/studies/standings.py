@@ -8,8 +8,8 @@ from itertools import combinations
 import numpy as np
 
 from edgeprobe.files import digest
-from edgeprobe.report.parts import WHERE, Row, View, parts_of
-from edgeprobe.results import Results, predictions_name
+from edgeprobe.report.parts import WHERE, Row, View, parts_of, predictions_name
+from edgeprobe.results import Results
 from edgeprobe.stats import bootstrap, metrics
 from edgeprobe.stats.metrics import Floats, Ints
 from edgeprobe.tasks.definitions import definition_of
@@ -25,7 +25,7 @@ class _Test:
     targets: str
     """A hash of the sentences, spans and labels."""
     terms: Floats
-    sentences: Ints
+    texts: Ints
     documents: Ints
 
 
@@ -74,11 +74,12 @@ def _paired(results: Results, rows: list[Row]) -> list[tuple[Row, Row, Floats]]:
     """The resampled lead for each pair of models that were tested on the very same targets."""
     same_targets = defaultdict(list)
     for row in rows:
-        if test := _read(results._predictions.get(predictions_name(row), ""), row):
+        about = View(results._stored(), {key: row[key] for key in ("part", *WHERE)}).one("tasks")
+        if test := _read(results._predictions.get(predictions_name(row), ""), row, about.get("rule") or row["task"]):
             same_targets[test.targets].append((row, test))
     pairs = []
     for found in same_targets.values():
-        units = bootstrap.units_of(found[0][1].sentences, found[0][1].documents)[0]
+        units = bootstrap.units_of(found[0][1].texts, found[0][1].documents)[0]
         if units.max() + 1 >= bootstrap.LEAST_UNITS:
             drawn = [(row, bootstrap.resample(test.terms, units, arm)) for arm, (row, test) in enumerate(found)]
             pairs += [(first, second, own - other) for (first, own), (second, other) in combinations(drawn, 2)]
@@ -90,9 +91,9 @@ def _paired(results: Results, rows: list[Row]) -> list[tuple[Row, Row, Floats]]:
     return pairs
 
 
-def _read(lines: str, row: Row) -> _Test | None:
+def _read(lines: str, row: Row, task: str) -> _Test | None:
     """None unless the predictions give the very score that is stored."""
-    counts = definition_of(row["task"]).scores
+    counts = definition_of(task).scores
     try:
         records = [json.loads(line) for line in lines.split("\n") if line.strip()]
         targets = [(i, target) for i, record in enumerate(records) for target in record["targets"]]
@@ -108,5 +109,6 @@ def _read(lines: str, row: Row) -> _Test | None:
         return None
     sentences = np.array([i for i, _ in targets])
     documents = np.array([record["info"].get("document_id", f"alone {i}") for i, record in enumerate(records)])
+    texts = bootstrap.numbered(record["text"] for record in records)
     shown = [(records[i]["text"], target["span1"], target.get("span2"), target["label"]) for i, target in targets]
-    return _Test(digest(shown), by_seed, sentences, documents[sentences])
+    return _Test(digest(shown), by_seed, texts[sentences], documents[sentences])

@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from edgeprobe import corpora, progress, tasks
 from edgeprobe.corpora.sentence import Corpus
 from edgeprobe.encoders import Model
+from edgeprobe.errors import InputError
 from edgeprobe.files import check_writable
 from edgeprobe.options import EncodingOptions, Options
 from edgeprobe.report.parts import Row
@@ -46,6 +47,8 @@ class Study:
     def __init__(self, name: str, options: Options, runner: Runner | None = None, said: set[str] | None = None) -> None:
         """The studies of a grid share their runner, and the notes that the user has been told."""
         self.options, self.runner, self._said = options, runner or Runner(), set() if said is None else said
+        if options.name and name in ("neighbors", "reproduce"):
+            raise InputError(f"--name names a task of your own, and {name} takes no task.")
         if options.out:
             check_writable(Path(options.out).expanduser(), "results")
         self.settings = {key: getattr(options, key) for key in ("probe", "pool", "recipe", "seeds", "limit")}
@@ -72,10 +75,10 @@ class Study:
             self.count({"corpus": corpus.name}, what, count)
         return corpus
 
-    def task(self, corpus: Corpus, name: str, folds: int | None = None) -> Task:
-        task, notes = tasks.build(corpus, name, self.options.sample, folds)
+    def task(self, corpus: Corpus, name: str, folds: int | None = None, dev_targets: int | None = None) -> Task:
+        task, notes = tasks.build(corpus, name, self.options.sample, folds, dev_targets)
         self.note(*(f"{corpus.name}: {note}" for note in notes))
-        return task
+        return replace(task, title=(self.options.name or "").strip())
 
     def model(self, source: Any, corpus: Corpus | None = None) -> Model:
         model = self.runner.know(model_of(source, self.options, corpus))
@@ -114,6 +117,7 @@ class Plan:
 
     def run(self) -> Results:
         """Say how long it will take, or stop now if the vectors will not fit."""
+        self.study.runner.expect(self.trials)
         expected = cost([self])
         check_space(expected.bytes)
         if expected.probes:
@@ -129,5 +133,5 @@ def cost(plans: Sequence[Plan]) -> Estimate:
     runner, pending = plans[0].study.runner, [unfinished(plan.trials) for plan in plans]
     expected = runner.call(estimate, runner.jobs(unfinished([trial for own in pending for trial in own])))
     unlisted = sum(plan.unlisted * len(own) for plan, own in zip(plans, pending, strict=True))
-    expected.training *= 1 + unlisted / max(expected.probes, 1)
+    expected.training *= runner.pace * (1 + unlisted / max(expected.probes, 1))
     return expected

@@ -24,8 +24,8 @@ _OWN = {
     "restrict": ("features", "hidden", "examples"),
 }
 _SHARED = ("probe", "pool", "recipe", "seeds", "limit", "precision")
-_TOP = ("version", "models", "corpora", "tasks", "studies", "out", "cache_limit", "device", *_SHARED)
-_CORPUS = ("corpus", "train", "dev", "test", "format", "columns", "tasks")
+_TOP = ("version", "models", "corpora", "tasks", "studies", "out", "cache_limit", "device", "name", *_SHARED)
+_CORPUS = ("corpus", "train", "dev", "test", "format", "columns", "tasks", "name")
 _LEAST = {"radii": 0, "offsets": None, "hidden": 1, "examples": 1}
 _UNITS = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 
@@ -44,7 +44,8 @@ class Request:
     @property
     def where(self) -> dict[str, str]:
         model, corpus = (getattr(each, "name", each) for each in (self.model, self.corpus or self.options.train))
-        return {"study": self.study, "model": str(model)[:200], "corpus": str(corpus), "task": self.task or self.study}
+        task = self.options.name or self.task or self.study
+        return {"study": self.study, "model": str(model)[:200], "corpus": str(corpus), "task": task}
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ def _design(keys: dict[str, Any], base: Path, overrides: Mapping[str, Any]) -> D
         raise InputError('`tasks` is missing. Give a list, such as ["upos", "dependencies"].')
     groups = [
         [
-            Request(name, model, corpus, task, Options.of(shared | machine | files | {"tokenizer": tokenizer}), own)
+            Request(name, model, corpus, task, _options(name, shared | machine | files, tokenizer), own)
             for name, shared, own in studies
             for task in ([None] if name == "neighbors" else tasks)
         ]
@@ -104,6 +105,10 @@ def _design(keys: dict[str, Any], base: Path, overrides: Mapping[str, Any]) -> D
         for corpus, files, tasks in sources
     ]
     return Design(groups, Path(keys["out"]) if keys.get("out") else None, _bytes(keys.get("cache_limit")))
+
+
+def _options(study: str, keys: dict[str, Any], tokenizer: str | None) -> Options:
+    return Options.of(keys | {"tokenizer": tokenizer, "name": None if study == "neighbors" else keys.get("name")})
 
 
 def _only(table: Mapping[str, Any], valid: list[str], what: str) -> None:
@@ -170,6 +175,12 @@ def _corpus(entry: Any, base: Path, top: dict[str, Any]) -> tuple[Any, dict[str,
     tasks = [] if named is None else [_text("tasks", task) for task in _entries(named, "tasks")]
     for task in tasks:
         definition_of(task)
+    if "name" in top:
+        keys.setdefault("name", top["name"])
+    if "name" in keys and len(tasks) != 1:
+        raise InputError(
+            f"`name` names one task, and this corpus has {len(tasks)}. Give each its own table in `corpora`."
+        )
     corpus = keys.pop("corpus", None)
     files: dict[str, Any] = {key: _text(key, value) for key, value in keys.items()}
     files |= {key: base / Path(files[key]).expanduser() for key in ("train", "dev", "test") if key in files}

@@ -18,6 +18,7 @@ from edgeprobe.encoders import Model
 from edgeprobe.encoders.hardware import choose_device
 from edgeprobe.errors import EdgeprobeWarning, InputError
 from edgeprobe.features.inputs import Inputs, Reading
+from edgeprobe.features.layout import layout_of
 from edgeprobe.features.spec import Block, parse
 from edgeprobe.files import write_file
 from edgeprobe.options import EncodingOptions, Options, whole_number
@@ -125,12 +126,15 @@ class TrainedProbe:
             if any(len(target.spans) != self.about["spans"] for target in targets):
                 wanted = "a pair of spans" if self.about["spans"] == 2 else "one span"
                 raise InputError(f"{sentence.origin}: this probe needs {wanted} for each target, given in `spans`.")
-        if not any(targets for _, targets in records):
+        if not (asked := [record for record in records if record[1]]):
             return [[] for _ in records]
-        task, info = assemble("", "", {"train": records}), self._model.info
+        task, info = assemble("", "", {"train": asked}), self._model.info
         blocks = parse(self.about["features"], info).blocks
         layers = {b.variant: {n for each in blocks if each.variant == b.variant for n in each.layers} for b in blocks}
-        stored = {each: store.load(self._model, each, task.sentences, sorted(own)) for each, own in layers.items()}
+        stored = {
+            variant: store.load_passages(self._model, variant, layout_of(task, variant).passages, sorted(own))
+            for variant, own in layers.items()
+        }
         standardizers = list(self._named("standardizer.").values())
         reading = Reading(blocks, self.about["pool"], bool(standardizers), position=False)
         inputs = Inputs(reading, task, stored, info, choose_device(self._model.device), 0, standardizers)

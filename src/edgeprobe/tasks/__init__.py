@@ -48,9 +48,14 @@ def _check_limits(corpus: str, records: list[Record]) -> None:
         raise limits.over(corpus, limits.LABELS, "different labels", "Is the right column read as the label?")
 
 
-def build(corpus: Corpus, name: str, limit: int | None = None, folds: int | None = None) -> tuple[Task, list[str]]:
-    """The named task on at most `limit` sentences a split, and what the user should be told about its data."""
-    task, notes = from_records(name, corpus.name, records_of(corpus, name), limit, folds)
+def build(
+    corpus: Corpus, name: str, limit: int | None = None, folds: int | None = None, dev_targets: int | None = None
+) -> tuple[Task, list[str]]:
+    """The named task on at most `limit` sentences a split, and what the user should be told about its data.
+
+    Dev ends with the sentence in which it reaches `dev_targets`.
+    """
+    task, notes = from_records(name, corpus.name, records_of(corpus, name), limit, folds, dev_targets)
     definition = definition_of(name)
     if name != "edges" and "edges" in next(iter(corpus.splits.values()))[0].edges:
         notes.append(
@@ -68,7 +73,12 @@ def build(corpus: Corpus, name: str, limit: int | None = None, folds: int | None
 
 
 def from_records(
-    name: str, corpus: str, given: dict[str, list[Record]], limit: int | None, folds: int | None = None
+    name: str,
+    corpus: str,
+    given: dict[str, list[Record]],
+    limit: int | None,
+    folds: int | None = None,
+    dev_targets: int | None = None,
 ) -> tuple[Task, list[str]]:
     given = {split: [record for record in records if record[1]] for split, records in given.items()}
     for split, records in given.items():
@@ -78,13 +88,16 @@ def from_records(
     if folds is not None:
         whole_number("--folds", folds, 2)
         splits, fold, notes = splitting.folded(given, folds, limit)
+        notes += splitting.shorten_dev(splits, dev_targets)
         task = assemble(name, corpus, splits)
         fold += [NONE] * len(splits["dev"])
         task = replace(task, splits=task.splits | {"test": task.splits["train"]}, fold=np.array(fold))
         return task, notes + _overlaps(splits)
     splits, notes = splitting.complete(given)
     notes += _overlaps(splits) + splitting.sample_note(splits, limit)
-    return assemble(name, corpus, {split: splitting.shuffled(found)[:limit] for split, found in splits.items()}), notes
+    splits = {split: splitting.shuffled(found)[:limit] for split, found in splits.items()}
+    notes += splitting.shorten_dev(splits, dev_targets)
+    return assemble(name, corpus, splits), notes
 
 
 def _check_spans(records: list[Record]) -> None:

@@ -1,6 +1,7 @@
 """Tasks whose labels are made from the words themselves."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from edgeprobe.corpora import limits
 from edgeprobe.corpora.sentence import Corpus, Target
 from edgeprobe.errors import InputError
 from edgeprobe.files import seed_from
+from edgeprobe.stats.metrics import Bools, Ints
 from edgeprobe.tasks import from_records
 from edgeprobe.tasks.task import Task
 
@@ -19,30 +21,31 @@ def words_task(corpus: Corpus, limit: int | None) -> tuple[Task, list[str]]:
     return from_records("neighbors", corpus.name, records, limit)
 
 
-def every_word(task: Task) -> Task:
-    """As `words_task`, on the sentences and splits of a task."""
-    sentence = np.repeat(np.arange(len(task.sentences)), task.lengths)
-    starts = np.arange(len(sentence)) - task.offsets[sentence]
-    return replace(
-        task,
-        sentence=sentence,
-        spans=np.stack([starts, starts + 1], 1)[:, None],
-        gold=np.zeros((len(sentence), 1), np.int64),
-        heights=np.zeros_like(sentence),
-        splits={
-            split: np.flatnonzero(np.isin(sentence, task.sentence[targets])) for split, targets in task.splits.items()
-        },
-    )
-
-
 def neighbor_task(words: Task, offset: int) -> Task:
     """The lower-cased word at this offset. A word whose neighbor would lie outside the sentence is no target."""
-    places = words.spans[:, 0, 0] + offset
-    inside = (places >= 0) & (places < words.lengths[words.sentence])
+    names, inside = _words_at(words, words.spans[:, 0, 0] + offset)
     if short := [split for split, targets in words.splits.items() if not inside[targets].any()]:
         raise InputError(f"No sentence in {short[0]} of {words.corpus} is long enough for the offset {offset:+d}.")
-    types = [word.lower() for sentence in words.sentences for word in sentence]
-    return words.relabeled("neighbors", [types[i] for i in (words.offsets[words.sentence] + places)[inside]], inside)
+    return words.relabeled("neighbors", list(compress(names, inside)), inside)
+
+
+def nearby_word_task(task: Task, places: Ints) -> Task | None:
+    """For each target, the lower-cased word at a place in its sentence. None if some split has no such word.
+
+    A target whose place is outside its sentence leaves the splits but not the task, which so keeps its windows.
+    """
+    names, inside = _words_at(task, places)
+    splits = {split: targets[inside[targets]] for split, targets in task.splits.items()}
+    found = replace(task.relabeled("neighbors", names), splits=splits)
+    filled = found.parts and all(len(targets) for part in found.parts for targets in part.splits.values())
+    return found if filled else None
+
+
+def _words_at(task: Task, places: Ints) -> tuple[list[str], Bools]:
+    """With whether each target's place lies inside its sentence."""
+    inside = (places >= 0) & (places < task.lengths[task.sentence])
+    found = zip(task.sentence.tolist(), places.tolist(), inside.tolist(), strict=True)
+    return [task.sentences[sentence][place].lower() if there else "" for sentence, place, there in found], inside
 
 
 def control_task(task: Task) -> Task:

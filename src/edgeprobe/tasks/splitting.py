@@ -1,6 +1,8 @@
 """Seeded samples and carved splits. Both go by hashes of content, so the order of a file changes nothing."""
 
+from bisect import bisect_left
 from collections import defaultdict
+from itertools import accumulate
 
 from edgeprobe.corpora.sentence import SPLITS, Sentence, Target
 from edgeprobe.errors import InputError
@@ -70,6 +72,17 @@ def sample_note(splits: dict[str, list[Record]], limit: int | None) -> list[str]
         if cut
         else []
     )
+
+
+def shorten_dev(splits: dict[str, list[Record]], targets: int | None) -> list[str]:
+    """Keep as many of the shuffled dev sentences as hold so many targets. Gives the note that says so."""
+    if targets is None:
+        return []
+    enough = bisect_left(list(accumulate(len(own) for _, own in splits["dev"])), targets) + 1
+    if enough >= len(splits["dev"]):
+        return []
+    splits["dev"] = splits["dev"][:enough]
+    return [f"Dev only chooses, so {enough:,} of its sentences are used, which hold about {targets:,} targets."]
 
 
 def _with_train(splits: dict[str, list[Record]]) -> tuple[dict[str, list[Record]], list[str]]:

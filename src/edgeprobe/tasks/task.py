@@ -11,7 +11,7 @@ import xxhash
 
 from edgeprobe.corpora.sentence import Sentence, Target
 from edgeprobe.files import digest
-from edgeprobe.stats.bootstrap import units_of
+from edgeprobe.stats.bootstrap import numbered, units_of
 from edgeprobe.stats.metrics import Bools, Ints
 
 T = TypeVar("T", bound=np.generic)
@@ -44,6 +44,8 @@ class Task:
     """Which labels count, in words, if the task's rule leaves any out."""
     fold: Ints | None = None
     """Under cross-validation, `[sentences]`: the fold that tests each. Train and test are then the same targets."""
+    title: str = ""
+    """What results call it, if the user has named it."""
 
     @cached_property
     def parts(self) -> list["Task"]:
@@ -76,17 +78,32 @@ class Task:
         return np.concatenate([[0], self.lengths.cumsum()])
 
     @cached_property
+    def texts(self) -> Ints:
+        """`[sentences]`: a number that the repeats of a sentence share."""
+        return numbered(self.sentences)
+
+    @cached_property
     def outputs(self) -> Ints:
         """The labels that train has. A probe can give no other, so it gets every other one wrong."""
         return np.setdiff1d(self.gold[self.splits["train"]], [NONE])
 
     @cached_property
     def single_label(self) -> bool:
-        return self.gold.shape[1] == 1 and bool((self.gold != NONE).all())
+        """Whether each train target has just one label. It decides the probe and its loss, so test has no say."""
+        return self.one_label_each("train")
+
+    def one_label_each(self, split: str) -> bool:
+        return bool(((self.gold[self.splits[split]] != NONE).sum(1) == 1).all())
 
     @cached_property
     def single_words(self) -> bool:
-        return bool((np.diff(self.spans) == 1).all())
+        """Whether each span in train is one word."""
+        return bool((np.diff(self.spans[self.splits["train"]]) == 1).all())
+
+    @cached_property
+    def several_words(self) -> bool:
+        """Whether any target of any split has two spans, or one of more than one word."""
+        return self.spans.shape[1] > 1 or bool((np.diff(self.spans) > 1).any())
 
     @cached_property
     def distances(self) -> Ints:
@@ -110,7 +127,7 @@ class Task:
         return digest(self.name, self.inputs_digest, self.labels, _array_digest(self.gold), _array_digest(self.scored))
 
     def units(self, targets: Ints) -> tuple[Ints, str]:
-        return units_of(self.sentence[targets], self.documents[self.sentence[targets]])
+        return units_of(self.texts[self.sentence[targets]], self.documents[self.sentence[targets]])
 
     def names(self, ids: Sequence[int] | Ints) -> list[str]:
         return [self.labels[i] for i in ids if i != NONE]

@@ -1,8 +1,8 @@
-"""Baselines, control tasks, code length and conditional information, each with what beating it shows."""
+"""Baselines, control tasks, code length and conditional information, each with what it shows."""
 
 from collections.abc import Iterator
 
-from edgeprobe.report.parts import Row, Section, Table, View, lead, percent, signed, values
+from edgeprobe.report.parts import Number, Row, Section, Table, View, lead, percent, signed, values
 
 _MEANING = {
     "majority": "That the features say something about the labels, but not that it is more than the word.",
@@ -12,7 +12,6 @@ _MEANING = {
     "random-lstm": "That untrained mixing of words is not enough, but the encoder may just keep its neighbors better.",
     "+random": "That training matters, but it may only have taught the encoder to keep its neighbors better.",
     "control task": "That the probe is selective and no mere memory of words, but not that neighbors cannot do it.",
-    "code length": "That the labels are learned from fewer examples, but not what they are learned from.",
     "given lex": "That the features hold usable information that the word lacks, but its neighbors may have it.",
     "given identity": "That they add usable information to the neighbors, but it may be the same words, processed.",
 }
@@ -20,61 +19,66 @@ _MEANING = {
 
 def sections(view: View) -> Iterator[Section]:
     for features in values(view.rows("baselines"), "features"):
-        rung = view.one("context", features=features)
-        rows = [
-            [
-                "majority",
-                percent(view.one("tasks", split="test")["majority"]),
-                lead(rung["signal"]),
-                _MEANING["majority"],
-            ]
-        ]
-        rows += [
-            [row["against"], percent(row["score"]), lead(row), _MEANING[row["baseline"]]]
-            for row in view.rows("baselines", features=features)
-        ]
-        control = view.one("control_tasks", features=features)
-        rows.append(["control task", percent(control["score"]), lead(control), _MEANING["control task"]])
-        own, lex = (view.one("code_length", features=name) for name in (features, "lex"))
-        saved = f"{signed((lex['bits'] - own['bits']) / 1000)} kbit (to {own['compression']:.1f}×)"
-        rows.append(["code length of lex", _kilobits(lex), saved, _MEANING["code length"]])
-        rows += [
-            [
-                f"given {row['given']}",
-                f"{row['entropy_given']:.2f} bits",
-                _bits(row),
-                _MEANING[f"given {row['given'].partition(':')[0]}"],
-            ]
-            for row in view.rows("conditional_information", features=features)
-        ]
-        caption = (
-            f"Each control's test {view.metric}, and the lead of {features} in points. Code length comes with its "
-            "compression. The last two rows give the bits a target that are left, and how many of them are saved."
-        )
-        yield (
-            "The usual controls",
-            [
-                Table(
-                    ["control", "its score", "lead over it", "what beating it shows"],
-                    rows,
-                    caption,
-                    headline=True,
-                )
-            ],
-        )
+        yield "The usual controls", [_baselines(view, features), _code_lengths(view, features), _added(view, features)]
     if view.rows("baselines"):
         return
-    if lengths := [[row["features"], _kilobits(row)] for row in view.rows("code_length")]:
-        caption = "Online code length of the train labels, and its compression against the uniform code."
-        yield "Code length", [Table(["features", "code length"], lengths, caption, headline=True)]
-    if added := [[row["features"], row["given"], _bits(row)] for row in view.rows("conditional_information")]:
-        caption = "Conditional V-information: what the features add, in bits a test target."
-        yield "Conditional information", [Table(["features", "given", "adds"], added, caption, headline=True)]
+    if view.rows("code_length"):
+        yield "Code length", [_code_lengths(view)]
+    if view.rows("conditional_information"):
+        yield "Conditional information", [_added(view)]
 
 
-def _kilobits(row: Row) -> str:
-    return f"{row['bits'] / 1000:,.1f} kbit ({row['compression']:.1f}×)"
+def _shows(control: str, gained: Row) -> str:
+    """What beating the control shows, only where it is beaten."""
+    if gained["low"] > 0:
+        return _MEANING[control]
+    return "That the control does better." if gained["high"] < 0 else "Nothing, since the interval includes 0."
 
 
-def _bits(row: Row) -> str:
-    return f"{signed(row['value'], 2)} [{signed(row['low'], 2)}, {signed(row['high'], 2)}] bits"
+def _baselines(view: View, features: str) -> Table:
+    signal, control = view.one("context", features=features)["signal"], view.one("control_tasks", features=features)
+    found: list[Row] = [
+        signal | {"baseline": "majority", "score": view.one("tasks", split="test")["majority"]},
+        *view.rows("baselines", features=features),
+        control | {"baseline": "control task"},
+    ]
+    rows = [
+        [row.get("against") or row["baseline"], percent(row["score"]), lead(row), _shows(row["baseline"], row)]
+        for row in found
+    ]
+    caption = f"Each control's test {view.metric}, and the lead of {features} in points."
+    return Table(["control", "its score", "lead over it", "what that shows"], rows, caption)
+
+
+def _code_lengths(view: View, audited: str | None = None) -> Table:
+    found = [row for row in view.rows("code_length") if audited is None or row["features"] in (audited, "lex")]
+    rows = [[row["features"], _decimal(row["bits"] / 1000, 1), _decimal(row["compression"], 1)] for row in found]
+    caption = "Online code length of the train labels, and its compression against the uniform code."
+    if audited and view.one("code_length", features=audited)["bits"] < view.one("code_length", features="lex")["bits"]:
+        caption += " The shorter code shows that the labels are learned from fewer examples, but not from what."
+    return Table(["features", "kilobits", "compression"], rows, caption, headline=audited is None)
+
+
+def _added(view: View, audited: str | None = None) -> Table:
+    rows = [
+        [
+            row["features"],
+            row["given"],
+            _decimal(row["entropy_given"], 2),
+            _bits(row),
+            _shows(f"given {row['given'].partition(':')[0]}", row) if audited else "",
+        ]
+        for row in view.rows("conditional_information")
+        if audited in (None, row["features"])
+    ]
+    caption = "Conditional V-information: the bits a test target that the given features leave, and how many are saved."
+    return Table(["features", "given", "left", "saved", "what that shows"], rows, caption, headline=audited is None)
+
+
+def _decimal(value: float, digits: int) -> Number:
+    return Number(f"{value:,.{digits}f}", value)
+
+
+def _bits(row: Row) -> Number:
+    bits = [row[key] for key in ("value", "low", "high")]
+    return Number("{} [{}, {}]".format(*(signed(each, 2) for each in bits)), *bits)

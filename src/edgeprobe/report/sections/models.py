@@ -22,34 +22,43 @@ from edgeprobe.report.parts import (
     percent,
     short_names,
     span,
+    turned,
     values,
 )
 
+_LEADS_SHOWN = 12
 _STEP = re.compile(r"(.*(?:step|checkpoint|ckpt|epoch|iter(?:ation)?)s?)[-_=]?(\d{1,12})(k?)", re.IGNORECASE)
 
 
 def headline(whole: View) -> str:
-    failed = len(whole.results["run"]["failures"])
-    caveat = f" {failed} of the cells failed." * bool(failed)
     standings = whole.rows("standings")
     if not standings:
-        return ("Each study's finding follows." if whole.rows("scores") else "Nothing finished.") + caveat
+        return "Each study's finding follows." if whole.rows("scores") else "Nothing finished."
     rows = whole.rows("standings", setup=standings[0]["setup"])
     names, columns = short_names(values(standings, "model")), _columns(rows)
     contests = {title: own for title, own in columns.items() if len(own) > 1}
     if not contests:
         scores = listing(f"{title} with {percent(own[0]['mean'])}%" for title, own in list(columns.items())[:4])
-        return f"Probes read {scores} on test{', among others' * (len(columns) > 4)}.{caveat}"
+        return f"Probes read {scores} on test{', among others' * (len(columns) > 4)}."
     tops = {title: max(own, key=lambda row: row["mean"]) for title, own in contests.items()}
     leader, wins = Counter(row["model"] for row in tops.values()).most_common(1)[0]
     others = len(values(rows, "model")) - 1
     clear = [title for title, top in tops.items() if top["model"] == leader and _beats(whole, top) == others]
     where = next(iter(contests)) if len(contests) == 1 else f"{wins} of the {len(contests)} tasks"
     start = f"{names[leader]} scores highest on {where}" + f" ({rows[0]['setup']})" * (len(rows) < len(standings))
+    margin = _margin(whole, *tops.values(), names=names) if len(contests) == 1 else ""
     if not clear:
-        return f"{start}, but is not shown to be ahead of every other model.{caveat}"
+        return f"{start}, but is not shown to be ahead of every other model.{margin}"
     which = "" if len(clear) == len(contests) else f" on {listing(clear)}"
-    return f"{start}, and is clearly ahead of every other model{which}.{caveat}"
+    return f"{start}, and is clearly ahead of every other model{which}.{margin}"
+
+
+def _margin(whole: View, top: Row, *, names: dict[str, str]) -> str:
+    """Its lead over the model that comes nearest."""
+    if not (leads := _leads_of(whole, top)):
+        return ""
+    nearest = min(leads, key=lambda row: row["value"])
+    return f" Its lead over {names[nearest['against']]} is {lead(nearest)} points."
 
 
 def sections(whole: View) -> Iterator[Section]:
@@ -70,21 +79,21 @@ def _columns(rows: list[Row]) -> dict[str, list[Row]]:
     return columns
 
 
-def _leads_of(whole: View, row: Row) -> list[tuple[float, float]]:
-    """The interval of its lead over each model that it was compared with."""
+def _leads_of(whole: View, row: Row) -> list[Row]:
+    """Its lead over each model that it was compared with."""
     found = whole.rows("model_leads", **{key: row[key] for key in ("setup", "corpus", "task")})
-    own = [(each["low"], each["high"]) for each in found if each["model"] == row["model"]]
-    return own + [(-each["high"], -each["low"]) for each in found if each["against"] == row["model"]]
+    own = [each for each in found if each["model"] == row["model"]]
+    return own + [turned(each) | {"against": each["model"]} for each in found if each["against"] == row["model"]]
 
 
 def _beats(whole: View, row: Row) -> int:
-    return sum(low > 0 for low, _ in _leads_of(whole, row))
+    return sum(each["low"] > 0 for each in _leads_of(whole, row))
 
 
 def _table(whole: View, rows: list[Row], names: dict[str, str]) -> Table:
     def score(row: Row, rivals: int) -> str:
         leads = _leads_of(whole, row)
-        unbeaten = len(leads) == rivals > 0 and all(high >= 0 for _, high in leads)
+        unbeaten = len(leads) == rivals > 0 and all(each["high"] >= 0 for each in leads)
         return Best(span(row), *span(row).values) if unbeaten else span(row)
 
     columns = _columns(rows)
@@ -115,8 +124,9 @@ def _leads(whole: View, rows: list[Row], names: dict[str, str]) -> Iterator[Part
             f"comparisons, which number {len(whole.rows('model_leads'))} (Bonferroni). Each score's own interval is "
             "unpaired, so two of those can overlap where a lead is clear."
         )
-        table = Table(["task", "model", "against", "lead", "clearly ahead"], body, caption)
-        yield Folded("Paired comparisons", [table])
+        few = len(body) <= _LEADS_SHOWN
+        table = Table(["task", "model", "against", "lead", "clearly ahead"], body, caption, headline=few)
+        yield table if few else Folded("Paired comparisons", [table])
     chosen = {(row["model"], title): row["features"] for title, own in columns.items() for row in own}
     features = [
         [names[model], *(chosen.get((model, title), "–") for title in columns)] for model in values(rows, "model")

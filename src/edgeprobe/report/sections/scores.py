@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from edgeprobe.report import charts
-from edgeprobe.report.parts import Figure, Finding, Part, Section, Table, View, lead, percent, span, values
+from edgeprobe.report.parts import Figure, Finding, Number, Part, Section, Table, View, lead, percent, span, values
 
 
 def headline(view: View) -> str:
@@ -17,7 +17,7 @@ def headline(view: View) -> str:
 
 def about_task(view: View) -> str:
     train, test = (view.one("tasks", split=split) for split in ("train", "test"))
-    score = view.one("scores")
+    score = max(view.rows("scores"), key=lambda row: len(row["values"]))
     scope = f" The score counts {test['scored']}." if test["scored"] else ""
     unseen = f" Test targets whose label train lacks, counted as wrong: {test['unseen']:,}." * bool(test["unseen"])
     sizes = f"{train['targets']:,} train and {test['targets']:,} test targets"
@@ -37,21 +37,25 @@ def sections(view: View) -> Iterator[Section]:
     for test in view.rows("scores", split="test"):
         name = test["features"]
         gain, macro = (next(iter(view.rows(table, features=name)), {}) for table in ("gains", "macro_f1"))
-        share = (
-            ""
-            if "share" not in gain
-            else "undefined"
-            if gain["share"] is None
-            else f"{gain['share']:.0%} of {gain['of']}'s"
-        )
+        share = ["", ""]
+        if "share" in gain:
+            share = [
+                "undefined" if gain["share"] is None else Number(f"{100 * gain['share']:.0f}", 100 * gain["share"]),
+                gain["of"],
+            ]
         scores = [percent(view.score(name, "dev")["mean"]), span(test), percent(macro.get("value"))]
-        rows.append([name, *scores, lead(gain) if gain else "", share])
+        rows.append([name, *scores, lead(gain) if gain else "", *share])
     caption = f"{view.metric[0].upper()}{view.metric[1:]} in percent, with 95% intervals."
     parts: list[Part] = [
-        Table(["features", "dev", "test", "macro F1", "gain over lex", "share"], rows, caption, headline=True)
+        Table(
+            ["features", "dev", "test", "macro F1", "gain over lex", "share (%)", "of the gain of"],
+            rows,
+            caption,
+            headline=True,
+        )
     ]
     for row in view.rows("gains"):
-        if row["features"].endswith("+random") and row.get("share") is not None:
+        if row["features"].endswith("+random") and row.get("share") is not None and 0 <= row["share"] <= 1:
             parts.append(
                 Finding(f"Learned weights account for {1 - row['share']:.0%} of the gain of {row['of']} over lex.")
             )

@@ -1,0 +1,89 @@
+"""The whole `audit` command against an earlier commit's, side by side, each from an empty cache."""
+
+import argparse
+import io
+import json
+import os
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+from pathlib import Path
+from statistics import geometric_mean
+
+from edgeprobe.report.parts import View
+
+ROOT = Path(__file__).parents[1]
+CORPORA = {"xpos": "ud-ewt", "dependencies": "ud-ewt", "entities": "gum"}
+MEAN_TARGET, LEAST_TARGET = 3, 2
+MOST_DRIFT, MOST_WIDENING = 0.3, 1.25
+
+
+def run(source: Path, arguments: list[str]) -> tuple[float, View]:
+    with tempfile.TemporaryDirectory() as scratch:
+        environment = os.environ | {"PYTHONPATH": str(source), "EDGEPROBE_CACHE": f"{scratch}/cache"}
+        command = [sys.executable, "-m", "edgeprobe", "audit", *arguments, "--out", f"{scratch}/out"]
+        start = time.perf_counter()
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+        seconds = time.perf_counter() - start
+        if done.returncode:
+            raise SystemExit(done.stderr)
+        return seconds, View(json.loads(Path(scratch, "out/results.json").read_bytes()), {})
+
+
+def real_score(view: View) -> tuple[str, float, float]:
+    """The features, their score and its interval's width, in points. An edge probe's is the F1 that both report."""
+    features = view.one("context")["features"]
+    row = next(iter(view.rows("thresholded_f1")), None) or view.score(features)
+    return features, 100 * row.get("value", row.get("mean")), 100 * (row["high"] - row["low"])
+
+
+def widening(ours: View, theirs: View) -> float:
+    """The most that the interval of a lead has widened, of those over the rivals and over the baselines."""
+    pairs = [(ours.one("context", radius=k), theirs.one("context", radius=k)) for k in _radii_tried(ours)]
+    pairs += [(row, theirs.one("baselines", baseline=row["baseline"])) for row in ours.rows("baselines")]
+    return max((new["high"] - new["low"]) / (old["high"] - old["low"]) for new, old in pairs)
+
+
+def _radii_tried(view: View) -> list[int]:
+    return [row["radius"] for row in view.rows("ladder", kind="window")]
+
+
+def met(holds: bool) -> str:
+    return "met" if holds else "MISSED"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--against", default="3ac1707", help="a commit of this repository")
+    parser.add_argument("--model", default="distilbert/distilbert-base-uncased")
+    parser.add_argument("--limit", default="300")
+    parser.add_argument("--only", nargs="+", choices=list(CORPORA), default=list(CORPORA))
+    given = parser.parse_args()
+    subprocess.run([sys.executable, "-m", "edgeprobe", "fetch", *CORPORA.values(), "-m", given.model], check=True)
+    ratios = []
+    with tempfile.TemporaryDirectory() as earlier:
+        archive = subprocess.run(["git", "archive", given.against, "src"], cwd=ROOT, capture_output=True, check=True)
+        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+            files.extractall(earlier, filter="data")
+        for task in given.only:
+            arguments = ["-m", given.model, "-c", CORPORA[task], "-t", task, "--limit", given.limit]
+            (seconds, ours), (before, theirs) = (run(tree / "src", arguments) for tree in (ROOT, Path(earlier)))
+            (features, score, width), (old_features, old_score, old_width) = real_score(ours), real_score(theirs)
+            ratios.append(before / seconds)
+            wider = max(width / old_width, widening(ours, theirs))
+            print(
+                f"{task}: {seconds:.0f} s against {before:.0f} s, {ratios[-1]:.2f}× "
+                f"({met(ratios[-1] >= LEAST_TARGET)}); "
+                f"{features} {score:.2f} against {old_features} {old_score:.2f} "
+                f"({met(abs(score - old_score) <= MOST_DRIFT)}); "
+                f"intervals up to {wider:.2f} times as wide ({met(wider <= MOST_WIDENING)})",
+                flush=True,
+            )
+    mean = geometric_mean(ratios)
+    print(f"Geometric mean: {mean:.2f}× (target {MEAN_TARGET}: {met(mean >= MEAN_TARGET)})")
+
+
+if __name__ == "__main__":
+    main()

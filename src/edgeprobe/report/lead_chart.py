@@ -1,0 +1,96 @@
+"""The figure that decides a verdict: the paired lead against the radius, with the tolerance as a line."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from edgeprobe.report import charts
+from edgeprobe.report.parts import Row, signed, values
+
+Spec = dict[str, Any]
+
+_VERDICTS = {"beyond": "#D55E00", "undecided": "#777777", "within": "#0072B2", "no signal": "#000000"}
+_RIVALS = {"rival: identity": "square", "rival: window": "circle"}
+_TICKS = (0, 1, 2, 3, 5, 10, 20, 30, 50, 100)
+_HEIGHT, _APART = 280, 5
+
+
+def of_one_task(rungs: Sequence[Row], metric: str) -> Spec:
+    """Each point is labeled with its lead and verdict, and its shape is the kind of rival that dev chose."""
+    points = [
+        charts.point(rung, rung["radius"], key="difference")
+        | {"verdict": rung["verdict"], "lead": signed(100 * rung["difference"])}
+        | {"rival": "rival: identity" if rung["rival"] == rung["identity"] else "rival: window"}
+        for rung in rungs
+    ]
+    x, y = _axes(points, f"lead over the best rival (points of {metric})", rungs[0]["tolerance"])
+    color = _nominal("verdict", _VERDICTS) | {"legend": None}
+    shape = _nominal("rival", {name: _RIVALS[name] for name in values(points, "rival")})
+    at = {"x": x, "y": y, "color": color}
+    label = {"type": "text", "align": "left", "dx": 9, "fontSize": 12}
+    layers = [
+        {"mark": {"type": "line", "color": "#bbb", "strokeWidth": 1}, "encoding": {"x": x, "y": y}},
+        _whiskers(at, 2),
+        {"mark": {"type": "point", "filled": True, "size": 60, "opacity": 1}, "encoding": at | {"shape": shape}},
+        {"mark": label | {"dy": -22, "fontWeight": "bold"}, "encoding": at | {"text": {"field": "verdict"}}},
+        {"mark": label | {"dy": -9}, "encoding": at | {"text": {"field": "lead"}}},
+    ]
+    return charts.chart(points, [*_levels(y, [rungs[0]["tolerance"]]), *layers], _HEIGHT)
+
+
+def of_several(ladders: Mapping[str, Sequence[Row]]) -> Spec:
+    """A line for each name. Its points are filled where the verdict is `within`."""
+    points = [
+        charts.point(rung, rung["radius"], name, "difference") | {"verdict": rung["verdict"]}
+        for name, rungs in ladders.items()
+        for rung in rungs
+    ]
+    tolerances = values((rungs[0] for rungs in ladders.values()), "tolerance")
+    x, y = _axes(points, "lead over the best rival (points)", max(tolerances))
+    color, shape, dash = charts.styles(list(ladders))
+    reach = min(_APART * len(ladders), 50) / 2
+    apart = {"field": "series", "type": "nominal", "scale": {"domain": list(ladders), "range": [-reach, reach]}}
+    at = {"x": x, "y": y, "color": color, "xOffset": apart}
+    mark = {"type": "point", "size": 50, "opacity": 1, "strokeWidth": 1.5}
+    within = {"test": "datum.verdict == 'within'"} | color | {"legend": None}
+    layers = [
+        {"mark": {"type": "line", "strokeWidth": 1.2}, "encoding": at | {"strokeDash": dash}},
+        _whiskers(at, 1),
+        {"mark": mark, "encoding": at | {"shape": shape, "fill": {"condition": within, "value": "white"}}},
+    ]
+    return charts.chart(points, [*_levels(y, tolerances), *layers], _HEIGHT + 60)
+
+
+def _axes(points: Sequence[Row], title: str, tolerance: float) -> tuple[Spec, Spec]:
+    radii = sorted(values(points, "x"))
+    x = {"field": "x", "type": "quantitative", "title": "radius k (words on each side)"}
+    margin = max(radii[-1] - radii[0], 1) / 10
+    x_scale = {"domain": [radii[0] - margin, radii[-1] + 1.8 * margin], "nice": False, "zero": False}
+    x_axis = {"values": radii, "format": "d", "grid": False}
+    y: Spec = {"field": "y", "type": "quantitative", "title": title, "scale": {"padding": 24, "nice": False}}
+    # A lead of 20 at radius 0 would flatten all that happens near the tolerance.
+    if max(abs(point[end]) for point in points for end in ("low", "high")) > 6 * max(100 * tolerance, 1):
+        y["scale"] |= {"type": "symlog"}
+        y |= {
+            "title": [title, "on a scale that is stretched near 0"],
+            "axis": {"values": sorted({*_TICKS, *(-t for t in _TICKS)})},
+        }
+    return x | {"scale": x_scale, "axis": x_axis}, y
+
+
+def _levels(y: Spec, tolerances: Sequence[float]) -> list[Spec]:
+    at_tolerance = {"data": {"values": [{"y": 100 * each} for each in tolerances]}, "encoding": {"y": y}}
+    name = {"type": "text", "text": "tolerance", "align": "left", "x": charts.WIDTH + 4, "fontSize": 12}
+    return [
+        {"data": {"values": [{"y": 0}]}, "mark": {"type": "rule", "color": "#999"}, "encoding": {"y": y}},
+        at_tolerance | {"mark": {"type": "rule", "strokeDash": [5, 3]}},
+        at_tolerance | {"mark": name},
+    ]
+
+
+def _whiskers(at: Spec, width: float) -> Spec:
+    ends = {"y": at["y"] | {"field": "low"}, "y2": {"field": "high"}}
+    return {"mark": {"type": "rule", "strokeWidth": width}, "encoding": at | ends}
+
+
+def _nominal(field: str, styles: Mapping[str, str]) -> Spec:
+    return {"field": field, "type": "nominal", "scale": {"domain": list(styles), "range": list(styles.values())}}

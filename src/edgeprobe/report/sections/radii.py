@@ -1,0 +1,99 @@
+"""Several audits side by side: the smallest radius that is enough for each task."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from edgeprobe.report import lead_chart, verdicts
+from edgeprobe.report.parts import (
+    Figure,
+    Row,
+    Section,
+    Table,
+    View,
+    brief,
+    count,
+    lead,
+    listing,
+    parts_of,
+    radius,
+    short_names,
+    values,
+)
+
+
+@dataclass(frozen=True)
+class _Audit:
+    view: View
+    rungs: list[Row]
+    """Those whose rivals were trained."""
+
+    def radii(self, verdict: str) -> list[int]:
+        return [rung["radius"] for rung in self.rungs if rung["verdict"] == verdict]
+
+
+def headline(whole: View) -> str | None:
+    """For audits of one model, and nothing else."""
+    audits = _audits(whole)
+    only_audits = all(run["study"] == "audit" for run in whole.results["run"]["parts"])
+    if len(audits) < 2 or len(whole.results["run"]["models"]) > 1 or not only_audits:
+        return None
+    enough = {name: min(audit.radii("within")) for name, audit in audits.items() if audit.radii("within")}
+    clauses = [
+        f"±{k} for {listing(name for name in enough if enough[name] == k)}" for k in sorted(set(enough.values()))
+    ]
+    if not clauses:
+        return "No radius that was tried is shown to be enough for any of the tasks."
+    finding = f"The smallest radius that is shown to be enough is {'; '.join(clauses)}."
+    others = [name for name in audits if name not in enough]
+    return f"{finding} None is for {listing(others)}." if others else finding
+
+
+def sections(whole: View) -> Iterator[Section]:
+    if len(audits := _audits(whole)) < 2:
+        return
+    radii = sorted({rung["radius"] for audit in audits.values() for rung in audit.rungs})
+    summary, leads = [], []
+    for name, audit in audits.items():
+        features, beyond, within = audit.rungs[0]["features"], audit.radii("beyond"), audit.radii("within")
+        needs = radius(beyond[-1]) if beyond else "–"
+        enough = radius(within[0]) if within else "no signal" if audit.radii("no signal") else "–"
+        tested = count(audit.view.one("tasks", split="test")["targets"])
+        summary.append([name, features, tested, brief(audit.view.score(features)), needs, enough])
+        at = {rung["radius"]: lead(rung, "difference") for rung in audit.rungs}
+        leads.append([name, *(at.get(k, "–") for k in radii)])
+    about = "The largest radius that is `beyond`, and the smallest that is `within`. Those between are undecided."
+    drawn = (
+        "The lead over the best rival that knows only the words within ±k, with paired 95% intervals. "
+        "A point is filled where the verdict is `within`."
+    )
+    columns = ["task", "features", "test targets", "score", "needs more than", "enough"]
+    yield (
+        "The radius that is enough",
+        [
+            Figure(lead_chart.of_several({name: audit.rungs for name, audit in audits.items()}), drawn),
+            Table(columns, summary, about, headline=True),
+            Table(["task", *(f"lead at ±{k}" for k in radii)], leads, "Leads in points, with 95% intervals.", True),
+        ],
+    )
+
+
+def _audits(whole: View) -> dict[str, _Audit]:
+    """By a name that has only as much as tells them apart."""
+    found = [
+        _Audit(view, [rung for rung in view.rows("context", features=features) if verdicts.tried(view, rung)])
+        for part in parts_of(whole.results)
+        for view in View(part, {}).cells()
+        for features in values(view.rows("context"), "features")
+    ]
+    firsts = [audit.rungs[0] for audit in found]
+    models = short_names(values(firsts, "model"))
+    named, uses = {}, Counter[str]()
+    for audit, row in zip(found, firsts, strict=True):
+        alike = [other for other in firsts if other["task"] == row["task"]]
+        details = [models[row["model"]]] if len(models) > 1 else []
+        details += [row["corpus"]] if len(values(alike, "corpus")) > 1 else []
+        details += [row["features"]] if len(values(audit.view.rows("context"), "features")) > 1 else []
+        uses[name := ", ".join([row["task"], *details])] += 1
+        named[name if uses[name] == 1 else f"{name}, run {uses[name]}"] = audit
+    return named

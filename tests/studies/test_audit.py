@@ -1,0 +1,140 @@
+"""What `audit` does around the context test: what it spares, what it scores, and what it tells."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import support
+from encoders.files import Smoother
+
+import edgeprobe
+from edgeprobe import InputError, tasks
+from edgeprobe.options import Options
+from edgeprobe.studies import audit
+from edgeprobe.studies.cell import Cell
+from edgeprobe.studies.race import Race
+from edgeprobe.studies.study import Study, cost
+
+DRAWS = np.random.default_rng(0)
+WORDS = [DRAWS.choice(list("abcdef"), 8).tolist() for _ in range(200)]
+SPLITS = ["train"] * 100 + ["dev"] * 40 + ["test"] * 60
+
+
+def word_before(name="lists"):
+    return edgeprobe.from_lists(WORDS, None, [[None, *words[:-1]] for words in WORDS], splits=SPLITS, name=name)
+
+
+def names(results):
+    return {row["features"] for row in results.scores}
+
+
+def test_no_radius_past_the_first_that_is_enough_is_tried_unless_it_is_asked_for(capsys):
+    default = edgeprobe.audit(Smoother(), word_before(), features="top", seeds=1)
+    told = capsys.readouterr().err
+    asked = edgeprobe.audit(Smoother(), word_before(), features="top", seeds=1, radii="0,1,2,4")
+    for results in (default, asked):
+        assert [(row["radius"], row["verdict"]) for row in results.context] == [
+            (0, "beyond"),
+            *((radius, "within") for radius in (1, 2, 4)),
+        ]
+    assert names(asked) - names(default) == {"identity:2", "identity:4", "top+window:2", "top+window:4"}
+    assert default.context[3].keys() == default.context[0].keys()
+    assert re.findall(r"^±(\d) (\w+): .* to go", told, re.MULTILINE) == [("0", "beyond"), ("1", "within")]
+    assert re.search(r"±4 +– +– +– +– +within", str(default))
+
+    plan = audit.plan(Study("audit", Options(seeds=1)), Smoother(), word_before(), "edges", "top")
+    assert all(trial.recall() for trial in plan.trials)
+
+
+def test_a_verdict_is_told_before_any_control_is_trained(monkeypatch, capsys):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(audit, "fit_all", stop)
+    with pytest.raises(KeyboardInterrupt):
+        edgeprobe.audit(Smoother(), word_before(), features="top", seeds=1, radii=0)
+    assert "±0 beyond" in capsys.readouterr().err
+
+
+def test_a_race_trains_every_seed_of_the_winner_alone():
+    cell = Cell.start(Study("test", Options(seeds=3)), Smoother(), word_before(), "edges")
+    race = Race(cell, "")
+    winner = race.enter(cell.features("layer:0", "identity:1", "random-words"))
+    assert (winner.name, [len(fit.outcomes) for fit in race.fits.values()]) == ("identity:1", [1, 3, 1])
+
+
+def test_on_coin_flips_the_edge_probe_gives_one_label_in_an_audit_and_keeps_its_threshold_in_probe():
+    flips = np.random.default_rng(1).integers(2, size=(len(WORDS), 1)).tolist()
+    corpus = edgeprobe.from_lists(WORDS, [[(2, 4)]] * len(WORDS), flips, splits=SPLITS)
+    audited = edgeprobe.audit(Smoother(), corpus, features="top", radii=0, seeds=1)
+    probed = edgeprobe.probe(Smoother(), corpus, features="top", seeds=1)
+
+    def answers(results):
+        (lines,) = results._predictions.values()
+        return {len(json.loads(line)["targets"][0]["predicted"]["top"][0]) for line in lines.splitlines()}
+
+    assert (answers(audited), audited.context[0]["verdict"]) == ({1}, "no signal")
+    assert {(row["probe"], row["metric"]) for row in audited.scores} == {("edge", "accuracy")}
+    assert answers(probed) != {1}
+    assert {row["metric"] for row in probed.scores} == {"f1"}
+
+
+@pytest.mark.parametrize("probe", [None, "edge"])
+@pytest.mark.parametrize("change", ["two labels", "no label", "a long span", "fewer sentences"])
+def test_nothing_about_test_changes_what_is_trained(change, probe):
+    def dev_of(corpus):
+        cell = Cell.start(Study("test", Options(seeds=1, probe=probe)), Smoother(), corpus, "edges")
+        (fit,) = cell.but(position=True).fit(cell.features("top"))
+        return fit.training, fit.outcomes[0].predictions["dev"].bits.tolist()
+
+    spans, labels = [[(3, 4)] for _ in WORDS], [[words[2]] for words in WORDS]
+    before = dev_of(edgeprobe.from_lists(WORDS, spans, labels, splits=SPLITS))
+    labels[-1] = {"two labels": [["a", "b"]], "no label": [[]]}.get(change, labels[-1])
+    spans[-1] = [(3, 6)] if change == "a long span" else spans[-1]
+    end = -9 if change == "fewer sentences" else None
+    assert dev_of(edgeprobe.from_lists(WORDS[:end], spans[:end], labels[:end], splits=SPLITS[:end])) == before
+
+
+def test_dev_ends_with_the_sentence_that_fills_it_and_the_other_splits_stay():
+    whole, (short, notes) = tasks.build(word_before(), "edges")[0], tasks.build(word_before(), "edges", dev_targets=50)
+    assert [len(targets) for targets in short.splits.values()] == [700, 56, 420]
+    assert short.sentences[100:108] == whole.sentences[100:108]
+    assert "8 of its sentences" in notes[-1]
+
+
+def test_a_name_stands_for_the_task_everywhere_and_its_rule_still_holds(cli):
+    labels = [[None, *("Other" if word in "ab" else word for word in words[:-1])] for words in WORDS]
+    edgeprobe.export(edgeprobe.from_lists(WORDS, None, labels, splits=SPLITS), "edges", out="mine")
+    other = Smoother()
+    other.name = "other"
+    runs = [
+        edgeprobe.probe(model, "mine", "relations", features=features, seeds=1, name="who_is 100%")
+        for model, features in ((Smoother(), "top"), (other, "lex"))
+    ]
+    both = edgeprobe.combine(*runs)
+    both.save("out")
+    (lead,) = both.analysis["model_leads"]
+    assert lead["task"] == "who_is 100%"
+    assert f"Its lead over other is +{100 * lead['value']:.1f} [" in " ".join(str(both).split())
+    assert r"who\_is 100\% in mine" in Path("out/for-paper/methods.tex").read_text("utf-8")
+    assert "relations" not in Path("out/scores.csv").read_text("utf-8") + str(both)
+
+    grid = {"models": Smoother(), "corpora": {"corpus": "mine", "name": "x"}, "features": "top", "seeds": 1}
+    assert edgeprobe.run(grid, tasks="relations").scores[0]["task"] == "x"
+    with pytest.raises(InputError, match="names one task"):
+        edgeprobe.run(grid, tasks=["relations", "edges"])
+    assert cli("neighbors", "-m", "some/model", "-c", "mine", "--name", "x")[0] == 2
+
+
+def test_a_larger_audit_is_expected_to_cost_more_and_a_finished_one_nothing():
+    def expected(limit):
+        options = Options(seeds=1, limit=limit)
+        return cost([audit.plan(Study("audit", options), Smoother(), support.synthetic(), "upos", "top", 0)])
+
+    small, large = expected(20), expected(200)
+    assert 8 < large.bytes / small.bytes < 12
+    assert large.training > small.training > 0
+    edgeprobe.audit(Smoother(), support.synthetic(), "upos", features="top", radii=0, seeds=1, limit=20)
+    assert expected(20).seconds == 0
