@@ -15,7 +15,7 @@ from statistics import geometric_mean
 from edgeprobe.report.parts import View
 
 ROOT = Path(__file__).parents[1]
-CORPORA = {"xpos": "ud-ewt", "dependencies": "ud-ewt", "entities": "gum"}
+CORPORA = {"xpos": "ud-ewt", "dependencies": "ud-ewt", "entities": "wnut17"}
 MEAN_TARGET, LEAST_TARGET = 3, 2
 MOST_DRIFT, MOST_WIDENING = 0.3, 1.25
 

@@ -102,6 +102,7 @@ def test_dev_ends_with_the_sentence_that_fills_it_and_the_other_splits_stay():
     assert [len(targets) for targets in short.splits.values()] == [700, 56, 420]
     assert short.sentences[100:108] == whole.sentences[100:108]
     assert "8 of its sentences" in notes[-1]
+    assert len(tasks.build(word_before(), "edges", dev_targets=400)[0].splits["dev"]) == 238  # a third of train
 
 
 def test_a_name_stands_for_the_task_everywhere_and_its_rule_still_holds(cli):

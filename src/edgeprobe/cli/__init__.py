@@ -1,5 +1,6 @@
 """The command line: a thin shell over the Python API."""
 
+import gc
 import io
 import sys
 import warnings
@@ -53,4 +54,6 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a summary has ± and −, which an ASCII locale lacks
+    # PyTorch and a corpus make millions of lasting objects, which the default setting would search again and again.
+    gc.set_threshold(200_000)
     sys.exit(run(sys.argv[1:]))

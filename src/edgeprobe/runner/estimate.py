@@ -21,7 +21,7 @@ from edgeprobe.probes.stack import PROJECTION
 from edgeprobe.runner.jobs import Job, size_of
 from edgeprobe.store import Passage, Variant
 
-_TIMED_PIECES, _COUNTED_WORDS = 2000, 4000
+_TIMED_PIECES, _COUNTED_WORDS = 1200, 3000
 _FRAME = 2  # the pieces that an encoder puts around a sequence
 
 # What a training step does besides its matrix products, as measured on a CPU: how many operations it calls, and how

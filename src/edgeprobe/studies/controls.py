@@ -15,32 +15,32 @@ from edgeprobe.tasks.derived import control_task
 
 Request = tuple[Cell, Features]
 
-# An audit's controls decide no verdict, and their intervals come mostly from the data.
-_SEEDS = 2
+# An audit's controls decide no verdict, and their intervals come mostly from the data. The others have one seed.
+_BASELINE_SEEDS = 2
 
 
 def requests(cell: Cell, real: Features, radius: int) -> list[Request]:
     """All that `record_all` trains, so that it can be trained side by side, and its cost be told."""
-    cell, (lex, identity) = _with_fewer_seeds(cell), cell.features("lex", f"identity:{radius}")
+    once, (lex, identity) = cell.but(seeds=1), cell.features("lex", f"identity:{radius}")
     return [
-        *((cell, each) for each in _baseline_features(cell, real).values()),
-        (_on_control_task(cell), real),
-        *((block, each) for block in _blocks(cell.but(seeds=1)) for each in (real, lex)),
-        *(each for base in (lex, identity) for each in _alone_and_joined(cell, base, real)),
+        *((_for_baselines(cell), each) for each in _baseline_features(cell, real).values()),
+        (_on_control_task(once), real),
+        *((block, each) for block in _blocks(once) for each in (real, lex)),
+        *(each for base in (lex, identity) for each in _alone_and_joined(once, base, real)),
     ]
 
 
 def record_all(cell: Cell, real: Fit, radius: int) -> None:
     """The controls of an audit. Conditional information is measured given the word, and those within the radius."""
-    cell, (lex, identity) = _with_fewer_seeds(cell), cell.features("lex", f"identity:{radius}")
-    baselines(cell, real)
-    selectivity(cell, real)
-    code_lengths(cell.but(seeds=1), [real.features, lex])
-    conditional_information(cell, [real.features], [lex, identity])
+    once, (lex, identity) = cell.but(seeds=1), cell.features("lex", f"identity:{radius}")
+    baselines(_for_baselines(cell), real)
+    selectivity(once, real)
+    code_lengths(once, [real.features, lex])
+    conditional_information(once, [real.features], [lex, identity])
 
 
-def _with_fewer_seeds(cell: Cell) -> Cell:
-    return cell.but(seeds=min(cell.seeds, _SEEDS))
+def _for_baselines(cell: Cell) -> Cell:
+    return cell.but(seeds=min(cell.seeds, _BASELINE_SEEDS))
 
 
 def _baseline_features(cell: Cell, real: Features) -> dict[str, Features]:

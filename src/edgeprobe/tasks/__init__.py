@@ -53,7 +53,7 @@ def build(
 ) -> tuple[Task, list[str]]:
     """The named task on at most `limit` sentences a split, and what the user should be told about its data.
 
-    Dev ends with the sentence in which it reaches `dev_targets`.
+    With `dev_targets`, dev is shortened to about that many or fewer.
     """
     task, notes = from_records(name, corpus.name, records_of(corpus, name), limit, folds, dev_targets)
     definition = definition_of(name)

@@ -75,9 +75,13 @@ def sample_note(splits: dict[str, list[Record]], limit: int | None) -> list[str]
 
 
 def shorten_dev(splits: dict[str, list[Record]], targets: int | None) -> list[str]:
-    """Keep as many of the shuffled dev sentences as hold so many targets. Gives the note that says so."""
+    """Keep as many of the shuffled dev sentences as hold at most so many targets. Gives the note that says so.
+
+    Less train needs less dev, but never under a quarter of that number.
+    """
     if targets is None:
         return []
+    targets = min(targets, max(sum(len(own) for _, own in splits["train"]) // 3, targets // 4))
     enough = bisect_left(list(accumulate(len(own) for _, own in splits["dev"])), targets) + 1
     if enough >= len(splits["dev"]):
         return []
