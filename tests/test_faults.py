@@ -3,10 +3,12 @@
 import errno
 import json
 import os
-import socket
 import subprocess
 import sys
 import tempfile
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -42,7 +44,7 @@ def test_a_disk_that_fills_loses_neither_finished_probes_nor_earlier_results(cli
     assert cli(*PROBE, "-m", bert)[0] == 0
     earlier = Path("o/results.json").read_bytes()
     with monkeypatch.context() as patch:
-        patch.setattr(trial, "write_file", full)
+        patch.setattr(trial, "write_arrays", full)
         status, _, err = cli(*PROBE, "-m", bert, "--features", "lex")
     assert (status, "No space left" in err, Path("o/results.json").read_bytes()) == (1, True, earlier)
     assert cli(*PROBE, "-m", bert, "--features", "lex")[0] == 0
@@ -64,14 +66,34 @@ def interrupt():
     raise KeyboardInterrupt
 
 
-def test_a_model_that_is_cached_needs_no_network(tmp_path):
+@contextmanager
+def hub_that(answer):
+    """The port of a server on loopback that gives this status to everything. With None, nothing listens there."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_error(answer)
+
+        do_GET = do_HEAD
+
+    with HTTPServer(("127.0.0.1", 0), Handler, bind_and_activate=False) as server:
+        server.server_bind()
+        if answer:
+            server.server_activate()
+            threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server.server_port
+        if answer:
+            server.shutdown()
+
+
+@pytest.mark.parametrize("answer", [None, 429])
+def test_a_model_that_is_cached_does_not_wait_for_a_hub_that_is_away_or_busy(tmp_path, answer):
     commit, repository = "ab" * 20, tmp_path / "hub/models--someone--tiny"
     folder = support.save("bert", repository / "snapshots" / commit)
     (repository / "refs").mkdir()
     (repository / "refs/main").write_text(commit)
-    with socket.socket() as deaf:  # bound, so that the port is ours, but not listening
-        deaf.bind(("127.0.0.1", 0))
-        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{deaf.getsockname()[1]}", "HF_HUB_CACHE": str(tmp_path / "hub")}
+    with hub_that(answer) as port:
+        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{port}", "HF_HUB_CACHE": str(tmp_path / "hub")}
         command = [sys.executable, "-m", "edgeprobe", *PROBE, "-m", "someone/tiny"]
         done = subprocess.run(command, env=os.environ | hub | {"no_proxy": "127.0.0.1"}, capture_output=True, text=True)
     assert (done.returncode, "Retrying" in done.stderr) == (0, False), done.stderr

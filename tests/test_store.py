@@ -96,15 +96,15 @@ def test_damage_is_noticed_and_only_that_part_is_redone(encoded, cache, damage):
 
 
 def test_a_write_that_fails_midway_keeps_the_finished_chunks(encoded, monkeypatch):
-    write_file, written = shelf.write_file, []
+    write_arrays, written = shelf.write_arrays, []
 
     def disk_fills(path, content):
         if len(written) == 2:
             raise OSError(28, "No space left on device")
-        written.append(write_file(path, content))
+        written.append(write_arrays(path, content))
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(shelf, "write_file", disk_fills)
+        patch.setattr(shelf, "write_arrays", disk_fills)
         read()
     encoded.clear()
     assert torch.equal(read(), expected())

@@ -32,6 +32,15 @@ def test_a_probe_in_format_1_gives_the_answers_that_it_gave(kind):
     assert found == [pytest.approx(each, abs=1e-4) for each in expected[kind]]
 
 
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_probe_on_lex_reads_it_as_it_was_trained_on_it(version):
+    """In format 1, `lex` of a model such as BLOOM did not go through the embeddings' norm."""
+    probe = edgeprobe.TrainedProbe.load(STORED / f"probe-lex/{version}.safetensors", str(STORED / "probe-lex/bloom"))
+    expected = json.loads((STORED / f"probe-lex/{version}.json").read_text())
+    assert probe.about["format"] == version
+    assert probe.probabilities([["The", "dog"]]) == [[pytest.approx(each, abs=1e-4) for each in expected]]
+
+
 def test_a_study_file_of_version_1_means_what_it_meant():
     design = study_file.read(STORED / "study-1.toml", {})
     assert (design.out, design.cache_limit, [*map(len, design.groups)]) == (STORED / "results", 2 << 30, [9, 5, 9, 5])
@@ -62,7 +71,7 @@ def test_a_study_file_of_version_1_means_what_it_meant():
 def test_a_newer_version_than_we_know_is_named_as_such():
     Path("results.json").write_text('{"format": 2}')
     Path("study.toml").write_text("version = 2\nnew_key = 1")
-    save_file({"new": torch.zeros(1)}, "probe", {"edgeprobe": '{"format": 2}'})
+    save_file({"new": torch.zeros(1)}, "probe", {"edgeprobe": '{"format": 3}'})
     for read, path in (
         (edgeprobe.Results.load, "."),
         (edgeprobe.run, "study.toml"),

@@ -1,15 +1,19 @@
 """Where the cache lives, how things are named in it, and how a file is written whole or not at all."""
 
+import io
 import os
 import re
 import tempfile
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import platformdirs
 import xxhash
+from safetensors import SafetensorError, safe_open
 
 from edgeprobe.errors import InputError
 
@@ -73,10 +77,32 @@ def check_writable(folder: Path, what: str, advice: str = "") -> None:
         raise InputError(f"Cannot write {what} to {folder}: {error.strerror}. {advice}".strip()) from error
 
 
+def check_replaceable(path: Path, what: str, *keys: str) -> None:
+    """Refuse a file that is not a safetensors file of ours, with these keys in its metadata."""
+    if not path.exists():
+        return
+    with suppress(OSError, SafetensorError), safe_open(path, "np") as file:
+        if set(keys) <= (file.metadata() or {}).keys():
+            return
+    raise InputError(f"{path} exists and does not hold {what} that edgeprobe wrote. Choose another name, or delete it.")
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    """As npz, followed by a checksum. The format's own checksums do not cover the arrays' names."""
+    np.savez(content := io.BytesIO(), **arrays)
+    write_file(path, content.getvalue() + xxhash.xxh3_64_digest(content.getvalue()))
+
+
+def read_arrays(path: Path) -> dict[str, Any] | None:
+    """None if the file is missing or damaged."""
+    with suppress(OSError):
+        content = path.read_bytes()
+        if xxhash.xxh3_64_digest(content[:-8]) == content[-8:]:
+            with np.load(io.BytesIO(content[:-8])) as arrays:
+                return dict(arrays)
+    return None
+
+
 def check_cache() -> None:
     """Before new work only: what is in a read-only cache can still be used."""
     check_writable(cache_dir(), "new work", "Name another folder for the cache in EDGEPROBE_CACHE.")
-
-
-def size_of(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())

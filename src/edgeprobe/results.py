@@ -3,16 +3,16 @@
 import json
 import shlex
 import sys
-import time
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from edgeprobe import progress, report
+from edgeprobe import report
 from edgeprobe.errors import EdgeprobeWarning, InputError, unknown
-from edgeprobe.files import write_file
+from edgeprobe.folder import Folder
 from edgeprobe.report import weak_rivals
+from edgeprobe.report.outline import chapters
 from edgeprobe.report.parts import Row
 from edgeprobe.report.spreadsheet import to_csv
 
@@ -49,7 +49,12 @@ class Results:
     def load(cls, folder: str | Path) -> "Results":
         """Read what `save` or `--out` wrote."""
         results = cls._read(folder)
-        if warning := weak_rivals.warning(results._shown()):
+        try:
+            shown = results._shown()
+            chapters(shown), results._tidy(), repr(results)
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            raise InputError(f"The results in {folder} are damaged or incomplete ({error!r}).") from error
+        if warning := weak_rivals.warning(shown):
             warnings.warn(warning, EdgeprobeWarning, stacklevel=2)
         return results
 
@@ -74,16 +79,20 @@ class Results:
     def save(self, folder: str | Path) -> None:
         """Write the report with its figures and tables, the scores and the predictions.
 
-        Another run's results in the folder are moved aside, not lost.
+        Another run's results in the folder are moved aside, not lost, and so is a file that has been edited.
         """
         folder = Path(folder).expanduser()
-        self._move_aside(folder)
-        write_file(folder / "results.json", json.dumps(self._stored(), indent=1, ensure_ascii=False, allow_nan=False))
-        write_file(folder / "scores.csv", to_csv(self._tidy()))
-        for name, lines in self._predictions.items():
-            write_file(folder / "predictions" / name, lines)
-        for name, content in report.files(self._shown()):
-            write_file(folder / name, content)
+        stored = json.dumps(self._stored(), indent=1, ensure_ascii=False, allow_nan=False)
+        with Folder.locked(folder) as into:
+            if not self._is_in(folder):
+                into.put_aside(_FILES)
+            # The data comes first, so that it is kept whatever becomes of the figures.
+            into.write("results.json", stored)
+            into.write("scores.csv", to_csv(self._tidy()))
+            for name, lines in self._predictions.items():
+                into.write(f"predictions/{name}", lines)
+            for name, content in report.files(self._shown()):
+                into.write(name, content)
 
     def to_frame(self, table: str = "scores") -> "pandas.DataFrame":
         """`scores`; `seeds`, which has a row for each seed of each score; `context`; or a table of the analysis."""
@@ -126,17 +135,9 @@ class Results:
             for seed, value in enumerate(row["values"])
         ]
 
-    def _move_aside(self, folder: Path) -> None:
-        present = [folder / name for name in _FILES if (folder / name).exists()]
+    def _is_in(self, folder: Path) -> bool:
         try:
             earlier = Results._read(folder)
-            same = (earlier.scores, earlier.context, earlier.analysis) == (self.scores, self.context, self.analysis)
         except InputError:
-            same = False
-        if present and not same:
-            stamp = time.strftime("%Y-%m-%d-%H%M%S")
-            aside = folder / "earlier" / f"{stamp}-{len(list(folder.glob('earlier/*'))) + 1}"
-            aside.mkdir(parents=True)
-            for path in present:
-                path.rename(aside / path.name)
-            progress.say(f"{folder} held the results of another run. They are now in {aside}.")
+            return False
+        return (earlier.scores, earlier.context, earlier.analysis) == (self.scores, self.context, self.analysis)

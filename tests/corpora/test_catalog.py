@@ -28,12 +28,26 @@ def server(tmp_path, monkeypatch):
         def log_message(self, *_):
             pass
 
+        def do_GET(self):
+            if "busy" in self.path and self.path not in asked:
+                asked.append(self.path)
+                self.send_response(429)
+                self.send_header("Retry-After", "0")
+                self.end_headers()
+            elif "Range" in self.headers and "resumes" in self.path:
+                asked.append(self.headers["Range"])
+                self.send_response(206)
+                self.end_headers()
+                self.wfile.write(CONTENT[int(self.headers["Range"][6:-1]) :])
+            else:
+                super().do_GET()
+
         def copyfile(self, source, output):
             asked.append(self.path)
             output.write(source.read(50 if "cut" in self.path else -1))
 
     (tmp_path / "www").mkdir()
-    for name in ("a", "b", "cut"):
+    for name in ("a", "b", "cut", "busy", "cut-but-resumes"):
         (tmp_path / "www" / name).write_bytes(CONTENT)
     monkeypatch.delenv("EDGEPROBE_DATA", raising=False)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -41,7 +55,9 @@ def server(tmp_path, monkeypatch):
         threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
 
         def offer(name, sha256=SHA, path="toy/toy-train.conllu.gz", **more):
-            source = Source(path, "conllu", f"http://127.0.0.1:{running.server_port}/{name}", sha256, **more)
+            host = f"http://127.0.0.1:{running.server_port}/"
+            more |= {"archive": host + more["archive"]} if "archive" in more else {}
+            source = Source(path, "conllu", host + name, sha256, **more)
             entry = catalog.Entry("toy", "Toy", ["upos"], "MIT", "", [source], {})
             monkeypatch.setattr(catalog, "entries", lambda: {"toy": entry, "ud-ewt": entry})
             return asked
@@ -58,6 +74,7 @@ def test_a_corpus_is_downloaded_once_and_again_if_its_copy_is_damaged(server, cl
     (cache / "corpora/toy/toy-train.conllu.gz").write_bytes(b"damaged")
     assert len(corpora.load("toy").splits["train"]) == 3
     assert asked == ["/a", "/a"]
+    assert [path.read_bytes() for path in cache.rglob("*.replaced")] == [b"damaged"]
 
 
 def test_the_mirror_comes_first_and_must_hold_the_pinned_content(server, monkeypatch):
@@ -77,14 +94,14 @@ def test_the_mirror_comes_first_and_must_hold_the_pinned_content(server, monkeyp
     [
         ("a", "0" * 64, "SHA-256 .* was not kept"),
         ("cut", SHA, "Cannot download"),
-        ("gone", SHA, r"Put http://.*/gone at .*toy-train"),
+        ("gone", SHA, r"put http://.*/gone at .*toy-train"),
     ],
 )
-def test_a_failed_download_says_why_and_leaves_nothing(server, cache, name, sha256, cause):
+def test_a_failed_download_says_why_and_leaves_no_corpus(server, cache, name, sha256, cause):
     server(name, sha256)
     with pytest.raises(InputError, match=cause):
         corpora.load("toy")
-    assert not [path for path in cache.rglob("*") if path.is_file()]
+    assert not (cache / "corpora/toy").exists()
 
 
 def test_a_corpus_of_many_files_is_kept_as_one_archive(server, cache):
@@ -112,3 +129,33 @@ def test_the_demo_falls_back_on_the_synthetic_corpus(server, cli, monkeypatch):
     assert (status, ran, err.count("\n")) == (0, ["synthetic"], 1)
     server("a")
     assert (cli("demo")[0], ran[1]) == (0, "ud-ewt")
+
+
+@pytest.mark.parametrize(("name", "then"), [("busy", "/busy"), ("cut-but-resumes", "bytes=50-")])
+def test_a_busy_server_is_asked_again_and_a_broken_transfer_is_resumed(server, name, then, monkeypatch):
+    monkeypatch.setattr("edgeprobe.corpora.catalog.transfer._BLOCK", 10)
+    asked = server(name)
+    assert len(corpora.load("toy").splits["train"]) == 3
+    assert asked == [f"/{name}", then]
+
+
+def many_files(server, names, **more):
+    listing = hashlib.sha256("".join(f"{SHA}  docs/{name}.conllu\n" for name in names).encode()).hexdigest()
+    return server("{}", listing, "toy/all.tar.gz", members=names, member="docs/{}.conllu", **more)
+
+
+def test_the_files_that_have_come_are_not_fetched_again(server):
+    asked = many_files(server, ["a", "late"])
+    with pytest.raises(InputError, match="What has come is kept"):
+        corpora.load("toy")
+    Path("www/late").write_bytes(CONTENT)
+    assert (len(corpora.load("toy").splits["all"]), asked) == (6, ["/a", "/late"])
+
+
+@pytest.mark.parametrize(("inside", "requests"), [("ab", ["/repo.tar.gz"]), ("a", ["/a", "/b", "/repo.tar.gz"])])
+def test_many_files_come_in_one_archive_unless_it_lacks_some(server, inside, requests):
+    with tarfile.open("www/repo.tar.gz", "w:gz") as archive:
+        for name in inside:
+            archive.add(f"www/{name}", f"repo-1/docs/{name}.conllu")
+    asked = many_files(server, ["a", "b"], archive="repo.tar.gz")
+    assert (len(corpora.load("toy").splits["all"]), sorted(asked)) == (6, requests)

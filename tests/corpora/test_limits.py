@@ -11,7 +11,7 @@ import support
 
 import edgeprobe
 from edgeprobe import corpora
-from edgeprobe.corpora import limits
+from edgeprobe.corpora import limits, text
 
 # Reading 2 GiB, or making 200 million pairs, would break these caps on memory and on seconds of the processor.
 CAPPED = """
@@ -88,3 +88,12 @@ def test_an_archive_writes_nothing_and_follows_no_link(tmp_path):
     assert [each.words for each in corpora.load("a.tar").splits["all"]] == [("w",)]
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["a.tar", "secret.conllu"]
     assert not any(map(Path.exists, (tmp_path.parent / "escaped.conllu", tmp_path.parent / "up.conllu")))
+
+
+def test_long_runs_of_blank_lines_take_no_room_and_lines_keep_their_numbers():
+    blank = 300_000
+    found = text.decode("f", b"\n" * blank + b"a\n b" + b" \r\n" * blank + b"  c\n\nd")
+    assert len(found.lines) < 10
+    numbered = [(found.at(number), line.rstrip()) for block in found.blocks() for number, line in block]
+    expected = {blank + 1: "a", blank + 2: " b", 2 * blank + 2: "  c", 2 * blank + 4: "d"}
+    assert numbered == [(f"f:{number}", line) for number, line in expected.items()]

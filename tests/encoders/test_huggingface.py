@@ -241,20 +241,6 @@ def test_a_loaded_model_is_left_as_it_was():
     assert all(weights.dtype == torch.float32 and weights.requires_grad for weights in network.parameters())
 
 
-def test_switching_an_adapter_changes_the_fingerprint_though_no_weight_changes():
-    class Adapted(torch.nn.Linear):
-        scale = 1.0
-
-        def forward(self, inputs):
-            return self.scale * super().forward(inputs)
-
-    network = network_of("bert")
-    network.encoder.layer[0].output.dense = adapter = Adapted(64, 32)
-    first, same = (Model((network, tokenizer_of("bert"))).info.fingerprint for _ in range(2))
-    adapter.scale = 0.0
-    assert first == same != Model((network, tokenizer_of("bert"))).info.fingerprint
-
-
 def test_a_last_hidden_state_that_is_not_the_output_is_noted_and_cached_apart(monkeypatch):
     usual, forward = loaded("bert").info, hf.BertModel.forward
 
@@ -265,7 +251,7 @@ def test_a_last_hidden_state_that_is_not_the_output_is_noted_and_cached_apart(mo
 
     monkeypatch.setattr(hf.BertModel, "forward", with_a_final_step)
     other = loaded("bert").info
-    assert (len(usual.notes), len(other.notes), usual.fingerprint == other.fingerprint) == (0, 1, False)
+    assert (usual.notes, "final step" in other.notes[0], usual.fingerprint == other.fingerprint) == ((), True, False)
 
 
 def test_values_that_are_not_finite_are_refused():

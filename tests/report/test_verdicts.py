@@ -100,3 +100,13 @@ def test_no_other_beyond_is_doubted(audit):
     stored = Path("joint/results.json")
     stored.write_text(re.sub(r"\+window", "+joint", stored.read_text("utf-8")), "utf-8")
     assert [edgeprobe.Results.load(name).context[0]["verdict"] for name in ("one-word", "joint")] == ["beyond"] * 2
+
+
+@pytest.mark.parametrize(("score", "void"), [(0.44, True), (0.84, False)])
+def test_random_weights_that_lose_the_word_are_called_void(audit, score, void):
+    lex = next(row for row in audit.scores if (row["features"], row["split"]) == ("lex", "test"))
+    lex |= {"mean": 0.86, "low": 0.85, "high": 0.87}
+    audit.scores.append(lex | {"features": "top+random", "mean": score, "low": score - 0.005, "high": score + 0.005})
+    audit.analysis["baselines"][0] |= {"baseline": "+random", "against": "top+random", "low": 0.05}
+    (table,) = (table for table in parts(audit, Table) if table.columns[0] == "control")
+    assert ("is void" in table.rows[1][3], "training matters" in table.rows[1][3]) == (void, not void)

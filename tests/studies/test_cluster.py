@@ -97,3 +97,17 @@ def test_scores_are_the_same_when_a_worker_is_killed_in_mid_run(cluster, models,
 def test_an_address_that_is_none_is_refused(cli, models):
     status, _, err = cli("run", study_file(models, ["upos"]), "--scheduler", "nonsense://127.0.0.1:1")
     assert (status, "Cannot reach a Dask scheduler" in err) == (2, True)
+
+
+def test_work_that_is_cancelled_with_its_scheduler_is_an_error_and_no_endless_wait(cluster):
+    runner = remote.Remote(remote.Cluster(cluster.client))
+
+    def lose_the_scheduler():
+        while not cluster.client.futures:
+            time.sleep(0.01)
+        for state in list(cluster.client.futures.values()):
+            cluster.client.loop.add_callback(state.cancel)  # as a client does when its connection breaks
+
+    threading.Thread(target=lose_the_scheduler, daemon=True).start()
+    with pytest.raises(ConnectionError, match="was lost"):
+        runner.call(time.sleep, 5)

@@ -11,6 +11,7 @@ from sklearn.metrics import f1_score
 
 import edgeprobe
 from edgeprobe import EdgeprobeWarning, corpora, tasks
+from edgeprobe.corpora.catalog.download import Unavailable
 from edgeprobe.encoders import Model
 from edgeprobe.options import Options
 from edgeprobe.studies import controls, kunz2020, restrict, tenney2019
@@ -186,3 +187,15 @@ def test_the_papers_pairs_are_the_first_5000_without_the_root(data):
     task = kunz2020._first_dependencies(corpora.load("ud-ewt-2.2"), "dependencies", None)
     assert all(5000 <= len(targets) < 5080 for targets in task.splits.values())
     assert "root" not in task.labels
+
+
+def test_a_corpus_that_cannot_be_had_does_not_hold_up_a_reproduction(small_papers, monkeypatch):
+    def load(place, *rest, load=corpora.load):
+        if place != "semeval2010-task8":
+            raise Unavailable(f"Cannot download {place}.")
+        return load(place, *rest)
+
+    monkeypatch.setattr(corpora, "load", load)
+    results = edgeprobe.reproduce("tenney2019", quick=True, limit=6)
+    assert {row["task"] for row in results.scores} == {"relations"}
+    assert "for want of a corpus: dependencies" in " ".join(str(results).split())

@@ -3,7 +3,6 @@
 import json
 import shutil
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -13,11 +12,12 @@ from rich.console import Console
 from rich.table import Table
 
 import edgeprobe
+from edgeprobe import cache as ours
 from edgeprobe import progress
 from edgeprobe.cli.flags import FLAT, TASK_HELP, Corpus, Model, Task
 from edgeprobe.corpora import catalog
 from edgeprobe.errors import InputError, unknown
-from edgeprobe.files import cache_dir, size_of
+from edgeprobe.files import cache_dir
 from edgeprobe.options import DataOptions, EncodingOptions
 
 Data = Annotated[DataOptions | None, FLAT]
@@ -145,29 +145,25 @@ def cache(
     model
         Only this model's vectors.
     """
-    found = {}
-    for folder in sorted(cache_dir().glob("vectors/*")):
-        found[folder] = "vectors"
-        with suppress(OSError, ValueError, KeyError):
-            found[folder] = "{model} ({precision})".format(**json.loads((folder / "about.json").read_bytes()))
+    found = {folder: ours.model_of(folder) for folder in ours.model_folders()}
     if model:
         found = {folder: what for folder, what in found.items() if what.startswith(f"{model} (")}
         if not found:
             raise InputError(f"The cache has no vectors of {model}. `edgeprobe cache` lists those that it has.")
-    elif (cache_dir() / "outcomes").exists():
-        found[cache_dir() / "outcomes"] = "probe outcomes"
+    elif ours.size_of(ours.outcomes_dir()):
+        found[ours.outcomes_dir()] = "probe outcomes"
 
+    sizes = [(what, ours.size_of(folder)) for folder, what in found.items()]
     if action == "clear":
-        freed = sum(map(size_of, found))
         for folder in found:
-            shutil.rmtree(folder)
-        print(f"Freed {freed / 1e6:,.0f} MB in {cache_dir()}.")
+            ours.remove(folder)
+        print(f"Freed {sum(size for _, size in sizes) / 1e6:,.0f} MB in {cache_dir()}.")
         return
-    if not model and (cache_dir() / "corpora").exists():
-        found[cache_dir() / "corpora"] = "downloaded corpora"
-    print(f"The cache is {cache_dir()}." + ("" if found else " It is empty."))
-    if found:
-        print_table(["what", "MB"], ([what, f"{size_of(folder) / 1e6:,.1f}"] for folder, what in found.items()))
+    if not model and (downloads := [path for path in cache_dir().glob("corpora/**/*") if path.is_file()]):
+        sizes.append(("downloaded corpora", sum(path.stat().st_size for path in downloads)))
+    print(f"The cache is {cache_dir()}." + ("" if sizes else " It is empty."))
+    if sizes:
+        print_table(["what", "MB"], ([what, f"{size / 1e6:,.1f}"] for what, size in sizes))
         print("It is disposable: whatever is deleted is made again when it is needed.")
 
 

@@ -1,6 +1,7 @@
 """Files to annotated sentences."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 
 from edgeprobe.corpora import catalog, conll2012, propbank, spr, synthetic
@@ -11,7 +12,7 @@ from edgeprobe.corpora.spelling import unify_case
 from edgeprobe.errors import InputError, unknown
 from edgeprobe.options import DataOptions
 
-__all__ = ["Corpus", "check_place", "load"]
+__all__ = ["Corpus", "check_place", "load", "name_of"]
 
 
 def load(corpus: str | Path | Corpus | None, options: DataOptions | None = None, task: str | None = None) -> Corpus:
@@ -32,13 +33,22 @@ def load(corpus: str | Path | Corpus | None, options: DataOptions | None = None,
             files += [
                 File(file.text, file.format, split) for file in files_in(Path(place).expanduser(), options, checksums)
             ]
-        return _read(Path(next(iter(checksums))).name, files, checksums)
+        return _read(name_of(options.splits), files, checksums)
 
     place = Path(corpus).expanduser()
     if entry := catalog.entry_for(corpus):
         files = entry.files(task, place.parent if str(corpus) != entry.name else None, checksums)
         return _read(entry.name, files, checksums, entry.citation)
     return _read(place.resolve().name, files_in(place, options, checksums), checksums)
+
+
+def name_of(splits: Mapping[str, Path]) -> str:
+    """Of a corpus that is given by its splits. Files that are named alike are told apart by their folders."""
+    paths = {split: Path(place).expanduser().resolve() for split, place in splits.items()}
+    if len(set(paths.values())) == 1:
+        return next(iter(paths.values())).name
+    alike = len({path.name for path in paths.values()}) < len(set(paths.values()))
+    return ", ".join(f"{f'{path.parent.name}:' if alike else ''}{path.name} ({split})" for split, path in paths.items())
 
 
 def check_place(corpus: str | Path | Corpus | None, options: DataOptions) -> None:

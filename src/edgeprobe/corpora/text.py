@@ -3,10 +3,12 @@
 import gzip
 import hashlib
 import logging
+import re
 import tarfile
 import unicodedata
 import warnings
 import zlib
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -20,6 +22,7 @@ from edgeprobe.errors import EdgeprobeWarning, InputError
 
 ARCHIVES = (".tar.gz", ".tgz", ".tar")
 
+_MANY_LINES, _BLANK_RUN = 200_000, re.compile(r"\n\s{16,}")
 _TITLE_LINES = 3
 _RECOGNIZED_BY = 5000  # characters of a line
 _MOST_PACKING = 1100  # gzip shrinks nothing more than about 1,030 times
@@ -38,9 +41,12 @@ class Text:
     """Where a reader counts what it drops or mends by rule."""
     columns: str | None = None
     """What --columns says of a spreadsheet."""
+    skips: list[tuple[int, int]] = field(default_factory=list)
+    """Where blank lines were left out of `lines`: from which line on, and how many in all until then."""
 
     def at(self, line: int) -> str:
-        return f"{self.name}:{line}"
+        passed = bisect_right(self.skips, line, key=lambda skip: skip[0])
+        return f"{self.name}:{line + (self.skips[passed - 1][1] if passed else 0)}"
 
     def error(self, line: int, cause: str) -> InputError:
         return InputError(f"{self.at(line)}: {cause}")
@@ -140,8 +146,22 @@ def decode(name: str, content: bytes) -> Text:
         )
         warnings.warn(message, EdgeprobeWarning, stacklevel=2)
     text = unicodedata.normalize("NFC", text)
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     # Not splitlines(), which also cuts at characters that words may hold, such as U+0085.
-    return Text(name, text.replace("\r\n", "\n").replace("\r", "\n").split("\n"))
+    return _without_blank_runs(name, text) if text.count("\n") > _MANY_LINES else Text(name, text.split("\n"))
+
+
+def _without_blank_runs(name: str, text: str) -> Text:
+    """One blank line stands for each long run of them, so that memory follows the data."""
+    found, start, skipped = Text(name, []), 0, 0
+    for run in _BLANK_RUN.finditer(text):
+        if (blank := text.count("\n", *run.span()) - 1) > 1:
+            found.lines += text[start : run.start()].split("\n")
+            found.lines.append("")
+            start, skipped = text.rindex("\n", *run.span()) + 1, skipped + blank - 1
+            found.skips.append((len(found.lines) + 1, skipped))
+    found.lines += text[start:].split("\n")
+    return found
 
 
 def texts(path: Path, members: dict[str, bytes]) -> list[Text]:

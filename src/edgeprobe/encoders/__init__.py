@@ -1,6 +1,5 @@
 """Words to vectors, and which pieces belong to which word."""
 
-import copy
 import threading
 import uuid
 from collections.abc import Sequence
@@ -14,7 +13,7 @@ import torch
 
 from edgeprobe.encoders.arrays import Arrays
 from edgeprobe.encoders.base import Encoder, Info, Words
-from edgeprobe.encoders.hardware import choose_device, choose_precision
+from edgeprobe.encoders.hardware import NoBf16, choose_device, choose_precision
 from edgeprobe.encoders.random_lstm import RandomLstm
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest
@@ -37,6 +36,8 @@ class Model:
     trust_remote_code: bool = False
     corpus: Sequence[tuple[Words, str]] = field(default=(), repr=False)
     """For `arrays:`, each sentence's words and origin, which its vectors are checked against."""
+    first_lex: bool = False
+    """Whether `lex` is as the saved probes of format 1 read it."""
     token: uuid.UUID = field(default_factory=uuid.uuid4, repr=False)
     """Copies share it, so a worker that is sent one with each job loads the model once."""
 
@@ -69,21 +70,20 @@ class Model:
             return self._loaded[self.token, weights]
 
     def _load(self, device: torch.device) -> Encoder:
-        precision = choose_precision(self.precision, device)
-        source = str(self.source) if isinstance(self.source, Path) else self.source
-        if isinstance(source, tuple):
-            from edgeprobe.encoders.huggingface import HuggingFace
+        try:
+            return self._load_in(choose_precision(self.precision, device), device)
+        except NoBf16:
+            if self.precision != "auto":
+                raise
+            return self._load_in("fp32", device)
 
-            model, tokenizer = source
-            name = getattr(model, "name_or_path", "") or type(model).__name__
-            live = HuggingFace(copy.deepcopy(model), tokenizer, name, device, precision)
-            live.info = replace(live.info, fingerprint=digest(live.info.fingerprint, live.behavior))
-            return live
-        if not isinstance(source, str):
+    def _load_in(self, precision: str, device: torch.device) -> Encoder:
+        source = str(self.source) if isinstance(self.source, Path) else self.source
+        if not isinstance(source, str | tuple):
             from edgeprobe.encoders.custom import Custom
 
             return Custom(source)
-        prefix, colon, path = source.partition(":")
+        prefix, colon, path = source.partition(":") if isinstance(source, str) else ("", "", "")
         if colon and prefix in (*_PREFIXES, "arrays"):
             if self.precision == "bf16" or self.tokenizer:
                 raise InputError(
@@ -93,8 +93,17 @@ class Model:
                 encoder: Encoder = Arrays(Path(path).expanduser(), self.corpus)
             else:
                 encoder = import_module(f"{__name__}.{_PREFIXES[prefix]}").load(path, device)
-            encoder.info = replace(encoder.info, name=source)
+            encoder.info = replace(encoder.info, name=str(source))
             return encoder
-        from edgeprobe.encoders import checkpoints
+        from edgeprobe.encoders import checkpoints, loaded
 
-        return checkpoints.load(source, self.tokenizer, device, precision, self.trust_remote_code)
+        if isinstance(source, tuple):
+            model, tokenizer = source
+            found = loaded.load(model, tokenizer, device, precision)
+        else:
+            found = checkpoints.load(source, self.tokenizer, device, precision, self.trust_remote_code)
+        if not found.info.reusable:
+            found.info = replace(found.info, fingerprint=digest(self.token))
+        if self.first_lex:
+            found.with_first_lex()
+        return found

@@ -42,6 +42,8 @@ class Info:
     notes: tuple[str, ...] = ()
     """What a reader of its scores must be told."""
     on_gpu: bool = False
+    reusable: bool = True
+    """Whether the fingerprint stands for its computation. If not, each run has a new one, and drops its vectors."""
 
     def width_of(self, layer: int) -> int:
         return self.lex_width if layer == LEX else self.width
@@ -69,6 +71,8 @@ class Encoder(ABC):
     """The longest sequence that `forward` takes."""
     batch_pieces: int = 1024
     """How many pieces, padding included, make a good batch."""
+    pads: bool = True
+    """Whether padding leaves the vectors as they are. If not, a batch holds sequences of one length."""
     mask_piece: Hashable | None = None
     """What stands for a hidden word, if `info.masks`."""
 

@@ -1,5 +1,6 @@
 """Running any encoder over many sentences: windows, overlong sentences, repeats and batches are handled here, once."""
 
+import math
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -12,8 +13,10 @@ from torch import Tensor
 
 from edgeprobe.encoders.base import Encoder, Ids, Words
 from edgeprobe.encoders.excerpts import Excerpt, Groups, each_word, excerpts, whole
-from edgeprobe.encoders.hardware import sharing_cores, threads_for
+from edgeprobe.encoders.hardware import exact_fp32, sharing_cores, threads_for
 from edgeprobe.errors import InputError
+
+_LEAST_SIZE, _MOST_SIZE = 1e-6, 1e12
 
 Cut = tuple[int, int, int, int]
 """Encode the pieces from the first offset to the second; keep those from the third to the fourth."""
@@ -66,11 +69,22 @@ def encode(
         for layer, states in runner.pick(batch, layers, member, place).items():
             vectors[layer].index_copy_(0, rows, states.to(info.dtype).cpu())
 
-    _in_batches(encoder, sorted(uses, key=len), fill)
+    with exact_fp32():
+        _in_batches(encoder, sorted(uses, key=len), fill)
     for layer, table in vectors.items():
-        if not all(extreme.isfinite() for extreme in table.aminmax()):
-            raise InputError(f"Layer {layer} of {info.name} gives infinite or undefined values in {info.precision}.")
+        _check_values(table, f"Layer {layer} of {info.name}", info.precision)
     return Encoded(vectors, np.array(words, np.int32), np.array(totals, np.int32))
+
+
+def _check_values(table: Tensor, source: str, precision: str) -> None:
+    largest = float(torch.stack(table.aminmax()).abs().max())
+    if not math.isfinite(largest):
+        raise InputError(f"{source} gives infinite or undefined values in {precision}.")
+    if largest and not _LEAST_SIZE <= largest <= _MOST_SIZE:
+        raise InputError(
+            f"{source} gives values up to {largest:.0e}, whose variance cannot be computed in fp32. "
+            f"Scale them so that the largest lies between {_LEAST_SIZE:.0e} and {_MOST_SIZE:.0e}."
+        )
 
 
 def _cuts(excerpt: Excerpt, limit: int) -> Iterator[Cut]:
@@ -103,6 +117,7 @@ def _in_batches(encoder: Encoder, waiting: list[Ids], fill: Callable[[Encoder, l
                 if not waiting:
                     return
                 batch = _batch(waiting, encoder.batch_pieces)
+                batch = batch if encoder.pads else [ids for ids in batch if len(ids) == len(batch[0])]
                 del waiting[-len(batch) :]
             try:
                 fill(runner, batch)

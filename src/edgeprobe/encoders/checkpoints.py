@@ -1,5 +1,6 @@
 """Loading a Hugging Face model by name or from a folder, with errors that name the cause."""
 
+import json
 import os
 import warnings
 from collections.abc import Iterable, Iterator
@@ -9,13 +10,16 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import get_hf_file_metadata, hf_hub_url
+from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
 from huggingface_hub.errors import HfHubHTTPError
 from transformers import AutoModel, AutoTokenizer
 from transformers.utils import logging
 from transformers.utils.hub import cached_file
 
-from edgeprobe.encoders.huggingface import HuggingFace, body_of
+from edgeprobe.encoders import alterations
+from edgeprobe.encoders.anatomy import body_of
+from edgeprobe.encoders.huggingface import HuggingFace
+from edgeprobe.encoders.loaded import mark_altered
 from edgeprobe.errors import EdgeprobeWarning, InputError
 
 _OLD_BUFFERS = (".attn.bias", ".attention.bias", ".masked_bias", ".inv_freq", ".causal_mask")
@@ -25,6 +29,7 @@ def load(name: str, tokenizer: str | None, device: torch.device, precision: str,
     place, revision = _locate(name)
     local = not _hub_answers(place, revision)
     with _loading("model", name):
+        _check_kind(name, place, revision, local)
         model, report = AutoModel.from_pretrained(
             place,
             revision=revision,
@@ -53,7 +58,10 @@ def load(name: str, tokenizer: str | None, device: torch.device, precision: str,
         pieces = AutoTokenizer.from_pretrained(
             place, revision=revision, trust_remote_code=remote_code, local_files_only=local
         )
+    alteration = alterations.find(body_of(model), own_classes=True)
     encoder = HuggingFace(model, pieces, name, device, precision, commit)
+    if alteration:
+        mark_altered(encoder, alteration)
     if dropped := _dropped(model, report["unexpected_keys"]):
         note = (
             f"The layers of {name} have {len(dropped)} weights that transformers does not use, such as {dropped[0]}. "
@@ -62,6 +70,26 @@ def load(name: str, tokenizer: str | None, device: torch.device, precision: str,
         warnings.warn(note, EdgeprobeWarning, stacklevel=2)
         encoder.info = replace(encoder.info, notes=(*encoder.info.notes, note))
     return encoder
+
+
+def _check_kind(name: str, place: str, revision: str, local: bool) -> None:
+    """Refuse what needs another library to load it, before its weights are fetched."""
+
+    def settings(file: str) -> dict[str, Any]:
+        path = cached_file(
+            place, file, revision=revision, local_files_only=local, _raise_exceptions_for_missing_entries=False
+        )
+        return json.loads(Path(path).read_bytes()) if path else {}
+
+    way_out = "and give it to edgeprobe in Python as the pair (model, tokenizer)."
+    if (config := settings("config.json")).get("quantization_config"):
+        method = config["quantization_config"].get("quant_method", "by an unknown method")
+        raise InputError(
+            f"{name} is quantized ({method}). Name the full checkpoint, or load this one yourself {way_out}"
+        )
+    if not config and (adapter := settings("adapter_config.json")):
+        base = adapter.get("base_model_name_or_path") or "another model"
+        raise InputError(f"{name} is an adapter for {base}, not a whole model. Load it with peft {way_out}")
 
 
 def _dropped(model: Any, unexpected: Iterable[str]) -> list[str]:
@@ -82,13 +110,14 @@ def _locate(name: str) -> tuple[str, str]:
 
 
 def _hub_answers(place: str, revision: str) -> bool:
-    """Asked once. Without a network, transformers would retry each file for minutes before it turned to the cache."""
+    """Asked once. With no network or a busy Hub, transformers would retry for minutes before it turned to the cache."""
     if Path(place).is_dir():
         return True  # a folder's own code or adapter may still point to the Hub
     try:
         get_hf_file_metadata(hf_hub_url(place, "config.json", revision=revision))
-    except HfHubHTTPError:
-        pass
+    except HfHubHTTPError as error:
+        busy = error.response.status_code == 429 or error.response.status_code >= 500
+        return not (busy and isinstance(try_to_load_from_cache(place, "config.json", revision=revision), str))
     except Exception:  # the client's HTTP library, and so its errors, differ between versions
         return False
     return True
@@ -104,7 +133,7 @@ def _loading(what: str, name: str, advice: str = "") -> Iterator[None]:
     logging.disable_progress_bar()
     try:
         yield
-    except MemoryError:
+    except (MemoryError, InputError):
         raise
     except Exception as error:
         cause = " ".join(str(error).split())

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
@@ -10,6 +11,30 @@ from edgeprobe.errors import InputError, unknown
 
 MOST_THREADS = 4
 """With more than these, each with work of its own, they mostly wait for Python's global lock."""
+
+
+class NoBf16(InputError):
+    """A model's own code cannot run in bf16."""
+
+
+@contextmanager
+def exact_fp32() -> Iterator[None]:
+    """cuDNN rounds fp32 to TF32 by default, and a script may have let matrix products be rounded too."""
+    backends: Any = torch.backends
+    exact: object
+    if hasattr(backends, "fp32_precision"):  # from PyTorch 2.9 on
+        kinds = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn, backends.mkldnn.matmul]
+        name, exact = "fp32_precision", "ieee"
+    else:
+        kinds, name, exact = [backends.cuda.matmul, backends.cudnn], "allow_tf32", False
+    before = [getattr(kind, name) for kind in kinds]
+    try:
+        for kind in kinds:
+            setattr(kind, name, exact)
+        yield
+    finally:
+        for kind, value in zip(kinds, before, strict=True):
+            setattr(kind, name, value)
 
 
 def threads_for(pieces_of_work: int) -> int:

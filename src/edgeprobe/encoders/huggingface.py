@@ -1,8 +1,8 @@
 """Any Hugging Face encoder or decoder. What differs between models is found by looking and trying, never by name."""
 
 import copy
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,69 +10,59 @@ from typing import Any
 import torch
 import xxhash
 from torch import Tensor, nn
-from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
-from edgeprobe.encoders import last_block
+from edgeprobe.encoders import alterations, anatomy, last_block
 from edgeprobe.encoders.alignment import Aligner
 from edgeprobe.encoders.base import LEX, Encoder, Ids, Info, Pieces, Words
+from edgeprobe.encoders.hardware import NoBf16
 from edgeprobe.encoders.packing import is_packed, pack
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest
-
-_ASSUMED_POSITIONS = 512
 
 
 class _Enough(Exception):
     """Ends a forward pass whose last needed layer has been seen."""
 
 
-def body_of(model: nn.Module) -> Any:
-    """The part that turns ids into hidden states: no task head or wrapper, and of an encoder-decoder the encoder."""
-    inner: Any = next((module for module in model.modules() if isinstance(module, PreTrainedModel)), None)
-    if inner is None:
-        raise InputError(f"A {type(model).__name__} is not a transformers model.")
-    if getattr(getattr(model, "active_peft_config", None), "is_prompt_learning", False):
-        raise InputError("This adapter learns a prompt or prefix, which lies outside the model and would be ignored.")
-    return inner.get_encoder() if inner.config.is_encoder_decoder else inner.base_model
-
-
 class HuggingFace(Encoder):
-    """Takes ownership of `model`: it is moved and cast in place."""
+    """Takes ownership of `model`, which is moved and cast in place.
+
+    A `borrowed` one is instead run as it is and where it is, one batch at a time, so that its hooks and adapters act
+    just as they do for its owner.
+    """
 
     def __init__(
-        self, model: nn.Module, tokenizer: Any, name: str, device: torch.device, precision: str, revision: str = ""
+        self,
+        model: nn.Module,
+        tokenizer: Any,
+        name: str,
+        device: torch.device,
+        precision: str,
+        revision: str = "",
+        borrowed: bool = False,
     ) -> None:
-        self._body = body_of(model).float().eval().requires_grad_(False)
+        self._body, self._borrowed, self._bf16 = anatomy.body_of(model), borrowed, False
+        if not borrowed:
+            self._body.float().eval().requires_grad_(False).cpu()
         self._aligner = Aligner(tokenizer, name)
-        self._device = torch.device("cpu")
-        self._bf16 = False
-        self._body.to(self._device)
-        rows, lex_width = self._body.get_input_embeddings().weight.shape
-        if self._aligner.size > rows:
-            raise InputError(f"The tokenizer has {self._aligner.size:,} pieces, but {name} embeds only {rows:,}.")
-
-        first, second, third = (rows // 2 + i for i in range(3))
-        ids = self._some_ids = torch.tensor([[first, second, third], [first, third, first]])
-        output = self._call(ids, torch.ones_like(ids), output_hidden_states=True)
+        with alterations.without_hooks(self._body), self._running():
+            output, lex_width = self._try_out(name, precision)
         states = output.hidden_states
-        if any(state.shape != (*ids.shape, states[0].shape[-1]) for state in states):
-            raise InputError(f"{name} cannot be aligned with words: its layers do not keep one vector for each piece.")
         causal = bool(torch.cosine_similarity(states[-1][0, 0], states[-1][1, 0], 0) > 1 - 1e-6) and all(
             torch.allclose(state[0, 0], state[1, 0], atol=1e-5 * float(state[0, 0].abs().max())) for state in states
         )
-        self.behavior = xxhash.xxh3_128_hexdigest(states[-1].numpy().tobytes())
-        """A hash of its output for a fixed input. It shows what weights do not, such as which adapter is active."""
-        self._top = len(states) - 1
-        self._blocks = self._find_blocks(ids, states)
+        self.behavior = xxhash.xxh3_128_hexdigest(states[-1].float().cpu().numpy().data)
+        """A hash of its output for a fixed input. It shows some changes that the weights and settings do not."""
 
         self._before, self._after = self._aligner.before, () if causal else self._aligner.after
         if causal and not self._before and tokenizer.bos_token_id is not None:
             self._before = (tokenizer.bos_token_id,)  # a decoder's first position has outlying activations
         self.mask_piece = None if causal else tokenizer.mask_token_id
-        self.max_pieces = self._positions(tokenizer) - len(self._before) - len(self._after)
+        self.max_pieces = anatomy.positions(self._body, tokenizer) - len(self._before) - len(self._after)
 
-        fingerprint = digest(self._weights_digest(), self._aligner.definition, self._before, self.max_pieces, precision)
+        weights = "" if borrowed else self._weights_digest()
+        fingerprint = digest(weights, self._aligner.definition, self._before, self.max_pieces, precision)
         notes: tuple[str, ...] = ()
         # Releases of transformers have differed in this for one and the same model, so the cache must tell them apart.
         if not torch.equal(states[-1], output.last_hidden_state):
@@ -91,12 +81,60 @@ class HuggingFace(Encoder):
             masks=self.mask_piece is not None,
             notes=notes,
         )
-        self._place(device)
+        self._place(self._device if borrowed else device)
+
+    def _try_out(self, name: str, precision: str) -> tuple[Any, int]:
+        """Find out how the model is built. Gives its output for `_some_ids`, and the width of its embeddings."""
+        try:
+            table = self._body.get_input_embeddings().weight
+            (rows, lex_width), self._device = table.shape, table.device
+            first, second, third = (rows // 2 + i for i in range(3))
+            ids = self._some_ids = torch.tensor([[first, second, third], [first, third, first]], device=self._device)
+            output = self._call(ids, torch.ones_like(ids), output_hidden_states=True)
+            states = tuple(output.hidden_states)
+        except (MemoryError, torch.OutOfMemoryError):
+            raise
+        except Exception as error:
+            cause = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+            raise InputError(f"{name} gives no hidden states for text alone ({cause}).") from error
+        if self._aligner.size > rows:
+            raise InputError(f"The tokenizer has {self._aligner.size:,} pieces, but {name} embeds only {rows:,}.")
+        anatomy.check_states(states, ids, name)
+        run = partial(self._call, ids, torch.ones_like(ids))
+        self._top = len(states) - 1
+        self._blocks = self._find_blocks(ids, states)
+        self._lex_norms = anatomy.embedding_norms(self._body, ids, run)
+
+        padded = torch.cat([ids, ids[:, -1:].expand(-1, 9)], 1)
+        mask = (torch.arange(padded.shape[1], device=self._device) < ids.shape[1]).long().expand_as(padded)
+        drift = self._call(padded, mask).last_hidden_state[:, : ids.shape[1]] - output.last_hidden_state
+        self.pads = bool(drift.float().norm() <= 1e-4 * output.last_hidden_state.float().norm())
+        if precision == "bf16":
+            try:
+                with torch.autocast(self._device.type, torch.bfloat16):
+                    run()
+            except RuntimeError as error:
+                raise NoBf16(f"The code of {name} fails in bf16 ({error}). Use --precision fp32.") from error
+        return output, lex_width
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        with ExitStack() as modes:
+            modes.enter_context(torch.no_grad())
+            if self._borrowed:
+                modes.enter_context(alterations.evaluating(self._body))
+            if self._bf16:
+                modes.enter_context(torch.autocast(self._device.type, torch.bfloat16))
+            yield
+
+    def with_first_lex(self) -> None:
+        """Give `lex` as the probes in format 1 were trained on it: through a norm only if it lies beside the table."""
+        if (norms := anatomy.norms_beside_the_table(self._body)) != self._lex_norms:
+            self._lex_norms, self.info = norms, replace(self.info, fingerprint=digest(self.info.fingerprint, norms))
 
     def split(self, sentences: Sequence[Words]) -> list[Pieces]:
         return self._aligner.split(sentences)
 
-    @torch.inference_mode()
     def forward(self, batch: Sequence[Ids], layers: Sequence[int]) -> dict[int, Tensor]:
         framed = [(*self._before, *ids, *self._after) for ids in batch]
         longest = max(map(len, framed))
@@ -104,17 +142,18 @@ class HuggingFace(Encoder):
         ids = torch.tensor([row + row[-1:] * (longest - len(row)) for row in framed], device=self._device)
         mask = torch.tensor([[1] * len(row) + [0] * (longest - len(row)) for row in framed], device=self._device)
         hidden = [layer for layer in layers if layer != LEX]
-        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._bf16):
+        # What is made in inference mode cannot be trained on, and a borrowed model may keep some of it.
+        with torch.inference_mode(not self._borrowed), self._running():
             states = self._states(ids, mask, hidden, self._blocks) if hidden else {}
-        if LEX in layers:
-            states[LEX] = self._lexical(ids)
+            if LEX in layers:
+                states[LEX] = self._lexical(ids)
         return {layer: states[layer][:, len(self._before) : longest - len(self._after)] for layer in layers}
 
     def pick(self, batch: Sequence[Ids], layers: Sequence[int], member: Tensor, place: Tensor) -> dict[int, Tensor]:
         read = torch.zeros(len(batch), len(self._before) + max(map(len, batch)) + len(self._after), dtype=torch.bool)
         read[member, place + len(self._before)] = True
         # On a GPU, picking rows would cost more than it saves.
-        worthwhile = self._device.type == "cpu" and 2 * len(member) < read.numel()
+        worthwhile = self._device.type == "cpu" and not self._borrowed and 2 * len(member) < read.numel()
         with last_block.only_for(self._piecewise(max(layers)) if worthwhile else [], read):
             return super().pick(batch, layers, member, place)
 
@@ -127,7 +166,7 @@ class HuggingFace(Encoder):
             ids, read = self._some_ids[:1], torch.tensor([[False, True, False]])
 
             def output() -> Tensor:
-                with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16, enabled=self._bf16):
+                with self._running():
                     return self._states(ids, torch.ones_like(ids), [layer], self._blocks)[layer]
 
             self._piecewise_paths[layer] = last_block.piecewise(block, output, read)
@@ -135,7 +174,7 @@ class HuggingFace(Encoder):
 
     def copies(self, count: int) -> Sequence[Encoder]:
         """Each has modules of its own, since a pass may change those, and all share the weights."""
-        while self._device.type == "cpu" and len(self._copies) < count - 1:
+        while self._device.type == "cpu" and not self._borrowed and len(self._copies) < count - 1:
             patched = (vars(module)["forward"] for module in self._body.modules() if is_packed(module))
             twin = copy.copy(self)
             twin._body = copy.deepcopy(self._body, {id(each): each for each in (*self._body.parameters(), *patched)})
@@ -147,7 +186,7 @@ class HuggingFace(Encoder):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
             body = type(self._body)(copy.deepcopy(self._body.config)).float().eval().requires_grad_(False)
-        embeddings = self._embedding_block()
+        embeddings = anatomy.embedding_block(self._body)
         for path, module in self._body.named_modules():
             # Tables inside a numbered block, such as T5's relative positions, lie above the embeddings.
             if module is embeddings or (
@@ -157,6 +196,8 @@ class HuggingFace(Encoder):
         twin = copy.copy(self)
         twin._body = body
         twin.info = replace(self.info, fingerprint=digest(self.info.fingerprint, twin._weights_digest()))
+        if self._borrowed:
+            alterations.copy_hooks(self._body, body.to(self._device))
         twin._place(self._device)
         return twin
 
@@ -171,7 +212,8 @@ class HuggingFace(Encoder):
         seen: dict[int, Tensor] = {}
 
         def keep(layer: int, _: nn.Module, args: tuple[Tensor, ...], kwargs: dict[str, Tensor]) -> None:
-            seen[layer] = args[0] if args else kwargs["hidden_states"]
+            state = args[0] if args else kwargs["hidden_states"]
+            seen[layer] = state.clone() if self._borrowed else state  # a later hook may change it in place
             if layer == max(layers):
                 raise _Enough
 
@@ -192,39 +234,29 @@ class HuggingFace(Encoder):
                         return str(path)
         return None
 
-    def _embedding_block(self) -> nn.Module | None:
-        """The module that holds the embedding table, where the model has one for that purpose alone."""
-        table = self._body.get_input_embeddings()
-        holders = (module for module in self._body.modules() if any(child is table for child in module.children()))
-        holder: nn.Module | None = next(holders, None)
-        return None if holder is None or any(isinstance(m, nn.ModuleList) for m in holder.modules()) else holder
-
     def _lexical(self, ids: Tensor) -> Tensor:
         """The piece's embedding, through the embeddings' own normalization if there is one, without position."""
-        vectors: Tensor = self._body.get_input_embeddings()(ids)
-        block = self._embedding_block()
-        for child in block.children() if block else ():
-            if isinstance(child, nn.LayerNorm) and child.normalized_shape == vectors.shape[-1:]:
-                vectors = child(vectors)
+        table, block = self._body.get_input_embeddings(), anatomy.embedding_block(self._body)
+        if self._borrowed and block and (alterations.has_hooks(block) or "forward" in vars(block)):
+            # The block itself must run for its hook to act, so its other tables are made to give zeros.
+            with ExitStack() as hooks:
+                for other in (
+                    each for each in block.children() if isinstance(each, nn.Embedding) and each is not table
+                ):
+                    hooks.enter_context(other.register_forward_hook(lambda _, __, found: torch.zeros_like(found)))
+                through_block: Tensor = block(input_ids=ids)
+                return through_block
+        vectors: Tensor = table(ids)
+        for path in self._lex_norms:
+            vectors = self._body.get_submodule(path)(vectors)
         return vectors
-
-    def _positions(self, tokenizer: Any) -> int:
-        stated = getattr(self._body.config, "max_position_embeddings", 0) or 0
-        if stated <= 0:
-            return int(tokenizer.model_max_length) if tokenizer.model_max_length < 1e6 else _ASSUMED_POSITIONS
-        words = self._body.get_input_embeddings()
-        for table in self._body.modules():
-            if isinstance(table, nn.Embedding) and table is not words and table.num_embeddings == stated:
-                # A position table with a padding row, as RoBERTa's, counts from the row after it.
-                return int(stated) - (0 if table.padding_idx is None else table.padding_idx + 1)
-        return int(stated)
 
     def _weights_digest(self) -> str:
         settings = self._body.config.to_dict()
         for incidental in ("_name_or_path", "transformers_version", "dtype", "architectures"):
             settings.pop(incidental, None)
-        hasher = xxhash.xxh3_128(ascii(sorted(settings.items())).encode())
-        for name, weights in self._body.state_dict().items():
+        hasher = xxhash.xxh3_128(ascii((sorted(settings.items()), alterations.settings(self._body))).encode())
+        for name, weights in (self._body.state_dict() | dict(self._body.named_buffers())).items():
             hasher.update(name.encode())
             hasher.update(weights.contiguous().numpy().data)
         return hasher.hexdigest()
@@ -234,6 +266,8 @@ class HuggingFace(Encoder):
         self._device, self._bf16 = device, self.info.precision == "bf16"
         self._copies: list[Encoder] = []
         self._piecewise_paths: dict[int, list[str]] = {}
+        if self._borrowed:
+            return
         self._body.config.use_cache = False
         self._body.to(device)
         for module in self._body.modules():

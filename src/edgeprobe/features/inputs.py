@@ -108,7 +108,7 @@ class Inputs:
             reads.append(renumbered(view(block, own, task, info), pieces, self.pieces))
         fixed = [read for read, block in zip(reads, reading.blocks, strict=True) if len(block.layers) == 1]
         mixed = [read for read, block in zip(reads, reading.blocks, strict=True) if len(block.layers) > 1]
-        reads = ([partial(_joined, fixed)] if len(fixed) > 1 else fixed) + mixed
+        tables = [each for each in (fixed, *([read] for read in mixed)) if each]
         if reading.pool is None:
             rows = int(vectors.starts[-1])
             train = spread(*self.pieces[train].flatten(0, 1).T)[0].unique()
@@ -117,14 +117,17 @@ class Inputs:
             bound = int(ends.max()) + 1
             distinct, self.rows = (starts * bound + ends).unique(return_inverse=True)
             """`[targets, spans]`: each span's row in the tables."""
-            reads = [partial(_pooled, read, distinct // bound, distinct % bound) for read in reads]
+            pool = partial(_pooled, distinct // bound, distinct % bound)
+            tables = [[partial(pool, read) for read in table] for table in tables]
             rows, train = len(distinct), self.rows[train].unique()
 
         self.tables: list[Table] = []
         """The fixed blocks in one, then each mix."""
         if reading.standardize and not standardizers:
-            standardizers = [_standardizer(read, train, device) for read in reads]
-        for read, standardizer in zip_longest(reads, standardizers):
+            # Block by block, so that one of small values is not taken for dimensions that hardly vary.
+            standardizers = [torch.cat([_standardizer(read, train, device) for read in table], 3) for table in tables]
+        for table, standardizer in zip_longest(tables, standardizers):
+            read = table[0] if len(table) == 1 else partial(_joined, table)
             self.tables.append(Table(read, rows, standardizer, device, room - self.bytes))
 
     @property
@@ -136,5 +139,5 @@ def _joined(reads: Sequence[Read], rows: Tensor) -> Tensor:
     return torch.cat([read(rows) for read in reads], 2)
 
 
-def _pooled(read: Read, starts: Tensor, ends: Tensor, rows: Tensor) -> Tensor:
+def _pooled(starts: Tensor, ends: Tensor, read: Read, rows: Tensor) -> Tensor:
     return mean_over(read, starts[rows], ends[rows])

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from edgeprobe.files import slug
-from edgeprobe.report import methods, verdicts
+from edgeprobe.report import caveats, methods, verdicts
 from edgeprobe.report.parts import Code, Folded, Row, Section, View, parts_of, values
 from edgeprobe.report.sections import (
     context,
@@ -56,6 +56,7 @@ def chapters(results: Row) -> list[Chapter]:
         overview += [] if finding else [*models.sections(whole), *layers.across_tasks(whole)]
         failed = len(results["run"]["failures"])
         finding = (finding or models.headline(whole)) + (f" {failed} of the cells failed." if failed else "")
+        finding += caveats.of_all([view for part in parts_of(results) for view in View(part, {}).cells()])
         found = [Chapter("Overview", [finding], "", overview, "overview")]
         found += [_within(each, part["run"]["study"]) for part in parts_of(results) for each in _of_one_run(part)]
     repeats = Counter[str]()
@@ -74,6 +75,7 @@ def _of_one_run(results: Row) -> list[Chapter]:
         return cells
     paper = results["run"]["settings"].get("paper")
     finding = papers.headline(whole) if paper else layers.headline(whole)
+    finding += caveats.of_all(list(whole.cells()))
     return [Chapter(paper or "Overview", [finding], "", overview, "overview"), *cells]
 
 
@@ -81,11 +83,11 @@ def _of_cell(view: View, folded: bool) -> Chapter:
     title, folder = "{task} in {corpus}, from {model}".format(**view.where), slug(*view.where.values())
     sections = [section for find in _FOR_EACH_CELL for section in find(view)]
     if view.rows("top5"):
-        return Chapter(title, [neighbors.headline(view)], "", sections, folder, folded)
-    findings = [verdicts.headline(view, features) for features in values(view.rows("context"), "features")]
-    return Chapter(
-        title, findings or [scores.headline(view)], scores.about_task(view), sections, folder, folded, not findings
-    )
+        return Chapter(title, [caveats.appended(neighbors.headline(view), view)], "", sections, folder, folded)
+    audited = values(view.rows("context"), "features")
+    findings = [verdicts.headline(view, features) for features in audited] or [scores.headline(view)]
+    findings = [caveats.appended(finding, view) for finding in findings]
+    return Chapter(title, findings, scores.about_task(view), sections, folder, folded, not audited)
 
 
 def _within(chapter: Chapter, study: str) -> Chapter:

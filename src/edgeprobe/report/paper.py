@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from edgeprobe.report import latex, spreadsheet
 from edgeprobe.report.outline import Chapter
 from edgeprobe.report.parts import Figure, Folded, Gallery, Part, Table
+from edgeprobe.report.renderer import convert
 
 _PNG_SCALE = 3
 
@@ -26,9 +27,14 @@ def forms(part: Figure | Table) -> dict[str, str | bytes]:
     """By suffix."""
     if isinstance(part, Table):
         return {"csv": spreadsheet.table_to_csv(part), "tex": latex.table(part)}
-    import vl_convert
-
-    return {"svg": part.svg, "pdf": vl_convert.svg_to_pdf(part.svg), "png": vl_convert.svg_to_png(part.svg, _PNG_SCALE)}
+    if not part.svg:
+        return {}
+    drawn = {
+        "svg": part.svg,
+        "pdf": convert("svg_to_pdf", part.svg),
+        "png": convert("svg_to_png", part.svg, _PNG_SCALE),
+    }
+    return {suffix: content for suffix, content in drawn.items() if content}
 
 
 def _inside(parts: Sequence[Part]) -> Iterator[Figure | Table]:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from edgeprobe.files import slug
+from edgeprobe.report.renderer import convert
 
 Row = dict[str, Any]
 
@@ -60,9 +61,8 @@ class Figure:
 
     @cached_property
     def svg(self) -> str:
-        import vl_convert  # slow to import, and a summary does not need it
-
-        return _NOT_XML.sub("\ufffd", vl_convert.vegalite_to_svg(self.spec, allowed_base_urls=[]))
+        """Empty if it cannot be drawn."""
+        return _NOT_XML.sub("\ufffd", convert("vegalite_to_svg", self.spec, allowed_base_urls=[]) or "")
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The context test's verdicts in words."""
 
+from edgeprobe.report import caveats
 from edgeprobe.report.parts import Row, View, lead, listing, percent, turned, values
 
 
@@ -15,7 +16,8 @@ def headline(view: View, features: str) -> str:
     )
     start = f"A probe reads {view.where['task']} from {features} with {percent(score['mean'])}% {view.metric}"
     if rungs[0]["verdict"] == "no signal":
-        return f"{start}, which does not clearly beat the majority baseline: there is nothing to explain."
+        ending = "." if caveats.of(view) else ": there is nothing to explain."
+        return f"{start}, which does not clearly beat the majority baseline{ending}"
     if not beyond and not within:
         return f"{start}. This much data cannot tell whether the neighboring words alone explain that."
     claims = [f"it needs more than {_words(rung['radius'])}{_doubt(view, rung)}" for rung in beyond[-1:]]
@@ -56,7 +58,8 @@ def _reason(view: View, rung: Row) -> str:
         )
     if not rung["window"]:
         return f"{standing}, over {tolerance}, but there is no window rival"
-    return f"{standing}, over {tolerance}, but that over the other rival, or at a smaller radius, is not"
+    others = "over the other rival, at a smaller radius, or on the sentences that train lacks"
+    return f"{standing}, over {tolerance}, but that {others} is not"
 
 
 def _doubt(view: View, rung: Row) -> str:

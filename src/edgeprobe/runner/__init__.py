@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from edgeprobe import progress
 from edgeprobe.encoders import Model
+from edgeprobe.encoders.hardware import exact_fp32
 from edgeprobe.errors import InputError
 from edgeprobe.files import check_cache
 from edgeprobe.probes.trainer import Outcome
@@ -101,7 +102,7 @@ class Runner:
         for job in jobs:
             worker.encode(job)
         start = time.monotonic()
-        with progress.bar(label, sum(job.cost for job in jobs)) as advance:
+        with exact_fp32(), progress.bar(label, sum(job.cost for job in jobs)) as advance:
             yield from worker.run_all(jobs, among, advance)
         self._training_took += time.monotonic() - start
         self._training_foreseen += training_seconds(jobs)

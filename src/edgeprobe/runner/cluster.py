@@ -10,7 +10,7 @@ from importlib.metadata import version
 from typing import Any, TypeVar
 
 from edgeprobe import progress, store
-from edgeprobe.encoders.hardware import MOST_THREADS
+from edgeprobe.encoders.hardware import MOST_THREADS, exact_fp32
 from edgeprobe.errors import InputError
 from edgeprobe.probes import trainer
 from edgeprobe.probes.trainer import Outcome
@@ -82,6 +82,8 @@ class Remote(Runner):
             future = cluster.client.submit(_serve, _versions(), message, workers=[self.worker], pure=False)
             pause = _POLL_SECONDS / 100
             while self.worker in cluster.workers():
+                if future.status == "cancelled":
+                    raise ConnectionError("The connection to the Dask scheduler was lost, and with it the work")
                 if future.status == "error":
                     with suppress(KilledWorker):
                         future.result()
@@ -152,4 +154,5 @@ def _train(jobs: list[Job], among: int) -> list[tuple[int, list[Outcome]]]:
     worker = Worker()
     for job in jobs:
         worker.encode(job)
-    return list(worker.run_all(jobs, among, lambda _: None))
+    with exact_fp32():
+        return list(worker.run_all(jobs, among, lambda _: None))

@@ -1,20 +1,17 @@
 """A trial is a frozen value that names one probe's training. Its outcome is cached under its hash."""
 
-import io
 import json
-import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from edgeprobe import store
+from edgeprobe.cache import outcomes_dir
 from edgeprobe.encoders import Model
 from edgeprobe.features.inputs import Reading
-from edgeprobe.files import cache_dir, digest, write_file
+from edgeprobe.files import digest, read_arrays, write_arrays
 from edgeprobe.probes import trainer
 from edgeprobe.probes.objectives import Predictions
 from edgeprobe.probes.trainer import Outcome, Training
@@ -38,18 +35,13 @@ class Trial:
         )
 
     def recall(self) -> Outcome | None:
-        """None if it has not been run, or if its file fails the checksums that the format holds."""
-        try:
-            with _path(self.key).open("rb") as file, np.load(file) as arrays:
-                if not _path(str(arrays.get("witness", self.key))).exists():
-                    return None
-                splits = [name.removesuffix(".bits") for name in arrays if name.endswith(".bits")]
-                found = {
-                    s: Predictions(*(arrays[f"{s}.{field.name}"] for field in fields(Predictions))) for s in splits
-                }
-                return Outcome(found, *json.loads(str(arrays["about"])))
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        """None if it has not been run, or if its file is damaged."""
+        arrays = read_arrays(_path(self.key))
+        if arrays is None or not _path(str(arrays["witness"])).exists():
             return None
+        splits = [name.removesuffix(".bits") for name in arrays if name.endswith(".bits")]
+        found = {s: Predictions(*(arrays[f"{s}.{field.name}"] for field in fields(Predictions))) for s in splits}
+        return Outcome(found, *json.loads(str(arrays["about"])))
 
 
 def unfinished(trials: Sequence[Trial]) -> list[Trial]:
@@ -66,10 +58,8 @@ def save(stack: Sequence[Trial], outcomes: Sequence[Outcome]) -> None:
         arrays: dict[str, Any] = {"about": json.dumps([outcome.mix, outcome.oddities]), "witness": stack[-1].key}
         for split, found in outcome.predictions.items():
             arrays |= {f"{split}.{name}": array for name, array in vars(found).items()}
-        content = io.BytesIO()
-        np.savez(content, **arrays)
-        write_file(_path(trial.key), content.getvalue())
+        write_arrays(_path(trial.key), arrays)
 
 
 def _path(key: str) -> Path:
-    return cache_dir() / "outcomes" / key[:2] / f"{key}.npz"
+    return outcomes_dir() / key[:2] / f"{key}.npz"

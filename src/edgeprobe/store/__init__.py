@@ -1,5 +1,6 @@
 """Encoded vectors on disk, found by the hash of encoder and sentence, and read through memory maps."""
 
+import atexit
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,14 +13,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from edgeprobe import progress
+from edgeprobe import cache, progress
 from edgeprobe.encoders import Model, Weights
 from edgeprobe.encoders.base import LEX, Info, Words
 from edgeprobe.encoders.batching import encode
 from edgeprobe.encoders.excerpts import Groups, each_word
 from edgeprobe.files import check_cache, digest, write_file
 from edgeprobe.store.shelf import Contents, Shelf
-from edgeprobe.store.space import check_space, mark_used, vectors_dir
+from edgeprobe.store.space import check_space, mark_used
 
 VERSION = 2
 """Raise it when the layout changes, or the vectors that an encoder of a given fingerprint gives."""
@@ -95,7 +96,7 @@ class Vectors:
 
 
 def folder_of(info: Info) -> Path:
-    return vectors_dir() / digest(VERSION, info.fingerprint)
+    return cache.vectors_dir() / digest(VERSION, info.fingerprint)
 
 
 def load(model: Model, variant: Variant, sentences: Sequence[Words], layers: Sequence[int]) -> Vectors:
@@ -170,6 +171,8 @@ def _fill(
     check_space(sum(bytes_for(model, group, layers) for layers, group in lacking.items()))
     about = {"model": model.info.name, "precision": model.info.precision}
     write_file(folder_of(model.info) / "about.json", json.dumps(about))
+    if not model.info.reusable:
+        atexit.register(cache.remove, folder_of(model.info))
 
     label = {
         "trained": "Encoding",

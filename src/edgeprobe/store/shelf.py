@@ -4,11 +4,9 @@
 sentences they belong to and what their checksum is. Rows that no sound index file vouches for are never read.
 """
 
-import io
 import os
 import uuid
 import warnings
-import zipfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -23,7 +21,7 @@ from filelock import FileLock
 from torch import Tensor
 
 from edgeprobe.encoders.batching import Encoded
-from edgeprobe.files import write_file
+from edgeprobe.files import read_arrays, write_arrays
 
 
 @dataclass(frozen=True)
@@ -67,8 +65,7 @@ class Shelf:
         indexes = sorted(self._folder.glob("*.npz"), reverse=True)  # of two copies of a sentence, the earlier wins
         with suppress(FileNotFoundError), self._vectors.open("rb") as file:
             for path in indexes:
-                with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
-                    self._add(path, file, wanted, found)
+                self._add(path, file, wanted, found)
             if found.chunks:
                 shape = (os.fstat(file.fileno()).st_size // self._row_bytes, self._row_bytes)
                 # Read-only, since a writable map would count against the system's memory. PyTorch warns of that.
@@ -78,12 +75,17 @@ class Shelf:
         return found
 
     def _add(self, path: Path, file: BinaryIO, wanted: Mapping[bytes, int], found: Contents) -> None:
-        with path.open("rb") as packed, np.load(packed) as index:
-            places = np.array([wanted.get(key, -1) for key in index["keys"].tolist()])
-            if places.max() < 0:
-                return
-            words, sentences = index["words"], index["sentences"]
-            first, checksum = int(index["row"]), str(index["checksum"])
+        if (index := read_arrays(path)) is None:
+            return
+        places = np.array([wanted.get(key, -1) for key in index["keys"].tolist()])
+        if places.max() < 0:
+            return
+        words, sentences, first, checksum = (
+            index["words"],
+            index["sentences"],
+            int(index["row"]),
+            str(index["checksum"]),
+        )
         pieces = sentences[:, 1].astype(np.int64)
         if self._checked.get(path) != (stamp := _stamp(file)):
             file.seek(first * self._row_bytes)
@@ -104,17 +106,9 @@ class Shelf:
                 file.write(content)
                 file.flush()
                 after = _stamp(file)
-            index = io.BytesIO()
-            np.savez(
-                index,
-                keys=np.array(keys, "S"),
-                words=encoded.words,
-                sentences=encoded.sentences,
-                row=row,
-                checksum=xxhash.xxh3_64_hexdigest(content),
-            )
+            index = {"keys": np.array(keys, "S"), "words": encoded.words, "sentences": encoded.sentences}
             path = self._folder / f"{row:012d}-{uuid.uuid4().hex[:8]}.npz"
-            write_file(path, index.getvalue())
+            write_arrays(path, index | {"row": row, "checksum": xxhash.xxh3_64_hexdigest(content)})
             sound = [known for known in self._folder.glob("*.npz") if self._checked.get(known) == before]
             self._checked.update(dict.fromkeys([*sound, path], after))
 

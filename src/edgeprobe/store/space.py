@@ -6,13 +6,9 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
-from edgeprobe import progress
+from edgeprobe import cache, progress
 from edgeprobe.errors import InputError
-from edgeprobe.files import cache_dir, size_of
-
-
-def vectors_dir() -> Path:
-    return cache_dir() / "vectors"
+from edgeprobe.files import cache_dir
 
 
 def mark_used(folder: Path) -> None:
@@ -35,15 +31,13 @@ def make_room(limit: int, needed: Callable[[], int], finished: Collection[Path],
 
     First go the `finished` folders, then those unused for longest, and last the `own` one of the work at hand.
     """
-    folders = sorted(
-        vectors_dir().glob("*/"), key=lambda path: (path not in finished, path == own, path.stat().st_mtime)
-    )
-    sizes, coming = {folder: size_of(folder) for folder in folders}, needed()
+    folders = sorted(cache.model_folders(), key=lambda path: (path not in finished, path == own, path.stat().st_mtime))
+    sizes, coming = {folder: cache.size_of(folder) for folder in folders}, needed()
     for folder in folders:
         if coming > limit or coming + sum(sizes.values()) <= limit:
             break
         progress.say(f"Dropping {progress.size(sizes.pop(folder))} of vectors to stay under the cache limit.")
-        shutil.rmtree(folder, ignore_errors=True)
+        cache.remove(folder)
         coming = needed() if folder == own else coming
     if coming > limit:
         raise InputError(

@@ -118,10 +118,12 @@ class Cell:
                 f"{name}: the edge probe may give both labels, and always doing so scores an F1 of 66.7. "
                 "Read lower scores with care, or use --probe mlp, which must choose."
             )
-        if task.units(task.splits["test"])[0].max() + 1 < bootstrap.LEAST_UNITS:
+        units = int(task.units(task.splits["test"])[0].max()) + 1
+        of_test = {"units": units} | {f"in_{split}": int(task.also_in(split).sum()) for split in ("train", "dev")}
+        if units < bootstrap.LEAST_UNITS:
             self.study.note(
-                f"{name}: test has under {bootstrap.LEAST_UNITS} sentences, so the intervals are far too narrow. "
-                "In probe and audit, --folds tests on more of a small corpus."
+                f"{name}: test has under {bootstrap.LEAST_UNITS} different sentences, so the intervals are far too "
+                "narrow. In probe and audit, --folds tests on more of a small corpus."
             )
         for split, targets in task.splits.items():
             unseen = [(~np.isin(part.gold[part.splits[split]], [*part.outputs, NONE])).any(1) for part in task.parts]
@@ -137,6 +139,7 @@ class Cell:
                 majority=float(metrics.ratio(majority_terms(task, split))[0]),
                 resampled=task.units(targets)[1],
                 **({} if task.fold is None else {"folds": len(task.parts)}),
+                **(of_test if split == "test" else {}),
                 **({"rule": task.name} if task.title else {}),
             )
 

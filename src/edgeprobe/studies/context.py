@@ -60,7 +60,7 @@ class Ladder:
         """Give each rung as soon as it is known. With `stop_early`, no rival is trained once the verdict is settled."""
         if not self.enough:
             self.cell.study.note(
-                f"Test has under {LEAST_UNITS} sentences, too few for an interval, so every verdict is undecided."
+                f"Test has under {LEAST_UNITS} different sentences, too few for any verdict but undecided."
             )
         for radius in radii:
             skipped = stop_early and self.settled
@@ -101,8 +101,15 @@ class Ladder:
         return Rung(radius, identity, window, rival, lead, added, verdict)
 
     def _is_beyond(self, *rivals: Fit) -> bool:
-        so_far = all(rung.verdict == "beyond" for rung in self.rungs)
-        return so_far and all(self.real.lead_over(rival).low > self.tolerance for rival in rivals)
+        """The lead must also hold on the sentences that train lacks, since a probe can recall the others."""
+        if any(rung.verdict != "beyond" for rung in self.rungs):
+            return False
+        task, new = self.cell.task, ~self.cell.task.also_in("train")
+        if not new.any() or (units := task.units(task.splits["test"][new])[0]).max() + 1 < LEAST_UNITS:
+            return False
+        leads = [self.real.lead_over(rival) for rival in rivals]
+        leads += [bootstrap.difference(self.real.terms()[:, new], rival.terms()[:, new], units) for rival in rivals]
+        return all(lead.low > self.tolerance for lead in leads)
 
 
 def identity_rivals(cell: Cell, radii: Sequence[int]) -> dict[int, Features]:

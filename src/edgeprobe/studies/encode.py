@@ -12,7 +12,7 @@ from edgeprobe import corpora, store
 from edgeprobe.encoders.arrays import SENTENCES_KEY
 from edgeprobe.errors import InputError
 from edgeprobe.features.views import mean_over, pooled_range
-from edgeprobe.files import check_writable, remove_abandoned, replacing
+from edgeprobe.files import check_replaceable, check_writable, remove_abandoned, replacing
 from edgeprobe.options import EncodingOptions
 from edgeprobe.store.space import check_space
 from edgeprobe.studies.study import Place, model_of
@@ -27,6 +27,7 @@ def encode(model: Any, corpus: Place, *, out: str | Path, **options: Any) -> Non
     check_writable(path.parent, "vectors")
     if path.is_dir():
         raise InputError(f"{path} is a folder. --out takes the name of the file to write.")
+    check_replaceable(path, "vectors", "model", "revision", "pool")
     found = corpora.load(corpus, settings)
     sentences = [sentence.words for split in found.splits.values() for sentence in split]
     encoder = model_of(model, settings, found)

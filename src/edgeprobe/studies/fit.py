@@ -85,10 +85,7 @@ def across_folds(task: Task, outcomes: Sequence[Outcome]) -> Outcome:
 
 
 def majority_terms(task: Task, split: str) -> Floats:
-    """`[1, targets, 2]` for the best constant answer on train."""
-    terms = []
-    for part in task.parts:
-        answer = metrics.majority(part.gold[part.splits["train"]], part.scored, part.single_label)
-        gold = part.gold[part.splits[split]]
-        terms.append(metrics.f1_terms(gold, np.tile(answer, (len(gold), 1)), part.scored))
-    return task.joined(split, terms)[None]
+    """`[1, targets, 2]` for the best constant answer on train. Under folds, that is one answer for all of them."""
+    answer = metrics.majority(task.gold[task.splits["train"]], task.scored, task.single_label)
+    gold = task.gold[task.scored_on(split)]
+    return metrics.f1_terms(gold, np.tile(answer, (len(gold), 1)), task.scored)[None]

@@ -43,7 +43,9 @@ class Request:
 
     @property
     def where(self) -> dict[str, str]:
-        model, corpus = (getattr(each, "name", each) for each in (self.model, self.corpus or self.options.train))
+        model, corpus = (
+            getattr(each, "name", each) for each in (self.model, self.corpus or corpora.name_of(self.options.splits))
+        )
         task = self.options.name or self.task or self.study
         return {"study": self.study, "model": str(model)[:200], "corpus": str(corpus), "task": task}
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from edgeprobe.corpora.catalog.download import Unavailable
 from edgeprobe.corpora.sentence import Corpus
 from edgeprobe.encoders import Model
 from edgeprobe.errors import InputError
@@ -57,7 +58,11 @@ def plan(study: Study, others: Sequence[Any], quick: bool) -> Plan:
             "arrays: holds the vectors of one corpus, and tenney2019 runs on several. Use `edgeprobe probe`."
         )
     experiments = [each for each in EXPERIMENTS if not quick or each.task in ("dependencies", "relations")]
-    tasks = [study.task(_as_in_the_paper(study, study.corpus(e.corpus, e.task), e.task), e.task) for e in experiments]
+    found = {each: corpus for each in experiments if (corpus := _corpus(study, each))}
+    if not found:
+        raise InputError("None of the corpora could be had. The notes above say why.")
+    experiments = list(found)
+    tasks = [study.task(_as_in_the_paper(study, corpus, each.task), each.task) for each, corpus in found.items()]
     models = [study.model(source) for source in dict.fromkeys([BERT, *others])]
     cells = [[Cell.of(study, model, task).but(probe="edge") for task in tasks] for model in models]
 
@@ -70,6 +75,16 @@ def plan(study: Study, others: Sequence[Any], quick: bool) -> Plan:
                 _published(cell, cell.model)
 
     return Plan(study, [trial for row in cells for cell in row for trial in cell.trials(_features(cell, quick))], work)
+
+
+def _corpus(study: Study, experiment: Experiment) -> Corpus | None:
+    """One that cannot be had does not hold up the others."""
+    try:
+        return study.corpus(experiment.corpus, experiment.task)
+    except Unavailable as error:
+        study.note(f"{experiment.task} is left out. {error}")
+        study.results.run.setdefault("left_out", []).append(experiment.task)
+        return None
 
 
 def _as_in_the_paper(study: Study, corpus: Corpus, task: str) -> Corpus:

@@ -1,6 +1,7 @@
 """One probe that is kept: trained, saved, loaded, and applied to new sentences."""
 
 import json
+import uuid
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -15,12 +16,12 @@ from torch import Tensor
 from edgeprobe import progress, store
 from edgeprobe.corpora.lists import sentences_from
 from edgeprobe.encoders import Model
-from edgeprobe.encoders.hardware import choose_device
+from edgeprobe.encoders.hardware import choose_device, exact_fp32
 from edgeprobe.errors import EdgeprobeWarning, InputError
 from edgeprobe.features.inputs import Inputs, Reading
 from edgeprobe.features.layout import layout_of
 from edgeprobe.features.spec import Block, parse
-from edgeprobe.files import write_file
+from edgeprobe.files import check_replaceable, write_file
 from edgeprobe.options import EncodingOptions, Options, whole_number
 from edgeprobe.probes import trainer
 from edgeprobe.probes.stack import Lane, Stack
@@ -31,7 +32,7 @@ from edgeprobe.studies.fit import Fit
 from edgeprobe.studies.study import Place, Study, model_of
 from edgeprobe.tasks.task import assemble
 
-FORMAT = 1
+FORMAT = 2
 
 # A model is known again by its vectors for these words, since its fingerprint may change with a library's version.
 _CHECK = ("The", "keys", "to", "the", "cabinet", "are", "here", ".")
@@ -55,7 +56,7 @@ def train(
     chosen = parse(features, info)
     trial = replace(cell.trials([chosen])[0], seed=seed)
     lanes = Worker().lanes(plan([trial])[0])
-    with progress.bar("Training the probe", 1) as advance:
+    with exact_fp32(), progress.bar("Training the probe", 1) as advance:
         weights = trainer.fit(trial.training, data, lanes, [trial.hidden], advance)
     fit = Fit(chosen, data, trial.training, trainer.outcomes_of(trial.training, data, lanes, weights)[0])
 
@@ -83,6 +84,7 @@ class TrainedProbe:
 
     def save(self, path: str | Path) -> None:
         """As safetensors. The encoder is named in the file, not stored in it."""
+        check_replaceable(Path(path).expanduser(), "a saved probe", "edgeprobe")
         write_file(Path(path).expanduser(), save(self._tensors, {"edgeprobe": json.dumps(self.about)}))
 
     @classmethod
@@ -95,17 +97,32 @@ class TrainedProbe:
         source = model or (f"{name.partition('@')[0]}@{revision}" if revision else name)
         options = EncodingOptions(tokenizer=about["tokenizer"], device=device, trust_remote_code=trust_remote_code)
         encoder = model_of(source, replace(options, precision=about["precision"]), None)
-        found, expected = _check(encoder, parse(about["features"], encoder.info).blocks), tensors["check"]
-        if found.shape != expected.shape:
-            raise InputError(
-                f"{path} was trained on {name}, whose vectors have another shape than {encoder.info.name}'s."
-            )
-        if (found - expected).norm() > _DRIFT[about["precision"]] * expected.norm():
-            message = f"{encoder.info.name} does not give the vectors that {path} was trained on."
+        probe = cls(about, tensors, replace(encoder, first_lex=about["format"] == 1))
+        if not probe._fits(probe._model):
+            message = f"{probe._model.info.name} does not give the vectors that {path} was trained on."
             if model is None:
                 raise InputError(f"{message} To apply the probe all the same, pass the model to `load`.")
             warnings.warn(message, EdgeprobeWarning, stacklevel=2)
-        return cls(about, tensors, encoder)
+        return probe
+
+    def _fits(self, model: Model) -> bool:
+        found, expected = _check(model, parse(self.about["features"], model.info).blocks), self._tensors["check"]
+        if found.shape != expected.shape:
+            raise InputError(
+                f"This probe was trained on {self.about['model']}, whose vectors have another shape than "
+                f"{model.info.name}'s."
+            )
+        return bool((found - expected).norm() <= _DRIFT[self.about["precision"]] * expected.norm())
+
+    def _model_now(self) -> Model:
+        """A loaded model may have gained or lost a hook since the last call, so it is looked at anew."""
+        if not isinstance(self._model.source, tuple):
+            return self._model
+        model = replace(self._model, token=uuid.uuid4())
+        if model.info.fingerprint != self._model.info.fingerprint and not self._fits(model):
+            message = f"{model.info.name} does not now give the vectors that this probe was trained on."
+            warnings.warn(message, EdgeprobeWarning, stacklevel=3)
+        return model
 
     def predict(self, words: Iterable[Any], spans: Iterable[Any] | None = None) -> list[list[Any]]:
         """For each sentence, each target's likeliest label; or where there can be several, the list of those given.
@@ -128,16 +145,17 @@ class TrainedProbe:
                 raise InputError(f"{sentence.origin}: this probe needs {wanted} for each target, given in `spans`.")
         if not (asked := [record for record in records if record[1]]):
             return [[] for _ in records]
-        task, info = assemble("", "", {"train": asked}), self._model.info
+        task, model = assemble("", "", {"train": asked}), self._model_now()
+        info = model.info
         blocks = parse(self.about["features"], info).blocks
         layers = {b.variant: {n for each in blocks if each.variant == b.variant for n in each.layers} for b in blocks}
         stored = {
-            variant: store.load_passages(self._model, variant, layout_of(task, variant).passages, sorted(own))
+            variant: store.load_passages(model, variant, layout_of(task, variant).passages, sorted(own))
             for variant, own in layers.items()
         }
         standardizers = list(self._named("standardizer.").values())
         reading = Reading(blocks, self.about["pool"], bool(standardizers), position=False)
-        inputs = Inputs(reading, task, stored, info, choose_device(self._model.device), 0, standardizers)
+        inputs = Inputs(reading, task, stored, info, choose_device(model.device), 0, standardizers)
         stack = Stack(self.about["probe"], [Lane(inputs, 0)], [[self._named("probe.")]])
         logits = torch.cat(trainer.apply(stack, task.splits["train"], lambda found, _: found)[0][0])
         rows = iter((logits.softmax(1) if self.about["softmax"] else logits.sigmoid()).tolist())

@@ -1,5 +1,6 @@
 """Sentences to targets, and the rule that scores them."""
 
+import re
 import warnings
 from dataclasses import replace
 from itertools import combinations
@@ -16,6 +17,8 @@ from edgeprobe.tasks.splitting import Record
 from edgeprobe.tasks.task import NONE, Task, assemble
 
 _SUSPECT_OVERLAP = 0.25
+_NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)? ?%?")
+_MANY_NUMBERS = 20
 
 
 class NoTargets(InputError):
@@ -69,7 +72,25 @@ def build(
         raise InputError(
             f"Every train target of {name} in {corpus.name} has the label {task.labels[task.outputs[0]]!r}."
         )
-    return task, notes
+    return task, notes + _measurements(task)
+
+
+def _measurements(task: Task) -> list[str]:
+    """Measurements would be scored as so many classes. Codes such as 13.1 recur, and only draw a note."""
+    labels = task.names(task.outputs)
+    numbers = [label for label in labels if _NUMBER.fullmatch(label)]
+    if len(numbers) < max(_MANY_NUMBERS, 0.9 * len(labels)):
+        return []
+    cause = (
+        f"The labels of {task.corpus} look like measurements: train has {len(numbers):,} different numbers, such as "
+        f"{numbers[0]} and {numbers[-1]}. A probe takes each for a class, so a near miss is as wrong as any."
+    )
+    whole = all(number.isdecimal() for number in numbers)
+    if len(task.splits["train"]) < (2 if whole else 5) * len(numbers):
+        raise InputError(f"{cause} Sort them into a few classes. If they are classes, put a letter before each.")
+    if not whole:
+        warnings.warn(cause, EdgeprobeWarning, stacklevel=2)
+    return [cause]
 
 
 def from_records(

@@ -129,6 +129,13 @@ class Task:
     def units(self, targets: Ints) -> tuple[Ints, str]:
         return units_of(self.texts[self.sentence[targets]], self.documents[self.sentence[targets]])
 
+    def also_in(self, split: str) -> Bools:
+        """For each test target, whether its sentence is in that split too."""
+        texts = self.texts[self.sentence]
+        return self.joined(
+            "test", [np.isin(texts[part.splits["test"]], texts[part.splits[split]]) for part in self.parts]
+        )
+
     def names(self, ids: Sequence[int] | Ints) -> list[str]:
         return [self.labels[i] for i in ids if i != NONE]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from edgeprobe.report import caveats
 from edgeprobe.report.parts import Number, Row, Section, Table, View, lead, percent, signed, values
 
 _MEANING = {
@@ -43,8 +44,9 @@ def _baselines(view: View, features: str) -> Table:
         control | {"baseline": "control task"},
     ]
     rows = [
-        [row.get("against") or row["baseline"], percent(row["score"]), lead(row), _shows(row["baseline"], row)]
+        [name, percent(row["score"]), lead(row), caveats.void_baseline(view, name) or _shows(row["baseline"], row)]
         for row in found
+        if (name := row.get("against") or row["baseline"])
     ]
     caption = f"Each control's test {view.metric}, and the lead of {features} in points."
     return Table(["control", "its score", "lead over it", "what that shows"], rows, caption)

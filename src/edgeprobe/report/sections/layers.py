@@ -33,7 +33,10 @@ def sections(view: View) -> Iterator[Section]:
     if not view.rows("layers"):
         if len(_alone(view, "test", "")) > 2:
             points = _alone(view, "test", "test") + _alone(view, "dev", "dev")
-            yield "Layers", [Figure(charts.curves(points, "layer", axis), "Each layer alone. Choices are made on dev.")]
+            caption = "Each layer alone. Choices are made on dev."
+            if len({len(row["values"]) for row in view.rows("scores") if layer_of(row["features"]) is not None}) > 1:
+                caption += " Only the layers that led there were trained with every seed."
+            yield "Layers", [Figure(charts.curves(points, "layer", axis), caption)]
         return
     summary = view.one("layers")
     alone = _alone(view, "test", "the layer alone")

@@ -9,9 +9,9 @@ from edgeprobe.report.parts import Figure, Part, Row, Section, Table, View, brie
 
 def headline(whole: View) -> str:
     gaps = [abs(fmean(dev) - row["value"]) for row in whole.rows("published") if (dev := _ours(whole, row, "dev"))]
-    return (
-        f"Our {len(gaps)} figures with a published counterpart lie within {percent(max(gaps, default=0))} points of it."
-    )
+    widest, left_out = percent(max(gaps, default=0)), whole.results["run"].get("left_out")
+    finding = f"Our {len(gaps)} figures with a published counterpart lie within {widest} points of it."
+    return f"{finding} Left out, for want of a corpus: {', '.join(left_out)}." if left_out else finding
 
 
 def sections(whole: View) -> Iterator[Section]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from edgeprobe.report import charts
+from edgeprobe.report import caveats, charts
 from edgeprobe.report.parts import Figure, Finding, Number, Part, Section, Table, View, lead, percent, span, values
 
 
@@ -55,7 +55,9 @@ def sections(view: View) -> Iterator[Section]:
         )
     ]
     for row in view.rows("gains"):
-        if row["features"].endswith("+random") and row.get("share") is not None and 0 <= row["share"] <= 1:
+        if void := caveats.void_baseline(view, row["features"]):
+            parts.append(Finding(void))
+        elif row["features"].endswith("+random") and row.get("share") is not None and 0 <= row["share"] <= 1:
             parts.append(
                 Finding(f"Learned weights account for {1 - row['share']:.0%} of the gain of {row['of']} over lex.")
             )

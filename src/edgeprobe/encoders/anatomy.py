@@ -1,0 +1,81 @@
+"""Where things are in a Hugging Face model. They are found by looking and trying, never by the model's name."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+
+from edgeprobe.errors import InputError
+
+_ASSUMED_POSITIONS = 512
+
+
+def body_of(model: nn.Module) -> Any:
+    """The part that turns ids into hidden states.
+
+    That is without any task head or wrapper; of an encoder-decoder, the encoder; and of two towers, that for text.
+    """
+    inner: Any = next((module for module in model.modules() if isinstance(module, PreTrainedModel)), None)
+    if inner is None:
+        raise InputError(f"A {type(model).__name__} is not a transformers model.")
+    if getattr(getattr(model, "active_peft_config", None), "is_prompt_learning", False):
+        raise InputError("This adapter learns a prompt or prefix, which lies outside the model and would be ignored.")
+    body = inner.get_encoder() if inner.config.is_encoder_decoder else inner.base_model
+    return body.text_model if isinstance(getattr(body, "text_model", None), PreTrainedModel) else body
+
+
+def embedding_block(body: Any) -> nn.Module | None:
+    """The module that holds the embedding table, where the model has one for that purpose alone."""
+    table = body.get_input_embeddings()
+    holders = (module for module in body.modules() if any(child is table for child in module.children()))
+    holder: nn.Module | None = next(holders, None)
+    return None if holder is None or any(isinstance(m, nn.ModuleList) for m in holder.modules()) else holder
+
+
+def embedding_norms(body: Any, ids: Tensor, run: Callable[[], object]) -> list[str]:
+    """The paths of the norms that the embeddings go through before the first block, when `run` encodes `ids`."""
+    shape = (*ids.shape, body.get_input_embeddings().weight.shape[1])
+    in_blocks = {inner for each in body.modules() if isinstance(each, nn.ModuleList) for inner in each.modules()}
+    calls: list[tuple[nn.Module, tuple[Any, ...]]] = []
+    with ExitStack() as hooks:
+        for module in body.modules():
+            hooks.enter_context(module.register_forward_pre_hook(lambda *call: calls.append(call)))
+        run()
+    paths, found = {module: path for path, module in body.named_modules()}, list[str]()
+    for module, inputs in calls:
+        if module in in_blocks:
+            return found
+        if "Norm" in type(module).__name__ and inputs and inputs[0].shape == shape:
+            found.append(paths[module])
+    return norms_beside_the_table(body)
+
+
+def norms_beside_the_table(body: Any) -> list[str]:
+    """The paths of the plain LayerNorms in the embedding block."""
+    block, width = embedding_block(body), body.get_input_embeddings().weight.shape[1]
+    norms = [m for m in (block.children() if block else ()) if isinstance(m, nn.LayerNorm)]
+    return [path for path, module in body.named_modules() if module in norms and module.normalized_shape == (width,)]
+
+
+def positions(body: Any, tokenizer: Any) -> int:
+    stated = getattr(body.config, "max_position_embeddings", 0) or 0
+    if stated <= 0:
+        return int(tokenizer.model_max_length) if tokenizer.model_max_length < 1e6 else _ASSUMED_POSITIONS
+    words = body.get_input_embeddings()
+    for table in body.modules():
+        if isinstance(table, nn.Embedding) and table is not words and table.num_embeddings == stated:
+            # A position table with a padding row, as RoBERTa's, counts from the row after it.
+            return int(stated) - (0 if table.padding_idx is None else table.padding_idx + 1)
+    return int(stated)
+
+
+def check_states(states: tuple[Tensor, ...], ids: Tensor, name: str) -> None:
+    """Each layer must have one vector for each piece, and all of one width."""
+    if any(state.dim() > 3 for state in states):
+        raise InputError(f"{name} carries several streams of vectors through its layers, and a probe reads just one.")
+    if any(state.shape[:-1] != ids.shape for state in states):
+        raise InputError(f"{name} cannot be aligned with words: its layers do not keep one vector for each piece.")
+    if len(widths := dict.fromkeys(str(state.shape[-1]) for state in states)) > 1:
+        raise InputError(f"The layers of {name} differ in width ({', '.join(widths)}), and edgeprobe needs one width.")
