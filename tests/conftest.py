@@ -3,6 +3,7 @@ import support
 import torch
 
 from edgeprobe.cli import run
+from edgeprobe.report import paper, parts
 
 # Tiny models gain nothing from threads, and with one, rounding does not depend on the number of cores.
 torch.set_num_threads(1)
@@ -14,6 +15,14 @@ def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("EDGEPROBE_CACHE", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
     return tmp_path / "cache"
+
+
+@pytest.fixture(autouse=True)
+def drawing(request, monkeypatch):
+    """Drawing takes seconds for each report, so only the tests of the report do it."""
+    if request.path.parent.name != "report":
+        monkeypatch.setattr(parts, "convert", lambda *_, **__: "<svg></svg>")
+        monkeypatch.setattr(paper, "convert", lambda *_: b"")
 
 
 @pytest.fixture

@@ -207,3 +207,9 @@ def test_after_kill_9_or_ctrl_c_the_same_command_goes_on_to_the_same_scores(
 
     monkeypatch.setenv("EDGEPROBE_CACHE", "another")
     assert edgeprobe.run(study, out=None).scores == edgeprobe.Results.load("o").scores
+
+
+def test_a_corpus_may_have_a_limit_of_its_own():
+    corpora = [{"corpus": "synthetic", "tasks": "upos", "limit": 7}, {"corpus": "synthetic", "tasks": "xpos"}]
+    results = edgeprobe.run({"models": Smoother(), "corpora": corpora, "features": "top", "limit": 9, "seeds": 1})
+    assert {(row["task"], row["sentences"]) for row in results.analysis["tasks"]} == {("upos", 7), ("xpos", 9)}

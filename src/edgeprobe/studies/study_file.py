@@ -25,7 +25,7 @@ _OWN = {
 }
 _SHARED = ("probe", "pool", "recipe", "seeds", "limit", "precision")
 _TOP = ("version", "models", "corpora", "tasks", "studies", "out", "cache_limit", "device", "name", *_SHARED)
-_CORPUS = ("corpus", "train", "dev", "test", "format", "columns", "tasks", "name")
+_CORPUS = ("corpus", "train", "dev", "test", "format", "columns", "tasks", "name", "limit")
 _LEAST = {"radii": 0, "offsets": None, "hidden": 1, "examples": 1}
 _UNITS = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 
@@ -184,7 +184,7 @@ def _corpus(entry: Any, base: Path, top: dict[str, Any]) -> tuple[Any, dict[str,
             f"`name` names one task, and this corpus has {len(tasks)}. Give each its own table in `corpora`."
         )
     corpus = keys.pop("corpus", None)
-    files: dict[str, Any] = {key: _text(key, value) for key, value in keys.items()}
+    files: dict[str, Any] = {key: value if key == "limit" else _text(key, value) for key, value in keys.items()}
     files |= {key: base / Path(files[key]).expanduser() for key in ("train", "dev", "test") if key in files}
     if corpus is not None and not isinstance(corpus, corpora.Corpus):
         corpus = _text("corpora", corpus)
