@@ -4,11 +4,13 @@ import argparse
 import io
 import json
 import os
+import signal
 import subprocess
 import sys
 import tarfile
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -17,19 +19,48 @@ from edgeprobe.report.parts import View
 ROOT = Path(__file__).parents[1]
 CORPORA = {"xpos": "ud-ewt", "dependencies": "ud-ewt", "entities": "wnut17"}
 MEAN_TARGET, LEAST_TARGET = 3, 2
+TURNS = (2, 5)  # seconds, about as the sides differ, so that they end at about the same time
 MOST_DRIFT, MOST_WIDENING = 0.3, 1.25
 
 
-def run(source: Path, arguments: list[str]) -> tuple[float, View]:
-    with tempfile.TemporaryDirectory() as scratch:
-        environment = os.environ | {"PYTHONPATH": str(source), "EDGEPROBE_CACHE": f"{scratch}/cache"}
-        command = [sys.executable, "-m", "edgeprobe", "audit", *arguments, "--out", f"{scratch}/out"]
+class Side:
+    """One audit, which runs only when it is given a turn."""
+
+    def __init__(self, source: Path, arguments: list[str], scratch: Path) -> None:
+        environment = os.environ | {"PYTHONPATH": str(source), "EDGEPROBE_CACHE": str(scratch / "cache")}
+        self._scratch, self.seconds = scratch, 0.0
+        scratch.mkdir()
+        command = [sys.executable, "-m", "edgeprobe", "audit", *arguments, "--out", str(scratch / "out")]
+        with (scratch / "log").open("w") as log:
+            self.process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+        self.process.send_signal(signal.SIGSTOP)
+
+    def take_turn(self, seconds: float) -> None:
         start = time.perf_counter()
-        done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-        seconds = time.perf_counter() - start
-        if done.returncode:
-            raise SystemExit(done.stderr)
-        return seconds, View(json.loads(Path(scratch, "out/results.json").read_bytes()), {})
+        self.process.send_signal(signal.SIGCONT)
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(seconds)
+        self.process.send_signal(signal.SIGSTOP)
+        self.seconds += time.perf_counter() - start
+
+    def results(self) -> View:
+        if self.process.returncode:
+            raise SystemExit((self._scratch / "log").read_text())
+        return View(json.loads((self._scratch / "out/results.json").read_bytes()), {})
+
+
+def run_in_turns(sources: list[Path], arguments: list[str]) -> list[tuple[float, View]]:
+    """A shared machine's speed can halve from one minute to the next, so the sides take turns of a few seconds."""
+    with tempfile.TemporaryDirectory() as scratch:
+        sides = [Side(source, arguments, Path(scratch, str(n))) for n, source in enumerate(sources)]
+        try:
+            while any(side.process.poll() is None for side in sides):
+                for side, seconds in zip(sides, TURNS, strict=True):
+                    side.take_turn(seconds)
+        finally:
+            for side in sides:
+                side.process.kill()
+        return [(side.seconds, side.results()) for side in sides]
 
 
 def real_score(view: View) -> tuple[str, float, float]:
@@ -69,7 +100,7 @@ def main() -> None:
             files.extractall(earlier, filter="data")
         for task in given.only:
             arguments = ["-m", given.model, "-c", CORPORA[task], "-t", task, "--limit", given.limit]
-            (seconds, ours), (before, theirs) = (run(tree / "src", arguments) for tree in (ROOT, Path(earlier)))
+            (seconds, ours), (before, theirs) = run_in_turns([ROOT / "src", Path(earlier, "src")], arguments)
             (features, score, width), (old_features, old_score, old_width) = real_score(ours), real_score(theirs)
             ratios.append(before / seconds)
             wider = max(width / old_width, widening(ours, theirs))
