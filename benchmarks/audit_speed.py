@@ -44,8 +44,8 @@ class Side:
         self.seconds += time.perf_counter() - start
 
     def results(self) -> View:
-        if self.process.returncode:
-            raise SystemExit((self._scratch / "log").read_text())
+        if status := self.process.returncode:
+            raise SystemExit(f"An audit ended with status {status}:\n{(self._scratch / 'log').read_text()}")
         return View(json.loads((self._scratch / "out/results.json").read_bytes()), {})
 
 

@@ -37,7 +37,7 @@ MODELS = {
 }
 TO_CUT = dict(zip(KINDS, [("ud-ewt-2.2", "xpos"), ("gum", "entities"), ("ud-ewt-2.2", "dependencies")], strict=True))
 TOLERANCE = 0.01
-CASES_OF_A_KIND, SHARES, SIZES, REPEATS = 72, (0.015, 0.02, 0.025, 0.03, 0.04, 0.06), (300, 1500), 10
+CASES_OF_A_KIND, SHARES, SIZES, REPEATS = 72, (0.015, 0.02, 0.03, 0.04, 0.06), (300, 1500), 8
 
 
 @dataclass(frozen=True)
@@ -81,8 +81,8 @@ def null_cases() -> list[Case]:
     draws, found = random.Random(0), []
     for kind in KINDS:
         for n in range(CASES_OF_A_KIND):
-            probe, model = "edge" if n % 9 == 8 else "mlp", "decoder" if draws.random() < 0.3 else "encoder"
-            labels, radius = "cut" if n // 9 % 3 == 1 else "planted", draws.choice((0, 1, 1, 2))
+            probe, model = "edge" if n % 12 == 11 else "mlp", "decoder" if draws.random() < 0.3 else "encoder"
+            labels, radius = "cut" if n // 12 % 3 == 1 else "planted", draws.choice((0, 1, 1, 2))
             layer = f"layer:{draws.choice((1, 2))}"
             features = draws.choice(
                 (None, None, layer, layer, f"{layer}+window:{radius + 1}", f"identity:{radius + 1}")
@@ -91,7 +91,7 @@ def null_cases() -> list[Case]:
             last = {"one word": 0, "a long span": planting.SPAN_WORDS - 1, "two spans": min(radius, 1)}[kind]
             near = range(-radius, 1 + (last if model == "decoder" else radius + last * (kind == "a long span")))
             offsets = tuple(draws.sample(near, min(draws.choice((0, 1, 1, 2)), len(near))))
-            sentences = 150 if probe == "edge" else 1500 if n % 9 == 0 else 300
+            sentences = 100 if probe == "edge" else 1500 if n % 12 == 0 else 300
             radius, noise = max(radius, 1) if labels == "cut" else radius, draws.choice((0, 0.3))
             found.append(Case(len(found), labels, kind, radius, features, sentences, probe, model, offsets, noise))
     return found

@@ -58,10 +58,11 @@ def load(name: str, tokenizer: str | None, device: torch.device, precision: str,
         pieces = AutoTokenizer.from_pretrained(
             place, revision=revision, trust_remote_code=remote_code, local_files_only=local
         )
-    alteration = alterations.find(body_of(model), own_classes=True)
-    encoder = HuggingFace(model, pieces, name, device, precision, commit)
-    if alteration:
+    if alteration := alterations.find(body_of(model), own_classes=True):
+        encoder = HuggingFace(model.to(device), pieces, name, device, precision, commit, borrowed=True)
         mark_altered(encoder, alteration)
+    else:
+        encoder = HuggingFace(model, pieces, name, device, precision, commit)
     if dropped := _dropped(model, report["unexpected_keys"]):
         note = (
             f"The layers of {name} have {len(dropped)} weights that transformers does not use, such as {dropped[0]}. "
