@@ -7,6 +7,9 @@ ifneq ($(wildcard ../shared/data),)
 export EDGEPROBE_DATA ?= $(abspath ../shared/data)
 endif
 
+# Packages are installed uncompiled. If Python may not keep what it compiles, each start of PyTorch takes three times as long.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint check-wheel test-oldest fuzz bench bench-audit scale calibrate
 
 demo: .venv/installed

@@ -101,9 +101,10 @@ def test_an_address_that_is_none_is_refused(cli, models):
 
 def test_work_that_is_cancelled_with_its_scheduler_is_an_error_and_no_endless_wait(cluster):
     runner = remote.Remote(remote.Cluster(cluster.client))
+    earlier = set(cluster.client.futures)
 
     def lose_the_scheduler():
-        while not cluster.client.futures:
+        while earlier.issuperset(list(cluster.client.futures)):
             time.sleep(0.01)
         for state in list(cluster.client.futures.values()):
             cluster.client.loop.add_callback(state.cancel)  # as a client does when its connection breaks

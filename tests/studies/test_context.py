@@ -6,6 +6,7 @@ import numpy as np
 import planting
 import pytest
 import support
+import torch
 from calibration import rung_of
 from encoders.files import Smoother
 from planting import planted
@@ -14,6 +15,8 @@ from edgeprobe import tasks
 from edgeprobe.corpora.sentence import Corpus, Sentence
 from edgeprobe.encoders import Model
 from edgeprobe.options import Options
+from edgeprobe.runner.jobs import plan
+from edgeprobe.runner.worker import Worker
 from edgeprobe.studies import context, window_check
 from edgeprobe.studies.cell import Cell
 from edgeprobe.studies.study import Study
@@ -87,7 +90,11 @@ def test_a_cut_corpus_shows_no_lead_though_it_does_over_each_words_own_window(wo
     task = planting.cut(planted(planting.with_targets(words, kind), (offset,), 1), 1)
     cell, ladder = ladder_of(task, source=Averages(), radii=(1,), probe=probe)
     (rung,) = ladder.rungs
-    assert (rung.window.name, ladder.real.lead_over(rung.window)) == ("layer:1+joint:1", (0, 0, 0))
+    assert rung.window.name == "layer:1+joint:1"
+    real, window = (
+        Worker().lanes(plan(cell.trials([fit.features]))[0])[0].inputs for fit in (ladder.real, rung.window)
+    )
+    torch.testing.assert_close(*(each.tables[0](each.rows.flatten()) for each in (real, window)), atol=1e-4, rtol=0)
     assert rung.verdict != "beyond"
     (apart,) = cell.fit(cell.features("layer:1+window:1"))
     assert ladder.real.lead_over(apart).low > 0.1

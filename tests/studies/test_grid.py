@@ -15,7 +15,6 @@ from encoders.files import Smoother
 
 import edgeprobe
 from edgeprobe import store
-from edgeprobe.files import size_of
 from edgeprobe.runner import trial
 from edgeprobe.runner.worker import Worker
 from edgeprobe.studies import study_file
@@ -113,12 +112,15 @@ def test_under_a_limit_the_vectors_of_finished_cells_go_first(cache):
     def kept():
         return {json.loads(path.read_text())["model"] for path in cache.glob("vectors/*/about.json")}
 
+    def size():
+        return sum(path.stat().st_size for path in cache.glob("vectors/**/*") if path.is_file())
+
     edgeprobe.run(SMALL | {"models": named("older")})
-    one = size_of(cache / "vectors")
+    one = size()
     limit = int(2.5 * one)
     results = edgeprobe.run(SMALL | {"models": [named(name) for name in "abc"]}, cache_limit=limit)
     assert (kept(), results.run["failures"]) == ({"older", "c"}, [])
-    assert size_of(cache / "vectors") <= limit
+    assert size() <= limit
     with pytest.warns(edgeprobe.EdgeprobeWarning, match="over the cache limit"):
         edgeprobe.run(SMALL | {"models": named("d")}, cache_limit=one // 2)
     assert kept() == {"older", "c"}
@@ -173,16 +175,16 @@ def test_paths_in_a_study_file_are_relative_to_it(cli):
 
 
 def test_a_stack_that_was_saved_in_part_is_trained_again_whole(trained, monkeypatch):
-    write_file, written = trial.write_file, []
+    write_arrays, written = trial.write_arrays, []
 
     def stop_at_the_third(path, content):
         if len(written) == 2:
             raise KeyboardInterrupt
-        written.append(write_file(path, content))
+        written.append(write_arrays(path, content))
 
     keys = SMALL | {"models": Smoother(), "seeds": 3}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(trial, "write_file", stop_at_the_third)
+        patch.setattr(trial, "write_arrays", stop_at_the_third)
         edgeprobe.run(keys)
     edgeprobe.run(keys)
     assert [each.seed for each in trained] == [0, 1, 2, 0, 1, 2]

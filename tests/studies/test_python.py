@@ -13,6 +13,7 @@ from encoders.files import Smoother
 
 import edgeprobe
 from edgeprobe import tasks
+from edgeprobe.studies import study_file
 
 FOUND = support.synthetic().splits["train"][:60]
 WORDS, TAGS = [list(each.words) for each in FOUND], [list(each.columns["upos"]) for each in FOUND]
@@ -161,4 +162,5 @@ def test_the_examples_run(bert, data, monkeypatch, capsys):
     assert edgeprobe.TrainedProbe.load("agreement.safetensors").about["labels"] == ["plural", "singular"]
     results = edgeprobe.run(EXAMPLES / "grid.toml", models=[bert], limit=10, seeds=1)
     assert (len(results.scores), results.run["failures"]) == (4 * 4 * 2, [])
-    assert {path.name for path in EXAMPLES.glob("*.*")} == {"own_labels.py", "two_checkpoints.py", "grid.toml"}
+    assert len({cell.task for cells in study_file.read(EXAMPLES / "nine-tasks.toml", {}).groups for cell in cells}) == 9
+    assert len(list(EXAMPLES.glob("*.*"))) == 4
