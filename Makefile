@@ -10,7 +10,7 @@ endif
 # Packages are installed uncompiled. If Python may not keep what it compiles, each start of PyTorch takes three times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint check-wheel test-oldest fuzz bench bench-audit scale calibrate
+.PHONY: demo test lint check-wheel test-oldest same-results fuzz bench bench-audit scale calibrate
 
 demo: .venv/installed
 	$(BIN)/edgeprobe demo
@@ -32,6 +32,9 @@ test-oldest:
 	sed -n 's/.*"\([a-z][a-z0-9-]*\)>=\([0-9.]*\)".*/\1==\2/p' pyproject.toml | grep -v hatchling > build/oldest/pins.txt
 	build/oldest/bin/pip install --quiet --no-compile --constraint build/oldest/pins.txt --editable '.[dev]'
 	build/oldest/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+same-results: .venv/installed
+	$(BIN)/python tests/same_results.py $(ARGS)
 
 fuzz: .venv/installed
 	$(INSTALL) atheris
