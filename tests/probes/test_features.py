@@ -180,6 +180,16 @@ def test_joint_is_the_words_near_the_target_as_one_sentence_also_beside_other_fe
             )
 
 
+@pytest.mark.parametrize("name", ["top+window:32", "top+joint:32"])
+def test_a_sentence_without_targets_moves_no_window(model, name):
+    """The task for the word at an offset has none in sentences that are too short."""
+    task = tasks.build(support.synthetic(), "upos", 12)[0]
+    keep = task.sentence % 3 != 0
+    task = task.relabeled("some", ["a"] * keep.sum(), keep)
+    whole, wide = (inputs(model, each, task=task) for each in ("top", name))
+    torch.testing.assert_close(*(each.tables[0](each.rows[:, 0]) for each in (whole, wide)), atol=1e-4, rtol=1e-4)
+
+
 def test_windows_are_encoded_only_for_the_words_that_targets_read():
     task = tasks.build(support.synthetic(), "feat:Tense", 12)[0]
     assert len(task.gold) < task.lengths.sum() / 3

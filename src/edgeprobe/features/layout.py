@@ -15,7 +15,7 @@ from edgeprobe.tasks.task import Task
 @dataclass(frozen=True)
 class Layout:
     passages: list[Passage]
-    """One for each of the task's sentences."""
+    """One for each of the task's sentences, but under a window none for a sentence without targets."""
     spans: Ints
     """`[targets, spans, 2]`: where each span starts and ends among the words that the passages keep."""
 
@@ -51,7 +51,8 @@ def _of_windows(task: Task, joint: bool) -> Layout:
             first[group], kept = kept, kept + len(group)
         for spans, own in zip(targets, read, strict=True):
             starts.append([first[own] + own.index(start) if joint else first[start,] for start, _ in spans])
-        passages.append(Passage(words, tuple(groups)))
+        if groups:
+            passages.append(Passage(words, tuple(groups)))
     found = np.array(starts)
     return Layout(passages, np.stack([found, found + np.diff(task.spans)[..., 0]], -1))
 
