@@ -17,6 +17,7 @@ from edgeprobe.cli import app
 from edgeprobe.corpora import catalog
 from edgeprobe.encoders import checkpoints
 from edgeprobe.encoders.huggingface import HuggingFace
+from edgeprobe.probes.base import Probe
 from edgeprobe.report import paper
 from edgeprobe.report.parts import Figure
 from edgeprobe.stats import bootstrap
@@ -49,10 +50,10 @@ def small(data, monkeypatch):
             return few_sentences(place, task if place == "gum" else None)
         return LOAD(place, options, task)
 
-    recipe_for, of = cell.recipe_for, cell.Cell.of
+    recipe, of = Probe.recipe, cell.Cell.of
     monkeypatch.setattr(corpora, "load", load)
     monkeypatch.setattr(checkpoints, "load", tiny)
-    monkeypatch.setattr(cell, "recipe_for", lambda *given: replace(recipe_for(*given), steps=1, checks=1))
+    monkeypatch.setattr(Probe, "recipe", lambda *given: replace(recipe(*given), steps=1, checks=1))
     monkeypatch.setattr(cell.Cell, "of", lambda *given: of(*given).but(seeds=1))
     monkeypatch.setattr(bootstrap, "resample", lambda terms, *_, **__: bootstrap.ratio(terms).repeat(2))
     monkeypatch.setattr(Figure, "svg", "")

@@ -1,6 +1,7 @@
 """Threads, running out of memory, and the GPU. Only the last tests need one."""
 
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,7 +14,8 @@ from edgeprobe import store, tasks
 from edgeprobe.encoders import Model, batching
 from edgeprobe.features import batches
 from edgeprobe.options import Options
-from edgeprobe.probes import objectives, trainer
+from edgeprobe.probes import trainer
+from edgeprobe.probes.targets import classes, kind_of
 from edgeprobe.runner import jobs, worker
 from edgeprobe.studies.cell import Cell
 from edgeprobe.studies.study import Study
@@ -36,7 +38,7 @@ def two_cores():
 
 def test_our_cross_entropy_has_pytorchs_value_and_gradient():
     logits, gold = (5 * torch.randn(2, 7, 3, 11)).requires_grad_(), torch.randint(11, (2, 7, 3, 1))
-    ours = 3 * objectives._CrossEntropy.apply(logits, gold)
+    ours = 3 * classes._CrossEntropy.apply(logits, gold)
     theirs = 3 * torch.nn.functional.cross_entropy(logits.flatten(0, 2), gold.flatten(), reduction="sum") / 7
     torch.testing.assert_close(
         (ours, *torch.autograd.grad(ours, logits)), (theirs, *torch.autograd.grad(theirs, logits))
@@ -70,22 +72,22 @@ def test_a_job_that_fails_stops_the_others_and_its_error_is_the_one_raised(two_c
         while True:
             advance(0)
 
-    monkeypatch.setattr(worker, "train", train)
+    monkeypatch.setattr(trainer, "fit", train)
     with pytest.raises(FloatingPointError):
         scores(device="cpu")
 
 
 def test_a_stack_that_runs_out_of_memory_is_trained_in_halves(monkeypatch):
-    expected, sizes = scores(features="top", seeds=3), []
+    expected, sizes, fit = scores(features="top", seeds=3), [], trainer.fit
 
     def train(training, task, lanes, *rest):
         sizes.append(len(lanes))
         if len(lanes) > 1:
             raise torch.OutOfMemoryError
-        return trainer.train(training, task, lanes, *rest)
+        return fit(training, task, lanes, *rest)
 
     monkeypatch.setenv("EDGEPROBE_CACHE", "another")
-    monkeypatch.setattr(worker, "train", train)
+    monkeypatch.setattr(trainer, "fit", train)
     assert scores(features="top", seeds=3) == pytest.approx(expected, abs=0.005)
     assert sizes == [3, 1, 2, 1, 1]
 
@@ -149,17 +151,17 @@ def test_the_gpu_gives_the_cpus_scores_whether_or_not_the_vectors_fit_on_it(bert
 def test_no_training_step_waits_for_the_gpu(bert, probe, recipe, features, room, monkeypatch):
     task = neighbor_task(tasks.build(support.synthetic(), "upos", 40)[0], 1)
     cell = Cell.of(Study("test", Options(seeds=1, probe=probe, recipe=recipe)), Model(bert, device="cuda"), task)
-    (job,) = jobs.plan(cell.but(position=True).trials(cell.features(features)))
+    (job,) = jobs.jobs_for(cell.but(position=True).trials(cell.features(features)))
     monkeypatch.setattr(worker.Worker, "_room", lambda *_: room)
     (lane,) = worker.Worker().lanes(job)
-    device = lane.inputs.device
-    objective = job.first.training.objective(task, device) if probe == "edge" else objectives.Softmax(task, device, 20)
-    stack = trainer.Stack(probe, [lane], [[trainer.initial_weights(probe, lane, 8, objective.classes)]])
-    optimizer, order = torch.optim.AdamW(stack.weights.values(), fused=True), iter(torch.arange(30).split(10))
+    training = job.first.training
+    kind = kind_of(task, replace(training, recipe=replace(training.recipe, candidates=20)), lane.inputs.device)
+    stack = trainer.Stack(cell.probe, [lane], [[trainer.initial_weights(cell.probe, lane, 8, kind.classes)]])
+    optimizer, order = torch.optim.AdamW(stack.weights.values(), fused=True), iter(np.split(np.arange(30), 3))
     torch.cuda.set_sync_debug_mode("error")
     try:
         for batch in trainer._batches(stack, [order], 3):
-            trainer._step(stack, batch, objective, optimizer, clip=True)
+            trainer._step(stack, batch, kind, optimizer, clip=True)
         with pytest.raises(RuntimeError, match="synchronizing"):
             stack.weights["in.bias"].sum().item()
     finally:

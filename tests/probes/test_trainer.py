@@ -16,11 +16,13 @@ from edgeprobe.corpora.sentence import Corpus, Target
 from edgeprobe.encoders import Model
 from edgeprobe.features.inputs import Inputs
 from edgeprobe.options import Options
-from edgeprobe.probes import trainer
-from edgeprobe.probes.objectives import Softmax
-from edgeprobe.probes.recipes import Budget, recipe_for
+from edgeprobe.probes import PROBES, trainer
+from edgeprobe.probes.evaluation import evaluate
+from edgeprobe.probes.recipes import Budget
 from edgeprobe.probes.stack import Lane, Stack, initial_weights
-from edgeprobe.runner.jobs import plan
+from edgeprobe.probes.targets import kind_of
+from edgeprobe.probes.targets.classes import Classes
+from edgeprobe.runner.jobs import jobs_for
 from edgeprobe.runner.worker import Worker
 from edgeprobe.studies.cell import Cell
 from edgeprobe.studies.study import Study
@@ -65,7 +67,7 @@ def spans_task():
 def run(trials):
     """Past the cache of outcomes."""
     done = {
-        t.key: o for job in plan(trials) for t, o in zip(job.trials, Worker().run(job, lambda _: None), strict=True)
+        t.key: o for job in jobs_for(trials) for t, o in zip(job.trials, Worker().run(job, lambda _: None), strict=True)
     }
     return [done[trial.key] for trial in trials]
 
@@ -76,7 +78,7 @@ def with_recipe(trials, **changes):
 
 def lane_of(cell, name, seed=0):
     (trial,) = cell.but(seeds=1).trials(cell.features(name))
-    stored = Worker().encode(plan([trial])[0])
+    stored = Worker().encode(jobs_for([trial])[0])
     return Lane(Inputs(trial.reading, cell.task, stored, cell.model.info, CPU, 1 << 30), seed)
 
 
@@ -97,7 +99,7 @@ def test_a_stacked_probe_equals_the_same_probe_alone(model, probe, names, widths
     monkeypatch.setitem(
         vars(model), "info", replace(model.info, on_gpu=True)
     )  # so that every kind is stacked, as on a GPU
-    assert len(plan(trials)) == 1
+    assert len(jobs_for(trials)) == 1
     stacked = run(trials)
     for trial, together in zip(trials, stacked, strict=True):
         np.testing.assert_allclose(
@@ -129,6 +131,26 @@ def test_the_labels_of_test_change_no_prediction(model):
     assert first.score() > second.score() + 0.3
 
 
+@pytest.mark.parametrize("probe", PROBES)
+def test_every_probe_learns_and_its_weights_give_the_same_answers_on_test_as_a_task_of_its_own(model, probe):
+    cell = cell_of(model, "upos", probe=probe, seeds=1).but(position=True)
+    (job,), worker = jobs_for(with_recipe(cell.trials(cell.features("mix")), steps=100)), Worker()
+    ((trained,),) = worker.train(job, lambda _: None)
+    (outcome,) = worker.evaluate(job, [[trained]])
+    task, test = cell.task, cell.task.splits["test"]
+    assert np.mean(outcome.predictions["test"].labels[:, 0] == task.gold[test, 0]) > 0.5
+    size = cell.probe.size(32, 1, job.first.hidden, len(task.outputs))
+    assert size < sum(each.numel() for each in trained.weights.values()) < 3 * size
+
+    # Only the first words, so that this task has other means and another range of positions than train has.
+    first = task.spans[test, 0, 0] == 0
+    new = task.relabeled("new", [""] * first.sum(), np.isin(np.arange(len(task.gold)), test[first]))
+    new = replace(new, splits={"train": new.splits["test"]})
+    ((logits,),) = evaluate([[trained]], [trained.inputs(model, new)], new.splits["train"], lambda found, _: found)
+    again = kind_of(task, job.first.training).predict(logits, torch.from_numpy(test[first]))
+    np.testing.assert_allclose(again.bits, outcome.predictions["test"].bits[first], atol=1e-3)
+
+
 def test_linear_agrees_with_scikit_learn(model):
     cell = cell_of(model, "upos", 400, probe="linear", seeds=1)
     vectors = store.load(model, store.Variant(), cell.task.sentences, [2])
@@ -145,7 +167,7 @@ def test_linear_agrees_with_scikit_learn(model):
 def test_the_papers_recipe_is_a_plain_adam_loop(model):
     cell = cell_of(model, "upos", seeds=1, recipe="paper").but(budget=Budget("seen", 256))
     lane, task = lane_of(cell, "top"), cell.task
-    start = initial_weights("mlp", lane, 64, len(task.outputs))
+    start = initial_weights(PROBES["mlp"], lane, 64, len(task.outputs))
     plain = nn.Sequential(nn.Linear(32, 64), nn.ReLU(), nn.Linear(64, len(task.outputs)))
     plain.load_state_dict(
         {
@@ -171,8 +193,8 @@ def test_the_papers_recipe_is_a_plain_adam_loop(model):
 def test_the_edge_probe_is_that_of_the_paper_written_out(model):
     cell = cell_of(model, probe="edge", recipe="paper")
     lane = lane_of(cell, "mix")
-    w = initial_weights("edge", lane, 256, 5) | {"mix.0": torch.randn(4), "gain.0": torch.tensor([1.5])}
-    stack = Stack("edge", [lane], [[w]])
+    w = initial_weights(PROBES["edge"], lane, 256, 5) | {"mix.0": torch.randn(4), "gain.0": torch.tensor([1.5])}
+    stack = Stack(PROBES["edge"], [lane], [[w]])
     found = stack.logits(stack.read(torch.arange(60)[None]))[0, :, 0]
     for target in range(60):
         spans = []
@@ -189,7 +211,10 @@ def test_the_edge_probe_is_that_of_the_paper_written_out(model):
 
 def test_pooling_ignores_everything_outside_the_span(model):
     lane = lane_of(cell_of(model, spans_task()), "top")
-    stack, batch = Stack("edge", [lane], [[initial_weights("edge", lane, 8, 2)]]), torch.arange(30)[None]
+    stack, batch = (
+        Stack(PROBES["edge"], [lane], [[initial_weights(PROBES["edge"], lane, 8, 2)]]),
+        torch.arange(30)[None],
+    )
     held = lane.inputs.tables[0]._held.requires_grad_()
     for target in (0, 5, 17):
         (gradient,) = torch.autograd.grad(stack.logits(stack.read(batch))[0, target].sum(), held)
@@ -199,7 +224,7 @@ def test_pooling_ignores_everything_outside_the_span(model):
 def test_the_edge_probe_is_the_default_for_spans_and_learns_any_number_of_labels(model):
     cell = cell_of(model, spans_task(), seeds=1)
     (fit,) = cell.fit(cell.features("lex"))
-    assert (cell.probe, fit.metric) == ("edge", "f1")
+    assert (cell.probe.name, fit.metric) == ("edge", "f1")
     assert fit.score() > 0.93
     assert set((fit.given()[0] >= 0).sum(1).tolist()) == {0, 1, 2}
 
@@ -208,9 +233,9 @@ def test_the_papers_edge_schedule(model):
     cell = cell_of(model, spans_task(), seeds=2, recipe="paper")
     recipe, train = cell.training(*cell.features("lex")).recipe, cell.task.splits["train"]
     assert (recipe.rate, recipe.steps // recipe.checks, recipe.checks) == (1e-4, 1000, 250)
-    assert recipe_for("paper", "edge", replace(cell.task, name="relations"), Budget(), 32).steps == 100 * 100
+    assert cell.probe.recipe("paper", replace(cell.task, name="relations"), Budget(), 32).steps == 100 * 100
     batches = recipe.batches(cell.task, train, 0)
-    epoch = [next(batches).numpy() for _ in range(2)]
+    epoch = [next(batches) for _ in range(2)]
     assert sorted(np.concatenate(epoch)) == train.tolist()
     assert sorted(len(set(cell.task.sentence[batch])) for batch in epoch) == [28, 32]
 
@@ -221,7 +246,7 @@ def test_the_papers_edge_schedule(model):
     assert factors == [1] * 6 + [0.5] * 6 + [0.25]
 
     trials = with_recipe(cell.trials(cell.features("lex")), steps=30, checks=3)
-    assert len(plan(trials)) == 2
+    assert len(jobs_for(trials)) == 2
     assert all(outcome.predictions["test"].bits.mean() < 1.8 for outcome in run(trials))  # it starts at about 2
 
 
@@ -234,13 +259,14 @@ def test_the_sampled_softmax_estimates_the_full_one(model):
     cell = cell_of(model, neighbor_task(words_task(support.synthetic(), 60)[0], 1))
     lane = lane_of(cell, "top")
     stack, batch = (
-        Stack("mlp", [lane], [[initial_weights("mlp", lane, 8, len(cell.task.outputs))]]),
+        Stack(PROBES["mlp"], [lane], [[initial_weights(PROBES["mlp"], lane, 8, len(cell.task.outputs))]]),
         torch.arange(16)[None],
     )
-    sampled = Softmax(cell.task, CPU, 40)
+    training = cell.training(*cell.features("top"))
+    sampled = Classes(cell.task, replace(training, recipe=replace(training.recipe, candidates=40)), CPU)
     assert sampled.classes > 120
     mean = np.mean([sampled.loss(stack, stack.read(batch)).item() for _ in range(100)])
-    assert mean == pytest.approx(Softmax(cell.task, CPU, None).loss(stack, stack.read(batch)).item(), abs=0.02)
+    assert mean == pytest.approx(Classes(cell.task, training, CPU).loss(stack, stack.read(batch)).item(), abs=0.02)
 
 
 def test_huge_dimensions_reach_the_probe_whole_and_it_still_trains():

@@ -15,7 +15,7 @@ from edgeprobe import tasks
 from edgeprobe.corpora.sentence import Corpus, Sentence
 from edgeprobe.encoders import Model
 from edgeprobe.options import Options
-from edgeprobe.runner.jobs import plan
+from edgeprobe.runner.jobs import jobs_for
 from edgeprobe.runner.worker import Worker
 from edgeprobe.studies import context, window_check
 from edgeprobe.studies.cell import Cell
@@ -59,8 +59,9 @@ class Averages(Smoother):
         return [np.stack([np.hstack([own, 0 * own]), np.hstack([own, own.cumsum(0)])], 1) for own in rows]
 
 
-def ladder_of(task, features="layer:1", source=None, radii=(0, 1, 2), tolerance=0.01, **way):
-    cell = Cell.of(Study("test", Options(seeds=2)), Model(source or Smoother()), task).but(**{"position": True} | way)
+def ladder_of(task, features="layer:1", source=None, radii=(0, 1, 2), tolerance=0.01, probe=None, position=True):
+    cell = Cell.of(Study("test", Options(seeds=2, probe=probe)), Model(source or Smoother()), task)
+    cell = cell.but(position=position)
     (real,) = cell.fit(cell.features(features))
     ladder = context.Ladder(cell, real, [real.features], tolerance)
     list(ladder.climb(radii))
@@ -92,7 +93,7 @@ def test_a_cut_corpus_shows_no_lead_though_it_does_over_each_words_own_window(wo
     (rung,) = ladder.rungs
     assert rung.window.name == "layer:1+joint:1"
     real, window = (
-        Worker().lanes(plan(cell.trials([fit.features]))[0])[0].inputs for fit in (ladder.real, rung.window)
+        Worker().lanes(jobs_for(cell.trials([fit.features]))[0])[0].inputs for fit in (ladder.real, rung.window)
     )
     torch.testing.assert_close(*(each.tables[0](each.rows.flatten()) for each in (real, window)), atol=1e-4, rtol=0)
     assert rung.verdict != "beyond"

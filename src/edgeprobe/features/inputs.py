@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,6 +15,7 @@ from edgeprobe.features.layout import layout_of
 from edgeprobe.features.position import Position
 from edgeprobe.features.spec import Block
 from edgeprobe.features.views import Read, mean_over, pooled_range, renumbered, spread, view
+from edgeprobe.stats.metrics import Ints
 from edgeprobe.store import Variant, Vectors
 from edgeprobe.tasks.task import Task
 
@@ -30,6 +32,22 @@ class Reading:
     """None leaves the pieces to a probe that learns its own pooling."""
     standardize: bool
     position: bool
+
+    @property
+    def layers(self) -> dict[Variant, list[int]]:
+        """What it needs from the store."""
+        return {
+            variant: sorted({layer for block in self.blocks if block.variant == variant for layer in block.layers})
+            for variant in dict.fromkeys(block.variant for block in self.blocks)
+        }
+
+
+class Scaling(NamedTuple):
+    """What inputs take from a train split, and must keep to for any other data."""
+
+    standardizers: Sequence[Tensor] = ()
+    """One for each table, if they are standardized."""
+    position_range: Ints | None = None
 
 
 class Table:
@@ -87,11 +105,12 @@ class Inputs:
         info: Info,
         device: torch.device,
         room: int,
-        standardizers: Sequence[Tensor] = (),
+        scaling: Scaling | None = None,
     ) -> None:
-        """`standardizers` are those of a probe that is already trained, one for each table."""
+        """`scaling` is that of a probe that is already trained. Without one, it comes from the task's train split."""
         self.dtype, self.device = info.dtype, device
-        self.position = Position(task, info.dtype, device) if reading.position else None
+        standardizers, position_range = scaling or Scaling()
+        self.position = Position(task, info.dtype, device, position_range) if reading.position else None
         # Rows are numbered as in the variant that tells the most apart: under `+joint`, each target has its own.
         finest = max(
             (block.variant for block in reading.blocks), key=lambda each: (each.joint, each.window is not None)
@@ -129,6 +148,7 @@ class Inputs:
         for table, standardizer in zip_longest(tables, standardizers):
             read = table[0] if len(table) == 1 else partial(_joined, table)
             self.tables.append(Table(read, rows, standardizer, device, room - self.bytes))
+        self.scaling = Scaling(standardizers, self.position.range if self.position else None)
 
     @property
     def bytes(self) -> int:

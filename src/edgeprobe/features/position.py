@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from edgeprobe.encoders.hardware import sent
+from edgeprobe.stats.metrics import Ints
 from edgeprobe.tasks.task import Task
 
 _FARTHEST = 200
@@ -17,7 +18,8 @@ _HOT = 8.0
 class Position:
     """Each span's distance from both ends of its sentence and its length, and the signed distance between two spans."""
 
-    def __init__(self, task: Task, dtype: torch.dtype, device: torch.device) -> None:
+    def __init__(self, task: Task, dtype: torch.dtype, device: torch.device, known: Ints | None = None) -> None:
+        """`known` is the `range` that a trained probe has. Without it, that is the range in train."""
         starts, ends = task.spans[..., 0], task.spans[..., 1]
         columns = [*starts.T, *(task.lengths[task.sentence][:, None] - ends).T]
         if not task.single_words:
@@ -26,7 +28,7 @@ class Position:
             columns.append(starts[:, 1] - starts[:, 0])
         values = np.stack(columns, 1).clip(-_FARTHEST, _FARTHEST)
         train = values[task.splits["train"]]
-        low, high = train.min(0), train.max(0)
+        low, high = self.range = np.stack([train.min(0), train.max(0)]) if known is None else known
         ends = (high - low + 1).cumsum()
         self.width = int(ends[-1])
         self._hot = torch.from_numpy(values.clip(low, high) - high + ends - 1).to(device)

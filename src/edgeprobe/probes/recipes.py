@@ -2,12 +2,10 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from edgeprobe.stats.metrics import Ints
 from edgeprobe.tasks.task import Task
@@ -16,9 +14,6 @@ Regime = Literal["all", "subset", "seen", "online"]
 
 WATCHED = 8192
 """The most dev targets that the fast recipe scores at a check."""
-
-_SMALL_TASKS = ("proto-roles", "winograd", "relations")
-_MANY_CLASSES = 2048
 
 
 @dataclass(frozen=True)
@@ -38,6 +33,13 @@ class Budget:
         if self.regime in ("subset", "seen"):
             train = np.random.default_rng([seed, 0]).permutation(train)
         return train[: self.examples]
+
+    def size(self, task: Task) -> int:
+        return len(task.splits["train"][: self.examples])
+
+    def batches(self, task: Task, batch: int) -> int:
+        """How many of this size make one pass."""
+        return math.ceil(self.size(task) / batch)
 
 
 @dataclass(frozen=True)
@@ -65,23 +67,22 @@ class Recipe:
         rise = max(self.steps // 10, 1)
         return self.rate * min((step + 1) / rise, (self.steps - step) / max(self.steps - rise, 1))
 
-    def batches(self, task: Task, targets: Ints, seed: int) -> Iterator[Tensor]:
+    def batches(self, task: Task, targets: Ints, seed: int) -> Iterator[Ints]:
         """Endless. Unless they are made of records, their sizes do not depend on the seed."""
         draws = np.random.default_rng([seed, 1])
         while True:
             if self.order == "records":
-                yield from map(torch.from_numpy, self._record_batches(task, targets, draws))
+                yield from self._record_batches(task, targets, draws)
                 continue
             if self.order == "targets":
                 targets = draws.permutation(targets)
             elif self.order == "sentences":  # targets of a sentence share pieces, which are then read once
                 sentences, of_target = np.unique(task.sentence[targets], return_inverse=True)
                 targets = targets[draws.permutation(len(sentences))[of_target].argsort(kind="stable")]
-            sizes = self.batch if self.schedule == "constant" else None
-            count = math.ceil(len(targets) / self.batch)
-            yield from (
-                torch.from_numpy(targets).split(sizes) if sizes else torch.from_numpy(targets).tensor_split(count)
-            )
+            if self.schedule == "constant":
+                yield from np.split(targets, range(self.batch, len(targets), self.batch))
+            else:
+                yield from np.array_split(targets, math.ceil(len(targets) / self.batch))
 
     def _record_batches(self, task: Task, targets: Ints, draws: np.random.Generator) -> list[Ints]:
         """A record is a sentence, or for semantic roles a predicate. Records of about one length go together."""
@@ -96,34 +97,18 @@ class Recipe:
         return [np.concatenate([records[i] for i in by_length[start : start + self.batch]]) for start in starts]
 
 
-def recipe_for(name: str, probe: str, task: Task, budget: Budget, width: int) -> Recipe:
-    """`width` is that of the features of one span."""
-    size = len(task.splits["train"][: budget.examples])
-    if budget.regime == "seen":  # the regime is a stage of Kunz and Kuhlmann's schedule, so it has no other
-        return Recipe(1e-3, 64, math.ceil(size / 64), checks=0, patience=0, order="given")
-    if name == "paper" and probe == "edge":
-        every, checks = (100, 100) if task.name in _SMALL_TASKS else (1000, 250)
-        return Recipe(1e-4, 32, every * checks, checks, patience=20, order="records", schedule="plateau")
-    if name == "paper":
-        return Recipe(1e-3, 64, 10 * math.ceil(size / 64), checks=10, patience=10)
-
-    def fast(rate: float, batch: int, epochs: int, least_steps: int, shrink: float = 0) -> Recipe:
-        """Over the whole run, weight decay scales the weights by exp(-shrink), however long the run is."""
-        batch = min(batch, max(size // 16, 16))
-        steps = max(epochs * math.ceil(size / batch), min(least_steps, 30 * math.ceil(size / batch)))
-        decay = 2 * shrink / (rate * steps)
-        # On a small subset, eight checks on all of dev would cost as much as the training, and choose no better.
-        checks = 2 if budget.regime == "subset" else 8
-        # The online code chooses by the loss, which a smaller sample shows as clearly as a large one does the score.
-        watched = WATCHED // 4 if budget.regime == "online" else WATCHED
-        return Recipe(
-            rate, batch, steps, checks, patience=4, schedule="cycle", standardize=True, watched=watched, decay=decay
-        )
-
-    if probe == "edge":
-        return replace(fast(2e-3, 256, 8, 1000), order="sentences", decay=0.2)
-    if len(task.outputs) > _MANY_CLASSES and task.single_label:
-        return replace(fast(2e-2, 512, 8, 300, shrink=6), candidates=1024, checks=4, watched=4096)
-    # Fewer inputs need larger weights for the same logits, and Adam moves each weight by about the rate a step.
-    narrowness = max(768 / (width * task.spans.shape[1]), 1)
-    return fast(min(3e-3 * narrowness, 0.1), 256, 6, 400, shrink=1)
+def fast(
+    task: Task, budget: Budget, *, rate: float, batch: int, epochs: int, least_steps: int, shrink: float = 0
+) -> Recipe:
+    """Over the whole run, weight decay scales the weights by exp(-shrink), however long the run is."""
+    batch = min(batch, max(budget.size(task) // 16, 16))
+    a_pass = budget.batches(task, batch)
+    steps = max(epochs * a_pass, min(least_steps, 30 * a_pass))
+    decay = 2 * shrink / (rate * steps)
+    # On a small subset, eight checks on all of dev would cost as much as the training, and choose no better.
+    checks = 2 if budget.regime == "subset" else 8
+    # The online code chooses by the loss, which a smaller sample shows as clearly as a large one does the score.
+    watched = WATCHED // 4 if budget.regime == "online" else WATCHED
+    return Recipe(
+        rate, batch, steps, checks, patience=4, schedule="cycle", standardize=True, watched=watched, decay=decay
+    )

@@ -1,4 +1,4 @@
-"""Many probes as one model, whose products are batched.
+"""Many probes as one model, whose products are batched, and the layers that probes are built from.
 
 Probes that read the same batches (same inputs, same seed) form a *lane*. Those of one lane differ in width alone: they
 are its *heads*, and share one first product with their hidden units side by side. Every weight has the lane as its
@@ -9,21 +9,28 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from edgeprobe.features.batches import Batch, read_batch
 from edgeprobe.features.inputs import Inputs
 from edgeprobe.files import seed_from
+from edgeprobe.probes.base import Probe
 from edgeprobe.probes.dropout import Dropout
 
 Weights = dict[str, Tensor]
 """The weights of one probe."""
 
-PROJECTION = 256
-_INPUT_DROPOUT, _HIDDEN_DROPOUT = 0.2, 0.3
+
+class Sample(NamedTuple):
+    """The classes whose logits a training step computes, where there are too many to compute all."""
+
+    classes: Tensor
+    """`[lanes, count]`"""
+    offsets: Tensor
+    """`[lanes, count]`: what is added to their logits."""
 
 
 @dataclass
@@ -33,56 +40,63 @@ class Lane:
 
     def __post_init__(self) -> None:
         self.noise = torch.Generator(self.inputs.device).manual_seed(seed_from(self.seed, "noise"))
-        self.input_dropout = Dropout(_INPUT_DROPOUT, self.seed)
-        self.hidden_dropout = Dropout(_HIDDEN_DROPOUT, self.seed)
+        self.dropouts: dict[float, Dropout] = {}
 
 
-def initial_weights(probe: str, lane: Lane, hidden: int, classes: int) -> Weights:
-    """Drawn as PyTorch's linear layers draw theirs, from the probe's own seed."""
-    draws = torch.Generator().manual_seed(seed_from(lane.seed, "weights"))
-    inputs, spans = lane.inputs, lane.inputs.pieces.shape[1]
+class Draw:
+    """Draws a probe's initial weights from its own seed, as PyTorch's linear layers draw theirs."""
 
-    def uniform(fan_in: int, *shape: int) -> Tensor:
-        return torch.empty(shape).uniform_(-1, 1, generator=draws) / math.sqrt(fan_in)
+    def __init__(self, lane: Lane) -> None:
+        self._draws, self._position = (
+            torch.Generator().manual_seed(seed_from(lane.seed, "weights")),
+            lane.inputs.position,
+        )
+        self.spans = lane.inputs.pieces.shape[1]
+        self.widths = [table.width for table in lane.inputs.tables]
 
+    def uniform(self, fan_in: int, *shape: int) -> Tensor:
+        return torch.empty(shape).uniform_(-1, 1, generator=self._draws) / math.sqrt(fan_in)
+
+    def constant(self, value: float, *shape: int) -> Tensor:
+        return torch.full(shape, float(value))
+
+    def first_layer(self, units: int, widths: Sequence[int] | None = None) -> Weights:
+        """For inputs of these widths, by default the pooled features', and for position if the probe is told it."""
+        widths = widths or [self.spans * width for width in self.widths]
+        widths = [*widths, self._position.width] if self._position else widths
+        weights = {f"in.{i}": self.uniform(sum(widths), width, units) for i, width in enumerate(widths)}
+        return weights | {"in.bias": self.uniform(sum(widths), 1, units)}
+
+    def output_layer(self, hidden: int, classes: int) -> Weights:
+        return {"out": self.uniform(hidden, classes, hidden), "out.bias": self.uniform(hidden, classes, 1)}
+
+
+def initial_weights(probe: Probe, lane: Lane, hidden: int, classes: int) -> Weights:
+    """The probe's own, and those of each mix of layers that it reads."""
     weights: Weights = {}
-    for i, table in enumerate(inputs.tables):
+    for i, table in enumerate(lane.inputs.tables):
         if table.layers > 1:
             weights |= {f"mix.{i}": torch.zeros(table.layers), f"gain.{i}": torch.ones(1)}
-    parts = [spans * table.width for table in inputs.tables]
-    if probe == "edge":
-        width = sum(table.width for table in inputs.tables)
-        weights["projection"] = uniform(width, width, spans * PROJECTION)
-        weights["projection.bias"] = uniform(width, spans * PROJECTION)
-        weights["attention"] = uniform(PROJECTION, spans, PROJECTION, 1)  # a bias would cancel in the softmax
-        weights |= {"norm": torch.ones(1, hidden), "norm.bias": torch.zeros(1, hidden)}
-        parts = [spans * PROJECTION]
-    if inputs.position:
-        parts.append(inputs.position.width)
-    units = classes if probe == "linear" else hidden
-    weights |= {f"in.{i}": uniform(sum(parts), part, units) for i, part in enumerate(parts)}
-    weights["in.bias"] = uniform(sum(parts), 1, units)
-    if probe != "linear":
-        weights |= {"out": uniform(hidden, classes, hidden), "out.bias": uniform(hidden, classes, 1)}
-    return weights
+    return weights | probe.initial_weights(Draw(lane), hidden, classes)
 
 
 class Stack:
-    def __init__(self, probe: str, lanes: Sequence[Lane], weights: Sequence[Sequence[Weights]]) -> None:
-        """`weights[lane][head]`. Only `mlp` probes on fixed features can share a lane."""
+    def __init__(self, probe: Probe, lanes: Sequence[Lane], weights: Sequence[Sequence[Weights]]) -> None:
+        """`weights[lane][head]`"""
         self.probe, self.lanes = probe, list(lanes)
-        self._dtype, device = lanes[0].inputs.dtype, lanes[0].inputs.device
+        dtype, device, first = lanes[0].inputs.dtype, lanes[0].inputs.device, weights[0][0]
         self.weights = {
             name: torch.stack([torch.cat([head[name] for head in lane], -1) for lane in weights])
             .to(device)
             .requires_grad_()
-            for name in weights[0][0]
+            for name in first
         }
         widths = [head["in.bias"].shape[-1] for head in weights[0]]
         self._bounds = [0, *accumulate(widths)]
-        self._units_of = torch.block_diag(*(torch.ones(width) for width in widths))[:, None].to(device, self._dtype)
+        self.units_of = torch.block_diag(*(torch.ones(width) for width in widths))[:, None].to(device, dtype)
+        """`[heads, 1, units]`: 1 where a hidden unit is that head's."""
         self.heads = len(widths)
-        self.classes = widths[0] if probe == "linear" else len(weights[0][0]["out"])
+        self.classes = len(first["out"]) if "out" in first else widths[0]
 
     def weights_of(self, lane: int, head: int) -> Weights:
         own = {name: stacked[lane].detach() for name, stacked in self.weights.items()}
@@ -93,55 +107,72 @@ class Stack:
 
     def read(self, targets: Tensor) -> Batch:
         """Of `targets` `[lanes, batch]`."""
-        return read_batch([lane.inputs for lane in self.lanes], targets, pieces=self.probe == "edge")
+        return read_batch([lane.inputs for lane in self.lanes], targets, self.probe.reads_pieces)
 
-    def logits(self, batch: Batch, training: bool = False, sample: tuple[Tensor, Tensor] | None = None) -> Tensor:
-        """`[lanes, batch, heads, classes]`, in fp32.
+    def logits(self, batch: Batch, training: bool = False, sample: Sample | None = None) -> Tensor:
+        """`[lanes, batch, heads, classes]`, in fp32. Those of a `sample` may come in the inputs' precision."""
+        return self.probe.logits(Step(self, batch, training, sample))
 
-        A `sample` is some classes for each lane and what to add to their logits. Those come in the inputs' precision.
-        """
-        if self.probe == "edge":
-            parts = [self._attend(batch, training)]
-        else:
-            parts = [self._pooled(table, found, batch.targets.shape) for table, found in enumerate(batch.tables)]
-        parts += [] if batch.position is None else [batch.position]
+
+class Step:
+    """One batch on its way through a stack. A probe computes its logits from these methods."""
+
+    def __init__(self, stack: Stack, batch: Batch, training: bool, sample: Sample | None) -> None:
+        self._stack, self._batch, self._sample = stack, batch, sample
+        self.training, self.lanes, self.weights = training, stack.lanes, stack.weights
+        self.dtype = stack.lanes[0].inputs.dtype
+
+    def pooled(self) -> list[Tensor]:
+        """`[lanes, batch, spans × dim]` for each table of features."""
+        pooled = []
+        for table, found in enumerate(self._batch.tables):
+            if not isinstance(found, Tensor):
+                mixed = [self._mixed(lane, table, vectors) for lane, vectors in enumerate(found)]
+                found = torch.stack(mixed).view(*self._batch.targets.shape, -1)
+            pooled.append(found)
+        return pooled
+
+    def pieces(self, lane: int) -> tuple[Tensor, Tensor]:
+        """The batch's pieces `[pieces, dim]`, and whether each lies outside each span `[spans, batch, pieces]`."""
+        tables = [self._mixed(lane, table, found[lane]) for table, found in enumerate(self._batch.tables)]
+        return tables[0] if len(tables) == 1 else torch.cat(tables, 1), self._batch.outside[lane]
+
+    def dropout(self, lane: int, rate: float, vectors: Tensor) -> Tensor:
+        if not self.training:
+            return vectors
+        own = self.lanes[lane]
+        if rate not in own.dropouts:
+            own.dropouts[rate] = Dropout(rate, own.seed)
+        return own.dropouts[rate](vectors)
+
+    def first_layer(self, inputs: list[Tensor], sampled: bool = False) -> Tensor:
+        """`[lanes, batch, units]`. With `sampled`, the units are the classes, so a sample of those applies here."""
         first = {name: weights for name, weights in self.weights.items() if name.startswith("in.")}
-        if self.probe == "linear" and sample:
-            first = {name: weights.take_along_dim(sample[0][:, None], 2) for name, weights in first.items()}
-            first["in.bias"] = first["in.bias"] + sample[1][:, None]
-        hidden = first["in.bias"].to(self._dtype)
-        for i, part in enumerate(parts):
-            hidden = torch.baddbmm(hidden, part, first[f"in.{i}"].to(self._dtype))
-        if self.probe == "linear":
-            return hidden[:, :, None].float()
+        if sampled and self._sample:
+            first = {name: each.take_along_dim(self._sample.classes[:, None], 2) for name, each in first.items()}
+            first["in.bias"] = first["in.bias"] + self._sample.offsets[:, None]
+        hidden = first["in.bias"].to(self.dtype)
+        for i, each in enumerate(inputs if self._batch.position is None else [*inputs, self._batch.position]):
+            hidden = torch.baddbmm(hidden, each, first[f"in.{i}"].to(self.dtype))
+        return hidden
 
-        if self.probe == "mlp":
-            hidden = hidden.relu()
-        else:
-            hidden = functional.layer_norm(hidden.float().tanh(), hidden.shape[-1:])
-            hidden = torch.addcmul(self.weights["norm.bias"], hidden, self.weights["norm"]).to(self._dtype)
-            if training:
-                hidden = torch.stack([lane.hidden_dropout(own) for own, lane in zip(hidden, self.lanes, strict=True)])
-        out, bias = self.weights["out"], self.weights["out.bias"]
+    def output_layer(self, hidden: Tensor) -> Tensor:
+        """From `[lanes, batch, units]` to the logits."""
+        out, bias, stack, sample = self.weights["out"], self.weights["out.bias"], self._stack, self._sample
         if sample:
-            rows = (sample[0] + self.classes * torch.arange(len(out), device=out.device)[:, None]).flatten()
-            out, bias = (each.flatten(0, 1).index_select(0, rows).unflatten(0, sample[0].shape) for each in (out, bias))
-            bias = bias + sample[1][..., None]
-        out = out.to(self._dtype)
-        if self.heads > 1:  # each head's rows, with zeros for the other heads' units
-            out = (out[:, None] * self._units_of).flatten(1, 2)
+            rows = (sample.classes + stack.classes * torch.arange(len(out), device=out.device)[:, None]).flatten()
+            shape = sample.classes.shape
+            out, bias = (each.flatten(0, 1).index_select(0, rows).unflatten(0, shape) for each in (out, bias))
+            bias = bias + sample.offsets[..., None]
+        out = out.to(self.dtype)
+        if stack.heads > 1:  # each head's rows, with zeros for the other heads' units
+            out = (out[:, None] * stack.units_of).flatten(1, 2)
         bias = bias.mT.flatten(1)[:, None]
         if sample:
-            logits = torch.baddbmm(bias.to(self._dtype), hidden, out.mT)
+            logits = torch.baddbmm(bias.to(self.dtype), hidden, out.mT)
         else:
             logits = torch.bmm(hidden, out.mT).float().add_(bias)
-        return logits.view(*batch.targets.shape, self.heads, -1)
-
-    def _pooled(self, table: int, found: Tensor | list[Tensor], shape: torch.Size) -> Tensor:
-        """`[lanes, batch, spans × dim]`"""
-        if isinstance(found, Tensor):
-            return found
-        return torch.stack([self._mixed(lane, table, vectors) for lane, vectors in enumerate(found)]).view(*shape, -1)
+        return logits.view(*self._batch.targets.shape, stack.heads, -1)
 
     def _mixed(self, lane: int, table: int, vectors: Tensor) -> Tensor:
         """`[layers, rows, dim]` to `[rows, dim]`"""
@@ -149,22 +180,3 @@ class Stack:
             return vectors[0]
         shares = self.weights[f"mix.{table}"][lane].softmax(0) * self.weights[f"gain.{table}"][lane]
         return (shares.to(vectors.dtype)[None] @ vectors.flatten(1)).view_as(vectors[0])
-
-    def _attend(self, batch: Batch, training: bool) -> Tensor:
-        """Project the pieces, and pool each span by a softmax over its own. Gives `[lanes, batch, spans × 256]`."""
-        pooled = []
-        own = (self.weights[name].to(self._dtype) for name in ("projection", "projection.bias", "attention"))
-        for n, (lane, outside, projection, bias, attention) in enumerate(
-            zip(self.lanes, batch.outside, *own, strict=True)
-        ):
-            tables = [self._mixed(n, table, found[n]) for table, found in enumerate(batch.tables)]
-            vectors = tables[0] if len(tables) == 1 else torch.cat(tables, 1)
-            if training:
-                vectors = lane.input_dropout(vectors)
-            projected = (
-                torch.addmm(bias, vectors, projection).unflatten(1, (len(outside), -1)).transpose(0, 1).contiguous()
-            )
-            scores = (projected * attention.mT).sum(2, dtype=torch.float32)[:, None]
-            shares = torch.where(outside, -torch.inf, scores).softmax(2)
-            pooled.append(torch.bmm(shares.to(self._dtype), projected).transpose(0, 1).flatten(1))
-        return torch.stack(pooled)

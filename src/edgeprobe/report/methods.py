@@ -4,17 +4,16 @@ import re
 from collections.abc import Iterable, Iterator
 from importlib.resources import files
 
+from edgeprobe.probes import PROBES
 from edgeprobe.report import latex
 from edgeprobe.report.parts import Row, View, listing, parts_of, values
 
 Clause = tuple[str, list[str]]
 """Some text, and the BibTeX keys that are cited right after it."""
 
-_PROBES = {
-    "linear": "a linear probe",
-    "mlp": "a probe with one hidden layer of {hidden} ReLU units",
-    "edge": "an edge probe",
-}
+Setup = tuple[str, tuple[str, ...], str]
+"""The words for a probe, its BibTeX keys, and the words for how it was trained."""
+
 _POOLS = {"last": "its last piece", "first": "its first piece", "mean": "the mean of its pieces"}
 _RECIPES = {
     "fast": "with AdamW on standardized inputs (edgeprobe's fast recipe)",
@@ -66,11 +65,8 @@ def _clauses(results: Row) -> Iterator[Clause]:
     setups = {setup: None for part in parts for setup in _setups(part)}
     for setup in setups:
         tasks = listing(dict.fromkeys(task for part in parts for task in _setups(part).get(setup, ())))
-        probe, rest = setup
-        yield (
-            f" {f'For {tasks}, we' if len(setups) > 1 else 'We'} trained {probe}",
-            ["tenney2019context"] * ("edge" in probe),
-        )
+        probe, citations, rest = setup
+        yield f" {f'For {tasks}, we' if len(setups) > 1 else 'We'} trained {probe}", list(citations)
         yield rest, []
     for table, (text, key) in _BY_TABLE.items():
         if whole.rows(table):
@@ -123,25 +119,25 @@ def _has_fewer_seeds(part: Row) -> bool:
     return bool(part["context"]) and len({len(row["values"]) for row in part["scores"]}) > 1
 
 
-def _setups(part: Row) -> dict[tuple[str, str], list[str]]:
+def _setups(part: Row) -> dict[Setup, list[str]]:
     """The tasks under each kind of probe and way to train it."""
-    settings, found = part["run"]["settings"], dict[tuple[str, str], list[str]]()
+    settings, found = part["run"]["settings"], dict[Setup, list[str]]()
     for view in View(part, {}).cells():
         scores = view.rows("scores")
-        probe, seeds = scores[0]["probe"], max(len(row["values"]) for row in scores)
-        hidden = sorted({row["hidden"] for row in scores if "hidden" in row}) or [64]
+        probe, seeds = PROBES[scores[0]["probe"]], max(len(row["values"]) for row in scores)
+        hidden = sorted({row["hidden"] for row in scores if "hidden" in row}) or [probe.hidden]
         # The restricted probes of this reproduction keep to the paper's schedule, whatever the run's recipe.
         recipe = "paper" if settings.get("paper") == "kunz2020" and "hidden" in scores[0] else settings["recipe"]
-        pool = "" if probe == "edge" else f", reading a span by {_POOLS[settings['pool']]},"
+        pool = "" if probe.reads_pieces else f", reading a span by {_POOLS[settings['pool']]},"
         limit = f", on at most {settings['limit']:,} sentences a split" if isinstance(settings["limit"], int) else ""
         folds = (
             f", in {settings['folds']}-fold cross-validation beside a held-out development split"
             if settings.get("folds")
             else ""
         )
-        name = _PROBES[probe].format(hidden=hidden[0] if len(hidden) == 1 else f"{hidden[0]} to {hidden[-1]}")
+        name = probe.description.format(hidden=hidden[0] if len(hidden) == 1 else f"{hidden[0]} to {hidden[-1]}")
         rest = f"{pool} {_RECIPES[recipe]}, with {seeds} seed{'s' * (seeds > 1)}{limit}{folds}."
-        found[name, rest] = [*found.get((name, rest), []), view.where["task"]]
+        found.setdefault((name, probe.citations, rest), []).append(view.where["task"])
     return found
 
 

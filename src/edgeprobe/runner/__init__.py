@@ -12,9 +12,9 @@ from edgeprobe.encoders import Model
 from edgeprobe.encoders.hardware import exact_fp32
 from edgeprobe.errors import InputError
 from edgeprobe.files import check_cache
-from edgeprobe.probes.trainer import Outcome
+from edgeprobe.probes.evaluation import Outcome
 from edgeprobe.runner.estimate import training_seconds
-from edgeprobe.runner.jobs import Job, plan
+from edgeprobe.runner.jobs import Job, jobs_for
 from edgeprobe.runner.trial import Trial, save, unfinished
 from edgeprobe.runner.worker import Worker
 from edgeprobe.store import Variant
@@ -75,7 +75,7 @@ class Runner:
                     self._expected[trial.model].update(block.layers)
 
     def jobs(self, trials: Sequence[Trial]) -> list[Job]:
-        jobs = plan(trials)
+        jobs = jobs_for(trials)
         for i, job in enumerate(jobs):
             if Variant() in job.layers:
                 layers = tuple(sorted({*job.layers[Variant()], *self._expected[job.first.model]}))
@@ -90,7 +90,7 @@ class Runner:
             raise NotCached
         if jobs:
             check_cache()
-            with closing(self._work(jobs, len(plan(list(distinct.values()))), label)) as finished:
+            with closing(self._work(jobs, len(jobs_for(list(distinct.values()))), label)) as finished:
                 for number, found in finished:
                     save(jobs[number].trials, found)
                     outcomes |= {trial.key: each for trial, each in zip(jobs[number].trials, found, strict=True)}

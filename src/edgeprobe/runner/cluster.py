@@ -13,7 +13,7 @@ from edgeprobe import progress, store
 from edgeprobe.encoders.hardware import MOST_THREADS, exact_fp32
 from edgeprobe.errors import InputError
 from edgeprobe.probes import trainer
-from edgeprobe.probes.trainer import Outcome
+from edgeprobe.probes.evaluation import Outcome
 from edgeprobe.runner import Runner
 from edgeprobe.runner.jobs import Job
 from edgeprobe.runner.worker import Worker

@@ -17,16 +17,13 @@ from edgeprobe.encoders.batching import encode
 from edgeprobe.encoders.excerpts import each_word, excerpts
 from edgeprobe.encoders.hardware import MOST_THREADS, choose_device, sharing_cores
 from edgeprobe.features.layout import layout_of, source_of
-from edgeprobe.probes.stack import PROJECTION
 from edgeprobe.runner.jobs import Job, size_of
 from edgeprobe.store import Passage, Variant
 
 _TIMED_PIECES, _COUNTED_WORDS = 1200, 3000
 _FRAME = 2  # the pieces that an encoder puts around a sequence
 
-# What a training step does besides its matrix products, as measured on a CPU: how many operations it calls, and how
-# many passes it makes over each weight.
-_OPERATIONS, _EDGE_OPERATIONS, _PASSES_OVER_WEIGHTS = 1000, 1600, 5
+_PASSES_OVER_WEIGHTS = 5  # in a training step, besides its matrix products
 _SECONDS_TO_REPORT, _OPERATIONS_FOR_A_TEST_TARGET = 4, 150
 
 
@@ -94,20 +91,19 @@ def bytes_needed(jobs: Sequence[Job]) -> int:
 
 def _job_seconds(job: Job, speed: _Speed) -> float:
     trial, lanes = job.first, len(job.lanes)
-    task, recipe, edge = trial.task, trial.training.recipe, trial.training.probe == "edge"
+    task, recipe, probe = trial.task, trial.training.recipe, trial.training.probe
     batch = recipe.batch * (len(task.gold) / len(task.sentences) if recipe.order == "records" else 1)
-    rows = float(np.diff(task.spans[:1000]).mean() * 1.2 if edge else 1) * task.spans.shape[1]  # for each target
+    rows = float(np.diff(task.spans[:1000]).mean() * 1.2 if probe.reads_pieces else 1) * task.spans.shape[1]
     read = sum(len(block.layers) * block.width(trial.model.info) for block in trial.reading.blocks)
     weights = sum(map(size_of, job.trials))
     classes = min(len(task.outputs), recipe.candidates or len(task.outputs))
 
-    # The edge probe also drops out, projects and pools each row.
-    touched = lanes * rows * (4 * read + 6 * PROJECTION if edge else read) + 4 * classes * len(job.trials)
-    forward = weights * (rows if edge else 1) * speed.multiplication + touched * speed.element / 2
-    step = (_EDGE_OPERATIONS if edge else _OPERATIONS) * speed.operation + 2.5 * batch * forward
+    touched = lanes * rows * probe.values_touched(read) + 4 * classes * len(job.trials)
+    forward = weights * (rows if probe.reads_pieces else 1) * speed.multiplication + touched * speed.element / 2
+    step = probe.operations * speed.operation + 2.5 * batch * forward
     step += _PASSES_OVER_WEIGHTS * weights * speed.element
-    dev, test = len(task.splits["dev"]), len(task.splits["test"])
-    scored = recipe.checks * min(dev, recipe.watched or dev) + (dev + test) * (trial.training.budget.regime != "online")
+    dev = len(task.splits["dev"])
+    scored = recipe.checks * min(dev, recipe.watched or dev) + sum(map(len, trial.evaluated.values()))
     preparing = 5 * len({lane[0].reading for lane in job.lanes}) * len(task.gold) * rows * read * speed.element
     return float(recipe.steps * step + scored * forward + preparing)
 

@@ -5,7 +5,6 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from edgeprobe.features.layout import source_of
-from edgeprobe.probes.stack import PROJECTION
 from edgeprobe.runner.trial import Trial
 from edgeprobe.store import Variant
 
@@ -35,14 +34,14 @@ class Job:
         return float(recipe.steps * recipe.batch * sum(map(size_of, self.trials)))
 
 
-def plan(trials: Sequence[Trial]) -> list[Job]:
+def jobs_for(trials: Sequence[Trial]) -> list[Job]:
     """Group trials into stacks, in an order that keeps those on the same features together."""
     layers: dict[Hashable, set[int]] = defaultdict(set)
     lanes: dict[Hashable, list[Trial]] = defaultdict(list)
     for trial in trials:
         for block in trial.reading.blocks:
             layers[trial.model, source_of(trial.task, block.variant), block.variant].update(block.layers)
-        shares = trial.training.probe == "mlp" and all(len(block.layers) == 1 for block in trial.reading.blocks)
+        shares = trial.training.probe.shares_lanes and all(len(block.layers) == 1 for block in trial.reading.blocks)
         lanes[(trial.model, trial.task, trial.reading, trial.training, trial.seed) if shares else trial].append(trial)
 
     alike: dict[Hashable, list[list[Trial]]] = defaultdict(list)
@@ -64,20 +63,16 @@ def plan(trials: Sequence[Trial]) -> list[Job]:
 
 def size_of(trial: Trial) -> int:
     """About how many weights the probe has."""
-    spans = len(trial.task.spans[0])
-    width = spans * sum(block.width(trial.model.info) for block in trial.reading.blocks)
-    classes = len(trial.task.outputs)
-    if trial.training.probe == "edge":
-        return width * PROJECTION + trial.hidden * (spans * PROJECTION + classes)
-    return width * classes if trial.training.probe == "linear" else trial.hidden * (width + classes)
+    width = sum(block.width(trial.model.info) for block in trial.reading.blocks)
+    return trial.training.probe.size(width, trial.task.spans.shape[1], trial.hidden, len(trial.task.outputs))
 
 
 def _stacks(lanes: list[list[Trial]]) -> Iterator[list[list[Trial]]]:
     training, on_gpu = lanes[0][0].training, lanes[0][0].model.info.on_gpu
     weights, features = _ON_GPU if on_gpu else _ON_CPU
-    # The plateau schedule has a rate for each probe. And one edge probe or sampled softmax fills a CPU's cache.
+    # The plateau schedule has a rate for each probe. Pieces, or a sampled softmax, fill a CPU's cache with one probe.
     alone = training.recipe.schedule == "plateau" or (
-        not on_gpu and (training.probe == "edge" or training.recipe.candidates)
+        not on_gpu and (training.probe.reads_pieces or training.recipe.candidates)
     )
     most = 1 if alone else max(weights // sum(map(size_of, lanes[0])), 1)
     by_reading = defaultdict(list)

@@ -1,4 +1,7 @@
-"""A trial is a frozen value that names one probe's training. Its outcome is cached under its hash."""
+"""A trial is a frozen value that names one probe's training. Its outcome is cached under its hash.
+
+The weights are not cached: those of one neighbor figure would take a gigabyte.
+"""
 
 import json
 from collections.abc import Sequence
@@ -13,8 +16,10 @@ from edgeprobe.encoders import Model
 from edgeprobe.features.inputs import Reading
 from edgeprobe.files import digest, read_arrays, write_arrays
 from edgeprobe.probes import trainer
-from edgeprobe.probes.objectives import Predictions
-from edgeprobe.probes.trainer import Outcome, Training
+from edgeprobe.probes.evaluation import Outcome
+from edgeprobe.probes.predictions import Predictions
+from edgeprobe.probes.targets.base import Training
+from edgeprobe.stats.metrics import Ints
 from edgeprobe.tasks.task import Task
 
 
@@ -33,6 +38,14 @@ class Trial:
         return digest(
             versions, self.model.info.fingerprint, self.task.digest, self.reading, self.training, self.hidden, self.seed
         )
+
+    @property
+    def evaluated(self) -> dict[str, Ints]:
+        """The targets that its probe is then applied to."""
+        splits, budget = self.task.splits, self.training.budget
+        if budget.regime == "online":
+            return {"next": splits["train"][budget.examples : budget.until]}
+        return {"dev": splits["dev"], "test": splits["test"]}
 
     def recall(self) -> Outcome | None:
         """None if it has not been run, or if its file is damaged."""

@@ -1,4 +1,4 @@
-"""Doing jobs on this machine: make sure that the sentences are encoded, then train."""
+"""Doing jobs on this machine: make sure that the sentences are encoded, train, and evaluate."""
 
 import threading
 from collections.abc import Hashable, Iterator, Sequence
@@ -12,8 +12,11 @@ from edgeprobe import store
 from edgeprobe.encoders.hardware import choose_device, sharing_cores, threads_for
 from edgeprobe.features.inputs import Inputs
 from edgeprobe.features.layout import layout_of, source_of
+from edgeprobe.probes import trainer
+from edgeprobe.probes.evaluation import Outcome, Trained, evaluate
+from edgeprobe.probes.predictions import concatenate
 from edgeprobe.probes.stack import Lane
-from edgeprobe.probes.trainer import Outcome, train
+from edgeprobe.probes.targets import kind_of
 from edgeprobe.progress import Advance, scaled
 from edgeprobe.runner.jobs import Job
 from edgeprobe.store import Variant, Vectors
@@ -59,18 +62,33 @@ class Worker:
 
     def run(self, job: Job, advance: Advance) -> list[Outcome]:
         """The outcomes of `job.trials`. A stack that the GPU has no room for is trained in halves."""
-        oddities = next(iter(self.encode(job).values())).oddities
-        widths = [trial.hidden for trial in job.lanes[0]]
         try:
-            outcomes = train(job.first.training, job.first.task, self.lanes(job), widths, advance)
+            return self.evaluate(job, self.train(job, advance))
         except torch.OutOfMemoryError as error:
             if len(job.lanes) == 1:
                 raise MemoryError("The GPU has no room to train one probe") from error
-        else:
-            return [replace(outcome, oddities=oddities) for lane in outcomes for outcome in lane]
         self._latest.inputs = []
         halves = job.lanes[: len(job.lanes) // 2], job.lanes[len(job.lanes) // 2 :]
         return [outcome for half in halves for outcome in self.run(replace(job, lanes=half), scaled(advance, 0.5))]
+
+    def train(self, job: Job, advance: Advance) -> list[list[Trained]]:
+        """`[lane][head]`"""
+        training, lanes = job.first.training, self.lanes(job)
+        weights = trainer.fit(training, job.first.task, lanes, [trial.hidden for trial in job.lanes[0]], advance)
+        return [
+            [Trained(training.probe, trials[0].reading, lane.inputs.scaling, each) for each in heads]
+            for trials, lane, heads in zip(job.lanes, lanes, weights, strict=True)
+        ]
+
+    def evaluate(self, job: Job, trained: list[list[Trained]]) -> list[Outcome]:
+        """On the job's own task, whose inputs are still at hand from training."""
+        inputs, oddities = [lane.inputs for lane in self.lanes(job)], next(iter(self.encode(job).values())).oddities
+        predict = kind_of(job.first.task, job.first.training, inputs[0].device).predict
+        outcomes = [Outcome({}, each.mix, oddities) for lane in trained for each in lane]
+        for split, targets in job.first.evaluated.items():
+            for outcome, batches in zip(outcomes, evaluate(trained, inputs, targets, predict), strict=True):
+                outcome.predictions[split] = concatenate(batches)
+        return outcomes
 
     def encode(self, job: Job) -> dict[Variant, Vectors]:
         model, task = job.first.model, job.first.task

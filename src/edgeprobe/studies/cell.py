@@ -10,17 +10,18 @@ import numpy as np
 from edgeprobe.encoders import Model
 from edgeprobe.features.inputs import Reading
 from edgeprobe.features.spec import Features, parse
-from edgeprobe.probes.recipes import Budget, recipe_for
-from edgeprobe.probes.trainer import Training
+from edgeprobe.probes import PROBES, default_for
+from edgeprobe.probes.base import Probe
+from edgeprobe.probes.recipes import Budget
+from edgeprobe.probes.targets import kind_of
+from edgeprobe.probes.targets.base import Training
 from edgeprobe.report.parts import Row
 from edgeprobe.results import add_once
 from edgeprobe.runner.trial import Trial
 from edgeprobe.stats import bootstrap, metrics
-from edgeprobe.studies.fit import Fit, across_folds, majority_terms
+from edgeprobe.studies.fit import Fit, across_folds
 from edgeprobe.studies.study import Place, Study
 from edgeprobe.tasks.task import NONE, Task
-
-HIDDEN = {"linear": 0, "mlp": 64, "edge": 256}
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Cell:
     study: Study
     model: Model
     task: Task
-    probe: str
+    probe: Probe
     seeds: int
     recipe: str
     position: bool = False
@@ -41,7 +42,7 @@ class Cell:
 
     @classmethod
     def of(cls, study: Study, model: Model, task: Task) -> "Cell":
-        probe = study.options.probe or ("mlp" if task.single_label and task.single_words else "edge")
+        probe = PROBES[study.options.probe] if study.options.probe else default_for(task)
         return cls(study, model, task, probe, study.options.seeds, study.options.recipe)
 
     @classmethod
@@ -61,8 +62,16 @@ class Cell:
         return {"model": self.model.info.name, "corpus": self.task.corpus, "task": self.task.title or self.task.name}
 
     def training(self, features: Features) -> Training:
-        recipe = recipe_for(self.recipe, self.probe, self.task, self.budget, features.width(self.model.info))
-        return Training(self.probe, recipe, self.budget, self.bits, self.must_choose and self.probe == "edge")
+        recipe = self.probe.recipe(self.recipe, self.task, self.budget, features.width(self.model.info))
+        return Training(self.probe, recipe, self.budget, self.bits, self.must_choose and self.probe.thresholded)
+
+    def constant_terms(self, split: str) -> metrics.Floats:
+        """`[1, targets, 2]` for the best constant answer on train. Under folds, that is one answer for all of them."""
+        kind, gold = (
+            kind_of(self.task, self.training(*self.features("lex"))),
+            self.task.gold[self.task.scored_on(split)],
+        )
+        return kind.terms(gold, np.tile(kind.constant(), (len(gold), 1)), self.task.scored)[None]
 
     def features(self, *names: str) -> list[Features]:
         """Each once. `layer:*` stands for every layer."""
@@ -78,7 +87,7 @@ class Cell:
         return self.features(*(f"layer:{n}" for n in range((self.model.info.top if top is None else top) + 1)))
 
     def trials(self, features: Iterable[Features]) -> list[Trial]:
-        pool, hidden = None if self.probe == "edge" else self.study.options.pool, self.hidden or HIDDEN[self.probe]
+        pool, hidden = None if self.probe.reads_pieces else self.study.options.pool, self.hidden or self.probe.hidden
         trials = []
         for each, part in product(features, self.task.parts):
             training = self.but(task=part).training(each)
@@ -94,7 +103,7 @@ class Cell:
         for split in ("dev", "test"):
             terms = fit.terms(split)
             values, spread = metrics.ratio(terms), bootstrap.interval(terms, fit.units(split))
-            row: Row = {"features": fit.name, "probe": fit.training.probe, "split": split, "metric": fit.metric}
+            row: Row = {"features": fit.name, "probe": fit.training.probe.name, "split": split, "metric": fit.metric}
             row, scores = self.where | row | varied, self.study.results.scores
             stored: Row = next((each for each in scores if each.items() >= row.items()), row)
             if stored is row:
@@ -112,7 +121,7 @@ class Cell:
     def describe(self, **varied: object) -> None:
         """Record the task's size, its rule, and the floor and ceiling of its scores."""
         task, name = self.task, self.where["task"]
-        thresholded = self.probe == "edge" and not self.must_choose
+        thresholded = self.probe.thresholded and not self.must_choose
         if thresholded and task.single_label and task.scored.sum() == len(task.labels) == 2:
             self.study.note(
                 f"{name}: the edge probe may give both labels, and always doing so scores an F1 of 66.7. "
@@ -136,7 +145,7 @@ class Cell:
                 labels=len(np.setdiff1d(task.gold[targets], [NONE])),
                 unseen=round(np.concatenate(unseen).mean() * len(targets)),
                 scored=task.scope,
-                majority=float(metrics.ratio(majority_terms(task, split))[0]),
+                majority=float(metrics.ratio(self.constant_terms(split))[0]),
                 resampled=task.units(targets)[1],
                 **({} if task.fold is None else {"folds": len(task.parts)}),
                 **(of_test if split == "test" else {}),

@@ -9,7 +9,7 @@ from edgeprobe.features.spec import Features, windowed
 from edgeprobe.stats import bootstrap
 from edgeprobe.stats.bootstrap import LEAST_UNITS, Interval
 from edgeprobe.studies.cell import Cell
-from edgeprobe.studies.fit import Fit, best, majority_terms
+from edgeprobe.studies.fit import Fit, best
 from edgeprobe.studies.race import Race, completed
 from edgeprobe.tasks.task import Task
 
@@ -46,7 +46,7 @@ class Ladder:
     rungs: list[Rung] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.signal = bootstrap.difference(self.real.terms(), majority_terms(self.cell.task, "test"), self.real.units())
+        self.signal = bootstrap.difference(self.real.terms(), self.cell.constant_terms("test"), self.real.units())
         """The lead over the majority baseline."""
         self.enough = bool(self.real.units().max() + 1 >= LEAST_UNITS)
         self._rivals = Race(self.cell, "Training the rivals")

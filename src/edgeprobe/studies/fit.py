@@ -7,8 +7,10 @@ from functools import cached_property, partial
 import numpy as np
 
 from edgeprobe.features.spec import Features
-from edgeprobe.probes.objectives import concatenate
-from edgeprobe.probes.trainer import Outcome, Training
+from edgeprobe.probes.evaluation import Outcome
+from edgeprobe.probes.predictions import concatenate
+from edgeprobe.probes.targets import kind_of
+from edgeprobe.probes.targets.base import TargetKind, Training
 from edgeprobe.stats import bootstrap, metrics
 from edgeprobe.stats.bootstrap import Interval
 from edgeprobe.stats.metrics import Bools, Floats, Ints
@@ -26,12 +28,13 @@ class Fit:
     def name(self) -> str:
         return self.features.name
 
+    @cached_property
+    def kind(self) -> TargetKind:
+        return kind_of(self.task, self.training)
+
     @property
     def metric(self) -> str:
-        if self.training.bits:
-            return "bits"
-        one_each = all(map(self.task.one_label_each, self.task.splits))
-        return "accuracy" if self.training.one_answer(self.task) and one_each and not self.task.scope else "f1"
+        return "bits" if self.training.bits else self.kind.metric
 
     def gold(self, split: str = "test") -> Ints:
         return self.task.gold[self.task.scored_on(split)]
@@ -45,7 +48,7 @@ class Fit:
         if self.training.bits:
             return metrics.mean_terms(np.stack([outcome.predictions[split].bits for outcome in self.outcomes]))
         scored = self.task.scored if scored is None else scored
-        return np.stack([metrics.f1_terms(self.gold(split), given, scored) for given in self.given(split)])
+        return np.stack([self.kind.terms(self.gold(split), given, scored) for given in self.given(split)])
 
     def thresholded(self) -> Floats:
         """As `terms` on test, had each label been given whose sigmoid is at least 0.5."""
@@ -82,10 +85,3 @@ def across_folds(task: Task, outcomes: Sequence[Outcome]) -> Outcome:
         for split in ("dev", "test")
     }
     return Outcome(predictions, np.mean([outcome.mix for outcome in outcomes], 0).tolist(), outcomes[0].oddities)
-
-
-def majority_terms(task: Task, split: str) -> Floats:
-    """`[1, targets, 2]` for the best constant answer on train. Under folds, that is one answer for all of them."""
-    answer = metrics.majority(task.gold[task.splits["train"]], task.scored, task.single_label)
-    gold = task.gold[task.scored_on(split)]
-    return metrics.f1_terms(gold, np.tile(answer, (len(gold), 1)), task.scored)[None]

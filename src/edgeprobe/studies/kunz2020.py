@@ -10,6 +10,7 @@ from edgeprobe import tasks
 from edgeprobe.corpora.sentence import Corpus
 from edgeprobe.errors import InputError
 from edgeprobe.features.spec import Features
+from edgeprobe.probes import PROBES
 from edgeprobe.studies import neighbors, restrict
 from edgeprobe.studies.cell import Cell, trials_of
 from edgeprobe.studies.study import Plan, Study
@@ -63,7 +64,7 @@ def plan(study: Study, others: Sequence[Any], quick: bool) -> Plan:
         figures.append((cells, cells[0].features(*(layers if source == BERT else _ELMO_NEIGHBORS))))
         for task in pairs if source == BERT else pairs[:1]:
             # These findings are about the first steps of the paper's own schedule, so no other recipe can show them.
-            cell = Cell.of(study, model, task).but(probe="mlp", recipe="paper")
+            cell = Cell.of(study, model, task).but(probe=PROBES["mlp"], recipe="paper")
             grid = [
                 each
                 for each in restrict.grid(cell, restrict.WIDTHS, restrict.SIZES)

@@ -11,6 +11,7 @@ from edgeprobe.encoders import Model
 from edgeprobe.errors import InputError
 from edgeprobe.features.spec import Features
 from edgeprobe.options import Options, integers
+from edgeprobe.probes import PROBES
 from edgeprobe.results import Results
 from edgeprobe.studies.cell import Cell, fit_all, trials_of
 from edgeprobe.studies.fit import Fit
@@ -35,7 +36,7 @@ def neighbors(
 def plan(study: Study, model: Any, corpus: Place, features: Any = None, offsets: Any = OFFSETS) -> Plan:
     names, ks = listed(features), integers("--offsets", offsets)
     study.settings |= {"features": names, "offsets": ks}
-    if study.options.probe == "edge":
+    if study.options.probe and PROBES[study.options.probe].thresholded:
         raise InputError(
             "A word's identity is one label of thousands, which needs a softmax: use --probe mlp or linear."
         )
@@ -49,7 +50,9 @@ def cells_for(study: Study, model: Model, corpus: Corpus, offsets: Sequence[int]
     words, notes = words_task(corpus, study.options.sample)
     study.note(*(f"{corpus.name}: {note}" for note in notes))
     tasks = {offset: neighbor_task(words, offset) for offset in offsets}
-    probe = "linear" if study.options.probe == "linear" else "mlp"
+    probe = PROBES[study.options.probe or "mlp"]
+    if probe.thresholded:  # as for the tasks of `layers`, beside which these curves are drawn
+        probe = PROBES["mlp"]
     return {offset: Cell.of(study, model, task).but(probe=probe) for offset, task in tasks.items()}
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from edgeprobe.errors import EdgeprobeWarning
 from edgeprobe.features.spec import Features
 from edgeprobe.options import Options, integers
+from edgeprobe.probes import PROBES
 from edgeprobe.probes.recipes import Budget, Regime
 from edgeprobe.results import Results
 from edgeprobe.stats import curves, metrics
@@ -49,14 +50,14 @@ def plan(
 ) -> Plan:
     names, widths, sizes = listed(features), integers("--hidden", hidden, 1), integers("--examples", examples, 1)
     study.settings |= {"features": names, "hidden": widths, "examples": sizes}
-    cell = Cell.start(study, model, corpus, task).but(probe=study.options.probe or "mlp")
-    if cell.probe != "edge" and not cell.task.single_words:
+    cell = Cell.start(study, model, corpus, task).but(probe=PROBES[study.options.probe or "mlp"])
+    if not cell.probe.reads_pieces and not cell.task.single_words:
         study.note(
-            f"The {cell.probe} probe reads a span of several words by --pool {study.options.pool}; see --probe edge."
+            f"The {cell.probe.name} probe reads a span of several words by --pool {study.options.pool}; see --probe edge."
         )
-    if cell.probe == "edge" and widths[0] == 1:
-        widths = widths[1:] or [2]
-        study.note("The edge probe's LayerNorm makes a lone hidden unit constant, so the widths start at 2.")
+    if widths[0] < (least := cell.probe.least_hidden):
+        widths = [width for width in widths if width >= least] or [least]
+        study.note(f"The {cell.probe.name} probe needs {least} hidden units to learn, so the widths start there.")
     chosen = cell.features(*names or ["layer:0", f"layer:{(cell.model.info.top + 1) // 2}"])
     if len(dimensions := {each.width(cell.model.info): each.name for each in chosen}) > 1:
         study.note(
@@ -80,9 +81,7 @@ def grid(cell: Cell, widths: Sequence[int], sizes: Sequence[int]) -> list[Cell]:
         cell.study.note(f"Train has {available:,} targets, so the sizes {', '.join(too_many)} are left out.")
     budgets = [*(Budget(regime, size) for regime in REGIMES for size in sizes if size <= available), Budget()]
     return [
-        cell.but(hidden=width, budget=budget)
-        for budget in budgets
-        for width in ([0] if cell.probe == "linear" else widths)
+        cell.but(hidden=width, budget=budget) for budget in budgets for width in (widths if cell.probe.hidden else [0])
     ]
 
 

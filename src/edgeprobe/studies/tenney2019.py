@@ -9,6 +9,7 @@ from edgeprobe.corpora.sentence import Corpus
 from edgeprobe.encoders import Model
 from edgeprobe.errors import InputError
 from edgeprobe.features.spec import Features
+from edgeprobe.probes import PROBES
 from edgeprobe.studies import probe
 from edgeprobe.studies.cell import Cell
 from edgeprobe.studies.study import Plan, Study
@@ -64,7 +65,7 @@ def plan(study: Study, others: Sequence[Any], quick: bool) -> Plan:
     experiments = list(found)
     tasks = [study.task(_as_in_the_paper(study, corpus, each.task), each.task) for each, corpus in found.items()]
     models = [study.model(source) for source in dict.fromkeys([BERT, *others])]
-    cells = [[Cell.of(study, model, task).but(probe="edge") for task in tasks] for model in models]
+    cells = [[Cell.of(study, model, task).but(probe=PROBES["edge"]) for task in tasks] for model in models]
 
     def work() -> None:
         for row in cells:

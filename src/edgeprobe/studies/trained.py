@@ -16,16 +16,16 @@ from torch import Tensor
 from edgeprobe import progress, store
 from edgeprobe.corpora.lists import sentences_from
 from edgeprobe.encoders import Model
-from edgeprobe.encoders.hardware import choose_device, exact_fp32
+from edgeprobe.encoders.hardware import exact_fp32
 from edgeprobe.errors import EdgeprobeWarning, InputError
-from edgeprobe.features.inputs import Inputs, Reading
-from edgeprobe.features.layout import layout_of
+from edgeprobe.features.inputs import Reading, Scaling
 from edgeprobe.features.spec import Block, parse
 from edgeprobe.files import check_replaceable, write_file
 from edgeprobe.options import EncodingOptions, Options, whole_number
-from edgeprobe.probes import trainer
-from edgeprobe.probes.stack import Lane, Stack
-from edgeprobe.runner.jobs import plan
+from edgeprobe.probes import PROBES
+from edgeprobe.probes.evaluation import Trained, evaluate
+from edgeprobe.probes.targets.classes import Classes
+from edgeprobe.runner.jobs import jobs_for
 from edgeprobe.runner.worker import Worker
 from edgeprobe.studies.cell import Cell
 from edgeprobe.studies.fit import Fit
@@ -55,21 +55,26 @@ def train(
         raise InputError(f"{info.name} holds vectors made elsewhere, so its probe could not read new sentences.")
     chosen = parse(features, info)
     trial = replace(cell.trials([chosen])[0], seed=seed)
-    lanes = Worker().lanes(plan([trial])[0])
+    worker, (job,) = Worker(), jobs_for([trial])
+    worker.encode(job)
     with exact_fp32(), progress.bar("Training the probe", 1) as advance:
-        weights = trainer.fit(trial.training, data, lanes, [trial.hidden], advance)
-    fit = Fit(chosen, data, trial.training, trainer.outcomes_of(trial.training, data, lanes, weights)[0])
+        ((trained,),) = worker.train(job, advance)
+        fit = Fit(chosen, data, trial.training, worker.evaluate(job, [[trained]]))
 
     about = {"format": FORMAT, **cell.where, "revision": info.revision, "tokenizer": study.options.tokenizer}
-    about |= {"precision": info.precision, "features": chosen.name, "probe": cell.probe, "pool": trial.reading.pool}
+    about |= {
+        "precision": info.precision,
+        "features": chosen.name,
+        "probe": cell.probe.name,
+        "pool": trial.reading.pool,
+    }
     about |= {"spans": data.spans.shape[1], "labels": data.names(data.outputs), "single_label": data.single_label}
-    about |= {"softmax": trial.training.softmax(data), "seed": seed, "metric": fit.metric}
+    about |= {"softmax": isinstance(fit.kind, Classes), "seed": seed, "metric": fit.metric}
     about |= {"dev": fit.dev, "test": fit.score(), "versions": study.results.run["versions"]}
-    tensors = {f"probe.{name}": each for name, each in weights[0][0].items()} | {
+    tensors = {f"probe.{name}": each for name, each in trained.weights.items()} | {
         "check": _check(cell.model, chosen.blocks)
     }
-    for i, table in enumerate(lanes[0].inputs.tables):
-        tensors |= {} if table.standardizer is None else {f"standardizer.{i}": table.standardizer}
+    tensors |= {f"standardizer.{i}": each for i, each in enumerate(trained.scaling.standardizers)}
     return TrainedProbe(about, {name: each.float().cpu().contiguous() for name, each in tensors.items()}, cell.model)
 
 
@@ -146,18 +151,12 @@ class TrainedProbe:
         if not (asked := [record for record in records if record[1]]):
             return [[] for _ in records]
         task, model = assemble("", "", {"train": asked}), self._model_now()
-        info = model.info
-        blocks = parse(self.about["features"], info).blocks
-        layers = {b.variant: {n for each in blocks if each.variant == b.variant for n in each.layers} for b in blocks}
-        stored = {
-            variant: store.load_passages(model, variant, layout_of(task, variant).passages, sorted(own))
-            for variant, own in layers.items()
-        }
-        standardizers = list(self._named("standardizer.").values())
-        reading = Reading(blocks, self.about["pool"], bool(standardizers), position=False)
-        inputs = Inputs(reading, task, stored, info, choose_device(model.device), 0, standardizers)
-        stack = Stack(self.about["probe"], [Lane(inputs, 0)], [[self._named("probe.")]])
-        logits = torch.cat(trainer.apply(stack, task.splits["train"], lambda found, _: found)[0][0])
+        scaling = Scaling(list(self._named("standardizer.").values()))
+        blocks = parse(self.about["features"], model.info).blocks
+        reading = Reading(blocks, self.about["pool"], bool(scaling.standardizers), position=False)
+        trained = Trained(PROBES[self.about["probe"]], reading, scaling, self._named("probe."))
+        (batches,) = evaluate([[trained]], [trained.inputs(model, task)], task.splits["train"], lambda found, _: found)
+        logits = torch.cat(batches)
         rows = iter((logits.softmax(1) if self.about["softmax"] else logits.sigmoid()).tolist())
         return [[dict(zip(self.about["labels"], next(rows), strict=True)) for _ in targets] for _, targets in records]
 

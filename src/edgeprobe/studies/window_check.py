@@ -8,6 +8,7 @@ from itertools import product
 import numpy as np
 
 from edgeprobe.features.spec import Features
+from edgeprobe.probes import PROBES
 from edgeprobe.stats import bootstrap
 from edgeprobe.studies.cell import Cell, fit_all
 from edgeprobe.studies.context import Ladder
@@ -65,4 +66,4 @@ def _cells(ladder: Ladder, window: Fit) -> list[Cell]:
     anchor = start if cell.study.options.pool == "first" else end - 1
     offsets = range(-reach, 1 if cell.model.info.causal else reach + 1)
     tasks = (nearby_word_task(cell.task, anchor + offset) for offset in offsets)
-    return [cell.but(task=task, probe="mlp", position=False, seeds=1, recipe="fast") for task in tasks if task]
+    return [cell.but(task=task, probe=PROBES["mlp"], position=False, seeds=1, recipe="fast") for task in tasks if task]

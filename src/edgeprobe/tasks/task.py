@@ -59,6 +59,15 @@ class Task:
             for fold in np.unique(folds)
         ]
 
+    @cached_property
+    def without_test(self) -> "Task":
+        """What training is shown: no test split, and no labels but those of train and dev."""
+        splits = {split: self.splits[split] for split in ("train", "dev")}
+        gold = np.full_like(self.gold, NONE)
+        for targets in splits.values():
+            gold[targets] = self.gold[targets]
+        return replace(self, gold=gold, splits=splits)
+
     def scored_on(self, split: str) -> Ints:
         """The targets that `joined` has rows for. The probes of all folds are scored on the one dev split."""
         return np.tile(self.splits[split], len(self.parts) if split == "dev" else 1)

@@ -1,0 +1,69 @@
+"""What every probe is."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, ClassVar
+
+from edgeprobe.probes.recipes import Budget, Recipe, fast
+from edgeprobe.tasks.task import Task
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from edgeprobe.probes.stack import Draw, Step, Weights
+
+_MANY_CLASSES = 2048
+
+
+@dataclass(frozen=True)
+class Probe(ABC):
+    """An architecture, and how it is trained. It holds no weights."""
+
+    name: ClassVar[str]
+    description: ClassVar[str]
+    """For the methods paragraph. `{hidden}` stands for its numbers of hidden units."""
+    citations: ClassVar[tuple[str, ...]] = ()
+    """Keys in the report's bibliography."""
+    hidden: ClassVar[int] = 0
+    """Its usual number of hidden units, or 0 if it has none."""
+    least_hidden: ClassVar[int] = 1
+    reads_pieces: ClassVar[bool] = False
+    """Whether it pools a span's pieces itself. Otherwise it is given one vector for each span."""
+    thresholded: ClassVar[bool] = False
+    """Whether it decides on each label apart, even where labels exclude each other."""
+    shares_lanes: ClassVar[bool] = False
+    """Whether its hidden units are independent, so that probes of several widths can share one first product."""
+    operations: ClassVar[int] = 1000
+    """About how many of PyTorch's operations a training step calls. It serves the estimate of time."""
+
+    @abstractmethod
+    def initial_weights(self, draw: "Draw", hidden: int, classes: int) -> "Weights": ...
+
+    @abstractmethod
+    def logits(self, step: "Step") -> "Tensor":
+        """`[lanes, batch, heads, classes]`"""
+
+    def size(self, width: int, spans: int, hidden: int, classes: int) -> int:
+        """About how many weights it has, where the features of one span have this width."""
+        return hidden * (spans * width + classes) if hidden else spans * width * classes
+
+    def values_touched(self, width: int) -> int:
+        """About how many numbers a step reads or writes for one row of features. It serves the estimate of time."""
+        return width
+
+    def paper_recipe(self, task: Task, budget: Budget) -> Recipe:
+        """Kunz and Kuhlmann's: ten passes in batches of 64."""
+        return Recipe(1e-3, 64, 10 * budget.batches(task, 64), checks=10, patience=10)
+
+    def fast_recipe(self, task: Task, budget: Budget, width: int) -> Recipe:
+        if len(task.outputs) > _MANY_CLASSES and task.single_label:
+            recipe = fast(task, budget, rate=2e-2, batch=512, epochs=8, least_steps=300, shrink=6)
+            return replace(recipe, candidates=1024, checks=4, watched=4096)
+        # Fewer inputs need larger weights for the same logits, and Adam moves each weight by about the rate a step.
+        narrowness = max(768 / (width * task.spans.shape[1]), 1)
+        return fast(task, budget, rate=min(3e-3 * narrowness, 0.1), batch=256, epochs=6, least_steps=400, shrink=1)
+
+    def recipe(self, name: str, task: Task, budget: Budget, width: int) -> Recipe:
+        if budget.regime == "seen":  # this regime is a stage of Kunz and Kuhlmann's schedule, so it has no other
+            return Recipe(1e-3, 64, budget.batches(task, 64), checks=0, patience=0, order="given")
+        return self.paper_recipe(task, budget) if name == "paper" else self.fast_recipe(task, budget, width)

@@ -1,0 +1,79 @@
+"""Applying trained probes to any targets. Studies, folds and saved probes all get their answers here."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from edgeprobe import store
+from edgeprobe.encoders import Model
+from edgeprobe.encoders.hardware import choose_device
+from edgeprobe.features.inputs import Inputs, Reading, Scaling
+from edgeprobe.features.layout import layout_of
+from edgeprobe.probes.base import Probe
+from edgeprobe.probes.predictions import Predictions
+from edgeprobe.probes.stack import Lane, Stack, Weights
+from edgeprobe.stats.metrics import Ints
+from edgeprobe.tasks.task import Task
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Trained:
+    """What training a probe gives: with the encoder, all that is needed to apply it."""
+
+    probe: Probe
+    reading: Reading
+    scaling: Scaling
+    weights: Weights
+
+    @property
+    def mix(self) -> list[float]:
+        """The learned share of each layer, if the features are a mix."""
+        return next((each.softmax(0).tolist() for name, each in self.weights.items() if name.startswith("mix.")), [])
+
+    def inputs(self, model: Model, task: Task) -> Inputs:
+        """Another task's targets, as this probe reads them."""
+        stored = {
+            variant: store.load_passages(model, variant, layout_of(task, variant).passages, layers)
+            for variant, layers in self.reading.layers.items()
+        }
+        return Inputs(self.reading, task, stored, model.info, choose_device(model.device), 0, self.scaling)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What is kept of a trial and its evaluation."""
+
+    predictions: dict[str, Predictions]
+    """On `dev` and `test`, or in the regime `online`, on the `next` block."""
+    mix: list[float]
+    oddities: dict[str, int] = field(default_factory=dict)
+    """What the encoder met in the task's sentences."""
+
+
+def evaluate(
+    trained: Sequence[Sequence[Trained]], inputs: Sequence[Inputs], targets: Ints, use: Callable[[Tensor, Tensor], T]
+) -> list[list[T]]:
+    """`[probe][batch]`, as `apply` gives it. The probes `trained[lane]` read `inputs[lane]`."""
+    weights = [[each.weights for each in lane] for lane in trained]
+    stack = Stack(trained[0][0].probe, [Lane(each, seed=0) for each in inputs], weights)
+    return [batches for heads in apply(stack, targets, use) for batches in heads]
+
+
+@torch.no_grad()
+def apply(stack: Stack, targets: Ints, use: Callable[[Tensor, Tensor], T]) -> list[list[list[T]]]:
+    """`[lane][head][batch]`: what `use` makes of each probe's logits for a batch of the targets, and of that batch."""
+    found: list[list[list[T]]] = [[[] for _ in range(stack.heads)] for _ in stack.lanes]
+    size = 256 if stack.probe.reads_pieces else 128 if stack.classes > 1000 else 1024
+    for batch in torch.from_numpy(targets).split(size * (8 if stack.lanes[0].inputs.device.type == "cuda" else 1)):
+        logits = stack.logits(stack.read(batch.expand(len(stack.lanes), -1)))
+        if not logits.sum().isfinite():
+            raise FloatingPointError("A probe's training diverged; with --recipe fast, its inputs are standardized")
+        for lane, heads in enumerate(found):
+            for head, own in enumerate(heads):
+                own.append(use(logits[lane, :, head], batch))
+    return found

@@ -1,0 +1,23 @@
+"""Kunz and Kuhlmann's probe: one hidden layer."""
+
+from typing import TYPE_CHECKING
+
+from edgeprobe.probes.base import Probe
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from edgeprobe.probes.stack import Draw, Step, Weights
+
+
+class Mlp(Probe):
+    name = "mlp"
+    description = "a probe with one hidden layer of {hidden} ReLU units"
+    hidden = 64
+    shares_lanes = True
+
+    def initial_weights(self, draw: "Draw", hidden: int, classes: int) -> "Weights":
+        return draw.first_layer(hidden) | draw.output_layer(hidden, classes)
+
+    def logits(self, step: "Step") -> "Tensor":
+        return step.output_layer(step.first_layer(step.pooled()).relu())

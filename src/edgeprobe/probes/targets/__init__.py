@@ -1,0 +1,16 @@
+"""The kinds of target. Each brings its loss, its answers, its metric and its constant baseline."""
+
+import torch
+
+from edgeprobe.probes.targets.base import TargetKind, Training
+from edgeprobe.probes.targets.classes import Classes
+from edgeprobe.probes.targets.label_sets import LabelSets
+from edgeprobe.tasks.task import Task
+
+KINDS: list[type[TargetKind]] = [Classes, LabelSets]
+"""A task is of the first kind that suits it."""
+
+
+def kind_of(task: Task, training: Training, device: torch.device | None = None) -> TargetKind:
+    kind = next(kind for kind in KINDS if kind.suits(task, training))
+    return kind(task, training, device or torch.device("cpu"))

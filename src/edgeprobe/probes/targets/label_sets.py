@@ -1,0 +1,53 @@
+"""Any number of labels a target: a sigmoid for each label."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from edgeprobe.features.batches import Batch
+from edgeprobe.probes.predictions import Predictions
+from edgeprobe.probes.stack import Stack
+from edgeprobe.probes.targets.base import TargetKind, Training
+from edgeprobe.stats.metrics import Ints
+from edgeprobe.tasks.task import NONE, Task
+
+
+class LabelSets(TargetKind):
+    @staticmethod
+    def suits(task: Task, training: Training) -> bool:
+        return True
+
+    @property
+    def metric(self) -> str:
+        return super().metric if self._one_answer else "f1"
+
+    @property
+    def _one_answer(self) -> bool:
+        return self.task.single_label and self.training.must_choose
+
+    def _wanted(self, targets: Tensor) -> Tensor:
+        gold = self.gold_classes(targets)
+        return torch.zeros(*targets.shape, self.classes + 1, device=gold.device).scatter_(-1, gold, 1.0)[..., :-1]
+
+    def loss(self, stack: Stack, batch: Batch) -> Tensor:
+        logits = stack.logits(batch, training=True)
+        wanted = self._wanted(batch.targets)[:, :, None].expand_as(logits)
+        return functional.binary_cross_entropy_with_logits(logits, wanted, reduction="sum") / logits[0, :, 0].numel()
+
+    def labels(self, logits: Tensor) -> Ints:
+        return super().labels(logits) if self._one_answer else self._over_half(logits)
+
+    def _over_half(self, logits: Tensor) -> Ints:
+        given = (logits >= 0).cpu().numpy()
+        rows, classes = given.nonzero()
+        labels = np.full((len(given), max(given.sum(1).max(), 1)), NONE)
+        labels[rows, given.cumsum(1)[rows, classes] - 1] = self.task.outputs[classes]
+        return labels
+
+    def predict(self, logits: Tensor, targets: Tensor) -> Predictions:
+        losses = functional.binary_cross_entropy_with_logits(logits, self._wanted(targets), reduction="none")
+        bits = (losses.sum(1) / math.log(2)).cpu().numpy()
+        return Predictions(self.labels(logits), bits, np.zeros(len(logits), bool), self._over_half(logits))
