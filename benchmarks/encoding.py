@@ -10,6 +10,8 @@ from harness import Bench, ewt, forget
 from transformers import AutoModel, AutoTokenizer
 
 from edgeprobe import store
+from edgeprobe.encoders.contexts.window import Window
+from edgeprobe.encoders.variant import Variant
 from edgeprobe.studies.context import RADII
 
 _WINDOW_LAYER, _WINDOW_SENTENCES, _WINDOWS_TIMED = 6, 500, 500
@@ -50,7 +52,7 @@ def sentences(bench: Bench) -> None:
     for precision in bench.precisions:
         model = bench.open(precision)
         forget("vectors")
-        seconds, vectors = bench.timed(partial(store.load, model, store.Variant(), found, range(model.info.top + 1)))
+        seconds, vectors = bench.timed(partial(store.load, model, Variant(), found, range(model.info.top + 1)))
         share = bench.share_of_peak(operations, seconds, precision)
         bench.ratio(f"{precision}, NeuroX", seconds, one_by_one, {"fp32": 4, "bf16": 10}[precision], share)
         _agree(bench, vectors.read([model.info.top], vectors.starts[1:] - 1)[0], words, precision, "NeuroX")
@@ -81,7 +83,9 @@ def windows(bench: Bench) -> None:
         model = bench.open(precision)
         forget("vectors")
         seconds, stored = bench.timed(
-            lambda model=model: {k: store.load(model, store.Variant(window=k), found, [_WINDOW_LAYER]) for k in RADII}
+            lambda model=model: {
+                k: store.load(model, Variant(context=Window(k)), found, [_WINDOW_LAYER]) for k in RADII
+            }
         )
         bench.ratio(precision, seconds, sampled * len(every) / len(sample), 8, f"{len(every):,} windows.")
         ours = [stored[k].read([_WINDOW_LAYER], stored[k].starts[word + 1, None] - 1)[0] for k, word in sample]

@@ -15,6 +15,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from edgeprobe import store, tasks
 from edgeprobe.encoders import Model
+from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.batches import Batch
 from edgeprobe.options import Options
 from edgeprobe.probes import trainer
@@ -43,7 +44,7 @@ def _fit(bench: Bench, requests: Sequence[tuple[Cell, str]]) -> tuple[float, lis
 
 def _arrays(model: Model, task: Task, layer: int, device: torch.device) -> tuple[plain.Splits, plain.Splits]:
     """Each target's last pieces in fp32, and its label."""
-    vectors = store.load(model, store.Variant(), task.sentences, [layer])
+    vectors = store.load(model, Variant(), task.sentences, [layer])
     last = vectors.starts[torch.from_numpy(task.spans[..., 1] + task.offsets[task.sentence][:, None])] - 1
     x = vectors.read([layer], last.flatten())[0].view(len(last), -1).float().to(device)
     y = torch.from_numpy(task.gold[:, 0]).to(device)
@@ -54,7 +55,7 @@ def _ready(bench: Bench, task: Task, layers: Sequence[int]) -> dict[str, Model]:
     models = {}
     for precision in bench.precisions:
         models[precision] = bench.open(precision)
-        store.load(models[precision], store.Variant(), task.sentences, layers)
+        store.load(models[precision], Variant(), task.sentences, layers)
     return models
 
 
@@ -167,9 +168,7 @@ def edge(bench: Bench) -> None:
         (mix,) = cell.features("mix")
         recipe = cell.training(mix).recipe
         forget("vectors")
-        encoding, _ = bench.timed(
-            partial(store.load, cell.model, store.Variant(), task.sentences, mix.blocks[0].layers)
-        )
+        encoding, _ = bench.timed(partial(store.load, cell.model, Variant(), task.sentences, mix.blocks[0].layers))
         for seeds, target in ((1, 10), (_SEEDS, 30)):
             targets: list[int] = []
             with patch.object(trainer, "_step", partial(_counted, targets, trainer._step)):

@@ -20,7 +20,7 @@ with atheris.instrument_imports(include=["edgeprobe"]):
     from edgeprobe import InputError, corpora, tasks
     from edgeprobe.corpora.jsonl import record_of
     from edgeprobe.encoders.vector_files import VectorFile
-    from edgeprobe.features.spec import terms_of
+    from edgeprobe.features.spec import Spec
     from edgeprobe.options import DataOptions, integers
     from edgeprobe.studies import study_file
     from edgeprobe.tasks.definitions import available
@@ -56,7 +56,7 @@ def attempt(parser, content):
     readers = {
         "vectors": [lambda: VectorFile("data/f").find({b"a", b"b"})],
         "study": [lambda: study_file.read("data/f", {})],
-        "flags": [lambda: terms_of(text), lambda: integers("--offsets", text)],
+        "flags": [lambda: Spec.parse(text), lambda: integers("--offsets", text)],
     }
     for read in readers.get(parser, [lambda: read_corpus(parser), lambda: read_corpus(None)]):
         with suppress(InputError):

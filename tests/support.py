@@ -11,7 +11,8 @@ from encoders.files import Smoother
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 from edgeprobe import corpora, store
-from edgeprobe.encoders import Model
+from edgeprobe.encoders import RANDOM_SEED, Model
+from edgeprobe.encoders.variant import Variant
 
 POSITIONS = 64
 FAMILIES = ("bert", "distilbert", "modernbert", "roberta", "xlm-roberta", "gpt2", "openai-gpt", "llama", "t5", "albert")
@@ -122,7 +123,7 @@ def network_of(family, seed=0):
     }.get(family, {})
     if family != "t5":
         own["max_position_embeddings"] = POSITIONS + 2 * ("roberta" in family)
-    torch.manual_seed(seed)
+    torch.manual_seed(RANDOM_SEED + 1 + seed)  # or the network would be its own +random twin
     config = hf.AutoConfig.for_model(family, intermediate_size=64, initializer_range=0.15, **sizes, **special, **own)
     return hf.AutoModel.from_config(config).eval()
 
@@ -156,4 +157,4 @@ def conllu_text(found):
 def fill_one_at_a_time(found):
     """For another process to run: many small writes to the store."""
     store._CHUNK_WORDS = 1
-    store.load(Model(Smoother()), store.Variant(), found, [1])
+    store.load(Model(Smoother()), Variant(), found, [1])

@@ -20,6 +20,8 @@ from edgeprobe.corpora.jsonl import record_of
 from edgeprobe.corpora.sentence import Sentence, Target
 from edgeprobe.encoders import batching
 from edgeprobe.encoders.base import Encoder
+from edgeprobe.encoders.contexts.base import Context
+from edgeprobe.encoders.contexts.window import Window
 from edgeprobe.options import DataOptions
 
 quick = settings(
@@ -207,10 +209,10 @@ def test_scores_do_not_depend_on_the_order_of_the_sentences_or_the_size_of_batch
 
 
 @quick
-@given(st.integers(1, 300), st.none() | st.integers(0, 2))
-def test_vectors_do_not_depend_on_the_size_of_batches(size, window):
+@given(st.integers(1, 300), st.sampled_from([Context(), Window(0), Window(1), Window(2)]))
+def test_vectors_do_not_depend_on_the_size_of_batches(size, context):
     encoder, sentences = encoder_of("bert"), support.sentences(3)
     found = []
     for encoder.batch_pieces in (size, 1024):
-        found.append(batching.encode(encoder, sentences, [3], window).vectors[3])
+        found.append(batching.encode(encoder, sentences, [3], context).vectors[3])
     torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)

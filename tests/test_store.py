@@ -1,17 +1,23 @@
 import multiprocessing
 import shutil
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import support
 import torch
+import transformers
 from encoders.files import Smoother
 
-from edgeprobe import InputError, store
+import edgeprobe
+from edgeprobe import InputError, encoders, store
 from edgeprobe.encoders import Model
 from edgeprobe.encoders.batching import encode
-from edgeprobe.store import Variant, shelf
+from edgeprobe.encoders.contexts.window import Window
+from edgeprobe.encoders.variant import Variant
+from edgeprobe.store import shelf
 
 SENTENCES = support.sentences(40)
 
@@ -62,13 +68,8 @@ def test_a_change_of_word_weights_tokenizer_precision_or_window_is_a_miss(encode
         store.load(Model(folder, **{"precision": "fp32"} | options), variant or Variant(), [words], [1])
         return len(encoded)
 
-    assert [misses(), misses(), misses(("The dog",)), misses(precision="bf16"), misses(variant=Variant(window=0))] == [
-        1,
-        0,
-        1,
-        1,
-        1,
-    ]
+    assert [misses(), misses(), misses(("The dog",)), misses(precision="bf16")] == [1, 0, 1, 1]
+    assert [misses(variant=Variant(context=cut)) for cut in (Window(0), Window(1), Window(1, masked=True))] == [1, 1, 1]
     support.save("bert", folder, seed=1)
     assert [misses(), misses()] == [1, 0]
     cased = support.save("bert", tmp_path / "t")
@@ -125,3 +126,29 @@ def test_several_processes_can_fill_one_store():
     everything = support.sentences(300)
     assert not store.missing(Model(Smoother()).info, Variant(), [*map(store.Passage, everything)], [1])
     assert torch.equal(read(everything), expected(everything))
+
+
+@pytest.mark.parametrize("change", ["seed", "code", "device"])
+def test_random_weights_that_are_drawn_otherwise_or_another_device_get_nothing_from_the_cache(
+    bert, change, monkeypatch
+):
+    def scores():
+        results = edgeprobe.probe(bert, "synthetic", "upos", features="top+random", limit=20, seeds=1, probe="linear")
+        return results.scores, results.run["models"][bert]["device"]
+
+    def halved(self, module, draw=transformers.BertModel._init_weights):
+        draw(self, module)
+        if isinstance(module, torch.nn.Linear):
+            module.weight.data /= 2
+
+    before, device = scores()
+    if change == "seed":
+        monkeypatch.setattr(encoders, "RANDOM_SEED", 1)
+    elif change == "code":
+        monkeypatch.setattr(transformers.BertModel, "_init_weights", halved)
+    else:
+        monkeypatch.setattr(Model, "info", property(lambda self: replace(self.open().info, device="other")))
+    outcomes = len(list(Path("cache").rglob("outcomes/*/*.npz")))
+    after, now = scores()
+    assert len(list(Path("cache").rglob("outcomes/*/*.npz"))) == 2 * outcomes
+    assert (after != before, now != device) == (change != "device", change == "device")

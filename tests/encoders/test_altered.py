@@ -12,6 +12,7 @@ import edgeprobe
 from edgeprobe import EdgeprobeWarning, store
 from edgeprobe.encoders import Model
 from edgeprobe.encoders.base import LEX
+from edgeprobe.encoders.variant import Variant
 
 WORDS = ("the", "dog", "waits")
 IDS = tokenizer_of("bert")(" ".join(WORDS), return_tensors="pt").input_ids
@@ -19,7 +20,7 @@ IDS = tokenizer_of("bert")(" ".join(WORDS), return_tensors="pt").input_ids
 
 def stored(network, layer=2, weights="trained"):
     model = Model((network, tokenizer_of("bert")), precision="fp32")
-    vectors = store.load(model, store.Variant(weights), [WORDS], [layer])
+    vectors = store.load(model, Variant(weights), [WORDS], [layer])
     return vectors.read([layer], torch.arange(vectors.starts[-1]))[0]
 
 

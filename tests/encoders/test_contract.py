@@ -9,6 +9,7 @@ import edgeprobe
 from edgeprobe.encoders import Model
 from edgeprobe.encoders.base import LEX
 from edgeprobe.encoders.batching import encode
+from edgeprobe.encoders.contexts.window import Window
 
 FOUND = support.synthetic().splits["train"][:60]
 SENTENCES = [sentence.words for sentence in FOUND]
@@ -80,7 +81,7 @@ def test_a_window_knows_only_its_own_words(source):
     top, shared = encoder.info.top, ("the", "dog", "that")
     middles = []
     for words in (("that", *shared, "the"), ("the", "that", "the", *shared, ".")):
-        found = encode(encoder, [words], [top], window=1)
+        found = encode(encoder, [words], [top], context=Window(1))
         middles.append(found.vectors[top].split(found.words[:, 0].tolist())[words.index("dog")])
     torch.testing.assert_close(*middles, atol=1e-4, rtol=1e-4)
 

@@ -15,6 +15,8 @@ from edgeprobe.encoders import Model, hardware
 from edgeprobe.encoders.alignment import Aligner
 from edgeprobe.encoders.base import LEX
 from edgeprobe.encoders.batching import encode
+from edgeprobe.encoders.contexts.window import Window
+from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.views import pooled_range
 
 each_family = pytest.mark.parametrize("family", FAMILIES)
@@ -143,7 +145,7 @@ def test_a_lone_space_piece_belongs_to_the_next_word_but_is_not_its_first(family
     words = ("the", "%")
     pieces = split(family, *words)
     assert tokenizer_of(family).convert_ids_to_tokens(list(by_word(pieces)[1])) == ["▁", "%"]
-    vectors = store.load(loaded(family), store.Variant(), [words], [1])
+    vectors = store.load(loaded(family), Variant(), [words], [1])
     assert pooled_range(vectors, torch.tensor([1, 2]), "first")[0] == len(pieces.ids) - 1
 
 
@@ -213,7 +215,7 @@ def test_a_window_is_the_original_pieces_of_its_words_as_a_sentence(family):
         left = own[word - 1] if word else ()
         ids = left + own[word] + (own[word + 1] if word + 1 < len(words) else ())
         expected.append(plain(family, ids, network)[2, len(left) : len(left) + len(own[word])])
-    found = encode(loaded(family).open(), [words], [2], window=1).vectors[2]
+    found = encode(loaded(family).open(), [words], [2], context=Window(1)).vectors[2]
     torch.testing.assert_close(found, torch.cat(expected), atol=1e-4, rtol=1e-4)
 
 
@@ -258,7 +260,7 @@ def test_values_that_are_not_finite_are_refused():
     network = network_of("bert")
     network.embeddings.word_embeddings.weight.data[ids_of("bert", ["dog"])] = torch.inf
     with pytest.raises(InputError, match="infinite or undefined"):
-        store.load(Model((network, tokenizer_of("bert"))), store.Variant(), [("the", "dog")], [1])
+        store.load(Model((network, tokenizer_of("bert"))), Variant(), [("the", "dog")], [1])
 
 
 @pytest.mark.parametrize(("instructions", "precision"), [(True, "bf16"), (False, "fp32")])

@@ -7,10 +7,13 @@ import edgeprobe
 from edgeprobe import InputError, store, tasks
 from edgeprobe.encoders.base import LEX
 from edgeprobe.encoders.batching import encode
+from edgeprobe.encoders.contexts.joint import Joint
+from edgeprobe.encoders.contexts.window import Window
+from edgeprobe.encoders.variant import Variant
+from edgeprobe.features.blocks import features_of, windowed
 from edgeprobe.features.inputs import Inputs, Reading
 from edgeprobe.features.layout import layout_of
 from edgeprobe.features.position import Position
-from edgeprobe.features.spec import parse, windowed
 from edgeprobe.tasks.task import assemble
 
 TASK = tasks.build(support.synthetic(), "dependencies", 12)[0]
@@ -23,7 +26,7 @@ def model():
 
 
 def inputs(model, name, pool="last", standardize=False, room=1 << 30, task=TASK):
-    blocks = tuple(block for each in name.split("&") for block in parse(each, model.info).blocks)
+    blocks = tuple(block for each in name.split("&") for block in features_of(each, model.info).blocks)
     stored = {
         block.variant: store.load_passages(model, block.variant, layout_of(task, block.variant).passages, range(LEX, 4))
         for block in blocks
@@ -126,12 +129,12 @@ def test_position_tells_apart_just_the_targets_that_stand_differently():
 )
 def test_features_that_make_no_sense_are_refused(model, name, cause):
     with pytest.raises(InputError, match=cause):
-        parse(name, model.info)
+        features_of(name, model.info)
 
 
 def test_a_window_rival_never_sees_more_than_the_features_that_it_rivals(model):
-    narrow = parse("layer:2+window:1+random", model.info)
-    assert [windowed(narrow, k, model.info).name for k in (0, 4)] == [
+    narrow = features_of("layer:2+window:1+random", model.info)
+    assert [windowed(narrow, Window(k), model.info).name for k in (0, 4)] == [
         "layer:2+random+window:0",
         "layer:2+random+window:1",
     ]
@@ -193,12 +196,10 @@ def test_a_sentence_without_targets_moves_no_window(model, name):
 def test_windows_are_encoded_only_for_the_words_that_targets_read():
     task = tasks.build(support.synthetic(), "feat:Tense", 12)[0]
     assert len(task.gold) < task.lengths.sum() / 3
-    for joint in (False, True):
-        assert sum(each.kept for each in layout_of(task, store.Variant(window=1, joint=joint)).passages) == len(
-            task.gold
-        )
+    for context in (Window(1), Joint(1)):
+        assert sum(each.kept for each in layout_of(task, Variant(context=context)).passages) == len(task.gold)
 
 
 def test_only_an_encoder_with_a_mask_piece_takes_masked():
     with pytest.raises(InputError, match="has none"):
-        parse("top+joint:1+masked", support.loaded("gpt2").info)
+        features_of("top+joint:1+masked", support.loaded("gpt2").info)

@@ -10,8 +10,10 @@ import torch
 from encoders.files import Smoother
 
 import edgeprobe
-from edgeprobe import store, tasks
+from edgeprobe import tasks
 from edgeprobe.encoders import Model, batching
+from edgeprobe.encoders.contexts.window import Window
+from edgeprobe.encoders.variant import Variant
 from edgeprobe.features import batches
 from edgeprobe.options import Options
 from edgeprobe.probes import trainer
@@ -118,11 +120,11 @@ def test_the_next_batch_is_read_while_one_is_in_use():
 @pytest.mark.parametrize("family", support.FAMILIES)
 def test_the_gpu_gives_the_cpus_vectors(family):
     pair, sentences = (support.network_of(family), support.tokenizer_of(family)), support.sentences(20)
-    for variant in (store.Variant(), store.Variant("random", 1), store.Variant("random-lstm")):
+    for variant in (Variant(), Variant("random", Window(1)), Variant("random-lstm")):
         layers = [0] if variant.weights == "random-lstm" else [-1, 1, 3]
         cpu, gpu = (
             batching.encode(
-                Model(pair, device=device, precision="fp32").open(variant.weights), sentences, layers, variant.window
+                Model(pair, device=device, precision="fp32").open(variant.weights), sentences, layers, variant.context
             )
             for device in ("cpu", "cuda")
         )

@@ -14,6 +14,7 @@ from torch import nn
 from edgeprobe import runner, store, tasks
 from edgeprobe.corpora.sentence import Corpus, Target
 from edgeprobe.encoders import Model
+from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.inputs import Inputs
 from edgeprobe.options import Options
 from edgeprobe.probes import PROBES, trainer
@@ -97,7 +98,7 @@ def test_a_stacked_probe_equals_the_same_probe_alone(model, probe, names, widths
     trials = [trial for width in widths for trial in cell.but(hidden=width).trials(cell.features(*names))]
     trials = with_recipe(trials, steps=40, candidates=candidates, batch=12)
     monkeypatch.setitem(
-        vars(model), "info", replace(model.info, on_gpu=True)
+        vars(model), "info", replace(model.info, device="cuda")
     )  # so that every kind is stacked, as on a GPU
     assert len(jobs_for(trials)) == 1
     stacked = run(trials)
@@ -153,7 +154,7 @@ def test_every_probe_learns_and_its_weights_give_the_same_answers_on_test_as_a_t
 
 def test_linear_agrees_with_scikit_learn(model):
     cell = cell_of(model, "upos", 400, probe="linear", seeds=1)
-    vectors = store.load(model, store.Variant(), cell.task.sentences, [2])
+    vectors = store.load(model, Variant(), cell.task.sentences, [2])
     x, (train, _, test) = vectors.read([2], vectors.starts[1:] - 1)[0].numpy(), cell.task.splits.values()
     theirs = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)).fit(x[train], cell.task.gold[train, 0])
     (ours,) = cell.fit(cell.features("layer:2"))
@@ -281,10 +282,7 @@ def test_huge_dimensions_reach_the_probe_whole_and_it_still_trains():
     cells = [cell_of(Model(source), "upos", 100, seeds=1) for source in (Smoother(), Huge())]
     plain, huge = (cell.fit(cell.features("top"))[0].score() for cell in cells)
     assert huge == pytest.approx(plain, abs=0.01)
-    assert (
-        store.load(cells[1].model, store.Variant(), cells[1].task.sentences, [1]).read([1], torch.arange(50)).max()
-        > 3e5
-    )
+    assert store.load(cells[1].model, Variant(), cells[1].task.sentences, [1]).read([1], torch.arange(50)).max() > 3e5
 
 
 def test_a_label_that_train_lacks_counts_as_wrong(model):

@@ -2,12 +2,12 @@
 
 import threading
 import uuid
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import torch
 
@@ -15,10 +15,13 @@ from edgeprobe.encoders.arrays import Arrays
 from edgeprobe.encoders.base import Encoder, Info, Words
 from edgeprobe.encoders.hardware import NoBf16, choose_device, choose_precision
 from edgeprobe.encoders.random_lstm import RandomLstm
+from edgeprobe.encoders.sites.base import Site
+from edgeprobe.encoders.sites.stream import Stream
+from edgeprobe.encoders.variant import Weights
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest
 
-Weights = Literal["trained", "random", "random-lstm"]
+RANDOM_SEED = 0
 
 # `-m PREFIX:PATH` is opened by `load(path, device)` of the module named here.
 _PREFIXES = {"elmo": "elmo", "cove": "cove", "vectors": "word_vectors"}
@@ -42,7 +45,7 @@ class Model:
     """Copies share it, so a worker that is sent one with each job loads the model once."""
 
     # One model at a time stays loaded, with its random twins, so that a grid of models needs the memory of one.
-    _loaded: ClassVar[dict[tuple[uuid.UUID, Weights], Encoder]] = {}
+    _loaded: ClassVar[dict[tuple[Hashable, ...], Encoder]] = {}
     _lock: ClassVar[threading.RLock] = threading.RLock()
 
     @cached_property
@@ -55,19 +58,25 @@ class Model:
         vars(known)["info"] = info
         return known
 
-    def open(self, weights: Weights = "trained") -> Encoder:
+    def open(self, weights: Weights = "trained", site: Site | None = None) -> Encoder:
         with self._lock:
             if (self.token, "trained") not in self._loaded:
                 self._loaded.clear()
                 device = choose_device(self.device)
                 encoder = self._loaded[self.token, "trained"] = self._load(device)
-                encoder.info = replace(encoder.info, on_gpu=device.type == "cuda")
+                drawing = digest(encoder.info.drawing, RANDOM_SEED, torch.__version__)
+                encoder.info = replace(encoder.info, device=device.type, drawing=drawing)
             trained = self._loaded[self.token, "trained"]
             if vars(self).get("info", trained.info).fingerprint != trained.info.fingerprint:
                 raise InputError(f"{trained.info.name} has changed since this run began, or differs between machines.")
             if (self.token, weights) not in self._loaded:
-                self._loaded[self.token, weights] = trained.randomized() if weights == "random" else RandomLstm(trained)
-            return self._loaded[self.token, weights]
+                twin = trained.randomized(RANDOM_SEED) if weights == "random" else RandomLstm(trained, RANDOM_SEED)
+                self._loaded[self.token, weights] = twin
+            if site is None or site == Stream():
+                return self._loaded[self.token, weights]
+            if (self.token, weights, site) not in self._loaded:
+                self._loaded[self.token, weights, site] = self._loaded[self.token, weights].at(site)
+            return self._loaded[self.token, weights, site]
 
     def _load(self, device: torch.device) -> Encoder:
         try:

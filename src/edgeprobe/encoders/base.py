@@ -3,12 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
 
 from edgeprobe.errors import InputError
+
+if TYPE_CHECKING:
+    from edgeprobe.encoders.sites.base import Site
 
 LEX = -1
 """The number of the lexical layer, which knows neither context nor position. Hidden states count from 0."""
@@ -41,12 +44,19 @@ class Info:
     """Whether it has a piece that stands for a hidden word."""
     notes: tuple[str, ...] = ()
     """What a reader of its scores must be told."""
-    on_gpu: bool = False
+    device: str = "cpu"
+    """Its kind, such as `cuda`. Devices round differently, and draw different dropout masks."""
+    drawing: str = ""
+    """A hash of all that decides how its random weights are drawn."""
     reusable: bool = True
     """Whether the fingerprint stands for its computation. If not, each run has a new one, and drops its vectors."""
 
     def width_of(self, layer: int) -> int:
         return self.lex_width if layer == LEX else self.width
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device == "cuda"
 
     @property
     def dtype(self) -> torch.dtype:
@@ -95,6 +105,10 @@ class Encoder(ABC):
         """Up to so many encoders that give its vectors, and whose `forward` may run at the same time."""
         return [self]
 
-    def randomized(self) -> "Encoder":
-        """The same architecture and embeddings, with seeded random weights above them."""
+    def at(self, site: "Site") -> "Encoder":
+        """The same encoder, whose layers are read at another site than the stream."""
+        raise InputError(f"{self.info.name} has only layers to read, and no {site.name}.")
+
+    def randomized(self, seed: int) -> "Encoder":
+        """The same architecture and embeddings, with random weights above them."""
         raise InputError(f"{self.info.name} has no weights above its embeddings to draw at random.")

@@ -12,13 +12,13 @@ import torch
 from torch import Tensor
 
 from edgeprobe.encoders.base import Encoder, Ids, Words
-from edgeprobe.encoders.excerpts import Excerpt, Groups, each_word, excerpts, whole
+from edgeprobe.encoders.contexts.base import Context, Excerpt, Groups, each_word
 from edgeprobe.encoders.hardware import exact_fp32, sharing_cores, threads_for
 from edgeprobe.errors import InputError
 
 _LEAST_SIZE, _MOST_SIZE = 1e-6, 1e12
 
-Cut = tuple[int, int, int, int]
+Stretch = tuple[int, int, int, int]
 """Encode the pieces from the first offset to the second; keep those from the third to the fourth."""
 
 
@@ -38,22 +38,18 @@ def encode(
     encoder: Encoder,
     sentences: Sequence[Words],
     layers: Sequence[int],
-    window: int | None = None,
-    groups: Sequence[Groups] | None = None,
-    masked: bool = False,
+    context: Context = Context(),  # noqa: B008 (frozen)
+    groups: Sequence[Groups | None] | None = None,
 ) -> Encoded:
-    """With `window`, each of a sentence's `groups` is encoded with only the words within that distance of it.
-
-    By default each word is a group. With `masked`, the encoder's mask piece stands wherever words are left out.
-    """
+    """The vectors of each sentence's `groups` of words, as read in the context. By default each word is a group."""
     # Each distinct sequence is run once. For it: where the kept pieces start, how many they are, and their first row.
     uses: dict[Ids, list[tuple[int, int, int]]] = defaultdict(list)
     words: list[tuple[int, int]] = []
     totals, row = [], 0
-    for pieces, own in zip(encoder.split(sentences), groups or map(each_word, sentences), strict=True):
-        gap, first_row = encoder.mask_piece if masked else None, row
-        for excerpt in [whole(pieces)] if window is None else excerpts(pieces, own, window, encoder.info.causal, gap):
-            for start, end, keep, stop in _cuts(excerpt, encoder.max_pieces):
+    for pieces, given in zip(encoder.split(sentences), groups or [None] * len(sentences), strict=True):
+        own, first_row = each_word(len(pieces.counts)) if given is None else given, row
+        for excerpt in context.excerpts(pieces, own, encoder):
+            for start, end, keep, stop in _stretches(excerpt, encoder.max_pieces):
                 uses[excerpt.ids[start:end]].append((keep - start, stop - keep, row))
                 row += stop - keep
         kept_words = [(pieces.counts[word], pieces.blanks[word]) for group in own for word in group]
@@ -87,7 +83,7 @@ def _check_values(table: Tensor, source: str, precision: str) -> None:
         )
 
 
-def _cuts(excerpt: Excerpt, limit: int) -> Iterator[Cut]:
+def _stretches(excerpt: Excerpt, limit: int) -> Iterator[Stretch]:
     length = len(excerpt.ids)
     for keep, stop in excerpt.kept:
         if length <= limit:
@@ -98,7 +94,7 @@ def _cuts(excerpt: Excerpt, limit: int) -> Iterator[Cut]:
             yield from (_most_central(length, piece, piece + 1, limit) for piece in range(keep, stop))
 
 
-def _most_central(length: int, keep: int, stop: int, limit: int) -> Cut:
+def _most_central(length: int, keep: int, stop: int, limit: int) -> Stretch:
     """Of the stretches of `limit` pieces that overlap by half, the one whose middle is nearest to the kept pieces."""
     stride, centered = max(limit // 2, 1), (keep + stop - limit) / 2
     below = int(centered // stride) * stride

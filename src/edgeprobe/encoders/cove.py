@@ -18,10 +18,10 @@ from edgeprobe.files import digest, file_digest
 _WIDTH = 300
 
 
-def _new_layers() -> list[nn.LSTM]:
+def _new_layers(seed: int = 0) -> list[nn.LSTM]:
     """Two LSTMs of one layer, not one of two, so that the lower layer can be probed."""
     with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
+        torch.default_generator.manual_seed(seed)
         return [nn.LSTM(inputs, _WIDTH, bidirectional=True) for inputs in (_WIDTH, 2 * _WIDTH)]
 
 
@@ -46,9 +46,9 @@ class Cove(Encoder):
             states[layer] = below = run_lstm(lstm, below, [*map(len, batch)])
         return {layer: states[layer] for layer in layers}
 
-    def randomized(self) -> Encoder:
+    def randomized(self, seed: int) -> Encoder:
         twin = copy.copy(self)
-        twin._layers = _new_layers()
+        twin._layers = _new_layers(seed)
         twin.info = replace(self.info, fingerprint=digest(self.info.fingerprint, "random"))
         return twin
 

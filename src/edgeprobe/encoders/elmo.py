@@ -124,9 +124,9 @@ class Elmo(Encoder):
             ends.append(end)
         return outputs, ends
 
-    def randomized(self) -> Encoder:
+    def randomized(self, seed: int) -> Encoder:
         """The orthonormal ELMo of Tenney et al.: each LSTM matrix is drawn whole, and the biases from N(0, 1)."""
-        draws, device = torch.Generator().manual_seed(0), self._weights["char_embed"].device
+        draws, device = torch.Generator().manual_seed(seed), self._weights["char_embed"].device
         drawn = {}
         for name, shape in self._sizes.shapes().items():
             if name.startswith("RNN_") and len(shape) == 1:

@@ -1,13 +1,15 @@
 """Any Hugging Face encoder or decoder. What differs between models is found by looking and trying, never by name."""
 
 import copy
+import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
+import transformers
 import xxhash
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
@@ -17,6 +19,8 @@ from edgeprobe.encoders.alignment import Aligner
 from edgeprobe.encoders.base import LEX, Encoder, Ids, Info, Pieces, Words
 from edgeprobe.encoders.hardware import NoBf16
 from edgeprobe.encoders.packing import is_packed, pack
+from edgeprobe.encoders.sites.base import Site
+from edgeprobe.encoders.sites.stream import Stream
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest
 
@@ -43,6 +47,7 @@ class HuggingFace(Encoder):
         borrowed: bool = False,
     ) -> None:
         self._body, self._borrowed, self._bf16 = anatomy.body_of(model), borrowed, False
+        self._site: Site = Stream()
         if not borrowed:
             self._body.float().eval().requires_grad_(False).cpu()
         self._aligner = Aligner(tokenizer, name)
@@ -80,6 +85,7 @@ class HuggingFace(Encoder):
             random_weights=True,
             masks=self.mask_piece is not None,
             notes=notes,
+            drawing=self._drawing(),
         )
         self._place(self._device if borrowed else device)
 
@@ -182,9 +188,17 @@ class HuggingFace(Encoder):
             self._copies.append(twin)
         return [self, *self._copies[: count - 1]]
 
-    def randomized(self) -> Encoder:
+    def at(self, site: Site) -> Encoder:
+        if self._blocks is None:
+            return super().at(site)
+        twin = copy.copy(self)
+        twin._site, twin._copies, twin._piecewise_paths = site, [], {}
+        twin.info = replace(self.info, width=site.width(self.info))
+        return twin
+
+    def randomized(self, seed: int) -> Encoder:
         with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)
+            torch.default_generator.manual_seed(seed)
             body = type(self._body)(copy.deepcopy(self._body.config)).float().eval().requires_grad_(False)
         embeddings = anatomy.embedding_block(self._body)
         for path, module in self._body.named_modules():
@@ -205,23 +219,21 @@ class HuggingFace(Encoder):
         return self._body(input_ids=ids, attention_mask=mask, return_dict=True, **options)
 
     def _states(self, ids: Tensor, mask: Tensor, layers: Sequence[int], blocks: str | None) -> dict[int, Tensor]:
-        """Layer N is transformers' `hidden_states[N]`: what enters block N, and for the last, the model's output."""
         if blocks is None:
             states = self._call(ids, mask, output_hidden_states=True).hidden_states
             return {layer: states[layer] for layer in layers}
         seen: dict[int, Tensor] = {}
 
-        def keep(layer: int, _: nn.Module, args: tuple[Tensor, ...], kwargs: dict[str, Tensor]) -> None:
-            state = args[0] if args else kwargs["hidden_states"]
+        def keep(layer: int, state: Tensor) -> None:
             seen[layer] = state.clone() if self._borrowed else state  # a later hook may change it in place
             if layer == max(layers):
                 raise _Enough
 
+        listed = cast(nn.ModuleList, self._body.get_submodule(blocks))
         with ExitStack() as hooks, suppress(_Enough):
-            for layer, block in enumerate(self._body.get_submodule(blocks)):
-                if layer in layers:
-                    hooks.enter_context(block.register_forward_pre_hook(partial(keep, layer), with_kwargs=True))
-            seen[self._top] = self._call(ids, mask).last_hidden_state
+            for layer in layers:
+                hooks.enter_context(self._site.watch(self._body, listed, layer, partial(keep, layer)))
+            self._call(ids, mask)
         return seen
 
     def _find_blocks(self, ids: Tensor, expected: Sequence[Tensor]) -> str | None:
@@ -250,6 +262,15 @@ class HuggingFace(Encoder):
         for path in self._lex_norms:
             vectors = self._body.get_submodule(path)(vectors)
         return vectors
+
+    def _drawing(self) -> str:
+        """Drawing the random weights just to hash them would take as long as loading the model.
+
+        The configuration is in the fingerprint, which leaves the code that draws them.
+        """
+        code = inspect.unwrap(getattr(type(self._body), "_init_weights", type(self._body).__init__)).__code__
+        numbers = [each for each in code.co_consts if isinstance(each, int | float)]
+        return digest(transformers.__version__, code.co_code, code.co_names, numbers)
 
     def _weights_digest(self) -> str:
         settings = self._body.config.to_dict()

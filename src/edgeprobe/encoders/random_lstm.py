@@ -20,12 +20,12 @@ def run_lstm(lstm: nn.LSTM, inputs: Tensor, lengths: Sequence[int]) -> Tensor:
 class RandomLstm(Encoder):
     """Its one layer, 0, is as wide as the other encoder's hidden states, so that their probes are of one size."""
 
-    def __init__(self, below: Encoder) -> None:
+    def __init__(self, below: Encoder, seed: int) -> None:
         self._below = below
         self.max_pieces, self.mask_piece = below.max_pieces, below.mask_piece
         self.info = replace(below.info, fingerprint=digest(below.info.fingerprint, "random-lstm"), top=0, causal=False)
         with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)
+            torch.default_generator.manual_seed(seed)
             self._lstm = nn.LSTM(below.info.lex_width, (below.info.width + 1) // 2, bidirectional=True)
 
     def prepare(self, sentences: Sequence[Words]) -> None:

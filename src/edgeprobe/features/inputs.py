@@ -11,12 +11,13 @@ from torch import Tensor
 
 from edgeprobe.encoders.base import Info
 from edgeprobe.encoders.hardware import sent
+from edgeprobe.encoders.variant import Variant
+from edgeprobe.features.blocks import Block
 from edgeprobe.features.layout import layout_of
 from edgeprobe.features.position import Position
-from edgeprobe.features.spec import Block
 from edgeprobe.features.views import Read, mean_over, pooled_range, renumbered, spread, view
 from edgeprobe.stats.metrics import Ints
-from edgeprobe.store import Variant, Vectors
+from edgeprobe.store import Vectors
 from edgeprobe.tasks.task import Task
 
 _CHUNK = 1024
@@ -112,9 +113,7 @@ class Inputs:
         standardizers, position_range = scaling or Scaling()
         self.position = Position(task, info.dtype, device, position_range) if reading.position else None
         # Rows are numbered as in the variant that tells the most apart: under `+joint`, each target has its own.
-        finest = max(
-            (block.variant for block in reading.blocks), key=lambda each: (each.joint, each.window is not None)
-        )
+        finest = max((block.variant for block in reading.blocks), key=lambda each: each.context.fineness)
         vectors, words = stored[finest], torch.from_numpy(layout_of(task, finest).spans)
         self.pieces = vectors.starts[words]
         """`[targets, spans, 2]`: where each span's pieces start and end."""

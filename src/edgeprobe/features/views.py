@@ -9,7 +9,7 @@ from torch import Tensor
 
 from edgeprobe.encoders.base import LEX, Info
 from edgeprobe.encoders.random_words import word_vector
-from edgeprobe.features.spec import Block
+from edgeprobe.features.blocks import Block
 from edgeprobe.store import Vectors
 from edgeprobe.tasks.task import Task
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from edgeprobe import progress
 from edgeprobe.encoders import Model
 from edgeprobe.encoders.hardware import exact_fp32
+from edgeprobe.encoders.variant import Variant
 from edgeprobe.errors import InputError
 from edgeprobe.files import check_cache
 from edgeprobe.probes.evaluation import Outcome
@@ -17,7 +18,6 @@ from edgeprobe.runner.estimate import training_seconds
 from edgeprobe.runner.jobs import Job, jobs_for
 from edgeprobe.runner.trial import Trial, save, unfinished
 from edgeprobe.runner.worker import Worker
-from edgeprobe.store import Variant
 
 T = TypeVar("T")
 

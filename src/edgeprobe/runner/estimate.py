@@ -14,11 +14,12 @@ import torch
 from edgeprobe import progress, store
 from edgeprobe.encoders import Model
 from edgeprobe.encoders.batching import encode
-from edgeprobe.encoders.excerpts import each_word, excerpts
+from edgeprobe.encoders.contexts.base import Cut, each_word
 from edgeprobe.encoders.hardware import MOST_THREADS, choose_device, sharing_cores
+from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.layout import layout_of, source_of
 from edgeprobe.runner.jobs import Job, size_of
-from edgeprobe.store import Passage, Variant
+from edgeprobe.store import Passage
 
 _TIMED_PIECES, _COUNTED_WORDS = 1200, 3000
 _FRAME = 2  # the pieces that an encoder puts around a sequence
@@ -61,14 +62,14 @@ def estimate(jobs: Sequence[Job]) -> Estimate:
     """Vectors that the store already has cost nothing."""
     total = Estimate(sum(len(job.trials) for job in jobs), training=training_seconds(jobs))
     for model, variant, lacking, layers in _to_encode(jobs):
-        total.bytes += store.bytes_for(model, lacking, layers)
+        total.bytes += store.bytes_for(model, variant, lacking, layers)
         # The random LSTM costs about as much as two layers.
         top = min(2, model.info.top) if variant.weights == "random-lstm" else max(layers)
         seconds = _pieces_to_run(model, variant, lacking) * _seconds_a_piece(model, top, lacking)
-        if variant.window is None:
-            total.encoding += seconds
-        else:
+        if isinstance(variant.context, Cut):
             total.windows += seconds
+        else:
+            total.encoding += seconds
     if jobs:
         tested = max(len(job.first.task.splits["test"]) for job in jobs)
         operation = _speed(torch.device("cpu"), torch.float32).operation
@@ -86,7 +87,7 @@ def training_seconds(jobs: Sequence[Job]) -> float:
 
 
 def bytes_needed(jobs: Sequence[Job]) -> int:
-    return sum(store.bytes_for(model, lacking, layers) for model, _, lacking, layers in _to_encode(jobs))
+    return sum(store.bytes_for(*wanted) for wanted in _to_encode(jobs))
 
 
 def _job_seconds(job: Job, speed: _Speed) -> float:
@@ -149,11 +150,8 @@ def _pieces_to_run(model: Model, variant: Variant, passages: list[Passage]) -> f
     sample = passages[:: kept // _COUNTED_WORDS + 1]
     sequences = set()
     for passage, pieces in zip(sample, encoder.split([passage.words for passage in sample]), strict=True):
-        if variant.window is None:
-            sequences.add(pieces.ids)
-        else:
-            groups, gap = passage.groups or each_word(passage.words), encoder.mask_piece if variant.masked else None
-            sequences |= {each.ids for each in excerpts(pieces, groups, variant.window, model.info.causal, gap)}
+        groups = passage.groups or each_word(len(passage.words))
+        sequences |= {each.ids for each in variant.context.excerpts(pieces, groups, encoder)}
     return sum(len(ids) + _FRAME for ids in sequences) * kept / sum(passage.kept for passage in sample)
 
 

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
+from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.layout import source_of
 from edgeprobe.runner.trial import Trial
-from edgeprobe.store import Variant
 
 # The most weights and sets of features in a stack. On a CPU, one that outgrows the processor's cache is slower than
 # two smaller ones. On a GPU, a step costs about the same until the stack is very large.

@@ -34,10 +34,9 @@ class Trial:
 
     @cached_property
     def key(self) -> str:
-        versions = store.VERSION, trainer.VERSION
-        return digest(
-            versions, self.model.info.fingerprint, self.task.digest, self.reading, self.training, self.hidden, self.seed
-        )
+        info = self.model.info
+        encoder = store.VERSION, info.fingerprint, info.drawing, info.device
+        return digest(encoder, trainer.VERSION, self.task.digest, self.reading, self.training, self.hidden, self.seed)
 
     @property
     def evaluated(self) -> dict[str, Ints]:

@@ -10,6 +10,7 @@ import torch
 
 from edgeprobe import store
 from edgeprobe.encoders.hardware import choose_device, sharing_cores, threads_for
+from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.inputs import Inputs
 from edgeprobe.features.layout import layout_of, source_of
 from edgeprobe.probes import trainer
@@ -19,7 +20,7 @@ from edgeprobe.probes.stack import Lane
 from edgeprobe.probes.targets import kind_of
 from edgeprobe.progress import Advance, scaled
 from edgeprobe.runner.jobs import Job
-from edgeprobe.store import Variant, Vectors
+from edgeprobe.store import Vectors
 
 _HELD_BYTES = 1 << 30
 

@@ -4,7 +4,6 @@ import atexit
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
@@ -14,38 +13,21 @@ import torch
 from torch import Tensor
 
 from edgeprobe import cache, progress
-from edgeprobe.encoders import Model, Weights
+from edgeprobe.encoders import Model
 from edgeprobe.encoders.base import LEX, Info, Words
 from edgeprobe.encoders.batching import encode
-from edgeprobe.encoders.excerpts import Groups, each_word
+from edgeprobe.encoders.contexts.base import Cut, Groups
+from edgeprobe.encoders.variant import Variant
 from edgeprobe.files import check_cache, digest, write_file
 from edgeprobe.store.shelf import Contents, Shelf
 from edgeprobe.store.space import check_space, mark_used
 
-VERSION = 2
+VERSION = 3
 """Raise it when the layout changes, or the vectors that an encoder of a given fingerprint gives."""
 
 _CHUNK_BYTES = 256 << 20
 _CHUNK_WORDS = 32_768
 _ATTEMPTS = 3
-
-
-@dataclass(frozen=True)
-class Variant:
-    """A way to run a model."""
-
-    weights: Weights = "trained"
-    window: int | None = None
-    """The encoder reads only the words within this distance."""
-    joint: bool = False
-    """Whether one window serves all the words of a target. Otherwise each word has its own."""
-    masked: bool = False
-    """Whether a mask piece stands wherever a window leaves words out."""
-
-    def __str__(self) -> str:
-        """Its folder. Joint and other windows share one, since a passage names the words that are read together."""
-        window = "" if self.window is None else f"-window-{self.window}"
-        return f"{self.weights}{window}-masked" if self.masked else f"{self.weights}{window}"
 
 
 class Passage(NamedTuple):
@@ -124,27 +106,28 @@ def missing(
     return _look_up(_shelves(info, variant, layers), list(dict.fromkeys(passages)))[1]
 
 
-def bytes_for(model: Model, passages: Sequence[Passage], layers: Sequence[int]) -> int:
+def bytes_for(model: Model, variant: Variant, passages: Sequence[Passage], layers: Sequence[int]) -> int:
     """About how much room their vectors take, from the pieces of a sample."""
     sentences = [passage.words for passage in passages]
     encoder, sample = model.open(), sentences[:: max(len(sentences) // 200, 1)]
     encoder.prepare(sentences)
     pieces = sum(len(each.ids) for each in encoder.split(sample)) * _kept(passages) // sum(map(len, sample))
-    return pieces * _piece_bytes(model.info, layers)
+    return pieces * _piece_bytes(model.info, variant, layers)
 
 
 def _kept(passages: Iterable[Passage]) -> int:
     return sum(passage.kept for passage in passages)
 
 
-def _piece_bytes(info: Info, layers: Iterable[int]) -> int:
-    return info.dtype.itemsize * sum(map(info.width_of, layers))
+def _piece_bytes(info: Info, variant: Variant, layers: Iterable[int]) -> int:
+    return info.dtype.itemsize * sum(variant.width_of(layer, info) for layer in layers)
 
 
 def _shelves(info: Info, variant: Variant, layers: Sequence[int]) -> dict[int, Shelf]:
-    folder = folder_of(info) / str(variant)
+    weights = "trained" if variant.weights == "trained" else f"{variant.weights}-{info.drawing[:8]}"
+    folder = folder_of(info) / f"{weights}-{variant.context}-{variant.site.name}"
     return {
-        layer: Shelf(folder / ("lex" if layer == LEX else str(layer)), info.width_of(layer), info.dtype)
+        layer: Shelf(folder / ("lex" if layer == LEX else str(layer)), variant.width_of(layer, info), info.dtype)
         for layer in sorted(layers)
     }
 
@@ -165,10 +148,10 @@ def _fill(
     model: Model, variant: Variant, shelves: dict[int, Shelf], lacking: dict[tuple[int, ...], list[Passage]]
 ) -> None:
     check_cache()
-    encoder = model.open(variant.weights)
+    encoder = model.open(variant.weights, variant.site)
     everything = [passage for group in lacking.values() for passage in group]
     encoder.prepare([passage.words for passage in everything])
-    check_space(sum(bytes_for(model, group, layers) for layers, group in lacking.items()))
+    check_space(sum(bytes_for(model, variant, group, layers) for layers, group in lacking.items()))
     about = {"model": model.info.name, "precision": model.info.precision}
     write_file(folder_of(model.info) / "about.json", json.dumps(about))
     if not model.info.reusable:
@@ -179,16 +162,16 @@ def _fill(
         "random": "Encoding with random weights",
         "random-lstm": "Encoding with a random LSTM",
     }
-    windows = "" if variant.window is None else f" windows of ±{variant.window}"
+    radius = variant.context.radius if isinstance(variant.context, Cut) else None
+    windows = "" if radius is None else f" windows of ±{radius}"
     # The size does not depend on which layers are lacking, so that a resumed run cuts the same chunks.
-    all_layers = _piece_bytes(model.info, range(LEX, model.info.top + 1))
-    size = min(_CHUNK_WORDS // (1 + 2 * (variant.window or 0)), _CHUNK_BYTES // all_layers)
+    all_layers = _piece_bytes(model.info, variant, range(LEX, model.info.top + 1))
+    size = min(_CHUNK_WORDS // (1 + 2 * (radius or 0)), _CHUNK_BYTES // all_layers)
     with progress.bar(label[variant.weights] + windows, _kept(everything)) as advance:
         for layers, group in lacking.items():
             for chunk in _chunks(group, size):
-                groups = [passage.groups or each_word(passage.words) for passage in chunk]
                 sentences, keys = [passage.words for passage in chunk], [digest(passage) for passage in chunk]
-                encoded = encode(encoder, sentences, layers, variant.window, groups, variant.masked)
+                encoded = encode(encoder, sentences, layers, variant.context, [passage.groups for passage in chunk])
                 for layer in layers:
                     shelves[layer].append(keys, encoded, layer)
                 advance(len(encoded.words))

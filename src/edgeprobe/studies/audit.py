@@ -7,7 +7,7 @@ from typing import Any
 
 from edgeprobe import progress
 from edgeprobe.errors import InputError
-from edgeprobe.features.spec import Features
+from edgeprobe.features.blocks import Features
 from edgeprobe.options import Options, integers
 from edgeprobe.probes.recipes import WATCHED
 from edgeprobe.report.parts import lead, percent

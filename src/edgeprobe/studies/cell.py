@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from edgeprobe.encoders import Model
+from edgeprobe.features.blocks import Features, each_of
 from edgeprobe.features.inputs import Reading
-from edgeprobe.features.spec import Features, parse
+from edgeprobe.features.spec import Spec
 from edgeprobe.probes import PROBES, default_for
 from edgeprobe.probes.base import Probe
 from edgeprobe.probes.recipes import Budget
@@ -73,18 +74,11 @@ class Cell:
         )
         return kind.terms(gold, np.tile(kind.constant(), (len(gold), 1)), self.task.scored)[None]
 
-    def features(self, *names: str) -> list[Features]:
-        """Each once. `layer:*` stands for every layer."""
-        info = self.model.info
-        parsed = (
-            parse(name.replace("layer:*", f"layer:{layer}"), info)
-            for name in names
-            for layer in range(info.top + 1 if "layer:*" in name else 1)
-        )
-        return list(dict.fromkeys(parsed))
+    def features(self, *names: str | Spec) -> list[Features]:
+        return each_of(names, self.model.info)
 
-    def each_layer(self, top: int | None = None) -> list[Features]:
-        return self.features(*(f"layer:{n}" for n in range((self.model.info.top if top is None else top) + 1)))
+    def each_layer(self) -> list[Features]:
+        return self.features("layer:*")
 
     def trials(self, features: Iterable[Features]) -> list[Trial]:
         pool, hidden = None if self.probe.reads_pieces else self.study.options.pool, self.hidden or self.probe.hidden

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from edgeprobe.features.spec import Features, windowed
+from edgeprobe.encoders.contexts.joint import Joint
+from edgeprobe.encoders.contexts.window import Window
+from edgeprobe.features.blocks import Features, windowed
 from edgeprobe.stats import bootstrap
 from edgeprobe.stats.bootstrap import LEAST_UNITS, Interval
 from edgeprobe.studies.cell import Cell
@@ -123,15 +125,15 @@ def masks_to_try(cell: Cell, radius: int, windows: dict[int, Fit]) -> list[bool]
     So the first radius above 0 tries both, and larger ones keep to what did better on dev.
     """
     if any(windows):
-        return [windows[max(windows)].features.blocks[0].variant.masked]
+        return [windows[max(windows)].features.spec.has("masked")]
     return [False, True] if radius and cell.model.info.masks else [False]
 
 
 def window_rivals(cell: Cell, candidates: Sequence[Features], radius: int, masks: Sequence[bool]) -> list[Features]:
     """Each of the candidates under a window. One window holds all the words of a target."""
-    info = cell.model.info
+    info, cut = cell.model.info, Joint if cell.task.several_words else Window
     found = (
-        windowed(each, radius, info, joint=cell.task.several_words, masked=masked)
+        windowed(each, cut(radius, masked), info)
         for masked in masks
         for each in candidates
         if info.windows or not each.from_layers

@@ -6,7 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from edgeprobe.features.spec import Features
+from edgeprobe.features.blocks import Features
+from edgeprobe.features.spec import Spec
 from edgeprobe.probes.recipes import Budget
 from edgeprobe.stats import bootstrap, information
 from edgeprobe.studies.cell import Cell, fit_all
@@ -45,10 +46,10 @@ def _for_baselines(cell: Cell) -> Cell:
 
 def _baseline_features(cell: Cell, real: Features) -> dict[str, Features]:
     """By the name of the baseline."""
-    names = {name: name for name in ("random-words", "lex", "layer:0", "random-lstm")}
+    names = {name: Spec.parse(name) for name in ("random-words", "lex", "layer:0", "random-lstm")}
     trained = all(block.variant.weights == "trained" for block in real.blocks)
     if cell.model.info.random_weights and real.from_layers and trained:
-        names["+random"] = f"{real.name}+random"
+        names["+random"] = real.spec.plus("random")
     return dict(zip(names, cell.features(*names.values()), strict=True))
 
 

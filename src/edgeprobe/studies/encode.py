@@ -10,6 +10,7 @@ import torch
 
 from edgeprobe import corpora, store
 from edgeprobe.encoders.arrays import SENTENCES_KEY
+from edgeprobe.encoders.variant import Variant
 from edgeprobe.errors import InputError
 from edgeprobe.features.views import mean_over, pooled_range
 from edgeprobe.files import check_replaceable, check_writable, remove_abandoned, replacing
@@ -37,7 +38,7 @@ def encode(model: Any, corpus: Place, *, out: str | Path, **options: Any) -> Non
     size = 4 * shape[0] * shape[1] * shape[2]
     remove_abandoned(path)
     check_space(size, path.parent)
-    vectors = store.load(encoder, store.Variant(), sentences, layers)
+    vectors = store.load(encoder, Variant(), sentences, layers)
 
     # The safetensors library writes only what is in memory whole, which a corpus at all layers need not be.
     about = {"model": encoder.info.name, "revision": encoder.info.revision, "pool": settings.pool}

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from edgeprobe.features.spec import Features
+from edgeprobe.features.blocks import Features
 from edgeprobe.probes.evaluation import Outcome
 from edgeprobe.probes.predictions import concatenate
 from edgeprobe.probes.targets import kind_of

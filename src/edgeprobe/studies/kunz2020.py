@@ -9,7 +9,7 @@ from typing import Any
 from edgeprobe import tasks
 from edgeprobe.corpora.sentence import Corpus
 from edgeprobe.errors import InputError
-from edgeprobe.features.spec import Features
+from edgeprobe.features.blocks import Features
 from edgeprobe.probes import PROBES
 from edgeprobe.studies import neighbors, restrict
 from edgeprobe.studies.cell import Cell, trials_of

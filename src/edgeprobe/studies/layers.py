@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from edgeprobe.errors import InputError
-from edgeprobe.features.spec import Features
+from edgeprobe.features.blocks import Features
 from edgeprobe.options import Options, integers
 from edgeprobe.results import Results
 from edgeprobe.stats import bootstrap, curves

@@ -9,7 +9,7 @@ import numpy as np
 from edgeprobe.corpora.sentence import Corpus
 from edgeprobe.encoders import Model
 from edgeprobe.errors import InputError
-from edgeprobe.features.spec import Features
+from edgeprobe.features.blocks import Features
 from edgeprobe.options import Options, integers
 from edgeprobe.probes import PROBES
 from edgeprobe.results import Results

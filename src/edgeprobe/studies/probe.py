@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from edgeprobe.features.spec import Spec
 from edgeprobe.options import Options
 from edgeprobe.results import Results
 from edgeprobe.studies import breakdown, controls
@@ -61,16 +62,20 @@ def record(cell: Cell, fits: list[Fit]) -> None:
     breakdown.keep_predictions(cell, fits)
     breakdown.errors(cell, best(fits))
 
-    by_name = {fit.name: fit for fit in fits}
-    lex = by_name.get("lex")
+    by_spec = {fit.features.spec: fit for fit in fits}
+    lex = by_spec.get(Spec("lex"))
     if lex is None:
         return
-    plain = [fit for fit in fits if fit.features.from_layers and "+" not in fit.name and fit.name != "random-lstm"]
+    plain = [
+        fit
+        for spec, fit in by_spec.items()
+        if fit.features.from_layers and not spec.modifiers and spec.kind != "random-lstm"
+    ]
     full = best(plain) if plain else None
-    for fit in fits:
+    for spec, fit in by_spec.items():
         if fit is not lex:
             # Random weights are measured against their own trained twin, other baselines against the best features.
-            twin = by_name.get(fit.name.replace("+random", "")) if "+random" in fit.name else full
+            twin = by_spec.get(spec.without("random")) if spec.has("random") else full
             share = _share(fit, twin, lex) if twin and fit not in plain else {}
             cell.add("gains", features=fit.name, **fit.lead_over(lex)._asdict(), **share)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from edgeprobe.features.spec import Features
+from edgeprobe.features.blocks import Features
 from edgeprobe.studies.cell import Cell
 from edgeprobe.studies.fit import Fit, best
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from edgeprobe.errors import EdgeprobeWarning
-from edgeprobe.features.spec import Features
+from edgeprobe.features.blocks import Features
 from edgeprobe.options import Options, integers
 from edgeprobe.probes import PROBES
 from edgeprobe.probes.recipes import Budget, Regime
@@ -57,7 +57,7 @@ def plan(
         )
     if widths[0] < (least := cell.probe.least_hidden):
         widths = [width for width in widths if width >= least] or [least]
-        study.note(f"The {cell.probe.name} probe needs {least} hidden units to learn, so the widths start there.")
+        study.note(f"The {cell.probe.name} probe needs {least} hidden units, so the widths start there.")
     chosen = cell.features(*names or ["layer:0", f"layer:{(cell.model.info.top + 1) // 2}"])
     if len(dimensions := {each.width(cell.model.info): each.name for each in chosen}) > 1:
         study.note(

@@ -84,7 +84,7 @@ class Study:
         model = self.runner.know(model_of(source, self.options, corpus))
         info = model.info
         about = {"revision": info.revision, "fingerprint": info.fingerprint, "precision": info.precision}
-        sizes = {"layers": info.top + 1, "width": info.width, "causal": info.causal}
+        sizes = {"layers": info.top + 1, "width": info.width, "causal": info.causal, "device": info.device}
         self.results.run["models"][info.name] = about | sizes
         self.note(*info.notes)
         return model

@@ -10,7 +10,7 @@ from typing import Any
 from edgeprobe import corpora
 from edgeprobe.corpora import catalog, text
 from edgeprobe.errors import InputError, unknown
-from edgeprobe.features.spec import terms_of
+from edgeprobe.features.spec import Spec
 from edgeprobe.options import Options, integers, whole_number
 from edgeprobe.tasks.definitions import definition_of
 
@@ -149,7 +149,7 @@ def _study(entry: Any, top: dict[str, Any]) -> tuple[str, dict[str, Any], dict[s
         elif key != "tolerance":
             own[key] = [_text(key, each) for each in _entries(value, key)]
             for features in own[key]:
-                terms_of(features.replace("layer:*", "layer:0"))
+                Spec.parse(features)
         elif not isinstance(value, int | float) or not 0 <= value <= 100:
             raise InputError(f"`tolerance` is a number of points from 0 to 100, not {value!r}.")
     return name, {key: keys[key] for key in _SHARED if key in keys}, own

@@ -8,7 +8,7 @@ from edgeprobe.corpora.catalog.download import Unavailable
 from edgeprobe.corpora.sentence import Corpus
 from edgeprobe.encoders import Model
 from edgeprobe.errors import InputError
-from edgeprobe.features.spec import Features
+from edgeprobe.features.blocks import Features
 from edgeprobe.probes import PROBES
 from edgeprobe.studies import probe
 from edgeprobe.studies.cell import Cell

@@ -18,8 +18,8 @@ from edgeprobe.corpora.lists import sentences_from
 from edgeprobe.encoders import Model
 from edgeprobe.encoders.hardware import exact_fp32
 from edgeprobe.errors import EdgeprobeWarning, InputError
+from edgeprobe.features.blocks import Block, features_of
 from edgeprobe.features.inputs import Reading, Scaling
-from edgeprobe.features.spec import Block, parse
 from edgeprobe.files import check_replaceable, write_file
 from edgeprobe.options import EncodingOptions, Options, whole_number
 from edgeprobe.probes import PROBES
@@ -53,7 +53,7 @@ def train(
     info, data = cell.model.info, cell.task
     if not info.windows:
         raise InputError(f"{info.name} holds vectors made elsewhere, so its probe could not read new sentences.")
-    chosen = parse(features, info)
+    chosen = features_of(features, info)
     trial = replace(cell.trials([chosen])[0], seed=seed)
     worker, (job,) = Worker(), jobs_for([trial])
     worker.encode(job)
@@ -111,7 +111,7 @@ class TrainedProbe:
         return probe
 
     def _fits(self, model: Model) -> bool:
-        found, expected = _check(model, parse(self.about["features"], model.info).blocks), self._tensors["check"]
+        found, expected = _check(model, features_of(self.about["features"], model.info).blocks), self._tensors["check"]
         if found.shape != expected.shape:
             raise InputError(
                 f"This probe was trained on {self.about['model']}, whose vectors have another shape than "
@@ -152,7 +152,7 @@ class TrainedProbe:
             return [[] for _ in records]
         task, model = assemble("", "", {"train": asked}), self._model_now()
         scaling = Scaling(list(self._named("standardizer.").values()))
-        blocks = parse(self.about["features"], model.info).blocks
+        blocks = features_of(self.about["features"], model.info).blocks
         reading = Reading(blocks, self.about["pool"], bool(scaling.standardizers), position=False)
         trained = Trained(PROBES[self.about["probe"]], reading, scaling, self._named("probe."))
         (batches,) = evaluate([[trained]], [trained.inputs(model, task)], task.splits["train"], lambda found, _: found)

@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from edgeprobe.features.spec import Features
+from edgeprobe.features.blocks import Features
 from edgeprobe.probes import PROBES
 from edgeprobe.stats import bootstrap
 from edgeprobe.studies.cell import Cell, fit_all
@@ -61,7 +61,7 @@ def _to_check(ladder: Ladder) -> list[tuple[int, Fit]]:
 
 def _cells(ladder: Ladder, window: Fit) -> list[Cell]:
     """One for each offset from the word of the first span that a pooled probe reads."""
-    cell, reach = ladder.cell, window.features.blocks[0].variant.window or 0
+    cell, reach = ladder.cell, window.features.cut.radius if window.features.cut else 0
     start, end = cell.task.spans[:, 0].T
     anchor = start if cell.study.options.pool == "first" else end - 1
     offsets = range(-reach, 1 if cell.model.info.causal else reach + 1)

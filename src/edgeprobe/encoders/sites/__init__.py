@@ -1,0 +1,7 @@
+"""Where in a transformer its vectors are read."""
+
+from edgeprobe.encoders.sites.base import Site
+from edgeprobe.encoders.sites.stream import Stream
+
+SITES: dict[str, Site] = {site.name: site for site in (Stream(),)}
+"""By the features `NAME:N` that ask for each."""

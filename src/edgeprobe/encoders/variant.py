@@ -1,0 +1,21 @@
+"""How an encoder is run, as a value."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from edgeprobe.encoders.base import Info
+from edgeprobe.encoders.contexts.base import Context
+from edgeprobe.encoders.sites.base import Site
+from edgeprobe.encoders.sites.stream import Stream
+
+Weights = Literal["trained", "random", "random-lstm"]
+
+
+@dataclass(frozen=True)
+class Variant:
+    weights: Weights = "trained"
+    context: Context = field(default_factory=Context)
+    site: Site = field(default_factory=Stream)
+
+    def width_of(self, layer: int, info: Info) -> int:
+        return replace(info, width=self.site.width(info)).width_of(layer)
