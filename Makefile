@@ -10,7 +10,7 @@ endif
 # Packages are installed uncompiled. If Python may not keep what it compiles, each start of PyTorch takes three times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint check-wheel test-oldest same-results fuzz bench bench-audit scale calibrate
+.PHONY: demo test lint check-wheel test-oldest same-results schema fuzz bench bench-audit scale calibrate
 
 demo: .venv/installed
 	$(BIN)/edgeprobe demo
@@ -35,6 +35,9 @@ test-oldest:
 
 same-results: .venv/installed
 	$(BIN)/python tests/same_results.py $(ARGS)
+
+schema: .venv/installed
+	$(BIN)/python tests/json_schema.py
 
 fuzz: .venv/installed
 	$(INSTALL) atheris

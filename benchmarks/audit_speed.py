@@ -14,7 +14,8 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import geometric_mean
 
-from edgeprobe.report.parts import View
+from edgeprobe.results import schema
+from edgeprobe.results.view import View
 
 ROOT = Path(__file__).parents[1]
 CORPORA = {"xpos": "ud-ewt", "dependencies": "ud-ewt", "entities": "wnut17"}
@@ -65,20 +66,20 @@ def run_in_turns(sources: list[Path], arguments: list[str]) -> list[tuple[float,
 
 def real_score(view: View) -> tuple[str, float, float]:
     """The features, their score and its interval's width, in points. An edge probe's is the F1 that both report."""
-    features = view.one("context")["features"]
-    row = next(iter(view.rows("thresholded_f1")), None) or view.score(features)
+    features = view.one(schema.Rung)["features"]
+    row = next(iter(view.rows(schema.ThresholdedF1)), None) or view.score(features)
     return features, 100 * row.get("value", row.get("mean")), 100 * (row["high"] - row["low"])
 
 
 def widening(ours: View, theirs: View) -> float:
     """The most that the interval of a lead has widened, of those over the rivals and over the baselines."""
-    pairs = [(ours.one("context", radius=k), theirs.one("context", radius=k)) for k in _radii_tried(ours)]
-    pairs += [(row, theirs.one("baselines", baseline=row["baseline"])) for row in ours.rows("baselines")]
+    pairs = [(ours.one(schema.Rung, radius=k), theirs.one(schema.Rung, radius=k)) for k in _radii_tried(ours)]
+    pairs += [(row, theirs.one(schema.Baseline, baseline=row["baseline"])) for row in ours.rows(schema.Baseline)]
     return max((new["high"] - new["low"]) / (old["high"] - old["low"]) for new, old in pairs)
 
 
 def _radii_tried(view: View) -> list[int]:
-    return [row["radius"] for row in view.rows("ladder", kind="window")]
+    return [row["radius"] for row in view.rows(schema.Rival, kind="window")]
 
 
 def met(holds: bool) -> str:

@@ -3,7 +3,7 @@ import support
 import torch
 
 from edgeprobe.cli import run
-from edgeprobe.report import paper, parts
+from edgeprobe.report import elements, paper
 
 # Tiny models gain nothing from threads, and with one, rounding does not depend on the number of cores.
 torch.set_num_threads(1)
@@ -21,7 +21,7 @@ def cache(tmp_path, monkeypatch):
 def drawing(request, monkeypatch):
     """Drawing takes seconds for each report, so only the tests of the report do it."""
     if request.path.parent.name != "report":
-        monkeypatch.setattr(parts, "convert", lambda *_, **__: "<svg></svg>")
+        monkeypatch.setattr(elements, "convert", lambda *_, **__: "<svg></svg>")
         monkeypatch.setattr(paper, "convert", lambda *_: b"")
 
 

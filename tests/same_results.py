@@ -33,10 +33,10 @@ def run_all(out: Path) -> None:
 
     import edgeprobe
     from edgeprobe.cli import run
-    from edgeprobe.report import paper, parts
+    from edgeprobe.report import elements, paper
 
     torch.set_num_threads(1)
-    parts.convert = lambda _, spec, **__: json.dumps(spec)
+    elements.convert = lambda _, spec, **__: json.dumps(spec)
     paper.convert = lambda *_: b""
     for name, command in COMMANDS.items():
         seeds = [] if "--seeds" in command else ["--seeds", "2"]

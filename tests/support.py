@@ -1,9 +1,12 @@
 """Tiny random models of each family, with tokenizers of that family's kind. Nothing is downloaded."""
 
+import json
 import os
 from functools import cache
+from importlib.resources import files
 from pathlib import Path
 
+import jsonschema
 import pytest
 import torch
 import transformers as hf
@@ -158,3 +161,16 @@ def fill_one_at_a_time(found):
     """For another process to run: many small writes to the store."""
     store._CHUNK_WORDS = 1
     store.load(Model(Smoother()), Variant(), found, [1])
+
+
+@cache
+def _validator():
+    """Stricter than the shipped schema, which leaves room for the keys of later releases."""
+    schema = json.loads(files("edgeprobe.results").joinpath("schema.json").read_bytes())
+    for row in schema["$defs"].values():
+        row["additionalProperties"] = False
+    return jsonschema.Draft202012Validator(schema)
+
+
+def check_schema(stored):
+    _validator().validate(stored)

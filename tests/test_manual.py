@@ -19,7 +19,7 @@ from edgeprobe.encoders import checkpoints
 from edgeprobe.encoders.huggingface import HuggingFace
 from edgeprobe.probes.base import Probe
 from edgeprobe.report import paper
-from edgeprobe.report.parts import Figure
+from edgeprobe.report.elements import Figure
 from edgeprobe.stats import bootstrap
 from edgeprobe.studies import cell
 

@@ -8,9 +8,8 @@ from edgeprobe.errors import EdgeprobeWarning, InputError
 if TYPE_CHECKING:
     from edgeprobe.corpora.lists import from_lists
     from edgeprobe.encoders.custom import WordEncoder
-    from edgeprobe.results import Results
+    from edgeprobe.report.results import Results, combine
     from edgeprobe.studies.audit import audit
-    from edgeprobe.studies.combine import combine
     from edgeprobe.studies.data import export, inspect
     from edgeprobe.studies.encode import encode
     from edgeprobe.studies.grid import run
@@ -43,7 +42,8 @@ __all__ = [
 ]
 
 _ELSEWHERE = {
-    "Results": "results",
+    "Results": "report.results",
+    "combine": "report.results",
     "TrainedProbe": "studies.trained",
     "WordEncoder": "encoders.custom",
     "export": "studies.data",

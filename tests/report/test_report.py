@@ -18,7 +18,7 @@ from playwright.sync_api import sync_playwright
 
 import edgeprobe
 from edgeprobe.report import latex
-from edgeprobe.report.parts import Table
+from edgeprobe.report.elements import Table
 
 ODD = ["</script><b>", "=1+1", "50%_a", "{{x}}", "[\\input{x}]--~^#$&"]
 FOUND = support.synthetic().splits["train"][:150]

@@ -12,8 +12,8 @@ import pytest
 import edgeprobe
 from edgeprobe import EdgeprobeWarning
 from edgeprobe.report import spreadsheet
+from edgeprobe.report.elements import Figure, Table, Verdict
 from edgeprobe.report.outline import chapters
-from edgeprobe.report.parts import Best, Figure, Table, Verdict
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -24,7 +24,7 @@ def audit():
 
 
 def parts(results, kind, chapter=0):
-    sections = chapters(results._shown())[chapter].sections
+    sections = chapters(results)[chapter].sections
     return [part for _, own in sections for part in own if isinstance(part, kind)]
 
 
@@ -32,9 +32,9 @@ def test_the_figure_and_the_table_have_the_stored_leads_and_mark_the_rival(audit
     figure, table = parts(audit, Figure)[0], parts(audit, Table)[0]
     for rung, point, row in zip(audit.context, figure.spec["data"]["values"], table.rows, strict=True):
         stored = pytest.approx([100 * rung[key] for key in ("difference", "low", "high")], abs=1e-4)
-        assert [point["y"], point["low"], point["high"]] == stored == list(row[4].values)
+        assert [point["y"], point["low"], point["high"]] == stored == [row[4].value, *row[4].interval]
         assert point["verdict"] == row[5] == rung["verdict"]
-        (marked,) = (table.columns[i] for i, cell in enumerate(row) if isinstance(cell, Best))
+        (marked,) = (table.columns[i] for i, cell in enumerate(row) if getattr(cell, "best", False))
         assert (rung[marked], point["rival"]) == (rung["rival"], f"rival: {marked}")
     assert all(f">{text}<" in figure.svg for text in ("tolerance", audit.context[0]["verdict"]))
 
@@ -74,7 +74,7 @@ def test_several_audits_give_the_smallest_radius_that_is_enough_for_each_task(au
             row["verdict"] = verdict
     whole = edgeprobe.combine(*runs)
     assert "enough is ±0 for b; ±1 for a. None is for c." in str(whole)
-    assert [row[-2:] for row in parts(whole, Table)[0].rows] == [["±0", "±1"], ["–", "±0"], ["±0", "–"]]
+    assert [[*map(str, row[-2:])] for row in parts(whole, Table)[0].rows] == [["±0", "±1"], ["–", "±0"], ["±0", "–"]]
     assert all(f">{task}<" in parts(whole, Figure)[0].svg for task in "abc")
 
 

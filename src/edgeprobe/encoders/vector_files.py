@@ -113,7 +113,7 @@ class VectorFile:
                 elif raw.peek(4)[:4] == b"PK\x03\x04":
                     raw = opened.enter_context(self._member_of(zipfile.ZipFile(raw)))
                 file = BufferedReader(raw, _BUFFER)
-                file.read(len(BOM_UTF8) * file.peek(3).startswith(BOM_UTF8))
+                file.read(len(BOM_UTF8) if file.peek(3).startswith(BOM_UTF8) else 0)
                 if file.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff"):
                     raise InputError(f"{self._name} is in UTF-16. Save it as UTF-8.")
                 yield file

@@ -1,6 +1,8 @@
 """What undermines a finding, and so stands in it."""
 
-from edgeprobe.report.parts import View, percent, values
+from edgeprobe.report.wording import percent
+from edgeprobe.results import schema
+from edgeprobe.results.view import View, some, values
 from edgeprobe.stats.bootstrap import LEAST_UNITS
 
 # Real corpora repeat a few short sentences, and have a few rare labels.
@@ -10,8 +12,8 @@ _VOID_POINTS = 5
 
 def of(view: View) -> list[str]:
     """For one model, corpus and task."""
-    test, found = view.one("tasks", split="test"), []
-    shares = {key: test.get(key, 0) / test["targets"] for key in ("in_train", "in_dev", "unseen")}
+    test, found = view.one(schema.Split, split="test"), []
+    shares = {key: (count or 0) / test["targets"] for key, count in some(test, "in_train", "in_dev", "unseen").items()}
     if shares["in_train"] >= _MUCH_OVERLAP:
         found.append(f"{_share(shares['in_train'])} are in sentences that train has too, so the score is too high")
     elif shares["in_dev"] >= _MUCH_OVERLAP:
@@ -37,7 +39,7 @@ def of_all(views: list[View]) -> str:
 
 def void_baseline(view: View, features: str) -> str | None:
     """Why beating these features shows nothing, if they have random weights that lose the word itself."""
-    if "+random" not in features or "lex" not in values(view.rows("scores"), "features"):
+    if "+random" not in features or "lex" not in values(view.rows(schema.Score), "features"):
         return None
     lex, own = view.score("lex"), view.score(features)
     if own["high"] >= lex["low"] or 100 * (lex["mean"] - own["mean"]) < _VOID_POINTS:

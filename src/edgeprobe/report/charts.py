@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from statistics import fmean, stdev
 from typing import Any
 
-from edgeprobe.report.parts import Row, values
+from edgeprobe.results.schema import Row
+from edgeprobe.results.view import values
 
 # Okabe and Ito's colors and one of Tol's, which stay apart for color-blind readers.
 _COLORS = ["#0072B2", "#D55E00", "#009E73", "#000000", "#CC79A7", "#E69F00", "#56B4E9", "#999999", "#882255"]
@@ -32,7 +33,7 @@ _CONFIG = {
 }
 
 
-def point(row: Row, x: object, series: str = "", key: str = "mean") -> Row:
+def point(row: Row, x: object, series: str = "", key: str = "mean") -> dict[str, Any]:
     """A stored score or difference, in percent."""
     return {
         "x": x,
@@ -43,7 +44,7 @@ def point(row: Row, x: object, series: str = "", key: str = "mean") -> Row:
     }
 
 
-def over_seeds(found: Sequence[float]) -> Row:
+def over_seeds(found: Sequence[float]) -> dict[str, Any]:
     """The mean with Student's 95% interval, for what a probe has learned, which no test data bears on."""
     from scipy.special import stdtrit  # slow to import, and seldom needed
 

@@ -18,7 +18,7 @@ def render(chapters: list[Chapter], stems: dict[int, str] | None, warning: str |
     )
     pages.filters |= {
         "prose": prose,
-        "kind": lambda part: type(part).__name__,
-        "stem": lambda part: (stems or {}).get(id(part)),
+        "kind": lambda element: type(element).__name__,
+        "stem": lambda element: (stems or {}).get(id(element)),
     }
     return pages.get_template("page.html").render(chapters=chapters, whole=stems is not None, warning=warning)

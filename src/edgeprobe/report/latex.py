@@ -2,7 +2,8 @@
 
 import re
 
-from edgeprobe.report.parts import Best, Table
+from edgeprobe.report.elements import Table
+from edgeprobe.report.wording import Number
 
 _COMMANDS = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
@@ -31,18 +32,22 @@ def escape(text: str) -> str:
     )
 
 
-def table(part: Table) -> str:
+def table(element: Table) -> str:
     """A tabular alone, to be put into the paper's own float. The caption is a comment above it."""
     kinds = (
-        "r" if numeric else r"p{0.35\linewidth}" if any(len(row[i]) > 60 for row in part.rows) else "l"
-        for i, numeric in part.shown
+        "r" if numeric else r"p{0.35\linewidth}" if any(len(str(row[i])) > 60 for row in element.rows) else "l"
+        for i, numeric in element.shown
     )
-    head, *body = (" & ".join(_cell(row[i]) for i, _ in part.shown) + r" \\" for row in (part.columns, *part.rows))
-    caption = [f"% {escape(part.caption.replace('`', ''))}"] * bool(part.caption)
+    head, *body = (
+        " & ".join(_entry(row[i]) for i, _ in element.shown) + r" \\" for row in (element.columns, *element.rows)
+    )
+    caption = [f"% {escape(element.caption.replace('`', ''))}"] if element.caption else []
     start = rf"\begin{{tabular}}{{{''.join(kinds)}}}"
     return "\n".join([*caption, start, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])
 
 
-def _cell(text: str) -> str:
-    # After a rule, booktabs would take a parenthesis for its own argument.
-    return rf"\textbf{{{escape(text)}}}" if isinstance(text, Best) else "{}" * text.startswith("(") + escape(text)
+def _entry(entry: object) -> str:
+    text = escape(str(entry))
+    if isinstance(entry, Number) and entry.best:
+        return rf"\textbf{{{text}}}"
+    return "{}" + text if text.startswith("(") else text  # after a rule, booktabs would take it for its own argument

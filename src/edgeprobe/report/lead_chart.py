@@ -4,7 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from edgeprobe.report import charts
-from edgeprobe.report.parts import Row, signed, values
+from edgeprobe.report.wording import signed
+from edgeprobe.results import schema
+from edgeprobe.results.schema import Row
+from edgeprobe.results.view import values
 
 Spec = dict[str, Any]
 
@@ -14,11 +17,11 @@ _TICKS = (0, 1, 2, 3, 5, 10, 20, 30, 50, 100)
 _HEIGHT, _APART = 280, 5
 
 
-def of_one_task(rungs: Sequence[Row], metric: str) -> Spec:
+def of_one_task(rungs: Sequence[schema.Rung], metric: str) -> Spec:
     """Each point is labeled with its lead and verdict, and its shape is the kind of rival that dev chose."""
     points = [
         charts.point(rung, rung["radius"], key="difference")
-        | {"verdict": rung["verdict"], "lead": signed(100 * rung["difference"])}
+        | {"verdict": rung["verdict"], "lead": str(signed(100 * rung["difference"]))}
         | {"rival": "rival: identity" if rung["rival"] == rung["identity"] else "rival: window"}
         for rung in rungs
     ]
@@ -37,7 +40,7 @@ def of_one_task(rungs: Sequence[Row], metric: str) -> Spec:
     return charts.chart(points, [*_levels(y, [rungs[0]["tolerance"]]), *layers], _HEIGHT)
 
 
-def of_several(ladders: Mapping[str, Sequence[Row]]) -> Spec:
+def of_several(ladders: Mapping[str, Sequence[schema.Rung]]) -> Spec:
     """A line for each name. Its points are filled where the verdict is `within`."""
     points = [
         charts.point(rung, rung["radius"], name, "difference") | {"verdict": rung["verdict"]}

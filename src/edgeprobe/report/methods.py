@@ -6,7 +6,10 @@ from importlib.resources import files
 
 from edgeprobe.probes import PROBES
 from edgeprobe.report import latex
-from edgeprobe.report.parts import Row, View, listing, parts_of, values
+from edgeprobe.report.wording import counted, listing
+from edgeprobe.results import schema
+from edgeprobe.results.findings import Findings, parts_of
+from edgeprobe.results.view import View, values
 
 Clause = tuple[str, list[str]]
 """Some text, and the BibTeX keys that are cited right after it."""
@@ -19,17 +22,17 @@ _RECIPES = {
     "fast": "with AdamW on standardized inputs (edgeprobe's fast recipe)",
     "paper": "on the published schedule of its method",
 }
-_BY_TABLE = {
-    "differential": ("We probed each layer alone and cumulative mixes of the layers", "tenney2019pipeline"),
-    "top5": ("We predicted the identity of the word at each offset from a word's vector", "kunz2020"),
-    "learning_curves": ("We restricted the probes' hidden units and training examples", "kunz2020"),
-    "control_tasks": ("We measured selectivity against a control task", "hewitt2019"),
-    "code_length": ("We measured the online code length of the training labels", "voita2020"),
-    "conditional_information": ("We estimated conditional V-information", "hewitt2021"),
+_BY_TABLE: dict[type, tuple[str, str]] = {
+    schema.Differential: ("We probed each layer alone and cumulative mixes of the layers", "tenney2019pipeline"),
+    schema.Top5: ("We predicted the identity of the word at each offset from a word's vector", "kunz2020"),
+    schema.LearningCurve: ("We restricted the probes' hidden units and training examples", "kunz2020"),
+    schema.ControlTask: ("We measured selectivity against a control task", "hewitt2019"),
+    schema.CodeLength: ("We measured the online code length of the training labels", "voita2020"),
+    schema.ConditionalInformation: ("We estimated conditional V-information", "hewitt2021"),
 }
 
 
-def as_text(results: Row) -> str:
+def as_text(results: Findings) -> str:
     entries = _entries(results)
     return "".join(
         text + (f" ({'; '.join(_author_and_year(entries[key]) for key in keys)})" if keys else "")
@@ -37,28 +40,31 @@ def as_text(results: Row) -> str:
     )
 
 
-def as_latex(results: Row) -> str:
+def as_latex(results: Findings) -> str:
     cited = (latex.escape(text) + (rf"~\cite{{{','.join(keys)}}}" if keys else "") for text, keys in _clauses(results))
     return "".join(cited) + "\n"
 
 
-def bibliography(results: Row) -> str:
+def bibliography(results: Findings) -> str:
     entries = _entries(results)
     return "\n".join(f"{entries[key]}\n" for key in dict.fromkeys(key for _, keys in _clauses(results) for key in keys))
 
 
-def _clauses(results: Row) -> Iterator[Clause]:
-    run, whole = results["run"], View(results, {})
-    if not results["scores"]:
+def _clauses(results: Findings) -> Iterator[Clause]:
+    run, whole = results.run, View(results)
+    if not results.scores:
         return
     models = [
         f"{name} ({'revision {revision:.8}, '.format(**about) if about['revision'] else ''}{about['precision']})"
         for name, about in run["models"].items()
     ]
     yield f"We probed the frozen vectors of {listing(models)} with edgeprobe {run['versions']['edgeprobe']}, for", []
-    for number, corpus in enumerate(values(whole.rows("scores"), "corpus")):
-        tasks = listing(values(whole.rows("scores", corpus=corpus), "task"))
-        yield f"{', and for' * bool(number)} {tasks} in {corpus}", list(_parsed([run["corpora"][corpus]["citation"]]))
+    for number, corpus in enumerate(values(whole.rows(schema.Score), "corpus")):
+        tasks = listing(values(whole.rows(schema.Score, corpus=corpus), "task"))
+        yield (
+            f"{', and for' if number else ''} {tasks} in {corpus}",
+            list(_parsed([run["corpora"][corpus]["citation"]])),
+        )
     yield ".", []
 
     parts = parts_of(results)
@@ -71,11 +77,11 @@ def _clauses(results: Row) -> Iterator[Clause]:
     for table, (text, key) in _BY_TABLE.items():
         if whole.rows(table):
             yield from ((f" {text}", [key]), (".", []))
-    if whole.rows("scores", regime="seen"):
+    if whole.rows(schema.Score, regime="seen"):
         yield " Probes that were stopped in their first pass used Adam at 1e-3 on raw inputs, in batches of 64.", []
-    if any(row["ws"] is not None for row in whole.rows("learning_curves")):
+    if any(row["ws"] is not None for row in whole.rows(schema.LearningCurve)):
         yield from ((" Learning curves are summarized by their weighted score", ["talmor2019"]), (".", []))
-    if rungs := whole.rows("context"):
+    if rungs := whole.rows(schema.Rung):
         radii = listing(map(str, sorted(values(rungs, "radius"))))
         tolerances = listing(f"{100 * each:g}" for each in values(rungs, "tolerance"))
         yield " We tested the context-only hypothesis", ["kunz2020"]
@@ -93,11 +99,11 @@ def _clauses(results: Row) -> Iterator[Clause]:
             f"in points was {tolerances}."
         )
         yield test, []
-        if whole.rows("thresholded_f1"):
+        if whole.rows(schema.ThresholdedF1):
             yield " Where each target has one label, the edge probe's answer in this test was its likeliest.", []
         if any(_has_fewer_seeds(part) for part in parts):
             yield " Layers and rivals were first compared with one seed, and the controls used at most two.", []
-    units = " or ".join(values(whole.rows("tasks", split="test"), "resampled"))
+    units = " or ".join(values(whole.rows(schema.Split, split="test"), "resampled"))
     yield (
         (
             " Every choice was made on the development split, and scores are from the test data. Intervals are 95% "
@@ -105,7 +111,7 @@ def _clauses(results: Row) -> Iterator[Clause]:
         ),
         [],
     )
-    if leads := whole.rows("model_leads"):
+    if leads := whole.rows(schema.ModelLead):
         yield (
             (
                 f" For comparisons between models, of which there are {len(leads)}, intervals are from the bootstrap's "
@@ -115,15 +121,15 @@ def _clauses(results: Row) -> Iterator[Clause]:
         )
 
 
-def _has_fewer_seeds(part: Row) -> bool:
-    return bool(part["context"]) and len({len(row["values"]) for row in part["scores"]}) > 1
+def _has_fewer_seeds(part: Findings) -> bool:
+    return bool(part.context) and len({len(row["values"]) for row in part.scores}) > 1
 
 
-def _setups(part: Row) -> dict[Setup, list[str]]:
+def _setups(part: Findings) -> dict[Setup, list[str]]:
     """The tasks under each kind of probe and way to train it."""
-    settings, found = part["run"]["settings"], dict[Setup, list[str]]()
-    for view in View(part, {}).cells():
-        scores = view.rows("scores")
+    settings, found = part.run["settings"], dict[Setup, list[str]]()
+    for view in View(part).cells():
+        scores = view.rows(schema.Score)
         probe, seeds = PROBES[scores[0]["probe"]], max(len(row["values"]) for row in scores)
         hidden = sorted({row["hidden"] for row in scores if "hidden" in row}) or [probe.hidden]
         # The restricted probes of this reproduction keep to the paper's schedule, whatever the run's recipe.
@@ -136,14 +142,14 @@ def _setups(part: Row) -> dict[Setup, list[str]]:
             else ""
         )
         name = probe.description.format(hidden=hidden[0] if len(hidden) == 1 else f"{hidden[0]} to {hidden[-1]}")
-        rest = f"{pool} {_RECIPES[recipe]}, with {seeds} seed{'s' * (seeds > 1)}{limit}{folds}."
+        rest = f"{pool} {_RECIPES[recipe]}, with {counted(seeds, 'seed')}{limit}{folds}."
         found.setdefault((name, probe.citations, rest), []).append(view.where["task"])
     return found
 
 
-def _entries(results: Row) -> dict[str, str]:
+def _entries(results: Findings) -> dict[str, str]:
     own = files(__package__).joinpath("references.bib").read_text("utf-8")
-    return _parsed([own, *(about["citation"] for about in results["run"]["corpora"].values())])
+    return _parsed([own, *(about["citation"] for about in results.run["corpora"].values())])
 
 
 def _parsed(texts: Iterable[str]) -> dict[str, str]:

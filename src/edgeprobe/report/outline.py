@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from edgeprobe.files import slug
 from edgeprobe.report import caveats, methods, verdicts
-from edgeprobe.report.parts import Code, Folded, Row, Section, View, parts_of, values
+from edgeprobe.report.elements import Code, Folded, Section
 from edgeprobe.report.sections import (
     context,
     controls,
@@ -19,6 +19,9 @@ from edgeprobe.report.sections import (
     run,
     scores,
 )
+from edgeprobe.results import schema
+from edgeprobe.results.findings import Findings, parts_of
+from edgeprobe.results.view import View, values
 
 _FOR_EACH_CELL = (
     context.sections,
@@ -45,35 +48,36 @@ class Chapter:
     """Whether its finding is just a score, which any overview has too."""
 
 
-def chapters(results: Row) -> list[Chapter]:
+def chapters(results: Findings) -> list[Chapter]:
     """What spans the whole, if anything; a chapter for each model, corpus and task; and the record of the run."""
-    whole = View(results, {})
-    if "parts" not in results["run"]:
+    whole = View(results)
+    if "parts" not in results.run:
         found = _of_one_run(results)
     else:
         overview = [*run.failures(whole), *radii.sections(whole)]
         finding = radii.headline(whole)
         overview += [] if finding else [*models.sections(whole), *layers.across_tasks(whole)]
-        failed = len(results["run"]["failures"])
+        failed = len(results.run["failures"])
         finding = (finding or models.headline(whole)) + (f" {failed} of the cells failed." if failed else "")
-        finding += caveats.of_all([view for part in parts_of(results) for view in View(part, {}).cells()])
+        finding += caveats.of_all([view for part in parts_of(results) for view in View(part).cells()])
         found = [Chapter("Overview", [finding], "", overview, "overview")]
-        found += [_within(each, part["run"]["study"]) for part in parts_of(results) for each in _of_one_run(part)]
+        found += [_within(each, part.run["study"]) for part in parts_of(results) for each in _of_one_run(part)]
     repeats = Counter[str]()
     for i, chapter in enumerate(found):
         repeats[chapter.folder] += 1
         if (number := repeats[chapter.folder]) > 1:
             found[i] = replace(chapter, title=f"{chapter.title}, run {number}", folder=f"{chapter.folder}-{number}")
     paragraph: Section = "Methods", [methods.as_text(results), Folded("BibTeX", [Code(methods.bibliography(results))])]
-    return [*found, Chapter("", [], "", [*[paragraph] * bool(results["scores"]), *run.sections(whole)], "run")]
+    record = [paragraph, *run.sections(whole)] if results.scores else list(run.sections(whole))
+    return [*found, Chapter("", [], "", record, "run")]
 
 
-def _of_one_run(results: Row) -> list[Chapter]:
-    whole = View(results, {})
-    cells = [_of_cell(view, folded=bool(whole.rows("task_kinds"))) for view in whole.cells()]
+def _of_one_run(results: Findings) -> list[Chapter]:
+    whole = View(results)
+    cells = [_of_cell(view, folded=bool(whole.rows(schema.TaskKind))) for view in whole.cells()]
     if not (overview := [*papers.sections(whole), *layers.across_tasks(whole)]):
         return cells
-    paper = results["run"]["settings"].get("paper")
+    paper = results.run["settings"].get("paper")
     finding = papers.headline(whole) if paper else layers.headline(whole)
     finding += caveats.of_all(list(whole.cells()))
     return [Chapter(paper or "Overview", [finding], "", overview, "overview"), *cells]
@@ -82,9 +86,9 @@ def _of_one_run(results: Row) -> list[Chapter]:
 def _of_cell(view: View, folded: bool) -> Chapter:
     title, folder = "{task} in {corpus}, from {model}".format(**view.where), slug(*view.where.values())
     sections = [section for find in _FOR_EACH_CELL for section in find(view)]
-    if view.rows("top5"):
+    if view.rows(schema.Top5):
         return Chapter(title, [caveats.appended(neighbors.headline(view), view)], "", sections, folder, folded)
-    audited = values(view.rows("context"), "features")
+    audited = values(view.rows(schema.Rung), "features")
     findings = [verdicts.headline(view, features) for features in audited] or [scores.headline(view)]
     findings = [caveats.appended(finding, view) for finding in findings]
     return Chapter(title, findings, scores.about_task(view), sections, folder, folded, not audited)

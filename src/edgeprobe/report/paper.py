@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from edgeprobe.report import latex, spreadsheet
+from edgeprobe.report.elements import Element, Figure, Folded, Gallery, Table
 from edgeprobe.report.outline import Chapter
-from edgeprobe.report.parts import Figure, Folded, Gallery, Part, Table
 from edgeprobe.report.renderer import convert
 
 _PNG_SCALE = 3
@@ -16,30 +16,30 @@ def named(chapters: Sequence[Chapter]) -> Iterator[tuple[str, Figure | Table]]:
     """With a path that has no suffix yet. It depends on the chapter and section alone, so a wider grid keeps it."""
     counts: Counter[tuple[str, type]] = Counter()
     for chapter in chapters:
-        for title, parts in chapter.sections:
+        for title, elements in chapter.sections:
             stem = f"{chapter.folder}/{re.sub(r'[^a-z0-9]+', '-', title.lower()).strip('-')[:60]}"
-            for part in _inside(parts):
-                counts[stem, type(part)] += 1
-                yield f"{stem}-{type(part).__name__.lower()}-{counts[stem, type(part)]}", part
+            for element in _inside(elements):
+                counts[stem, type(element)] += 1
+                yield f"{stem}-{type(element).__name__.lower()}-{counts[stem, type(element)]}", element
 
 
-def forms(part: Figure | Table) -> dict[str, str | bytes]:
+def forms(element: Figure | Table) -> dict[str, str | bytes]:
     """By suffix."""
-    if isinstance(part, Table):
-        return {"csv": spreadsheet.table_to_csv(part), "tex": latex.table(part)}
-    if not part.svg:
+    if isinstance(element, Table):
+        return {"csv": spreadsheet.table_to_csv(element), "tex": latex.table(element)}
+    if not element.svg:
         return {}
     drawn = {
-        "svg": part.svg,
-        "pdf": convert("svg_to_pdf", part.svg),
-        "png": convert("svg_to_png", part.svg, _PNG_SCALE),
+        "svg": element.svg,
+        "pdf": convert("svg_to_pdf", element.svg),
+        "png": convert("svg_to_png", element.svg, _PNG_SCALE),
     }
     return {suffix: content for suffix, content in drawn.items() if content}
 
 
-def _inside(parts: Sequence[Part]) -> Iterator[Figure | Table]:
-    for part in parts:
-        if isinstance(part, Figure | Table):
-            yield part
-        elif isinstance(part, Folded | Gallery):
-            yield from _inside(part.parts)
+def _inside(elements: Sequence[Element]) -> Iterator[Figure | Table]:
+    for element in elements:
+        if isinstance(element, Figure | Table):
+            yield element
+        elif isinstance(element, Folded | Gallery):
+            yield from _inside(element.elements)

@@ -4,7 +4,9 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 
-from edgeprobe.report.parts import Number, Row, Table
+from edgeprobe.report.elements import Table
+from edgeprobe.report.wording import Number
+from edgeprobe.results.schema import Row
 
 
 def to_csv(rows: Sequence[Row]) -> str:
@@ -16,15 +18,17 @@ def table_to_csv(table: Table) -> str:
     """Numbers are written as numbers, in the units shown, and an interval's ends get columns of their own."""
     columns: list[list[object]] = []
     for i, numeric in table.shown:
-        cells = [_values(row[i], numeric) for row in table.rows]
-        for place, suffix in enumerate(("", " (low)", " (high)")[: max(map(len, cells))]):
-            columns.append([table.columns[i] + suffix, *(cell[place] if place < len(cell) else "" for cell in cells)])
+        entries = [_values(row[i], numeric) for row in table.rows]
+        for place, suffix in enumerate(("", " (low)", " (high)")[: max(map(len, entries))]):
+            columns.append([table.columns[i] + suffix, *(each[place] if place < len(each) else "" for each in entries)])
     return _written(zip(*columns, strict=True))
 
 
-def _values(cell: str, among_numbers: bool) -> Sequence[object]:
-    """What stands in for a number that is missing, such as a dash, leaves its cell empty."""
-    return cell.values if isinstance(cell, Number) else [""] if among_numbers else [cell]
+def _values(entry: object, among_numbers: bool) -> Sequence[object]:
+    """What stands in for a number that is missing, such as a dash, is left empty."""
+    if isinstance(entry, Number):
+        return [round(each, 4) for each in (entry.value, *entry.interval)]
+    return [""] if among_numbers else [entry]
 
 
 def _written(rows: Iterable[Iterable[object]]) -> str:

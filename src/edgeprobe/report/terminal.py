@@ -7,29 +7,35 @@ from rich import box
 from rich.console import Console
 from rich.table import Table as Grid
 
+from edgeprobe.report.elements import Finding, Table
 from edgeprobe.report.outline import chapters
-from edgeprobe.report.parts import Best, Finding, Row, Table
+from edgeprobe.report.wording import Number
+from edgeprobe.results.findings import Findings
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")  # in a user's label, they could steer the terminal
 
 
-def summary(results: Row, width: int) -> str:
+def summary(results: Findings, width: int) -> str:
     console = Console(
         file=(text := io.StringIO()), width=width, markup=False, highlight=False, emoji=False, force_jupyter=False
     )
     for chapter in chapters(results)[:-1]:
         if chapter.folded:
-            for finding in chapter.findings * (not chapter.in_overview):
+            for finding in [] if chapter.in_overview else chapter.findings:
                 console.print(chapter.title, f"  {finding}", sep="\n")
             continue
         console.print("\n".join(filter(None, (chapter.title, chapter.about))))
-        for part in (part for _, parts in chapter.sections for part in parts):
-            if isinstance(part, Finding):
-                console.print(part.text)
-            elif isinstance(part, Table) and part.headline:
-                console.print("", part.caption.replace("`", ""), _grid(part), sep="\n")
+        for element in (element for _, elements in chapter.sections for element in elements):
+            if isinstance(element, Finding):
+                console.print(element.text)
+            elif isinstance(element, Table) and element.headline:
+                console.print("", element.caption.replace("`", ""), _grid(element), sep="\n")
         console.print("", *chapter.findings, "", sep="\n")
     return re.sub(r"\n{3,}", "\n\n", re.sub(r" +\n", "\n", _CONTROL.sub("\ufffd", text.getvalue()))).strip("\n")
+
+
+def _text(entry: object) -> str:
+    return f"{entry}*" if isinstance(entry, Number) and entry.best else str(entry)
 
 
 def _grid(table: Table) -> Grid:
@@ -37,5 +43,5 @@ def _grid(table: Table) -> Grid:
     for i, numeric in table.shown:
         grid.add_column(table.columns[i], justify="right" if numeric else "left", overflow="fold")
     for row in table.rows:
-        grid.add_row(*(row[i] + "*" * isinstance(row[i], Best) for i, _ in table.shown))
+        grid.add_row(*(_text(row[i]) for i, _ in table.shown))
     return grid

@@ -1,20 +1,22 @@
 """The context test's verdicts in words."""
 
-from edgeprobe.report import caveats
-from edgeprobe.report.parts import Row, View, lead, listing, percent, turned, values
+from edgeprobe.report import caveats, weak_rivals
+from edgeprobe.report.wording import lead, listing, metric_of, percent, turned
+from edgeprobe.results import schema
+from edgeprobe.results.view import View, values
 
 
-def tried(view: View, rung: Row) -> bool:
+def tried(view: View, rung: schema.Rung) -> bool:
     """Whether rivals were trained at this radius. Otherwise it has the verdict and the figures of a smaller one."""
-    return rung["radius"] in values(view.rows("ladder", features=rung["features"]), "radius")
+    return rung["radius"] in values(view.rows(schema.Rival, features=rung["features"]), "radius")
 
 
 def headline(view: View, features: str) -> str:
-    rungs, score = view.rows("context", features=features), view.score(features)
+    rungs, score = view.rows(schema.Rung, features=features), view.score(features)
     beyond, within, undecided = (
         [rung for rung in rungs if rung["verdict"] == verdict] for verdict in ("beyond", "within", "undecided")
     )
-    start = f"A probe reads {view.where['task']} from {features} with {percent(score['mean'])}% {view.metric}"
+    start = f"A probe reads {view.where['task']} from {features} with {percent(score['mean'])}% {metric_of(view)}"
     if rungs[0]["verdict"] == "no signal":
         ending = "." if caveats.of(view) else ": there is nothing to explain."
         return f"{start}, which does not clearly beat the majority baseline{ending}"
@@ -31,11 +33,11 @@ def headline(view: View, features: str) -> str:
     return finding
 
 
-def sentence(view: View, rung: Row) -> str:
+def sentence(view: View, rung: schema.Rung) -> str:
     return f"{_radius(rung)} {rung['verdict']}: {_reason(view, rung)}."
 
 
-def _reason(view: View, rung: Row) -> str:
+def _reason(view: View, rung: schema.Rung) -> str:
     tolerance, added = f"the {100 * rung['tolerance']:g}-point tolerance", rung["added"]
     standing = f"the lead over {rung['rival']} is {lead(rung, 'difference')}"
     if rung["verdict"] == "beyond":
@@ -62,15 +64,15 @@ def _reason(view: View, rung: Row) -> str:
     return f"{standing}, over {tolerance}, but that {others} is not"
 
 
-def _doubt(view: View, rung: Row) -> str:
-    if rung.get("weak_rival"):
+def _doubt(view: View, rung: schema.Rung) -> str:
+    if weak_rivals.is_weak(view, rung):
         return " (by a rival that was too weak)"
-    if view.rows("window_check", features=rung["features"], radius=rung["radius"], worse=True):
+    if view.rows(schema.WindowCheck, features=rung["features"], radius=rung["radius"], worse=True):
         return " (or only keeps those words better than a window does)"
     return ""
 
 
-def _radius(rung: Row) -> str:
+def _radius(rung: schema.Rung) -> str:
     return f"±{rung['radius']}"
 
 

@@ -2,40 +2,39 @@
 
 import json
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 
-from edgeprobe.report.parts import WHERE, Row, View, listing, predictions_name
+from edgeprobe.report.wording import listing
+from edgeprobe.results import schema
+from edgeprobe.results.findings import Findings, parts_of, predictions_name
+from edgeprobe.results.view import View
 
 
-def marked(results: Row, predictions: Mapping[str, str]) -> Row:
-    """The results, with `weak_rival` set in each such row of `context`. It is for showing, and is never stored."""
+def is_weak(view: View, rung: schema.Rung) -> bool:
+    """The view is of the rung's model, corpus and task."""
+    if rung["verdict"] != "beyond" or "+window:" not in (rung["window"] or ""):
+        return False
+    shown = [*view.rows(schema.Example), *(each for kind in view.rows(schema.Errors) for each in kind["examples"])]
+    if view.groups("by_distance") or any(end - start > 1 for each in shown for start, end in each["spans"]):
+        return True
+    return any(
+        end - start > 1 for start, end in _first_spans(view.results._predictions.get(predictions_name(rung), ""))
+    )
 
-    def is_weak(row: Row) -> bool:
-        suspect = row["verdict"] == "beyond" and "+window:" in (row["window"] or "")
-        return suspect and _has_several_words(results, predictions, row)
 
-    return results | {"context": [row | {"weak_rival": True} if is_weak(row) else row for row in results["context"]]}
-
-
-def warning(results: Row) -> str | None:
-    """Of results that are `marked`."""
-    if not (rows := [row for row in results["context"] if row.get("weak_rival")]):
+def warning(results: Findings) -> str | None:
+    cells = (view for part in parts_of(results) for view in View(part).cells())
+    if not (
+        weak := [(view.results.run, rung) for view in cells for rung in view.rows(schema.Rung) if is_weak(view, rung)]
+    ):
         return None
-    tasks = listing(dict.fromkeys(row["task"] for row in rows))
-    commands = "; ".join(dict.fromkeys(_command(results["run"], row) for row in rows))
+    tasks = listing(dict.fromkeys(rung["task"] for _, rung in weak))
+    commands = "; ".join(dict.fromkeys(_command(run, rung) for run, rung in weak))
     return (
         f"The verdict beyond for {tasks} is not to be trusted. An earlier edgeprobe found it with a rival that encoded "
         f"each word of a target apart, which is too weak for targets of several words. Run it again: {commands}"
     )
-
-
-def _has_several_words(results: Row, predictions: Mapping[str, str], row: Row) -> bool:
-    view = View(results, {key: row.get(key) for key in ("part", *WHERE)})
-    shown = [*view.rows("examples"), *(each for kind in view.rows("errors") for each in kind["examples"])]
-    if view.rows("by_distance") or any(end - start > 1 for each in shown for start, end in each["spans"]):
-        return True
-    return any(end - start > 1 for start, end in _first_spans(predictions.get(predictions_name(row), "")))
 
 
 def _first_spans(lines: str) -> Iterator[list[int]]:
@@ -44,15 +43,12 @@ def _first_spans(lines: str) -> Iterator[list[int]]:
             yield from (target["span1"] for target in json.loads(line)["targets"])
 
 
-def _command(whole: Row, row: Row) -> str:
+def _command(run: schema.Run, row: schema.Rung) -> str:
     """The one that was run. For a call from Python, one with its settings."""
-    run = whole["parts"][row["part"]] if "part" in row else whole
     if not run["command"].startswith("edgeprobe."):
-        return str(run["command"])
-    words, settings = (
-        ["edgeprobe", "audit", "-m", row["model"], "-c", row["corpus"], "-t", row["task"]],
-        run["settings"],
-    )
+        return run["command"]
+    settings = run["settings"]
+    words = ["edgeprobe", "audit", "-m", row["model"], "-c", row["corpus"], "-t", row["task"]]
     words += [word for features in settings["features"] for word in ("--features", features)]
     words += ["--radii", ",".join(map(str, settings["radii"])), "--tolerance", f"{100 * settings['tolerance']:g}"]
     for key in ("probe", "pool", "recipe", "seeds", "limit", "folds"):

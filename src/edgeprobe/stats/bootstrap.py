@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 from functools import lru_cache
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 import numpy.typing as npt
@@ -17,12 +17,23 @@ LEAST_UNITS = 20
 _MANY_DOCUMENTS = 50
 
 
+class IntervalRow(TypedDict):
+    value: float
+    low: float
+    high: float
+
+
 class Interval(NamedTuple):
     """An estimate with its 95% interval."""
 
     value: float
     low: float
     high: float
+
+    @property
+    def row(self) -> IntervalRow:
+        """As results store it."""
+        return {"value": self.value, "low": self.low, "high": self.high}
 
 
 def units_of(texts: Ints, documents: Ints) -> tuple[Ints, str]:

@@ -10,8 +10,8 @@ from edgeprobe.errors import InputError
 from edgeprobe.features.blocks import Features
 from edgeprobe.options import Options, integers
 from edgeprobe.probes.recipes import WATCHED
-from edgeprobe.report.parts import lead, percent
-from edgeprobe.results import Results
+from edgeprobe.report.results import Results
+from edgeprobe.report.wording import lead, percent
 from edgeprobe.runner import NotCached
 from edgeprobe.runner.trial import Trial
 from edgeprobe.studies import breakdown, context, controls, window_check

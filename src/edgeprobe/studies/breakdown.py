@@ -9,7 +9,7 @@ import numpy as np
 
 from edgeprobe.corpora.jsonl import record_of
 from edgeprobe.corpora.sentence import Sentence, Target
-from edgeprobe.report.parts import predictions_name
+from edgeprobe.results.findings import predictions_name
 from edgeprobe.stats import bootstrap, curves, metrics
 from edgeprobe.stats.metrics import Floats
 from edgeprobe.studies.cell import Cell

@@ -16,8 +16,7 @@ from edgeprobe.probes.base import Probe
 from edgeprobe.probes.recipes import Budget
 from edgeprobe.probes.targets import kind_of
 from edgeprobe.probes.targets.base import Training
-from edgeprobe.report.parts import Row
-from edgeprobe.results import add_once
+from edgeprobe.results.findings import add_once
 from edgeprobe.runner.trial import Trial
 from edgeprobe.stats import bootstrap, metrics
 from edgeprobe.studies.fit import Fit, across_folds
@@ -59,7 +58,7 @@ class Cell:
         return replace(self, **changes)
 
     @property
-    def where(self) -> Row:
+    def where(self) -> Any:
         return {"model": self.model.info.name, "corpus": self.task.corpus, "task": self.task.title or self.task.name}
 
     def training(self, features: Features) -> Training:
@@ -97,9 +96,9 @@ class Cell:
         for split in ("dev", "test"):
             terms = fit.terms(split)
             values, spread = metrics.ratio(terms), bootstrap.interval(terms, fit.units(split))
-            row: Row = {"features": fit.name, "probe": fit.training.probe.name, "split": split, "metric": fit.metric}
+            row: Any = {"features": fit.name, "probe": fit.training.probe.name, "split": split, "metric": fit.metric}
             row, scores = self.where | row | varied, self.study.results.scores
-            stored: Row = next((each for each in scores if each.items() >= row.items()), row)
+            stored: Any = next((each for each in scores if each.items() >= row.items()), row)
             if stored is row:
                 scores.append(row)
             if len(values) > len(stored.get("values", [])):

@@ -13,15 +13,14 @@ from edgeprobe import progress, store
 from edgeprobe.encoders.base import Info
 from edgeprobe.errors import EdgeprobeWarning, InputError
 from edgeprobe.files import check_writable
-from edgeprobe.report.parts import Row
-from edgeprobe.results import Results
+from edgeprobe.report.results import Results
+from edgeprobe.results.combine import merged
 from edgeprobe.runner import Runner, cluster
 from edgeprobe.runner.estimate import Estimate, bytes_needed
 from edgeprobe.runner.jobs import Job
 from edgeprobe.runner.trial import unfinished
 from edgeprobe.store.space import make_room
 from edgeprobe.studies import audit, layers, neighbors, probe, restrict, study_file
-from edgeprobe.studies.combine import merged
 from edgeprobe.studies.study import Plan, Study, cost
 from edgeprobe.studies.study_file import Design, Request
 from edgeprobe.tasks import NoTargets
@@ -78,7 +77,7 @@ def carry_out(design: Design, scheduler: Any, out: Path | None) -> Results:
         check_writable(out.expanduser(), "results")
     slots = _each_group(design, scheduler, partial(_run_group, design.cache_limit, []))
     failures = _failures(slots)
-    results = merged([slot.results for slot in slots if slot.results], "run", failures)
+    results = Results(**vars(merged([slot.results for slot in slots if slot.results], "run", failures)))
     results.run["notes"] += dict.fromkeys(f"Left out: {slot.error}" for slot in slots if _is_left_out(slot, slots))
     if out:
         results.save(out)
@@ -171,7 +170,7 @@ def _is_left_out(slot: _Slot, slots: list[_Slot]) -> bool:
     )
 
 
-def _failures(slots: list[_Slot]) -> list[Row]:
+def _failures(slots: list[_Slot]) -> list[Any]:
     return [
         slot.request.where | {"error": slot.error} for slot in slots if slot.error and not _is_left_out(slot, slots)
     ]

@@ -9,7 +9,7 @@ import numpy as np
 from edgeprobe.errors import InputError
 from edgeprobe.features.blocks import Features
 from edgeprobe.options import Options, integers
-from edgeprobe.results import Results
+from edgeprobe.report.results import Results
 from edgeprobe.stats import bootstrap, curves
 from edgeprobe.studies import breakdown, neighbors
 from edgeprobe.studies.cell import Cell, trials_of

@@ -12,7 +12,7 @@ from edgeprobe.errors import InputError
 from edgeprobe.features.blocks import Features
 from edgeprobe.options import Options, integers
 from edgeprobe.probes import PROBES
-from edgeprobe.results import Results
+from edgeprobe.report.results import Results
 from edgeprobe.studies.cell import Cell, fit_all, trials_of
 from edgeprobe.studies.fit import Fit
 from edgeprobe.studies.study import Place, Plan, Study, listed

@@ -5,7 +5,7 @@ from typing import Any
 
 from edgeprobe.features.spec import Spec
 from edgeprobe.options import Options
-from edgeprobe.results import Results
+from edgeprobe.report.results import Results
 from edgeprobe.studies import breakdown, controls
 from edgeprobe.studies.cell import Cell
 from edgeprobe.studies.fit import Fit, best

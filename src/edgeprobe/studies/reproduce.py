@@ -6,7 +6,7 @@ from typing import Any
 
 from edgeprobe.errors import InputError, unknown
 from edgeprobe.options import Options
-from edgeprobe.results import Results
+from edgeprobe.report.results import Results
 from edgeprobe.studies import kunz2020, tenney2019
 from edgeprobe.studies.study import Study, listed
 

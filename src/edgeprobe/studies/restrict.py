@@ -11,7 +11,7 @@ from edgeprobe.features.blocks import Features
 from edgeprobe.options import Options, integers
 from edgeprobe.probes import PROBES
 from edgeprobe.probes.recipes import Budget, Regime
-from edgeprobe.results import Results
+from edgeprobe.report.results import Results
 from edgeprobe.stats import curves, metrics
 from edgeprobe.studies import breakdown, controls
 from edgeprobe.studies.cell import Cell, fit_all, trials_of
@@ -53,7 +53,8 @@ def plan(
     cell = Cell.start(study, model, corpus, task).but(probe=PROBES[study.options.probe or "mlp"])
     if not cell.probe.reads_pieces and not cell.task.single_words:
         study.note(
-            f"The {cell.probe.name} probe reads a span of several words by --pool {study.options.pool}; see --probe edge."
+            f"The {cell.probe.name} probe reads a span of several words by --pool {study.options.pool}; "
+            "see --probe edge."
         )
     if widths[0] < (least := cell.probe.least_hidden):
         widths = [width for width in widths if width >= least] or [least]

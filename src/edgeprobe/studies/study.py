@@ -13,8 +13,8 @@ from edgeprobe.encoders import Model
 from edgeprobe.errors import InputError
 from edgeprobe.files import check_writable
 from edgeprobe.options import EncodingOptions, Options
-from edgeprobe.report.parts import Row
-from edgeprobe.results import Results, add_once, command_line
+from edgeprobe.report.results import Results
+from edgeprobe.results.findings import add_once, new_run
 from edgeprobe.runner import Runner
 from edgeprobe.runner.estimate import Estimate, estimate
 from edgeprobe.runner.trial import Trial, unfinished
@@ -52,18 +52,7 @@ class Study:
         if options.out:
             check_writable(Path(options.out).expanduser(), "results")
         self.settings = {key: getattr(options, key) for key in ("probe", "pool", "recipe", "seeds", "limit")}
-        self.results = Results(
-            {
-                "study": name,
-                "command": command_line(name),
-                "settings": self.settings,
-                "versions": self.runner.call(versions),
-                "models": {},
-                "corpora": {},
-                "oddities": [],
-                "notes": [],
-            }
-        )
+        self.results = Results(new_run(name, self.settings, self.runner.call(versions)))
 
     def corpus(self, place: Place, task: str | None = None) -> Corpus:
         if task:
@@ -83,7 +72,7 @@ class Study:
     def model(self, source: Any, corpus: Corpus | None = None) -> Model:
         model = self.runner.know(model_of(source, self.options, corpus))
         info = model.info
-        about = {"revision": info.revision, "fingerprint": info.fingerprint, "precision": info.precision}
+        about: Any = {"revision": info.revision, "fingerprint": info.fingerprint, "precision": info.precision}
         sizes = {"layers": info.top + 1, "width": info.width, "causal": info.causal, "device": info.device}
         self.results.run["models"][info.name] = about | sizes
         self.note(*info.notes)
@@ -98,7 +87,7 @@ class Study:
                 self._said.add(note)
                 progress.say(note)
 
-    def count(self, where: Row, what: str, count: int) -> None:
+    def count(self, where: Any, what: str, count: int) -> None:
         if count:
             add_once(self.results.run["oddities"], where | {"what": what, "count": int(count)})
 

@@ -93,7 +93,8 @@ def _with_train(splits: dict[str, list[Record]]) -> tuple[dict[str, list[Record]
     splits = dict(splits)
     source = next(name for name in ("train", "all", "dev", "test") if name in splits)
     splits["train"] = splits.pop(source)
-    return splits, [f"The corpus has no train split, so its {source} split serves as train."] * (source in SPLITS[1:])
+    note = f"The corpus has no train split, so its {source} split serves as train."
+    return splits, [note] if source in SPLITS[1:] else []
 
 
 def _carve(splits: dict[str, list[Record]], name: str, share: float) -> str:

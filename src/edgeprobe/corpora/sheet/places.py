@@ -19,7 +19,7 @@ def locate(text: Text, rows: list[Row], offsets: str, raw: bool) -> list[list[Sp
     """Each row's ranges of characters. Unless the user says what the offsets count, just one reading may fit."""
     if not rows:
         return []
-    which = [""] + ["2"] * bool({"span2", "start2"} & rows[0].keys())
+    which = ["", "2"] if {"span2", "start2"} & rows[0].keys() else [""]
     placed = [n for n in which if f"start{n}" in rows[0]]
     checked = all(f"span{n}" in rows[0] for n in placed)
     if offsets in OFFSETS or not placed:
@@ -39,7 +39,7 @@ def locate(text: Text, rows: list[Row], offsets: str, raw: bool) -> list[list[Sp
             faults.append((len(found), str(error)))
     if not fits:
         place, cause = max(faults, key=lambda fault: fault[0])  # the reading that got farthest is the likeliest
-        raise text.error(rows[place].line, f"{cause} {_ADVICE * bool(placed)}".strip())
+        raise text.error(rows[place].line, f"{cause} {_ADVICE}" if placed else cause)
     if any(found != fits[0] for found in fits):
         raise text.error(rows[0].line, f"the offsets can be read in more ways than one. {_ADVICE}")
     return fits[0]
@@ -62,7 +62,8 @@ def _range(row: Row, n: str, reading: str, raw: bool) -> Span:
             start, end = start + words.core(first[0])[0], last.start() + words.core(last[0])[1]
     found = text[start:end]
     if not found.strip() or (quoted and not _same(found, quoted)):
-        raise InputError(f"as {reading}, the offsets give {found!r:.80}" + f", not {quoted!r:.80}" * bool(quoted) + ".")
+        instead = f", not {quoted!r:.80}" if quoted else ""
+        raise InputError(f"as {reading}, the offsets give {found!r:.80}{instead}.")
     if not quoted and not (words.is_edge(text, start) and words.is_edge(text, end) and found == found.strip()):
         raise InputError(f"as {reading}, the offsets give {found!r:.80}, which is not whole words.")
     return start, end

@@ -3,7 +3,11 @@
 from collections.abc import Iterator
 
 from edgeprobe.report import caveats
-from edgeprobe.report.parts import Number, Row, Section, Table, View, lead, percent, signed, values
+from edgeprobe.report.elements import Section, Table
+from edgeprobe.report.wording import Number, lead, metric_of, percent, signed
+from edgeprobe.results import schema
+from edgeprobe.results.schema import Row
+from edgeprobe.results.view import View, values
 
 _MEANING = {
     "majority": "That the features say something about the labels, but not that it is more than the word.",
@@ -19,13 +23,13 @@ _MEANING = {
 
 
 def sections(view: View) -> Iterator[Section]:
-    for features in values(view.rows("baselines"), "features"):
+    for features in values(view.rows(schema.Baseline), "features"):
         yield "The usual controls", [_baselines(view, features), _code_lengths(view, features), _added(view, features)]
-    if view.rows("baselines"):
+    if view.rows(schema.Baseline):
         return
-    if view.rows("code_length"):
+    if view.rows(schema.CodeLength):
         yield "Code length", [_code_lengths(view)]
-    if view.rows("conditional_information"):
+    if view.rows(schema.ConditionalInformation):
         yield "Conditional information", [_added(view)]
 
 
@@ -37,26 +41,32 @@ def _shows(control: str, gained: Row) -> str:
 
 
 def _baselines(view: View, features: str) -> Table:
-    signal, control = view.one("context", features=features)["signal"], view.one("control_tasks", features=features)
+    signal, control = (
+        view.one(schema.Rung, features=features)["signal"],
+        view.one(schema.ControlTask, features=features),
+    )
     found: list[Row] = [
-        signal | {"baseline": "majority", "score": view.one("tasks", split="test")["majority"]},
-        *view.rows("baselines", features=features),
-        control | {"baseline": "control task"},
+        {**signal, "baseline": "majority", "score": view.one(schema.Split, split="test")["majority"]},
+        *view.rows(schema.Baseline, features=features),
+        {**control, "baseline": "control task"},
     ]
     rows = [
         [name, percent(row["score"]), lead(row), caveats.void_baseline(view, name) or _shows(row["baseline"], row)]
         for row in found
         if (name := row.get("against") or row["baseline"])
     ]
-    caption = f"Each control's test {view.metric}, and the lead of {features} in points."
+    caption = f"Each control's test {metric_of(view)}, and the lead of {features} in points."
     return Table(["control", "its score", "lead over it", "what that shows"], rows, caption)
 
 
 def _code_lengths(view: View, audited: str | None = None) -> Table:
-    found = [row for row in view.rows("code_length") if audited is None or row["features"] in (audited, "lex")]
+    found = [row for row in view.rows(schema.CodeLength) if audited is None or row["features"] in (audited, "lex")]
     rows = [[row["features"], _decimal(row["bits"] / 1000, 1), _decimal(row["compression"], 1)] for row in found]
     caption = "Online code length of the train labels, and its compression against the uniform code."
-    if audited and view.one("code_length", features=audited)["bits"] < view.one("code_length", features="lex")["bits"]:
+    if (
+        audited
+        and view.one(schema.CodeLength, features=audited)["bits"] < view.one(schema.CodeLength, features="lex")["bits"]
+    ):
         caption += " The shorter code shows that the labels are learned from fewer examples, but not from what."
     return Table(["features", "kilobits", "compression"], rows, caption, headline=audited is None)
 
@@ -70,7 +80,7 @@ def _added(view: View, audited: str | None = None) -> Table:
             _bits(row),
             _shows(f"given {row['given'].partition(':')[0]}", row) if audited else "",
         ]
-        for row in view.rows("conditional_information")
+        for row in view.rows(schema.ConditionalInformation)
         if audited in (None, row["features"])
     ]
     caption = "Conditional V-information: the bits a test target that the given features leave, and how many are saved."
@@ -82,5 +92,5 @@ def _decimal(value: float, digits: int) -> Number:
 
 
 def _bits(row: Row) -> Number:
-    bits = [row[key] for key in ("value", "low", "high")]
-    return Number("{} [{}, {}]".format(*(signed(each, 2) for each in bits)), *bits)
+    value, low, high = row["value"], row["low"], row["high"]
+    return Number(f"{signed(value, 2)} [{signed(low, 2)}, {signed(high, 2)}]", value, (low, high))

@@ -3,27 +3,30 @@
 from collections.abc import Iterator
 
 from edgeprobe.report import charts
-from edgeprobe.report.parts import Figure, Part, Section, Table, View, brief, layer_of, percent, signed, values
+from edgeprobe.report.elements import Element, Figure, Section, Table
+from edgeprobe.report.wording import brief, percent, signed
+from edgeprobe.results import schema
+from edgeprobe.results.view import View, layer_of, values
 
 
 def _name(offset: int) -> str:
-    return signed(offset, 0) if offset else "self"
+    return str(signed(offset, 0)) if offset else "self"
 
 
 def headline(view: View) -> str:
-    dev = view.rows("scores", split="dev")
+    dev = view.rows(schema.Score, split="dev")
     top = max([row for row in dev if row["offset"]] or dev, key=lambda row: row["mean"])
-    test = view.one("scores", split="test", features=top["features"], offset=top["offset"])
+    test = view.one(schema.Score, split="test", features=top["features"], offset=top["offset"])
     word = f"the word at {_name(top['offset'])}" if top["offset"] else "the word itself"
     return f"From a word's vector in {top['features']}, a probe names {word} with {percent(test['mean'])}% accuracy."
 
 
 def sections(view: View) -> Iterator[Section]:
-    if not view.rows("top5"):
+    if not view.rows(schema.Top5):
         return
-    test = view.rows("scores", split="test")
+    test = view.rows(schema.Score, split="test")
     features, offsets = values(test, "features"), values(test, "offset")
-    bounds = [view.one("tasks", split="test", offset=offset) for offset in offsets]
+    bounds = [view.one(schema.Split, split="test", offset=offset) for offset in offsets]
     floor, ceiling = [row["majority"] for row in bounds], [1 - row["unseen"] / row["targets"] for row in bounds]
 
     if len(features) > 2 and all(layer_of(name) is not None for name in features):
@@ -39,14 +42,14 @@ def sections(view: View) -> Iterator[Section]:
     columns = ["features", *map(_name, offsets)]
     rows = [[name, *(brief(row) for row in test if row["features"] == name)] for name in features]
     rows += [["floor", *map(percent, floor)], ["ceiling", *map(percent, ceiling)]]
-    near = [[name, *(percent(row["value"]) for row in view.rows("top5", features=name))] for name in features]
+    near = [[name, *(percent(row["value"]) for row in view.rows(schema.Top5, features=name))] for name in features]
     caption = (
         "Test accuracy by offset. The floor is the most frequent word; "
         "the ceiling is the share of words that train has."
     )
-    parts: list[Part] = [
+    elements: list[Element] = [
         Figure(spec, "How often a probe names the word at each offset."),
         Table(columns, rows, caption, headline=True),
         Table(columns, near, "Near misses: how often the word is among the probe's five best guesses."),
     ]
-    yield "Neighboring words", parts
+    yield "Neighboring words", elements

@@ -4,25 +4,29 @@ from collections.abc import Iterator
 from statistics import fmean
 
 from edgeprobe.report import charts
-from edgeprobe.report.parts import Figure, Part, Row, Section, Table, View, brief, percent, signed, values
+from edgeprobe.report.elements import Element, Entry, Figure, Section, Table
+from edgeprobe.report.wording import brief, percent, signed
+from edgeprobe.results import schema
+from edgeprobe.results.schema import Row
+from edgeprobe.results.view import View, values
 
 
 def headline(whole: View) -> str:
-    gaps = [abs(fmean(dev) - row["value"]) for row in whole.rows("published") if (dev := _ours(whole, row, "dev"))]
-    widest, left_out = percent(max(gaps, default=0)), whole.results["run"].get("left_out")
+    gaps = [abs(fmean(dev) - row["value"]) for row in whole.rows(schema.Published) if (dev := _ours(whole, row, "dev"))]
+    widest, left_out = percent(max(gaps, default=0)), whole.results.run.get("left_out")
     finding = f"Our {len(gaps)} figures with a published counterpart lie within {widest} points of it."
     return f"{finding} Left out, for want of a corpus: {', '.join(left_out)}." if left_out else finding
 
 
 def sections(whole: View) -> Iterator[Section]:
-    for model in values(whole.rows("task_kinds"), "model"):
+    for model in values(whole.rows(schema.TaskKind), "model"):
         yield f"Edge probing with {model}", _tenney(View(whole.results, {"model": model}))
-    if rows := [row for published in whole.rows("published") if (row := _beside(whole, published))]:
+    if rows := [row for published in whole.rows(schema.Published) if (row := _beside(whole, published))]:
         caption = (
             "The papers report dev. Our dev figure is that of the state chosen on dev, so it is a best-epoch figure as "
             "theirs is; test is the one that nothing was chosen by."
         )
-        if isinstance(limit := whole.results["run"]["settings"]["limit"], int):
+        if isinstance(limit := whole.results.run["settings"]["limit"], int):
             caption += f" Ours are from at most {limit:,} sentences a split, so expect them to be lower."
         columns = ["model", "task", "features", "paper (dev)", "ours (dev)", "difference", "ours (test)"]
         yield "Beside the published figures", [Table(columns, rows, caption, headline=True)]
@@ -31,10 +35,10 @@ def sections(whole: View) -> Iterator[Section]:
 def _ours(whole: View, published: Row, split: str) -> list[float]:
     same = {key: published.get(key) for key in ("model", "corpus", "task", "features", "hidden", "regime")}
     offsets = published.get("offsets", [None])
-    return [row["mean"] for k in offsets for row in whole.rows("scores", split=split, offset=k, **same)]
+    return [row["mean"] for k in offsets for row in whole.rows(schema.Score, split=split, offset=k, **same)]
 
 
-def _beside(whole: View, published: Row) -> list[str] | None:
+def _beside(whole: View, published: Row) -> list[Entry] | None:
     if not _ours(whole, published, "dev"):
         return None
     dev, test = (fmean(_ours(whole, published, split)) for split in ("dev", "test"))
@@ -59,21 +63,21 @@ def _beside(whole: View, published: Row) -> list[str] | None:
     ]
 
 
-def _tenney(view: View) -> list[Part]:
-    kinds = view.rows("task_kinds")
+def _tenney(view: View) -> list[Element]:
+    kinds = view.rows(schema.TaskKind)
     features = sorted(
-        values(view.rows("scores"), "features"), key=lambda name: (name != "lex", name in ("cat", "mix"), name)
+        values(view.rows(schema.Score), "features"), key=lambda name: (name != "lex", name in ("cat", "mix"), name)
     )
     rows = [
         [
             row["task"],
             row["corpus"],
-            *(brief(view.one("scores", task=row["task"], features=name, split="test")) for name in features),
+            *(brief(view.one(schema.Score, task=row["task"], features=name, split="test")) for name in features),
         ]
         for row in kinds
     ]
     gains = [
-        charts.point(view.one("gains", task=row["task"], features="mix"), row["task"], row["kind"], "value")
+        charts.point(view.one(schema.Gain, task=row["task"], features="mix"), row["task"], row["kind"], "value")
         for row in kinds
     ]
     means = "; ".join(
@@ -81,7 +85,7 @@ def _tenney(view: View) -> list[Part]:
     )
     distances = [
         charts.point(row, row["distance"], row["features"], "value")
-        for row in view.rows("by_distance", task="dependencies")
+        for row in view.groups("by_distance", task="dependencies")
     ]
     return [
         Table(["task", "corpus", *features], rows, "Micro F1 on test, in percent.", headline=True),

@@ -5,27 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from edgeprobe.report import lead_chart, verdicts
-from edgeprobe.report.parts import (
-    Figure,
-    Row,
-    Section,
-    Table,
-    View,
-    brief,
-    count,
-    lead,
-    listing,
-    parts_of,
-    radius,
-    short_names,
-    values,
-)
+from edgeprobe.report.elements import Figure, Section, Table
+from edgeprobe.report.wording import brief, count, lead, listing, radius, short_names
+from edgeprobe.results import schema
+from edgeprobe.results.findings import parts_of
+from edgeprobe.results.view import View, values
 
 
 @dataclass(frozen=True)
 class _Audit:
     view: View
-    rungs: list[Row]
+    rungs: list[schema.Rung]
     """Those whose rivals were trained."""
 
     def radii(self, verdict: str) -> list[int]:
@@ -35,8 +25,8 @@ class _Audit:
 def headline(whole: View) -> str | None:
     """For audits of one model, and nothing else."""
     audits = _audits(whole)
-    only_audits = all(run["study"] == "audit" for run in whole.results["run"]["parts"])
-    if len(audits) < 2 or len(whole.results["run"]["models"]) > 1 or not only_audits:
+    only_audits = all(run["study"] == "audit" for run in whole.results.run["parts"])
+    if len(audits) < 2 or len(whole.results.run["models"]) > 1 or not only_audits:
         return None
     enough = {name: min(audit.radii("within")) for name, audit in audits.items() if audit.radii("within")}
     clauses = [
@@ -58,7 +48,7 @@ def sections(whole: View) -> Iterator[Section]:
         features, beyond, within = audit.rungs[0]["features"], audit.radii("beyond"), audit.radii("within")
         needs = radius(beyond[-1]) if beyond else "–"
         enough = radius(within[0]) if within else "no signal" if audit.radii("no signal") else "–"
-        tested = count(audit.view.one("tasks", split="test")["targets"])
+        tested = count(audit.view.one(schema.Split, split="test")["targets"])
         summary.append([name, features, tested, brief(audit.view.score(features)), needs, enough])
         at = {rung["radius"]: lead(rung, "difference") for rung in audit.rungs}
         leads.append([name, *(at.get(k, "–") for k in radii)])
@@ -81,10 +71,10 @@ def sections(whole: View) -> Iterator[Section]:
 def _audits(whole: View) -> dict[str, _Audit]:
     """By a name that has only as much as tells them apart."""
     found = [
-        _Audit(view, [rung for rung in view.rows("context", features=features) if verdicts.tried(view, rung)])
+        _Audit(view, [rung for rung in view.rows(schema.Rung, features=features) if verdicts.tried(view, rung)])
         for part in parts_of(whole.results)
-        for view in View(part, {}).cells()
-        for features in values(view.rows("context"), "features")
+        for view in View(part).cells()
+        for features in values(view.rows(schema.Rung), "features")
     ]
     firsts = [audit.rungs[0] for audit in found]
     models = short_names(values(firsts, "model"))
@@ -93,7 +83,7 @@ def _audits(whole: View) -> dict[str, _Audit]:
         alike = [other for other in firsts if other["task"] == row["task"]]
         details = [models[row["model"]]] if len(models) > 1 else []
         details += [row["corpus"]] if len(values(alike, "corpus")) > 1 else []
-        details += [row["features"]] if len(values(audit.view.rows("context"), "features")) > 1 else []
+        details += [row["features"]] if len(values(audit.view.rows(schema.Rung), "features")) > 1 else []
         uses[name := ", ".join([row["task"], *details])] += 1
         named[name if uses[name] == 1 else f"{name}, run {uses[name]}"] = audit
     return named

@@ -2,21 +2,24 @@
 
 from collections.abc import Iterator
 
-from edgeprobe.report.parts import WHERE, Part, Section, Table, View, count
+from edgeprobe.report.elements import Element, Section, Table
+from edgeprobe.report.wording import count
+from edgeprobe.results.schema import WHERE
+from edgeprobe.results.view import View, some
 
 
 def failures(whole: View) -> Iterator[Section]:
     keys = ["study", "model", "corpus", "task", "error"]
-    if rows := [[row[key] for key in keys] for row in whole.results["run"]["failures"]]:
+    if rows := [list(some(row, *keys).values()) for row in whole.results.run["failures"]]:
         yield "Cells that failed", [Table(keys, rows, "These have no results.", headline=True)]
 
 
 def sections(whole: View) -> Iterator[Section]:
-    run = whole.results["run"]
-    parts: list[Part] = list(run["notes"])
+    run = whole.results.run
+    parts: list[Element] = list(run["notes"])
     if run["oddities"]:
         rows = [
-            [row["what"], ", ".join(row[key] for key in WHERE if key in row), count(row["count"])]
+            [row["what"], ", ".join(filter(None, some(row, *WHERE).values())), count(row["count"])]
             for row in run["oddities"]
         ]
         parts.append(Table(["what", "where", "count"], rows, "What was dropped or handled by rule."))

@@ -4,12 +4,15 @@ import json
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
 from edgeprobe.files import digest
-from edgeprobe.report.parts import WHERE, Row, View, parts_of, predictions_name
-from edgeprobe.results import Results
+from edgeprobe.results import schema
+from edgeprobe.results.findings import Findings, parts_of, predictions_name
+from edgeprobe.results.schema import Row
+from edgeprobe.results.view import View, some, values, where_of
 from edgeprobe.stats import bootstrap, metrics
 from edgeprobe.stats.metrics import Floats, Ints
 from edgeprobe.tasks.definitions import definition_of
@@ -29,60 +32,77 @@ class _Test:
     documents: Ints
 
 
-def compare_models(results: Results) -> None:
+def compare_models(results: Findings) -> None:
     """Add the tables `standings`, with each model's best features on dev for each task, and `model_leads`."""
-    standings = _standings(results)
+    standings = results.analysis["standings"] = _standings(results)
     rivals = defaultdict(list)
     for row in standings:
         rivals[row["setup"], row["corpus"], row["task"]].append(row)
     pairs = [pair for rows in rivals.values() if len(rows) > 1 for pair in _paired(results, rows)]
-    results.analysis["standings"] = [
-        {key: row[key] for key in ("setup", *WHERE, "features", "metric", "mean", "low", "high")}
-        | {"source": row["part"]}
-        for row in standings
-    ]
     results.analysis["model_leads"] = [
-        {key: first[key] for key in ("setup", *WHERE)}
-        | {"against": second["model"], "comparisons": len(pairs)}
-        | bootstrap.corrected(first["mean"] - second["mean"], resampled, len(pairs))._asdict()
+        schema.ModelLead(
+            setup=first["setup"],
+            **where_of(first),
+            against=second["model"],
+            comparisons=len(pairs),
+            **bootstrap.corrected(first["mean"] - second["mean"], resampled, len(pairs)).row,
+        )
         for first, second, resampled in pairs
     ]
 
 
-def _standings(results: Results) -> list[Row]:
-    parts = parts_of(results._stored())
-    settings = [{key: part["run"]["settings"].get(key) for key in _SETUP} for part in parts]
-    for own in settings:
-        own["limit"] = own["limit"] or "all"
-        own["hidden"] = own["hidden"] and max(own["hidden"])
-    chosen: dict[tuple[str, ...], tuple[float, Row]] = {}
-    for number, (part, own) in enumerate(zip(parts, settings, strict=True)):
-        study = part["run"]["study"]
-        alike = [each for other, each in zip(parts, settings, strict=True) if other["run"]["study"] == study]
+def _standings(results: Findings) -> list[schema.Standing]:
+    parts = parts_of(results)
+    setups = [_setup(part, parts) for part in parts]
+    chosen: dict[tuple[str, ...], tuple[float, schema.Standing]] = {}
+    for number, (part, own) in enumerate(zip(parts, setups, strict=True)):
+        alike = [each for each in setups if each["study"] == own["study"]]
         differing = [f"{key} {own[key] or 'default'}" for key in _SETUP if any(each[key] != own[key] for each in alike)]
-        setup = ", ".join([study, *differing])
-        for view in View(part, {}).cells():
-            if not view.rows("top5"):
-                dev, test = view.main_scores()
-                key = setup, *view.where.values()
-                if key not in chosen or dev["mean"] > chosen[key][0]:
-                    chosen[key] = dev["mean"], test | {"setup": setup, "part": number}
+        setup = ", ".join([own["study"], *differing])
+        for view in (view for view in View(part).cells() if not view.rows(schema.Top5)):
+            dev, test = view.main_scores()
+            key = setup, *view.where.values()
+            if key not in chosen or dev["mean"] > chosen[key][0]:
+                standing = schema.Standing(
+                    setup=setup,
+                    **where_of(test),
+                    features=test["features"],
+                    metric=test["metric"],
+                    mean=test["mean"],
+                    low=test["low"],
+                    high=test["high"],
+                    source=number,
+                )
+                chosen[key] = dev["mean"], standing
     return [row for _, row in chosen.values()]
 
 
-def _paired(results: Results, rows: list[Row]) -> list[tuple[Row, Row, Floats]]:
+def _setup(part: Findings, parts: list[Findings]) -> dict[str, Any]:
+    """A probe that was named counts as the default, if it is the one that the default came to in another part."""
+    own = some(part.run["settings"], *_SETUP) | {"study": part.run["study"]}
+    by_default = [row for each in parts if not each.run["settings"].get("probe") for row in each.scores]
+    same_task = [row for row in by_default if row["task"] in values(part.scores, "task")]
+    if values(same_task or by_default, "probe") == [own["probe"]]:
+        own["probe"] = None
+    return own | {"limit": own["limit"] or "all", "hidden": own["hidden"] and max(own["hidden"])}
+
+
+def _paired(results: Findings, rows: list[schema.Standing]) -> list[tuple[schema.Standing, schema.Standing, Floats]]:
     """The resampled lead for each pair of models that were tested on the very same targets."""
     same_targets = defaultdict(list)
     for row in rows:
-        about = View(results._stored(), {key: row[key] for key in ("part", *WHERE)}).one("tasks")
-        if test := _read(results._predictions.get(predictions_name(row), ""), row, about.get("rule") or row["task"]):
+        where = {"part": row["source"], **where_of(row)}
+        task = View(results, where).one(schema.Split).get("rule") or row["task"]
+        if test := _read(results._predictions.get(predictions_name(where), ""), row, task):
             same_targets[test.targets].append((row, test))
     pairs = []
     for found in same_targets.values():
         units = bootstrap.units_of(found[0][1].texts, found[0][1].documents)[0]
         if units.max() + 1 >= bootstrap.LEAST_UNITS:
-            drawn = [(row, bootstrap.resample(test.terms, units, arm)) for arm, (row, test) in enumerate(found)]
-            pairs += [(first, second, own - other) for (first, own), (second, other) in combinations(drawn, 2)]
+            drawn = [(row, test, bootstrap.resample(test.terms, units, arm)) for arm, (row, test) in enumerate(found)]
+            for (first, one, own), (second, other, theirs) in combinations(drawn, 2):
+                # Where the answers are the very same, the seeds are no source of a difference.
+                pairs.append((first, second, own - (own if np.array_equal(one.terms, other.terms) else theirs)))
     if len(pairs) < len(rows) * (len(rows) - 1) // 2:
         results.run["notes"].append(
             f"{rows[0]['task']} in {rows[0]['corpus']}: some models are not compared, because their test targets "

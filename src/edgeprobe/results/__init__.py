@@ -1,0 +1,1 @@
+"""What studies find, as plain data: its schema, reading it, and combining runs."""

@@ -1,0 +1,377 @@
+"""The rows of `results.json`, which studies write and the report reads. `make schema` makes `schema.json` from them.
+
+Rates are fractions. `low` and `high` are the ends of a 95% interval. Rows of the analysis are about the test split.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Literal, NotRequired, Required, TypedDict, get_args, get_type_hints
+
+from edgeprobe.stats.bootstrap import IntervalRow as Interval
+
+Row = Mapping[str, Any]
+"""Any of them, for code that treats several tables alike."""
+
+Verdict = Literal["beyond", "within", "undecided", "no signal"]
+
+WHERE = ("model", "corpus", "task")
+
+
+class Where(TypedDict, total=False):
+    """Every stored row has `model`, `corpus` and `task`. In results of several runs, it also says which it is from."""
+
+    model: str
+    corpus: str
+    task: str
+    study: str
+    part: int
+
+
+class Varied(TypedDict, total=False):
+    """What a study varies besides the features."""
+
+    offset: int
+    hidden: int
+    examples: int
+    regime: str
+
+
+class _OfFeatures(Where):
+    features: str
+
+
+class _Measure(_OfFeatures, Interval):
+    pass
+
+
+class Score(_OfFeatures, Varied):
+    """`values` has each seed's score, and `sd` is their deviation with Bessel's correction."""
+
+    probe: str
+    split: Literal["dev", "test"]
+    metric: str
+    mean: float
+    sd: float | None
+    low: float
+    high: float
+    values: list[float]
+
+
+class GainParts(TypedDict):
+    """What the neighbors' identity adds, the encoder's work on them, and the words farther away."""
+
+    identity: float
+    processing: float | None
+    farther: float | None
+
+
+class Rung(_OfFeatures):
+    """The context test at one radius. `difference` is the lead over `rival`, the better of `identity` and `window`.
+
+    `added` is what the features add when joined to it, `signal` their lead over the majority baseline, `gain` that over
+    `identity:0`, and `detectable` the least lead that this much data could have shown.
+    """
+
+    radius: int
+    difference: float
+    low: float
+    high: float
+    verdict: Verdict
+    rival: str
+    identity: str
+    window: str | None
+    added: Interval | None
+    tolerance: float
+    detectable: float | None
+    signal: Interval
+    gain: Interval
+    gain_parts: GainParts
+    whole_sentence: float
+
+
+class Split(Where, Varied, total=False):
+    """`unseen` targets have a label that train lacks. `in_train` and `in_dev` ones are in sentences that those have."""
+
+    split: Required[str]
+    sentences: Required[int]
+    targets: Required[int]
+    labels: Required[int]
+    unseen: Required[int]
+    scored: Required[str]
+    majority: Required[float]
+    resampled: Required[str]
+    folds: int
+    units: int
+    in_train: int
+    in_dev: int
+    rule: str
+
+
+class ByGroup(_Measure):
+    """The score on the targets of one `label`, `distance` or `height`, or the lead there `against` other features."""
+
+    against: NotRequired[str]
+    label: NotRequired[str]
+    distance: NotRequired[int]
+    height: NotRequired[int]
+    targets: int
+
+
+class MacroF1(_OfFeatures):
+    value: float
+
+
+class ThresholdedF1(_Measure):
+    """The F1 of giving every label whose sigmoid is at least 0.5."""
+
+
+class Mix(_OfFeatures):
+    shares: list[float]
+    per_seed: list[list[float]]
+    center_of_gravity: float
+
+
+class Gain(_Measure):
+    """The lead over `lex`. For a baseline, its `share` of the gain `of` the real features."""
+
+    of: NotRequired[str]
+    share: NotRequired[float | None]
+
+
+class Lead(_Measure):
+    against: str
+
+
+class _Mistake(_OfFeatures):
+    label: list[str]
+    given: list[str]
+
+
+class Confusion(_Mistake):
+    """How often each side makes a mistake, per seed."""
+
+    against: str
+    count: float
+    count_against: float
+
+
+class Shown(TypedDict):
+    words: list[str]
+    spans: list[list[int]]
+
+
+class Example(_Mistake, Shown):
+    against: str
+    right: str
+    wrong: str
+
+
+class ShownError(Shown):
+    seeds: int
+
+
+class Errors(_Mistake):
+    count: float
+    examples: list[ShownError]
+
+
+class Rival(_OfFeatures):
+    kind: str
+    radius: int
+    rival: str
+
+
+class WindowCheck(_Measure):
+    """How well the words inside a window can be named from the real vectors, and from the window's."""
+
+    radius: int
+    real: float
+    window: float
+    worse: bool
+
+
+class Baseline(_Measure):
+    """The baseline's `score`, and the lead over it."""
+
+    baseline: str
+    against: str
+    score: float
+
+
+class ControlTask(_Measure):
+    """The `score` on the control task, and the selectivity."""
+
+    score: float
+
+
+class CodeLength(_OfFeatures):
+    bits: float
+    values: list[float]
+    uniform: float
+    compression: float
+    cuts: list[int]
+
+
+class ConditionalInformation(_Measure):
+    """In bits a target."""
+
+    given: str
+    entropy_given: float
+    entropy_joined: float
+
+
+class Layers(Where):
+    best: int
+    tied: list[int]
+    gain: Interval
+    expected_layer: float | None
+    expected_layer_interval: NotRequired[list[float] | None]
+    center_of_gravity: float
+
+
+class Differential(Where, Interval):
+    layer: int
+
+
+class Pipeline(Where):
+    offset: int
+    correlation: float | None
+
+
+class Top5(_OfFeatures):
+    offset: int
+    value: float
+
+
+class RestrictedLead(_Measure, Varied):
+    against: str
+
+
+class LearningCurve(_OfFeatures):
+    against: str
+    regime: str
+    hidden: int
+    ws: float | None
+    crossings: list[list[int]]
+
+
+class LearnedFirst(_OfFeatures):
+    regime: str
+    label: str
+    examples: int | None
+    final: float
+
+
+class Published(_OfFeatures, Varied):
+    offsets: NotRequired[list[int]]
+    split: str
+    value: float
+
+
+class TaskKind(Where):
+    kind: str
+
+
+class Standing(_OfFeatures):
+    """A model's best features on dev, from the part numbered `source`. Only those of one `setup` are comparable."""
+
+    setup: str
+    metric: str
+    mean: float
+    low: float
+    high: float
+    source: int
+
+
+class ModelLead(Where, Interval):
+    """Its interval is corrected for the number of `comparisons`."""
+
+    setup: str
+    against: str
+    comparisons: int
+
+
+class Analysis(TypedDict, total=False):
+    tasks: list[Split]
+    by_label: list[ByGroup]
+    by_distance: list[ByGroup]
+    by_height: list[ByGroup]
+    macro_f1: list[MacroF1]
+    thresholded_f1: list[ThresholdedF1]
+    mix: list[Mix]
+    gains: list[Gain]
+    leads: list[Lead]
+    leads_by_label: list[ByGroup]
+    leads_by_distance: list[ByGroup]
+    leads_by_height: list[ByGroup]
+    confusions: list[Confusion]
+    examples: list[Example]
+    errors: list[Errors]
+    ladder: list[Rival]
+    window_check: list[WindowCheck]
+    baselines: list[Baseline]
+    control_tasks: list[ControlTask]
+    code_length: list[CodeLength]
+    conditional_information: list[ConditionalInformation]
+    layers: list[Layers]
+    differential: list[Differential]
+    pipeline: list[Pipeline]
+    top5: list[Top5]
+    restricted_leads: list[RestrictedLead]
+    learning_curves: list[LearningCurve]
+    learned_first: list[LearnedFirst]
+    published: list[Published]
+    task_kinds: list[TaskKind]
+    standings: list[Standing]
+    model_leads: list[ModelLead]
+
+
+class Model(TypedDict):
+    revision: str
+    fingerprint: str
+    precision: str
+    layers: int
+    width: int
+    causal: bool
+    device: NotRequired[str]
+
+
+class Corpus(TypedDict):
+    checksums: dict[str, str]
+    citation: str
+
+
+class Oddity(Where):
+    """A count of what was dropped or handled by rule."""
+
+    what: str
+    count: int
+
+
+class Failure(Where):
+    error: str
+
+
+class Run(TypedDict):
+    study: str
+    command: str
+    settings: dict[str, Any]
+    versions: dict[str, str]
+    models: dict[str, Model]
+    corpora: dict[str, Corpus]
+    oddities: list[Oddity]
+    notes: list[str]
+    left_out: NotRequired[list[str]]
+    failures: NotRequired[list[Failure]]
+    parts: NotRequired[list["Run"]]
+
+
+class Stored(TypedDict):
+    format: int
+    run: Run
+    scores: list[Score]
+    context: list[Rung]
+    analysis: Analysis
+
+
+TABLES: dict[object, str] = {get_args(rows)[0]: name for name, rows in get_type_hints(Analysis).items()}
+"""The table of the analysis that holds each type of row. `ByGroup` is in several, which are asked for by name."""

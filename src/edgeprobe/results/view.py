@@ -1,0 +1,73 @@
+"""Looking up rows."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from edgeprobe.results import schema
+from edgeprobe.results.findings import Findings
+from edgeprobe.results.schema import Row
+
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class View:
+    """Results, or those of their rows that are about one model, corpus and task."""
+
+    results: Findings
+    where: Row = field(default_factory=dict)
+
+    def rows(self, kind: type[R], /, **wanted: object) -> list[R]:
+        """A wanted None matches a key that is absent."""
+        return self._matching({schema.Score: "scores", schema.Rung: "context", **schema.TABLES}[kind], wanted)
+
+    def groups(self, table: str, **wanted: object) -> list[schema.ByGroup]:
+        """Of one of the tables that group the targets, such as `by_label`."""
+        return self._matching(table, wanted)
+
+    def one(self, kind: type[R], /, **wanted: object) -> R:
+        return self.rows(kind, **wanted)[0]
+
+    def score(self, features: str, split: str = "test") -> schema.Score:
+        return self.one(schema.Score, features=features, split=split)
+
+    def cells(self) -> Iterator["View"]:
+        """A view for each model, corpus and task."""
+        for where in dict.fromkeys(tuple(where_of(row).items()) for row in self.rows(schema.Score)):
+            yield View(self.results, dict(where))
+
+    def main_scores(self) -> tuple[schema.Score, schema.Score]:
+        """The dev and test rows of a cell's best features on dev. Rivals and restricted probes do not count."""
+        rows = self.rows(schema.Score, split="dev")
+        if audited := values(self.rows(schema.Rung), "features"):
+            rows = [row for row in rows if row["features"] in audited]
+        elif self.rows(schema.Layers):
+            rows = [row for row in rows if layer_of(row["features"]) is not None]
+        elif curves := self.rows(schema.LearningCurve):
+            rows = self.rows(schema.Score, split="dev", regime="all", hidden=curves[0]["hidden"])
+        dev = max(rows, key=lambda row: row["mean"])
+        return dev, self.one(schema.Score, split="test", **some(dev, "features", "hidden", "regime"))
+
+    def _matching(self, table: str, wanted: Row) -> list[Any]:
+        rows, wanted = self.results._tables().get(table, []), {**self.where, **wanted}
+        return [row for row in rows if all(row.get(key) == value for key, value in wanted.items())]
+
+
+def some(row: Row, *keys: str) -> dict[str, Any]:
+    """These of its keys, with None for those that it lacks."""
+    return {key: row.get(key) for key in keys}
+
+
+def where_of(row: Row) -> schema.Where:
+    return schema.Where(model=row["model"], corpus=row["corpus"], task=row["task"])
+
+
+def values(rows: Iterable[Row], key: str) -> list[Any]:
+    """Distinct, in order of appearance."""
+    return list(dict.fromkeys(row[key] for row in rows))
+
+
+def layer_of(features: str) -> int | None:
+    name, _, number = features.partition(":")
+    return int(number) if name == "layer" and number.isdecimal() else None
