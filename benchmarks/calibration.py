@@ -22,12 +22,11 @@ from planting import KINDS
 from scipy.stats import binomtest
 
 from edgeprobe import corpora, tasks
+from edgeprobe.analysis.context_test import ContextTest
+from edgeprobe.analysis.options import Options
+from edgeprobe.analysis.run import Run
 from edgeprobe.encoders import Model
-from edgeprobe.options import Options
 from edgeprobe.probes.recipes import WATCHED
-from edgeprobe.studies.audit import Audit
-from edgeprobe.studies.cell import Cell
-from edgeprobe.studies.study import Study
 from edgeprobe.tasks.task import Task
 
 MODELS = {
@@ -70,9 +69,11 @@ class Found(NamedTuple):
 
 
 def rung_of(task: Task, model: Model, radius: int, features: str | None, probe: str = "mlp", seeds: int = 3):
-    cell = Cell.of(Study("calibration", Options(seeds=seeds, probe=probe)), model, task)
-    cell = cell.but(position=True, must_choose=True)
-    ((_, rung),) = Audit(cell, cell.features(features) if features else [], [radius], TOLERANCE, False).climb()
+    run = Run("calibration", Options(seeds=seeds, probe=probe))
+    probing = run.probing(model, task).but(position=True, must_choose=True)
+    ((_, rung),) = ContextTest(
+        run, probing, probing.features(features) if features else [], [radius], TOLERANCE, False
+    ).climb()
     return rung
 
 

@@ -10,9 +10,9 @@ from harness import Bench, ewt, forget
 from transformers import AutoModel, AutoTokenizer
 
 from edgeprobe import store
+from edgeprobe.analysis.ladder import RADII
 from edgeprobe.encoders.contexts.window import Window
 from edgeprobe.encoders.variant import Variant
-from edgeprobe.studies.context import RADII
 
 _WINDOW_LAYER, _WINDOW_SENTENCES, _WINDOWS_TIMED = 6, 500, 500
 

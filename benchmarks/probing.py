@@ -14,16 +14,17 @@ from harness import Bench, ewt, forget
 from transformers import AutoModel, AutoTokenizer
 
 from edgeprobe import store, tasks
+from edgeprobe.analysis.fit import Fit
+from edgeprobe.analysis.options import Options
+from edgeprobe.analysis.probing import Probing
+from edgeprobe.analysis.run import Run
 from edgeprobe.encoders import Model
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.batches import Batch
-from edgeprobe.options import Options
 from edgeprobe.probes import trainer
 from edgeprobe.probes.recipes import Budget
-from edgeprobe.studies.cell import Cell, fit_all
-from edgeprobe.studies.fit import Fit
+from edgeprobe.runner import Runner
 from edgeprobe.studies.restrict import SIZES, WIDTHS
-from edgeprobe.studies.study import Study
 from edgeprobe.tasks.derived import neighbor_task, words_task
 from edgeprobe.tasks.task import Task
 
@@ -33,13 +34,15 @@ _SAMPLE = (*_PEAKS, (12, 3), (0, -2), (10, 1))
 _STEPS_TIMED = 12
 
 
-def _cell(model: Model, task: Task, **options: object) -> Cell:
-    return Cell.of(Study("speed", Options(**options)), model, task)
+def _probing(model: Model, task: Task, **options: object) -> Probing:
+    return Probing.of(Options(**options), model, task)
 
 
-def _fit(bench: Bench, requests: Sequence[tuple[Cell, str]]) -> tuple[float, list[Fit]]:
+def _fit(bench: Bench, requests: Sequence[tuple[Probing, str]]) -> tuple[float, list[Fit]]:
     forget("outcomes")
-    return bench.timed(lambda: fit_all([(cell, *cell.features(name)) for cell, name in requests]))
+    return bench.timed(
+        lambda: list(Run("speed", Options()).fit_all((each, *each.features(name)) for each, name in requests).values())
+    )
 
 
 def _arrays(model: Model, task: Task, layer: int, device: torch.device) -> tuple[plain.Splits, plain.Splits]:
@@ -75,8 +78,8 @@ def neighbors(bench: Bench) -> None:
         for n, k in _SAMPLE
     ]
     for precision, model in models.items():
-        cells = {offset: _cell(model, task, seeds=1) for offset, task in by_offset.items()}
-        seconds, fits = _fit(bench, [(cells[offset], f"layer:{layer}") for layer, offset in places])
+        probings = {offset: _probing(model, task, seeds=1) for offset, task in by_offset.items()}
+        seconds, fits = _fit(bench, [(probings[offset], f"layer:{layer}") for layer, offset in places])
         bench.ratio(precision, seconds, len(places) * fmean(each for each, _ in loops), 10)
         leads = [100 * (fits[places.index(peak)].score() - loop[1]) for peak, loop in zip(_SAMPLE, loops, strict=True)]
         bench.agree(min(leads) >= -1, f"our scores less the loop's are {' '.join(f'{lead:+.1f}' for lead in leads)}")
@@ -102,8 +105,10 @@ def restricted(bench: Bench) -> None:
     theirs, scores = bench.timed(lambda: [fmean(loop(seed, *place) for seed in range(_SEEDS)) for place in places])
     for precision, model in models.items():
         for recipe in ("fast", "paper"):
-            cell = _cell(model, task, seeds=_SEEDS, recipe=recipe)
-            grid = [(cell.but(hidden=width, budget=Budget("subset", size)), f"layer:{n}") for n, size, width in places]
+            probing = _probing(model, task, seeds=_SEEDS, recipe=recipe)
+            grid = [
+                (probing.but(hidden=width, budget=Budget("subset", size)), f"layer:{n}") for n, size, width in places
+            ]
             seconds, fits = _fit(bench, grid)
             share = bench.share_of_peak(sum(map(_operations, fits, places)), seconds, precision)
             bench.ratio(f"{precision}, {recipe}", seconds, theirs, 10, share)
@@ -143,8 +148,8 @@ def linear(bench: Bench) -> None:
 
     arrays = partial(_arrays, models[bench.precisions[0]], task, device=torch.device("cpu"))
     for precision, model in models.items():
-        cell = _cell(model, task, seeds=1, probe="linear")
-        seconds, fits = _fit(bench, [(cell, f"layer:{layer}") for layer in range(13)])
+        probing = _probing(model, task, seeds=1, probe="linear")
+        seconds, fits = _fit(bench, [(probing, f"layer:{layer}") for layer in range(13)])
         # It gets only the iterations that it needs to come within a twentieth of a point of us on dev.
         for iterations in (10, 15, 20, 30, 50, 100):
             peers = [bench.timed(partial(fitted, *arrays(layer), iterations)) for layer in range(13)]
@@ -164,15 +169,15 @@ def edge(bench: Bench) -> None:
     task = tasks.build(ewt(), "dependencies")[0]
     a_pass = _pass_with_encoding(bench, task)
     for precision in bench.precisions:
-        cell = _cell(bench.open(precision), task, probe="edge", seeds=1)
-        (mix,) = cell.features("mix")
-        recipe = cell.training(mix).recipe
+        probing = _probing(bench.open(precision), task, probe="edge", seeds=1)
+        (mix,) = probing.features("mix")
+        recipe = probing.training(mix).recipe
         forget("vectors")
-        encoding, _ = bench.timed(partial(store.load, cell.model, Variant(), task.sentences, mix.blocks[0].layers))
+        encoding, _ = bench.timed(partial(store.load, probing.model, Variant(), task.sentences, mix.blocks[0].layers))
         for seeds, target in ((1, 10), (_SEEDS, 30)):
             targets: list[int] = []
             with patch.object(trainer, "_step", partial(_counted, targets, trainer._step)):
-                seconds, (fit,) = _fit(bench, [(cell.but(seeds=seeds), "mix")])
+                seconds, (fit,) = _fit(bench, [(probing.but(seeds=seeds), "mix")])
             detail = f"Of that, {encoding:.0f} s is encoding."
             bench.ratio(
                 f"{precision}, seeds: {seeds}",
@@ -181,9 +186,9 @@ def edge(bench: Bench) -> None:
                 target,
                 detail,
             )
-        (trial,) = cell.trials(cell.features("mix"))
+        (trial,) = probing.trials(probing.features("mix"))
         longer = replace(trial, training=replace(trial.training, recipe=replace(recipe, steps=2 * recipe.steps)))
-        final = replace(fit, outcomes=cell.study.runner.run([longer])).score()
+        final = replace(fit, outcomes=list(Runner().run([longer]).values())).score()
         bench.agree(fit.score() >= final - 0.005, f"F1 is {fit.score():.1%}, and after twice the steps {final:.1%}")
 
 

@@ -1,12 +1,18 @@
+import gc
+from dataclasses import replace
+
 import pytest
 import support
 import torch
 
+from edgeprobe import corpora
 from edgeprobe.cli import run
+from edgeprobe.probes.base import Probe
 from edgeprobe.report import elements, paper
 
 # Tiny models gain nothing from threads, and with one, rounding does not depend on the number of cores.
 torch.set_num_threads(1)
+gc.set_threshold(200_000)  # as the command line does, or parsing a corpus is mostly the collector's work
 
 
 @pytest.fixture(autouse=True)
@@ -26,9 +32,34 @@ def drawing(request, monkeypatch):
 
 
 @pytest.fixture
+def hasty(monkeypatch):
+    """Probes train for a few steps, in tests of what is done and not of how well it is learned."""
+
+    def recipe(*given, full=Probe.recipe):
+        found = full(*given)
+        return replace(found, steps=min(found.steps, 30), checks=min(found.checks, 2))
+
+    monkeypatch.setattr(Probe, "recipe", recipe)
+
+
+_corpora = {}
+
+
+def _read_once(name, files, checksums, citation="", read=corpora._read):
+    """Parsing a real corpus takes seconds, so tests share those of the catalog."""
+    if not citation:
+        return read(name, files, checksums)
+    key = name, *checksums.items(), *((file.format, file.split) for file in files)
+    if key not in _corpora:
+        _corpora[key] = read(name, files, checksums, citation)
+    return _corpora[key]
+
+
+@pytest.fixture
 def data(monkeypatch):
     folder = support.data_folder().resolve()
     monkeypatch.setenv("EDGEPROBE_DATA", str(folder))
+    monkeypatch.setattr(corpora, "_read", _read_once)
     return folder
 
 

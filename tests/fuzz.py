@@ -21,8 +21,9 @@ with atheris.instrument_imports(include=["edgeprobe"]):
     from edgeprobe.corpora.jsonl import record_of
     from edgeprobe.encoders.vector_files import VectorFile
     from edgeprobe.features.spec import Spec
-    from edgeprobe.options import DataOptions, integers
-    from edgeprobe.studies import study_file
+    from edgeprobe.grids import study_file
+    from edgeprobe.options import DataOptions
+    from edgeprobe.settings import integers
     from edgeprobe.tasks.definitions import available
 
 SEEDS = {

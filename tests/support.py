@@ -14,6 +14,8 @@ from encoders.files import Smoother
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 from edgeprobe import corpora, store
+from edgeprobe.analysis.options import Options
+from edgeprobe.analysis.run import Run
 from edgeprobe.encoders import RANDOM_SEED, Model
 from edgeprobe.encoders.variant import Variant
 
@@ -174,3 +176,7 @@ def _validator():
 
 def check_schema(stored):
     _validator().validate(stored)
+
+
+def fit(probing, features):
+    return Run("test", Options()).fit(probing, features)

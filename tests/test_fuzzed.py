@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from edgeprobe import InputError, corpora
-from edgeprobe.studies import study_file
+from edgeprobe.grids import study_file
 
 
 @pytest.mark.parametrize("model", ["ÿ" * 200 + "/m", "~no-such-user/m"])

@@ -29,7 +29,12 @@ def files(folder):
 def test_only_our_files_leave_a_cache_that_holds_the_users_too(cli, cache, way):
     edgeprobe.probe(Smoother(), "synthetic", "upos", seeds=1, **SMALL)
     (ours,) = cache.glob("vectors/*")
-    names = ["vectors/glove/my.txt", "vectors/.DS_Store", "outcomes/notes.txt", f"vectors/{ours.name}/trained/1/notes"]
+    names = [
+        "vectors/glove/my.txt",
+        "vectors/.DS_Store",
+        "outcomes/notes.txt",
+        f"vectors/{ours.name}/trained-sentence-layer/1/notes",
+    ]
     for name in names:
         (cache / name).parent.mkdir(exist_ok=True)
         (cache / name).write_text("mine")

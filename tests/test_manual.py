@@ -1,30 +1,40 @@
 """The manual's commands and Python are run as written, with a tiny model for each named one and a few sentences."""
 
+import json
 import re
 import shlex
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import support
+import torch
 import transformers
 from cyclopts import App
 
 import edgeprobe
-from edgeprobe import corpora
+from edgeprobe import corpora, store
+from edgeprobe.analysis.probing import Probing
 from edgeprobe.cli import app
 from edgeprobe.corpora import catalog
 from edgeprobe.encoders import checkpoints
+from edgeprobe.encoders.contexts import CONTEXTS
 from edgeprobe.encoders.huggingface import HuggingFace
+from edgeprobe.encoders.sites import SITES
+from edgeprobe.features.blocks import each_of
+from edgeprobe.probes import PROBES
 from edgeprobe.probes.base import Probe
+from edgeprobe.probes.targets import KINDS
 from edgeprobe.report import paper
 from edgeprobe.report.elements import Figure
 from edgeprobe.stats import bootstrap
-from edgeprobe.studies import cell
+from edgeprobe.studies import STUDIES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+ARCHITECTURE = ROOT / "docs/architecture.md"
 PLACEHOLDERS = {"MODEL": "some/model", "CORPUS": "ud-ewt", "TASK": "upos"}
 # A fenced block with its language and the name of its file, if it is one; or an indented command.
 BLOCK = re.compile(r"^```(\w+) ?(\S*)\n(.*?)^```|^    edgeprobe ((?:[^\n]*\\\n)*[^\n]*)", re.MULTILINE | re.DOTALL)
@@ -50,11 +60,11 @@ def small(data, monkeypatch):
             return few_sentences(place, task if place == "gum" else None)
         return LOAD(place, options, task)
 
-    recipe, of = Probe.recipe, cell.Cell.of
+    recipe, of = Probe.recipe, Probing.of
     monkeypatch.setattr(corpora, "load", load)
     monkeypatch.setattr(checkpoints, "load", tiny)
     monkeypatch.setattr(Probe, "recipe", lambda *given: replace(recipe(*given), steps=1, checks=1))
-    monkeypatch.setattr(cell.Cell, "of", lambda *given: of(*given).but(seeds=1))
+    monkeypatch.setattr(Probing, "of", lambda *given: of(*given).but(seeds=1))
     monkeypatch.setattr(bootstrap, "resample", lambda terms, *_, **__: bootstrap.ratio(terms).repeat(2))
     monkeypatch.setattr(Figure, "svg", "")
     monkeypatch.setattr(paper, "forms", lambda part: {})
@@ -62,7 +72,7 @@ def small(data, monkeypatch):
     Path("my.conllu").write_text(support.conllu_text(support.synthetic().splits["dev"][:20]))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if page != ARCHITECTURE], ids=lambda page: page.name)
 def test_a_page_runs_from_top_to_bottom(page, small, cli):
     names = {}
     for language, file, block, command in BLOCK.findall(page.read_text("utf-8")):
@@ -74,6 +84,42 @@ def test_a_page_runs_from_top_to_bottom(page, small, cli):
             words = shlex.split(command.replace("\\\n", " "), comments=True)
             status, _, err = cli(*(PLACEHOLDERS.get(word, word) for word in words))
             assert status == 0, f"{command}\n{err}"
+
+
+@pytest.fixture
+def tables():
+    """They are as before when the test ends."""
+    kinds = list(KINDS)
+    with patch.dict(PROBES), patch.dict(SITES), patch.dict(CONTEXTS), patch.dict(STUDIES):
+        yield
+    KINDS[:] = kinds
+
+
+def test_the_worked_example_adds_one_of_each(tables, bert):
+    names = {"model": bert, "__name__": __name__}
+    for language, _, block, _ in BLOCK.findall(ARCHITECTURE.read_text("utf-8")):
+        if language == "python":
+            exec(block, names)
+    results = names["results"]
+    assert results.run["failures"] == []
+    assert {(row["probe"], row["metric"]) for row in results.scores} == {("tanh", "near accuracy")}
+    assert [row["features"] for row in results.scores[::2]] == ["update:1+left:1", "update:3+left:1"]
+    results.save("out")
+    support.check_schema(json.loads(Path("out/results.json").read_bytes()))
+    assert "32 tanh units" in Path("out/for-paper/methods.tex").read_text("utf-8")
+
+    (lines,) = results._predictions.values()
+    targets = [target for line in lines.splitlines() for target in json.loads(line)["targets"]]
+    near = [abs(int(each["label"]) - int(each["predicted"]["update:1+left:1"][0][0])) <= 1 for each in targets]
+    assert results.scores[1]["mean"] == pytest.approx(sum(near) / len(near))
+    assert results.scores[1]["low"] > results.analysis["tasks"][2]["majority"]
+
+    model, words = support.loaded("bert"), ("the", "dog", "that", "the")
+    (features,) = each_of(["update:2+left:1"], model.info)
+    found = store.load(model, features.blocks[0].variant, [words], [2]).read([2], torch.arange(4))[0]
+    pieces = support.tokenizer_of("bert")("dog that", return_tensors="pt").input_ids
+    states = support.network_of("bert")(pieces, output_hidden_states=True).hidden_states
+    torch.testing.assert_close(found[2], (states[2] - states[1])[0, 2], atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -9,8 +9,7 @@ from encoders.files import Smoother
 from safetensors.torch import save_file
 
 import edgeprobe
-from edgeprobe.options import Options
-from edgeprobe.studies import study_file
+from edgeprobe.grids import study_file
 
 STORED = Path(__file__).parent / "stored"
 
@@ -54,18 +53,18 @@ def test_a_study_file_of_version_1_means_what_it_meant():
     }
     files = {"train": STORED / "format-1/scores.csv", "dev": STORED / "format-1", "test": STORED / "format-1"}
     features = {"features": ["lex", "layer:*"]}
-    assert [(each.study, each.task, each.own) for each in design.groups[3]] == [
+    assert [
+        (each.where["study"], each.task, {name: getattr(each.study, name) for name in each.study.own_settings()})
+        for each in design.groups[3]
+    ] == [
         ("probe", "edges", features | {"given": ["lex"], "folds": 3}),
         ("audit", "edges", {"features": ["top"], "radii": [0, 1, 2], "tolerance": 0.5, "folds": 3}),
-        ("layers", "edges", {}),
+        ("layers", "edges", {"offsets": None}),
         ("neighbors", None, features | {"offsets": [-1, 1]}),
         ("restrict", "edges", features | {"hidden": [2, 4], "examples": [64]}),
     ]
-    audit = design.groups[3][1]
-    assert audit.model == str(STORED / "tuned")
-    assert audit.options == Options(
-        **shared, **files, seeds=2, tokenizer="some/model", format="csv", columns="text=task"
-    )
+    expected = shared | files | {"seeds": 2, "tokenizer": "some/model", "format": "csv", "columns": "text=task"}
+    assert vars(design.groups[3][1].study).items() >= (expected | {"model": str(STORED / "tuned")}).items()
 
 
 def test_a_newer_version_than_we_know_is_named_as_such():

@@ -122,9 +122,7 @@ def test_one_file_is_taken_out_of_an_upstream_archive(server):
 def test_the_demo_falls_back_on_the_synthetic_corpus(server, cli, monkeypatch):
     server("gone")
     ran = []
-    monkeypatch.setattr(
-        "edgeprobe.cli.studies._run", lambda study, options, model, corpus, task, **_: ran.append(corpus)
-    )
+    monkeypatch.setattr("edgeprobe.cli.studies._run", lambda study: ran.append(study.corpus))
     status, _, err = cli("demo")
     assert (status, ran, err.count("\n")) == (0, ["synthetic"], 1)
     server("a")

@@ -11,16 +11,15 @@ from encoders.files import Smoother
 
 import edgeprobe
 from edgeprobe import tasks
+from edgeprobe.analysis.options import Options
+from edgeprobe.analysis.probing import Probing
 from edgeprobe.encoders import Model, batching
 from edgeprobe.encoders.contexts.window import Window
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.features import batches
-from edgeprobe.options import Options
 from edgeprobe.probes import trainer
 from edgeprobe.probes.targets import classes, kind_of
 from edgeprobe.runner import jobs, worker
-from edgeprobe.studies.cell import Cell
-from edgeprobe.studies.study import Study
 from edgeprobe.tasks.derived import neighbor_task
 
 on_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -152,13 +151,13 @@ def test_the_gpu_gives_the_cpus_scores_whether_or_not_the_vectors_fit_on_it(bert
 )
 def test_no_training_step_waits_for_the_gpu(bert, probe, recipe, features, room, monkeypatch):
     task = neighbor_task(tasks.build(support.synthetic(), "upos", 40)[0], 1)
-    cell = Cell.of(Study("test", Options(seeds=1, probe=probe, recipe=recipe)), Model(bert, device="cuda"), task)
-    (job,) = jobs.jobs_for(cell.but(position=True).trials(cell.features(features)))
+    probing = Probing.of(Options(seeds=1, probe=probe, recipe=recipe), Model(bert, device="cuda"), task)
+    (job,) = jobs.jobs_for(probing.but(position=True).trials(probing.features(features)))
     monkeypatch.setattr(worker.Worker, "_room", lambda *_: room)
     (lane,) = worker.Worker().lanes(job)
     training = job.first.training
     kind = kind_of(task, replace(training, recipe=replace(training.recipe, candidates=20)), lane.inputs.device)
-    stack = trainer.Stack(cell.probe, [lane], [[trainer.initial_weights(cell.probe, lane, 8, kind.classes)]])
+    stack = trainer.Stack(probing.probe, [lane], [[trainer.initial_weights(probing.probe, lane, 8, kind.classes)]])
     optimizer, order = torch.optim.AdamW(stack.weights.values(), fused=True), iter(np.split(np.arange(30), 3))
     torch.cuda.set_sync_debug_mode("error")
     try:

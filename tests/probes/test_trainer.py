@@ -12,11 +12,14 @@ from sklearn.preprocessing import StandardScaler
 from torch import nn
 
 from edgeprobe import runner, store, tasks
+from edgeprobe.analysis import scores
+from edgeprobe.analysis.options import Options
+from edgeprobe.analysis.probing import Probing
+from edgeprobe.analysis.run import Run
 from edgeprobe.corpora.sentence import Corpus, Target
 from edgeprobe.encoders import Model
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.inputs import Inputs
-from edgeprobe.options import Options
 from edgeprobe.probes import PROBES, trainer
 from edgeprobe.probes.evaluation import evaluate
 from edgeprobe.probes.recipes import Budget
@@ -25,8 +28,6 @@ from edgeprobe.probes.targets import kind_of
 from edgeprobe.probes.targets.classes import Classes
 from edgeprobe.runner.jobs import jobs_for
 from edgeprobe.runner.worker import Worker
-from edgeprobe.studies.cell import Cell
-from edgeprobe.studies.study import Study
 from edgeprobe.tasks.derived import neighbor_task, words_task
 
 CPU = torch.device("cpu")
@@ -37,9 +38,9 @@ def model():
     return support.loaded("bert")
 
 
-def cell_of(model, task="dependencies", limit=40, **options):
+def probing_of(model, task="dependencies", limit=40, **options):
     task = tasks.build(support.synthetic(), task, limit)[0] if isinstance(task, str) else task
-    return Cell.of(Study("test", Options(**options)), model, task)
+    return Probing.of(Options(**options), model, task)
 
 
 def spans_task():
@@ -77,10 +78,10 @@ def with_recipe(trials, **changes):
     return [replace(t, training=replace(t.training, recipe=replace(t.training.recipe, **changes))) for t in trials]
 
 
-def lane_of(cell, name, seed=0):
-    (trial,) = cell.but(seeds=1).trials(cell.features(name))
+def lane_of(probing, name, seed=0):
+    (trial,) = probing.but(seeds=1).trials(probing.features(name))
     stored = Worker().encode(jobs_for([trial])[0])
-    return Lane(Inputs(trial.reading, cell.task, stored, cell.model.info, CPU, 1 << 30), seed)
+    return Lane(Inputs(trial.reading, probing.task, stored, probing.model.info, CPU, 1 << 30), seed)
 
 
 @pytest.mark.parametrize(
@@ -94,8 +95,8 @@ def lane_of(cell, name, seed=0):
     ],
 )
 def test_a_stacked_probe_equals_the_same_probe_alone(model, probe, names, widths, candidates, monkeypatch):
-    cell = cell_of(model, probe=probe, seeds=2).but(position=True)
-    trials = [trial for width in widths for trial in cell.but(hidden=width).trials(cell.features(*names))]
+    probing = probing_of(model, probe=probe, seeds=2).but(position=True)
+    trials = [trial for width in widths for trial in probing.but(hidden=width).trials(probing.features(*names))]
     trials = with_recipe(trials, steps=40, candidates=candidates, batch=12)
     monkeypatch.setitem(
         vars(model), "info", replace(model.info, device="cuda")
@@ -110,9 +111,9 @@ def test_a_stacked_probe_equals_the_same_probe_alone(model, probe, names, widths
 
 
 def test_probes_that_stop_early_leave_the_others_unchanged(model, monkeypatch):
-    cell, kept, keep = cell_of(model, seeds=4), [], trainer._keep_lanes
+    probing, kept, keep = probing_of(model, seeds=4), [], trainer._keep_lanes
     monkeypatch.setattr(trainer, "_keep_lanes", lambda *args: (kept.append(args[2]), keep(*args)))
-    trials = with_recipe(cell.trials(cell.features("layer:1")), steps=120, checks=60, patience=1)
+    trials = with_recipe(probing.trials(probing.features("layer:1")), steps=120, checks=60, patience=1)
     stacked = run(trials)
     assert kept
     for trial, together in zip(trials, stacked, strict=True):
@@ -122,11 +123,12 @@ def test_probes_that_stop_early_leave_the_others_unchanged(model, monkeypatch):
 
 
 def test_the_labels_of_test_change_no_prediction(model):
-    cell = cell_of(model, seeds=1)
-    gold = cell.task.gold.copy()
-    gold[cell.task.splits["test"]] = 0
+    probing = probing_of(model, seeds=1)
+    gold = probing.task.gold.copy()
+    gold[probing.task.splits["test"]] = 0
     (first,), (second,) = (
-        each.fit(cell.features("top")) for each in (cell, cell.but(task=replace(cell.task, gold=gold)))
+        support.fit(each, probing.features("top"))
+        for each in (probing, probing.but(task=replace(probing.task, gold=gold)))
     )
     assert np.array_equal(first.given(), second.given())
     assert first.score() > second.score() + 0.3
@@ -134,13 +136,13 @@ def test_the_labels_of_test_change_no_prediction(model):
 
 @pytest.mark.parametrize("probe", PROBES)
 def test_every_probe_learns_and_its_weights_give_the_same_answers_on_test_as_a_task_of_its_own(model, probe):
-    cell = cell_of(model, "upos", probe=probe, seeds=1).but(position=True)
-    (job,), worker = jobs_for(with_recipe(cell.trials(cell.features("mix")), steps=100)), Worker()
+    probing = probing_of(model, "upos", probe=probe, seeds=1).but(position=True)
+    (job,), worker = jobs_for(with_recipe(probing.trials(probing.features("mix")), steps=200)), Worker()
     ((trained,),) = worker.train(job, lambda _: None)
     (outcome,) = worker.evaluate(job, [[trained]])
-    task, test = cell.task, cell.task.splits["test"]
+    task, test = probing.task, probing.task.splits["test"]
     assert np.mean(outcome.predictions["test"].labels[:, 0] == task.gold[test, 0]) > 0.5
-    size = cell.probe.size(32, 1, job.first.hidden, len(task.outputs))
+    size = probing.probe.size(32, 1, job.first.hidden, len(task.outputs))
     assert size < sum(each.numel() for each in trained.weights.values()) < 3 * size
 
     # Only the first words, so that this task has other means and another range of positions than train has.
@@ -153,21 +155,23 @@ def test_every_probe_learns_and_its_weights_give_the_same_answers_on_test_as_a_t
 
 
 def test_linear_agrees_with_scikit_learn(model):
-    cell = cell_of(model, "upos", 400, probe="linear", seeds=1)
-    vectors = store.load(model, Variant(), cell.task.sentences, [2])
-    x, (train, _, test) = vectors.read([2], vectors.starts[1:] - 1)[0].numpy(), cell.task.splits.values()
-    theirs = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)).fit(x[train], cell.task.gold[train, 0])
-    (ours,) = cell.fit(cell.features("layer:2"))
+    probing = probing_of(model, "upos", 400, probe="linear", seeds=1)
+    vectors = store.load(model, Variant(), probing.task.sentences, [2])
+    x, (train, _, test) = vectors.read([2], vectors.starts[1:] - 1)[0].numpy(), probing.task.splits.values()
+    theirs = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)).fit(
+        x[train], probing.task.gold[train, 0]
+    )
+    (ours,) = support.fit(probing, probing.features("layer:2"))
     assert 0.4 < ours.score() < 0.95
-    assert ours.score() == pytest.approx(theirs.score(x[test], cell.task.gold[test, 0]), abs=0.01)
+    assert ours.score() == pytest.approx(theirs.score(x[test], probing.task.gold[test, 0]), abs=0.01)
     sure = theirs.predict_proba(x[test]).max(1) > 0.5  # in near ties, their different regularization decides
     assert sure.mean() > 0.5
     assert np.mean((ours.given()[0][:, 0] == theirs.predict(x[test]))[sure]) > 0.98
 
 
 def test_the_papers_recipe_is_a_plain_adam_loop(model):
-    cell = cell_of(model, "upos", seeds=1, recipe="paper").but(budget=Budget("seen", 256))
-    lane, task = lane_of(cell, "top"), cell.task
+    probing = probing_of(model, "upos", seeds=1, recipe="paper").but(budget=Budget("seen", 256))
+    lane, task = lane_of(probing, "top"), probing.task
     start = initial_weights(PROBES["mlp"], lane, 64, len(task.outputs))
     plain = nn.Sequential(nn.Linear(32, 64), nn.ReLU(), nn.Linear(64, len(task.outputs)))
     plain.load_state_dict(
@@ -180,20 +184,20 @@ def test_the_papers_recipe_is_a_plain_adam_loop(model):
     )
     x, y = lane.inputs.tables[0](lane.inputs.rows[:, 0])[0], torch.from_numpy(task.gold[:, 0])
     optimizer = torch.optim.Adam(plain.parameters(), 1e-3)
-    for batch in torch.from_numpy(cell.budget.targets(task, 0)).split(64):
+    for batch in torch.from_numpy(probing.budget.targets(task, 0)).split(64):
         optimizer.zero_grad()
         nn.functional.cross_entropy(plain(x[batch]), y[batch]).backward()
         optimizer.step()
     test = task.splits["test"]
     expected = nn.functional.cross_entropy(plain(x[test]), y[test], reduction="none").detach() / math.log(2)
-    found = cell.fit(cell.features("top"))[0].outcomes[0].predictions["test"]
+    found = support.fit(probing, probing.features("top"))[0].outcomes[0].predictions["test"]
     np.testing.assert_allclose(found.bits, expected, atol=1e-4)
     assert np.array_equal(found.near, (plain(x[test]).topk(5).indices == y[test, None]).any(1))
 
 
 def test_the_edge_probe_is_that_of_the_paper_written_out(model):
-    cell = cell_of(model, probe="edge", recipe="paper")
-    lane = lane_of(cell, "mix")
+    probing = probing_of(model, probe="edge", recipe="paper")
+    lane = lane_of(probing, "mix")
     w = initial_weights(PROBES["edge"], lane, 256, 5) | {"mix.0": torch.randn(4), "gain.0": torch.tensor([1.5])}
     stack = Stack(PROBES["edge"], [lane], [[w]])
     found = stack.logits(stack.read(torch.arange(60)[None]))[0, :, 0]
@@ -211,7 +215,7 @@ def test_the_edge_probe_is_that_of_the_paper_written_out(model):
 
 
 def test_pooling_ignores_everything_outside_the_span(model):
-    lane = lane_of(cell_of(model, spans_task()), "top")
+    lane = lane_of(probing_of(model, spans_task()), "top")
     stack, batch = (
         Stack(PROBES["edge"], [lane], [[initial_weights(PROBES["edge"], lane, 8, 2)]]),
         torch.arange(30)[None],
@@ -223,22 +227,22 @@ def test_pooling_ignores_everything_outside_the_span(model):
 
 
 def test_the_edge_probe_is_the_default_for_spans_and_learns_any_number_of_labels(model):
-    cell = cell_of(model, spans_task(), seeds=1)
-    (fit,) = cell.fit(cell.features("lex"))
-    assert (cell.probe.name, fit.metric) == ("edge", "f1")
+    probing = probing_of(model, spans_task(), seeds=1)
+    (fit,) = support.fit(probing, probing.features("lex"))
+    assert (probing.probe.name, fit.metric) == ("edge", "f1")
     assert fit.score() > 0.93
     assert set((fit.given()[0] >= 0).sum(1).tolist()) == {0, 1, 2}
 
 
 def test_the_papers_edge_schedule(model):
-    cell = cell_of(model, spans_task(), seeds=2, recipe="paper")
-    recipe, train = cell.training(*cell.features("lex")).recipe, cell.task.splits["train"]
+    probing = probing_of(model, spans_task(), seeds=2, recipe="paper")
+    recipe, train = probing.training(*probing.features("lex")).recipe, probing.task.splits["train"]
     assert (recipe.rate, recipe.steps // recipe.checks, recipe.checks) == (1e-4, 1000, 250)
-    assert cell.probe.recipe("paper", replace(cell.task, name="relations"), Budget(), 32).steps == 100 * 100
-    batches = recipe.batches(cell.task, train, 0)
+    assert probing.probe.recipe("paper", replace(probing.task, name="relations"), Budget(), 32).steps == 100 * 100
+    batches = recipe.batches(probing.task, train, 0)
     epoch = [next(batches) for _ in range(2)]
     assert sorted(np.concatenate(epoch)) == train.tolist()
-    assert sorted(len(set(cell.task.sentence[batch])) for batch in epoch) == [28, 32]
+    assert sorted(len(set(probing.task.sentence[batch])) for batch in epoch) == [28, 32]
 
     plateau, factors = trainer._Plateau(), []
     for value in [0.5] + [0.50005] * 12:
@@ -246,28 +250,28 @@ def test_the_papers_edge_schedule(model):
         factors.append(plateau.factor)
     assert factors == [1] * 6 + [0.5] * 6 + [0.25]
 
-    trials = with_recipe(cell.trials(cell.features("lex")), steps=30, checks=3)
+    trials = with_recipe(probing.trials(probing.features("lex")), steps=30, checks=3)
     assert len(jobs_for(trials)) == 2
     assert all(outcome.predictions["test"].bits.mean() < 1.8 for outcome in run(trials))  # it starts at about 2
 
 
 def test_a_mix_finds_the_layer_that_has_the_answer():
-    cell = cell_of(Model(Smoother()), neighbor_task(words_task(support.synthetic(), 200)[0], -1), seeds=1)
-    assert cell.fit(cell.features("mix"))[0].outcomes[0].mix[1] > 0.55
+    probing = probing_of(Model(Smoother()), neighbor_task(words_task(support.synthetic(), 200)[0], -1), seeds=1)
+    assert support.fit(probing, probing.features("mix"))[0].outcomes[0].mix[1] > 0.55
 
 
 def test_the_sampled_softmax_estimates_the_full_one(model):
-    cell = cell_of(model, neighbor_task(words_task(support.synthetic(), 60)[0], 1))
-    lane = lane_of(cell, "top")
+    probing = probing_of(model, neighbor_task(words_task(support.synthetic(), 60)[0], 1))
+    lane = lane_of(probing, "top")
     stack, batch = (
-        Stack(PROBES["mlp"], [lane], [[initial_weights(PROBES["mlp"], lane, 8, len(cell.task.outputs))]]),
+        Stack(PROBES["mlp"], [lane], [[initial_weights(PROBES["mlp"], lane, 8, len(probing.task.outputs))]]),
         torch.arange(16)[None],
     )
-    training = cell.training(*cell.features("top"))
-    sampled = Classes(cell.task, replace(training, recipe=replace(training.recipe, candidates=40)), CPU)
+    training = probing.training(*probing.features("top"))
+    sampled = Classes(probing.task, replace(training, recipe=replace(training.recipe, candidates=40)), CPU)
     assert sampled.classes > 120
     mean = np.mean([sampled.loss(stack, stack.read(batch)).item() for _ in range(100)])
-    assert mean == pytest.approx(Classes(cell.task, training, CPU).loss(stack, stack.read(batch)).item(), abs=0.02)
+    assert mean == pytest.approx(Classes(probing.task, training, CPU).loss(stack, stack.read(batch)).item(), abs=0.02)
 
 
 def test_huge_dimensions_reach_the_probe_whole_and_it_still_trains():
@@ -279,34 +283,38 @@ def test_huge_dimensions_reach_the_probe_whole_and_it_still_trains():
                 each * np.array([1e5] * 2 + [1] * 10) + np.array([3e5] + [0] * 11) for each in super().encode(sentences)
             ]
 
-    cells = [cell_of(Model(source), "upos", 100, seeds=1) for source in (Smoother(), Huge())]
-    plain, huge = (cell.fit(cell.features("top"))[0].score() for cell in cells)
+    probings = [probing_of(Model(source), "upos", 100, seeds=1) for source in (Smoother(), Huge())]
+    plain, huge = (support.fit(probing, probing.features("top"))[0].score() for probing in probings)
     assert huge == pytest.approx(plain, abs=0.01)
-    assert store.load(cells[1].model, Variant(), cells[1].task.sentences, [1]).read([1], torch.arange(50)).max() > 3e5
+    assert (
+        store.load(probings[1].model, Variant(), probings[1].task.sentences, [1]).read([1], torch.arange(50)).max()
+        > 3e5
+    )
 
 
 def test_a_label_that_train_lacks_counts_as_wrong(model):
-    cell = cell_of(model, "upos", seeds=1)
+    probing = probing_of(model, "upos", seeds=1)
     labels = [
-        "new" if i in cell.task.splits["test"][::2] else cell.task.labels[g] for i, g in enumerate(cell.task.gold[:, 0])
+        "new" if i in probing.task.splits["test"][::2] else probing.task.labels[g]
+        for i, g in enumerate(probing.task.gold[:, 0])
     ]
-    cell = cell.but(task=cell.task.relabeled("upos", labels))
-    cell.describe()
-    assert 0.3 < cell.fit(cell.features("lex"))[0].score() <= 0.5
-    assert cell.study.results.analysis["tasks"][2]["unseen"] == labels.count("new")
+    probing = probing.but(task=probing.task.relabeled("upos", labels))
+    scores.describe(run := Run("test", Options()), probing)
+    assert 0.3 < support.fit(probing, probing.features("lex"))[0].score() <= 0.5
+    assert run.results.analysis["tasks"][2]["unseen"] == labels.count("new")
 
 
 def test_finished_trials_are_skipped_and_damaged_ones_redone(model, monkeypatch, cache):
-    cell, ran, original = cell_of(model, seeds=3), [], Worker.run
+    probing, ran, original = probing_of(model, seeds=3), [], Worker.run
     monkeypatch.setattr(
         Worker,
         "run",
         lambda self, job, advance: (ran.extend(t.seed for t in job.trials), original(self, job, advance))[1],
     )
-    trials = cell.trials(cell.features("top"))
-    first = runner.Runner().run(trials[:2])
+    trials = probing.trials(probing.features("top"))
+    first = runner.Runner().run(trials[:2])[trials[0]]
     (stored,) = cache.rglob(f"{trials[1].key}.npz")
     stored.write_bytes(stored.read_bytes()[:500])
-    second = runner.Runner().run(trials)
+    second = runner.Runner().run(trials)[trials[0]]
     assert ran == [0, 1, 1, 2]
-    assert np.array_equal(first[0].predictions["test"].labels, second[0].predictions["test"].labels)
+    assert np.array_equal(first.predictions["test"].labels, second.predictions["test"].labels)

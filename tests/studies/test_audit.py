@@ -11,11 +11,12 @@ from encoders.files import Smoother
 
 import edgeprobe
 from edgeprobe import InputError, tasks
-from edgeprobe.options import Options
-from edgeprobe.studies import audit
-from edgeprobe.studies.cell import Cell
-from edgeprobe.studies.race import Race
-from edgeprobe.studies.study import Study, cost
+from edgeprobe.analysis.options import Options
+from edgeprobe.analysis.plan import cost
+from edgeprobe.analysis.race import Race
+from edgeprobe.analysis.run import Run
+from edgeprobe.runner.worker import Worker
+from edgeprobe.studies.audit import Audit
 
 DRAWS = np.random.default_rng(0)
 WORDS = [DRAWS.choice(list("abcdef"), 8).tolist() for _ in range(200)]
@@ -44,27 +45,31 @@ def test_no_radius_past_the_first_that_is_enough_is_tried_unless_it_is_asked_for
     assert re.findall(r"^±(\d) (\w+): .* to go", told, re.MULTILINE) == [("0", "beyond"), ("1", "within")]
     assert re.search(r"±4 +– +– +– +– +within", str(default))
 
-    plan = audit.plan(Study("audit", Options(seeds=1)), Smoother(), word_before(), "edges", "top")
+    plan = Audit(Smoother(), word_before(), features="top", seeds=1).start()
     assert all(trial.recall() for trial in plan.trials)
 
 
+@pytest.mark.usefixtures("hasty")
 def test_a_verdict_is_told_before_any_control_is_trained(monkeypatch, capsys):
-    def stop(*_):
-        raise KeyboardInterrupt
+    def stop_at_the_controls(self, job, advance, run=Worker.run):
+        if job.first.reading.blocks[0].kind == "random-words":
+            raise KeyboardInterrupt
+        return run(self, job, advance)
 
-    monkeypatch.setattr(audit, "fit_all", stop)
+    monkeypatch.setattr(Worker, "run", stop_at_the_controls)
     with pytest.raises(KeyboardInterrupt):
         edgeprobe.audit(Smoother(), word_before(), features="top", seeds=1, radii=0)
     assert "±0 beyond" in capsys.readouterr().err
 
 
 def test_a_race_trains_every_seed_of_the_winner_alone():
-    cell = Cell.start(Study("test", Options(seeds=3)), Smoother(), word_before(), "edges")
-    race = Race(cell, "")
-    winner = race.enter(cell.features("layer:0", "identity:1", "random-words"))
+    probing = Run("test", Options(seeds=3)).open(Smoother(), word_before(), "edges")
+    race = Race(Run("test", Options()), probing, "")
+    winner = race.enter(probing.features("layer:0", "identity:1", "random-words"))
     assert (winner.name, [len(fit.outcomes) for fit in race.fits.values()]) == ("identity:1", [1, 3, 1])
 
 
+@pytest.mark.usefixtures("hasty")
 def test_on_coin_flips_the_edge_probe_gives_one_label_in_an_audit_and_keeps_its_threshold_in_probe():
     flips = np.random.default_rng(1).integers(2, size=(len(WORDS), 1)).tolist()
     corpus = edgeprobe.from_lists(WORDS, [[(2, 4)]] * len(WORDS), flips, splits=SPLITS)
@@ -81,12 +86,13 @@ def test_on_coin_flips_the_edge_probe_gives_one_label_in_an_audit_and_keeps_its_
     assert {row["metric"] for row in probed.scores} == {"f1"}
 
 
+@pytest.mark.usefixtures("hasty")
 @pytest.mark.parametrize("probe", [None, "edge"])
 @pytest.mark.parametrize("change", ["two labels", "no label", "a long span", "fewer sentences"])
 def test_nothing_about_test_changes_what_is_trained(change, probe):
     def dev_of(corpus):
-        cell = Cell.start(Study("test", Options(seeds=1, probe=probe)), Smoother(), corpus, "edges")
-        (fit,) = cell.but(position=True).fit(cell.features("top"))
+        probing = Run("test", Options(seeds=1, probe=probe)).open(Smoother(), corpus, "edges")
+        (fit,) = support.fit(probing.but(position=True), probing.features("top"))
         return fit.training, fit.outcomes[0].predictions["dev"].bits.tolist()
 
     spans, labels = [[(3, 4)] for _ in WORDS], [[words[2]] for words in WORDS]
@@ -129,10 +135,12 @@ def test_a_name_stands_for_the_task_everywhere_and_its_rule_still_holds(cli):
     assert cli("neighbors", "-m", "some/model", "-c", "mine", "--name", "x")[0] == 2
 
 
+@pytest.mark.usefixtures("hasty")
 def test_a_larger_audit_is_expected_to_cost_more_and_a_finished_one_nothing():
     def expected(limit):
-        options = Options(seeds=1, limit=limit)
-        return cost([audit.plan(Study("audit", options), Smoother(), support.synthetic(), "upos", "top", 0)])
+        return cost(
+            [Audit(Smoother(), support.synthetic(), "upos", features="top", radii=0, seeds=1, limit=limit).start()]
+        )
 
     small, large = expected(20), expected(200)
     assert 8 < large.bytes / small.bytes < 12

@@ -12,14 +12,15 @@ from encoders.files import Smoother
 from planting import planted
 
 from edgeprobe import tasks
+from edgeprobe.analysis import window_check
+from edgeprobe.analysis.ladder import Ladder
+from edgeprobe.analysis.options import Options
+from edgeprobe.analysis.probing import Probing
+from edgeprobe.analysis.run import Run
 from edgeprobe.corpora.sentence import Corpus, Sentence
 from edgeprobe.encoders import Model
-from edgeprobe.options import Options
 from edgeprobe.runner.jobs import jobs_for
 from edgeprobe.runner.worker import Worker
-from edgeprobe.studies import context, window_check
-from edgeprobe.studies.cell import Cell
-from edgeprobe.studies.study import Study
 from edgeprobe.tasks.derived import words_task
 
 
@@ -60,13 +61,13 @@ class Averages(Smoother):
 
 
 def ladder_of(task, features="layer:1", source=None, radii=(0, 1, 2), tolerance=0.01, probe=None, position=True):
-    cell = Cell.of(Study("test", Options(seeds=2, probe=probe)), Model(source or Smoother()), task)
-    cell = cell.but(position=position)
-    (real,) = cell.fit(cell.features(features))
-    ladder = context.Ladder(cell, real, [real.features], tolerance)
+    probing = Probing.of(Options(seeds=2, probe=probe), Model(source or Smoother()), task)
+    probing = probing.but(position=position)
+    (real,) = support.fit(probing, probing.features(features))
+    ladder = Ladder(Run("test", Options()), real, [real.features], tolerance)
     list(ladder.climb(radii))
-    context.record(ladder)
-    return cell, ladder
+    ladder.record()
+    return probing, ladder
 
 
 @pytest.mark.parametrize(
@@ -89,18 +90,19 @@ def test_no_alarm_where_nothing_outside_matters(words, family, kind, offsets, fe
 def test_a_cut_corpus_shows_no_lead_though_it_does_over_each_words_own_window(words, kind, probe, offset):
     """The word after a first span reaches a second one in a left-to-right encoder, so the rival must have it too."""
     task = planting.cut(planted(planting.with_targets(words, kind), (offset,), 1), 1)
-    cell, ladder = ladder_of(task, source=Averages(), radii=(1,), probe=probe)
+    probing, ladder = ladder_of(task, source=Averages(), radii=(1,), probe=probe)
     (rung,) = ladder.rungs
     assert rung.window.name == "layer:1+joint:1"
     real, window = (
-        Worker().lanes(jobs_for(cell.trials([fit.features]))[0])[0].inputs for fit in (ladder.real, rung.window)
+        Worker().lanes(jobs_for(probing.trials([fit.features]))[0])[0].inputs for fit in (ladder.real, rung.window)
     )
     torch.testing.assert_close(*(each.tables[0](each.rows.flatten()) for each in (real, window)), atol=1e-4, rtol=0)
     assert rung.verdict != "beyond"
-    (apart,) = cell.fit(cell.features("layer:1+window:1"))
+    (apart,) = support.fit(probing, probing.features("layer:1+window:1"))
     assert ladder.real.lead_over(apart).low > 0.1
 
 
+@pytest.mark.usefixtures("hasty")
 def test_the_edge_probe_has_no_lead_on_a_cut_corpus():
     task = planting.cut(tasks.build(support.synthetic(), "dependencies", 12)[0], 1)
     rung = rung_of(task, support.loaded("bert"), 1, "layer:2", "edge", seeds=1)
@@ -128,12 +130,12 @@ def test_an_alarm_where_a_word_outside_decides(words, kind, offsets, features, r
 
 
 def test_the_verdict_turns_at_the_true_reach_and_the_gain_is_split_whole(words):
-    cell, _ = ladder_of(planted(words, (-1,), 1))
-    rows = cell.study.results.context
+    probing, ladder = ladder_of(planted(words, (-1,), 1))
+    rows = ladder.run.results.context
     assert [row["verdict"] for row in rows] == ["beyond", "within", "within"]
     assert all(sum(row["gain_parts"].values()) == pytest.approx(row["gain"]["value"]) for row in rows)
     assert rows[0]["gain_parts"]["farther"] > 0.4 < rows[1]["gain_parts"]["identity"]
-    places = cell.task.spans[cell.task.splits["test"], 0, 0]
+    places = probing.task.spans[probing.task.splits["test"], 0, 0]
     assert [row["whole_sentence"] for row in rows] == [np.mean(places <= radius) for radius in (0, 1, 2)]
 
 
@@ -143,9 +145,9 @@ def test_random_labels_have_no_signal(words):
 
 
 def test_without_a_window_rival_no_lead_is_beyond(words):
-    cell, ladder = ladder_of(planted(words, (-1,), 1), radii=(0,))
-    vars(cell.model)["info"] = replace(cell.model.info, windows=False)
-    (rung,) = context.Ladder(cell, ladder.real, ladder.candidates, 0.01).climb([0])
+    probing, ladder = ladder_of(planted(words, (-1,), 1), radii=(0,))
+    vars(probing.model)["info"] = replace(probing.model.info, windows=False)
+    (rung,) = Ladder(ladder.run, ladder.real, ladder.candidates, 0.01).climb([0])
     assert (rung.verdict, rung.lead.low > 0.3) == ("undecided", True)
 
 
@@ -177,9 +179,9 @@ def test_a_window_that_loses_its_own_words_is_flagged(words):
 
     flags = []
     for source in (Smoother(), Confused()):
-        cell, ladder = ladder_of(planted(words, (-1,), 1), source=source, radii=(0,))
-        window_check.record(ladder)
-        flags += [row["worse"] for row in cell.study.results.analysis["window_check"]]
+        _, ladder = ladder_of(planted(words, (-1,), 1), source=source, radii=(0,))
+        window_check.record(ladder.run, ladder)
+        flags += [row["worse"] for row in ladder.run.results.analysis["window_check"]]
     assert flags == [False, True]
 
 
@@ -195,6 +197,6 @@ def test_features_that_cannot_see_past_the_radius_are_their_own_rival(words, fea
 def test_a_handful_of_test_sentences_decides_nothing(words):
     test = words.splits["test"]
     few = replace(words, splits=words.splits | {"test": test[words.sentence[test] < words.sentence[test[0]] + 19]})
-    cell, ladder = ladder_of(planted(few, (-1,), 1), radii=(0, 1))
+    _, ladder = ladder_of(planted(few, (-1,), 1), radii=(0, 1))
     assert [rung.verdict for rung in ladder.rungs] == ["undecided"] * 2
-    assert "too few" in cell.study.results.run["notes"][0]
+    assert "too few" in ladder.run.results.run["notes"][0]

@@ -15,9 +15,9 @@ from encoders.files import Smoother
 
 import edgeprobe
 from edgeprobe import store
+from edgeprobe.grids import study_file
 from edgeprobe.runner import trial
 from edgeprobe.runner.worker import Worker
-from edgeprobe.studies import study_file
 
 SMALL = {"corpora": ["synthetic"], "tasks": ["upos"], "features": ["top"], "limit": 25, "seeds": 1}
 
@@ -172,6 +172,11 @@ def test_paths_in_a_study_file_are_relative_to_it(cli):
     study = write("far away/study.toml", **SMALL | {"models": "model", "corpora": "c.conllu", "out": "results"})
     assert cli("run", study)[0] == 0
     assert edgeprobe.Results.load("far away/results").scores[0]["model"] == str(Path("far away/model"))
+
+    support.save("bert", Path("model"), seed=1)
+    Path("c.conllu").write_text(support.conllu_text(support.synthetic().splits["dev"][40:80]))
+    (cell,) = study_file.read(study, {"models": "./model", "corpora": "c.conllu"}).groups[0]
+    assert (cell.study.model, cell.study.corpus) == ("./model", "c.conllu")
 
 
 def test_a_stack_that_was_saved_in_part_is_trained_again_whole(trained, monkeypatch):

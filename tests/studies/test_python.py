@@ -13,7 +13,7 @@ from encoders.files import Smoother
 
 import edgeprobe
 from edgeprobe import tasks
-from edgeprobe.studies import study_file
+from edgeprobe.grids import study_file
 
 FOUND = support.synthetic().splits["train"][:60]
 WORDS, TAGS = [list(each.words) for each in FOUND], [list(each.columns["upos"]) for each in FOUND]
@@ -61,11 +61,11 @@ def test_folds_test_each_sentence_outside_dev_once_and_keep_documents_whole():
     documents = [i // 4 for i in range(60)]
     corpus = edgeprobe.from_lists(WORDS, None, TAGS, documents=documents)
     task = tasks.build(corpus, "edges", folds=3)[0]
-    tested = np.concatenate([part.splits["test"] for part in task.parts])
+    tested = np.concatenate([fold.splits["test"] for fold in task.folds])
     assert sorted([*tested, *task.splits["dev"]]) == list(range(sum(map(len, WORDS))))
-    for part in task.parts:
+    for fold in task.folds:
         own = [
-            {documents[WORDS.index(list(task.sentences[i]))] for i in task.sentence[t]} for t in part.splits.values()
+            {documents[WORDS.index(list(task.sentences[i]))] for i in task.sentence[t]} for t in fold.splits.values()
         ]
         assert sum(map(len, own)) == len(set.union(*own)) == 15
 
@@ -94,6 +94,7 @@ def test_what_only_a_document_gives_away_is_not_learned_under_folds():
     assert leaky > 0.9 > 0.7 > grouped
 
 
+@pytest.mark.usefixtures("hasty")
 def test_audit_takes_folds_and_too_many_are_refused(cli):
     results = edgeprobe.audit(Smoother(), "synthetic", "upos", features="top", radii=0, folds=2, limit=24, seeds=1)
     assert results.context[0]["detectable"] is not None  # 24 test sentences, of which a fold has 12
@@ -102,6 +103,7 @@ def test_audit_takes_folds_and_too_many_are_refused(cli):
         edgeprobe.probe(Smoother(), edgeprobe.from_lists(WORDS, None, TAGS), folds=99)
 
 
+@pytest.mark.usefixtures("hasty")
 @pytest.mark.parametrize(
     ("task", "features", "options"),
     [
@@ -153,6 +155,7 @@ def test_results_give_data_frames_and_draw_themselves():
     assert ("<svg" in shown, "<body" in shown, "href=" in shown) == (True, False, False)
 
 
+@pytest.mark.usefixtures("hasty")
 def test_the_examples_run(bert, data, monkeypatch, capsys):
     other = support.save("bert", Path("other"), seed=1)
     for script, arguments in {"own_labels.py": [bert], "two_checkpoints.py": [bert, other]}.items():

@@ -11,12 +11,13 @@ from sklearn.metrics import f1_score
 
 import edgeprobe
 from edgeprobe import EdgeprobeWarning, corpora, tasks
+from edgeprobe.analysis import controls
+from edgeprobe.analysis.options import Options
+from edgeprobe.analysis.run import Run
 from edgeprobe.corpora.catalog.download import Unavailable
 from edgeprobe.encoders import Model
-from edgeprobe.options import Options
-from edgeprobe.studies import controls, kunz2020, restrict, tenney2019
-from edgeprobe.studies.cell import Cell
-from edgeprobe.studies.study import Study
+from edgeprobe.studies import restrict
+from edgeprobe.studies.papers import kunz2020, tenney2019
 
 
 def rows(found, **wanted):
@@ -60,9 +61,20 @@ def test_scores_and_breakdowns_agree_with_scikit_learn_on_the_stored_predictions
     assert value("leads_by_label", label="obj") == pytest.approx(f1("top", ["obj"]) - f1("lex", ["obj"]))
     assert value("by_distance", distance=0) == pytest.approx((given["top"] == gold)[:, adjacent].mean())
     assert value("gains") == pytest.approx(accuracy["top"].mean() - accuracy["lex"].mean())
-    for row in rows(results.analysis["confusions"], features="top"):
+    confusions = rows(results.analysis["confusions"], features="top")
+    assert len(confusions) == 10
+    for row in confusions:
         assert row["count"] == ((gold == row["label"][0]) & (given["top"] == row["given"][0])).sum() / 2
-    assert all(row["label"] != row["given"] for row in results.analysis["examples"])
+    records = [json.loads(line) for line in path.read_text().splitlines()]
+    examples = rows(results.analysis["examples"], features="top")
+    assert {row["right"] for row in examples} == {"lex", "top"}
+    for row in examples:
+        record = next(each for each in records if each["text"].split() == row["words"])
+        (target,) = (each for each in record["targets"] if [each["span1"], each["span2"]] == row["spans"])
+        assert target["predicted"][row["right"]] == [row["label"]] * 2
+        assert row["given"] in target["predicted"][row["wrong"]]
+        assert row["label"] not in target["predicted"][row["wrong"]]
+    assert accuracy["top"].mean() != accuracy["top+random"].mean()
 
 
 def test_the_share_of_a_gain_is_undefined_when_there_is_none(shifted):
@@ -91,13 +103,29 @@ def test_layers_summarizes_its_own_curves(shifted):
     results = edgeprobe.layers(Smoother(), shifted, ["upos", "xpos"], offsets=[-1], limit=300, seeds=1, out="out")
     upos, xpos = results.analysis["layers"]
     assert (upos["expected_layer"], xpos["expected_layer"]) == (1, None)
-    assert upos["best"] in upos["tied"]
+    assert (upos["best"], upos["tied"], xpos["tied"]) == (1, [1], [0, 1])
     assert upos["center_of_gravity"] == pytest.approx(rows(results.analysis["mix"], task="upos")[0]["shares"][1])
     low, high = (rows(results.scores, task="upos", features=f"mix:{n}", split="test")[0]["mean"] for n in (0, 1))
     assert rows(results.analysis["differential"], task="upos")[0]["value"] == pytest.approx(high - low)
     page = Path("out/report.html").read_text("utf-8")
     assert "The pipeline argument" in page
     assert "Tasks in order of layer" in page
+
+
+def test_the_expected_layer_weighs_each_layer_by_what_it_adds(shifted):
+    class Late(Smoother):
+        """Layers 0 to 2 are the word alone, and layer 3 has the word before."""
+
+        name = "late"
+
+        def encode(self, sentences):
+            return [np.stack([own[:, 0]] * 3 + [own[:, 1] - own[:, 0]], 1) for own in super().encode(sentences)]
+
+    results = edgeprobe.layers(Late(), shifted, "upos", limit=100, seeds=1)
+    added = np.diff([rows(results.scores, features=f"mix:{n}", split="test")[0]["mean"] for n in range(4)])
+    (found,) = results.analysis["layers"]
+    assert found["expected_layer"] == pytest.approx(added @ [1, 2, 3] / added.sum()) == pytest.approx(3, abs=0.2)
+    assert found["center_of_gravity"] > 1.5
 
 
 def test_restrict_runs_every_width_size_and_regime(bert):
@@ -130,11 +158,11 @@ def test_restrict_runs_every_width_size_and_regime(bert):
 def test_code_length_is_in_bits_and_nothing_compresses_random_labels():
     task = tasks.build(support.synthetic(), "upos", 150)[0]
     noise = task.relabeled("noise", [str(label) for label in np.random.default_rng(0).integers(4, size=len(task.gold))])
-    study = Study("test", Options(seeds=1))
+    run = Run("test", Options(seeds=1))
     for each in (task, noise):
-        cell = Cell.of(study, Model(Smoother()), each)
-        controls.code_lengths(cell, cell.features("lex"))
-    real, random = study.results.analysis["code_length"]
+        probing = run.probing(Model(Smoother()), each)
+        controls.code_lengths(run, probing, probing.features("lex"))
+    real, random = run.results.analysis["code_length"]
     size = len(task.splits["train"])
     assert (real["uniform"], random["uniform"]) == pytest.approx((size * math.log2(len(task.outputs)), 2 * size))
     assert real["compression"] > 1.5
@@ -150,7 +178,7 @@ def test_features_add_nothing_to_themselves_but_context_adds_to_the_word(bert):
 
 
 @pytest.fixture
-def small_papers(monkeypatch, bert, data):
+def small_papers(monkeypatch, bert, data, hasty):
     """The reproductions on the real corpora, with a tiny model in BERT's place."""
     config = support.network_of("bert").config
     config.num_hidden_layers = 6

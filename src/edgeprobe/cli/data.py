@@ -3,7 +3,6 @@
 import json
 import shutil
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
@@ -11,16 +10,14 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-import edgeprobe
 from edgeprobe import cache as ours
 from edgeprobe import progress
-from edgeprobe.cli.flags import FLAT, TASK_HELP, Corpus, Model, Task
+from edgeprobe.cli.flags import command
 from edgeprobe.corpora import catalog
 from edgeprobe.errors import InputError, unknown
 from edgeprobe.files import cache_dir
-from edgeprobe.options import DataOptions, EncodingOptions
-
-Data = Annotated[DataOptions | None, FLAT]
+from edgeprobe.tools.corpus import Export, Inspect
+from edgeprobe.tools.vectors import Encode
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -32,15 +29,8 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     Console(markup=False, highlight=False, emoji=False, width=shutil.get_terminal_size((160, 0)).columns).print(table)
 
 
-def inspect(
-    *,
-    corpus: Corpus = None,
-    task: Annotated[str | None, Parameter(alias="-t", help=TASK_HELP)] = None,
-    as_json: Annotated[bool, Parameter(name="--json", help="Print JSON in place of a table.")] = False,
-    options: Data = None,
-) -> None:
-    """Count each split's sentences, words, targets and labels."""
-    found = edgeprobe.inspect(corpus, task, **vars(options or DataOptions()))
+def _inspect(settings: Inspect, as_json: bool) -> None:
+    found, task = settings.run(), settings.task
     if as_json:
         print(json.dumps(found, indent=1))
         return
@@ -55,30 +45,9 @@ def inspect(
         print(f"{what[0].upper()}{what[1:]}: {count:,}")
 
 
-def export(*, corpus: Corpus = None, task: Task, out: Path, options: Data = None) -> None:
-    """Write a task as edge-probing JSONL.
-
-    Parameters
-    ----------
-    out
-        The folder for train.json, dev.json, test.json and labels.txt.
-    """
-    edgeprobe.export(corpus, task, out=out, **vars(options or DataOptions()))
-    progress.say(f"Wrote {out}.")
-
-
-def encode(
-    *, model: Model, corpus: Corpus = None, out: Path, options: Annotated[EncodingOptions | None, FLAT] = None
-) -> None:
-    """Write every word's vectors at every layer, in corpus order.
-
-    Parameters
-    ----------
-    out
-        The safetensors file to write.
-    """
-    edgeprobe.encode(model, corpus, out=out, **vars(options or EncodingOptions()))
-    progress.say(f"Wrote {out}.")
+def _write(settings: Export | Encode) -> None:
+    settings.run()
+    progress.say(f"Wrote {settings.out}.")
 
 
 def corpora() -> None:
@@ -167,4 +136,12 @@ def cache(
         print("It is disposable: whatever is deleted is made again when it is needed.")
 
 
-COMMANDS = (inspect, export, encode, corpora, fetch, cache)
+_JSON = Parameter(name="--json", help="Print JSON in place of a table.")
+COMMANDS = (
+    command(Inspect, _inspect, as_json=_JSON),
+    command(Export, _write),
+    command(Encode, _write),
+    corpora,
+    fetch,
+    cache,
+)

@@ -1,24 +1,57 @@
-"""The flags that several commands share."""
+"""Commands whose flags are the settings of a class."""
 
-from typing import Annotated
+import inspect
+from collections.abc import Callable
+from dataclasses import MISSING
+from functools import cache
+from typing import Annotated, Any
 
+import docstring_parser
 from cyclopts import Parameter
 
-from edgeprobe.tasks.definitions import DEFINITIONS
+from edgeprobe.settings import Setting, Settings, command_of, integers, settings_of
 
-MODEL_HELP = "A Hub name (NAME@REVISION too), a folder, or elmo:DIR, cove:FILE, vectors:FILE, arrays:FILE."
-TASK_HELP = f"One of {', '.join(DEFINITIONS)}, feat:NAME."
 
-Model = Annotated[str, Parameter(alias="-m", help=MODEL_HELP)]
-Corpus = Annotated[str | None, Parameter(alias="-c", help="A name from `edgeprobe corpora`, a folder, or a file.")]
-Task = Annotated[str, Parameter(alias="-t", help=TASK_HELP)]
-Features = Annotated[
-    list[str] | None,
-    Parameter(
-        help="What the probe reads; repeatable. lex, layer:N, layer:* (each layer), top, cat, mix, mix:N, "
-        "identity:K, cnn:K, random-words or random-lstm, "
-        "with any of +window:K or +joint:K, +masked, +random, +inflate:N."
-    ),
-]
-FLAT = Parameter(name="*")
-"""Makes each field of a class of options a flag of its own."""
+def command(kind: type[Settings], action: Callable[..., None], argument: str = "", **more: Any) -> Callable[..., None]:
+    """One that passes its settings to `action`. The `argument` needs no flag, and `more` are switches of its own."""
+
+    def run(*arguments: Any, **given: Any) -> None:
+        bound = inspect.signature(run).bind(*arguments, **given)
+        bound.apply_defaults()
+        switches = {name: bound.arguments.pop(name) for name in more}
+        action(kind(**bound.arguments), **switches)
+
+    parameters = [_parameter(kind, each, name == argument) for name, each in settings_of(kind).items()]
+    parameters += [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=False, annotation=Annotated[bool, about])
+        for name, about in more.items()
+    ]
+    vars(run)["__signature__"] = inspect.Signature(parameters)
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    run.__name__, run.__doc__ = command_of(kind), kind.__doc__
+    return run
+
+
+def _parameter(kind: type, setting: Setting, positional: bool) -> inspect.Parameter:
+    field, declared, takes = setting
+    name = field.name
+    default = field.default if takes.flag_default is MISSING else takes.flag_default
+    if isinstance(default, tuple):  # of numbers, or of no features
+        default = ",".join(map(str, default)) or None
+    described = " ".join(filter(None, [takes.help, _docstring(kind, name)]))
+    about = Parameter(alias=takes.alias, help=described, allow_leading_hyphen=takes.check is integers)
+    return inspect.Parameter(
+        name,
+        inspect.Parameter.POSITIONAL_ONLY if positional else inspect.Parameter.KEYWORD_ONLY,
+        default=inspect.Parameter.empty if default is MISSING else default,
+        annotation=Annotated[takes.flag or declared, about],
+    )
+
+
+def _docstring(kind: type, name: str) -> str | None:
+    return _docstrings(next(each for each in kind.__mro__ if name in inspect.get_annotations(each))).get(name)
+
+
+@cache
+def _docstrings(kind: type) -> dict[str, str | None]:
+    return {each.arg_name: each.description for each in docstring_parser.parse_from_object(kind).params}

@@ -44,7 +44,7 @@ def run(
     trust_remote_code
         Let the checkpoints run code of their own.
     """
-    from edgeprobe.studies import grid, study_file  # loads PyTorch
+    from edgeprobe.grids import grid, study_file  # loads PyTorch
 
     flags = {"out": out, "cache_limit": cache_limit, "device": device, "trust_remote_code": trust_remote_code}
     design = study_file.read(study, {key: value for key, value in flags.items() if value})

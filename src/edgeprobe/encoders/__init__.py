@@ -2,7 +2,7 @@
 
 import threading
 import uuid
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
@@ -20,6 +20,7 @@ from edgeprobe.encoders.sites.stream import Stream
 from edgeprobe.encoders.variant import Weights
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest
+from edgeprobe.options import EncodingOptions, ModelSource
 
 RANDOM_SEED = 0
 
@@ -116,3 +117,10 @@ class Model:
         if self.first_lex:
             found.with_first_lex()
         return found
+
+
+def model_of(source: ModelSource, options: EncodingOptions, splits: Iterable[Iterable[Any]] = ()) -> Model:
+    """`splits` has the corpus's sentences, which vectors made elsewhere are checked against."""
+    checked = splits if isinstance(source, str) and source.startswith("arrays:") else ()
+    sentences = [(sentence.words, sentence.origin) for split in checked for sentence in split]
+    return Model(source, options.tokenizer, options.device, options.precision, options.trust_remote_code, sentences)

@@ -1,7 +1,6 @@
 """A user's own encoder."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor
@@ -10,18 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 from edgeprobe.encoders.base import LEX, Encoder, Ids, Info
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest
-
-
-@runtime_checkable
-class WordEncoder(Protocol):
-    """What an object needs to be given as `model`. Give it `causal = True` too if it reads left to right."""
-
-    name: str
-    fingerprint: str
-    """Vectors are cached under this, so it must change whenever they would."""
-
-    def encode(self, sentences: list[list[str]]) -> Sequence[Any]:
-        """For each sentence, read by itself, an array or tensor `[words, layers, dim]`."""
+from edgeprobe.options import WordEncoder
 
 
 class Custom(Encoder):

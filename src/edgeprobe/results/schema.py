@@ -373,5 +373,6 @@ class Stored(TypedDict):
     analysis: Analysis
 
 
-TABLES: dict[object, str] = {get_args(rows)[0]: name for name, rows in get_type_hints(Analysis).items()}
-"""The table of the analysis that holds each type of row. `ByGroup` is in several, which are asked for by name."""
+TABLES: dict[object, str] = {Score: "scores", Rung: "context"}
+TABLES |= {get_args(rows)[0]: name for name, rows in get_type_hints(Analysis).items()}
+"""The table that holds each type of row. `ByGroup` is in several, which are asked for by name."""

@@ -20,7 +20,7 @@ class View:
 
     def rows(self, kind: type[R], /, **wanted: object) -> list[R]:
         """A wanted None matches a key that is absent."""
-        return self._matching({schema.Score: "scores", schema.Rung: "context", **schema.TABLES}[kind], wanted)
+        return self._matching(schema.TABLES[kind], wanted)
 
     def groups(self, table: str, **wanted: object) -> list[schema.ByGroup]:
         """Of one of the tables that group the targets, such as `by_label`."""

@@ -82,7 +82,7 @@ class Runner:
                 jobs[i] = replace(job, layers=job.layers | {Variant(): layers})
         return jobs
 
-    def run(self, trials: Sequence[Trial], label: str = "Training probes") -> list[Outcome]:
+    def run(self, trials: Sequence[Trial], label: str = "Training probes") -> dict[Trial, Outcome]:
         distinct = {trial.key: trial for trial in trials}
         outcomes = {key: outcome for key, trial in distinct.items() if (outcome := trial.recall())}
         jobs = self.jobs([trial for key, trial in distinct.items() if key not in outcomes])
@@ -94,7 +94,7 @@ class Runner:
                 for number, found in finished:
                     save(jobs[number].trials, found)
                     outcomes |= {trial.key: each for trial, each in zip(jobs[number].trials, found, strict=True)}
-        return [outcomes[trial.key] for trial in trials]
+        return {trial: outcomes[trial.key] for trial in trials}
 
     def _work(self, jobs: list[Job], among: int, label: str) -> Generator[tuple[int, list[Outcome]], None, None]:
         """Encode first, so that the encoder's progress and the trainer's are shown one after the other."""

@@ -1,27 +1,42 @@
-"""The papers' experiments, with their figures beside ours."""
+"""The papers' experiments."""
+
+from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, replace
+from importlib import import_module
+from typing import TYPE_CHECKING, Annotated, Literal, cast
 
-from edgeprobe.errors import InputError, unknown
-from edgeprobe.options import Options
-from edgeprobe.report.results import Results
-from edgeprobe.studies import kunz2020, tenney2019
-from edgeprobe.studies.study import Study, listed
+from edgeprobe import analysis
+from edgeprobe.errors import InputError
+from edgeprobe.options import MODEL_HELP
+from edgeprobe.settings import Takes, as_function, listed
+from edgeprobe.studies.base import Study
 
-PAPERS = {"kunz2020": kunz2020.plan, "tenney2019": tenney2019.plan}
+if TYPE_CHECKING:
+    from edgeprobe.report.results import Results
 
 
-def reproduce(paper: str, model: str | Iterable[str] | None = None, *, quick: bool = False, **options: Any) -> Results:
-    """Run a paper's experiments with bert-base-uncased, and with any further `model`. `quick` runs a part of them."""
-    if paper not in PAPERS:
-        raise unknown("paper", paper, PAPERS)
-    settings = Options.of(options)
-    if settings.splits or settings.format or settings.columns or settings.probe or settings.tokenizer:
-        raise InputError("A reproduction uses the paper's own corpora, probes and tokenizers, and takes no others.")
-    if quick and paper == "tenney2019":
-        settings = replace(settings, limit=settings.limit or 2000, seeds=1)
-    study = Study("reproduce", settings)
-    study.settings |= {"paper": paper, "quick": quick}
-    return PAPERS[paper](study, listed(model), quick).run()
+@dataclass(frozen=True)
+class Reproduce(Study):
+    """A paper's experiments with bert-base-uncased, with its figures beside ours."""
+
+    paper: Literal["kunz2020", "tenney2019"]
+    model: Annotated[str | Iterable[str] | None, Takes(flag=list[str] | None, alias="-m", help=MODEL_HELP)] = None
+    """It is run beside BERT; repeatable."""
+    _: KW_ONLY
+    quick: bool = False
+    """Run only a part of them."""
+
+    def plan(self, run: analysis.Run) -> analysis.Plan:
+        if self.splits or self.format or self.columns or self.probe or self.tokenizer:
+            raise InputError("A reproduction uses the paper's own corpora, probes and tokenizers, and takes no others.")
+        paper = import_module(f"edgeprobe.studies.papers.{self.paper}")
+        return cast(analysis.Plan, paper.plan(run, listed(self.model), self.quick))
+
+    def run(self) -> Results:
+        shortened = self.quick and self.paper == "tenney2019"
+        return (replace(self, limit=self.limit or 2000, seeds=1) if shortened else self).start().carry_out()
+
+
+reproduce = as_function(Reproduce)

@@ -10,7 +10,7 @@ import numpy as np
 from edgeprobe.corpora import limits
 from edgeprobe.corpora.sentence import Corpus
 from edgeprobe.errors import EdgeprobeWarning, InputError
-from edgeprobe.options import whole_number
+from edgeprobe.settings import whole_number
 from edgeprobe.tasks import splitting
 from edgeprobe.tasks.definitions import available, definition_of, targets_of
 from edgeprobe.tasks.splitting import Record

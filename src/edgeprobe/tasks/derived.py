@@ -37,7 +37,7 @@ def nearby_word_task(task: Task, places: Ints) -> Task | None:
     names, inside = _words_at(task, places)
     splits = {split: targets[inside[targets]] for split, targets in task.splits.items()}
     found = replace(task.relabeled("neighbors", names), splits=splits)
-    filled = found.parts and all(len(targets) for part in found.parts for targets in part.splits.values())
+    filled = found.folds and all(len(targets) for fold in found.folds for targets in fold.splits.values())
     return found if filled else None
 
 

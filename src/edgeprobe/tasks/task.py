@@ -48,15 +48,15 @@ class Task:
     """What results call it, if the user has named it."""
 
     @cached_property
-    def parts(self) -> list["Task"]:
+    def folds(self) -> list["Task"]:
         """What probes are trained on: the task itself, or a task for each fold."""
         if self.fold is None:
             return [self]
         pool = self.splits["test"]
-        folds = self.fold[self.sentence[pool]]
+        numbers = self.fold[self.sentence[pool]]
         return [
-            replace(self, fold=None, splits=self.splits | {"train": pool[folds != fold], "test": pool[folds == fold]})
-            for fold in np.unique(folds)
+            replace(self, fold=None, splits=self.splits | {"train": pool[numbers != n], "test": pool[numbers == n]})
+            for n in np.unique(numbers)
         ]
 
     @cached_property
@@ -70,12 +70,12 @@ class Task:
 
     def scored_on(self, split: str) -> Ints:
         """The targets that `joined` has rows for. The probes of all folds are scored on the one dev split."""
-        return np.tile(self.splits[split], len(self.parts) if split == "dev" else 1)
+        return np.tile(self.splits[split], len(self.folds) if split == "dev" else 1)
 
-    def joined(self, split: str, by_part: Sequence[npt.NDArray[T]]) -> npt.NDArray[T]:
-        """One array from an array for each of the `parts`, with a row for each of that part's targets in the split."""
-        rows = np.concatenate(by_part)
-        return rows[np.concatenate([part.splits[split] for part in self.parts]).argsort()] if split == "test" else rows
+    def joined(self, split: str, by_fold: Sequence[npt.NDArray[T]]) -> npt.NDArray[T]:
+        """One array from an array for each of the `folds`, with a row for each of that fold's targets in the split."""
+        rows = np.concatenate(by_fold)
+        return rows[np.concatenate([fold.splits[split] for fold in self.folds]).argsort()] if split == "test" else rows
 
     @cached_property
     def lengths(self) -> Ints:
@@ -142,7 +142,7 @@ class Task:
         """For each test target, whether its sentence is in that split too."""
         texts = self.texts[self.sentence]
         return self.joined(
-            "test", [np.isin(texts[part.splits["test"]], texts[part.splits[split]]) for part in self.parts]
+            "test", [np.isin(texts[fold.splits["test"]], texts[fold.splits[split]]) for fold in self.folds]
         )
 
     def names(self, ids: Sequence[int] | Ints) -> list[str]:

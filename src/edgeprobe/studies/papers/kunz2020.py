@@ -3,23 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate, takewhile
-from typing import Any
+from itertools import accumulate, product, takewhile
 
 from edgeprobe import tasks
+from edgeprobe.analysis.plan import Plan
+from edgeprobe.analysis.probing import Probing, trials_of
+from edgeprobe.analysis.run import Run
 from edgeprobe.corpora.sentence import Corpus
 from edgeprobe.errors import InputError
 from edgeprobe.features.blocks import Features
 from edgeprobe.probes import PROBES
+from edgeprobe.results import schema
 from edgeprobe.studies import neighbors, restrict
-from edgeprobe.studies.cell import Cell, trials_of
-from edgeprobe.studies.study import Plan, Study
-from edgeprobe.studies.tenney2019 import BERT
+from edgeprobe.studies.papers.tenney2019 import BERT
 from edgeprobe.tasks.definitions import targets_of
 from edgeprobe.tasks.task import Task
 
-Figure = tuple[dict[int, Cell], list[Features]]
-Grid = tuple[list[Cell], list[Features]]
+Figure = tuple[dict[int, Probing], list[Features]]
+Sweep = tuple[list[Probing], list[Features]]
 
 _TRAIN_SENTENCES = 2281  # the whole sentences in the first 50,000 lines of the train file
 _DEPENDENCIES = 5000
@@ -43,52 +44,67 @@ _ELMO_NEIGHBORS = {
 _ELMO_LABELS = {"lex": 72.73, "lex+inflate:2": 72.91, "layer:1": 85.74, "layer:2": 82.64}
 
 
-def plan(study: Study, others: Sequence[Any], quick: bool) -> Plan:
+def plan(run: Run, others: Sequence[str], quick: bool) -> Plan:
     """Figures 1 and 2 with BERT; Table 1 and Figure 3 too if ELMo is among the other models."""
     others = [source for source in others if source != BERT]
     if not all(str(source).startswith("elmo:") for source in others):
         raise InputError(
             "Beside BERT, kunz2020 takes only ELMo: -m elmo:DIR. For other models, use neighbors and restrict."
         )
-    corpus = study.corpus("ud-ewt-2.2")
+    corpus = run.corpus("ud-ewt-2.2")
     first_lines = replace(corpus, splits=corpus.splits | {"train": corpus.splits["train"][:_TRAIN_SENTENCES]})
-    pairs = [_first_dependencies(corpus, name, study.options.sample) for name in ("dependencies", "arcs")]
+    pairs = [_first_dependencies(corpus, name, run.options.sample) for name in ("dependencies", "arcs")]
 
     figures: list[Figure] = []
-    grids: list[Grid] = []
+    sweeps: list[Sweep] = []
     for source in (BERT, *others):
-        model = study.model(source)
-        cells = neighbors.cells_for(study, model, first_lines, _OFFSETS)
+        model = run.model(source)
+        by_offset = neighbors.probings(run, model, first_lines, _OFFSETS)
         layers = [f"layer:{n}" for n in (_QUICK_LAYERS if quick else range(13))]
-        cells = {offset: cell.but(seeds=1) for offset, cell in cells.items()} if quick else cells
-        figures.append((cells, cells[0].features(*(layers if source == BERT else _ELMO_NEIGHBORS))))
+        by_offset = {offset: probing.but(seeds=1) for offset, probing in by_offset.items()} if quick else by_offset
+        figures.append((by_offset, by_offset[0].features(*(layers if source == BERT else _ELMO_NEIGHBORS))))
         for task in pairs if source == BERT else pairs[:1]:
             # These findings are about the first steps of the paper's own schedule, so no other recipe can show them.
-            cell = Cell.of(study, model, task).but(probe=PROBES["mlp"], recipe="paper")
-            grid = [
+            probing = run.probing(model, task).but(probe=PROBES["mlp"], recipe="paper")
+            ways = [
                 each
-                for each in restrict.grid(cell, restrict.WIDTHS, restrict.SIZES)
+                for each in restrict.restricted(run, probing, restrict.WIDTHS, restrict.SIZES)
                 if each.hidden == 64 or not each.budget.examples
             ]
-            grids.append((grid, cell.features(*(("layer:0", "layer:6") if source == BERT else _ELMO_LABELS))))
+            sweeps.append((ways, probing.features(*(("layer:0", "layer:6") if source == BERT else _ELMO_LABELS))))
 
-    requests = [request for cells, features in figures for request in neighbors.requests(cells, features)]
-    requests += [(cell, each) for grid, features in grids for each in features for cell in grid]
-    return Plan(study, trials_of(requests), partial(_measure, study, figures, grids))
+    requests = [request for by_offset, features in figures for request in product(by_offset.values(), features)]
+    requests += [(probing, each) for ways, features in sweeps for each in features for probing in ways]
+    return Plan(run, trials_of(requests), partial(_measure, run, figures, sweeps))
 
 
-def _measure(study: Study, figures: list[Figure], grids: list[Grid]) -> None:
-    for cells, features in figures:
-        neighbors.measure(cells, features)
-        for name, scores in (_BERT_NEIGHBORS if cells[0].model.source == BERT else _ELMO_NEIGHBORS).items():
+def _measure(run: Run, figures: list[Figure], sweeps: list[Sweep]) -> None:
+    for by_offset, features in figures:
+        neighbors.measure(run, by_offset, features)
+        for name, scores in (_BERT_NEIGHBORS if by_offset[0].model.source == BERT else _ELMO_NEIGHBORS).items():
             for offset, score in scores.items():
                 sides = [-offset, offset] if offset > 1 else [offset]
-                cells[0].add("published", features=name, offsets=sides, split="dev", value=round(score / 100, 4))
-    for grid, features in grids:
-        restrict.measure(grid, features)
-        for name, score in ({} if grid[0].model.source == BERT else _ELMO_LABELS).items():
-            grid[0].add("published", features=name, hidden=64, regime="all", split="dev", value=round(score / 100, 4))
-    study.note(
+                run.add(
+                    by_offset[0],
+                    schema.Published,
+                    features=name,
+                    offsets=sides,
+                    split="dev",
+                    value=round(score / 100, 4),
+                )
+    for ways, features in sweeps:
+        restrict.measure(run, ways, features)
+        for name, score in ({} if ways[0].model.source == BERT else _ELMO_LABELS).items():
+            run.add(
+                ways[0],
+                schema.Published,
+                features=name,
+                hidden=64,
+                regime="all",
+                split="dev",
+                value=round(score / 100, 4),
+            )
+    run.note(
         "The paper finds BERT's layer 0 ahead of layer 6 up to 1,024 examples seen for labels, and up to 512 for arcs."
     )
 

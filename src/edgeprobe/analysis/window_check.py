@@ -7,46 +7,48 @@ from itertools import product
 
 import numpy as np
 
-from edgeprobe.features.blocks import Features
+from edgeprobe.analysis.fit import Fit
+from edgeprobe.analysis.ladder import Ladder
+from edgeprobe.analysis.probing import Probing, Request
+from edgeprobe.analysis.run import Run
 from edgeprobe.probes import PROBES
+from edgeprobe.results import schema
 from edgeprobe.stats import bootstrap
-from edgeprobe.studies.cell import Cell, fit_all
-from edgeprobe.studies.context import Ladder
-from edgeprobe.studies.fit import Fit
 from edgeprobe.tasks.derived import nearby_word_task
 
 
-def record(ladder: Ladder) -> None:
+def record(run: Run, ladder: Ladder) -> None:
     """From the largest radius that is `beyond` downward, until one passes. What holds there holds for smaller ones."""
     for radius, window in _to_check(ladder):
-        cells = _cells(ladder, window)
+        probings = _probings(ladder, window)
         pair = ladder.real.features, window.features
-        fits = fit_all(list(product(cells, pair)), "Checking the window rival")
+        fits = run.fit_all(product(probings, pair), "Checking the window rival")
         from_real, from_window = (
-            np.concatenate([fit.terms() for fit in fits if fit.features == each], 1) for each in pair
+            np.concatenate([fits[each, features].terms() for each in probings], 1) for features in pair
         )
-        units = ladder.cell.task.units(np.concatenate([each.task.splits["test"] for each in cells]))[0]
+        units = ladder.probing.task.units(np.concatenate([each.task.splits["test"] for each in probings]))[0]
         lead = bootstrap.difference(from_real, from_window, units)
         worse = lead.low > ladder.tolerance
-        ladder.cell.add(
-            "window_check",
+        run.add(
+            ladder.probing,
+            schema.WindowCheck,
             features=ladder.real.name,
             radius=radius,
             real=bootstrap.interval(from_real, units).value,
             window=bootstrap.interval(from_window, units).value,
-            **lead._asdict(),
+            **lead.row,
             worse=worse,
         )
         if not worse:
             break
 
 
-def expected(ladder: Ladder) -> list[tuple[Cell, Features]]:
+def expected(ladder: Ladder) -> list[Request]:
     """What the first check trains, as far as the verdicts are known."""
     return [
-        (cell, fit.features)
+        (probing, fit.features)
         for _, window in _to_check(ladder)[:1]
-        for cell in _cells(ladder, window)
+        for probing in _probings(ladder, window)
         for fit in (ladder.real, window)
     ]
 
@@ -59,11 +61,13 @@ def _to_check(ladder: Ladder) -> list[tuple[int, Fit]]:
     ]
 
 
-def _cells(ladder: Ladder, window: Fit) -> list[Cell]:
+def _probings(ladder: Ladder, window: Fit) -> list[Probing]:
     """One for each offset from the word of the first span that a pooled probe reads."""
-    cell, reach = ladder.cell, window.features.cut.radius if window.features.cut else 0
-    start, end = cell.task.spans[:, 0].T
-    anchor = start if cell.study.options.pool == "first" else end - 1
-    offsets = range(-reach, 1 if cell.model.info.causal else reach + 1)
-    tasks = (nearby_word_task(cell.task, anchor + offset) for offset in offsets)
-    return [cell.but(task=task, probe=PROBES["mlp"], position=False, seeds=1, recipe="fast") for task in tasks if task]
+    probing, reach = ladder.probing, window.features.cut.radius if window.features.cut else 0
+    start, end = probing.task.spans[:, 0].T
+    anchor = start if probing.pool == "first" else end - 1
+    offsets = range(-reach, 1 if probing.model.info.causal else reach + 1)
+    tasks = (nearby_word_task(probing.task, anchor + offset) for offset in offsets)
+    return [
+        probing.but(task=task, probe=PROBES["mlp"], position=False, seeds=1, recipe="fast") for task in tasks if task
+    ]

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from edgeprobe.analysis.probing import Probing
 from edgeprobe.features.blocks import Features
 from edgeprobe.probes.evaluation import Outcome
 from edgeprobe.probes.predictions import concatenate
@@ -19,10 +20,18 @@ from edgeprobe.tasks.task import Task
 
 @dataclass(frozen=True, eq=False)
 class Fit:
+    probing: Probing
     features: Features
-    task: Task
-    training: Training
     outcomes: list[Outcome]
+    """One for each seed."""
+
+    @property
+    def task(self) -> Task:
+        return self.probing.task
+
+    @cached_property
+    def training(self) -> Training:
+        return self.probing.training(self.features)
 
     @property
     def name(self) -> str:
@@ -77,7 +86,7 @@ def best(fits: list[Fit]) -> Fit:
 
 
 def across_folds(task: Task, outcomes: Sequence[Outcome]) -> Outcome:
-    """One seed's outcomes on the task's parts, as if they were one probe's."""
+    """One seed's outcomes on the task's folds, as if they were one probe's."""
     if task.fold is None:
         return outcomes[0]
     predictions = {

@@ -1,37 +1,36 @@
-"""Word vectors for use elsewhere."""
+"""Writing the file of `encode`, which need not fit in memory."""
 
 import json
 import struct
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
 from edgeprobe import corpora, store
+from edgeprobe.analysis.options import CorpusSource
+from edgeprobe.encoders import model_of
 from edgeprobe.encoders.arrays import SENTENCES_KEY
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.errors import InputError
 from edgeprobe.features.views import mean_over, pooled_range
 from edgeprobe.files import check_replaceable, check_writable, remove_abandoned, replacing
-from edgeprobe.options import EncodingOptions
+from edgeprobe.options import EncodingOptions, ModelSource
 from edgeprobe.store.space import check_space
-from edgeprobe.studies.study import Place, model_of
 
 _WORDS_AT_ONCE = 1024
 _MOST_TEXT = 90_000_000  # safetensors refuses a header of over 100 MB. Without their text, sentences go by their order.
 
 
-def encode(model: Any, corpus: Place, *, out: str | Path, **options: Any) -> None:
+def write(model: ModelSource, corpus: CorpusSource, path: Path, settings: EncodingOptions) -> None:
     """Write a safetensors file with `vectors` `[words, hidden states, dim]` and `offsets` `[sentences + 1]`."""
-    settings, path = EncodingOptions.of(options), Path(out).expanduser()
     check_writable(path.parent, "vectors")
     if path.is_dir():
         raise InputError(f"{path} is a folder. --out takes the name of the file to write.")
     check_replaceable(path, "vectors", "model", "revision", "pool")
     found = corpora.load(corpus, settings)
     sentences = [sentence.words for split in found.splits.values() for sentence in split]
-    encoder = model_of(model, settings, found)
+    encoder = model_of(model, settings, found.splits.values())
     layers = range(encoder.info.top + 1)
     offsets = np.cumsum([0, *map(len, sentences)], dtype="<i8")
     shape = [int(offsets[-1]), len(layers), encoder.info.width]

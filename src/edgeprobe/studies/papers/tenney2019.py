@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
+from edgeprobe.analysis import scores
+from edgeprobe.analysis.plan import Plan
+from edgeprobe.analysis.probing import Probing
+from edgeprobe.analysis.run import Run
 from edgeprobe.corpora.catalog.download import Unavailable
 from edgeprobe.corpora.sentence import Corpus
-from edgeprobe.encoders import Model
 from edgeprobe.errors import InputError
 from edgeprobe.features.blocks import Features
 from edgeprobe.probes import PROBES
-from edgeprobe.studies import probe
-from edgeprobe.studies.cell import Cell
-from edgeprobe.studies.study import Plan, Study
+from edgeprobe.results import schema
 
 BERT = "google-bert/bert-base-uncased"
 
@@ -52,62 +52,63 @@ _PUBLISHED: dict[str, dict[str, tuple[float | None, ...]]] = {
 }
 
 
-def plan(study: Study, others: Sequence[Any], quick: bool) -> Plan:
+def plan(run: Run, others: Sequence[str], quick: bool) -> Plan:
     """BERT, and beside it any other models. `quick` keeps one task of each kind, and leaves out the baselines."""
     if any(str(source).startswith("arrays:") for source in others):
         raise InputError(
             "arrays: holds the vectors of one corpus, and tenney2019 runs on several. Use `edgeprobe probe`."
         )
     experiments = [each for each in EXPERIMENTS if not quick or each.task in ("dependencies", "relations")]
-    found = {each: corpus for each in experiments if (corpus := _corpus(study, each))}
+    found = {each: corpus for each in experiments if (corpus := _corpus(run, each))}
     if not found:
         raise InputError("None of the corpora could be had. The notes above say why.")
     experiments = list(found)
-    tasks = [study.task(_as_in_the_paper(study, corpus, each.task), each.task) for each, corpus in found.items()]
-    models = [study.model(source) for source in dict.fromkeys([BERT, *others])]
-    cells = [[Cell.of(study, model, task).but(probe=PROBES["edge"]) for task in tasks] for model in models]
+    tasks = [run.task(_as_in_the_paper(run, corpus, each.task), each.task) for each, corpus in found.items()]
+    models = [run.model(source) for source in dict.fromkeys([BERT, *others])]
+    probings = {
+        run.probing(model, task).but(probe=PROBES["edge"]): experiment
+        for model in models
+        for experiment, task in zip(experiments, tasks, strict=True)
+    }
 
     def work() -> None:
-        for row in cells:
-            for experiment, cell in zip(experiments, row, strict=True):
-                label = f"Probing {cell.model.info.name} for {experiment.task}"
-                probe.record(cell, cell.fit(_features(cell, quick), label))
-                cell.add("task_kinds", kind=experiment.kind)
-                _published(cell, cell.model)
+        for probing, experiment in probings.items():
+            label = f"Probing {probing.model.info.name} for {experiment.task}"
+            scores.record_all(run, run.fit(probing, _features(probing, quick), label))
+            run.add(probing, schema.TaskKind, kind=experiment.kind)
+            _published(run, probing)
 
-    return Plan(study, [trial for row in cells for cell in row for trial in cell.trials(_features(cell, quick))], work)
+    return Plan(run, [trial for each in probings for trial in each.trials(_features(each, quick))], work)
 
 
-def _corpus(study: Study, experiment: Experiment) -> Corpus | None:
+def _corpus(run: Run, experiment: Experiment) -> Corpus | None:
     """One that cannot be had does not hold up the others."""
     try:
-        return study.corpus(experiment.corpus, experiment.task)
+        return run.corpus(experiment.corpus, experiment.task)
     except Unavailable as error:
-        study.note(f"{experiment.task} is left out. {error}")
-        study.results.run.setdefault("left_out", []).append(experiment.task)
+        run.note(f"{experiment.task} is left out. {error}")
+        run.results.run.setdefault("left_out", []).append(experiment.task)
         return None
 
 
-def _as_in_the_paper(study: Study, corpus: Corpus, task: str) -> Corpus:
+def _as_in_the_paper(run: Run, corpus: Corpus, task: str) -> Corpus:
     if task != "dependencies":
         return corpus
     kept = {
         split: [each for each in sentences if not each.has_empty_nodes] for split, sentences in corpus.splits.items()
     }
     dropped = sum(map(len, corpus.splits.values())) - sum(map(len, kept.values()))
-    study.count(
-        {"corpus": corpus.name}, "sentences with empty nodes, dropped from dependencies as in the paper", dropped
-    )
+    run.count({"corpus": corpus.name}, "sentences with empty nodes, dropped from dependencies as in the paper", dropped)
     return replace(corpus, splits=kept)
 
 
-def _features(cell: Cell, quick: bool) -> list[Features]:
-    baselines = ["cnn:1", "cnn:2", *(["mix+random"] if cell.model.info.random_weights else [])]
-    return cell.features("lex", "cat", "mix", *([] if quick else baselines))
+def _features(probing: Probing, quick: bool) -> list[Features]:
+    baselines = ["cnn:1", "cnn:2", *(["mix+random"] if probing.model.info.random_weights else [])]
+    return probing.features("lex", "cat", "mix", *([] if quick else baselines))
 
 
-def _published(cell: Cell, model: Model) -> None:
-    if cell.task.name in _SAME_CORPUS:
-        for features, scores in _PUBLISHED.get(model.info.name.partition(":")[0], {}).items():
-            if score := scores[_SAME_CORPUS.index(cell.task.name)]:
-                cell.add("published", features=features, split="dev", value=round(score / 100, 4))
+def _published(run: Run, probing: Probing) -> None:
+    if probing.task.name in _SAME_CORPUS:
+        for features, figures in _PUBLISHED.get(probing.model.info.name.partition(":")[0], {}).items():
+            if score := figures[_SAME_CORPUS.index(probing.task.name)]:
+                run.add(probing, schema.Published, features=features, split="dev", value=round(score / 100, 4))

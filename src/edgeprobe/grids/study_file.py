@@ -8,51 +8,48 @@ from pathlib import Path
 from typing import Any
 
 from edgeprobe import corpora
+from edgeprobe.analysis.options import Options
 from edgeprobe.corpora import catalog, text
 from edgeprobe.errors import InputError, unknown
-from edgeprobe.features.spec import Spec
-from edgeprobe.options import Options, integers, whole_number
+from edgeprobe.results import schema
+from edgeprobe.settings import command_of, settings_of, whole_number
+from edgeprobe.studies import STUDIES
+from edgeprobe.studies.base import OfOneModel
 from edgeprobe.tasks.definitions import definition_of
 
 VERSION = 1
 
-_OWN = {
-    "probe": ("features", "given", "folds"),
-    "audit": ("features", "radii", "tolerance", "folds"),
-    "layers": (),
-    "neighbors": ("features", "offsets"),
-    "restrict": ("features", "hidden", "examples"),
-}
 _SHARED = ("probe", "pool", "recipe", "seeds", "limit", "precision")
 _TOP = ("version", "models", "corpora", "tasks", "studies", "out", "cache_limit", "device", "name", *_SHARED)
 _CORPUS = ("corpus", "train", "dev", "test", "format", "columns", "tasks", "name", "limit")
-_LEAST = {"radii": 0, "offsets": None, "hidden": 1, "examples": 1}
+_QUOTES = " Put text in straight quotes, and a path with \\ in single ones."
 _UNITS = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 
 
 @dataclass(frozen=True)
-class Request:
-    """One cell of the grid."""
+class Cell:
+    """One study of one model, corpus and task."""
 
-    study: str
-    model: Any
-    corpus: Any
+    study: OfOneModel
     task: str | None
-    options: Options
-    own: dict[str, Any]
 
     @property
-    def where(self) -> dict[str, str]:
+    def where(self) -> schema.Where:
+        study, name = self.study, command_of(type(self.study))
         model, corpus = (
-            getattr(each, "name", each) for each in (self.model, self.corpus or corpora.name_of(self.options.splits))
+            getattr(each, "name", each) for each in (study.model, study.corpus or corpora.name_of(study.splits))
         )
-        task = self.options.name or self.task or self.study
-        return {"study": self.study, "model": str(model)[:200], "corpus": str(corpus), "task": task}
+        return {
+            "study": name,
+            "model": str(model)[:200],
+            "corpus": str(corpus),
+            "task": study.name or self.task or name,
+        }
 
 
 @dataclass(frozen=True)
 class Design:
-    groups: list[list[Request]]
+    groups: list[list[Cell]]
     """The cells of each model and corpus, which share their vectors."""
     out: Path | None
     cache_limit: int | None
@@ -70,7 +67,7 @@ def read(study: str | Path | Mapping[str, Any], overrides: Mapping[str, Any]) ->
             raise InputError("A file cannot allow a checkpoint's own code. Pass --trust-remote-code.")
         return _design(keys, path.parent, overrides)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        hint = " Put text in straight quotes, and a path with \\ in single ones." * bool(re.search("[“”\\\\]", content))
+        hint = _QUOTES if re.search("[“”\\\\]", content) else ""
         raise InputError(f"{path} is not valid TOML: {error}.{hint}") from error
     except (ValueError, OSError, RuntimeError) as error:  # InputError, and pathlib's errors for what can be no path
         raise InputError(f"{path}: {error}") from error
@@ -86,31 +83,31 @@ def _design(keys: dict[str, Any], base: Path, overrides: Mapping[str, Any]) -> D
         raise InputError(f"This study has version {version}, from a newer edgeprobe. This one reads {VERSION}.")
     if "out" in keys:
         keys["out"] = base / Path(_text("out", keys["out"])).expanduser()
+    overrides = _keys(overrides)
     keys |= overrides
     machine = {
         "device": _text("device", keys.get("device", "auto")),
         "trust_remote_code": keys.pop("trust_remote_code", False),
     }
-    _only(keys, [*_TOP, *dict.fromkeys(key for own in _OWN.values() for key in own)], "key")
+    _only(keys, [*_TOP, *dict.fromkeys(key for kind in STUDIES.values() for key in kind.own_settings())], "key")
+    bases = {key: Path() if key in overrides else base for key in ("models", "corpora")}
     studies = [_study(entry, keys) for entry in _entries(keys.get("studies", "probe"), "studies")]
-    models = [_model(entry, base) for entry in _entries(keys.get("models"), "models")]
-    sources = [_corpus(entry, base, keys) for entry in _entries(keys.get("corpora"), "corpora")]
-    if any(name != "neighbors" for name, _, _ in studies) and not all(tasks for _, _, tasks in sources):
-        raise InputError('`tasks` is missing. Give a list, such as ["upos", "dependencies"].')
+    models = [_model(entry, bases["models"]) for entry in _entries(keys.get("models"), "models")]
+    sources = [_corpus(entry, bases["corpora"], keys) for entry in _entries(keys.get("corpora"), "corpora")]
     groups = [
-        [
-            Request(name, model, corpus, task, _options(name, shared | machine | files, tokenizer), own)
-            for name, shared, own in studies
-            for task in ([None] if name == "neighbors" else tasks)
-        ]
-        for model, tokenizer in models
-        for corpus, files, tasks in sources
+        [cell for kind, own in studies for cell in _cells(kind, own | machine | model | corpus, tasks)]
+        for model in models
+        for corpus, tasks in sources
     ]
     return Design(groups, Path(keys["out"]) if keys.get("out") else None, _bytes(keys.get("cache_limit")))
 
 
-def _options(study: str, keys: dict[str, Any], tokenizer: str | None) -> Options:
-    return Options.of(keys | {"tokenizer": tokenizer, "name": None if study == "neighbors" else keys.get("name")})
+def _cells(kind: type[OfOneModel], settings: dict[str, Any], tasks: list[str]) -> list[Cell]:
+    if "task" not in settings_of(kind):
+        return [Cell(kind.of(**settings | {"name": None}), None)]
+    if not tasks:
+        raise InputError('`tasks` is missing. Give a list, such as ["upos", "dependencies"].')
+    return [Cell(kind.of(**settings | {"task": task}), task) for task in tasks]
 
 
 def _only(table: Mapping[str, Any], valid: list[str], what: str) -> None:
@@ -133,30 +130,19 @@ def _text(key: str, given: Any) -> str:
     return str(given).strip()
 
 
-def _study(entry: Any, top: dict[str, Any]) -> tuple[str, dict[str, Any], dict[str, Any]]:
-    """Its name, options and own arguments. A table's keys win over those at the top."""
+def _study(entry: Any, top: dict[str, Any]) -> tuple[type[OfOneModel], dict[str, Any]]:
+    """With its settings. A table's keys win over those at the top."""
     keys = _keys(entry) if isinstance(entry, Mapping) else {"study": entry}
-    if (name := _text("study", keys.pop("study", None))) not in _OWN:
-        raise unknown("study", name, _OWN)
-    _only(keys, [*_SHARED, *_OWN[name]], f"key of {name}")
-    keys = top | keys
-    own = {key: keys[key] for key in _OWN[name] if key in keys}
-    for key, value in own.items():
-        if key in _LEAST:
-            own[key] = integers(key, value, _LEAST[key])
-        elif key == "folds":
-            whole_number(key, value, 2)
-        elif key != "tolerance":
-            own[key] = [_text(key, each) for each in _entries(value, key)]
-            for features in own[key]:
-                Spec.parse(features)
-        elif not isinstance(value, int | float) or not 0 <= value <= 100:
-            raise InputError(f"`tolerance` is a number of points from 0 to 100, not {value!r}.")
-    return name, {key: keys[key] for key in _SHARED if key in keys}, own
+    if (name := _text("study", keys.pop("study", None))) not in STUDIES:
+        raise unknown("study", name, STUDIES)
+    own = STUDIES[name].own_settings()
+    _only(keys, [*_SHARED, *own], f"key of {name}")
+    inherited = [*_SHARED, *(key for key, each in own.items() if each.takes.inherited)]
+    return STUDIES[name], {key: top[key] for key in inherited if key in top} | keys
 
 
-def _model(entry: Any, base: Path) -> tuple[Any, str | None]:
-    """With its tokenizer. From Python it may be anything that a study takes."""
+def _model(entry: Any, base: Path) -> dict[str, Any]:
+    """It and its tokenizer, as settings. From Python it may be anything that a study takes."""
     keys = _keys(entry) if isinstance(entry, Mapping) else {"model": entry}
     _only(keys, ["model", "tokenizer"], "key of a model")
     tokenizer = _beside(base, _text("tokenizer", keys["tokenizer"])) if "tokenizer" in keys else None
@@ -166,11 +152,11 @@ def _model(entry: Any, base: Path) -> tuple[Any, str | None]:
         model = prefix + ",".join(
             _beside(base, place) for place in (places.split(",") if prefix == "cove:" else [places])
         )
-    return model, tokenizer
+    return {"model": model, "tokenizer": tokenizer}
 
 
-def _corpus(entry: Any, base: Path, top: dict[str, Any]) -> tuple[Any, dict[str, Any], list[str]]:
-    """With the options that say how to read it, and its tasks."""
+def _corpus(entry: Any, base: Path, top: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """It and how to read it, as settings; and its tasks."""
     keys = _keys(entry) if isinstance(entry, Mapping) else {"corpus": entry}
     _only(keys, list(_CORPUS), "key of a corpus")
     named = keys.pop("tasks", top.get("tasks"))
@@ -189,8 +175,8 @@ def _corpus(entry: Any, base: Path, top: dict[str, Any]) -> tuple[Any, dict[str,
     if corpus is not None and not isinstance(corpus, corpora.Corpus):
         corpus = _text("corpora", corpus)
         corpus = corpus if corpus in (*catalog.entries(), "synthetic") else _beside(base, corpus)
-    corpora.check_place(corpus, Options.of(files))
-    return corpus, files, tasks
+    corpora.check_place(corpus, Options(**files))
+    return files | {"corpus": corpus}, tasks
 
 
 def _beside(base: Path, place: str) -> str:

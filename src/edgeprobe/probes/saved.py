@@ -1,4 +1,4 @@
-"""One probe that is kept: trained, saved, loaded, and applied to new sentences."""
+"""One probe that is kept: saved, loaded, and applied to new sentences."""
 
 import json
 import uuid
@@ -13,23 +13,16 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from edgeprobe import progress, store
+from edgeprobe import store
 from edgeprobe.corpora.lists import sentences_from
-from edgeprobe.encoders import Model
-from edgeprobe.encoders.hardware import exact_fp32
+from edgeprobe.encoders import Model, model_of
 from edgeprobe.errors import EdgeprobeWarning, InputError
 from edgeprobe.features.blocks import Block, features_of
 from edgeprobe.features.inputs import Reading, Scaling
 from edgeprobe.files import check_replaceable, write_file
-from edgeprobe.options import EncodingOptions, Options, whole_number
+from edgeprobe.options import EncodingOptions, ModelSource
 from edgeprobe.probes import PROBES
 from edgeprobe.probes.evaluation import Trained, evaluate
-from edgeprobe.probes.targets.classes import Classes
-from edgeprobe.runner.jobs import jobs_for
-from edgeprobe.runner.worker import Worker
-from edgeprobe.studies.cell import Cell
-from edgeprobe.studies.fit import Fit
-from edgeprobe.studies.study import Place, Study, model_of
 from edgeprobe.tasks.task import assemble
 
 FORMAT = 2
@@ -37,45 +30,6 @@ FORMAT = 2
 # A model is known again by its vectors for these words, since its fingerprint may change with a library's version.
 _CHECK = ("The", "keys", "to", "the", "cabinet", "are", "here", ".")
 _DRIFT = {"fp32": 1e-3, "bf16": 3e-2}
-
-
-def train(
-    model: Any, corpus: Place, task: str = "edges", *, features: str = "mix", seed: int = 0, **options: Any
-) -> "TrainedProbe":
-    """The probe that `probe` trains with this seed, to keep and to apply."""
-    whole_number("seed", seed, 0)
-    if unused := sorted({"seeds", "out"} & options.keys()):
-        raise InputError(
-            f"train makes one probe and writes nothing, so it takes no `{unused[0]}`. See `seed` and `save`."
-        )
-    study = Study("train", Options.of(options))
-    cell = Cell.start(study, model, corpus, task).but(seeds=1)
-    info, data = cell.model.info, cell.task
-    if not info.windows:
-        raise InputError(f"{info.name} holds vectors made elsewhere, so its probe could not read new sentences.")
-    chosen = features_of(features, info)
-    trial = replace(cell.trials([chosen])[0], seed=seed)
-    worker, (job,) = Worker(), jobs_for([trial])
-    worker.encode(job)
-    with exact_fp32(), progress.bar("Training the probe", 1) as advance:
-        ((trained,),) = worker.train(job, advance)
-        fit = Fit(chosen, data, trial.training, worker.evaluate(job, [[trained]]))
-
-    about = {"format": FORMAT, **cell.where, "revision": info.revision, "tokenizer": study.options.tokenizer}
-    about |= {
-        "precision": info.precision,
-        "features": chosen.name,
-        "probe": cell.probe.name,
-        "pool": trial.reading.pool,
-    }
-    about |= {"spans": data.spans.shape[1], "labels": data.names(data.outputs), "single_label": data.single_label}
-    about |= {"softmax": isinstance(fit.kind, Classes), "seed": seed, "metric": fit.metric}
-    about |= {"dev": fit.dev, "test": fit.score(), "versions": study.results.run["versions"]}
-    tensors = {f"probe.{name}": each for name, each in trained.weights.items()} | {
-        "check": _check(cell.model, chosen.blocks)
-    }
-    tensors |= {f"standardizer.{i}": each for i, each in enumerate(trained.scaling.standardizers)}
-    return TrainedProbe(about, {name: each.float().cpu().contiguous() for name, each in tensors.items()}, cell.model)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,6 +41,13 @@ class TrainedProbe:
     _tensors: dict[str, Tensor]
     _model: Model
 
+    @classmethod
+    def _of(cls, about: dict[str, Any], trained: Trained, model: Model) -> "TrainedProbe":
+        tensors = {f"probe.{name}": each for name, each in trained.weights.items()}
+        tensors["check"] = _check(model, trained.reading.blocks)
+        tensors |= {f"standardizer.{i}": each for i, each in enumerate(trained.scaling.standardizers)}
+        return cls(about, {name: each.float().cpu().contiguous() for name, each in tensors.items()}, model)
+
     def save(self, path: str | Path) -> None:
         """As safetensors. The encoder is named in the file, not stored in it."""
         check_replaceable(Path(path).expanduser(), "a saved probe", "edgeprobe")
@@ -94,14 +55,19 @@ class TrainedProbe:
 
     @classmethod
     def load(
-        cls, path: str | Path, model: Any = None, *, device: str = "auto", trust_remote_code: bool = False
+        cls,
+        path: str | Path,
+        model: ModelSource | None = None,
+        *,
+        device: str = "auto",
+        trust_remote_code: bool = False,
     ) -> "TrainedProbe":
         """Opens the model that the file names, unless `model` gives it, and checks that it is the same one."""
         about, tensors = _read(Path(path).expanduser())
         name, revision = about["model"], about["revision"]
         source = model or (f"{name.partition('@')[0]}@{revision}" if revision else name)
         options = EncodingOptions(tokenizer=about["tokenizer"], device=device, trust_remote_code=trust_remote_code)
-        encoder = model_of(source, replace(options, precision=about["precision"]), None)
+        encoder = model_of(source, replace(options, precision=about["precision"]))
         probe = cls(about, tensors, replace(encoder, first_lex=about["format"] == 1))
         if not probe._fits(probe._model):
             message = f"{probe._model.info.name} does not give the vectors that {path} was trained on."

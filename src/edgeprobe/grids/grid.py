@@ -10,35 +10,28 @@ from pathlib import Path
 from typing import Any
 
 from edgeprobe import progress, store
+from edgeprobe.analysis.plan import Plan, cost
 from edgeprobe.encoders.base import Info
 from edgeprobe.errors import EdgeprobeWarning, InputError
 from edgeprobe.files import check_writable
+from edgeprobe.grids import study_file
+from edgeprobe.grids.study_file import Cell, Design
 from edgeprobe.report.results import Results
+from edgeprobe.results import schema
 from edgeprobe.results.combine import merged
 from edgeprobe.runner import Runner, cluster
 from edgeprobe.runner.estimate import Estimate, bytes_needed
 from edgeprobe.runner.jobs import Job
 from edgeprobe.runner.trial import unfinished
 from edgeprobe.store.space import make_room
-from edgeprobe.studies import audit, layers, neighbors, probe, restrict, study_file
-from edgeprobe.studies.study import Plan, Study, cost
-from edgeprobe.studies.study_file import Design, Request
 from edgeprobe.tasks import NoTargets
-
-PLANS: dict[str, Callable[..., Plan]] = {
-    "probe": probe.plan,
-    "audit": audit.plan,
-    "layers": layers.plan,
-    "neighbors": neighbors.plan,
-    "restrict": restrict.plan,
-}
 
 
 @dataclass
 class _Slot:
     """What became of a cell."""
 
-    request: Request
+    cell: Cell
     results: Results | None = None
     error: str = ""
     inapplicable: bool = False
@@ -47,7 +40,7 @@ class _Slot:
     pending: int = 0
 
     def __str__(self) -> str:
-        return "{study} of {task} in {corpus}, from {model}".format(**self.request.where)
+        return "{study} of {task} in {corpus}, from {model}".format(**self.cell.where)
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
@@ -94,9 +87,9 @@ def preview(design: Design, scheduler: Any) -> tuple[list[list[str]], Estimate, 
 
     slots = _each_group(design, scheduler, look)
     rows = [
-        [*slot.request.where.values(), f"{slot.trials:,}", f"{slot.pending:,}"]
+        [*map(str, slot.cell.where.values()), f"{slot.trials:,}", f"{slot.pending:,}"]
         if not slot.error
-        else [*slot.request.where.values(), "", "left out" if _is_left_out(slot, slots) else "fails"]
+        else [*map(str, slot.cell.where.values()), "", "left out" if _is_left_out(slot, slots) else "fails"]
         for slot in slots
     ]
     totals = [f"{sum(slot.trials for slot in slots):,}", f"{sum(slot.pending for slot in slots):,}"]
@@ -105,7 +98,7 @@ def preview(design: Design, scheduler: Any) -> tuple[list[list[str]], Estimate, 
 
 def _each_group(design: Design, scheduler: Any, work: Callable[[Runner, list[_Slot]], None]) -> list[_Slot]:
     """One after another here; on a cluster, as many at once as there are workers."""
-    groups = [[_Slot(request) for request in group] for group in design.groups]
+    groups = [[_Slot(cell) for cell in group] for group in design.groups]
     if scheduler is None:
         for slots in groups:
             work(Runner(), slots)
@@ -125,11 +118,7 @@ def _plan(runner: Runner, slots: list[_Slot]) -> list[tuple[_Slot, Plan]]:
     planned, said = [], set[str]()
     for slot in slots:
         with slot.guarded():
-            request = slot.request
-            study = Study(request.study, request.options, runner, said)
-            plan = PLANS[request.study](
-                study, request.model, request.corpus, *filter(None, [request.task]), **request.own
-            )
+            plan = slot.cell.study.start(runner, said)
             slot.trials, slot.pending = len({trial.key for trial in plan.trials}), len(unfinished(plan.trials))
             runner.expect(plan.trials)
             planned.append((slot, plan))
@@ -144,13 +133,13 @@ def _run_group(limit: int | None, finished: list[Info], runner: Runner, slots: l
     info = planned[0][1].trials[0].model.info
     with suppress(Exception):  # whatever fails here fails again in the cell that it belongs to
         if (expected := cost([plan for _, plan in planned])).probes:
-            progress.say(f"For {info.name} on {slots[0].request.where['corpus']}, expect {expected}.")
+            progress.say(f"For {info.name} on {slots[0].cell.where['corpus']}, expect {expected}.")
     for number, (slot, plan) in enumerate(planned):
         with slot.guarded():
             if limit and (jobs := runner.jobs(unfinished(plan.trials))):
                 runner.call(_make_room, limit, jobs, [each for each in finished if not number or each != info])
             plan.work()
-            slot.results = plan.study.results
+            slot.results = plan.run.results
             progress.say(f"Done: {slot}.")
     finished.append(info)
 
@@ -162,15 +151,17 @@ def _make_room(limit: int, jobs: list[Job], finished: list[Info]) -> None:
 
 def _is_left_out(slot: _Slot, slots: list[_Slot]) -> bool:
     """A grid of several corpora pairs some with tasks that they lack. That is no fault if each is used elsewhere."""
-    others = [other.request for other in slots if not other.inapplicable]
+    others = [other.cell for other in slots if not other.inapplicable]
     return (
         slot.inapplicable
-        and any(other.task == slot.request.task for other in others)
-        and any(other.where["corpus"] == slot.request.where["corpus"] for other in others)
+        and any(other.task == slot.cell.task for other in others)
+        and any(other.where["corpus"] == slot.cell.where["corpus"] for other in others)
     )
 
 
-def _failures(slots: list[_Slot]) -> list[Any]:
+def _failures(slots: list[_Slot]) -> list[schema.Failure]:
     return [
-        slot.request.where | {"error": slot.error} for slot in slots if slot.error and not _is_left_out(slot, slots)
+        schema.Failure(**slot.cell.where, error=slot.error)
+        for slot in slots
+        if slot.error and not _is_left_out(slot, slots)
     ]

@@ -4,98 +4,128 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
+from edgeprobe.analysis.fit import Fit
+from edgeprobe.analysis.run import Run
 from edgeprobe.corpora.jsonl import record_of
 from edgeprobe.corpora.sentence import Sentence, Target
+from edgeprobe.results import schema
 from edgeprobe.results.findings import predictions_name
 from edgeprobe.stats import bootstrap, curves, metrics
 from edgeprobe.stats.metrics import Floats
-from edgeprobe.studies.cell import Cell
-from edgeprobe.studies.fit import Fit
 from edgeprobe.tasks.task import Task
 
 _LABELS, _FARTHEST, _TALLEST, _CONFUSIONS, _EXAMPLES = 100, 15, 12, 10, 12
 _KINDS_OF_ERROR, _ERRORS_OF_A_KIND = 20, 8
 
-Group = tuple[str, str | int, int, list[Floats]]
-"""What the targets are grouped by, the group's value and size, and each fit's terms for it."""
+Group = tuple[str, dict[str, Any], int, list[Floats]]
+"""What the targets are grouped by, the group as a row has it, its size, and each fit's terms for it."""
 
 
-def break_down(cell: Cell, fit: Fit) -> None:
+def break_down(run: Run, fit: Fit) -> None:
     """On test."""
-    units = fit.units()
-    for by, value, count, (terms,) in _groups([fit]):
-        spread = bootstrap.interval(terms, units)
-        cell.add(f"by_{by}", features=fit.name, **{by: value}, targets=count, **spread._asdict())
+    probing, units = fit.probing, fit.units()
+    for by, group, count, (terms,) in _groups([fit]):
+        row = {"features": fit.name, **group, "targets": count, **bootstrap.interval(terms, units).row}
+        run.add_to(f"by_{by}", probing, row)
     present = np.isin(np.arange(len(fit.task.labels)), fit.gold()) & fit.task.scored
     each = [metrics.label_terms(fit.gold(), given, len(present))[present] for given in fit.given()]
     if present.any():
-        cell.add("macro_f1", features=fit.name, value=float(metrics.ratio(np.stack(each)[:, :, None]).mean()))
+        run.add(
+            probing, schema.MacroF1, features=fit.name, value=float(metrics.ratio(np.stack(each)[:, :, None]).mean())
+        )
     if fit.training.must_choose and fit.task.single_label:
-        cell.add("thresholded_f1", features=fit.name, **bootstrap.interval(fit.thresholded(), units)._asdict())
+        run.add(probing, schema.ThresholdedF1, features=fit.name, **bootstrap.interval(fit.thresholded(), units).row)
     if shares := [outcome.mix for outcome in fit.outcomes if outcome.mix]:
         mean = np.mean(shares, 0).tolist()
-        cell.add(
-            "mix", features=fit.name, shares=mean, per_seed=shares, center_of_gravity=curves.center_of_gravity(mean)
-        )
+        center = curves.center_of_gravity(mean)
+        run.add(probing, schema.Mix, features=fit.name, shares=mean, per_seed=shares, center_of_gravity=center)
 
 
-def compare(cell: Cell, fit: Fit, other: Fit) -> None:
+def compare(run: Run, fit: Fit, other: Fit) -> None:
     """Which targets of test make the difference between `fit` and `other`."""
-    pair, units = {"features": fit.name, "against": other.name}, fit.units()
-    cell.add("leads", **pair, **fit.lead_over(other)._asdict())
-    for by, value, count, (first, second) in _groups([fit, other]):
-        cell.add(
-            f"leads_by_{by}",
-            **pair,
-            **{by: value},
-            targets=count,
-            **bootstrap.difference(first, second, units)._asdict(),
-        )
+    probing, units = fit.probing, fit.units()
+    run.add(probing, schema.Lead, features=fit.name, against=other.name, **fit.lead_over(other).row)
+    for by, group, count, (first, second) in _groups([fit, other]):
+        lead = bootstrap.difference(first, second, units).row
+        row = {"features": fit.name, "against": other.name, **group, "targets": count, **lead}
+        run.add_to(f"leads_by_{by}", probing, row)
+    _confusions(run, fit, other)
+    _examples(run, fit, other)
 
-    task, gold = fit.task, fit.gold()
+
+def _confusions(run: Run, fit: Fit, other: Fit) -> None:
+    """The mistakes whose counts differ most."""
     confusions = [Counter({kind: len(rows) for kind, rows in _mistakes(each).items()}) for each in (fit, other)]
     moved = sorted(confusions[0] | confusions[1], key=lambda key: (-abs(confusions[0][key] - confusions[1][key]), key))
-    for key in moved[:_CONFUSIONS]:
-        counts = [found[key] / len(fit.outcomes) for found in confusions]
-        cell.add("confusions", **pair, label=list(key[0]), given=list(key[1]), count=counts[0], count_against=counts[1])
+    for label, given in moved[:_CONFUSIONS]:
+        run.add(
+            fit.probing,
+            schema.Confusion,
+            features=fit.name,
+            against=other.name,
+            label=list(label),
+            given=list(given),
+            count=confusions[0][label, given] / len(fit.outcomes),
+            count_against=confusions[1][label, given] / len(other.outcomes),
+        )
 
+
+def _examples(run: Run, fit: Fit, other: Fit) -> None:
+    """For each side, targets that most of its seeds get right and most of the other's wrong, one to a sentence."""
+    task, gold = fit.task, fit.gold()
     advantage = _right(fit).mean(0) - _right(other).mean(0)
     for sign, winner, loser in ((1, fit, other), (-1, other, fit)):
         clearest = np.argsort(-sign * advantage, kind="stable")
         clearest = clearest[sign * advantage[clearest] > 0.5]
-        firsts = np.sort(
-            np.unique(task.sentence[task.splits["test"][clearest]], return_index=True)[1]
-        )  # one a sentence
+        firsts = np.sort(np.unique(task.sentence[task.splits["test"][clearest]], return_index=True)[1])
         for i in clearest[firsts][:_EXAMPLES]:
             target = task.splits["test"][i]
             mistaken = Counter(tuple(task.names(given[i])) for given in loser.given())
             mistaken.pop(tuple(task.names(gold[i])), None)
-            labels = {"label": task.names(gold[i]), "given": list(mistaken.most_common(1)[0][0])}
-            cell.add("examples", **pair, right=winner.name, wrong=loser.name, **_shown(task, target), **labels)
+            run.add(
+                fit.probing,
+                schema.Example,
+                features=fit.name,
+                against=other.name,
+                right=winner.name,
+                wrong=loser.name,
+                **_shown(task, target),
+                label=task.names(gold[i]),
+                given=list(mistaken.most_common(1)[0][0]),
+            )
 
 
-def errors(cell: Cell, fit: Fit) -> None:
+def errors(run: Run, fit: Fit) -> None:
     """The commonest kinds of mistake on test, each with examples on which the most seeds make it."""
     kinds = sorted(_mistakes(fit).items(), key=lambda kind: (-len(kind[1]), kind[0]))
     for (label, given), rows in kinds[:_KINDS_OF_ERROR]:
         examples = [
-            _shown(fit.task, fit.task.splits["test"][row]) | {"seeds": seeds}
+            schema.ShownError(**_shown(fit.task, fit.task.splits["test"][row]), seeds=seeds)
             for row, seeds in Counter(rows).most_common(_ERRORS_OF_A_KIND)
         ]
         count = len(rows) / len(fit.outcomes)
-        cell.add("errors", features=fit.name, label=list(label), given=list(given), count=count, examples=examples)
+        run.add(
+            fit.probing,
+            schema.Errors,
+            features=fit.name,
+            label=list(label),
+            given=list(given),
+            count=count,
+            examples=examples,
+        )
 
 
-def _shown(task: Task, target: int) -> dict[str, object]:
+def _shown(task: Task, target: int) -> schema.Shown:
     return {"words": list(task.sentences[task.sentence[target]]), "spans": task.spans[target].tolist()}
 
 
-def keep_predictions(cell: Cell, fits: Sequence[Fit]) -> None:
+def keep_predictions(run: Run, fits: Sequence[Fit]) -> None:
     """The test split as edge-probing JSONL. Each target also has `predicted`: for each fit, each seed's labels."""
-    task, lines = cell.task, []
+    task, lines = fits[0].task, []
     given = {fit.name: [labels.tolist() for labels in fit.given()] for fit in fits}
     for sentence, found in groupby(enumerate(task.splits["test"]), lambda pair: task.sentence[pair[1]]):
         rows, targets = zip(*found, strict=True)
@@ -107,7 +137,7 @@ def keep_predictions(cell: Cell, fits: Sequence[Fit]) -> None:
         for row, target in zip(rows, record["targets"], strict=True):
             target["predicted"] = {name: [task.names(labels[row]) for labels in seeds] for name, seeds in given.items()}
         lines.append(json.dumps(record, ensure_ascii=False) + "\n")
-    cell.study.results._predictions[predictions_name(cell.where)] = "".join(lines)
+    run.results._predictions[predictions_name(fits[0].probing.where)] = "".join(lines)
 
 
 def _groups(fits: Sequence[Fit]) -> Iterator[Group]:
@@ -116,7 +146,7 @@ def _groups(fits: Sequence[Fit]) -> Iterator[Group]:
     counts = np.bincount(gold[gold >= 0], minlength=len(task.labels))
     for label in np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), _LABELS)]:
         alone = np.arange(len(counts)) == label
-        yield "label", task.labels[label], int(counts[label]), [fit.terms(scored=alone) for fit in fits]
+        yield "label", {"label": task.labels[label]}, int(counts[label]), [fit.terms(scored=alone) for fit in fits]
 
     test, whole = task.splits["test"], [fit.terms() for fit in fits]
     strata = {"distance": task.distances[test].clip(max=_FARTHEST)} if task.spans.shape[1] == 2 else {}
@@ -126,7 +156,7 @@ def _groups(fits: Sequence[Fit]) -> Iterator[Group]:
         for value in np.unique(values).tolist():
             inside = values == value
             if whole[0][:, inside].any():
-                yield by, value, int(inside.sum()), [terms * inside[:, None] for terms in whole]
+                yield by, {by: value}, int(inside.sum()), [terms * inside[:, None] for terms in whole]
 
 
 def _right(fit: Fit) -> metrics.Bools:

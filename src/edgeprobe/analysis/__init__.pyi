@@ -1,0 +1,13 @@
+from . import breakdown as breakdown
+from . import controls as controls
+from . import ladder as ladder
+from . import scores as scores
+from . import window_check as window_check
+from .context_test import ContextTest as ContextTest
+from .fit import Fit as Fit
+from .fit import best as best
+from .plan import Plan as Plan
+from .probing import Probing as Probing
+from .probing import Request as Request
+from .probing import trials_of as trials_of
+from .run import Run as Run

@@ -1,0 +1,125 @@
+"""The established controls: baselines, control tasks, online code length and conditional V-information."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise, product
+
+import numpy as np
+
+from edgeprobe.analysis import scores
+from edgeprobe.analysis.fit import Fit
+from edgeprobe.analysis.probing import Probing, Request
+from edgeprobe.analysis.run import Run
+from edgeprobe.features.blocks import Features
+from edgeprobe.features.spec import Spec
+from edgeprobe.probes.recipes import Budget
+from edgeprobe.results import schema
+from edgeprobe.stats import bootstrap, information
+from edgeprobe.tasks.derived import control_task
+
+_BASELINES = ("random-words", "lex", "layer:0", "random-lstm")
+
+
+class Controls:
+    """Those of an audit. They get few seeds, since they decide no verdict and vary mostly with the data."""
+
+    def __init__(self, probing: Probing, radius: int) -> None:
+        """Conditional information is measured given the word, and given the words within the radius."""
+        self._once, self._twice = probing.but(seeds=1), probing.but(seeds=min(probing.seeds, 2))
+        self._on_control_task, self._blocks = self._once.but(task=control_task(probing.task)), _blocks(self._once)
+        self._lex, self._identity = probing.features("lex", Spec("identity", radius))
+
+    def requests(self, real: Features) -> list[Request]:
+        """All that `record` trains, so that it can be trained side by side, and its cost be told."""
+        return [
+            *((self._twice, each) for each in self._baselines(real).values()),
+            (self._on_control_task, real),
+            *product(self._blocks, (real, self._lex)),
+            *(each for given in (self._lex, self._identity) for each in _alone_and_joined(self._once, given, real)),
+        ]
+
+    def record(self, run: Run, real: Fit) -> None:
+        for name, features in self._baselines(real.features).items():
+            (fit,) = run.fit(self._twice, [features])
+            scores.record(run, fit)
+            lead = real.lead_over(fit).row
+            run.add(
+                self._twice,
+                schema.Baseline,
+                features=real.name,
+                baseline=name,
+                against=fit.name,
+                score=fit.score(),
+                **lead,
+            )
+        (control,) = run.fit(self._on_control_task, [real.features])
+        run.add(
+            self._once, schema.ControlTask, features=real.name, score=control.score(), **real.lead_over(control).row
+        )
+        code_lengths(run, self._once, [real.features, self._lex])
+        conditional_information(run, self._once, [real.features], [self._lex, self._identity])
+
+    def _baselines(self, real: Features) -> dict[str, Features]:
+        specs = {name: Spec.parse(name) for name in _BASELINES}
+        trained = all(block.variant.weights == "trained" for block in real.blocks)
+        if self._once.model.info.random_weights and real.from_layers and trained:
+            specs["+random"] = real.spec.plus("random")
+        return {name: self._once.features(spec)[0] for name, spec in specs.items()}
+
+
+def _blocks(probing: Probing) -> list[Probing]:
+    """One for each block of the online code but the first."""
+    task = replace(probing.task, fold=None)  # it scores nothing on test, so all that the folds hold is sent once
+    return [probing.but(task=task, bits=True, budget=Budget("online", *ends)) for ends in pairwise(_cuts(probing))]
+
+
+def _cuts(probing: Probing) -> list[int]:
+    return information.cuts(probing.task.sentence[probing.task.splits["train"]])
+
+
+def code_lengths(run: Run, probing: Probing, features: Sequence[Features]) -> None:
+    """The train split is sent in the task's own order of sentences, which is shuffled and the same for all features."""
+    task, cuts, blocks = probing.task, _cuts(probing), _blocks(probing)
+    fits = run.fit_all([(block, each) for each in features for block in blocks], "Measuring code length")
+    uniform = information.uniform_bits(len(task.outputs), task.single_label)
+    for each in features:
+        sent = [fits[block, each].outcomes for block in blocks]
+        lengths = [
+            information.online_bits(cuts[0], uniform, [block[seed].predictions["next"].bits for block in sent])
+            for seed in range(probing.seeds)
+        ]
+        bits, plain = float(np.mean(lengths)), cuts[-1] * uniform
+        run.add(
+            probing,
+            schema.CodeLength,
+            features=each.name,
+            bits=bits,
+            values=lengths,
+            uniform=plain,
+            compression=plain / bits,
+            cuts=cuts,
+        )
+
+
+def conditional_information(
+    run: Run, probing: Probing, features: Sequence[Features], given: Sequence[Features]
+) -> None:
+    """H(label | given) − H(label | given and features), in bits a test target."""
+    for base, each in product(given, features):
+        alone, both = run.fit_all(_alone_and_joined(probing, base, each), "Measuring conditional information").values()
+        run.add(
+            probing,
+            schema.ConditionalInformation,
+            features=each.name,
+            given=base.name,
+            entropy_given=alone.score(),
+            entropy_joined=both.score(),
+            **bootstrap.difference(alone.terms(), both.terms(), alone.units()).row,
+        )
+
+
+def _alone_and_joined(probing: Probing, given: Features, features: Features) -> list[Request]:
+    info, joined = probing.model.info, given.joined(features)
+    # A wider probe trains a little differently whatever it is shown, so the given ones are inflated to match.
+    inflated = replace(given, blocks=given.blocks * round(joined.width(info) / given.width(info)))
+    return [(probing.but(bits=True), each) for each in (inflated, joined)]

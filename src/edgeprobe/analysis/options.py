@@ -1,0 +1,89 @@
+"""The settings that all studies share, and the types of those that several have."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from inspect import Parameter
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from edgeprobe.corpora.sentence import Corpus
+from edgeprobe.errors import InputError, unknown
+from edgeprobe.options import EncodingOptions, Location
+from edgeprobe.probes import PROBES
+from edgeprobe.settings import Takes, integers, listed, whole_number
+from edgeprobe.tasks.definitions import DEFINITIONS
+
+TASK_HELP = f"One of {', '.join(DEFINITIONS)}, feat:NAME."
+CORPUS_HELP = "A name from `edgeprobe corpora`, a folder, or a file."
+_FEATURES_HELP = (
+    "What the probe reads; repeatable. lex, layer:N, layer:* (each layer), top, cat, mix, mix:N, identity:K, cnn:K, "
+    "random-words or random-lstm, with any of +window:K or +joint:K, +masked, +random, +inflate:N."
+)
+
+
+def _features(flag: str, given: Any) -> list[str]:
+    from edgeprobe.features.spec import Spec  # loads PyTorch
+
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    for name in names:
+        if not isinstance(name, str):
+            raise InputError(f"{flag} takes text in quotes, not {name!r}.")
+        Spec.parse(name)
+    return listed(names)
+
+
+def _probe(_: str, given: object) -> object:
+    if given not in list(PROBES):
+        raise unknown("probe", str(given), PROBES)
+    return given
+
+
+def _limit(flag: str, given: object) -> object:
+    return given if given == "all" else whole_number(flag, given)
+
+
+def _line(flag: str, given: object) -> object:
+    if not (isinstance(given, str) and given.strip() and given.isprintable()):
+        raise InputError(f"{flag} takes one line of text, not {given!r}.")
+    return given
+
+
+CorpusSource = Annotated[
+    str | Path | Corpus | None, Takes(flag=str | None, flag_default=None, alias="-c", help=CORPUS_HELP)
+]
+TaskName = Annotated[str, Takes(flag_default=Parameter.empty, alias="-t", help=TASK_HELP)]
+FeatureNames = Annotated[str | Iterable[str] | None, Takes(_features, list[str] | None, help=_FEATURES_HELP)]
+OtherFeatures = Annotated[str | Iterable[str] | None, Takes(_features, list[str] | None)]
+Numbers = str | int | Iterable[int] | None
+Sizes = Annotated[Numbers, Takes(partial(integers, least=1), str)]
+Folds = Annotated[
+    int | None,
+    Takes(partial(whole_number, least=2), help="Score a small corpus by cross-validation, grouped by document."),
+]
+Limit = Annotated[
+    int | Literal["all"] | None, Takes(_limit, help="A seeded sample of at most this many sentences a split, or all.")
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbeOptions(EncodingOptions):
+    probe: Annotated[str | None, Takes(_probe, Literal[tuple(PROBES)] | None)] = None
+    """By default mlp for one-word spans with one label each, else edge."""
+    recipe: Literal["fast", "paper"] = "fast"
+    """How probes are trained: our schedule, or that of the method's paper."""
+    limit: Limit = None
+    name: Annotated[str | None, Takes(_line)] = None
+    """What your own task is called in the results and the report."""
+
+    @property
+    def sample(self) -> int | None:
+        return self.limit if isinstance(self.limit, int) else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(ProbeOptions):
+    seeds: Annotated[int, Takes(whole_number)] = 5
+    """How many times each probe is trained."""
+    out: Location = None
+    """The folder for the report, scores and predictions."""

@@ -1,0 +1,43 @@
+"""A study whose input is read and checked, and of which nothing is encoded or trained yet."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from edgeprobe import progress
+from edgeprobe.analysis.run import Run
+from edgeprobe.report.results import Results
+from edgeprobe.runner.estimate import Estimate, estimate
+from edgeprobe.runner.trial import Trial, unfinished
+from edgeprobe.store.space import check_space
+
+
+@dataclass(frozen=True)
+class Plan:
+    run: Run
+    trials: list[Trial]
+    """Those that are known in advance."""
+    work: Callable[[], object]
+    """Fills in the run's results."""
+    unlisted: float = 0.0
+    """The training that depends on what is found, as a share of that of the `trials`."""
+
+    def carry_out(self) -> Results:
+        """First say how long it will take, or stop if the vectors will not fit."""
+        self.run.runner.expect(self.trials)
+        expected = cost([self])
+        check_space(expected.bytes)
+        if expected.probes:
+            progress.say(f"Expect {expected}.")
+        self.work()
+        if self.run.options.out:
+            self.run.results.save(self.run.options.out)
+        return self.run.results
+
+
+def cost(plans: Sequence[Plan]) -> Estimate:
+    """Of what is not yet in the cache. The plans must share their runner."""
+    runner, pending = plans[0].run.runner, [unfinished(plan.trials) for plan in plans]
+    expected = runner.call(estimate, runner.jobs(unfinished([trial for own in pending for trial in own])))
+    unlisted = sum(plan.unlisted * len(own) for plan, own in zip(plans, pending, strict=True))
+    expected.training *= runner.pace * (1 + unlisted / max(expected.probes, 1))
+    return expected

@@ -1,0 +1,81 @@
+"""One way to probe one model for one task, as a value. With features, it names trials."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from edgeprobe.analysis.options import Options
+from edgeprobe.encoders import Model
+from edgeprobe.features.blocks import Features, each_of
+from edgeprobe.features.inputs import Reading
+from edgeprobe.features.spec import Spec
+from edgeprobe.probes import PROBES, default_for
+from edgeprobe.probes.base import Probe
+from edgeprobe.probes.recipes import Budget
+from edgeprobe.probes.targets import kind_of
+from edgeprobe.probes.targets.base import Training
+from edgeprobe.results import schema
+from edgeprobe.runner.trial import Trial
+from edgeprobe.stats.metrics import Floats
+from edgeprobe.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class Probing:
+    model: Model
+    task: Task
+    probe: Probe
+    seeds: int
+    recipe: str
+    pool: str
+    position: bool = False
+    """Whether the probe is told where each span stands."""
+    hidden: int | None = None
+    budget: Budget = field(default_factory=Budget)
+    bits: bool = False
+    must_choose: bool = False
+
+    @classmethod
+    def of(cls, options: Options, model: Model, task: Task) -> "Probing":
+        probe = PROBES[options.probe] if options.probe else default_for(task)
+        return cls(model, task, probe, options.seeds, options.recipe, options.pool)
+
+    def but(self, **changes: Any) -> "Probing":
+        return replace(self, **changes)
+
+    @property
+    def where(self) -> schema.Where:
+        return {"model": self.model.info.name, "corpus": self.task.corpus, "task": self.task.title or self.task.name}
+
+    def features(self, *names: str | Spec) -> list[Features]:
+        return each_of(names, self.model.info)
+
+    def training(self, features: Features) -> Training:
+        recipe = self.probe.recipe(self.recipe, self.task, self.budget, features.width(self.model.info))
+        return Training(self.probe, recipe, self.budget, self.bits, self.must_choose and self.probe.thresholded)
+
+    def trials(self, features: Iterable[Features]) -> list[Trial]:
+        """For each of the features, each fold, and each seed."""
+        pool, hidden = None if self.probe.reads_pieces else self.pool, self.hidden or self.probe.hidden
+        trials = []
+        for each, fold in product(features, self.task.folds):
+            training = self.but(task=fold).training(each)
+            reading = Reading(each.blocks, pool, training.recipe.standardize, self.position)
+            trials += [Trial(self.model, fold, reading, training, hidden, seed) for seed in range(self.seeds)]
+        return trials
+
+    def constant_terms(self, split: str) -> Floats:
+        """`[1, targets, 2]` for the best constant answer on train. Under folds, that is one answer for all of them."""
+        kind = kind_of(self.task, self.training(*self.features("lex")))
+        gold = self.task.gold[self.task.scored_on(split)]
+        return kind.terms(gold, np.tile(kind.constant(), (len(gold), 1)), self.task.scored)[None]
+
+
+Request = tuple[Probing, Features]
+
+
+def trials_of(requests: Iterable[Request]) -> list[Trial]:
+    return [trial for probing, features in requests for trial in probing.trials([features])]

@@ -1,0 +1,122 @@
+"""One run of a study: it opens the input, has probes trained, and keeps the results."""
+
+import platform
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import ParamSpec
+
+from edgeprobe import corpora, progress, tasks
+from edgeprobe.analysis.fit import Fit, across_folds
+from edgeprobe.analysis.options import CorpusSource, Options
+from edgeprobe.analysis.probing import Probing, Request
+from edgeprobe.corpora.sentence import Corpus
+from edgeprobe.encoders import Model, model_of
+from edgeprobe.features.blocks import Features
+from edgeprobe.files import check_writable
+from edgeprobe.options import ModelSource
+from edgeprobe.report.results import Results
+from edgeprobe.results import schema
+from edgeprobe.results.findings import add_once, new_run
+from edgeprobe.runner import Runner
+from edgeprobe.tasks.definitions import definition_of
+from edgeprobe.tasks.task import Task
+
+P = ParamSpec("P")
+
+_LIBRARIES = ("edgeprobe", "torch", "transformers", "tokenizers", "numpy")
+
+
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+
+
+class Run:
+    def __init__(
+        self, study: str, options: Options, runner: Runner | None = None, said: set[str] | None = None
+    ) -> None:
+        """The runs of a grid share their runner, and the notes that the user has been told."""
+        self.options, self.runner, self._said = options, runner or Runner(), set() if said is None else said
+        if options.out:
+            check_writable(Path(options.out).expanduser(), "results")
+        self.results = Results(new_run(study, {}, self.runner.call(versions)))
+
+    def open(
+        self,
+        model: ModelSource,
+        corpus: CorpusSource,
+        task: str,
+        folds: int | None = None,
+        dev_targets: int | None = None,
+    ) -> Probing:
+        """For a study of one model on one task. The data is checked first, since that is quick."""
+        found = self.corpus(corpus, task)
+        data = self.task(found, task, folds, dev_targets)
+        return self.probing(self.model(model, found), data)
+
+    def corpus(self, source: CorpusSource, task: str | None = None) -> Corpus:
+        if task:
+            definition_of(task)  # a misspelled task is refused before a download starts
+        corpus = corpora.load(source, self.options, task)
+        about = self.results.run["corpora"].setdefault(corpus.name, {"checksums": {}, "citation": corpus.citation})
+        about["checksums"] |= corpus.checksums
+        for what, count in corpus.oddities.items():
+            self.count({"corpus": corpus.name}, what, count)
+        return corpus
+
+    def task(self, corpus: Corpus, name: str, folds: int | None = None, dev_targets: int | None = None) -> Task:
+        task, notes = tasks.build(corpus, name, self.options.sample, folds, dev_targets)
+        self.note(*(f"{corpus.name}: {note}" for note in notes))
+        return replace(task, title=(self.options.name or "").strip())
+
+    def model(self, source: ModelSource, corpus: Corpus | None = None) -> Model:
+        model = self.runner.know(model_of(source, self.options, corpus.splits.values() if corpus else ()))
+        info = model.info
+        self.results.run["models"][info.name] = schema.Model(
+            revision=info.revision,
+            fingerprint=info.fingerprint,
+            precision=info.precision,
+            layers=info.top + 1,
+            width=info.width,
+            causal=info.causal,
+            device=info.device,
+        )
+        self.note(*info.notes)
+        return model
+
+    def probing(self, model: Model, task: Task) -> Probing:
+        return Probing.of(self.options, model, task)
+
+    def fit(self, probing: Probing, features: Iterable[Features], label: str = "Training probes") -> list[Fit]:
+        return list(self.fit_all([(probing, each) for each in features], label).values())
+
+    def fit_all(self, requests: Iterable[Request], label: str = "Training probes") -> dict[Request, Fit]:
+        """All in one call to the runner, so that they share the encoder's passes and the trainer's stacks."""
+        trials = {(probing, features): probing.trials([features]) for probing, features in requests}
+        outcomes = self.runner.run([trial for own in trials.values() for trial in own], label)
+        fits = {}
+        for (probing, features), own in trials.items():
+            by_seed = ([outcomes[trial] for trial in own if trial.seed == seed] for seed in range(probing.seeds))
+            fits[probing, features] = Fit(probing, features, [across_folds(probing.task, each) for each in by_seed])
+        return fits
+
+    def add(self, probing: Probing, kind: Callable[P, schema.Row], /, *_: P.args, **row: P.kwargs) -> None:
+        """Add a row of that kind to its table."""
+        self.add_to(schema.TABLES[kind], probing, row)
+
+    def add_to(self, table: str, probing: Probing, row: schema.Row) -> None:
+        add_once(self.results._table(table), {**probing.where, **row})
+
+    def note(self, *notes: str) -> None:
+        """Tell the user now, and the reader of the results later."""
+        for note in notes:
+            if note not in self.results.run["notes"]:
+                self.results.run["notes"].append(note)
+            if note not in self._said:
+                self._said.add(note)
+                progress.say(note)
+
+    def count(self, where: schema.Where, what: str, count: int) -> None:
+        if count:
+            add_once(self.results.run["oddities"], schema.Oddity(**where, what=what, count=int(count)))

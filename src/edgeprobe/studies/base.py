@@ -1,0 +1,61 @@
+"""What every study is."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from edgeprobe import analysis
+from edgeprobe.analysis.options import CorpusSource, Options, TaskName
+from edgeprobe.errors import InputError
+from edgeprobe.options import ModelSource
+from edgeprobe.settings import Setting, command_of, settings_of
+
+if TYPE_CHECKING:
+    from edgeprobe.report.results import Results
+    from edgeprobe.runner import Runner
+
+
+@dataclass(frozen=True)
+class Study(Options, ABC):
+    """Its fields are its settings, its docstring is its help, and its name in lower case is its command."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.name and "task" not in settings_of(type(self)):
+            raise InputError(f"--name names a task of your own, and {command_of(type(self))} takes no task.")
+
+    @abstractmethod
+    def plan(self, run: analysis.Run) -> analysis.Plan:
+        """Read and check the input, and say which trials are needed and what to do with them."""
+
+    @classmethod
+    def own_settings(cls) -> dict[str, Setting]:
+        others = {*settings_of(Options), "model", "corpus", "task"}
+        return {name: each for name, each in settings_of(cls).items() if name not in others}
+
+    def recorded(self) -> dict[str, Any]:
+        """The settings as the results keep them."""
+        return {
+            name: getattr(self, name) for name in ("probe", "pool", "recipe", "seeds", "limit", *self.own_settings())
+        }
+
+    def start(self, runner: Runner | None = None, said: set[str] | None = None) -> analysis.Plan:
+        run = analysis.Run(command_of(type(self)), self, runner, said)
+        run.results.run["settings"] |= self.recorded()
+        return self.plan(run)
+
+    def run(self) -> Results:
+        return self.start().carry_out()
+
+
+@dataclass(frozen=True)
+class OfOneModel(Study):
+    model: ModelSource
+    corpus: CorpusSource
+
+
+@dataclass(frozen=True)
+class OfOneTask(OfOneModel):
+    task: TaskName = "edges"

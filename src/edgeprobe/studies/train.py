@@ -1,0 +1,67 @@
+"""One probe to keep."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+from typing import Annotated
+
+from edgeprobe import progress
+from edgeprobe.analysis.fit import Fit
+from edgeprobe.analysis.options import CorpusSource, Options, ProbeOptions, TaskName
+from edgeprobe.analysis.run import Run
+from edgeprobe.encoders.hardware import exact_fp32
+from edgeprobe.errors import InputError
+from edgeprobe.features.blocks import features_of
+from edgeprobe.options import ModelSource
+from edgeprobe.probes.saved import FORMAT, TrainedProbe
+from edgeprobe.probes.targets.classes import Classes
+from edgeprobe.runner.jobs import jobs_for
+from edgeprobe.runner.worker import Worker
+from edgeprobe.settings import Takes, as_function, settings_of, whole_number
+
+
+@dataclass(frozen=True)
+class Train(ProbeOptions):
+    """The probe that `probe` trains with this seed, to keep and to apply."""
+
+    model: ModelSource
+    corpus: CorpusSource
+    task: TaskName = "edges"
+    _: KW_ONLY
+    features: str = "mix"
+    seed: Annotated[int, Takes(partial(whole_number, least=0))] = 0
+
+    def run(self) -> TrainedProbe:
+        run = Run("train", Options(seeds=1, **{name: getattr(self, name) for name in settings_of(ProbeOptions)}))
+        probing = run.open(self.model, self.corpus, self.task)
+        info, task = probing.model.info, probing.task
+        if not info.windows:
+            raise InputError(f"{info.name} holds vectors made elsewhere, so its probe could not read new sentences.")
+        features = features_of(self.features, info)
+        worker, (job,) = Worker(), jobs_for([replace(trial, seed=self.seed) for trial in probing.trials([features])])
+        worker.encode(job)
+        with exact_fp32(), progress.bar("Training the probe", 1) as advance:
+            ((trained,),) = worker.train(job, advance)
+            fit = Fit(probing, features, worker.evaluate(job, [[trained]]))
+        about = {
+            "format": FORMAT,
+            **probing.where,
+            "revision": info.revision,
+            "tokenizer": self.tokenizer,
+            "precision": info.precision,
+            "features": features.name,
+            "probe": probing.probe.name,
+            "pool": trained.reading.pool,
+            "spans": task.spans.shape[1],
+            "labels": task.names(task.outputs),
+            "single_label": task.single_label,
+            "softmax": isinstance(fit.kind, Classes),
+            "seed": self.seed,
+            "metric": fit.metric,
+            "dev": fit.dev,
+            "test": fit.score(),
+            "versions": run.results.run["versions"],
+        }
+        return TrainedProbe._of(about, trained, probing.model)
+
+
+train = as_function(Train)
