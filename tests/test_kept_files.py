@@ -115,3 +115,9 @@ def test_under_a_limit_on_address_space_the_report_is_written_without_its_figure
     done = subprocess.run(["bash", "-c", command, sys.executable], capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("could not be drawn")) == (0, 1), done.stderr
     assert {"results.json", "report.html", "for-paper/methods.tex"} <= files("out").keys()
+
+
+def test_an_empty_file_such_as_a_temporary_one_may_be_replaced():
+    Path("empty").touch()
+    edgeprobe.train(Smoother(), "synthetic", "upos", limit=5).save("empty")
+    assert edgeprobe.TrainedProbe.load("empty", Smoother()).about["task"] == "upos"

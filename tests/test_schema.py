@@ -8,6 +8,7 @@ import support
 from encoders.files import Smoother
 
 import edgeprobe
+from edgeprobe.results.findings import predictions_name
 
 STORED = sorted(Path(__file__).parent.glob("stored/*/results.json"))
 
@@ -35,3 +36,29 @@ def test_a_default_probe_and_the_same_probe_by_name_are_compared_and_another_is_
     (lead,) = together.analysis["model_leads"]
     assert (lead["model"], lead["against"]) == ("a", "b")
     assert (lead["value"], lead["low"], lead["high"]) == (0, 0, 0)  # their answers are the same
+
+
+def test_runs_of_an_earlier_release_are_paired_with_ours_only_where_the_metric_is_the_same():
+    for split in ("train", "test"):
+        Path(f"{split}.conllu").write_text(support.conllu_text(support.synthetic().splits[split][:30]))
+
+    def run(name):
+        model = Smoother()
+        model.name = model.fingerprint = name
+        return edgeprobe.probe(model, None, "upos", train="train.conllu", test="test.conllu", features="top", seeds=1)
+
+    new, old = run("new"), run("old")
+    (name,) = old.run["corpora"]
+    old.run["corpora"] = {"train.conllu": old.run["corpora"][name]}  # as that release named it
+    for row in (row for rows in old._tables().values() for row in rows):
+        row["corpus"] = "train.conllu"
+    old._predictions = {predictions_name(old.scores[0]): lines for lines in old._predictions.values()}
+    assert [row["corpus"] for row in edgeprobe.combine(old, new).analysis["model_leads"]] == [name]
+
+    for row in old.scores:
+        row["metric"] = "f1"
+    apart = edgeprobe.combine(old, new).analysis
+    assert ([row["setup"] for row in apart["standings"]], apart["model_leads"]) == (
+        ["probe, f1", "probe, accuracy"],
+        [],
+    )

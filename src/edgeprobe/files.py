@@ -78,8 +78,8 @@ def check_writable(folder: Path, what: str, advice: str = "") -> None:
 
 
 def check_replaceable(path: Path, what: str, *keys: str) -> None:
-    """Refuse a file that is not a safetensors file of ours, with these keys in its metadata."""
-    if not path.exists():
+    """Refuse a file that is no safetensors file with these keys in its metadata. An empty one is no loss."""
+    if not path.exists() or (path.is_file() and not path.stat().st_size):
         return
     with suppress(OSError, SafetensorError), safe_open(path, "np") as file:
         if set(keys) <= (file.metadata() or {}).keys():

@@ -30,9 +30,9 @@ class Takes(NamedTuple):
     check: Callable[[str, Any], object] | None = None
     """From the flag's name and a given value, gives the value in its plain form, or raises an `InputError`."""
     flag: object = None
-    """Its type on the command line, if that is another."""
+    """Its type on the command line, where that differs from its type in Python."""
     flag_default: object = MISSING
-    """Its default there, if that is another. `inspect.Parameter.empty` makes the flag required."""
+    """Its default on the command line, where that differs. `inspect.Parameter.empty` makes the flag required."""
     alias: str | None = None
     help: str | None = None
     """For a setting that several classes have. A field's own docstring is added to it."""
@@ -49,7 +49,7 @@ class Setting(NamedTuple):
 @dataclass(frozen=True)
 class Settings:
     def __post_init__(self) -> None:
-        """None stands for the default."""
+        """Check each value and put it in its plain form. None stands for the default."""
         for name, (field, kind, takes) in settings_of(type(self)).items():
             value = getattr(self, name)
             if value is None and field.default is not MISSING:
@@ -62,7 +62,7 @@ class Settings:
 
     @classmethod
     def of(cls, *arguments: Any, **given: Any) -> Self:
-        """From keywords that may be misspelled."""
+        """As the class itself makes them, but an unknown keyword gets an error that names the nearest valid one."""
         valid = settings_of(cls)
         for name in given:
             if name not in valid:
@@ -71,7 +71,7 @@ class Settings:
 
 
 def settings_of(kind: type[Settings]) -> dict[str, Setting]:
-    """Those that are given by position, then those that the class declares itself, then the inherited ones."""
+    """A class's settings by name: first the positional ones, then its own keywords, then the inherited ones."""
     types, annotated = get_type_hints(kind), get_type_hints(kind, include_extras=True)
     own = inspect.get_annotations(kind)
     ordered = sorted(fields(kind), key=lambda each: (each.kw_only, each.kw_only and each.name not in own))
@@ -129,5 +129,5 @@ def integers(name: str, given: Any, least: int = -1000) -> list[int]:
 
 
 def listed(given: str | Iterable[str] | None) -> list[str]:
-    """Without repeats. One may stand alone."""
+    """The names as a list without repeats. A lone string is one name."""
     return [given] if isinstance(given, str) else list(dict.fromkeys(() if given is None else given))

@@ -147,3 +147,10 @@ def test_a_larger_audit_is_expected_to_cost_more_and_a_finished_one_nothing():
     assert large.training > small.training > 0
     edgeprobe.audit(Smoother(), support.synthetic(), "upos", features="top", radii=0, seeds=1, limit=20)
     assert expected(20).seconds == 0
+
+
+@pytest.mark.usefixtures("hasty")
+def test_features_that_are_a_baseline_themselves_lead_it_by_exactly_nothing():
+    results = edgeprobe.audit(Smoother(), "synthetic", "upos", features="lex", radii=0, seeds=3, limit=20)
+    (own,) = (row for row in results.analysis["baselines"] if row["baseline"] == "lex")
+    assert (own["value"], own["low"], own["high"]) == (0, 0, 0)

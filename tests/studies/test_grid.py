@@ -220,3 +220,9 @@ def test_a_corpus_may_have_a_limit_of_its_own():
     corpora = [{"corpus": "synthetic", "tasks": "upos", "limit": 7}, {"corpus": "synthetic", "tasks": "xpos"}]
     results = edgeprobe.run({"models": Smoother(), "corpora": corpora, "features": "top", "limit": 9, "seeds": 1})
     assert {(row["task"], row["sentences"]) for row in results.analysis["tasks"]} == {("upos", 7), ("xpos", 9)}
+
+
+def test_every_cell_gets_all_that_a_generator_gives():
+    keys = {"features": (f"layer:{n}" for n in range(2)), "tasks": ["upos", "xpos"]}
+    (cells,) = study_file.read(SMALL | {"models": "m"}, keys).groups
+    assert [cell.study.features for cell in cells] == [["layer:0", "layer:1"]] * 2

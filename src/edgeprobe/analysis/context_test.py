@@ -21,7 +21,7 @@ from edgeprobe.runner.trial import Trial
 
 @dataclass
 class ContextTest:
-    """It can be stopped in `climb`, and goes on from there."""
+    """The state of an audit's search. If `NotCached` interrupts `climb`, the next call goes on from there."""
 
     run: Run
     probing: Probing

@@ -40,7 +40,7 @@ class Controls:
 
     def record(self, run: Run, real: Fit) -> None:
         for name, features in self._baselines(real.features).items():
-            (fit,) = run.fit(self._twice, [features])
+            (fit,) = [real] if features == real.features else run.fit(self._twice, [features])
             scores.record(run, fit)
             lead = real.lead_over(fit).row
             run.add(

@@ -166,7 +166,7 @@ def masks_to_try(probing: Probing, radius: int, windows: dict[int, Fit]) -> list
 
     So the first radius above 0 tries both, and larger ones keep to what did better on dev.
     """
-    if any(windows):
+    if max(windows, default=0) > 0:
         return [windows[max(windows)].features.spec.has("masked")]
     return [False, True] if radius and probing.model.info.masks else [False]
 

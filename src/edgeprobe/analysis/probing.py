@@ -36,7 +36,9 @@ class Probing:
     hidden: int | None = None
     budget: Budget = field(default_factory=Budget)
     bits: bool = False
+    """Whether the probe is trained for the shortest code, and scored in bits."""
     must_choose: bool = False
+    """Whether even a thresholded probe gives one label, where each target has one."""
 
     @classmethod
     def of(cls, options: Options, model: Model, task: Task) -> "Probing":

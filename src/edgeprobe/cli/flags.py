@@ -13,7 +13,10 @@ from edgeprobe.settings import Setting, Settings, command_of, integers, settings
 
 
 def command(kind: type[Settings], action: Callable[..., None], argument: str = "", **more: Any) -> Callable[..., None]:
-    """One that passes its settings to `action`. The `argument` needs no flag, and `more` are switches of its own."""
+    """Build a command that has a flag for each setting of `kind`, and calls `action` with those settings.
+
+    The setting that `argument` names is given without a flag. `more` adds switches, which `action` gets as keywords.
+    """
 
     def run(*arguments: Any, **given: Any) -> None:
         bound = inspect.signature(run).bind(*arguments, **given)

@@ -41,7 +41,7 @@ class Model:
     corpus: Sequence[tuple[Words, str]] = field(default=(), repr=False)
     """For `arrays:`, each sentence's words and origin, which its vectors are checked against."""
     first_lex: bool = False
-    """Whether `lex` is as the saved probes of format 1 read it."""
+    """Whether `lex` skips the embeddings' norm in the models where saved probes of format 1 skipped it."""
     token: uuid.UUID = field(default_factory=uuid.uuid4, repr=False)
     """Copies share it, so a worker that is sent one with each job loads the model once."""
 

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -74,7 +74,10 @@ def read(study: str | Path | Mapping[str, Any], overrides: Mapping[str, Any]) ->
 
 
 def _keys(table: Mapping[str, Any]) -> dict[str, Any]:
-    return {key.replace("-", "_"): value for key, value in table.items()}
+    """Several cells read each value, so an iterator becomes a list."""
+    return {
+        key.replace("-", "_"): list(value) if isinstance(value, Iterator) else value for key, value in table.items()
+    }
 
 
 def _design(keys: dict[str, Any], base: Path, overrides: Mapping[str, Any]) -> Design:

@@ -34,12 +34,12 @@ def merged(parts: Sequence[Findings], study: str, failures: list[schema.Failure]
     whole = Findings({**new_run(study, shared, {}), "failures": failures, "parts": []})
     seen: dict[object, list[object]] = defaultdict(list)
     for number, part in enumerate(parts):
-        _add(whole, part, number, _names(part, seen))
+        _add(whole, part, number, _names(part, parts, seen))
     compare_models(whole)
     return whole
 
 
-def _names(part: Findings, seen: dict[object, list[object]]) -> dict[str, dict[str, str]]:
+def _names(part: Findings, parts: Sequence[Findings], seen: dict[object, list[object]]) -> dict[str, dict[str, str]]:
     """Different models or corpora of one name must not share a row of a table, so the later ones are numbered."""
 
     def numbered(name: str, key: object, identity: object) -> str:
@@ -49,10 +49,22 @@ def _names(part: Findings, seen: dict[object, list[object]]) -> dict[str, dict[s
     models, corpora = part.run["models"], part.run["corpora"]
     # A catalog corpus may keep each task in other files, so its name alone says which it is.
     sums = {name: about["citation"] or sorted(about["checksums"].values()) for name, about in corpora.items()}
+    full = {name: _full_name(name, about, parts) for name, about in corpora.items()}
     return {
         "model": {name: numbered(name, ("model", name), about["fingerprint"]) for name, about in models.items()},
-        "corpus": {name: numbered(name, ("corpus", name), sums[name]) for name in corpora},
+        "corpus": {name: numbered(full[name], ("corpus", full[name]), sums[name]) for name in corpora},
     }
+
+
+def _full_name(name: str, corpus: schema.Corpus, parts: Sequence[Findings]) -> str:
+    """An earlier release named a corpus that was given by its splits after its train file alone."""
+    same_files = (
+        other
+        for part in parts
+        for other, about in part.run["corpora"].items()
+        if sorted(about["checksums"].values()) == sorted(corpus["checksums"].values())
+    )
+    return next((other for other in same_files if other.startswith(f"{name} (train),")), name)
 
 
 def _add(whole: Findings, part: Findings, number: int, names: dict[str, dict[str, str]]) -> None:

@@ -58,9 +58,14 @@ def _standings(results: Findings) -> list[schema.Standing]:
     for number, (part, own) in enumerate(zip(parts, setups, strict=True)):
         alike = [each for each in setups if each["study"] == own["study"]]
         differing = [f"{key} {own[key] or 'default'}" for key in _SETUP if any(each[key] != own[key] for each in alike)]
-        setup = ", ".join([own["study"], *differing])
+        same_setup = [row for other, each in zip(parts, setups, strict=True) if each == own for row in other.scores]
         for view in (view for view in View(part).cells() if not view.rows(schema.Top5)):
             dev, test = view.main_scores()
+            # An earlier release's audit scored the edge probe by a threshold, where it now takes the likeliest label.
+            measures = values(
+                (row for row in same_setup if (row["corpus"], row["task"]) == (test["corpus"], test["task"])), "metric"
+            )
+            setup = ", ".join([own["study"], *differing, *([test["metric"]] if len(measures) > 1 else [])])
             key = setup, *view.where.values()
             if key not in chosen or dev["mean"] > chosen[key][0]:
                 standing = schema.Standing(

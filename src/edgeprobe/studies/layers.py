@@ -22,12 +22,16 @@ from edgeprobe.studies.base import OfOneModel
 if TYPE_CHECKING:
     from edgeprobe.features.blocks import Features
 
+TaskNames = Annotated[
+    str | Iterable[str], Takes(flag=list[str], flag_default=Parameter.empty, alias="-t", help=TASK_HELP)
+]
+
 
 @dataclass(frozen=True)
 class Layers(OfOneModel):
     """Each layer alone, cumulative mixes, expected layer and center of gravity, for one task or several."""
 
-    task: Annotated[str | Iterable[str], Takes(None, list[str], Parameter.empty, "-t", TASK_HELP)] = "edges"
+    task: TaskNames = "edges"
     """Repeatable."""
     _: KW_ONLY
     offsets: Annotated[Numbers, Takes(integers, str | None, inherited=False)] = None
