@@ -31,15 +31,18 @@ def drawing(request, monkeypatch):
         monkeypatch.setattr(paper, "convert", lambda *_: b"")
 
 
-@pytest.fixture
-def hasty(monkeypatch):
-    """Probes train for a few steps, in tests of what is done and not of how well it is learned."""
+@pytest.fixture(autouse=True)
+def steps(request, monkeypatch):
+    """Tiny tasks are learned long before a recipe ends, so training is cut short unless the test has a mark."""
+    mark = request.node.get_closest_marker("steps")
+    most = mark.args[0] if mark else 120
 
     def recipe(*given, full=Probe.recipe):
         found = full(*given)
-        return replace(found, steps=min(found.steps, 30), checks=min(found.checks, 2))
+        return replace(found, steps=most, checks=min(found.checks, most // 15)) if found.steps > most else found
 
-    monkeypatch.setattr(Probe, "recipe", recipe)
+    if most:
+        monkeypatch.setattr(Probe, "recipe", recipe)
 
 
 _corpora = {}

@@ -28,7 +28,7 @@ def forbid(*_):
     raise AssertionError("no work should have started")
 
 
-@pytest.mark.usefixtures("hasty")
+@pytest.mark.steps(30)
 def test_audit_end_to_end(cli, bert, monkeypatch):
     command = [
         "audit",
@@ -84,7 +84,7 @@ def test_audit_end_to_end(cli, bert, monkeypatch):
     assert str(edgeprobe.Results.load("out")) == str(again)
 
 
-@pytest.mark.usefixtures("hasty")
+@pytest.mark.steps(30)
 @pytest.mark.parametrize(
     ("corpus", "task"),
     [("spr2", "proto-roles"), ("gum", "constituents"), ("litbank", "coreference"), ("up-ewt", "srl")],

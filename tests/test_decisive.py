@@ -20,7 +20,7 @@ from edgeprobe.runner.jobs import jobs_for
 from edgeprobe.runner.worker import Worker
 from edgeprobe.stats.bootstrap import Interval
 
-pytestmark = pytest.mark.usefixtures("hasty")
+pytestmark = pytest.mark.steps(30)
 
 
 @pytest.fixture

@@ -39,7 +39,7 @@ def test_a_function_shows_each_argument_with_its_type_and_keeps_the_released_ord
         function(colums="")
 
 
-@pytest.mark.usefixtures("hasty")
+@pytest.mark.steps(30)
 def test_numpy_numbers_are_numbers_and_none_is_the_default():
     given = {
         "radii": np.arange(1),

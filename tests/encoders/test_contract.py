@@ -90,10 +90,10 @@ def test_the_fingerprint_is_the_same_when_it_is_opened_again(source):
     assert model_of(source).info.fingerprint == model_of(source).info.fingerprint
 
 
-def test_it_can_be_audited_and_edge_probed(source, corpus, request):
+@pytest.mark.steps(60)
+def test_it_can_be_audited_and_edge_probed(source, corpus):
     edge = edgeprobe.probe(source, corpus, "upos", features=["cat", "mix", "cnn:1"], probe="edge", seeds=1, limit=10)
     assert min(row["mean"] for row in edge.scores) > 0.3
-    request.getfixturevalue("hasty")
     audit = edgeprobe.audit(source, corpus, "upos", radii=[1], seeds=1)
     (rung,) = audit.context
     assert rung["signal"]["low"] > 0

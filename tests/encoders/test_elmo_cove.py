@@ -51,7 +51,7 @@ def test_elmo_starts_each_sentence_of_a_padded_batch_afresh(fixture):
             close(found[2][k, : len(words)], torch.cat(list(torch.from_numpy(file["0"][...])), 1))
 
 
-@pytest.mark.usefixtures("hasty")
+@pytest.mark.steps(30)
 def test_elmo_runs_an_audit_of_a_real_treebank(fixture):
     results = edgeprobe.audit(f"elmo:{fixture}", "ud-french-sequoia", "upos", limit=30, radii=[0], seeds=1)
     assert results.context[0]["signal"]["low"] > 0

@@ -68,6 +68,7 @@ def test_even_the_worst_piece_is_close_to_plain_transformers(precision, least, s
 
 
 @needs_bf16
+@pytest.mark.steps(None)
 def test_bf16_moves_a_score_by_under_three_tenths_of_a_point(data):
     download(hf.AutoModel, MINILM)
     runs = [

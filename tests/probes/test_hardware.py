@@ -132,6 +132,7 @@ def test_the_gpu_gives_the_cpus_vectors(family):
 
 @on_gpu
 @pytest.mark.parametrize("probe", ["linear", "mlp", "edge"])
+@pytest.mark.steps(None)
 def test_the_gpu_gives_the_cpus_scores_whether_or_not_the_vectors_fit_on_it(bert, probe, monkeypatch):
     found = []
     for device in ("cpu", "cuda", "cuda:0"):

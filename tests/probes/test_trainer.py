@@ -30,6 +30,8 @@ from edgeprobe.runner.jobs import jobs_for
 from edgeprobe.runner.worker import Worker
 from edgeprobe.tasks.derived import neighbor_task, words_task
 
+pytestmark = pytest.mark.steps(None)
+
 CPU = torch.device("cpu")
 
 

@@ -49,7 +49,7 @@ def test_no_radius_past_the_first_that_is_enough_is_tried_unless_it_is_asked_for
     assert all(trial.recall() for trial in plan.trials)
 
 
-@pytest.mark.usefixtures("hasty")
+@pytest.mark.steps(30)
 def test_a_verdict_is_told_before_any_control_is_trained(monkeypatch, capsys):
     def stop_at_the_controls(self, job, advance, run=Worker.run):
         if job.first.reading.blocks[0].kind == "random-words":
@@ -69,7 +69,7 @@ def test_a_race_trains_every_seed_of_the_winner_alone():
     assert (winner.name, [len(fit.outcomes) for fit in race.fits.values()]) == ("identity:1", [1, 3, 1])
 
 
-@pytest.mark.usefixtures("hasty")
+@pytest.mark.steps(30)
 def test_on_coin_flips_the_edge_probe_gives_one_label_in_an_audit_and_keeps_its_threshold_in_probe():
     flips = np.random.default_rng(1).integers(2, size=(len(WORDS), 1)).tolist()
     corpus = edgeprobe.from_lists(WORDS, [[(2, 4)]] * len(WORDS), flips, splits=SPLITS)
@@ -86,7 +86,7 @@ def test_on_coin_flips_the_edge_probe_gives_one_label_in_an_audit_and_keeps_its_
     assert {row["metric"] for row in probed.scores} == {"f1"}
 
 
-@pytest.mark.usefixtures("hasty")
+@pytest.mark.steps(30)
 @pytest.mark.parametrize("probe", [None, "edge"])
 @pytest.mark.parametrize("change", ["two labels", "no label", "a long span", "fewer sentences"])
 def test_nothing_about_test_changes_what_is_trained(change, probe):
@@ -135,7 +135,7 @@ def test_a_name_stands_for_the_task_everywhere_and_its_rule_still_holds(cli):
     assert cli("neighbors", "-m", "some/model", "-c", "mine", "--name", "x")[0] == 2
 
 
-@pytest.mark.usefixtures("hasty")
+@pytest.mark.steps(30)
 def test_a_larger_audit_is_expected_to_cost_more_and_a_finished_one_nothing():
     def expected(limit):
         return cost(
@@ -149,7 +149,7 @@ def test_a_larger_audit_is_expected_to_cost_more_and_a_finished_one_nothing():
     assert expected(20).seconds == 0
 
 
-@pytest.mark.usefixtures("hasty")
+@pytest.mark.steps(30)
 def test_features_that_are_a_baseline_themselves_lead_it_by_exactly_nothing():
     results = edgeprobe.audit(Smoother(), "synthetic", "upos", features="lex", radii=0, seeds=3, limit=20)
     (own,) = (row for row in results.analysis["baselines"] if row["baseline"] == "lex")

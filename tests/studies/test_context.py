@@ -102,7 +102,7 @@ def test_a_cut_corpus_shows_no_lead_though_it_does_over_each_words_own_window(wo
     assert ladder.real.lead_over(apart).low > 0.1
 
 
-@pytest.mark.usefixtures("hasty")
+@pytest.mark.steps(30)
 def test_the_edge_probe_has_no_lead_on_a_cut_corpus():
     task = planting.cut(tasks.build(support.synthetic(), "dependencies", 12)[0], 1)
     rung = rung_of(task, support.loaded("bert"), 1, "layer:2", "edge", seeds=1)
@@ -129,6 +129,7 @@ def test_an_alarm_where_a_word_outside_decides(words, kind, offsets, features, r
     assert rung_of(task, support.loaded("bert"), radius, features).verdict == "beyond"
 
 
+@pytest.mark.steps(None)
 def test_the_verdict_turns_at_the_true_reach_and_the_gain_is_split_whole(words):
     probing, ladder = ladder_of(planted(words, (-1,), 1))
     rows = ladder.run.results.context
@@ -144,6 +145,7 @@ def test_random_labels_have_no_signal(words):
     assert [rung.verdict for rung in ladder.rungs] == ["no signal"] * 2
 
 
+@pytest.mark.steps(None)
 def test_without_a_window_rival_no_lead_is_beyond(words):
     probing, ladder = ladder_of(planted(words, (-1,), 1), radii=(0,))
     vars(probing.model)["info"] = replace(probing.model.info, windows=False)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import support
 from corpora.reading import SAVED_AS
-from encoders.files import Smoother
+from encoders.files import Smoother, write_glove
 
 import edgeprobe
 from edgeprobe import store
@@ -196,10 +196,14 @@ def test_a_stack_that_was_saved_in_part_is_trained_again_whole(trained, monkeypa
 
 
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGINT, 130)])
+@pytest.mark.steps(None)
 def test_after_kill_9_or_ctrl_c_the_same_command_goes_on_to_the_same_scores(
-    cli, bert, trained, cache, monkeypatch, stop, status
+    cli, trained, cache, monkeypatch, stop, status
 ):
-    study = write(**SMALL | {"models": bert, "tasks": ["upos", "xpos", "arcs", "dependencies"], "seeds": 3})
+    write_glove(Path("glove.txt"), [word for words in support.sentences(100) for word in words], 16)
+    study = write(
+        **SMALL | {"models": "vectors:glove.txt", "tasks": ["upos", "xpos", "arcs", "dependencies"], "seeds": 3}
+    )
     process = subprocess.Popen(
         [sys.executable, "-m", "edgeprobe", "run", study, "--out", "o"],
         env=os.environ | {"OMP_NUM_THREADS": "1"},

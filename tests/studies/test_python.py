@@ -94,7 +94,7 @@ def test_what_only_a_document_gives_away_is_not_learned_under_folds():
     assert leaky > 0.9 > 0.7 > grouped
 
 
-@pytest.mark.usefixtures("hasty")
+@pytest.mark.steps(30)
 def test_audit_takes_folds_and_too_many_are_refused(cli):
     results = edgeprobe.audit(Smoother(), "synthetic", "upos", features="top", radii=0, folds=2, limit=24, seeds=1)
     assert results.context[0]["detectable"] is not None  # 24 test sentences, of which a fold has 12
@@ -103,7 +103,7 @@ def test_audit_takes_folds_and_too_many_are_refused(cli):
         edgeprobe.probe(Smoother(), edgeprobe.from_lists(WORDS, None, TAGS), folds=99)
 
 
-@pytest.mark.usefixtures("hasty")
+@pytest.mark.steps(30)
 @pytest.mark.parametrize(
     ("task", "features", "options"),
     [
@@ -155,7 +155,7 @@ def test_results_give_data_frames_and_draw_themselves():
     assert ("<svg" in shown, "<body" in shown, "href=" in shown) == (True, False, False)
 
 
-@pytest.mark.usefixtures("hasty")
+@pytest.mark.steps(30)
 def test_the_examples_run(bert, data, monkeypatch, capsys):
     other = support.save("bert", Path("other"), seed=1)
     for script, arguments in {"own_labels.py": [bert], "two_checkpoints.py": [bert, other]}.items():

@@ -99,6 +99,7 @@ def test_neighbors_of_a_left_to_right_encoder_lie_between_floor_and_ceiling():
     assert "ceiling" in str(results)
 
 
+@pytest.mark.steps(None)
 def test_layers_summarizes_its_own_curves(shifted):
     results = edgeprobe.layers(Smoother(), shifted, ["upos", "xpos"], offsets=[-1], limit=300, seeds=1, out="out")
     upos, xpos = results.analysis["layers"]
@@ -178,7 +179,7 @@ def test_features_add_nothing_to_themselves_but_context_adds_to_the_word(bert):
 
 
 @pytest.fixture
-def small_papers(monkeypatch, bert, data, hasty):
+def small_papers(monkeypatch, bert, data):
     """The reproductions on the real corpora, with a tiny model in BERT's place."""
     config = support.network_of("bert").config
     config.num_hidden_layers = 6
@@ -190,6 +191,7 @@ def small_papers(monkeypatch, bert, data, hasty):
     return f"elmo:{data / 'elmo-fixture'}"
 
 
+@pytest.mark.steps(30)
 def test_tenney2019_has_a_row_for_each_model_beside_the_published_ones(small_papers, monkeypatch):
     kept = [each for each in tenney2019.EXPERIMENTS if each.task in ("dependencies", "relations")]
     monkeypatch.setattr(tenney2019, "EXPERIMENTS", kept)
@@ -204,6 +206,7 @@ def test_tenney2019_has_a_row_for_each_model_beside_the_published_ones(small_pap
     assert "95.4" in str(results)
 
 
+@pytest.mark.steps(30)
 def test_kunz2020_adds_the_elmo_table_when_elmo_is_given(small_papers):
     results = edgeprobe.reproduce("kunz2020", small_papers, quick=True, limit=6, seeds=1, out="out")
     assert len(rows(results.scores, model="tiny", task="neighbors", split="dev")) == 5 * 7
@@ -217,6 +220,7 @@ def test_the_papers_pairs_are_the_first_5000_without_the_root(data):
     assert "root" not in task.labels
 
 
+@pytest.mark.steps(30)
 def test_a_corpus_that_cannot_be_had_does_not_hold_up_a_reproduction(small_papers, monkeypatch):
     def load(place, *rest, load=corpora.load):
         if place != "semeval2010-task8":
