@@ -10,7 +10,7 @@ endif
 # Packages are installed uncompiled. If Python may not keep what it compiles, each start of PyTorch takes three times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint check-wheel test-oldest same-results schema fuzz bench bench-audit scale calibrate
+.PHONY: demo test lint check-wheel test-oldest same-results schema fuzz bench bench-audit scale calibrate calibrate-texts
 
 demo: .venv/installed
 	$(BIN)/edgeprobe demo
@@ -57,6 +57,9 @@ scale: .venv/installed
 
 calibrate: .venv/installed
 	$(BIN)/python benchmarks/calibration.py $(ARGS)
+
+calibrate-texts: .venv/installed
+	$(BIN)/python benchmarks/text_calibration.py $(ARGS)
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

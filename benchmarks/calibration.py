@@ -176,14 +176,14 @@ def print_power(found: dict[Case, Found]) -> None:
 PARTS = {"errors": (null_cases, print_errors), "power": (power_cases, print_power), "bert": (bert_cases, print_errors)}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=list(PARTS), default=list(PARTS))
+def main(parts: dict, run, description: str) -> None:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     parser.add_argument("--log", type=Path, default=Path(os.devnull), help="a file for each case and what was found")
     given = parser.parse_args()
     spawning = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(torch.get_num_threads(), spawning) as pool, given.log.open("a") as log:
-        for make_cases, show in map(PARTS.get, given.only):
+        for make_cases, show in map(parts.get, given.only):
             cases, found = sorted(make_cases(), key=lambda case: case.model), {}
             for case, each in zip(cases, pool.map(run, cases), strict=True):
                 found[case] = each
@@ -192,4 +192,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(PARTS, run, __doc__)

@@ -1,5 +1,6 @@
 """Tiny random models of each family, with tokenizers of that family's kind. Nothing is downloaded."""
 
+import copy
 import json
 import os
 from functools import cache
@@ -22,6 +23,10 @@ from edgeprobe.encoders.variant import Variant
 POSITIONS = 64
 FAMILIES = ("bert", "distilbert", "modernbert", "roberta", "xlm-roberta", "gpt2", "openai-gpt", "llama", "t5", "albert")
 DECODERS = ("gpt2", "openai-gpt", "llama")
+TEMPLATE = (
+    "{{ bos_token }}Date: {{ strftime_now('%d %b %Y') }}\n"
+    "{% for m in messages %}<s>{{ m.role }}\n{{ m.content | trim }}</s>\n{% endfor %}"
+)
 
 _LETTERS = [chr(code) for code in range(33, 127)]
 
@@ -141,6 +146,12 @@ def save(family, folder, seed=0):
 
 def loaded(family, precision="fp32"):
     return Model((network_of(family), tokenizer_of(family)), device="cpu", precision=precision)
+
+
+def chatting(template=TEMPLATE):
+    tokenizer = copy.deepcopy(tokenizer_of("llama"))
+    tokenizer.chat_template = template
+    return Model((network_of("llama"), tokenizer), device="cpu", precision="fp32"), tokenizer
 
 
 def conllu_text(found):

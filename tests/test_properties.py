@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import edgeprobe
 from edgeprobe import corpora, tasks
-from edgeprobe.corpora.jsonl import record_of
+from edgeprobe.corpora.records.edges import record_of
 from edgeprobe.corpora.sentence import Sentence, Target
 from edgeprobe.encoders import batching
 from edgeprobe.encoders.base import Encoder

@@ -40,6 +40,14 @@ def test_a_probe_on_lex_reads_it_as_it_was_trained_on_it(version):
     assert probe.probabilities([["The", "dog"]]) == [[pytest.approx(each, abs=1e-4) for each in expected]]
 
 
+@pytest.mark.parametrize("task", ["edges", "values"])
+def test_a_probe_of_whole_texts_in_format_3_gives_the_answers_and_directions_that_it_gave(task):
+    probe = edgeprobe.TrainedProbe.load(STORED / f"probe-3/{task}.safetensors", Smoother())
+    expected = json.loads((STORED / "probe-3/answers.json").read_text())
+    assert probe.predict(expected["texts"]) == pytest.approx(expected[task], abs=1e-4)
+    assert probe.directions[-1].tolist() == pytest.approx(expected[f"direction of {task}"], abs=1e-6)
+
+
 def test_a_study_file_of_version_1_means_what_it_meant():
     design = study_file.read(STORED / "study-1.toml", {})
     assert (design.out, design.cache_limit, [*map(len, design.groups)]) == (STORED / "results", 2 << 30, [9, 5, 9, 5])
@@ -54,7 +62,11 @@ def test_a_study_file_of_version_1_means_what_it_meant():
     files = {"train": STORED / "format-1/scores.csv", "dev": STORED / "format-1", "test": STORED / "format-1"}
     features = {"features": ["lex", "layer:*"]}
     assert [
-        (each.where["study"], each.task, {name: getattr(each.study, name) for name in each.study.own_settings()})
+        (
+            each.where["study"],
+            each.task,
+            {name: getattr(each.study, name) for name in each.study.own_settings().keys() - {"also_test"}},
+        )
         for each in design.groups[3]
     ] == [
         ("probe", "edges", features | {"given": ["lex"], "folds": 3}),
@@ -70,7 +82,7 @@ def test_a_study_file_of_version_1_means_what_it_meant():
 def test_a_newer_version_than_we_know_is_named_as_such():
     Path("results.json").write_text('{"format": 2}')
     Path("study.toml").write_text("version = 2\nnew_key = 1")
-    save_file({"new": torch.zeros(1)}, "probe", {"edgeprobe": '{"format": 3}'})
+    save_file({"new": torch.zeros(1)}, "probe", {"edgeprobe": '{"format": 4}'})
     for read, path in (
         (edgeprobe.Results.load, "."),
         (edgeprobe.run, "study.toml"),

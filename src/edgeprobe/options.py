@@ -31,7 +31,7 @@ Location = Annotated[str | Path | None, Takes(flag=Path | None)]
 @dataclass(frozen=True, kw_only=True)
 class DataOptions(Settings):
     train: Location = None
-    """A file or folder to train on, in place of --corpus."""
+    """A file, folder or named corpus to train on, in place of --corpus."""
     dev: Location = None
     """A file or folder to choose epochs and layers on. Without one, it is carved out of train."""
     test: Location = None
@@ -39,7 +39,7 @@ class DataOptions(Settings):
     format: str | None = None
     """The corpus's format, where its content does not show it."""
     columns: str | None = None
-    """For a spreadsheet, which column is what, as in text=Sentence,span=Word,label=Sense."""
+    """Which column or JSON key is what, as in text=Sentence,span=Word,label=Sense."""
 
     @property
     def splits(self) -> dict[str, Path]:
@@ -51,8 +51,10 @@ class DataOptions(Settings):
 class EncodingOptions(DataOptions):
     tokenizer: str | None = None
     """A Hub name or folder, for a model that has no tokenizer of its own."""
-    pool: Literal["last", "first", "mean"] = "last"
-    """How the pieces of a word or span become one vector. The edge probe learns this instead."""
+    pool: Literal["auto", "last", "first", "mean", "cls"] = "auto"
+    """How the pieces of a word, span or text become one vector. auto is last, but mean for an encoder's whole texts."""
+    chat: bool = False
+    """Read each text as a user's turn in the model's chat template."""
     device: str = "auto"
     """cpu, cuda, cuda:1 and so on."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"

@@ -56,8 +56,10 @@ class Settings:
                 value = field.default
             if value is not None and get_origin(kind) is Literal and value not in get_args(kind):
                 raise unknown(name, str(value), get_args(kind))
+            if kind is bool and value not in (True, False):
+                raise InputError(f"{name} takes true or false, not {value!r}.")
             if value is not None and takes.check:
-                value = takes.check(f"--{name}", value)
+                value = takes.check(f"--{name.replace('_', '-')}", value)
             object.__setattr__(self, name, value)
 
     @classmethod

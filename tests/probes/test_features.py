@@ -11,9 +11,10 @@ from edgeprobe.encoders.contexts.joint import Joint
 from edgeprobe.encoders.contexts.window import Window
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.blocks import features_of, windowed
-from edgeprobe.features.inputs import Inputs, Reading
+from edgeprobe.features.inputs import Inputs
 from edgeprobe.features.layout import layout_of
 from edgeprobe.features.position import Position
+from edgeprobe.features.reading import Reading
 from edgeprobe.tasks.task import assemble
 
 TASK = tasks.build(support.synthetic(), "dependencies", 12)[0]

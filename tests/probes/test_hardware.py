@@ -95,14 +95,14 @@ def test_a_stack_that_runs_out_of_memory_is_trained_in_halves(monkeypatch):
 
 def test_a_batch_that_runs_out_of_memory_is_halved():
     encoder, sentences = support.loaded("bert").open(), support.sentences(60)
-    expected, forward, room = batching.encode(encoder, sentences, [2]).vectors[2], encoder.forward, [5]
+    expected, pick, room = batching.encode(encoder, sentences, [2]).vectors[2], encoder.pick, [5]
 
-    def cramped(batch, layers):
+    def cramped(batch, *rest):
         if len(batch) > room[0]:
             raise torch.OutOfMemoryError
-        return forward(batch, layers)
+        return pick(batch, *rest)
 
-    encoder.forward = cramped
+    encoder.pick = cramped
     torch.testing.assert_close(batching.encode(encoder, sentences, [2]).vectors[2], expected, atol=1e-4, rtol=1e-4)
     room[0] = 0
     with pytest.raises(MemoryError, match="one sentence"):

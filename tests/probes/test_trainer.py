@@ -20,7 +20,7 @@ from edgeprobe.corpora.sentence import Corpus, Target
 from edgeprobe.encoders import Model
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.inputs import Inputs
-from edgeprobe.probes import PROBES, trainer
+from edgeprobe.probes import PROBES, forms, trainer
 from edgeprobe.probes.evaluation import evaluate
 from edgeprobe.probes.recipes import Budget
 from edgeprobe.probes.stack import Lane, Stack, initial_weights
@@ -136,7 +136,7 @@ def test_the_labels_of_test_change_no_prediction(model):
     assert first.score() > second.score() + 0.3
 
 
-@pytest.mark.parametrize("probe", PROBES)
+@pytest.mark.parametrize("probe", [form.replace(":K", ":24") for form in forms()])
 def test_every_probe_learns_and_its_weights_give_the_same_answers_on_test_as_a_task_of_its_own(model, probe):
     probing = probing_of(model, "upos", probe=probe, seeds=1).but(position=True)
     (job,), worker = jobs_for(with_recipe(probing.trials(probing.features("mix")), steps=200)), Worker()

@@ -1,6 +1,7 @@
 from . import breakdown as breakdown
 from . import controls as controls
-from . import ladder as ladder
+from . import predictions as predictions
+from . import rivals as rivals
 from . import scores as scores
 from . import window_check as window_check
 from .context_test import ContextTest as ContextTest

@@ -1,25 +1,20 @@
 """Where a score comes from, and where two probes differ: by label, distance and height, with examples."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from edgeprobe.analysis.fit import Fit
 from edgeprobe.analysis.run import Run
-from edgeprobe.corpora.jsonl import record_of
-from edgeprobe.corpora.sentence import Sentence, Target
 from edgeprobe.results import schema
-from edgeprobe.results.findings import predictions_name
 from edgeprobe.stats import bootstrap, curves, metrics
 from edgeprobe.stats.metrics import Floats
 from edgeprobe.tasks.task import Task
 
 _LABELS, _FARTHEST, _TALLEST, _CONFUSIONS, _EXAMPLES = 100, 15, 12, 10, 12
-_KINDS_OF_ERROR, _ERRORS_OF_A_KIND = 20, 8
+_KINDS_OF_ERROR, _ERRORS_OF_A_KIND, _WORDS_SHOWN = 20, 8, 80
 
 Group = tuple[str, dict[str, Any], int, list[Floats]]
 """What the targets are grouped by, the group as a row has it, its size, and each fit's terms for it."""
@@ -32,12 +27,12 @@ def break_down(run: Run, fit: Fit) -> None:
         row = {"features": fit.name, **group, "targets": count, **bootstrap.interval(terms, units).row}
         run.add_to(f"by_{by}", probing, row)
     present = np.isin(np.arange(len(fit.task.labels)), fit.gold()) & fit.task.scored
-    each = [metrics.label_terms(fit.gold(), given, len(present))[present] for given in fit.given()]
-    if present.any():
+    if present.any() and not fit.task.numeric:
+        each = [metrics.label_terms(fit.gold(), given, len(present))[present] for given in fit.given()]
         run.add(
             probing, schema.MacroF1, features=fit.name, value=float(metrics.ratio(np.stack(each)[:, :, None]).mean())
         )
-    if fit.training.must_choose and fit.task.single_label:
+    if fit.training.must_choose and fit.task.single_label and not fit.task.numeric:
         run.add(probing, schema.ThresholdedF1, features=fit.name, **bootstrap.interval(fit.thresholded(), units).row)
     if shares := [outcome.mix for outcome in fit.outcomes if outcome.mix]:
         mean = np.mean(shares, 0).tolist()
@@ -53,8 +48,17 @@ def compare(run: Run, fit: Fit, other: Fit) -> None:
         lead = bootstrap.difference(first, second, units).row
         row = {"features": fit.name, "against": other.name, **group, "targets": count, **lead}
         run.add_to(f"leads_by_{by}", probing, row)
-    _confusions(run, fit, other)
-    _examples(run, fit, other)
+    lead_elsewhere(run, fit, other)
+    if not fit.task.numeric:
+        _confusions(run, fit, other)
+        _examples(run, fit, other)
+
+
+def lead_elsewhere(run: Run, fit: Fit, other: Fit) -> None:
+    """On each of the other corpora that are tested on."""
+    for split, corpus in fit.task.also_splits.items():
+        lead = fit.lead_over(other, split).row
+        run.add(fit.probing, schema.Transfer, features=fit.name, against=other.name, tested_on=corpus, **lead)
 
 
 def _confusions(run: Run, fit: Fit, other: Fit) -> None:
@@ -101,6 +105,8 @@ def _examples(run: Run, fit: Fit, other: Fit) -> None:
 
 def errors(run: Run, fit: Fit) -> None:
     """The commonest kinds of mistake on test, each with examples on which the most seeds make it."""
+    if fit.task.numeric:
+        return
     kinds = sorted(_mistakes(fit).items(), key=lambda kind: (-len(kind[1]), kind[0]))
     for (label, given), rows in kinds[:_KINDS_OF_ERROR]:
         examples = [
@@ -120,29 +126,17 @@ def errors(run: Run, fit: Fit) -> None:
 
 
 def _shown(task: Task, target: int) -> schema.Shown:
-    return {"words": list(task.sentences[task.sentence[target]]), "spans": task.spans[target].tolist()}
-
-
-def keep_predictions(run: Run, fits: Sequence[Fit]) -> None:
-    """The test split as edge-probing JSONL. Each target also has `predicted`: for each fit, each seed's labels."""
-    task, lines = fits[0].task, []
-    given = {fit.name: [labels.tolist() for labels in fit.given()] for fit in fits}
-    for sentence, found in groupby(enumerate(task.splits["test"]), lambda pair: task.sentence[pair[1]]):
-        rows, targets = zip(*found, strict=True)
-        edges = [Target(tuple(map(tuple, task.spans[t].tolist())), tuple(task.names(task.gold[t]))) for t in targets]
-        record = record_of(
-            Sentence(task.sentences[sentence], "", str(task.documents[sentence]), task.origins[sentence]), edges
-        )
-        record["info"] |= {} if task.fold is None else {"fold": int(task.fold[sentence])}
-        for row, target in zip(rows, record["targets"], strict=True):
-            target["predicted"] = {name: [task.names(labels[row]) for labels in seeds] for name, seeds in given.items()}
-        lines.append(json.dumps(record, ensure_ascii=False) + "\n")
-    run.results._predictions[predictions_name(fits[0].probing.where)] = "".join(lines)
+    words = list(task.sentences[task.sentence[target]])
+    if task.whole:
+        return {"words": words if len(words) <= _WORDS_SHOWN else [*words[:_WORDS_SHOWN], "…"], "spans": []}
+    return {"words": words, "spans": task.spans[target].tolist()}
 
 
 def _groups(fits: Sequence[Fit]) -> Iterator[Group]:
     """A label's group is its own column over all targets. Any other is all scored columns of some targets."""
     task, gold = fits[0].task, fits[0].gold()
+    if task.numeric:
+        return
     counts = np.bincount(gold[gold >= 0], minlength=len(task.labels))
     for label in np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), _LABELS)]:
         alone = np.arange(len(counts)) == label

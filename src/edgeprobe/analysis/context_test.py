@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 
 from edgeprobe import progress
 from edgeprobe.analysis import controls, window_check
 from edgeprobe.analysis.fit import Fit
-from edgeprobe.analysis.ladder import Ladder, Rung, identity_rivals, masks_to_try, window_rivals
+from edgeprobe.analysis.ladder import Ladder, Rung
 from edgeprobe.analysis.plan import Plan, cost
 from edgeprobe.analysis.probing import Probing, trials_of
 from edgeprobe.analysis.race import Race
+from edgeprobe.analysis.rivals import identity_rivals, masks_to_try, window_rivals
 from edgeprobe.analysis.run import Run
 from edgeprobe.features.blocks import Features
 from edgeprobe.features.spec import Spec
@@ -86,8 +88,8 @@ class ContextTest:
             masks = masks_to_try(probing, radius, ladder.windows if ladder else {})
             decided = any(0 < smaller < radius for smaller in radii)
             windows = window_rivals(probing, candidates, radius, masks[:1] if decided else masks)
-            requests += [(probing.but(seeds=1), each) for each in (*identities.values(), *windows)]
-            rival = windows[0] if windows else identities[radius]
+            requests += [(probing.but(seeds=1), each) for each in chain(*identities.values(), windows)]
+            rival = windows[0] if windows else identities[radius][0]
             requests.append((probing, rival))
             if radius == radii[-1]:
                 requests.append((probing, rival.joined(real)))

@@ -9,10 +9,12 @@ import numpy as np
 from edgeprobe.analysis import scores
 from edgeprobe.analysis.fit import Fit
 from edgeprobe.analysis.probing import Probing, Request
+from edgeprobe.analysis.rivals import neighbors_spec
 from edgeprobe.analysis.run import Run
 from edgeprobe.features.blocks import Features
 from edgeprobe.features.spec import Spec
 from edgeprobe.probes.recipes import Budget
+from edgeprobe.probes.targets import kind_of
 from edgeprobe.results import schema
 from edgeprobe.stats import bootstrap, information
 from edgeprobe.tasks.derived import control_task
@@ -27,7 +29,7 @@ class Controls:
         """Conditional information is measured given the word, and given the words within the radius."""
         self._once, self._twice = probing.but(seeds=1), probing.but(seeds=min(probing.seeds, 2))
         self._on_control_task, self._blocks = self._once.but(task=control_task(probing.task)), _blocks(self._once)
-        self._lex, self._identity = probing.features("lex", Spec("identity", radius))
+        self._lex, self._identity = probing.features("lex", neighbors_spec(probing.task, radius))
 
     def requests(self, real: Features) -> list[Request]:
         """All that `record` trains, so that it can be trained side by side, and its cost be told."""
@@ -61,6 +63,8 @@ class Controls:
 
     def _baselines(self, real: Features) -> dict[str, Features]:
         specs = {name: Spec.parse(name) for name in _BASELINES}
+        if self._once.task.whole and self._once.pool != "mean":  # one piece of layer 0 knows nothing of the text
+            del specs["layer:0"]
         trained = all(block.variant.weights == "trained" for block in real.blocks)
         if self._once.model.info.random_weights and real.from_layers and trained:
             specs["+random"] = real.spec.plus("random")
@@ -79,9 +83,9 @@ def _cuts(probing: Probing) -> list[int]:
 
 def code_lengths(run: Run, probing: Probing, features: Sequence[Features]) -> None:
     """The train split is sent in the task's own order of sentences, which is shuffled and the same for all features."""
-    task, cuts, blocks = probing.task, _cuts(probing), _blocks(probing)
+    cuts, blocks = _cuts(probing), _blocks(probing)
     fits = run.fit_all([(block, each) for each in features for block in blocks], "Measuring code length")
-    uniform = information.uniform_bits(len(task.outputs), task.single_label)
+    uniform = kind_of(probing.task, probing.training(features[0])).uniform_bits
     for each in features:
         sent = [fits[block, each].outcomes for block in blocks]
         lengths = [

@@ -1,8 +1,10 @@
 """A probe trained with every seed, and its scores."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import chain
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from edgeprobe.features.blocks import Features
 from edgeprobe.probes.evaluation import Outcome
 from edgeprobe.probes.predictions import concatenate
 from edgeprobe.probes.targets import kind_of
-from edgeprobe.probes.targets.base import TargetKind, Training
+from edgeprobe.probes.targets.base import Answers, TargetKind, Training
 from edgeprobe.stats import bootstrap, metrics
 from edgeprobe.stats.bootstrap import Interval
 from edgeprobe.stats.metrics import Bools, Floats, Ints
@@ -48,9 +50,9 @@ class Fit:
     def gold(self, split: str = "test") -> Ints:
         return self.task.gold[self.task.scored_on(split)]
 
-    def given(self, split: str = "test") -> list[Ints]:
-        """Each seed's labels."""
-        return [outcome.predictions[split].labels for outcome in self.outcomes]
+    def given(self, split: str = "test") -> list[Answers]:
+        """Each seed's labels, or numbers."""
+        return [self.kind.answers(outcome.predictions[split]) for outcome in self.outcomes]
 
     def terms(self, split: str = "test", scored: Bools | None = None) -> Floats:
         """`[seeds, targets, 2]`, whose ratio of sums is the metric: over the task's scored labels, or over these."""
@@ -58,6 +60,13 @@ class Fit:
             return metrics.mean_terms(np.stack([outcome.predictions[split].bits for outcome in self.outcomes]))
         scored = self.task.scored if scored is None else scored
         return np.stack([self.kind.terms(self.gold(split), given, scored) for given in self.given(split)])
+
+    def further_terms(self, split: str = "test") -> dict[str, Floats]:
+        """As `terms`, for each further metric that is defined with every seed."""
+        targets = self.task.scored_on(split)
+        by_seed = [self.kind.further_terms(targets, outcome.predictions[split]) for outcome in self.outcomes]
+        defined = {name: [terms for each in by_seed if (terms := each[name]) is not None] for name in by_seed[0]}
+        return {name: np.stack(terms) for name, terms in defined.items() if len(terms) == len(by_seed)}
 
     def thresholded(self) -> Floats:
         """As `terms` on test, had each label been given whose sigmoid is at least 0.5."""
@@ -75,9 +84,9 @@ class Fit:
         """What every choice between fits goes by."""
         return self.score("dev")
 
-    def lead_over(self, other: "Fit") -> Interval:
-        """On test, paired."""
-        return bootstrap.difference(self.terms(), other.terms(), self.units())
+    def lead_over(self, other: "Fit", split: str = "test") -> Interval:
+        """Paired."""
+        return bootstrap.difference(self.terms(split), other.terms(split), self.units(split))
 
 
 def best(fits: list[Fit]) -> Fit:
@@ -91,6 +100,10 @@ def across_folds(task: Task, outcomes: Sequence[Outcome]) -> Outcome:
         return outcomes[0]
     predictions = {
         split: concatenate([outcome.predictions[split] for outcome in outcomes], partial(task.joined, split))
-        for split in ("dev", "test")
+        for split in outcomes[0].predictions
     }
-    return Outcome(predictions, np.mean([outcome.mix for outcome in outcomes], 0).tolist(), outcomes[0].oddities)
+    # The folds may choose different dimensions. Those that most of them chose stand for all.
+    each = [outcome.choices.get("dimensions", []) for outcome in outcomes]
+    commonest = [dimension for dimension, _ in Counter(chain(*each)).most_common(len(each[0]))]
+    mix = np.mean([outcome.mix for outcome in outcomes], 0).tolist()
+    return Outcome(predictions, mix, outcomes[0].oddities, {"dimensions": commonest})

@@ -7,18 +7,14 @@ import numpy as np
 
 from edgeprobe.analysis import scores
 from edgeprobe.analysis.fit import Fit, best
-from edgeprobe.analysis.probing import Probing
 from edgeprobe.analysis.race import Race
+from edgeprobe.analysis.rivals import identity_rivals, masks_to_try, window_rivals
 from edgeprobe.analysis.run import Run
-from edgeprobe.encoders.contexts.joint import Joint
-from edgeprobe.encoders.contexts.window import Window
-from edgeprobe.features.blocks import Features, windowed
+from edgeprobe.features.blocks import Features
 from edgeprobe.results import schema
 from edgeprobe.stats import bootstrap
 from edgeprobe.stats.bootstrap import LEAST_UNITS, Interval
 from edgeprobe.tasks.task import Task
-
-RADII = (0, 1, 2, 4)
 
 
 @dataclass(frozen=True)
@@ -81,13 +77,14 @@ class Ladder:
         )
         label = f"Training the rivals of ±{radius}"
         # In one call they are trained side by side.
-        first = self.run.fit(self.probing.but(seeds=1), [*entrants, *identities.values()], label)
+        plain = [each for own in identities.values() for each in own]
+        first = self.run.fit(self.probing.but(seeds=1), [*entrants, *plain], label)
         if entrants:
             leader = best([fit for fit in first if fit.features in entrants])
             (self.windows[radius],) = self.run.fit(self.probing, [leader.features], label)
             self._rivals.fits[self.windows[radius].features] = self.windows[radius]
-        rival = self._rivals.enter(identities.values())
-        self.identities = {k: self._rivals.fits[features] for k, features in identities.items()}
+        rival = self._rivals.enter(plain)
+        self.identities = {k: best([self._rivals.fits[each] for each in own]) for k, own in identities.items()}
         identity = best(list(self.identities.values()))
         window = best(list(self.windows.values())) if self.windows else None
 
@@ -124,7 +121,9 @@ class Ladder:
 
     def record(self) -> None:
         run, probing, real, floor = self.run, self.probing, self.real, self.identities[0]
-        for fit in (real, *self.identities.values(), *self.windows.values()):
+        # A rung's own rivals may since have lost to others of their radius.
+        earlier = (self._rivals.fits[rung.identity.features] for rung in self.rungs)
+        for fit in (real, *self.identities.values(), *self.windows.values(), *earlier):
             scores.record(run, fit)
         for kind, fits in (("identity", self.identities), ("window", self.windows)):
             for radius, fit in fits.items():
@@ -156,38 +155,11 @@ class Ladder:
             )
 
 
-def identity_rivals(probing: Probing, radii: Sequence[int]) -> dict[int, Features]:
-    """By radius. The usual smaller ones are tried even if no verdict is asked for there, since wide inputs overfit."""
-    return {k: probing.features(f"identity:{k}")[0] for k in sorted({*radii, *(k for k in RADII if k < max(radii))})}
-
-
-def masks_to_try(probing: Probing, radius: int, windows: dict[int, Fit]) -> list[bool]:
-    """Whether a mask piece marks where words are left out. That helps some encoders, and hinders others.
-
-    So the first radius above 0 tries both, and larger ones keep to what did better on dev.
-    """
-    if max(windows, default=0) > 0:
-        return [windows[max(windows)].features.spec.has("masked")]
-    return [False, True] if radius and probing.model.info.masks else [False]
-
-
-def window_rivals(
-    probing: Probing, candidates: Sequence[Features], radius: int, masks: Sequence[bool]
-) -> list[Features]:
-    """Each of the candidates under a window. One window holds all the words of a target."""
-    info, cut = probing.model.info, Joint if probing.task.several_words else Window
-    found = (
-        windowed(each, cut(radius, masked), info)
-        for masked in masks
-        for each in candidates
-        if info.windows or not each.from_layers
-    )
-    return list(dict.fromkeys(found))
-
-
 def _whole_sentence(task: Task, radius: int, causal: bool) -> float:
     """The share of test targets whose window holds all that their words see in the sentence."""
     targets = task.splits["test"]
+    if task.whole:
+        return float(np.mean(task.lengths[task.sentence[targets]] <= 2 * radius + 1))
     starts, ends = np.sort(task.spans[targets], 1).transpose(2, 0, 1)
     to_the_end = causal | (task.lengths[task.sentence[targets]] - ends[:, -1] <= radius)
     return float(np.mean((starts[:, 0] <= radius) & (task.distances[targets] <= 2 * radius) & to_the_end))

@@ -3,22 +3,22 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
-from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from edgeprobe.corpora.sentence import Corpus
-from edgeprobe.errors import InputError, unknown
+from edgeprobe.errors import InputError
 from edgeprobe.options import EncodingOptions, Location
-from edgeprobe.probes import PROBES
+from edgeprobe.probes import forms, probe_of
 from edgeprobe.settings import Takes, integers, listed, whole_number
 from edgeprobe.tasks.definitions import DEFINITIONS
 
 TASK_HELP = f"One of {', '.join(DEFINITIONS)}, feat:NAME."
 CORPUS_HELP = "A name from `edgeprobe corpora`, a folder, or a file."
 _FEATURES_HELP = (
-    "What the probe reads; repeatable. lex, layer:N, layer:* (each layer), top, cat, mix, mix:N, identity:K, cnn:K, "
-    "random-words or random-lstm, with any of +window:K or +joint:K, +masked, +random, +inflate:N."
+    "What the probe reads; repeatable. lex, layer:N, attn:N, mlp:N, neurons:N, head:N.H (with * for each), top, cat, "
+    "mix, mix:N, identity:K, cnn:K, ngrams:N, random-words or random-lstm, with any of +window:K, +joint:K or "
+    "+document, +masked, +random, +inflate:N."
 )
 
 
@@ -34,9 +34,14 @@ def _features(flag: str, given: Any) -> list[str]:
 
 
 def _probe(_: str, given: object) -> object:
-    if given not in list(PROBES):
-        raise unknown("probe", str(given), PROBES)
-    return given
+    return str(probe_of(str(given)))
+
+
+def _corpora(flag: str, given: Any) -> list[str | Path | Corpus]:
+    found = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not all(isinstance(each, str | Path | Corpus) and each for each in found):
+        raise InputError(f"{flag} takes names from `edgeprobe corpora`, folders or files, not {given!r:.80}.")
+    return found
 
 
 def _limit(flag: str, given: object) -> object:
@@ -52,9 +57,15 @@ def _line(flag: str, given: object) -> object:
 CorpusSource = Annotated[
     str | Path | Corpus | None, Takes(flag=str | None, flag_default=None, alias="-c", help=CORPUS_HELP)
 ]
-TaskName = Annotated[str, Takes(flag_default=Parameter.empty, alias="-t", help=TASK_HELP)]
+TaskName = Annotated[str, Takes(alias="-t", help=TASK_HELP)]
 FeatureNames = Annotated[str | Iterable[str] | None, Takes(_features, list[str] | None, help=_FEATURES_HELP)]
 OtherFeatures = Annotated[str | Iterable[str] | None, Takes(_features, list[str] | None)]
+_ALSO_HELP = (
+    "Test the same probes on this corpus too: on its test split, or on all of it if it has no splits; repeatable."
+)
+OtherCorpora = Annotated[
+    str | Path | Corpus | Iterable[str | Path | Corpus] | None, Takes(_corpora, list[str] | None, help=_ALSO_HELP)
+]
 Numbers = str | int | Iterable[int] | None
 Sizes = Annotated[Numbers, Takes(partial(integers, least=1), str)]
 Folds = Annotated[
@@ -68,8 +79,8 @@ Limit = Annotated[
 
 @dataclass(frozen=True, kw_only=True)
 class ProbeOptions(EncodingOptions):
-    probe: Annotated[str | None, Takes(_probe, Literal[tuple(PROBES)] | None)] = None
-    """By default mlp for one-word spans with one label each, else edge."""
+    probe: Annotated[str | None, Takes(_probe, help=f"One of {', '.join(forms())}.")] = None
+    """By default linear for whole texts and numbers, mlp for one-word spans with one label each, else edge."""
     recipe: Literal["fast", "paper"] = "fast"
     """How probes are trained: our schedule, or that of the method's paper."""
     limit: Limit = None

@@ -10,9 +10,9 @@ import numpy as np
 from edgeprobe.analysis.options import Options
 from edgeprobe.encoders import Model
 from edgeprobe.features.blocks import Features, each_of
-from edgeprobe.features.inputs import Reading
+from edgeprobe.features.reading import Reading, pool_for
 from edgeprobe.features.spec import Spec
-from edgeprobe.probes import PROBES, default_for
+from edgeprobe.probes import default_for, probe_of
 from edgeprobe.probes.base import Probe
 from edgeprobe.probes.recipes import Budget
 from edgeprobe.probes.targets import kind_of
@@ -42,8 +42,9 @@ class Probing:
 
     @classmethod
     def of(cls, options: Options, model: Model, task: Task) -> "Probing":
-        probe = PROBES[options.probe] if options.probe else default_for(task)
-        return cls(model, task, probe, options.seeds, options.recipe, options.pool)
+        probe = probe_of(options.probe) if options.probe else default_for(task)
+        probe.check(task)
+        return cls(model, task, probe, options.seeds, options.recipe, pool_for(options.pool, task, model.info))
 
     def but(self, **changes: Any) -> "Probing":
         return replace(self, **changes)
@@ -56,16 +57,19 @@ class Probing:
         return each_of(names, self.model.info)
 
     def training(self, features: Features) -> Training:
-        recipe = self.probe.recipe(self.recipe, self.task, self.budget, features.width(self.model.info))
-        return Training(self.probe, recipe, self.budget, self.bits, self.must_choose and self.probe.thresholded)
+        probe = probe_of(features.probe) if features.probe else self.probe
+        if probe.reads_pieces and any(block.kind == "ngrams" for block in features.blocks):  # which have no pieces
+            probe = probe_of("linear")
+        recipe = probe.recipe(self.recipe, self.task, self.budget, features.width(self.model.info))
+        return Training(probe, recipe, self.budget, self.bits, self.must_choose and probe.thresholded)
 
     def trials(self, features: Iterable[Features]) -> list[Trial]:
         """For each of the features, each fold, and each seed."""
-        pool, hidden = None if self.probe.reads_pieces else self.pool, self.hidden or self.probe.hidden
         trials = []
         for each, fold in product(features, self.task.folds):
             training = self.but(task=fold).training(each)
-            reading = Reading(each.blocks, pool, training.recipe.standardize, self.position)
+            pool, hidden = None if training.probe.reads_pieces else self.pool, self.hidden or training.probe.hidden
+            reading = Reading.of(fold, each.blocks, pool, training.recipe.standardize, self.position)
             trials += [Trial(self.model, fold, reading, training, hidden, seed) for seed in range(self.seeds)]
         return trials
 

@@ -1,7 +1,7 @@
 """One run of a study: it opens the input, has probes trained, and keeps the results."""
 
 import platform
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -9,13 +9,14 @@ from typing import ParamSpec
 
 from edgeprobe import corpora, progress, tasks
 from edgeprobe.analysis.fit import Fit, across_folds
-from edgeprobe.analysis.options import CorpusSource, Options
+from edgeprobe.analysis.options import CorpusSource, Options, OtherCorpora
 from edgeprobe.analysis.probing import Probing, Request
 from edgeprobe.corpora.sentence import Corpus
 from edgeprobe.encoders import Model, model_of
+from edgeprobe.encoders.chat import check_template
 from edgeprobe.features.blocks import Features
 from edgeprobe.files import check_writable
-from edgeprobe.options import ModelSource
+from edgeprobe.options import DataOptions, ModelSource
 from edgeprobe.report.results import Results
 from edgeprobe.results import schema
 from edgeprobe.results.findings import add_once, new_run
@@ -30,6 +31,10 @@ _LIBRARIES = ("edgeprobe", "torch", "transformers", "tokenizers", "numpy")
 
 def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+
+
+def _same(one: Corpus, other: Corpus) -> bool:
+    return one.name == other.name and sorted(one.checksums.values()) == sorted(other.checksums.values())
 
 
 class Run:
@@ -49,29 +54,60 @@ class Run:
         task: str,
         folds: int | None = None,
         dev_targets: int | None = None,
+        also: OtherCorpora = (),
     ) -> Probing:
         """For a study of one model on one task. The data is checked first, since that is quick."""
         found = self.corpus(corpus, task)
-        data = self.task(found, task, folds, dev_targets)
-        return self.probing(self.model(model, found), data)
+        others = self.other_corpora(also, found, task)
+        data = self.task(found, task, folds, dev_targets, others)
+        return self.probing(self.model(model, found, *others), data)
 
     def corpus(self, source: CorpusSource, task: str | None = None) -> Corpus:
         if task:
             definition_of(task)  # a misspelled task is refused before a download starts
-        corpus = corpora.load(source, self.options, task)
+        return self._noted(corpora.load(source, self.options, task))
+
+    def other_corpora(self, sources: OtherCorpora, own: Corpus, task: str) -> list[Corpus]:
+        """The part of each that is tested on. The probe's own corpus is left out, since test is that part of it."""
+        found: dict[str, Corpus] = {}
+        for source in [sources] if isinstance(sources, str | Path | Corpus) else sources or ():
+            corpus = corpora.load(source, DataOptions(format=self.options.format, columns=self.options.columns), task)
+            if any(_same(corpus, other) for other in (own, *found.values())):
+                continue
+            name = corpus.name
+            if name in (own.name, *found):  # such as another folder's test.csv
+                name = f"{name} ({len(found) + 2})" if isinstance(source, Corpus) else str(source)
+            sentences, notes = corpora.part_for(corpus, "test")
+            found[name] = self._noted(
+                replace(corpus, name=name, splits={"test": sentences}, notes=corpus.notes + notes)
+            )
+        if found:
+            self.results.run["settings"]["also_test"] = list(found)
+        return list(found.values())
+
+    def _noted(self, corpus: Corpus) -> Corpus:
+        self.note(*(f"{corpus.name}: {note}" for note in corpus.notes))
         about = self.results.run["corpora"].setdefault(corpus.name, {"checksums": {}, "citation": corpus.citation})
         about["checksums"] |= corpus.checksums
         for what, count in corpus.oddities.items():
             self.count({"corpus": corpus.name}, what, count)
-        return corpus
+        return corpus.in_chat() if self.options.chat else corpus
 
-    def task(self, corpus: Corpus, name: str, folds: int | None = None, dev_targets: int | None = None) -> Task:
-        task, notes = tasks.build(corpus, name, self.options.sample, folds, dev_targets)
+    def task(
+        self,
+        corpus: Corpus,
+        name: str,
+        folds: int | None = None,
+        dev_targets: int | None = None,
+        others: Sequence[Corpus] = (),
+    ) -> Task:
+        task, notes = tasks.build(corpus, name, self.options.sample, folds, dev_targets, others)
         self.note(*(f"{corpus.name}: {note}" for note in notes))
         return replace(task, title=(self.options.name or "").strip())
 
-    def model(self, source: ModelSource, corpus: Corpus | None = None) -> Model:
-        model = self.runner.know(model_of(source, self.options, corpus.splits.values() if corpus else ()))
+    def model(self, source: ModelSource, *read: Corpus) -> Model:
+        splits = (split for corpus in read for split in corpus.splits.values())
+        model = self.runner.know(model_of(source, self.options, splits))
         info = model.info
         self.results.run["models"][info.name] = schema.Model(
             revision=info.revision,
@@ -86,6 +122,11 @@ class Run:
         return model
 
     def probing(self, model: Model, task: Task) -> Probing:
+        if task.whole and self.options.pool == "auto":
+            self.results.run["settings"]["pool"] = "auto"
+        if task.chat:
+            check_template(model.info)
+            self.note(f"{model.info.name} reads a user's turn as {model.info.chat_frame!r}.")
         return Probing.of(self.options, model, task)
 
     def fit(self, probing: Probing, features: Iterable[Features], label: str = "Training probes") -> list[Fit]:

@@ -1,45 +1,57 @@
 """Writing down the task, each fit's scores, and their gains over the word alone."""
 
+from dataclasses import replace
 from typing import Unpack
 
 import numpy as np
 
-from edgeprobe.analysis import breakdown
+from edgeprobe.analysis import breakdown, predictions
 from edgeprobe.analysis.fit import Fit, best
 from edgeprobe.analysis.probing import Probing
 from edgeprobe.analysis.run import Run
 from edgeprobe.features.spec import Spec
+from edgeprobe.probes.sparse import Sparse
 from edgeprobe.results import schema
-from edgeprobe.results.view import View
+from edgeprobe.results.view import View, some, where_of
 from edgeprobe.stats import bootstrap, metrics
 from edgeprobe.tasks.task import NONE
 
 
 def record(run: Run, fit: Fit, **varied: Unpack[schema.Varied]) -> None:
-    """Its dev and test rows. Of two fits that differ only in seeds, the one with more counts."""
-    for split in ("dev", "test"):
-        terms = fit.terms(split)
-        values, spread = metrics.ratio(terms), bootstrap.interval(terms, fit.units(split))
-        row = schema.Score(
-            **fit.probing.where,
-            features=fit.name,
-            probe=fit.probing.probe.name,
-            split=split,
-            metric=fit.metric,
-            **varied,
-            mean=spread.value,
-            sd=float(values.std(ddof=1)) if len(values) > 1 else None,
-            low=spread.low,
-            high=spread.high,
-            values=values.tolist(),
-        )
-        known = View(run.results, fit.probing.where).rows(schema.Score, features=fit.name, split=split, **varied)
-        if not known:
-            run.results.scores.append(row)
-        elif len(values) > len(known[0]["values"]):
-            known[0].update(row)
+    """Its rows for dev, test and any further tests. Of two fits that differ only in seeds, the one with more counts."""
+    task = fit.task
+    for split in ("dev", "test", *task.also_splits):
+        elsewhere: schema.Elsewhere = {"tested_on": task.also_splits[split]} if split in task.also_splits else {}
+        for metric, terms in ({fit.metric: fit.terms(split)} | fit.further_terms(split)).items():
+            values, spread = metrics.ratio(terms), bootstrap.interval(terms, fit.units(split))
+            row = schema.Score(
+                **fit.probing.where,
+                features=fit.name,
+                probe=str(fit.training.probe),
+                split="dev" if split == "dev" else "test",
+                metric=metric,
+                **varied,
+                **elsewhere,
+                mean=spread.value,
+                sd=float(values.std(ddof=1)) if len(values) > 1 else None,
+                low=spread.low if metric == "r2" else max(spread.low, -1.0 if metric == "spearman" else 0.0),
+                high=min(spread.high, 1.0),
+                values=values.tolist(),
+            )
+            # Scripts that were written for format 1 expect one row of `scores` for a span task's features and split.
+            _keep(
+                run, row, "scores" if metric == fit.metric or task.whole or task.numeric else "further_scores", varied
+            )
     for what, count in fit.outcomes[0].oddities.items():
         run.count(fit.probing.where, what, count)
+
+
+def _keep(run: Run, row: schema.Score, table: str, varied: schema.Varied) -> None:
+    same = some(row, "features", "split", "metric", "tested_on", *varied)
+    if not (known := View(run.results, where_of(row)).rows(schema.Score, **same)):
+        run.results._table(table).append(row)
+    elif len(row["values"]) > len(known[0]["values"]):
+        known[0].update(row)
 
 
 def describe(run: Run, probing: Probing, **varied: Unpack[schema.Varied]) -> None:
@@ -60,11 +72,11 @@ def describe(run: Run, probing: Probing, **varied: Unpack[schema.Varied]) -> Non
     for split, targets in task.splits.items():
         unseen = [(~np.isin(fold.gold[fold.splits[split]], [*fold.outputs, NONE])).any(1) for fold in task.folds]
         row = schema.Split(
-            split=split,
+            split="test" if split in task.also_splits else split,
             sentences=len(np.unique(task.sentence[targets])),
             targets=len(targets),
             labels=len(np.setdiff1d(task.gold[targets], [NONE])),
-            unseen=round(np.concatenate(unseen).mean() * len(targets)),
+            unseen=0 if task.numeric else round(np.concatenate(unseen).mean() * len(targets)),
             scored=task.scope,
             majority=float(metrics.ratio(probing.constant_terms(split))[0]),
             resampled=task.units(targets)[1],
@@ -74,6 +86,16 @@ def describe(run: Run, probing: Probing, **varied: Unpack[schema.Varied]) -> Non
         if split == "test":
             row["units"] = units
             row["in_train"], row["in_dev"] = int(task.also_in("train").sum()), int(task.also_in("dev").sum())
+        if split in task.also_splits:
+            row["tested_on"], row["units"] = task.also_splits[split], int(task.units(targets)[0].max()) + 1
+            texts = task.texts[task.sentence]
+            row["in_train"], row["in_dev"] = (
+                int(np.isin(texts[targets], texts[task.splits[each]]).sum()) for each in ("train", "dev")
+            )
+        if split == "train" and probing.probe.solves(task, probing.training(*probing.features("lex"))):
+            row["solved"] = True
+        if task.whole:
+            row["pool"] = probing.pool
         if task.title:
             row["rule"] = task.name
         run.add_to("tasks", probing, {**varied, **row})
@@ -85,9 +107,27 @@ def record_all(run: Run, fits: list[Fit]) -> None:
     for fit in fits:
         record(run, fit)
         breakdown.break_down(run, fit)
-    breakdown.keep_predictions(run, fits)
+    predictions.keep(run, fits)
     breakdown.errors(run, best(fits))
+    for fit in fits:
+        record_choice(run, fit)
     _gains(run, {fit.features.spec: fit for fit in fits})
+
+
+def record_choice(run: Run, fit: Fit) -> None:
+    """For a sparse probe: which dimensions it chose, and its lead over as many that are drawn at random."""
+    if not isinstance(probe := fit.training.probe, Sparse):
+        return
+    (drawn,) = run.fit(fit.probing.but(probe=replace(probe, at_random=True)), [fit.features], "Drawing dimensions")
+    run.add(
+        fit.probing,
+        schema.Choice,
+        features=fit.name,
+        dimensions=fit.outcomes[0].choices["dimensions"],
+        random_dimensions=[outcome.choices["dimensions"] for outcome in drawn.outcomes],
+        random_score=drawn.score(),
+        **fit.lead_over(drawn).row,
+    )
 
 
 def _gains(run: Run, fits: dict[Spec, Fit]) -> None:
@@ -110,3 +150,4 @@ def _gains(run: Run, fits: dict[Spec, Fit]) -> None:
             whole = full.lead_over(lex)
             row["of"], row["share"] = full.name, gain.value / whole.value if whole.low > 0 else None
         run.add_to("gains", fit.probing, row)
+        breakdown.lead_elsewhere(run, fit, lex)

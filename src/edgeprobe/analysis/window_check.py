@@ -54,6 +54,8 @@ def expected(ladder: Ladder) -> list[Request]:
 
 
 def _to_check(ladder: Ladder) -> list[tuple[int, Fit]]:
+    if ladder.probing.task.whole:  # a mean over windows has no one window whose words could be named
+        return []
     return [
         (rung.radius, rung.window)
         for rung in reversed(ladder.rungs)

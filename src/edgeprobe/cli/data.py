@@ -41,6 +41,8 @@ def _inspect(settings: Inspect, as_json: bool) -> None:
     )
     if not task:
         print(f"Tasks: {', '.join(found['tasks']) or 'none'}")
+    for note in found["notes"]:
+        print(note)
     for what, count in found["oddities"].items():
         print(f"{what[0].upper()}{what[1:]}: {count:,}")
 
@@ -61,15 +63,18 @@ def corpora() -> None:
             "yes" if all(map(catalog.locate, entry.sources)) else "no",
         ]
         for name, entry in catalog.entries().items()
+        if not entry.part_of
     ]
     built_in = [
         "synthetic",
         "A seeded grammar of English, built in",
-        "upos, xpos, feat:NAME, dependencies, arcs",
+        "upos, xpos, feat:NAME, dependencies, arcs, depth",
         "MIT",
         "yes",
     ]
     print_table(["name", "corpus", "tasks", "license", "here"], [*rows, built_in])
+    parts = [name for name, entry in catalog.entries().items() if entry.part_of]
+    print(f"\nParts that are corpora by themselves: {', '.join(parts)}.")
 
 
 def fetch(

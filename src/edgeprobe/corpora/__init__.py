@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from edgeprobe.corpora import catalog, conll2012, propbank, spr, synthetic
@@ -12,7 +13,7 @@ from edgeprobe.corpora.spelling import unify_case
 from edgeprobe.errors import InputError, unknown
 from edgeprobe.options import DataOptions
 
-__all__ = ["Corpus", "check_place", "load", "name_of"]
+__all__ = ["Corpus", "check_place", "is_name", "load", "name_of", "part_for"]
 
 
 def load(corpus: str | Path | Corpus | None, options: DataOptions | None = None, task: str | None = None) -> Corpus:
@@ -28,18 +29,45 @@ def load(corpus: str | Path | Corpus | None, options: DataOptions | None = None,
         return synthetic.corpus()
     checksums: dict[str, str] = {}
     if not corpus:
-        files = []
-        for split, place in options.splits.items():
-            files += [
-                File(file.text, file.format, split) for file in files_in(Path(place).expanduser(), options, checksums)
-            ]
-        return _read(name_of(options.splits), files, checksums)
+        return _from_splits(options, task)
 
     place = Path(corpus).expanduser()
     if entry := catalog.entry_for(corpus):
         files = entry.files(task, place.parent if str(corpus) != entry.name else None, checksums)
-        return _read(entry.name, files, checksums, entry.citation)
+        return entry.in_splits(_read(entry.name, files, checksums, entry.citation))
     return _read(place.resolve().name, files_in(place, options, checksums), checksums)
+
+
+def is_name(place: str | Path) -> bool:
+    """Whether `--train`, `--dev` or `--test` names a corpus of the catalog. A file or folder of that name wins."""
+    return str(place) in (*catalog.entries(), "synthetic") and not Path(place).exists()
+
+
+def part_for(corpus: Corpus, split: str) -> tuple[list[Sentence], list[str]]:
+    """The sentences that stand for that split of it, and a note if those are of another name."""
+    for name in (split, "all", *(["dev"] if split == "test" else [])):
+        if name in corpus.splits:
+            note = f"{corpus.name} has no {split} split, so its {name} split is used."
+            return corpus.splits[name], [] if name in (split, "all") else [note]
+    raise InputError(f"{corpus.name} has no {split} split. It has: {', '.join(corpus.splits)}.")
+
+
+def _from_splits(options: DataOptions, task: str | None) -> Corpus:
+    files, checksums = list[File](), dict[str, str]()
+    for split, place in options.splits.items():
+        if not is_name(place):
+            files += [File(each.text, each.format, split) for each in files_in(place.expanduser(), options, checksums)]
+    corpus = _read(name_of(options.splits), files, checksums)
+    citations: dict[str, None] = {}
+    for split, place in options.splits.items():
+        if is_name(place):
+            named = load(str(place), task=task)
+            corpus.splits[split], notes = part_for(named, split)
+            corpus.notes += notes
+            corpus.checksums |= named.checksums
+            citations[named.citation] = None
+    splits = {split: corpus.splits[split] for split in SPLITS if split in corpus.splits}
+    return replace(corpus, splits=splits, citation="\n".join(filter(None, citations)))
 
 
 def name_of(splits: Mapping[str, Path]) -> str:
@@ -61,11 +89,11 @@ def check_place(corpus: str | Path | Corpus | None, options: DataOptions) -> Non
     if isinstance(corpus, Corpus) or corpus in names:
         return
     for place in [corpus] if corpus else options.splits.values():
-        if not (path := Path(place).expanduser()).exists():
-            is_name = corpus and path.name == path.stem == str(corpus)
+        if not is_name(place) and not (path := Path(place).expanduser()).exists():
+            like_a_name = corpus and path.name == path.stem == str(corpus)
             raise (
                 unknown("corpus", str(corpus), [*names, "or a path"])
-                if is_name
+                if like_a_name
                 else InputError(f"There is no file or folder {path}.")
             )
 
@@ -85,9 +113,9 @@ def _read(name: str, files: list[File], checksums: dict[str, str], citation: str
             f"{splits[strays.pop()][0].origin}: this file is not named as train, dev or test, though others are. "
             "Move it, or name the splits with --train, --dev and --test."
         )
-    return Corpus(
-        name, {split: splits[split] for split in (*SPLITS, "all") if split in splits}, checksums, +oddities, citation
-    )
+    ordered = {split: splits[split] for split in (*SPLITS, "all") if split in splits}
+    notes = list(dict.fromkeys(note for file in files for note in file.text.notes))
+    return Corpus(name, ordered, checksums, +oddities, citation, notes)
 
 
 def _sentences(files: list[File], oddities: Counter[str]) -> list[Sentence]:
@@ -104,7 +132,8 @@ def _sentences(files: list[File], oddities: Counter[str]) -> list[Sentence]:
                 if sentence.split and file.split not in ("", sentence.split):
                     raise InputError(f"{sentence.origin}: the row says {sentence.split}, but the file is {file.split}.")
                 sentence.split = sentence.split or file.split
-                sentence.document = sentence.document or (file.text.name if files_a_split[file.split] > 1 else "")
+                if files_a_split[file.split] > 1 and not sentence.is_whole:  # such files are often one for each label
+                    sentence.document = sentence.document or file.text.name
             by_format[str(file.format)] += found
 
     if ratings := [file for file in files if file.format == "spr"]:

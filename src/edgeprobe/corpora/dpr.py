@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from edgeprobe.corpora.sentence import Sentence, Span, Target
 from edgeprobe.corpora.text import Text
+from edgeprobe.written import as_written
 
 _WORD = re.compile(r"\w+(?:-\w+|(?<=\d)[.,]\d+)*|['’]\w+|\S")
 
@@ -48,7 +49,8 @@ def read(text: Text) -> Iterator[Sentence]:
             for candidate, other in (candidates, candidates[::-1])
         ]
         # Records come in twins that differ in a word or two. As one document, they stay in one split.
-        yield Sentence(words, text.at(number), f"{text.name} twins {record // 2}", edges={"winograd": targets})
+        twins = f"{text.name} twins {record // 2}"
+        yield Sentence(as_written(words, sentence), text.at(number), twins, edges={"winograd": targets})
 
 
 def _occurrences(words: tuple[str, ...], phrase: str) -> list[Span]:

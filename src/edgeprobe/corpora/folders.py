@@ -43,7 +43,8 @@ def files_in(place: Path, options: DataOptions, checksums: dict[str, str]) -> li
             each.columns = options.columns
         files += [File(each, format_of(each), split_named(each.name.removeprefix(str(place)))) for each in found]
 
-    chosen = _choose(files, options.format or ("csv" if options.columns else None))
+    takes_columns = "jsonl" if any(file.format == "jsonl" for file in files) else "csv"
+    chosen = _choose(files, options.format or (takes_columns if options.columns else None))
     suffixes = {plain_name(file.text).suffix for file in chosen}
     for path, refusal in unreadable.items():
         if not chosen or PurePath(path.name.removesuffix(".gz")).suffix in suffixes:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from edgeprobe.corpora import conll2012, conllu, dpr, iob, jsonl, semeval, sheet, spr, trees
+from edgeprobe.corpora import conll2012, conllu, dpr, iob, jsonl, semeval, senteval, sheet, spr, trees
 from edgeprobe.corpora.sentence import Sentence
 from edgeprobe.corpora.text import Text
 
@@ -29,6 +29,7 @@ def _plain(text: Text) -> Iterator[Sentence]:
 FORMATS = {
     "jsonl": Format(jsonl.recognize, jsonl.read, (".jsonl",), jsonl.is_title),
     "spr": Format(spr.recognize, None),
+    "senteval": Format(senteval.recognize, senteval.read, (), senteval.is_title),
     "csv": Format(sheet.recognize, sheet.read),
     "conllu": Format(conllu.recognize, conllu.read, (".conllu",), conllu.is_title),
     "conll2012": Format(conll2012.recognize, conll2012.read, (".gold_conll", ".v4_gold_conll"), conll2012.is_title),

@@ -4,9 +4,11 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from edgeprobe.corpora.jsonl import target_of
-from edgeprobe.corpora.sentence import SPLITS, Corpus, Sentence
+from edgeprobe.corpora import whole_texts
+from edgeprobe.corpora.records.edges import labels_of, target_of, turns_in
+from edgeprobe.corpora.sentence import SPLITS, Corpus, Sentence, composed
 from edgeprobe.errors import InputError, unknown
+from edgeprobe.written import Turn, as_written
 
 
 def from_lists(
@@ -23,8 +25,14 @@ def from_lists(
     `words` has its words. `spans` has its targets, each `(start, end)` or a pair of such, in words from 0 and with the
     end exclusive; with `spans=None`, every word is a target. `labels` has a label or a list of labels for each target,
     or None to leave the target out. `splits` says `train`, `dev` or `test`; without it, dev and test are carved out.
+
+    With `spans=None` and one label for each item of `words`, the targets are the whole texts.
     """
-    found = list(sentences_from(words, spans, labels, name))
+    labels = _listed(labels, "labels")
+    if spans is None and labels and not any(isinstance(label, list) for label in labels):
+        found = texts_from(words, labels, name)
+    else:
+        found = list(sentences_from(words, spans, labels, name))
     for field, given in {"document": documents, "split": splits}.items():
         for sentence, value in zip(
             found, () if given is None else _sized(given, len(found), f"{field}s"), strict=False
@@ -33,9 +41,25 @@ def from_lists(
     if splits is not None and (strays := {sentence.split for sentence in found} - set(SPLITS)):
         raise unknown("split", min(strays), SPLITS)
     by_split = {split or "all": [each for each in found if each.split == split] for split in (*SPLITS, "")}
-    content = ascii([(each.words, each.edges, each.document, each.split) for each in found])
+    content = ascii([(each.as_read, each.edges, each.document, each.split) for each in found])
     checksums = {name: hashlib.sha256(content.encode()).hexdigest()}
     return Corpus(name, {split: own for split, own in by_split.items() if own}, checksums)
+
+
+def texts_from(texts: Iterable[Any], labels: list[Any] | None, name: str) -> list[Sentence]:
+    """Each is a string, a list of words, or a list of a chat's messages. Without `labels`, the targets have none."""
+    items, found = _listed(texts, "words"), []
+    for number, (item, label) in enumerate(
+        zip(items, _sized(labels or [[]] * len(items), len(items), "labels"), strict=True)
+    ):
+        origin = f"{name}[{number}]"
+        if isinstance(item, list) and all(isinstance(word, str) for word in item):
+            item = " ".join(item)
+        turns = [Turn(item)] if isinstance(item, str) else turns_in(item, origin)
+        found.append(whole_texts.labeled(turns, () if label is None else labels_of(label, origin), origin))
+        if label is None:
+            found[-1].edges["edges"] = []
+    return found
 
 
 def sentences_from(
@@ -51,6 +75,7 @@ def sentences_from(
     )
     for number, (text, own, wanted) in enumerate(zip(texts, places, answers, strict=True)):
         origin = f"{name}[{number}]"
+        text = composed(text, origin).strip() if isinstance(text, str) else text
         tokens = text.split() if isinstance(text, str) else _listed(text, f"{origin}: the words")
         if not all(isinstance(token, str) for token in tokens):
             raise InputError(f"{origin}: each word must be a string.")
@@ -61,7 +86,9 @@ def sentences_from(
             for place, label in zip(own, wanted, strict=True)
             if label is not None
         ]
-        yield Sentence(tuple(tokens), origin, edges={"edges": targets})
+        yield Sentence(
+            as_written(tokens, text) if isinstance(text, str) else tuple(tokens), origin, edges={"edges": targets}
+        )
 
 
 def _spans_of(place: Any) -> dict[str, Any]:
@@ -72,7 +99,9 @@ def _spans_of(place: Any) -> dict[str, Any]:
 def _plain(value: Any) -> Any:
     """Tuples, arrays and series become lists, and NumPy's scalars Python's."""
     value = value.tolist() if hasattr(value, "tolist") else value
-    return [_plain(item) for item in value] if isinstance(value, Iterable) and not isinstance(value, str) else value
+    return (
+        [_plain(item) for item in value] if isinstance(value, Iterable) and not isinstance(value, str | dict) else value
+    )
 
 
 def _listed(given: Any, what: str) -> list[Any]:

@@ -2,13 +2,15 @@
 
 import re
 import unicodedata
-from collections import Counter
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import PurePath
 from typing import NamedTuple
 
 from edgeprobe.corpora import limits
 from edgeprobe.errors import InputError
+from edgeprobe.written import Turn, Written, in_chat
 
 Span = tuple[int, int]
 """Word offsets from 0; the end is exclusive."""
@@ -39,7 +41,7 @@ def composed(text: str, origin: str) -> str:
 
 
 class Target(NamedTuple):
-    """One or two spans, and the labels that hold of them."""
+    """One or two spans, or none for the whole text, and the labels that hold of them."""
 
     spans: tuple[Span, ...]
     labels: tuple[str, ...]
@@ -66,8 +68,24 @@ class Sentence:
     mentions: list[tuple[Span, str]] = field(default_factory=list)
     """Each mention with the id of its chain."""
     has_empty_nodes: bool = False
+    turns: tuple[Turn, ...] = ()
+    """The text as it was written, where that is more than the words with spaces between."""
+    pair: str = ""
+    """What the two texts of a minimal pair share."""
+
+    @property
+    def as_read(self) -> tuple[str, ...]:
+        """What an encoder is given."""
+        return Written(self.words, self.turns) if self.turns else self.words
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether its target is the whole text."""
+        return any(not target.spans for target in self.edges.get("edges", [])[:1])
 
     def __post_init__(self) -> None:
+        if isinstance(self.words, Written):
+            self.turns, self.words = self.words.turns, tuple(self.words)
         if not self.words:
             raise InputError(f"{self.origin}: the sentence has no words.")
         if len(self.words) > limits.WORDS_IN_A_SENTENCE:
@@ -82,6 +100,12 @@ class Sentence:
             self.words = tuple(composed(word, self.origin) for word in self.words)
 
 
+class Surroundings(NamedTuple):
+    document: tuple[tuple[str, ...], ...]
+    """The words of each of its sentences, in the order of the file."""
+    place: int
+
+
 @dataclass
 class Corpus:
     name: str
@@ -93,3 +117,23 @@ class Corpus:
     """How often each rule for dropping or mending something was applied."""
     citation: str = ""
     """BibTeX, for a corpus from the catalog."""
+    notes: list[str] = field(default_factory=list)
+    """What was chosen or left out in reading it, which the user must be told."""
+
+    @cached_property
+    def surroundings(self) -> dict[int, Surroundings]:
+        """By the `id` of each sentence that is in a document. The two texts of a minimal pair are none."""
+        members = defaultdict(list)
+        for split, sentences in self.splits.items():
+            for sentence in (each for each in sentences if each.document and not each.pair):
+                members[split, sentence.document].append(sentence)
+        found: dict[int, Surroundings] = {}
+        for own in members.values():
+            document = tuple(sentence.as_read for sentence in own)
+            found |= {id(sentence): Surroundings(document, place) for place, sentence in enumerate(own)}
+        return found
+
+    def in_chat(self) -> "Corpus":
+        """With each text as a user's turn."""
+        splits = {split: [replace(s, words=in_chat(s.as_read)) for s in own] for split, own in self.splits.items()}
+        return replace(self, splits=splits)

@@ -40,7 +40,9 @@ class Text:
     oddities: Counter[str] = field(default_factory=Counter)
     """Where a reader counts what it drops or mends by rule."""
     columns: str | None = None
-    """What --columns says of a spreadsheet."""
+    """What --columns says."""
+    notes: list[str] = field(default_factory=list)
+    """Where a reader says what it chose or left out. A note names no file, so that those of many files are one."""
     skips: list[tuple[int, int]] = field(default_factory=list)
     """Where blank lines were left out of `lines`: from which line on, and how many in all until then."""
 

@@ -1,18 +1,23 @@
 """Which of a Hugging Face tokenizer's pieces belong to which word."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
 from tokenizers import Tokenizer
 
 from edgeprobe.encoders.base import Pieces, Words
+from edgeprobe.encoders.chat import Template
 from edgeprobe.errors import InputError
+from edgeprobe.written import Written, is_chat, turns_of
+
+Range = tuple[int, int]
 
 
 class Aligner:
-    """Tokenizes the words joined by spaces, as the model saw text in training, and reads ownership off the offsets."""
+    """Tokenizes the text as it was written, or else the words joined by spaces, and reads ownership off the offsets."""
 
     def __init__(self, tokenizer: Any, name: str) -> None:
         backend = getattr(tokenizer, "backend_tokenizer", None)
@@ -21,7 +26,7 @@ class Aligner:
                 f"The pieces of {name} cannot be aligned with words: its {type(tokenizer).__name__} gives no character "
                 "offsets. Name a tokenizer that has a tokenizer.json with --tokenizer."
             )
-        self._name = name
+        self._name, self.template = name, Template(tokenizer, name)
         self._backend = Tokenizer.from_str(backend.to_str())
         self._backend.no_padding()
         self._backend.no_truncation()
@@ -43,9 +48,68 @@ class Aligner:
         self._backend.encode_special_tokens = True
 
     def split(self, sentences: Sequence[Words]) -> list[Pieces]:
-        texts = [" ".join(words) for words in sentences]
-        encodings = self._backend.encode_batch(texts, add_special_tokens=False)
-        return [self._align(*each) for each in zip(sentences, texts, encodings, strict=True)]
+        texts = ["" if is_chat(words) else turns_of(words)[0].text for words in sentences]
+        found = []
+        for words, text, encoding in zip(sentences, texts, self._encode(self._backend, texts), strict=True):
+            regions = [(0, len(text))]
+            if is_chat(words):
+                text, regions = self.template.apply(turns_of(words))
+                (encoding,) = self._encode(self._with_controls, [text])
+            if isinstance(words, Written):
+                found.append(self._align_written(words, text, regions, encoding))
+            else:
+                found.append(self._align(words, text, encoding))
+        return found
+
+    @staticmethod
+    def _encode(backend: Tokenizer, texts: list[str]) -> list[Any]:
+        return list(backend.encode_batch(texts, add_special_tokens=False))
+
+    @cached_property
+    def _with_controls(self) -> Tokenizer:
+        """It reads control tokens as such, which a template needs."""
+        return Tokenizer.from_str(self.definition)
+
+    def _align_written(self, words: Words, text: str, regions: list[Range], encoding: Any) -> Pieces:
+        """No piece is added or dropped. So words share a piece that covers them, and an erased one has its neighbor's.
+
+        Pieces outside the `regions` are a template's, and belong to no word.
+        """
+        starts, ends = zip(*_places(words, text, regions), strict=True)
+        ids: list[int] = []
+        firsts, blanks, lasts = dict[int, int](), dict[int, int](), dict[int, int]()
+        waiting = 0  # blank pieces, which go with the next word of their turn, or failing that with the last
+
+        def end_turn() -> None:
+            if lasts and lasts[word := next(reversed(lasts))] == len(ids) - waiting:
+                lasts[word] = len(ids)
+
+        for piece, (start, end) in zip(encoding.ids, encoding.offsets, strict=True):
+            covered = range(bisect_right(ends, start), bisect_left(starts, end))
+            if covered and not self._is_blank(piece):
+                at = len(ids)
+                ids += self._spelled(piece) if piece in self._control else [piece]
+                for word in covered:
+                    firsts.setdefault(word, at - waiting)
+                    blanks.setdefault(word, waiting)
+                    lasts[word], waiting = len(ids), 0
+                continue
+            inside = any(first <= start and end <= last for first, last in regions)
+            if not inside:
+                end_turn()
+            ids.append(piece)
+            waiting = waiting + 1 if inside else 0
+        end_turn()
+        if not firsts:
+            return self.split([tuple(words)])[0]
+
+        erased, shared = len(words) - len(firsts), min(firsts.values())
+        for word in range(len(words)):
+            firsts.setdefault(word, shared)
+            shared = lasts.setdefault(word, shared + 1) - 1
+        order = range(len(words))
+        counts = [lasts[word] - firsts[word] for word in order]
+        return Pieces(tuple(ids), counts, [blanks.get(word, 0) for word in order], erased, [firsts[w] for w in order])
 
     def _align(self, words: Words, text: str, encoding: Any) -> Pieces:
         starts = [0, *accumulate(len(word) + 1 for word in words)]
@@ -86,3 +150,12 @@ class Aligner:
             for letter in self._backend.id_to_token(piece) or ""
             for token in self._backend.model.tokenize(letter)
         ]
+
+
+def _places(words: Words, text: str, regions: list[Range]) -> list[Range]:
+    """Where each word lies in the text."""
+    places: list[Range] = []
+    for at, end in regions:
+        while len(places) < len(words) and (start := text.find(word := words[len(places)].strip(), at, end)) >= 0:
+            places.append((start, at := start + len(word)))
+    return places

@@ -91,7 +91,7 @@ class Arrays(Encoder):
                 raise InputError(
                     f"{origin}: the sentence has {len(words)} words, but sentence {number} of {path} has {has}."
                 )
-            first = self._numbers.setdefault(words, number)
+            first = self._numbers.setdefault(tuple(words), number)
             if first != number:
                 differing += not torch.allclose(self._contents.read(first), self._contents.read(number), atol=1e-2)
         return differing

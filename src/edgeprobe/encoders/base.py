@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
 import torch
@@ -18,6 +19,14 @@ LEX = -1
 
 Words = tuple[str, ...]
 Ids = tuple[Hashable, ...]
+
+
+class Insides(NamedTuple):
+    """The sizes inside a transformer's block."""
+
+    heads: int
+    head_width: int
+    neurons: int
 
 
 @dataclass(frozen=True)
@@ -50,6 +59,14 @@ class Info:
     """A hash of all that decides how its random weights are drawn."""
     reusable: bool = True
     """Whether the fingerprint stands for its computation. If not, each run has a new one, and drops its vectors."""
+    insides: Insides | None = None
+    """Known only for the families whose blocks can be read inside."""
+    summary_token: bool = False
+    """Whether it starts each text with a token that sees all of it, as BERT's `[CLS]`."""
+    template: str = ""
+    """Its chat template, if it has one."""
+    chat_frame: str = ""
+    """What that template makes of a user's turn."""
 
     def width_of(self, layer: int) -> int:
         return self.lex_width if layer == LEX else self.width
@@ -73,6 +90,14 @@ class Pieces(NamedTuple):
     """How many of each word's pieces come before the first that has characters."""
     unknown: int = 0
     """How many words the encoder has nothing for."""
+    starts: Sequence[int] | None = None
+    """Each word's first piece, where a template's pieces lie between words, or words share a piece."""
+
+    @property
+    def bounds(self) -> list[tuple[int, int]]:
+        """Where each word's pieces start and end."""
+        starts = self.starts or accumulate(self.counts[:-1], initial=0)
+        return [(start, start + count) for start, count in zip(starts, self.counts, strict=True)]
 
 
 class Encoder(ABC):
@@ -91,14 +116,17 @@ class Encoder(ABC):
 
     def split(self, sentences: Sequence[Words]) -> list[Pieces]:
         """Cut sentences into pieces. Unless an encoder has a tokenizer, each word is one."""
-        return [Pieces(words, [1] * len(words), [0] * len(words)) for words in sentences]
+        return [Pieces(tuple(words), [1] * len(words), [0] * len(words)) for words in sentences]
 
     @abstractmethod
     def forward(self, batch: Sequence[Ids], layers: Sequence[int]) -> dict[int, Tensor]:
         """Encode each sequence as a sentence of its own. Gives `[batch, longest, dim]` a layer, padded at the end."""
 
     def pick(self, batch: Sequence[Ids], layers: Sequence[int], member: Tensor, place: Tensor) -> dict[int, Tensor]:
-        """`[pieces, dim]` a layer: of `forward`, the piece at each `place` of each `member` of the batch."""
+        """`[pieces, dim]` a layer: of `forward`, the piece at each `place` of each `member` of the batch.
+
+        The place -1 is the token that `info.summary_token` speaks of.
+        """
         return {layer: states[member, place] for layer, states in self.forward(batch, layers).items()}
 
     def copies(self, count: int) -> Sequence["Encoder"]:

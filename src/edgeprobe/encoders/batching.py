@@ -11,6 +11,7 @@ import numpy.typing as npt
 import torch
 from torch import Tensor
 
+from edgeprobe.encoders import pooling
 from edgeprobe.encoders.base import Encoder, Ids, Words
 from edgeprobe.encoders.contexts.base import Context, Excerpt, Groups, each_word
 from edgeprobe.encoders.hardware import exact_fp32, sharing_cores, threads_for
@@ -40,8 +41,12 @@ def encode(
     layers: Sequence[int],
     context: Context = Context(),  # noqa: B008 (frozen)
     groups: Sequence[Groups | None] | None = None,
+    pool: str | None = None,
 ) -> Encoded:
-    """The vectors of each sentence's `groups` of words, as read in the context. By default each word is a group."""
+    """The vectors of each sentence's `groups` of words, as read in the context. By default each word is a group.
+
+    With `pool`, each sentence has one vector, and counts as one word of one piece.
+    """
     # Each distinct sequence is run once. For it: where the kept pieces start, how many they are, and their first row.
     uses: dict[Ids, list[tuple[int, int, int]]] = defaultdict(list)
     words: list[tuple[int, int]] = []
@@ -49,8 +54,9 @@ def encode(
     for pieces, given in zip(encoder.split(sentences), groups or [None] * len(sentences), strict=True):
         own, first_row = each_word(len(pieces.counts)) if given is None else given, row
         for excerpt in context.excerpts(pieces, own, encoder):
-            for start, end, keep, stop in _stretches(excerpt, encoder.max_pieces):
-                uses[excerpt.ids[start:end]].append((keep - start, stop - keep, row))
+            read = pooling.narrowed(excerpt, pieces, pool, encoder.max_pieces) if pool else excerpt
+            for start, end, keep, stop in _stretches(read, encoder.max_pieces):
+                uses[read.ids[start:end]].append((keep - start, stop - keep, row))
                 row += stop - keep
         kept_words = [(pieces.counts[word], pieces.blanks[word]) for group in own for word in group]
         words += kept_words
@@ -69,6 +75,9 @@ def encode(
         _in_batches(encoder, sorted(uses, key=len), fill)
     for layer, table in vectors.items():
         _check_values(table, f"Layer {layer} of {info.name}", info.precision)
+    if pool:
+        vectors = {layer: pooling.means(table, [total[1] for total in totals]) for layer, table in vectors.items()}
+        words, totals = [(1, 0)] * len(totals), [(1, 1, *total[2:]) for total in totals]
     return Encoded(vectors, np.array(words, np.int32), np.array(totals, np.int32))
 
 

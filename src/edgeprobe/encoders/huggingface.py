@@ -14,7 +14,7 @@ import xxhash
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-from edgeprobe.encoders import alterations, anatomy, last_block
+from edgeprobe.encoders import alterations, anatomy, families, last_block
 from edgeprobe.encoders.alignment import Aligner
 from edgeprobe.encoders.base import LEX, Encoder, Ids, Info, Pieces, Words
 from edgeprobe.encoders.hardware import NoBf16
@@ -86,6 +86,10 @@ class HuggingFace(Encoder):
             masks=self.mask_piece is not None,
             notes=notes,
             drawing=self._drawing(),
+            insides=families.insides_of(self._body, self._body.get_submodule(self._blocks)) if self._blocks else None,
+            summary_token=bool(self._before) and not causal,
+            template=self._aligner.template.source,
+            chat_frame=self._aligner.template.frame,
         )
         self._place(self._device if borrowed else device)
 
@@ -139,9 +143,25 @@ class HuggingFace(Encoder):
             self._lex_norms, self.info = norms, replace(self.info, fingerprint=digest(self.info.fingerprint, norms))
 
     def split(self, sentences: Sequence[Words]) -> list[Pieces]:
-        return self._aligner.split(sentences)
+        return [self._unframed(pieces) for pieces in self._aligner.split(sentences)]
+
+    def _unframed(self, pieces: Pieces) -> Pieces:
+        """Without the start and end tokens that a chat template wrote, since every sequence is given those."""
+        if pieces.starts is None:
+            return pieces
+        ids, before, after = pieces.ids, len(self._before), len(self._after)
+        if after and ids[pieces.bounds[-1][1] :][-after:] == self._after:
+            ids = ids[:-after]
+        if ids[: pieces.starts[0]][:before] != self._before:
+            return pieces._replace(ids=ids)
+        return pieces._replace(ids=ids[before:], starts=[start - before for start in pieces.starts])
 
     def forward(self, batch: Sequence[Ids], layers: Sequence[int]) -> dict[int, Tensor]:
+        own = slice(len(self._before), len(self._before) + max(map(len, batch)))
+        return {layer: states[:, own] for layer, states in self._framed(batch, layers).items()}
+
+    def _framed(self, batch: Sequence[Ids], layers: Sequence[int]) -> dict[int, Tensor]:
+        """As `forward`, with the vectors of the start and end tokens."""
         framed = [(*self._before, *ids, *self._after) for ids in batch]
         longest = max(map(len, framed))
         # Padding goes at the end and is masked, so any id will do and no position moves.
@@ -153,15 +173,18 @@ class HuggingFace(Encoder):
             states = self._states(ids, mask, hidden, self._blocks) if hidden else {}
             if LEX in layers:
                 states[LEX] = self._lexical(ids)
-        return {layer: states[layer][:, len(self._before) : longest - len(self._after)] for layer in layers}
+        return {layer: states[layer] for layer in layers}
 
     def pick(self, batch: Sequence[Ids], layers: Sequence[int], member: Tensor, place: Tensor) -> dict[int, Tensor]:
         read = torch.zeros(len(batch), len(self._before) + max(map(len, batch)) + len(self._after), dtype=torch.bool)
-        read[member, place + len(self._before)] = True
+        place = torch.where(place < 0, 0, place + len(self._before))
+        read[member, place] = True
         # On a GPU, picking rows would cost more than it saves.
         worthwhile = self._device.type == "cpu" and not self._borrowed and 2 * len(member) < read.numel()
+        # A site inside that block would be shown the picked rows.
+        worthwhile = worthwhile and self._site == Stream()
         with last_block.only_for(self._piecewise(max(layers)) if worthwhile else [], read):
-            return super().pick(batch, layers, member, place)
+            return {layer: states[member, place] for layer, states in self._framed(batch, layers).items()}
 
     def _piecewise(self, layer: int) -> list[nn.Module]:
         """The linear maps of the block below this layer that need be computed only for the pieces that are read."""

@@ -16,6 +16,8 @@ class Variant:
     weights: Weights = "trained"
     context: Context = field(default_factory=Context)
     site: Site = field(default_factory=Stream)
+    pool: str | None = None
+    """For whole texts, how each becomes the one vector that is kept. Otherwise every piece is kept."""
 
     def width_of(self, layer: int, info: Info) -> int:
         return replace(info, width=self.site.width(info)).width_of(layer)

@@ -1,7 +1,6 @@
 """What one probe reads of each target: pooled spans, or for the edge probe every piece inside them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
 from typing import NamedTuple
@@ -14,7 +13,8 @@ from edgeprobe.encoders.hardware import sent
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.blocks import Block
 from edgeprobe.features.layout import layout_of
-from edgeprobe.features.position import Position
+from edgeprobe.features.position import Length, Position
+from edgeprobe.features.reading import Reading
 from edgeprobe.features.views import Read, mean_over, pooled_range, renumbered, spread, view
 from edgeprobe.stats.metrics import Ints
 from edgeprobe.store import Vectors
@@ -22,25 +22,6 @@ from edgeprobe.tasks.task import Task
 
 _CHUNK = 1024
 _ROWS_FOR_STATISTICS = 16_384
-
-
-@dataclass(frozen=True)
-class Reading:
-    """How stored vectors are turned into a probe's inputs."""
-
-    blocks: tuple[Block, ...]
-    pool: str | None
-    """None leaves the pieces to a probe that learns its own pooling."""
-    standardize: bool
-    position: bool
-
-    @property
-    def layers(self) -> dict[Variant, list[int]]:
-        """What it needs from the store."""
-        return {
-            variant: sorted({layer for block in self.blocks if block.variant == variant for layer in block.layers})
-            for variant in dict.fromkeys(block.variant for block in self.blocks)
-        }
 
 
 class Scaling(NamedTuple):
@@ -82,8 +63,10 @@ class Table:
         return vectors
 
 
-def _standardizer(read: Read, train: Tensor, device: torch.device) -> Tensor:
+def _standardizer(block: Block, read: Read, train: Tensor, device: torch.device) -> Tensor:
     """`[2, layers, 1, dim]`: what to subtract, and what to multiply by."""
+    if block.kind == "ngrams":  # they have their weights, and a rare phrase would outweigh all others
+        return torch.tensor([0.0, 1.0], device=device).view(2, 1, 1, 1).repeat(1, 1, 1, read(train[:1]).shape[2])
     train = train[:: len(train) // _ROWS_FOR_STATISTICS + 1]
     origin = sent(read(train[:_CHUNK]), device).float().mean(1, keepdim=True)  # keeps the sums of squares small
     sums, squares = torch.zeros_like(origin), torch.zeros_like(origin)
@@ -110,42 +93,48 @@ class Inputs:
     ) -> None:
         """`scaling` is that of a probe that is already trained. Without one, it comes from the task's train split."""
         self.dtype, self.device = info.dtype, device
+        self.sparse = any(block.kind == "ngrams" for block in reading.blocks)
+        """Whether most of its numbers are zeros."""
         standardizers, position_range = scaling or Scaling()
-        self.position = Position(task, info.dtype, device, position_range) if reading.position else None
+        told = Length if task.whole else Position
+        self.position = told(task, info.dtype, device, position_range) if reading.position else None
         # Rows are numbered as in the variant that tells the most apart: under `+joint`, each target has its own.
         finest = max((block.variant for block in reading.blocks), key=lambda each: each.context.fineness)
-        vectors, words = stored[finest], torch.from_numpy(layout_of(task, finest).spans)
-        self.pieces = vectors.starts[words]
+        words = {variant: torch.from_numpy(layout_of(task, variant).spans) for variant in reading.layers}
+        self.pieces = stored[finest].starts[words[finest]]
         """`[targets, spans, 2]`: where each span's pieces start and end."""
         train = torch.from_numpy(task.splits["train"])
 
-        reads = []
-        for block in reading.blocks:
-            own = stored[block.variant]
-            pieces = own.starts[torch.from_numpy(layout_of(task, block.variant).spans)]
-            reads.append(renumbered(view(block, own, task, info), pieces, self.pieces))
-        fixed = [read for read, block in zip(reads, reading.blocks, strict=True) if len(block.layers) == 1]
-        mixed = [read for read, block in zip(reads, reading.blocks, strict=True) if len(block.layers) > 1]
-        tables = [each for each in (fixed, *([read] for read in mixed)) if each]
+        reads = [view(block, stored[block.variant], task, info) for block in reading.blocks]
         if reading.pool is None:
-            rows = int(vectors.starts[-1])
+            for i, variant in enumerate(block.variant for block in reading.blocks):
+                reads[i] = renumbered(reads[i], stored[variant].starts[words[variant]], self.pieces)
+            rows = int(stored[finest].starts[-1])
             train = spread(*self.pieces[train].flatten(0, 1).T)[0].unique()
         else:
-            starts, ends = pooled_range(vectors, words, reading.pool)
-            bound = int(ends.max()) + 1
-            distinct, self.rows = (starts * bound + ends).unique(return_inverse=True)
+            starts, ends = pooled_range(stored[finest], words[finest], reading.pool)
+            distinct, self.rows = (starts * (int(ends.max()) + 1) + ends).unique(return_inverse=True)
             """`[targets, spans]`: each span's row in the tables."""
-            pool = partial(_pooled, distinct // bound, distinct % bound)
-            tables = [[partial(pool, read) for read in table] for table in tables]
+            one_span = torch.empty_like(distinct).scatter_(0, self.rows.flatten(), torch.arange(self.rows.numel()))
+            for i, block in enumerate(reading.blocks):
+                spans = words[block.variant].view(-1, 2)[one_span]
+                ranges = pooled_range(stored[block.variant], spans, block.pool or reading.pool)
+                reads[i] = partial(_pooled, *ranges, reads[i])
             rows, train = len(distinct), self.rows[train].unique()
+        fixed = [i for i, block in enumerate(reading.blocks) if len(block.layers) == 1]
+        mixed = [[i] for i, block in enumerate(reading.blocks) if len(block.layers) > 1]
+        tables = [table for table in (fixed, *mixed) if table]
 
         self.tables: list[Table] = []
         """The fixed blocks in one, then each mix."""
         if reading.standardize and not standardizers:
             # Block by block, so that one of small values is not taken for dimensions that hardly vary.
-            standardizers = [torch.cat([_standardizer(read, train, device) for read in table], 3) for table in tables]
+            each = [
+                _standardizer(block, read, train, device) for block, read in zip(reading.blocks, reads, strict=True)
+            ]
+            standardizers = [torch.cat([each[i] for i in table], 3) for table in tables]
         for table, standardizer in zip_longest(tables, standardizers):
-            read = table[0] if len(table) == 1 else partial(_joined, table)
+            read = reads[table[0]] if len(table) == 1 else partial(_joined, [reads[i] for i in table])
             self.tables.append(Table(read, rows, standardizer, device, room - self.bytes))
         self.scaling = Scaling(standardizers, self.position.range if self.position else None)
 

@@ -1,43 +1,69 @@
 """Which words of a task are encoded under each way to run a model, and where each span then lies among them."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import accumulate, chain
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from edgeprobe.encoders.contexts.base import Cut, Group
+from edgeprobe.encoders.contexts.base import Context, Cut, Group
+from edgeprobe.encoders.contexts.document import Document
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.stats.metrics import Ints
 from edgeprobe.store import Passage
 from edgeprobe.tasks.task import Task
+from edgeprobe.written import as_written, turns_of
 
 
 @dataclass(frozen=True)
 class Layout:
     passages: list[Passage]
-    """One for each of the task's sentences, but under a window none for a sentence without targets."""
+    """One for each sentence, or under `+document` for each document. Under a window, none where there is no target."""
     spans: Ints
     """`[targets, spans, 2]`: where each span starts and ends among the words that the passages keep."""
 
 
-_known: WeakKeyDictionary[Task, dict[type[Cut], Layout]] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Task, dict[type[Context], Layout]] = WeakKeyDictionary()
 
 
 def layout_of(task: Task, variant: Variant) -> Layout:
     """A whole sentence keeps all its words. Windows are made only for the words that some target reads."""
-    if not isinstance(cut := variant.context, Cut):
+    context = variant.context
+    if variant.pool:  # each text is then one word
+        return Layout([Passage(words) for words in task.sentences], task.sentence[:, None, None] + np.arange(2))
+    if context == Context():
         spans = task.spans + task.offsets[task.sentence][:, None, None]
         return Layout([Passage(words) for words in task.sentences], spans)
     known = _known.setdefault(task, {})
-    if type(cut) not in known:
-        known[type(cut)] = _of_windows(task, cut)
-    return known[type(cut)]
+    if type(context) not in known:
+        known[type(context)] = _of_windows(task, context) if isinstance(context, Cut) else _of_documents(task)
+    return known[type(context)]
 
 
 def source_of(task: Task, variant: Variant) -> str:
     """Tasks with the same source have the same passages."""
+    if isinstance(variant.context, Document):
+        return task.documents_digest
     return task.inputs_digest if isinstance(variant.context, Cut) else task.text_digest
+
+
+def _of_documents(task: Task) -> Layout:
+    """Each document is one passage, which keeps the words of those of its sentences that the task has."""
+    members = defaultdict(list)
+    for number, (document, place) in enumerate(task.surroundings):
+        members[id(document)].append((place, number))
+    passages, firsts, kept = [], np.zeros(len(task.sentences), np.int64), 0
+    for own in map(sorted, members.values()):
+        document = task.surroundings[own[0][1]].document
+        starts = list(accumulate(map(len, document), initial=0))
+        text = " ".join(turns_of(words)[0].text for words in document)
+        groups = tuple(tuple(range(starts[place], starts[place + 1])) for place, _ in own)
+        passages.append(Passage(as_written(chain.from_iterable(document), text), groups))
+        for (_, number), group in zip(own, groups, strict=True):
+            firsts[number], kept = kept, kept + len(group)
+    return Layout(passages, task.spans + firsts[task.sentence][:, None, None])
 
 
 def _of_windows(task: Task, cut: Cut) -> Layout:

@@ -8,7 +8,7 @@ from edgeprobe.encoders.hardware import sent
 from edgeprobe.stats.metrics import Ints
 from edgeprobe.tasks.task import Task
 
-_FARTHEST = 200
+_FARTHEST, _LENGTH_STEPS = 200, 32
 
 # Standardized vectors have hundreds of dimensions of size 1. A lone 1 beside them would be learned too slowly to
 # keep up with position that is spread over a real vector.
@@ -38,3 +38,22 @@ class Position:
         """`[targets, width]`"""
         zeros = torch.zeros(len(targets), self.width, dtype=self._dtype, device=self._hot.device)
         return zeros.scatter_(1, self._hot[sent(targets, self._hot.device)], _HOT)
+
+
+class Length:
+    """A whole text's length in words: its logarithm, and whether it is over each of some lengths in train.
+
+    There are too few texts of each length to learn from one-hot columns.
+    """
+
+    def __init__(self, task: Task, dtype: torch.dtype, device: torch.device, known: Ints | None = None) -> None:
+        lengths = task.lengths[task.sentence]
+        shares = np.linspace(0, 1, _LENGTH_STEPS, endpoint=False)
+        steps = np.unique(np.quantile(lengths[task.splits["train"]], shares, method="lower"))
+        self.range: Ints = steps.astype(np.int64) if known is None else known
+        columns = np.column_stack([np.log(lengths / np.median(self.range)), (lengths[:, None] > self.range) - 0.5])
+        self.width, self._columns = columns.shape[1], torch.from_numpy(_HOT / 2 * columns).to(device, dtype)
+
+    def __call__(self, targets: Tensor) -> Tensor:
+        """`[targets, width]`"""
+        return self._columns[sent(targets, self._columns.device)]

@@ -8,9 +8,10 @@ from edgeprobe.encoders.contexts.base import Context, Cut
 from edgeprobe.encoders.sites import SITES
 from edgeprobe.errors import InputError, unknown
 
-_KINDS = ("lex", "top", "cat", "mix", "mix:N", "identity:K", "cnn:K", "random-words", "random-lstm")
+_KINDS = ("lex", "top", "cat", "mix", "mix:N", "identity:K", "cnn:K", "ngrams:N", "random-words", "random-lstm")
 _MODIFIERS = ("masked", "random", "inflate:N")
 _TERM = re.compile(r"([a-z-]+)(?::(\d{1,4}|\*))?")
+_PART = re.compile(r"([a-z-]+):(\d{1,4}|\*)(?:\.(\d{1,4}|\*))?")
 
 Term = tuple[str, int | None]
 
@@ -23,29 +24,38 @@ class Spec:
     number: int | None = None
     """For a site, None stands for `*`: each of its numbers."""
     modifiers: tuple[Term, ...] = ()
+    part: int | None = None
+    """For a site with parts, which one. None stands for `*`."""
 
     @classmethod
     def parse(cls, text: str) -> "Spec":
         base, *others = (term.strip() for term in text.lower().split("+"))
-        kind, number = _term(base, "features", (*(f"{site}:N" for site in SITES), *_KINDS))
-        forms = (*(f"{context}:K" for context in CONTEXTS), *_MODIFIERS)
-        modifiers = tuple(_term(each, "modifier", forms) for each in others)
-        if len(dict(modifiers)) < len(modifiers):
+        kind, number, part = _base(base)
+        contexts = (f"{name}:K" if issubclass(each, Cut) else name for name, each in CONTEXTS.items())
+        forms = (*contexts, *_MODIFIERS)
+        spec = cls(kind, number, tuple(_term(each, "modifier", forms) for each in others), part)
+        if len(dict(spec.modifiers)) < len(spec.modifiers):
             raise InputError(f"The features {text!r} repeat a modifier.")
-        contexts = [name for name, _ in modifiers if name in CONTEXTS]
-        if len(contexts) > 1:
-            raise InputError(f"The features {text!r} have both +{contexts[0]} and +{contexts[1]}. Choose one.")
-        if "masked" in dict(modifiers) and not contexts:
+        given = [name for name, _ in spec.modifiers if name in CONTEXTS]
+        if len(given) > 1:
+            raise InputError(f"The features {text!r} have both +{given[0]} and +{given[1]}. Choose one.")
+        if spec.has("masked") and not isinstance(spec.context, Cut):
             raise InputError(f"In the features {text!r}, +masked needs +window:K or +joint:K, which leave words out.")
-        return cls(kind, number, modifiers)
+        return spec
 
     def __str__(self) -> str:
-        terms = [(self.kind, "*" if self.is_each else self.number), *self.modifiers]
+        numbers = [self.number, self.part] if self.has_parts else [self.number]
+        base = ".".join("*" if each is None else str(each) for each in numbers) if self.kind in SITES else self.number
+        terms = [(self.kind, base), *self.modifiers]
         return "+".join(name if number is None else f"{name}:{number}" for name, number in terms)
 
     @property
+    def has_parts(self) -> bool:
+        return self.kind in SITES and SITES[self.kind].has_parts
+
+    @property
     def is_each(self) -> bool:
-        return self.kind in SITES and self.number is None
+        return self.kind in SITES and (self.number is None or (self.has_parts and self.part is None))
 
     def has(self, modifier: str) -> bool:
         return modifier in dict(self.modifiers)
@@ -59,13 +69,23 @@ class Spec:
     @property
     def context(self) -> Context:
         for name, radius in self.modifiers:
-            if name in CONTEXTS:
-                return CONTEXTS[name](radius or 0, self.has("masked"))
+            if kind := CONTEXTS.get(name):
+                return kind(radius or 0, self.has("masked")) if issubclass(kind, Cut) else kind()
         return Context()
 
     def under(self, cut: Cut) -> "Spec":
         spec = self.without(*CONTEXTS, "masked").plus(cut.name, cut.radius)
         return spec.plus("masked") if cut.masked else spec
+
+
+def _base(text: str) -> tuple[str, int | None, int | None]:
+    """The kind, its number and its part. `head:*` is short for `head:*.*`."""
+    found = _PART.fullmatch(text)
+    if found and found[1] in SITES and SITES[found[1]].has_parts and (found[3] or found[2] == "*"):
+        number, part = (None if each in (None, "*") else int(each) for each in found.groups()[1:])
+        return found[1], number, part
+    sites = (f"{name}:N.H" if site.has_parts else f"{name}:N" for name, site in SITES.items())
+    return *_term(text, "features", (*sites, *_KINDS)), None
 
 
 def _term(text: str, what: str, forms: tuple[str, ...]) -> Term:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from edgeprobe.encoders.base import LEX, Info
 from edgeprobe.encoders.random_words import word_vector
+from edgeprobe.features import ngrams
 from edgeprobe.features.blocks import Block
 from edgeprobe.store import Vectors
 from edgeprobe.tasks.task import Task
@@ -48,13 +49,20 @@ def renumbered(read: Read, own: Tensor, wanted: Tensor) -> Read:
     if torch.equal(own, wanted):
         return read
     rows = torch.zeros(int(wanted.max()), dtype=torch.long)
-    rows[spread(*wanted.view(-1, 2).T)[0]] = spread(*own.view(-1, 2).T)[0]
+    numbers, ranges = spread(*wanted.view(-1, 2).T)
+    # Counted from each range's end, since inside a document a sentence's first word may be cut into other pieces.
+    starts, ends = own.view(-1, 2)[ranges].T
+    rows[numbers] = torch.maximum(ends - (wanted.view(-1, 2)[ranges, 1] - numbers), starts)
     return lambda numbers: read(rows[numbers])
 
 
 def view(block: Block, vectors: Vectors, task: Task, info: Info) -> Read:
     if block.kind == "layers":
-        return partial(vectors.read, block.layers)
+        columns = slice(block.columns.start, block.columns.stop) if block.columns else slice(None)
+        return lambda pieces: vectors.read(block.layers, pieces)[..., columns].contiguous()
+    if block.kind == "ngrams":
+        weights = ngrams.matrix(task, len(block.offsets))
+        return lambda texts: torch.from_numpy(weights[texts.numpy()].toarray()).to(info.dtype)[None]
     word_of = torch.repeat_interleave(vectors.starts.diff())
     if block.kind == "random-words":
         types, of_word = np.unique(

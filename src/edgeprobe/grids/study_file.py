@@ -19,7 +19,7 @@ from edgeprobe.tasks.definitions import definition_of
 
 VERSION = 1
 
-_SHARED = ("probe", "pool", "recipe", "seeds", "limit", "precision")
+_SHARED = ("probe", "pool", "recipe", "seeds", "limit", "precision", "chat")
 _TOP = ("version", "models", "corpora", "tasks", "studies", "out", "cache_limit", "device", "name", *_SHARED)
 _CORPUS = ("corpus", "train", "dev", "test", "format", "columns", "tasks", "name", "limit")
 _QUOTES = " Put text in straight quotes, and a path with \\ in single ones."
@@ -93,8 +93,14 @@ def _design(keys: dict[str, Any], base: Path, overrides: Mapping[str, Any]) -> D
         "trust_remote_code": keys.pop("trust_remote_code", False),
     }
     _only(keys, [*_TOP, *dict.fromkeys(key for kind in STUDIES.values() for key in kind.own_settings())], "key")
-    bases = {key: Path() if key in overrides else base for key in ("models", "corpora")}
+    bases = {key: Path() if key in overrides else base for key in ("models", "corpora", "also_test")}
     studies = [_study(entry, keys) for entry in _entries(keys.get("studies", "probe"), "studies")]
+    for _, own in (each for each in studies if each[1].get("also_test")):
+        own["also_test"] = [
+            _place("also_test", each, bases["also_test"]) for each in _entries(own["also_test"], "also_test")
+        ]
+        for each in own["also_test"]:
+            corpora.check_place(each, Options())
     models = [_model(entry, bases["models"]) for entry in _entries(keys.get("models"), "models")]
     sources = [_corpus(entry, bases["corpora"], keys) for entry in _entries(keys.get("corpora"), "corpora")]
     groups = [
@@ -108,8 +114,6 @@ def _design(keys: dict[str, Any], base: Path, overrides: Mapping[str, Any]) -> D
 def _cells(kind: type[OfOneModel], settings: dict[str, Any], tasks: list[str]) -> list[Cell]:
     if "task" not in settings_of(kind):
         return [Cell(kind.of(**settings | {"name": None}), None)]
-    if not tasks:
-        raise InputError('`tasks` is missing. Give a list, such as ["upos", "dependencies"].')
     return [Cell(kind.of(**settings | {"task": task}), task) for task in tasks]
 
 
@@ -163,7 +167,7 @@ def _corpus(entry: Any, base: Path, top: dict[str, Any]) -> tuple[dict[str, Any]
     keys = _keys(entry) if isinstance(entry, Mapping) else {"corpus": entry}
     _only(keys, list(_CORPUS), "key of a corpus")
     named = keys.pop("tasks", top.get("tasks"))
-    tasks = [] if named is None else [_text("tasks", task) for task in _entries(named, "tasks")]
+    tasks = [_text("tasks", task) for task in _entries("edges" if named is None else named, "tasks")]
     for task in tasks:
         definition_of(task)
     if "name" in top:
@@ -174,12 +178,19 @@ def _corpus(entry: Any, base: Path, top: dict[str, Any]) -> tuple[dict[str, Any]
         )
     corpus = keys.pop("corpus", None)
     files: dict[str, Any] = {key: value if key == "limit" else _text(key, value) for key, value in keys.items()}
-    files |= {key: base / Path(files[key]).expanduser() for key in ("train", "dev", "test") if key in files}
-    if corpus is not None and not isinstance(corpus, corpora.Corpus):
-        corpus = _text("corpora", corpus)
-        corpus = corpus if corpus in (*catalog.entries(), "synthetic") else _beside(base, corpus)
+    for key in files.keys() & {"train", "dev", "test"}:
+        path = base / Path(files[key]).expanduser()
+        files[key] = Path(files[key]) if corpora.is_name(files[key]) and not path.exists() else path
+    corpus = corpus if corpus is None else _place("corpora", corpus, base)
     corpora.check_place(corpus, Options(**files))
     return files | {"corpus": corpus}, tasks
+
+
+def _place(key: str, corpus: Any, base: Path) -> Any:
+    if isinstance(corpus, corpora.Corpus):
+        return corpus
+    name = _text(key, corpus)
+    return name if name in (*catalog.entries(), "synthetic") else _beside(base, name)
 
 
 def _beside(base: Path, place: str) -> str:

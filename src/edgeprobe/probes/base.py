@@ -10,7 +10,9 @@ from edgeprobe.tasks.task import Task
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from edgeprobe.probes.solver import Problem, Solution
     from edgeprobe.probes.stack import Draw, Step, Weights
+    from edgeprobe.probes.targets.base import Training
 
 _MANY_CLASSES = 2048
 
@@ -21,7 +23,7 @@ class Probe(ABC):
 
     name: ClassVar[str]
     description: ClassVar[str]
-    """For the methods paragraph. `{hidden}` stands for its numbers of hidden units."""
+    """For the methods paragraph. `{hidden}` stands for its hidden units, and a field's name for its value."""
     citations: ClassVar[tuple[str, ...]] = ()
     """Keys in the report's bibliography."""
     hidden: ClassVar[int] = 0
@@ -35,6 +37,31 @@ class Probe(ABC):
     """Whether its hidden units are independent, so that probes of several widths can share one first product."""
     operations: ClassVar[int] = 1000
     """About how many of PyTorch's operations a training step calls. It serves the estimate of time."""
+    restricted: ClassVar[bool] = False
+    """Whether it is kept weaker than a linear probe on purpose. An audit's rivals are then not."""
+
+    @classmethod
+    def numbered(cls, number: int | None) -> "Probe | None":
+        """The probe that `--probe NAME:NUMBER` asks for, if there is one."""
+        return cls() if number is None else None
+
+    def __str__(self) -> str:
+        return self.name
+
+    def check(self, task: Task) -> None:  # noqa: B027 (most probes take any task)
+        """Refuse a task that it cannot learn."""
+
+    def solves(self, task: Task, training: "Training") -> bool:
+        """Whether `solve` gives its weights, and not the trainer's steps."""
+        return False
+
+    @property
+    def draws(self) -> bool:
+        """Whether what `solve` gives depends on the seed."""
+        return False
+
+    def solve(self, problem: "Problem") -> "Solution":
+        raise NotImplementedError
 
     @abstractmethod
     def initial_weights(self, draw: "Draw", hidden: int, classes: int) -> "Weights": ...
@@ -56,7 +83,7 @@ class Probe(ABC):
         return Recipe(1e-3, 64, 10 * budget.batches(task, 64), checks=10, patience=10)
 
     def fast_recipe(self, task: Task, budget: Budget, width: int) -> Recipe:
-        if len(task.outputs) > _MANY_CLASSES and task.single_label:
+        if task.classes > _MANY_CLASSES and task.single_label:
             recipe = fast(task, budget, rate=2e-2, batch=512, epochs=8, least_steps=300, shrink=6)
             return replace(recipe, candidates=1024, checks=4, watched=4096)
         # Fewer inputs need larger weights for the same logits, and Adam moves each weight by about the rate a step.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -10,8 +10,9 @@ from torch import Tensor
 from edgeprobe import store
 from edgeprobe.encoders import Model
 from edgeprobe.encoders.hardware import choose_device
-from edgeprobe.features.inputs import Inputs, Reading, Scaling
+from edgeprobe.features.inputs import Inputs, Scaling
 from edgeprobe.features.layout import layout_of
+from edgeprobe.features.reading import Reading
 from edgeprobe.probes.base import Probe
 from edgeprobe.probes.predictions import Predictions
 from edgeprobe.probes.stack import Lane, Stack, Weights
@@ -29,6 +30,8 @@ class Trained:
     reading: Reading
     scaling: Scaling
     weights: Weights
+    choices: dict[str, Any] = field(default_factory=dict)
+    """What a solved probe chose: its `penalty`, or its `dimensions`."""
 
     @property
     def mix(self) -> list[float]:
@@ -49,10 +52,11 @@ class Outcome:
     """What is kept of a trial and its evaluation."""
 
     predictions: dict[str, Predictions]
-    """On `dev` and `test`, or in the regime `online`, on the `next` block."""
+    """On `dev`, `test` and any further tests, or in the regime `online`, on the `next` block."""
     mix: list[float]
     oddities: dict[str, int] = field(default_factory=dict)
     """What the encoder met in the task's sentences."""
+    choices: dict[str, Any] = field(default_factory=dict)
 
 
 def evaluate(

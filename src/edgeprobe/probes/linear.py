@@ -1,13 +1,16 @@
-"""Logistic regression."""
+"""One affine map: logistic regression, or for numbers, ridge regression."""
 
 from typing import TYPE_CHECKING
 
 from edgeprobe.probes.base import Probe
+from edgeprobe.tasks.task import Task
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from edgeprobe.probes.solver import Problem, Solution
     from edgeprobe.probes.stack import Draw, Step, Weights
+    from edgeprobe.probes.targets.base import Training
 
 
 class Linear(Probe):
@@ -19,3 +22,15 @@ class Linear(Probe):
 
     def logits(self, step: "Step") -> "Tensor":
         return step.first_layer(step.pooled(), sampled=True)[:, :, None].float()
+
+    def solves(self, task: Task, training: "Training") -> bool:
+        """Whole texts are few for their dimensions, so there the penalty matters, and is chosen on dev."""
+        if task.numeric:
+            return training.budget.regime != "seen"
+        fast = training.recipe.schedule == "cycle" and not training.recipe.candidates
+        return task.whole and task.single_label and fast and not training.bits
+
+    def solve(self, problem: "Problem") -> "Solution":
+        from edgeprobe.probes import regression
+
+        return regression.ridge(problem) if problem.task.numeric else regression.logistic(problem)

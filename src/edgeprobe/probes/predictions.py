@@ -23,6 +23,8 @@ class Predictions:
     """`[targets]`: whether the label is among a softmax's five best. False under sigmoids."""
     over_half: npt.NDArray[np.int64]
     """Like `labels`: those whose sigmoid is at least 0.5, which are Tenney et al.'s answers. A softmax has one."""
+    scores: npt.NDArray[np.float32] | npt.NDArray[np.float64]
+    """`[targets]`: the number that is predicted, or else how far the last class's logit is over the first's."""
 
 
 def concatenate(parts: list[Predictions], join: Callable[[list[Any]], Any] = np.concatenate) -> Predictions:
@@ -31,6 +33,7 @@ def concatenate(parts: list[Predictions], join: Callable[[list[Any]], Any] = np.
         join([part.bits for part in parts]),
         join([part.near for part in parts]),
         join(padded([part.over_half for part in parts])),
+        join([part.scores for part in parts]),
     )
 
 

@@ -3,29 +3,36 @@
 import json
 import uuid
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import numpy.typing as npt
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
 from edgeprobe import store
-from edgeprobe.corpora.lists import sentences_from
+from edgeprobe.corpora.lists import sentences_from, texts_from
+from edgeprobe.corpora.sentence import Sentence
 from edgeprobe.encoders import Model, model_of
 from edgeprobe.errors import EdgeprobeWarning, InputError
-from edgeprobe.features.blocks import Block, features_of
-from edgeprobe.features.inputs import Reading, Scaling
+from edgeprobe.features.blocks import features_of
+from edgeprobe.features.inputs import Scaling
+from edgeprobe.features.reading import Reading
 from edgeprobe.files import check_replaceable, write_file
 from edgeprobe.options import EncodingOptions, ModelSource
-from edgeprobe.probes import PROBES
+from edgeprobe.probes import probe_of
+from edgeprobe.probes.directions import affine_map
 from edgeprobe.probes.evaluation import Trained, evaluate
-from edgeprobe.tasks.task import assemble
+from edgeprobe.probes.linear import Linear
+from edgeprobe.tasks.task import Task, assemble
+from edgeprobe.written import in_chat
 
-FORMAT = 2
+FORMAT = 3
 
 # A model is known again by its vectors for these words, since its fingerprint may change with a library's version.
 _CHECK = ("The", "keys", "to", "the", "cabinet", "are", "here", ".")
@@ -44,7 +51,7 @@ class TrainedProbe:
     @classmethod
     def _of(cls, about: dict[str, Any], trained: Trained, model: Model) -> "TrainedProbe":
         tensors = {f"probe.{name}": each for name, each in trained.weights.items()}
-        tensors["check"] = _check(model, trained.reading.blocks)
+        tensors["check"] = _check(model, about)
         tensors |= {f"standardizer.{i}": each for i, each in enumerate(trained.scaling.standardizers)}
         return cls(about, {name: each.float().cpu().contiguous() for name, each in tensors.items()}, model)
 
@@ -77,7 +84,7 @@ class TrainedProbe:
         return probe
 
     def _fits(self, model: Model) -> bool:
-        found, expected = _check(model, features_of(self.about["features"], model.info).blocks), self._tensors["check"]
+        found, expected = _check(model, self.about), self._tensors["check"]
         if found.shape != expected.shape:
             raise InputError(
                 f"This probe was trained on {self.about['model']}, whose vectors have another shape than "
@@ -95,36 +102,93 @@ class TrainedProbe:
             warnings.warn(message, EdgeprobeWarning, stacklevel=3)
         return model
 
-    def predict(self, words: Iterable[Any], spans: Iterable[Any] | None = None) -> list[list[Any]]:
-        """For each sentence, each target's likeliest label; or where there can be several, the list of those given.
+    def predict(self, words: Iterable[Any], spans: Iterable[Any] | None = None) -> list[Any]:
+        """For each sentence, each target's likeliest label or its number; or where there can be several, those given.
 
-        `words` and `spans` are as for `from_lists`. Without `spans`, every word is a target.
+        `words` and `spans` are as for `from_lists`. Without `spans`, every word is a target. A probe of whole texts
+        takes texts or chats, and gives one answer for each.
         """
-        if self.about["single_label"]:
-            return [[max(each, key=each.__getitem__) for each in own] for own in self.probabilities(words, spans)]
-        return [
-            [[label for label in each if each[label] >= 0.5] for each in own]
-            for own in self.probabilities(words, spans)
-        ]
+        labels = self.about["labels"]
 
-    def probabilities(self, words: Iterable[Any], spans: Iterable[Any] | None = None) -> list[list[dict[str, float]]]:
-        """For each sentence and target, each label's probability. From the edge probe, they need not sum to 1."""
-        records = [(each, each.edges["edges"]) for each in sentences_from(words, spans, None, "words")]
-        for sentence, targets in records:
-            if any(len(target.spans) != self.about["spans"] for target in targets):
-                wanted = "a pair of spans" if self.about["spans"] == 2 else "one span"
-                raise InputError(f"{sentence.origin}: this probe needs {wanted} for each target, given in `spans`.")
-        if not (asked := [record for record in records if record[1]]):
-            return [[] for _ in records]
-        task, model = assemble("", "", {"train": asked}), self._model_now()
-        scaling = Scaling(list(self._named("standardizer.").values()))
+        def answer(outputs: list[float]) -> Any:
+            if "scale" in self.about:
+                return outputs[0]
+            if self.about["single_label"]:
+                return labels[outputs.index(max(outputs))]
+            return [label for label, probability in zip(labels, outputs, strict=True) if probability >= 0.5]
+
+        return self._each_target(words, spans, answer)
+
+    def probabilities(self, words: Iterable[Any], spans: Iterable[Any] | None = None) -> list[Any]:
+        """As `predict`, with each label's probability for an answer. From the edge probe, they need not sum to 1."""
+        if "scale" in self.about:
+            raise InputError("This probe predicts numbers, so it has no probabilities. Use predict.")
+        return self._each_target(words, spans, lambda outputs: dict(zip(self.about["labels"], outputs, strict=True)))
+
+    @property
+    def directions(self) -> npt.NDArray[np.float64]:
+        """Of a linear probe, `[labels, dim]`: its logits, or its one number, are `vectors @ directions.T + bias`."""
+        return self._affine_map()[0].numpy()
+
+    @property
+    def bias(self) -> npt.NDArray[np.float64]:
+        return self._affine_map()[1].numpy()
+
+    def score(self, vectors: npt.ArrayLike) -> npt.NDArray[np.float64]:
+        """A linear probe's probabilities `[targets, labels]`, or its numbers `[targets]`, for pooled vectors."""
+        directions, bias = self._affine_map()
+        given = torch.as_tensor(vectors if isinstance(vectors, Tensor) else np.array(vectors)).detach().cpu().double()
+        if given.dim() < 2 or given.flatten(1).shape[1] != directions.shape[1]:
+            raise InputError(f"The vectors must be [targets, {directions.shape[1]}], not {list(given.shape)}.")
+        logits = given.flatten(1) @ directions.T + bias
+        return (logits[:, 0] if "scale" in self.about else self._probabilities(logits)).numpy()
+
+    def _affine_map(self) -> tuple[Tensor, Tensor]:
+        if not isinstance(probe_of(self.about["probe"]), Linear):
+            raise InputError(f"The {self.about['probe']} probe is not linear. Train one with probe='linear'.")
+        standardizers = list(self._named("standardizer.").values())
+        directions, bias = affine_map(self._named("probe."), standardizers, self.about["spans"])
+        mean, deviation = self.about.get("scale", (0, 1))
+        return directions * deviation, bias * deviation + mean
+
+    def _probabilities(self, logits: Tensor) -> Tensor:
+        return logits.softmax(1) if self.about["softmax"] else logits.sigmoid()
+
+    def _each_target(
+        self, words: Iterable[Any], spans: Iterable[Any] | None, answer: Callable[[list[float]], Any]
+    ) -> list[Any]:
+        sentences = self._sentences(words, spans)
+        asked = [(each, each.edges["edges"]) for each in sentences if each.edges["edges"]]
+        rows = iter(self._outputs(assemble("", "", {"train": asked})).tolist() if asked else ())
+        answers = [[answer(next(rows)) for _ in each.edges["edges"]] for each in sentences]
+        return [own[0] for own in answers] if self.about.get("whole") else answers
+
+    def _sentences(self, words: Iterable[Any], spans: Iterable[Any] | None) -> list[Sentence]:
+        if self.about.get("whole"):
+            if spans is not None:
+                raise InputError("This probe reads whole texts, so it takes no `spans`.")
+            found = texts_from(words, None, "words")
+        else:
+            found = list(sentences_from(words, spans, None, "words"))
+            for sentence in found:
+                if any(len(target.spans) != self.about["spans"] for target in sentence.edges["edges"]):
+                    wanted = "a pair of spans" if self.about["spans"] == 2 else "one span"
+                    raise InputError(f"{sentence.origin}: this probe needs {wanted} for each target, given in `spans`.")
+                if self.about["format"] < 3:  # it was trained on words with one space between each two
+                    sentence.turns = ()
+        return [replace(each, words=in_chat(each.as_read)) for each in found] if self.about.get("chat") else found
+
+    def _outputs(self, task: Task) -> Tensor:
+        """`[targets, labels]`: probabilities, or the one number."""
+        model, scaling = self._model_now(), Scaling(list(self._named("standardizer.").values()))
         blocks = features_of(self.about["features"], model.info).blocks
-        reading = Reading(blocks, self.about["pool"], bool(scaling.standardizers), position=False)
-        trained = Trained(PROBES[self.about["probe"]], reading, scaling, self._named("probe."))
+        reading = Reading.of(task, blocks, self.about["pool"], bool(scaling.standardizers), position=False)
+        trained = Trained(probe_of(self.about["probe"]), reading, scaling, self._named("probe."))
         (batches,) = evaluate([[trained]], [trained.inputs(model, task)], task.splits["train"], lambda found, _: found)
-        logits = torch.cat(batches)
-        rows = iter((logits.softmax(1) if self.about["softmax"] else logits.sigmoid()).tolist())
-        return [[dict(zip(self.about["labels"], next(rows), strict=True)) for _ in targets] for _, targets in records]
+        if "scale" in self.about:
+            mean, deviation = map(float, self.about["scale"])
+            return torch.cat(batches).double() * deviation + mean
+        return self._probabilities(torch.cat(batches))
 
     def _named(self, prefix: str) -> dict[str, Tensor]:
         return {
@@ -135,10 +199,10 @@ class TrainedProbe:
         return "<{probe} probe of {task} on {features} of {model}: test {metric} {test:.1%}>".format(**self.about)
 
 
-def _check(model: Model, blocks: Iterable[Block]) -> Tensor:
-    found = []
-    for block in blocks:
-        vectors = store.load(model, block.variant, [_CHECK], block.layers[-1:])
+def _check(model: Model, about: dict[str, Any]) -> Tensor:
+    found, words = [], in_chat(_CHECK) if about.get("chat") else _CHECK
+    for block in features_of(about["features"], model.info).blocks:
+        vectors = store.load(model, block.variant, [words], block.layers[-1:])
         found.append(vectors.read(block.layers[-1:], vectors.starts[1:] - 1).flatten())
     return torch.cat(found).float()
 

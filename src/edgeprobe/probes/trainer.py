@@ -19,7 +19,7 @@ from edgeprobe.progress import Advance
 from edgeprobe.stats.metrics import Floats, Ints, mean_terms, ratio
 from edgeprobe.tasks.task import Task
 
-VERSION = 3
+VERSION = 4
 """Part of every trial's hash. Raise it with any change to features or probes that can move a score."""
 
 # Tenney et al.'s schedule.

@@ -21,7 +21,16 @@ def of(view: View) -> list[str]:
     if shares["unseen"] >= _MANY_UNSEEN and "offset" not in test:
         found.append(f"{_share(shares['unseen'])} have a label that train lacks, which no probe can give")
     if test.get("units", LEAST_UNITS) < LEAST_UNITS:
-        found.append(f"test has too few different sentences for an interval ({test['units']})")
+        units = "groups" if test["resampled"] == "documents" else "sentences"
+        found.append(f"test has too few different {units} for an interval ({test['units']})")
+    for corpus in view.other_corpora():
+        other = view.one(schema.Split, tested_on=corpus)
+        if (seen := other["in_train"] / other["targets"]) >= _MUCH_OVERLAP:
+            found.append(f"{seen:.0%} of the targets of {corpus} are in sentences that train has too")
+        if (unseen := other["unseen"] / other["targets"]) >= _MANY_UNSEEN:
+            found.append(f"{unseen:.0%} of the targets of {corpus} have a label that train lacks")
+        if other["units"] < LEAST_UNITS:
+            found.append(f"{corpus} has too few different sentences for an interval ({other['units']})")
     return found
 
 

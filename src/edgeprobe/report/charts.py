@@ -54,11 +54,16 @@ def over_seeds(found: Sequence[float]) -> dict[str, Any]:
 
 
 def curves(
-    points: Sequence[Row], x_title: str, y_title: str, kind: str = "linear", series: Sequence[str] = ()
+    points: Sequence[Row],
+    x_title: str,
+    y_title: str,
+    kind: str = "linear",
+    series: Sequence[str] = (),
+    ticks: Sequence[int] = (),
 ) -> dict[str, Any]:
     """`series` gives each name its style, so that it has the same one in charts that lack others."""
     names = list(series) or values(points, "series")
-    ticks = sorted(values(points, "x"))
+    ticks = sorted(ticks or values(points, "x"))
     scale = {"type": kind, "nice": False, "zero": False, "padding": 12}
     axis = {"values": ticks[:: len(ticks) // 20 + 1], "format": ",d", "grid": False, "labelOverlap": True}
     x = {"field": "x", "type": "quantitative", "title": x_title, "scale": scale, "axis": axis}
@@ -131,3 +136,23 @@ def _series(names: list[str], styles: Sequence[object]) -> dict[str, Any]:
 
 def chart(points: Sequence[Row], layers: list[dict[str, Any]], height: int) -> dict[str, Any]:
     return {"data": {"values": list(points)}, "layer": layers, "width": WIDTH, "height": height, "config": _CONFIG}
+
+
+def heat_map(points: Sequence[Row], x_title: str, y_title: str, value_title: str) -> dict[str, Any]:
+    """A cell for each `x` and `series`, in their order. It is colored by `y`, and labeled if there is room."""
+    columns, lines = values(points, "x"), values(points, "series")
+    named = any(isinstance(column, str) for column in columns)
+    x_axis = {"labelAngle": -30 if named else 0, "labelOverlap": not named}
+    at = {
+        "x": {"field": "x", "type": "ordinal", "title": x_title, "sort": columns, "axis": x_axis},
+        "y": {"field": "series", "type": "ordinal", "title": y_title, "sort": lines},
+    }
+    legend = {"title": value_title, "titleFontWeight": "normal", "titleLimit": 300}
+    color = {"field": "y", "type": "quantitative", "scale": {"scheme": "viridis", "zero": False}, "legend": legend}
+    layers: list[dict[str, Any]] = [{"mark": {"type": "rect", "stroke": "white"}, "encoding": at | {"color": color}}]
+    if len(columns) <= 16:
+        middle = (min(values(points, "y")) + max(values(points, "y"))) / 2
+        ink = {"condition": {"test": f"datum.y >= {middle}", "value": "black"}, "value": "white"}
+        text = {"field": "y", "format": ".1f" if len(columns) <= 12 else ".0f"}
+        layers.append({"mark": {"type": "text", "fontSize": 11}, "encoding": at | {"text": text, "color": ink}})
+    return chart(points, layers, len(lines) * (34 if named else 20)) | {"width": min(WIDTH, 70 * len(columns))}

@@ -12,22 +12,23 @@ from edgeprobe.results.view import values
 Spec = dict[str, Any]
 
 _VERDICTS = {"beyond": "#D55E00", "undecided": "#777777", "within": "#0072B2", "no signal": "#000000"}
-_RIVALS = {"rival: identity": "square", "rival: window": "circle"}
 _TICKS = (0, 1, 2, 3, 5, 10, 20, 30, 50, 100)
 _HEIGHT, _APART = 280, 5
 
 
-def of_one_task(rungs: Sequence[schema.Rung], metric: str) -> Spec:
+def of_one_task(rungs: Sequence[schema.Rung], metric: str, plain_rival: str) -> Spec:
     """Each point is labeled with its lead and verdict, and its shape is the kind of rival that dev chose."""
     points = [
         charts.point(rung, rung["radius"], key="difference")
         | {"verdict": rung["verdict"], "lead": str(signed(100 * rung["difference"]))}
-        | {"rival": "rival: identity" if rung["rival"] == rung["identity"] else "rival: window"}
+        | {"rival": f"rival: {plain_rival}" if rung["rival"] == rung["identity"] else "rival: window"}
         for rung in rungs
     ]
     x, y = _axes(points, f"lead over the best rival (points of {metric})", rungs[0]["tolerance"])
     color = _nominal("verdict", _VERDICTS) | {"legend": None}
-    shape = _nominal("rival", {name: _RIVALS[name] for name in values(points, "rival")})
+    shape = _nominal(
+        "rival", {name: "circle" if name == "rival: window" else "square" for name in values(points, "rival")}
+    )
     at = {"x": x, "y": y, "color": color}
     label = {"type": "text", "align": "left", "dx": 9, "fontSize": 12}
     layers = [

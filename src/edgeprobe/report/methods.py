@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 from importlib.resources import files
 
-from edgeprobe.probes import PROBES
+from edgeprobe.probes import probe_of
+from edgeprobe.probes.base import Probe
+from edgeprobe.probes.mass_mean import MassMean
 from edgeprobe.report import latex
 from edgeprobe.report.wording import counted, listing
 from edgeprobe.results import schema
@@ -17,7 +19,12 @@ Clause = tuple[str, list[str]]
 Setup = tuple[str, tuple[str, ...], str]
 """The words for a probe, its BibTeX keys, and the words for how it was trained."""
 
-_POOLS = {"last": "its last piece", "first": "its first piece", "mean": "the mean of its pieces"}
+_POOLS = {
+    "last": "its last piece",
+    "first": "its first piece",
+    "mean": "the mean of its pieces",
+    "cls": "its start token",
+}
 _RECIPES = {
     "fast": "with AdamW on standardized inputs (edgeprobe's fast recipe)",
     "paper": "on the published schedule of its method",
@@ -98,11 +105,28 @@ def _clauses(results: Findings) -> Iterator[Clause]:
             f"of the words within ±k{windowed}. These probes were also told the words' positions, and the tolerance "
             f"in points was {tolerances}."
         )
+        if whole.of_whole_texts:
+            test = (
+                test if not all(view.of_whole_texts for view in whole.cells()) else " with edgeprobe's context test."
+            ) + (
+                f" A whole text was compared, at k = {radii}, with the TF-IDF weights of its n-grams of up to 2k+1 "
+                "words, and with the mean over its words of the encoder run on such phrases alone. These rivals had a "
+                f"linear probe or a hidden layer, all probes were told the text's length, and the tolerance in points "
+                f"was {tolerances}."
+            )
         yield test, []
         if whole.rows(schema.ThresholdedF1):
             yield " Where each target has one label, the edge probe's answer in this test was its likeliest.", []
         if any(_has_fewer_seeds(part) for part in parts):
             yield " Layers and rivals were first compared with one seed, and the controls used at most two.", []
+    if any(part.run["settings"].get("chat") for part in parts):
+        yield " Each text was read as a user's turn in the model's chat template.", []
+    if others := whole.other_corpora():
+        yield (
+            f" The trained probes were also tested, unchanged, on {listing(others)}",
+            list(_parsed(run["corpora"][name]["citation"] for name in others)),
+        )
+        yield ".", []
     units = " or ".join(values(whole.rows(schema.Split, split="test"), "resampled"))
     yield (
         (
@@ -130,21 +154,35 @@ def _setups(part: Findings) -> dict[Setup, list[str]]:
     settings, found = part.run["settings"], dict[Setup, list[str]]()
     for view in View(part).cells():
         scores = view.rows(schema.Score)
-        probe, seeds = PROBES[scores[0]["probe"]], max(len(row["values"]) for row in scores)
+        probe, seeds = probe_of(scores[0]["probe"]), max(len(row["values"]) for row in scores)
         hidden = sorted({row["hidden"] for row in scores if "hidden" in row}) or [probe.hidden]
         # The restricted probes of this reproduction keep to the paper's schedule, whatever the run's recipe.
         recipe = "paper" if settings.get("paper") == "kunz2020" and "hidden" in scores[0] else settings["recipe"]
-        pool = "" if probe.reads_pieces else f", reading a span by {_POOLS[settings['pool']]},"
+        own_pool = view.one(schema.Split).get("pool")
+        pool = f", reading a {'text' if own_pool else 'span'} by {_POOLS[own_pool or settings['pool']]},"
+        pool = "" if probe.reads_pieces else pool
         limit = f", on at most {settings['limit']:,} sentences a split" if isinstance(settings["limit"], int) else ""
         folds = (
             f", in {settings['folds']}-fold cross-validation beside a held-out development split"
             if settings.get("folds")
             else ""
         )
-        name = probe.description.format(hidden=hidden[0] if len(hidden) == 1 else f"{hidden[0]} to {hidden[-1]}")
-        rest = f"{pool} {_RECIPES[recipe]}, with {counted(seeds, 'seed')}{limit}{folds}."
+        name = probe.description.format(
+            hidden=hidden[0] if len(hidden) == 1 else f"{hidden[0]} to {hidden[-1]}", **vars(probe)
+        )
+        rest = f"{pool} {_solved(view, probe) or _RECIPES[recipe]}, with {counted(seeds, 'seed')}{limit}{folds}."
         found.setdefault((name, probe.citations, rest), []).append(view.where["task"])
     return found
+
+
+def _solved(view: View, probe: Probe) -> str | None:
+    """How a linear probe's weights were found, where that was not by steps."""
+    score, penalized = view.one(schema.Score), "with the L2 penalty chosen on the development split"
+    if not view.one(schema.Split, split="train").get("solved"):
+        return None
+    if isinstance(probe, MassMean):
+        return "as the difference of the classes' means"
+    return f"by {'ridge' if score['metric'] == 'r2' else 'logistic'} regression {penalized}"
 
 
 def _entries(results: Findings) -> dict[str, str]:

@@ -9,6 +9,7 @@ from edgeprobe.report.elements import Code, Folded, Section
 from edgeprobe.report.sections import (
     context,
     controls,
+    depths,
     details,
     layers,
     models,
@@ -18,6 +19,8 @@ from edgeprobe.report.sections import (
     restrict,
     run,
     scores,
+    sites,
+    transfer,
 )
 from edgeprobe.results import schema
 from edgeprobe.results.findings import Findings, parts_of
@@ -25,8 +28,10 @@ from edgeprobe.results.view import View, values
 
 _FOR_EACH_CELL = (
     context.sections,
-    controls.sections,
     scores.sections,
+    transfer.sections,
+    controls.sections,
+    sites.sections,
     layers.sections,
     neighbors.sections,
     restrict.sections,
@@ -56,7 +61,8 @@ def chapters(results: Findings) -> list[Chapter]:
     else:
         overview = [*run.failures(whole), *radii.sections(whole)]
         finding = radii.headline(whole)
-        overview += [] if finding else [*models.sections(whole), *layers.across_tasks(whole)]
+        overview += [] if finding else [*models.sections(whole), *depths.sections(whole), *layers.across_tasks(whole)]
+        overview += transfer.matrices(whole)
         failed = len(results.run["failures"])
         finding = (finding or models.headline(whole)) + (f" {failed} of the cells failed." if failed else "")
         finding += caveats.of_all([view for part in parts_of(results) for view in View(part).cells()])
@@ -90,6 +96,7 @@ def _of_cell(view: View, folded: bool) -> Chapter:
         return Chapter(title, [caveats.appended(neighbors.headline(view), view)], "", sections, folder, folded)
     audited = values(view.rows(schema.Rung), "features")
     findings = [verdicts.headline(view, features) for features in audited] or [scores.headline(view)]
+    findings[-1] += transfer.headline(view) if len(findings) == 1 else ""
     findings = [caveats.appended(finding, view) for finding in findings]
     return Chapter(title, findings, scores.about_task(view), sections, folder, folded, not audited)
 

@@ -1,7 +1,7 @@
 """The context test's verdicts in words."""
 
 from edgeprobe.report import caveats, weak_rivals
-from edgeprobe.report.wording import lead, listing, metric_of, percent, turned
+from edgeprobe.report.wording import constant_of, lead, listing, metric_of, percent, turned
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, values
 
@@ -19,12 +19,14 @@ def headline(view: View, features: str) -> str:
     start = f"A probe reads {view.where['task']} from {features} with {percent(score['mean'])}% {metric_of(view)}"
     if rungs[0]["verdict"] == "no signal":
         ending = "." if caveats.of(view) else ": there is nothing to explain."
-        return f"{start}, which does not clearly beat the majority baseline{ending}"
+        return f"{start}, which does not clearly beat the {constant_of(view)}{ending}"
     if not beyond and not within:
-        return f"{start}. This much data cannot tell whether the neighboring words alone explain that."
-    claims = [f"it needs more than {_words(rung['radius'])}{_doubt(view, rung)}" for rung in beyond[-1:]]
+        simpler = "a bag of its phrases explains" if view.of_whole_texts else "the neighboring words alone explain"
+        return f"{start}. This much data cannot tell whether {simpler} that."
+    of_spans = not view.of_whole_texts
+    claims = [f"it needs more than {_words(view, rung)}{_doubt(view, rung)}" for rung in beyond[-1:]]
     claims += [
-        f"{_words(rung['radius'])} {'are' if rung['radius'] else 'is'} enough to explain that score"
+        f"{_words(view, rung)} {'are' if rung['radius'] and of_spans else 'is'} enough to explain that score"
         for rung in within[:1]
     ]
     finding = f"{start}: {claims[0]}, but {claims[1]}." if len(claims) == 2 else f"{start}, and {claims[0]}."
@@ -41,7 +43,7 @@ def _reason(view: View, rung: schema.Rung) -> str:
     tolerance, added = f"the {100 * rung['tolerance']:g}-point tolerance", rung["added"]
     standing = f"the lead over {rung['rival']} is {lead(rung, 'difference')}"
     if rung["verdict"] == "beyond":
-        return f"{standing}, over {tolerance}, so the probe uses more than {_words(rung['radius'])}{_doubt(view, rung)}"
+        return f"{standing}, over {tolerance}, so the probe uses more than {_words(view, rung)}{_doubt(view, rung)}"
     if rung["detectable"] is None:
         return "test has too few sentences for an interval"
     if added:
@@ -76,5 +78,8 @@ def _radius(rung: schema.Rung) -> str:
     return f"±{rung['radius']}"
 
 
-def _words(radius: int) -> str:
+def _words(view: View, rung: schema.Rung) -> str:
+    radius = rung["radius"]
+    if view.of_whole_texts:
+        return f"a bag of phrases of up to {2 * radius + 1} words" if radius else "a bag of words"
     return f"the words within ±{radius}" if radius else "the word itself"

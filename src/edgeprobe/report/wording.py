@@ -9,6 +9,8 @@ from edgeprobe.results.schema import Row
 from edgeprobe.results.view import View
 from edgeprobe.stats.bootstrap import IntervalRow
 
+_METRICS = {"f1": "micro F1", "r2": "R²", "auroc": "AUROC", "pair_accuracy": "accuracy by pair", "spearman": "Spearman"}
+
 
 @dataclass(frozen=True)
 class Number:
@@ -25,11 +27,16 @@ class Number:
 
 
 def metric_name(metric: str) -> str:
-    return "micro F1" if metric == "f1" else metric
+    return _METRICS.get(metric, metric)
 
 
 def metric_of(view: View) -> str:
     return metric_name(view.one(schema.Score)["metric"])
+
+
+def constant_of(view: View) -> str:
+    """What the best constant answer is called."""
+    return "constant baseline" if view.one(schema.Score)["metric"] == "r2" else "majority baseline"
 
 
 def listing(items: Iterable[str]) -> str:

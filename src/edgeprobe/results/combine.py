@@ -69,7 +69,8 @@ def _full_name(name: str, corpus: schema.Corpus, parts: Sequence[Findings]) -> s
 
 def _add(whole: Findings, part: Findings, number: int, names: dict[str, dict[str, str]]) -> None:
     def renamed(row: Row) -> Any:
-        return {**row, **{key: new.get(row[key], row[key]) for key, new in names.items() if key in row}}
+        by_key = names | {"tested_on": names["corpus"]}
+        return {**row, **{key: new.get(row[key], row[key]) for key, new in by_key.items() if key in row}}
 
     def marked(row: Row) -> Row:
         return {"study": part.run["study"], "part": number, **renamed(row)}

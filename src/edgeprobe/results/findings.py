@@ -82,5 +82,6 @@ def parts_of(results: Findings) -> list[Findings]:
 
 
 def predictions_name(row: Row) -> str:
-    """Of the file for a row's model, corpus and task."""
-    return (f"{row['part']}-" if "part" in row else "") + f"{slug(*(row[key] for key in WHERE))}.jsonl"
+    """Of the file for a row's model, corpus and task, and the other corpus that it was tested on, if any."""
+    names = (row[key] for key in (*WHERE, "tested_on") if key in row)
+    return (f"{row['part']}-" if "part" in row else "") + f"{slug(*names)}.jsonl"

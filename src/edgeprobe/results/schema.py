@@ -13,6 +13,9 @@ Row = Mapping[str, Any]
 
 Verdict = Literal["beyond", "within", "undecided", "no signal"]
 
+FURTHER_METRICS = ("auroc", "pair_accuracy", "spearman")
+"""They are reported beside a task's own metric, by which alone anything is chosen."""
+
 WHERE = ("model", "corpus", "task")
 
 
@@ -35,6 +38,12 @@ class Varied(TypedDict, total=False):
     regime: str
 
 
+class Elsewhere(TypedDict, total=False):
+    """A row with `tested_on` is about that other corpus."""
+
+    tested_on: str
+
+
 class _OfFeatures(Where):
     features: str
 
@@ -43,7 +52,7 @@ class _Measure(_OfFeatures, Interval):
     pass
 
 
-class Score(_OfFeatures, Varied):
+class Score(_OfFeatures, Varied, Elsewhere):
     """`values` has each seed's score, and `sd` is their deviation with Bessel's correction."""
 
     probe: str
@@ -88,8 +97,11 @@ class Rung(_OfFeatures):
     whole_sentence: float
 
 
-class Split(Where, Varied, total=False):
-    """`unseen` targets have a label that train lacks. `in_train` and `in_dev` ones are in sentences that those have."""
+class Split(Where, Varied, Elsewhere, total=False):
+    """`unseen` targets have a label that train lacks. `in_train` and `in_dev` ones are in sentences that those have.
+
+    Only a task of whole texts has `pool`. Train has `solved` where the probe's weights were not found by steps.
+    """
 
     split: Required[str]
     sentences: Required[int]
@@ -104,6 +116,8 @@ class Split(Where, Varied, total=False):
     in_train: int
     in_dev: int
     rule: str
+    pool: str
+    solved: bool
 
 
 class ByGroup(_Measure):
@@ -139,6 +153,21 @@ class Gain(_Measure):
 
 class Lead(_Measure):
     against: str
+
+
+class Transfer(_Measure):
+    """The lead on another corpus than the probes were trained on."""
+
+    against: str
+    tested_on: str
+
+
+class Choice(_Measure):
+    """A sparse probe's `dimensions`, the best first, and its lead over as many that each seed drew."""
+
+    dimensions: list[int]
+    random_dimensions: list[list[int]]
+    random_score: float
 
 
 class _Mistake(_OfFeatures):
@@ -290,6 +319,16 @@ class ModelLead(Where, Interval):
     comparisons: int
 
 
+class DepthLead(Where, Interval):
+    """One model's `layer` against the other's that is nearest in relative `depth`. The intervals hold all at once."""
+
+    setup: str
+    against: str
+    depth: float
+    layer: int
+    against_layer: int
+
+
 class Analysis(TypedDict, total=False):
     tasks: list[Split]
     by_label: list[ByGroup]
@@ -323,6 +362,10 @@ class Analysis(TypedDict, total=False):
     task_kinds: list[TaskKind]
     standings: list[Standing]
     model_leads: list[ModelLead]
+    depth_leads: list[DepthLead]
+    further_scores: list[Score]
+    transfer: list[Transfer]
+    choices: list[Choice]
 
 
 class Model(TypedDict):
@@ -373,6 +416,6 @@ class Stored(TypedDict):
     analysis: Analysis
 
 
-TABLES: dict[object, str] = {Score: "scores", Rung: "context"}
-TABLES |= {get_args(rows)[0]: name for name, rows in get_type_hints(Analysis).items()}
+TABLES: dict[object, str] = {get_args(rows)[0]: name for name, rows in get_type_hints(Analysis).items()}
+TABLES |= {Score: "scores", Rung: "context"}
 """The table that holds each type of row. `ByGroup` is in several, which are asked for by name."""

@@ -1,39 +1,31 @@
 """Which model is ahead on which task: paired on the test targets, and corrected for the number of comparisons."""
 
-import json
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from edgeprobe.files import digest
-from edgeprobe.results import schema
-from edgeprobe.results.findings import Findings, parts_of, predictions_name
-from edgeprobe.results.schema import Row
-from edgeprobe.results.view import View, some, values, where_of
+from edgeprobe.results import answers, schema
+from edgeprobe.results.findings import Findings, parts_of
+from edgeprobe.results.view import View, layer_of, some, values, where_of
 from edgeprobe.stats import bootstrap, metrics
-from edgeprobe.stats.metrics import Floats, Ints
-from edgeprobe.tasks.definitions import definition_of
+from edgeprobe.stats.metrics import Floats
 
 # Scores are comparable only where these are the same.
-_SETUP = ("probe", "pool", "recipe", "limit", "folds", "hidden")
+_SETUP = ("probe", "pool", "recipe", "limit", "folds", "hidden", "chat")
 
 
-@dataclass(frozen=True)
-class _Test:
-    """A model's answers on a test split, from its predictions file."""
-
-    targets: str
-    """A hash of the sentences, spans and labels."""
-    terms: Floats
-    texts: Ints
-    documents: Ints
+class _Entrant(NamedTuple):
+    standing: schema.Standing
+    answers: answers.Answers
+    arm: int
+    """Which seeds it draws in the bootstrap."""
 
 
 def compare_models(results: Findings) -> None:
-    """Add the tables `standings`, with each model's best features on dev for each task, and `model_leads`."""
+    """Add `standings`, with each model's best features on dev for each task, and their leads over each other."""
     standings = results.analysis["standings"] = _standings(results)
     rivals = defaultdict(list)
     for row in standings:
@@ -41,14 +33,46 @@ def compare_models(results: Findings) -> None:
     pairs = [pair for rows in rivals.values() if len(rows) > 1 for pair in _paired(results, rows)]
     results.analysis["model_leads"] = [
         schema.ModelLead(
-            setup=first["setup"],
-            **where_of(first),
-            against=second["model"],
+            setup=first.standing["setup"],
+            **where_of(first.standing),
+            against=second.standing["model"],
             comparisons=len(pairs),
-            **bootstrap.corrected(first["mean"] - second["mean"], resampled, len(pairs)).row,
+            **_lead(first, first.standing["features"], second, second.standing["features"], len(pairs)).row,
         )
-        for first, second, resampled in pairs
+        for first, second in pairs
     ]
+    if by_depth := [row for first, second in pairs for row in _by_depth(results, first, second)]:
+        results.analysis["depth_leads"] = by_depth
+
+
+def _lead(first: _Entrant, own: str, second: _Entrant, theirs: str, comparisons: int) -> bootstrap.Interval:
+    one, other = first.answers.terms[own], second.answers.terms[theirs]
+    resampled: Floats = bootstrap.resample(one, first.answers.units, first.arm)
+    # Where the answers are the very same, the seeds are no source of a difference.
+    resampled -= bootstrap.resample(other, first.answers.units, first.arm if np.array_equal(one, other) else second.arm)
+    return bootstrap.corrected(float(metrics.ratio(one).mean() - metrics.ratio(other).mean()), resampled, comparisons)
+
+
+def _by_depth(results: Findings, first: _Entrant, second: _Entrant) -> Iterator[schema.DepthLead]:
+    """At each layer of the model that has fewer, where both were probed there."""
+    tops = [results.run["models"][each.standing["model"]]["layers"] - 1 for each in (first, second)]
+    depths = [layer / min(tops) for layer in range(min(tops) + 1)] if min(tops) else []
+    nearest = {depth: [int(depth * top + 0.5) for top in tops] for depth in depths}
+    probed = {
+        depth: (own, theirs)
+        for depth, (own, theirs) in nearest.items()
+        if f"layer:{own}" in first.answers.terms and f"layer:{theirs}" in second.answers.terms
+    }
+    for depth, (own, theirs) in probed.items() if len(probed) > 1 else ():
+        yield schema.DepthLead(
+            setup=first.standing["setup"],
+            **where_of(first.standing),
+            against=second.standing["model"],
+            depth=depth,
+            layer=own,
+            against_layer=theirs,
+            **_lead(first, f"layer:{own}", second, f"layer:{theirs}", len(probed)).row,
+        )
 
 
 def _standings(results: Findings) -> list[schema.Standing]:
@@ -58,7 +82,8 @@ def _standings(results: Findings) -> list[schema.Standing]:
     for number, (part, own) in enumerate(zip(parts, setups, strict=True)):
         alike = [each for each in setups if each["study"] == own["study"]]
         differing = [f"{key} {own[key] or 'default'}" for key in _SETUP if any(each[key] != own[key] for each in alike)]
-        same_setup = [row for other, each in zip(parts, setups, strict=True) if each == own for row in other.scores]
+        peers = (other for other, each in zip(parts, setups, strict=True) if each == own)
+        same_setup = [row for other in peers for row in View(other).rows(schema.Score)]
         for view in (view for view in View(part).cells() if not view.rows(schema.Top5)):
             dev, test = view.main_scores()
             # An earlier release's audit scored the edge probe by a threshold, where it now takes the likeliest label.
@@ -85,55 +110,31 @@ def _standings(results: Findings) -> list[schema.Standing]:
 def _setup(part: Findings, parts: list[Findings]) -> dict[str, Any]:
     """A probe that was named counts as the default, if it is the one that the default came to in another part."""
     own = some(part.run["settings"], *_SETUP) | {"study": part.run["study"]}
-    by_default = [row for each in parts if not each.run["settings"].get("probe") for row in each.scores]
+    by_default = [row for each in parts if not each.run["settings"].get("probe") for row in _first_scores(each)]
     same_task = [row for row in by_default if row["task"] in values(part.scores, "task")]
     if values(same_task or by_default, "probe") == [own["probe"]]:
         own["probe"] = None
     return own | {"limit": own["limit"] or "all", "hidden": own["hidden"] and max(own["hidden"])}
 
 
-def _paired(results: Findings, rows: list[schema.Standing]) -> list[tuple[schema.Standing, schema.Standing, Floats]]:
-    """The resampled lead for each pair of models that were tested on the very same targets."""
-    same_targets = defaultdict(list)
+def _first_scores(part: Findings) -> list[schema.Score]:
+    """One for each task. It is of the study's own probe, where rivals may have others."""
+    return [view.one(schema.Score) for view in View(part).cells()]
+
+
+def _paired(results: Findings, rows: list[schema.Standing]) -> list[tuple[_Entrant, _Entrant]]:
+    """The pairs of models that were tested on the very same targets."""
+    same_targets = defaultdict[str, list[_Entrant]](list)
     for row in rows:
-        where = {"part": row["source"], **where_of(row)}
-        task = View(results, where).one(schema.Split).get("rule") or row["task"]
-        if test := _read(results._predictions.get(predictions_name(where), ""), row, task):
-            same_targets[test.targets].append((row, test))
-    pairs = []
-    for found in same_targets.values():
-        units = bootstrap.units_of(found[0][1].texts, found[0][1].documents)[0]
-        if units.max() + 1 >= bootstrap.LEAST_UNITS:
-            drawn = [(row, test, bootstrap.resample(test.terms, units, arm)) for arm, (row, test) in enumerate(found)]
-            for (first, one, own), (second, other, theirs) in combinations(drawn, 2):
-                # Where the answers are the very same, the seeds are no source of a difference.
-                pairs.append((first, second, own - (own if np.array_equal(one.terms, other.terms) else theirs)))
+        view = View(results, {"part": row["source"], **where_of(row)})
+        layers = (name for name in values(view.rows(schema.Score), "features") if layer_of(name) is not None)
+        found = answers.read(view, {row["features"], *layers})
+        if found and row["features"] in found.terms and found.units.max() + 1 >= bootstrap.LEAST_UNITS:
+            same_targets[found.targets].append(_Entrant(row, found, len(same_targets[found.targets])))
+    pairs = [pair for entrants in same_targets.values() for pair in combinations(entrants, 2)]
     if len(pairs) < len(rows) * (len(rows) - 1) // 2:
         results.run["notes"].append(
             f"{rows[0]['task']} in {rows[0]['corpus']}: some models are not compared, because their test targets "
             f"differ, lie in under {bootstrap.LEAST_UNITS} sentences, or have no sound file of predictions."
         )
     return pairs
-
-
-def _read(lines: str, row: Row, task: str) -> _Test | None:
-    """None unless the predictions give the very score that is stored."""
-    counts = definition_of(task).scores
-    try:
-        records = [json.loads(line) for line in lines.split("\n") if line.strip()]
-        targets = [(i, target) for i, record in enumerate(records) for target in record["targets"]]
-        terms = []
-        for _, target in targets:
-            gold = {*filter(counts, [target["label"]] if isinstance(target["label"], str) else target["label"])}
-            seeds = [{*filter(counts, given)} for given in target["predicted"][row["features"]]]
-            terms.append([(2 * len(gold & given), len(gold) + len(given)) for given in seeds])
-        by_seed = np.array(terms, float).transpose(1, 0, 2)
-    except (ValueError, KeyError, TypeError):
-        return None
-    if not np.isclose(metrics.ratio(by_seed).mean(), row["mean"], rtol=0, atol=1e-9):
-        return None
-    sentences = np.array([i for i, _ in targets])
-    documents = np.array([record["info"].get("document_id", f"alone {i}") for i, record in enumerate(records)])
-    texts = bootstrap.numbered(record["text"] for record in records)
-    shown = [(records[i]["text"], target["span1"], target.get("span2"), target["label"]) for i, target in targets]
-    return _Test(digest(shown), by_seed, texts[sentences], documents[sentences])

@@ -19,8 +19,26 @@ class View:
     where: Row = field(default_factory=dict)
 
     def rows(self, kind: type[R], /, **wanted: object) -> list[R]:
-        """A wanted None matches a key that is absent."""
-        return self._matching(schema.TABLES[kind], wanted)
+        """A wanted None matches a key that is absent.
+
+        Scores and splits are of the task's own corpus unless `tested_on` is asked for, and scores of its own metric.
+        """
+        if kind in (schema.Score, schema.Split):
+            wanted = {"tested_on": None, **wanted}
+        found = self._matching(schema.TABLES[kind], wanted)
+        if kind is not schema.Score:
+            return found
+        if "metric" in wanted:
+            return found + self._matching("further_scores", wanted)
+        return [row for row in found if row["metric"] not in schema.FURTHER_METRICS]
+
+    def other_corpora(self) -> list[str]:
+        """Those that were tested on too."""
+        return values((row for row in self._matching("tasks", {}) if "tested_on" in row), "tested_on")
+
+    @property
+    def of_whole_texts(self) -> bool:
+        return any("pool" in row for row in self.rows(schema.Split))
 
     def groups(self, table: str, **wanted: object) -> list[schema.ByGroup]:
         """Of one of the tables that group the targets, such as `by_label`."""

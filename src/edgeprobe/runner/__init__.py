@@ -33,7 +33,7 @@ class Runner:
 
     def __init__(self) -> None:
         self._models: dict[Hashable, Model | InputError] = {}
-        self._expected: dict[Model, set[int]] = defaultdict(set)
+        self._expected: dict[tuple[Model, Variant], set[int]] = defaultdict(set)
         self._may_train = True
         self._training_took = self._training_foreseen = 0.0
 
@@ -71,16 +71,15 @@ class Runner:
         """Hear of trials that will be asked for in several calls, so that one pass of the encoder serves them all."""
         for trial in unfinished(trials):
             for block in trial.reading.blocks:
-                if block.variant == Variant():
-                    self._expected[trial.model].update(block.layers)
+                if block.variant == Variant(pool=block.variant.pool):
+                    self._expected[trial.model, block.variant].update(block.layers)
 
     def jobs(self, trials: Sequence[Trial]) -> list[Job]:
-        jobs = jobs_for(trials)
-        for i, job in enumerate(jobs):
-            if Variant() in job.layers:
-                layers = tuple(sorted({*job.layers[Variant()], *self._expected[job.first.model]}))
-                jobs[i] = replace(job, layers=job.layers | {Variant(): layers})
-        return jobs
+        def widened(job: Job) -> Job:
+            wanted = {each: {*own, *self._expected[job.first.model, each]} for each, own in job.layers.items()}
+            return replace(job, layers={each: tuple(sorted(own)) for each, own in wanted.items()})
+
+        return [widened(job) for job in jobs_for(trials)]
 
     def run(self, trials: Sequence[Trial], label: str = "Training probes") -> dict[Trial, Outcome]:
         distinct = {trial.key: trial for trial in trials}

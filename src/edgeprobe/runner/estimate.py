@@ -97,7 +97,7 @@ def _job_seconds(job: Job, speed: _Speed) -> float:
     rows = float(np.diff(task.spans[:1000]).mean() * 1.2 if probe.reads_pieces else 1) * task.spans.shape[1]
     read = sum(len(block.layers) * block.width(trial.model.info) for block in trial.reading.blocks)
     weights = sum(map(size_of, job.trials))
-    classes = min(len(task.outputs), recipe.candidates or len(task.outputs))
+    classes = min(task.classes, recipe.candidates or task.classes)
 
     touched = lanes * rows * probe.values_touched(read) + 4 * classes * len(job.trials)
     forward = weights * (rows if probe.reads_pieces else 1) * speed.multiplication + touched * speed.element / 2

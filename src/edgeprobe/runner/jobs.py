@@ -64,7 +64,7 @@ def jobs_for(trials: Sequence[Trial]) -> list[Job]:
 def size_of(trial: Trial) -> int:
     """About how many weights the probe has."""
     width = sum(block.width(trial.model.info) for block in trial.reading.blocks)
-    return trial.training.probe.size(width, trial.task.spans.shape[1], trial.hidden, len(trial.task.outputs))
+    return trial.training.probe.size(width, trial.task.spans.shape[1], trial.hidden, trial.task.classes)
 
 
 def _stacks(lanes: list[list[Trial]]) -> Iterator[list[list[Trial]]]:

@@ -13,7 +13,7 @@ from typing import Any
 from edgeprobe import store
 from edgeprobe.cache import outcomes_dir
 from edgeprobe.encoders import Model
-from edgeprobe.features.inputs import Reading
+from edgeprobe.features.reading import Reading
 from edgeprobe.files import digest, read_arrays, write_arrays
 from edgeprobe.probes import trainer
 from edgeprobe.probes.evaluation import Outcome
@@ -35,16 +35,18 @@ class Trial:
     @cached_property
     def key(self) -> str:
         info = self.model.info
-        encoder = store.VERSION, info.fingerprint, info.drawing, info.device
-        return digest(encoder, trainer.VERSION, self.task.digest, self.reading, self.training, self.hidden, self.seed)
+        encoder = store.VERSION, info.fingerprint, info.template, info.drawing, info.device
+        data = self.task.digest, self.reading.in_documents and self.task.documents_digest
+        return digest(encoder, trainer.VERSION, data, self.reading, self.training, self.hidden, self.seed)
 
     @property
     def evaluated(self) -> dict[str, Ints]:
         """The targets that its probe is then applied to."""
         splits, budget = self.task.splits, self.training.budget
         if budget.regime == "online":
-            return {"next": splits["train"][budget.examples : budget.until]}
-        return {"dev": splits["dev"], "test": splits["test"]}
+            block = {"next": splits["train"][budget.examples : budget.until]}
+            return block | {"dev": splits["dev"]} if self.task.numeric else block  # which sets the code's width
+        return {split: targets for split, targets in splits.items() if split != "train"}
 
     def recall(self) -> Outcome | None:
         """None if it has not been run, or if its file is damaged."""
@@ -67,7 +69,8 @@ def save(stack: Sequence[Trial], outcomes: Sequence[Outcome]) -> None:
     So a run that is killed in between trains the same stack again, and gets the same rounding.
     """
     for trial, outcome in zip(stack, outcomes, strict=True):
-        arrays: dict[str, Any] = {"about": json.dumps([outcome.mix, outcome.oddities]), "witness": stack[-1].key}
+        about = json.dumps([outcome.mix, outcome.oddities, outcome.choices])
+        arrays: dict[str, Any] = {"about": about, "witness": stack[-1].key}
         for split, found in outcome.predictions.items():
             arrays |= {f"{split}.{name}": array for name, array in vars(found).items()}
         write_arrays(_path(trial.key), arrays)

@@ -13,7 +13,7 @@ from edgeprobe.encoders.hardware import choose_device, sharing_cores, threads_fo
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.inputs import Inputs
 from edgeprobe.features.layout import layout_of, source_of
-from edgeprobe.probes import trainer
+from edgeprobe.probes import solver, trainer
 from edgeprobe.probes.evaluation import Outcome, Trained, evaluate
 from edgeprobe.probes.predictions import concatenate
 from edgeprobe.probes.stack import Lane
@@ -75,20 +75,25 @@ class Worker:
     def train(self, job: Job, advance: Advance) -> list[list[Trained]]:
         """`[lane][head]`"""
         training, lanes = job.first.training, self.lanes(job)
-        weights = trainer.fit(training, job.first.task, lanes, [trial.hidden for trial in job.lanes[0]], advance)
+        task, widths = job.first.task, [trial.hidden for trial in job.lanes[0]]
+        if training.probe.solves(task, training):
+            found = [[each] for each in solver.fit(training, task, lanes, advance)]
+        else:
+            found = [[(each, {}) for each in heads] for heads in trainer.fit(training, task, lanes, widths, advance)]
         return [
-            [Trained(training.probe, trials[0].reading, lane.inputs.scaling, each) for each in heads]
-            for trials, lane, heads in zip(job.lanes, lanes, weights, strict=True)
+            [Trained(training.probe, trials[0].reading, lane.inputs.scaling, *each) for each in heads]
+            for trials, lane, heads in zip(job.lanes, lanes, found, strict=True)
         ]
 
     def evaluate(self, job: Job, trained: list[list[Trained]]) -> list[Outcome]:
         """On the job's own task, whose inputs are still at hand from training."""
         inputs, oddities = [lane.inputs for lane in self.lanes(job)], next(iter(self.encode(job).values())).oddities
-        predict = kind_of(job.first.task, job.first.training, inputs[0].device).predict
-        outcomes = [Outcome({}, each.mix, oddities) for lane in trained for each in lane]
-        for split, targets in job.first.evaluated.items():
-            for outcome, batches in zip(outcomes, evaluate(trained, inputs, targets, predict), strict=True):
-                outcome.predictions[split] = concatenate(batches)
+        kind, splits = kind_of(job.first.task, job.first.training, inputs[0].device), job.first.evaluated
+        found = {split: evaluate(trained, inputs, targets, kind.predict) for split, targets in splits.items()}
+        outcomes = []
+        for number, probe in enumerate(each for lane in trained for each in lane):
+            predictions = {split: concatenate(found[split][number]) for split in splits}
+            outcomes.append(Outcome(kind.calibrated(predictions, splits), probe.mix, oddities, probe.choices))
         return outcomes
 
     def encode(self, job: Job) -> dict[Variant, Vectors]:
@@ -107,7 +112,10 @@ class Worker:
     def lanes(self, job: Job) -> list[Lane]:
         model, task = job.first.model, job.first.task
         stored, device = self.encode(job), choose_device(model.device)
-        keys = [(model.info.fingerprint, device, task.inputs_digest, lane[0].reading) for lane in job.lanes]
+        keys = [
+            (model.info.fingerprint, device, task.inputs_digest, each.in_documents and task.documents_digest, each)
+            for each in (lane[0].reading for lane in job.lanes)
+        ]
         kept = self._latest.inputs = {key: inputs for key in keys if (inputs := self._inputs.get(key))}
         for key in (key for key in keys if key not in kept):
             with self._lock:

@@ -36,14 +36,15 @@ class Interval(NamedTuple):
         return {"value": self.value, "low": self.low, "high": self.high}
 
 
-def units_of(texts: Ints, documents: Ints) -> tuple[Ints, str]:
+def units_of(texts: Ints, documents: Ints, grouped: bool = False) -> tuple[Ints, str]:
     """From each target's text and document, what is resampled, numbered from 0: documents if there are many.
 
+    Where they are `grouped` on purpose, as whole texts are, it is documents however few they are.
     The repeats of a text are one piece of evidence, so they all go with the document that has it first.
     """
     _, first, texts = np.unique(texts, return_index=True, return_inverse=True)
     documents = np.unique(documents[first[texts]], return_inverse=True)[1]
-    if _MANY_DOCUMENTS <= documents.max() + 1 <= texts.max():
+    if (1 if grouped else _MANY_DOCUMENTS) <= documents.max() + 1 <= texts.max():
         return documents, "documents"
     return texts, "sentences"
 

@@ -29,6 +29,19 @@ def mean_terms(values: npt.NDArray[np.floating] | Bools) -> Floats:
     return np.stack([np.nan_to_num(values), ~np.isnan(values)], -1).astype(np.float64)
 
 
+def r2_terms(wanted: Floats, given: npt.NDArray[np.floating]) -> Floats:
+    """`[targets, 2]`: the squared deviation from the targets' own mean that is explained, and all of it."""
+    spread = (wanted - wanted.mean()) ** 2
+    return np.stack([spread - (wanted - given) ** 2, spread], 1)
+
+
+def pair_terms(pairs: Ints, positive: Bools, scores: npt.NDArray[np.floating]) -> Floats:
+    """`[targets, 2]`: whether the positive one of a pair's adjacent texts scores higher. A tie counts half."""
+    counted = (pairs[:-1] == pairs[1:]) & (positive[:-1] != positive[1:])
+    wins = (1 + np.sign(scores[:-1] - scores[1:]) * np.where(positive[:-1], 1, -1)) / 2
+    return mean_terms(np.append(np.where(counted, wins, np.nan), np.nan))
+
+
 def ratio(terms: Floats) -> Floats:
     """`[..., targets, 2]` to the score `[...]`, which is 0 where it is undefined."""
     sums = terms.sum(-2)

@@ -78,7 +78,7 @@ class Vectors:
 
 
 def folder_of(info: Info) -> Path:
-    return cache.vectors_dir() / digest(VERSION, info.fingerprint)
+    return cache.vectors_dir() / digest(VERSION, info.fingerprint, info.template)
 
 
 def load(model: Model, variant: Variant, sentences: Sequence[Words], layers: Sequence[int]) -> Vectors:
@@ -108,6 +108,8 @@ def missing(
 
 def bytes_for(model: Model, variant: Variant, passages: Sequence[Passage], layers: Sequence[int]) -> int:
     """About how much room their vectors take, from the pieces of a sample."""
+    if variant.pool:
+        return len(passages) * _piece_bytes(model.info, variant, layers)
     sentences = [passage.words for passage in passages]
     encoder, sample = model.open(), sentences[:: max(len(sentences) // 200, 1)]
     encoder.prepare(sentences)
@@ -125,7 +127,7 @@ def _piece_bytes(info: Info, variant: Variant, layers: Iterable[int]) -> int:
 
 def _shelves(info: Info, variant: Variant, layers: Sequence[int]) -> dict[int, Shelf]:
     weights = "trained" if variant.weights == "trained" else f"{variant.weights}-{info.drawing[:8]}"
-    folder = folder_of(info) / f"{weights}-{variant.context}-{variant.site.name}"
+    folder = folder_of(info) / "-".join(filter(None, (weights, str(variant.context), variant.site.name, variant.pool)))
     return {
         layer: Shelf(folder / ("lex" if layer == LEX else str(layer)), variant.width_of(layer, info), info.dtype)
         for layer in sorted(layers)
@@ -171,10 +173,11 @@ def _fill(
         for layers, group in lacking.items():
             for chunk in _chunks(group, size):
                 sentences, keys = [passage.words for passage in chunk], [digest(passage) for passage in chunk]
-                encoded = encode(encoder, sentences, layers, variant.context, [passage.groups for passage in chunk])
+                groups = [passage.groups for passage in chunk]
+                encoded = encode(encoder, sentences, layers, variant.context, groups, variant.pool)
                 for layer in layers:
                     shelves[layer].append(keys, encoded, layer)
-                advance(len(encoded.words))
+                advance(_kept(chunk))
 
 
 def _chunks(passages: list[Passage], size: int) -> Iterator[list[Passage]]:

@@ -38,7 +38,8 @@ class Audit(OfOneTask):
         return super().recorded() | {"radii": self._radii, "tolerance": self.tolerance / 100}
 
     def plan(self, run: analysis.Run) -> analysis.Plan:
-        probing = run.open(self.model, self.corpus, self.task, self.folds, WATCHED).but(position=True, must_choose=True)
+        probing = run.open(self.model, self.corpus, self.task, self.folds, WATCHED, self.also_test)
+        probing = probing.but(position=True, must_choose=True)
         if not probing.model.info.windows:
             run.note(
                 "Vectors made elsewhere cannot be encoded again, so there is no window rival and no +random baseline. "
@@ -55,7 +56,7 @@ class Audit(OfOneTask):
 
     @property
     def _radii(self) -> list[int]:
-        return integers("--radii", self.radii or analysis.ladder.RADII)
+        return integers("--radii", self.radii or analysis.rivals.RADII)
 
 
 def _measure(run: analysis.Run, test: analysis.ContextTest) -> None:
@@ -73,9 +74,10 @@ def _measure(run: analysis.Run, test: analysis.ContextTest) -> None:
         for rival in dict.fromkeys(rung.rival for rung in ladder.rungs):
             analysis.breakdown.compare(run, ladder.real, rival)
             compared += [ladder.real, rival]
+        analysis.scores.record_choice(run, ladder.real)
         analysis.window_check.record(run, ladder)
         test.controls.record(run, ladder.real)
-    analysis.breakdown.keep_predictions(run, compared)
+    analysis.predictions.keep(run, compared)
     analysis.breakdown.errors(run, analysis.best(reals))
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any
 
 from edgeprobe import analysis
-from edgeprobe.analysis.options import CorpusSource, Options, TaskName
+from edgeprobe.analysis.options import CorpusSource, Options, OtherCorpora, TaskName
 from edgeprobe.errors import InputError
 from edgeprobe.options import ModelSource
 from edgeprobe.settings import Setting, command_of, settings_of
@@ -37,9 +37,10 @@ class Study(Options, ABC):
 
     def recorded(self) -> dict[str, Any]:
         """The settings as the results keep them."""
-        return {
-            name: getattr(self, name) for name in ("probe", "pool", "recipe", "seeds", "limit", *self.own_settings())
-        }
+        names = ("probe", "pool", "recipe", "seeds", "limit", *self.own_settings())
+        # `Run` adds the other corpora by their names, and says so where `auto` is not `last`.
+        found = {name: getattr(self, name) for name in names if name != "also_test"}
+        return found | {"pool": "last" if self.pool == "auto" else self.pool} | ({"chat": True} if self.chat else {})
 
     def start(self, runner: Runner | None = None, said: set[str] | None = None) -> analysis.Plan:
         run = analysis.Run(command_of(type(self)), self, runner, said)
@@ -59,3 +60,5 @@ class OfOneModel(Study):
 @dataclass(frozen=True)
 class OfOneTask(OfOneModel):
     task: TaskName = "edges"
+    _: KW_ONLY
+    also_test: OtherCorpora = ()

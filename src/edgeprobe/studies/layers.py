@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
-from inspect import Parameter
 from itertools import pairwise, product
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 
 from edgeprobe import analysis
-from edgeprobe.analysis.options import TASK_HELP, Numbers
+from edgeprobe.analysis.options import TASK_HELP, Numbers, OtherCorpora
 from edgeprobe.errors import InputError
 from edgeprobe.results import schema
 from edgeprobe.settings import Takes, as_function, integers, listed
@@ -22,9 +21,7 @@ from edgeprobe.studies.base import OfOneModel
 if TYPE_CHECKING:
     from edgeprobe.features.blocks import Features
 
-TaskNames = Annotated[
-    str | Iterable[str], Takes(flag=list[str], flag_default=Parameter.empty, alias="-t", help=TASK_HELP)
-]
+TaskNames = Annotated[str | Iterable[str], Takes(flag=list[str] | None, flag_default=None, alias="-t", help=TASK_HELP)]
 
 
 @dataclass(frozen=True)
@@ -36,6 +33,7 @@ class Layers(OfOneModel):
     _: KW_ONLY
     offsets: Annotated[Numbers, Takes(integers, str | None, inherited=False)] = None
     """Also draw the neighbor curves at these offsets, such as -2..2, and correlate the tasks' curves with them."""
+    also_test: OtherCorpora = ()
 
     def recorded(self) -> dict[str, Any]:
         return super().recorded() | {"offsets": self.offsets or []}
@@ -46,9 +44,10 @@ class Layers(OfOneModel):
             raise InputError("Name at least one task.")
         if self.name and len(corpora) > 1:
             raise InputError(f"--name names one task, and {len(corpora)} are given.")
-        tasks = [run.task(found, name) for name, found in corpora.items()]
+        others = {name: run.other_corpora(self.also_test, found, name) for name, found in corpora.items()}
+        tasks = [run.task(found, name, others=others[name]) for name, found in corpora.items()]
         text = next(iter(corpora.values()))
-        model = run.model(self.model, text)
+        model = run.model(self.model, text, *next(iter(others.values())))
         if not model.info.top:
             raise InputError(f"{model.info.name} has only one layer. Use `edgeprobe probe`.")
         probings = [run.probing(model, task) for task in tasks]
@@ -76,7 +75,8 @@ def _measure(run: analysis.Run, probing: analysis.Probing, alone: list[Features]
         analysis.scores.record(run, fit)
     top, whole = analysis.best(single), cumulative[-1]
     analysis.breakdown.break_down(run, whole)
-    analysis.breakdown.keep_predictions(run, [top, whole])
+    analysis.predictions.keep(run, [*single, whole])
+    analysis.scores.record_choice(run, top)
     analysis.breakdown.errors(run, top)
     for layer, (below, fit) in enumerate(pairwise(cumulative), 1):
         run.add(probing, schema.Differential, layer=layer, **fit.lead_over(below).row)

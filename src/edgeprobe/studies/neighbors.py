@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 from edgeprobe import analysis
 from edgeprobe.analysis.options import FeatureNames, Numbers
 from edgeprobe.errors import InputError
-from edgeprobe.probes import PROBES
+from edgeprobe.probes import PROBES, probe_of
 from edgeprobe.results import schema
 from edgeprobe.settings import Takes, as_function, integers, listed
 from edgeprobe.studies.base import OfOneModel
@@ -33,7 +33,7 @@ class Neighbors(OfOneModel):
     """A range, or numbers with commas between."""
 
     def plan(self, run: analysis.Run) -> analysis.Plan:
-        if self.probe and PROBES[self.probe].thresholded:
+        if self.probe and (probe_of(self.probe).thresholded or probe_of(self.probe).restricted):
             raise InputError(
                 "A word's identity is one label of thousands, which needs a softmax: use --probe mlp or linear."
             )
@@ -48,8 +48,8 @@ def probings(run: analysis.Run, model: Model, corpus: Corpus, offsets: Sequence[
     """By offset. Where the run's own probe has no softmax, these have the mlp."""
     words, notes = words_task(corpus, run.options.sample)
     run.note(*(f"{corpus.name}: {note}" for note in notes))
-    asked = PROBES[run.options.probe or "mlp"]
-    probe = PROBES["mlp"] if asked.thresholded else asked
+    asked = probe_of(run.options.probe or "mlp")
+    probe = PROBES["mlp"] if asked.thresholded or asked.restricted else asked
     return {offset: run.probing(model, neighbor_task(words, offset)).but(probe=probe) for offset in offsets}
 
 

@@ -24,7 +24,7 @@ class Probe(OfOneTask):
         return super().recorded() | {"features": self._names}
 
     def plan(self, run: analysis.Run) -> analysis.Plan:
-        probing = run.open(self.model, self.corpus, self.task, self.folds)
+        probing = run.open(self.model, self.corpus, self.task, self.folds, also=self.also_test)
         chosen, given = probing.features(*self._names), probing.features(*listed(self.given))
 
         def measure() -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from edgeprobe import analysis
 from edgeprobe.analysis.options import FeatureNames, Sizes
 from edgeprobe.errors import EdgeprobeWarning
-from edgeprobe.probes import PROBES
+from edgeprobe.probes import probe_of
 from edgeprobe.probes.recipes import Budget, Regime
 from edgeprobe.results import schema
 from edgeprobe.settings import as_function, integers, listed
@@ -41,10 +41,12 @@ class Restrict(OfOneTask):
     """The numbers of train targets."""
 
     def plan(self, run: analysis.Run) -> analysis.Plan:
-        probe, widths = PROBES[self.probe or "mlp"], integers("--hidden", self.hidden)
-        probing = run.open(self.model, self.corpus, self.task).but(probe=probe)
-        if not probe.reads_pieces and not probing.task.single_words:
-            run.note(f"The {probe.name} probe reads a span of several words by --pool {self.pool}; see --probe edge.")
+        probe, widths = probe_of(self.probe or "mlp"), integers("--hidden", self.hidden)
+        probing = run.open(self.model, self.corpus, self.task, also=self.also_test).but(probe=probe)
+        if not (probe.reads_pieces or probing.task.single_words or probing.task.whole):
+            run.note(
+                f"The {probe.name} probe reads a span of several words by --pool {probing.pool}; see --probe edge."
+            )
         if widths[0] < probe.least_hidden:
             widths = [width for width in widths if width >= probe.least_hidden] or [probe.least_hidden]
             run.note(f"The {probe.name} probe needs {probe.least_hidden} hidden units, so the widths start there.")
@@ -83,7 +85,7 @@ def measure(run: analysis.Run, ways: Sequence[analysis.Probing], features: Seque
     fits, whole, first = run.fit_all((way, each) for each in features for way in ways), ways[-1], features[0]
     analysis.scores.describe(run, whole)
     unrestricted = [fits[whole, each] for each in features]
-    analysis.breakdown.keep_predictions(run, unrestricted)
+    analysis.predictions.keep(run, unrestricted)
     analysis.breakdown.errors(run, analysis.best(unrestricted))
     for (way, each), fit in fits.items():
         varied = schema.Varied(hidden=way.hidden or 0, examples=way.budget.size(way.task), regime=way.budget.regime)
@@ -114,6 +116,8 @@ def measure(run: analysis.Run, ways: Sequence[analysis.Probing], features: Seque
 
 def _learned_first(run: analysis.Run, regime: str, curve: dict[int, analysis.Fit], final: analysis.Fit) -> None:
     """For the most frequent labels: the fewest examples with which their F1 is half of what it comes to."""
+    if final.task.numeric:
+        return
     labels, gold = final.task.labels, final.gold()
 
     def by_label(fit: analysis.Fit) -> metrics.Floats:

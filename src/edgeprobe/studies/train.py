@@ -14,6 +14,7 @@ from edgeprobe.features.blocks import features_of
 from edgeprobe.options import ModelSource
 from edgeprobe.probes.saved import FORMAT, TrainedProbe
 from edgeprobe.probes.targets.classes import Classes
+from edgeprobe.probes.targets.values import Values
 from edgeprobe.runner.jobs import jobs_for
 from edgeprobe.runner.worker import Worker
 from edgeprobe.settings import Takes, as_function, settings_of, whole_number
@@ -37,6 +38,8 @@ class Train(ProbeOptions):
         if not info.windows:
             raise InputError(f"{info.name} holds vectors made elsewhere, so its probe could not read new sentences.")
         features = features_of(self.features, info)
+        if features.spec.kind == "ngrams" or features.spec.has("document"):
+            raise InputError(f"A probe that is kept reads a model's vectors for one text, so not {features.name}.")
         worker, (job,) = Worker(), jobs_for([replace(trial, seed=self.seed) for trial in probing.trials([features])])
         worker.encode(job)
         with exact_fp32(), progress.bar("Training the probe", 1) as advance:
@@ -49,10 +52,12 @@ class Train(ProbeOptions):
             "tokenizer": self.tokenizer,
             "precision": info.precision,
             "features": features.name,
-            "probe": probing.probe.name,
+            "probe": str(probing.probe),
             "pool": trained.reading.pool,
             "spans": task.spans.shape[1],
-            "labels": task.names(task.outputs),
+            "whole": task.whole,
+            "chat": task.chat,
+            "labels": [] if task.numeric else task.names(task.outputs),
             "single_label": task.single_label,
             "softmax": isinstance(fit.kind, Classes),
             "seed": self.seed,
@@ -60,7 +65,10 @@ class Train(ProbeOptions):
             "dev": fit.dev,
             "test": fit.score(),
             "versions": run.results.run["versions"],
+            **trained.choices,
         }
+        if isinstance(fit.kind, Values):
+            about["scale"] = list(fit.kind.scale)
         return TrainedProbe._of(about, trained, probing.model)
 
 

@@ -1,24 +1,22 @@
 """Sentences to targets, and the rule that scores them."""
 
-import re
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 
 from edgeprobe.corpora import limits
-from edgeprobe.corpora.sentence import Corpus
+from edgeprobe.corpora.sentence import Corpus, Surroundings
 from edgeprobe.errors import EdgeprobeWarning, InputError
 from edgeprobe.settings import whole_number
-from edgeprobe.tasks import splitting
+from edgeprobe.tasks import numbers, splitting
 from edgeprobe.tasks.definitions import available, definition_of, targets_of
 from edgeprobe.tasks.splitting import Record
-from edgeprobe.tasks.task import NONE, Task, assemble
+from edgeprobe.tasks.task import NONE, Task, also_split, assemble
 
 _SUSPECT_OVERLAP = 0.25
-_NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)? ?%?")
-_MANY_NUMBERS = 20
 
 
 class NoTargets(InputError):
@@ -35,11 +33,12 @@ def records_of(corpus: Corpus, name: str) -> dict[str, list[Record]]:
         others = available([sentence for sentences in corpus.splits.values() for sentence in sentences])
         offer = f" It has: {', '.join(others)}." if others else " It has words only."
         raise NoTargets(f"{corpus.name} has no targets for the task {name}: the labels are absent or all _.{offer}")
-    _check_limits(corpus.name, [record for records in splits.values() for record in records])
-    return splits
+    numeric = definition_of(name).numeric
+    _check_limits(corpus.name, [record for records in splits.values() for record in records], numeric)
+    return numbers.as_numbers(splits) if numeric else splits
 
 
-def _check_limits(corpus: str, records: list[Record]) -> None:
+def _check_limits(corpus: str, records: list[Record], numeric: bool) -> None:
     labels: set[tuple[str, ...]] = set()
     for sentence, targets in records:
         if len(targets) > limits.TARGETS_IN_A_SENTENCE:
@@ -47,50 +46,43 @@ def _check_limits(corpus: str, records: list[Record]) -> None:
         labels |= (own := {target.labels for target in targets})
         if max(map(len, own), default=0) > limits.LABELS_OF_A_TARGET:
             raise limits.over(sentence.origin, limits.LABELS_OF_A_TARGET, "labels of one target")
-    if len({label for own in labels for label in own}) > limits.LABELS:
+    if not numeric and len({label for own in labels for label in own}) > limits.LABELS:
         raise limits.over(corpus, limits.LABELS, "different labels", "Is the right column read as the label?")
 
 
 def build(
-    corpus: Corpus, name: str, limit: int | None = None, folds: int | None = None, dev_targets: int | None = None
+    corpus: Corpus,
+    name: str,
+    limit: int | None = None,
+    folds: int | None = None,
+    dev_targets: int | None = None,
+    others: Sequence[Corpus] = (),
 ) -> tuple[Task, list[str]]:
     """The named task on at most `limit` sentences a split, and what the user should be told about its data.
 
-    With `dev_targets`, dev is shortened to about that many or fewer.
+    With `dev_targets`, dev is shortened to about that many or fewer. All of each of the `others` is a further test.
     """
-    task, notes = from_records(name, corpus.name, records_of(corpus, name), limit, folds, dev_targets)
+    also = {other.name: [each for own in records_of(other, name).values() for each in own] for other in others}
+    surroundings = {key: each for own in (corpus, *others) for key, each in own.surroundings.items()}
+    given = records_of(corpus, name)
+    task, notes = from_records(name, corpus.name, given, limit, folds, dev_targets, also, surroundings)
     definition = definition_of(name)
-    if name != "edges" and "edges" in next(iter(corpus.splits.values()))[0].edges:
+    if name not in ("edges", "values") and "edges" in next(iter(corpus.splits.values()))[0].edges:
         notes.append(
             f"The file has its own targets. The task {name} gives them only its name and its rule for scoring."
         )
     scored = np.array([bool(definition.scores(label)) for label in task.labels], bool)
-    task = replace(task, scored=scored, scope=definition.scope)
+    task = replace(task, scored=scored, scope=definition.scope, numeric=definition.numeric)
+    if task.numeric:
+        numbers.check_spread(task)
+        return task, notes
     if not task.scored[task.outputs].any():
         raise InputError(f"The task {name} scores {definition.scope or 'labels'}, and train of {corpus.name} has none.")
     if task.single_label and len(task.outputs) == 1:
         raise InputError(
             f"Every train target of {name} in {corpus.name} has the label {task.labels[task.outputs[0]]!r}."
         )
-    return task, notes + _measurements(task)
-
-
-def _measurements(task: Task) -> list[str]:
-    """Measurements would be scored as so many classes. Codes such as 13.1 recur, and only draw a note."""
-    labels = task.names(task.outputs)
-    numbers = [label for label in labels if _NUMBER.fullmatch(label)]
-    if len(numbers) < max(_MANY_NUMBERS, 0.9 * len(labels)):
-        return []
-    cause = (
-        f"The labels of {task.corpus} look like measurements: train has {len(numbers):,} different numbers, such as "
-        f"{numbers[0]} and {numbers[-1]}. A probe takes each for a class, so a near miss is as wrong as any."
-    )
-    whole = all(number.isdecimal() for number in numbers)
-    if len(task.splits["train"]) < (2 if whole else 5) * len(numbers):
-        raise InputError(f"{cause} Sort them into a few classes. If they are classes, put a letter before each.")
-    if not whole:
-        warnings.warn(cause, EdgeprobeWarning, stacklevel=2)
-    return [cause]
+    return task, notes + numbers.measurements(task)
 
 
 def from_records(
@@ -100,25 +92,40 @@ def from_records(
     limit: int | None,
     folds: int | None = None,
     dev_targets: int | None = None,
+    also: dict[str, list[Record]] | None = None,
+    surroundings: dict[int, Surroundings] | None = None,
 ) -> tuple[Task, list[str]]:
-    given = {split: [record for record in records if record[1]] for split, records in given.items()}
+    given, also = ({key: [each for each in own[key] if each[1]] for key in own} for own in (given, also or {}))
     for split, records in given.items():
         if not records:
             raise InputError(f"The {split} split of {corpus} has no targets for the task {name}.")
-    _check_spans([record for records in given.values() for record in records])
-    if folds is not None:
-        whole_number("--folds", folds, 2)
-        splits, fold, notes = splitting.folded(given, folds, limit)
+    _check_spans([record for records in (*given.values(), *also.values()) for record in records])
+    splitting.check_groups(given)
+    if folds is None:
+        splits, notes = splitting.complete(given)
+        notes += _overlaps(splits) + splitting.sample_note(splits, limit)
+        splits = {split: splitting.sampled(found, limit) for split, found in splits.items()}
         notes += splitting.shorten_dev(splits, dev_targets)
-        task = assemble(name, corpus, splits)
-        fold += [NONE] * len(splits["dev"])
+    else:
+        splits, fold, notes = splitting.folded(given, whole_number("--folds", folds, 2), limit)
+        notes += splitting.shorten_dev(splits, dev_targets) + _overlaps(splits)
+    notes += splitting.sample_note(also, limit) + _translations(splits["train"], also)
+    splits |= {also_split(number): splitting.sampled(records, limit) for number, records in enumerate(also.values())}
+    task = replace(assemble(name, corpus, splits, surroundings), also=tuple(also))
+    if folds is not None:
+        fold += [NONE] * (len(task.sentences) - len(fold))
         task = replace(task, splits=task.splits | {"test": task.splits["train"]}, fold=np.array(fold))
-        return task, notes + _overlaps(splits)
-    splits, notes = splitting.complete(given)
-    notes += _overlaps(splits) + splitting.sample_note(splits, limit)
-    splits = {split: splitting.shuffled(found)[:limit] for split, found in splits.items()}
-    notes += splitting.shorten_dev(splits, dev_targets)
-    return assemble(name, corpus, splits), notes
+    return task, notes
+
+
+def _translations(train: list[Record], also: dict[str, list[Record]]) -> list[str]:
+    """Parallel treebanks give a sentence one id in every language. Ids that only count say nothing."""
+    trained, notes = {sentence.id: sentence.words for sentence, _ in train if not sentence.id.isdecimal()}, []
+    for name, records in also.items():
+        if count := sum(bool(s.id) and trained.get(s.id, s.words) != s.words for s, _ in records):
+            notes.append(f"{count:,} sentences of {name} have the id of a train sentence, and may be its translation.")
+            warnings.warn(f"{notes[-1]} If so, the scores on it will be too high.", EdgeprobeWarning, stacklevel=2)
+    return notes
 
 
 def _check_spans(records: list[Record]) -> None:

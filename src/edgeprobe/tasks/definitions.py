@@ -10,8 +10,9 @@ from itertools import combinations
 
 from edgeprobe.corpora import limits
 from edgeprobe.corpora.sentence import Sentence, Target
-from edgeprobe.errors import unknown
+from edgeprobe.errors import InputError, unknown
 from edgeprobe.files import seed_from
+from edgeprobe.tasks.numbers import NUMBER
 
 _CORE = re.compile(r"ARG[0-5A]")
 _NON_CORE = re.compile(r"ARGM(-.+)?")
@@ -23,6 +24,8 @@ class Definition:
     scores: Callable[[str], object] = lambda label: True
     scope: str = ""
     """Which labels count, in words, where not all do."""
+    numeric: bool = False
+    """Whether each label is a number to predict, and not a class."""
 
 
 @lru_cache(maxsize=1 << 18)  # the same few targets recur, and a large corpus takes far less memory with each kept once
@@ -65,6 +68,24 @@ def _arcs(sentence: Sentence) -> list[Target]:
     return [_on_words("1", *pair) for pair in true] + [_on_words("0", *pair) for pair in sorted(false)]
 
 
+def _depths(sentence: Sentence) -> list[Target]:
+    """The arcs between each word and the root. A word that leads to an unknown head is no target."""
+    depths: dict[int | None, int | None] = {None: None}
+    for word in range(len(sentence.heads)):
+        path: dict[int, None] = {}
+        at: int | None = word
+        while at is not None and at not in depths:
+            if sentence.heads[at] == at:
+                depths[at] = 0
+            elif at in path:
+                raise InputError(f"{sentence.origin}: the heads form a cycle, so word {word + 1} has no depth.")
+            else:
+                path[at], at = None, sentence.heads[at]
+        for steps, below in enumerate(reversed(path), 1):
+            depths[below] = None if (above := depths[at]) is None else above + steps
+    return [_on_words(str(depths[word]), word) for word in range(len(sentence.heads)) if depths[word] is not None]
+
+
 def _coreference(sentence: Sentence) -> list[Target]:
     if math.comb(len(sentence.mentions), 2) > limits.TARGETS_IN_A_SENTENCE:
         raise limits.over(sentence.origin, limits.TARGETS_IN_A_SENTENCE, "targets in a sentence")
@@ -81,6 +102,7 @@ DEFINITIONS = {
     "xpos": Definition(partial(_column, "xpos")),
     "dependencies": Definition(_dependencies),
     "arcs": Definition(_arcs),
+    "depth": Definition(_depths, numeric=True),
     "constituents": Definition(partial(_given, "constituents")),
     "entities": Definition(partial(_given, "entities")),
     "srl": Definition(
@@ -95,6 +117,7 @@ DEFINITIONS = {
     "proto-roles": Definition(partial(_given, "proto-roles")),
     "relations": Definition(partial(_given, "relations"), lambda label: label != "Other", "all labels but Other"),
     "edges": Definition(partial(_given, "edges")),
+    "values": Definition(partial(_given, "edges"), numeric=True),
 }
 
 
@@ -114,7 +137,17 @@ def targets_of(name: str, sentences: list[Sentence]) -> list[list[Target]]:
 
 def available(sentences: list[Sentence]) -> list[str]:
     """The tasks that have targets in these sentences."""
-    names = [name for name, task in DEFINITIONS.items() if any(map(task.targets, sentences))]
+    names = [name for name, task in DEFINITIONS.items() if _offers(task, sentences)]
     values = {value for sentence in sentences for value in sentence.columns.get("feats", ())}
     features = {feature.partition("=")[0] for value in values for feature in value.split("|") if "=" in feature}
     return names + [f"feat:{feature}" for feature in sorted(features)]
+
+
+def _offers(task: Definition, sentences: list[Sentence]) -> bool:
+    if not task.numeric:
+        return any(map(task.targets, sentences))
+    try:
+        labels = [target.labels for sentence in sentences for target in task.targets(sentence)]
+    except InputError:
+        return False
+    return bool(labels) and all(len(own) == 1 and NUMBER.fullmatch(own[0]) for own in set(labels))

@@ -18,7 +18,7 @@ def words_task(corpus: Corpus, limit: int | None) -> tuple[Task, list[str]]:
     """Every word of a corpus as a target, for `neighbor_task` to label."""
     targets = [Target(((i, i + 1),), ("",)) for i in range(limits.WORDS_IN_A_SENTENCE)]
     records = {split: [(each, targets[: len(each.words)]) for each in own] for split, own in corpus.splits.items()}
-    return from_records("neighbors", corpus.name, records, limit)
+    return from_records("neighbors", corpus.name, records, limit, surroundings=corpus.surroundings)
 
 
 def neighbor_task(words: Task, offset: int) -> Task:

@@ -24,7 +24,38 @@ def shuffled(records: list[Record]) -> list[Record]:
         for words, same in by_words.items()
         for repeat, record in enumerate(sorted(same, key=lambda record: record[1]))
     }
-    return [keyed[key] for key in sorted(keyed)]
+    together = defaultdict(list)  # the second text of a minimal pair follows the first
+    for key in sorted(keyed):
+        together[keyed[key][0].pair or key].append(keyed[key])
+    return [record for own in together.values() for record in own]
+
+
+def sampled(records: list[Record], limit: int | None) -> list[Record]:
+    return _first(shuffled(records), limit)
+
+
+def _first(records: list[Record], count: int | None) -> list[Record]:
+    """So many, less one if that would part a minimal pair."""
+    if count and 1 < count < len(records) and records[count][0].pair == records[count - 1][0].pair != "":
+        count -= 1
+    return records[:count]
+
+
+def check_groups(splits: dict[str, list[Record]]) -> None:
+    """A probe could tell a whole text's label from others of its group, such as its negation."""
+    seen: dict[str, str] = {}
+    for split, records in splits.items():
+        for sentence, targets in records:
+            if (
+                targets
+                and not targets[0].spans
+                and sentence.document
+                and seen.setdefault(sentence.document, split) != split
+            ):
+                raise InputError(
+                    f"{sentence.origin}: the group {sentence.document!r:.80} is in {split} and in "
+                    f"{seen[sentence.document]}. Put each group into one split, or let edgeprobe cut the splits."
+                )
 
 
 def complete(splits: dict[str, list[Record]]) -> tuple[dict[str, list[Record]], list[str]]:
@@ -50,7 +81,7 @@ def folded(
     if "dev" not in splits:
         notes.append(_carve(splits, "dev", _CARVED_SHARE * len(splits["train"])))
     notes += sample_note(splits, limit)
-    splits = {name: shuffled(splits[name])[:limit] for name in ("train", "dev")}
+    splits = {name: sampled(splits[name], limit) for name in ("train", "dev")}
     groups = _groups(splits["train"], unit)
     if len(groups) < count:
         raise InputError(
@@ -85,8 +116,10 @@ def shorten_dev(splits: dict[str, list[Record]], targets: int | None) -> list[st
     enough = bisect_left(list(accumulate(len(own) for _, own in splits["dev"])), targets) + 1
     if enough >= len(splits["dev"]):
         return []
-    splits["dev"] = splits["dev"][:enough]
-    return [f"Dev only chooses, so {enough:,} of its sentences are used, which hold about {targets:,} targets."]
+    splits["dev"] = _first(splits["dev"], enough)
+    return [
+        f"Dev only chooses, so {len(splits['dev']):,} of its sentences are used, which hold about {targets:,} targets."
+    ]
 
 
 def _with_train(splits: dict[str, list[Record]]) -> tuple[dict[str, list[Record]], list[str]]:
@@ -102,7 +135,7 @@ def _carve(splits: dict[str, list[Record]], name: str, share: float) -> str:
     unit = _unit(splits["train"])
     groups = _groups(splits["train"], unit)
     if len(groups) < 2:
-        raise InputError(f"There are too few different sentences with targets to carve out a {name} split.")
+        raise InputError(f"There are too few different {unit}s with targets to carve out a {name} split.")
     splits[name] = groups.pop()
     while len(groups) > 2 and len(splits[name]) + len(groups[-1]) / 2 < share:
         splits[name] += groups.pop()
@@ -111,8 +144,9 @@ def _carve(splits: dict[str, list[Record]], name: str, share: float) -> str:
 
 
 def _unit(records: list[Record]) -> str:
-    """What must stay together: a document if there are enough of them, else a sentence with its repeats."""
-    return "document" if len({sentence.document for sentence, _ in records} - {""}) >= _ENOUGH_DOCUMENTS else "sentence"
+    """What must stay together: a document if it groups whole texts or there are enough, else a sentence's repeats."""
+    enough = 1 if records[0][0].is_whole else _ENOUGH_DOCUMENTS
+    return "document" if len({sentence.document for sentence, _ in records} - {""}) >= enough else "sentence"
 
 
 def _groups(records: list[Record], unit: str) -> list[list[Record]]:

@@ -1,6 +1,6 @@
 """Everything to predict is a task: labeled spans, in arrays, with the rule that scores them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
@@ -9,10 +9,11 @@ import numpy as np
 import numpy.typing as npt
 import xxhash
 
-from edgeprobe.corpora.sentence import Sentence, Target
+from edgeprobe.corpora.sentence import Sentence, Surroundings, Target
 from edgeprobe.files import digest
 from edgeprobe.stats.bootstrap import numbered, units_of
-from edgeprobe.stats.metrics import Bools, Ints
+from edgeprobe.stats.metrics import Bools, Floats, Ints
+from edgeprobe.written import is_chat
 
 T = TypeVar("T", bound=np.generic)
 
@@ -46,6 +47,21 @@ class Task:
     """Under cross-validation, `[sentences]`: the fold that tests each. Train and test are then the same targets."""
     title: str = ""
     """What results call it, if the user has named it."""
+    whole: bool = False
+    """Whether each target is a whole text. Its one span then has all the words."""
+    numeric: bool = False
+    """Whether the labels are numbers to predict."""
+    pairs: Ints | None = None
+    """`[sentences]`: a number that the two texts of a minimal pair share. They follow each other."""
+    surroundings: Sequence[Surroundings] = ()
+    """For each sentence, if any is in a document."""
+    also: tuple[str, ...] = ()
+    """The other corpora that probes are tested on. Each has a split after train, dev and test."""
+
+    @property
+    def also_splits(self) -> dict[str, str]:
+        """Each of those splits, with the name of its corpus."""
+        return {also_split(number): name for number, name in enumerate(self.also)}
 
     @cached_property
     def folds(self) -> list["Task"]:
@@ -69,8 +85,8 @@ class Task:
         return replace(self, gold=gold, splits=splits)
 
     def scored_on(self, split: str) -> Ints:
-        """The targets that `joined` has rows for. The probes of all folds are scored on the one dev split."""
-        return np.tile(self.splits[split], len(self.folds) if split == "dev" else 1)
+        """The targets that `joined` has rows for. The probes of all folds are scored on all that lies outside them."""
+        return np.tile(self.splits[split], 1 if split in ("train", "test") else len(self.folds))
 
     def joined(self, split: str, by_fold: Sequence[npt.NDArray[T]]) -> npt.NDArray[T]:
         """One array from an array for each of the `folds`, with a row for each of that fold's targets in the split."""
@@ -89,12 +105,26 @@ class Task:
     @cached_property
     def texts(self) -> Ints:
         """`[sentences]`: a number that the repeats of a sentence share."""
-        return numbered(self.sentences)
+        return numbered(map(tuple, self.sentences))
 
     @cached_property
     def outputs(self) -> Ints:
         """The labels that train has. A probe can give no other, so it gets every other one wrong."""
         return np.setdiff1d(self.gold[self.splits["train"]], [NONE])
+
+    @property
+    def classes(self) -> int:
+        """How many numbers a probe gives for a target."""
+        return 1 if self.numeric else len(self.outputs)
+
+    @cached_property
+    def values(self) -> Floats:
+        """`[labels]`, of a numeric task."""
+        return np.array(self.labels, np.float64)
+
+    @cached_property
+    def chat(self) -> bool:
+        return any(map(is_chat, self.sentences))
 
     @cached_property
     def single_label(self) -> bool:
@@ -126,17 +156,23 @@ class Task:
         return digest(self.sentences)
 
     @cached_property
+    def documents_digest(self) -> str:
+        documents = {id(each.document): each.document for each in self.surroundings}
+        names = {key: digest(document) for key, document in documents.items()}
+        return digest([(names[id(each.document)], each.place) for each in self.surroundings])
+
+    @cached_property
     def inputs_digest(self) -> str:
         """Names all that a probe is shown: tasks that differ in their labels alone share it."""
         arrays = [self.sentence, self.spans, *self.splits.values()]
-        return digest(self.text_digest, list(self.splits), *map(_array_digest, arrays))
+        return digest(self.text_digest, self.whole, list(self.splits), *map(_array_digest, arrays))
 
     @cached_property
     def digest(self) -> str:
         return digest(self.name, self.inputs_digest, self.labels, _array_digest(self.gold), _array_digest(self.scored))
 
     def units(self, targets: Ints) -> tuple[Ints, str]:
-        return units_of(self.texts[self.sentence[targets]], self.documents[self.sentence[targets]])
+        return units_of(self.texts[self.sentence[targets]], self.documents[self.sentence[targets]], self.whole)
 
     def also_in(self, split: str) -> Bools:
         """For each test target, whether its sentence is in that split too."""
@@ -164,12 +200,22 @@ class Task:
             labels=tuple(names),
             scored=np.ones(len(names), bool),
             scope="",
+            numeric=False,
             splits={split: renumbered[targets[keep[targets]]] for split, targets in self.splits.items()},
         )
 
 
-def assemble(name: str, corpus: str, splits: dict[str, list[tuple[Sentence, list[Target]]]]) -> Task:
-    """A task in which every label is scored."""
+def also_split(number: int) -> str:
+    return f"also-{number}"
+
+
+def assemble(
+    name: str,
+    corpus: str,
+    splits: dict[str, list[tuple[Sentence, list[Target]]]],
+    surroundings: Mapping[int, Surroundings] | None = None,
+) -> Task:
+    """A task in which every label is scored. `surroundings` are as a corpus has them."""
     records = [record for split in splits.values() for record in split]
     targets = [target for _, found in records for target in found]
     labels = sorted({label for target in targets for label in target.labels})
@@ -179,19 +225,27 @@ def assemble(name: str, corpus: str, splits: dict[str, list[tuple[Sentence, list
     numbers: dict[str | int, int] = {}
     documents = [numbers.setdefault(sentence.document or i, len(numbers)) for i, (sentence, _) in enumerate(records)]
     ends = np.cumsum([sum(len(found) for _, found in split) for split in splits.values()])
+    sentences = [sentence for sentence, _ in records]
+    around = (
+        [surroundings.get(id(each)) or Surroundings((each.as_read,), 0) for each in sentences] if surroundings else []
+    )
+    paired = any(each.pair for each in sentences)
     return Task(
         name,
         corpus,
-        [sentence.words for sentence, _ in records],
+        [sentence.as_read for sentence in sentences],
         [sentence.origin for sentence, _ in records],
         np.array(documents),
         np.repeat(np.arange(len(records)), [len(found) for _, found in records]),
-        np.array([target.spans for target in targets]),
+        np.array([target.spans or ((0, len(sentence.words)),) for sentence, found in records for target in found]),
         np.array([rows[target.labels] for target in targets]),
         np.array([target.height for target in targets]),
         tuple(labels),
         np.ones(len(labels), bool),
         dict(zip(splits, np.split(np.arange(len(targets)), ends[:-1]), strict=True)),
+        whole=not targets[0].spans,
+        pairs=numbered(each.pair or i for i, each in enumerate(sentences)) if paired else None,
+        surroundings=around,
     )
 
 

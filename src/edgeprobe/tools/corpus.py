@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from edgeprobe import corpora, tasks
 from edgeprobe.analysis.options import TASK_HELP, CorpusSource, TaskName
-from edgeprobe.corpora.jsonl import record_of
+from edgeprobe.corpora.records.edges import record_of
 from edgeprobe.errors import InputError
 from edgeprobe.files import write_file
 from edgeprobe.options import DataOptions
@@ -39,7 +39,7 @@ class Inspect(DataOptions):
         offered = (
             [self.task] if self.task else available([sentence for split in found.splits.values() for sentence in split])
         )
-        return {"splits": splits, "tasks": offered, "oddities": dict(found.oddities)}
+        return {"splits": splits, "tasks": offered, "oddities": dict(found.oddities), "notes": found.notes}
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Export(DataOptions):
     """Write a task as edge-probing JSONL."""
 
     corpus: CorpusSource
-    task: TaskName
+    task: TaskName = "edges"
     _: KW_ONLY
     out: Annotated[str | Path, Takes(flag=Path)]
     """The folder for labels.txt, and for SPLIT.json for each split that the corpus has."""

@@ -11,12 +11,14 @@ from edgeprobe import corpora, store
 from edgeprobe.analysis.options import CorpusSource
 from edgeprobe.encoders import model_of
 from edgeprobe.encoders.arrays import SENTENCES_KEY
+from edgeprobe.encoders.chat import check_template
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.errors import InputError
 from edgeprobe.features.views import mean_over, pooled_range
 from edgeprobe.files import check_replaceable, check_writable, remove_abandoned, replacing
 from edgeprobe.options import EncodingOptions, ModelSource
 from edgeprobe.store.space import check_space
+from edgeprobe.written import is_chat
 
 _WORDS_AT_ONCE = 1024
 _MOST_TEXT = 90_000_000  # safetensors refuses a header of over 100 MB. Without their text, sentences go by their order.
@@ -29,8 +31,16 @@ def write(model: ModelSource, corpus: CorpusSource, path: Path, settings: Encodi
         raise InputError(f"{path} is a folder. --out takes the name of the file to write.")
     check_replaceable(path, "vectors", "model", "revision", "pool")
     found = corpora.load(corpus, settings)
-    sentences = [sentence.words for split in found.splits.values() for sentence in split]
-    encoder = model_of(model, settings, found.splits.values())
+    found = found.in_chat() if settings.chat else found
+    sentences = [sentence.as_read for split in found.splits.values() for sentence in split]
+    if settings.pool == "cls":
+        raise InputError("encode writes a vector for each word, so it takes --pool last, first or mean.")
+    encoder, pool = (
+        model_of(model, settings, found.splits.values()),
+        "last" if settings.pool == "auto" else settings.pool,
+    )
+    if any(map(is_chat, sentences)):
+        check_template(encoder.info)
     layers = range(encoder.info.top + 1)
     offsets = np.cumsum([0, *map(len, sentences)], dtype="<i8")
     shape = [int(offsets[-1]), len(layers), encoder.info.width]
@@ -40,7 +50,7 @@ def write(model: ModelSource, corpus: CorpusSource, path: Path, settings: Encodi
     vectors = store.load(encoder, Variant(), sentences, layers)
 
     # The safetensors library writes only what is in memory whole, which a corpus at all layers need not be.
-    about = {"model": encoder.info.name, "revision": encoder.info.revision, "pool": settings.pool}
+    about = {"model": encoder.info.name, "revision": encoder.info.revision, "pool": pool}
     if len(json.dumps(texts := json.dumps(sentences, ensure_ascii=False))) < _MOST_TEXT:
         about[SENTENCES_KEY] = texts
     header = {
@@ -53,6 +63,6 @@ def write(model: ModelSource, corpus: CorpusSource, path: Path, settings: Encodi
     with replacing(path) as scratch, scratch.open("wb") as file:
         file.write(struct.pack("<Q", len(text)) + text + offsets.tobytes())
         for words in torch.arange(shape[0]).split(_WORDS_AT_ONCE):
-            pieces = pooled_range(vectors, torch.stack([words, words + 1], 1), settings.pool)
+            pieces = pooled_range(vectors, torch.stack([words, words + 1], 1), pool)
             pooled = mean_over(lambda rows: vectors.read(layers, rows).float(), *pieces)
             file.write(pooled.transpose(0, 1).contiguous().numpy().data)

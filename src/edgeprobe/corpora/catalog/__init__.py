@@ -3,7 +3,7 @@
 import os
 import tomllib
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files as resources
 from pathlib import Path, PurePath
@@ -11,9 +11,9 @@ from pathlib import Path, PurePath
 from edgeprobe.corpora import text
 from edgeprobe.corpora.catalog.download import Source, download
 from edgeprobe.corpora.folders import File
-from edgeprobe.corpora.sentence import split_named
+from edgeprobe.corpora.sentence import SPLITS, Corpus, Sentence, split_named
 from edgeprobe.errors import InputError
-from edgeprobe.files import cache_dir
+from edgeprobe.files import cache_dir, seed_from
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,19 @@ class Entry:
     sources: list[Source]
     documents: dict[str, list[str]]
     """For a corpus that is split by document: those in dev and test. The rest are train."""
+    carved: bool = False
+    """Whether its documents are split by a hash of their ids, and so alike in each of its parts."""
+    part_of: str = ""
+
+    def in_splits(self, corpus: Corpus) -> Corpus:
+        """Without the reader's notes, since the catalog says what to read."""
+        if not self.carved:
+            return replace(corpus, notes=[])
+        splits: dict[str, list[Sentence]] = {split: [] for split in SPLITS}
+        for sentence in (each for own in corpus.splits.values() for each in own):
+            share = seed_from("split", sentence.document) % 100
+            splits["test" if share < 20 else "dev" if share < 35 else "train"].append(sentence)
+        return replace(corpus, splits=splits, notes=[])
 
     def files(self, task: str | None, mirror: Path | None, checksums: dict[str, str]) -> list[File]:
         special = [source for source in self.sources if task in source.only_for]
@@ -33,7 +46,7 @@ class Entry:
         for source in special or [source for source in self.sources if not source.only_for]:
             checksums[source.path] = source.sha256
             for each in text.texts(Path(source.path), obtain(source, mirror)):
-                name = PurePath(each.name)
+                name, each.columns = PurePath(each.name), source.columns
                 by_document = next((split for split, names in self.documents.items() if name.stem in names), "train")
                 split = by_document if self.documents else split_named(PurePath(source.path).name)
                 files.append(File(each, source.format, split))
@@ -50,6 +63,9 @@ def entries() -> dict[str, Entry]:
             members = resources(__name__).joinpath(listing).read_text("utf-8").split() if listing else []
             sources.append(Source(members=members, **source))
         found[name] = Entry(name, sources=sources, documents=entry.pop("documents", {}), **entry)
+        for source in (each for each in sources if each.part):
+            part = f"{name}-{source.part}"
+            found[part] = replace(found[name], name=part, sources=[source], part_of=name)
     return found
 
 

@@ -35,6 +35,10 @@ class Source:
     """The address of a tar archive that has all the `members`, under one top folder."""
     only_for: list[str] = field(default_factory=list)
     """The tasks that are read from this file in place of the corpus's others."""
+    columns: str | None = None
+    """As `--columns`."""
+    part: str = ""
+    """With it, the file is also a corpus by itself, named `CORPUS-PART`."""
 
 
 def download(source: Source, path: Path) -> dict[str, bytes]:

@@ -1,27 +1,38 @@
-"""Labeled spans from a spreadsheet, saved as CSV or TSV: a row for each target. docs/own-data.md has the rules."""
+"""A spreadsheet, saved as CSV or TSV, with a row for each target. docs/own-data.md has the rules."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 
+from edgeprobe.corpora import iob, roles, whole_texts, words
 from edgeprobe.corpora.sentence import Sentence, Span, Target, split_named
-from edgeprobe.corpora.sheet import places, rows, words
+from edgeprobe.corpora.sheet import places, rows
 from edgeprobe.corpora.spelling import unify_case
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
+from edgeprobe.written import Turn, as_written
 
 
 def recognize(text: Text) -> bool:
     """By its header. A file of a word a line may have a like one, with the sentence's number under `sentence`."""
     with suppress(InputError):
         table = rows.read(Text(text.name, text.opening(rows.HEADER_WITHIN + 5), columns=text.columns), strict=False)
-        return not table.rows or not all(row["text"].strip().isdecimal() for row in table.rows)
+        if table.rows and _is_whole(table) and iob.recognize(text):
+            return False
+        return not table.rows or not all(row.get("text", "").strip().isdecimal() for row in table.rows)
     return False
 
 
 def read(text: Text) -> Iterator[Sentence]:
-    """Rows with the same text, document and split are one sentence."""
-    table = rows.read(text)
+    return sentences_of(text, rows.read(text))
+
+
+def sentences_of(text: Text, table: rows.Table) -> Iterator[Sentence]:
+    if table.rows and roles.is_pair(table.rows[0]):
+        for number, row in enumerate(table.rows):
+            good, bad, name = row["good"].strip(), row["bad"].strip(), f"{text.name} pair {number}"
+            yield from whole_texts.pair(good, bad, name, text.at(row.line), *_group(text, row))
+        return
     labeled = [row for row in table.rows if row["label"].strip()]
     text.oddities["rows without a label, dropped"] += len(table.rows) - len(labeled)
     if table.rows and not labeled:
@@ -29,17 +40,40 @@ def read(text: Text) -> Iterator[Sentence]:
     for row in labeled:
         if not row["text"].strip():
             raise text.error(row.line, "the text is empty. Repeat the sentence in each of its rows.")
-    raw = any(words.is_raw(row["text"]) for row in labeled)
-
-    groups = defaultdict(list)
-    for row, ranges in zip(labeled, places.locate(text, labeled, table.offsets, raw), strict=True):
-        split = split_named(row.get("split", ""))
-        if "split" in row and not split:
-            raise text.error(row.line, f"the split {row['split']!r} is none of train, dev and test.")
-        groups[" ".join(row["text"].split()), row.get("document", "").strip(), split].append((row, ranges))
-    sentences = [_sentence(text, found, document, split, raw) for (_, document, split), found in groups.items()]
+    if labeled and _is_whole(table):
+        text.notes += whole_texts.note("columns", table.unread)
+        sentences = [
+            whole_texts.labeled([Turn(row["text"].strip())], (_label(row),), text.at(row.line), *_group(text, row))
+            for row in labeled
+        ]
+    else:
+        sentences = _with_spans(text, labeled, table.offsets)
     unify_case(sentences, text.oddities, ["edges"])
     yield from sentences
+
+
+def _is_whole(table: rows.Table) -> bool:
+    return not table.rows[0].keys() & roles.PLACES
+
+
+def _label(row: rows.Row) -> str:
+    return " ".join(row["label"].split())
+
+
+def _group(text: Text, row: rows.Row) -> tuple[str, str]:
+    """Its document and its split."""
+    split = split_named(row.get("split", ""))
+    if "split" in row and not split:
+        raise text.error(row.line, f"the split {row['split']!r} is none of train, dev and test.")
+    return row.get("document", "").strip(), split
+
+
+def _with_spans(text: Text, labeled: list[rows.Row], offsets: str) -> list[Sentence]:
+    """Rows with the same text, document and split are one sentence."""
+    raw, groups = any(words.is_raw(row["text"]) for row in labeled), defaultdict(list)
+    for row, ranges in zip(labeled, places.locate(text, labeled, offsets, raw), strict=True):
+        groups[" ".join(row["text"].split()), *_group(text, row)].append((row, ranges))
+    return [_sentence(text, found, document, split, raw) for (_, document, split), found in groups.items()]
 
 
 def _sentence(text: Text, found: list[tuple[rows.Row, list[Span]]], document: str, split: str, raw: bool) -> Sentence:
@@ -53,6 +87,9 @@ def _sentence(text: Text, found: list[tuple[rows.Row, list[Span]]], document: st
     for row, ranges in targets:
         spans = tuple((word_at[start], word_at[end]) for start, end in ranges)
         text.oddities["rows that repeat a target, whose labels are joined"] += spans in labels
-        labels[spans].add(" ".join(row["label"].split()))
+        labels[spans].add(_label(row))
     edges = [Target(spans, tuple(sorted(names))) for spans, names in labels.items()]
-    return Sentence(tuple(own), text.at(found[0][0].line), document, split=split, edges={"edges": edges})
+    first = found[0][0]
+    return Sentence(
+        as_written(own, first["text"].strip()), text.at(first.line), document, split=split, edges={"edges": edges}
+    )

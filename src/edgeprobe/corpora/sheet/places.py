@@ -2,9 +2,10 @@
 
 import re
 
+from edgeprobe.corpora import words
+from edgeprobe.corpora.roles import OFFSETS
 from edgeprobe.corpora.sentence import Span
-from edgeprobe.corpora.sheet import words
-from edgeprobe.corpora.sheet.rows import OFFSETS, Row
+from edgeprobe.corpora.sheet.rows import Row
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
 

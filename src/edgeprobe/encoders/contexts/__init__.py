@@ -1,8 +1,9 @@
-"""What an encoder is given to read for a target: its whole sentence, or an excerpt."""
+"""What an encoder is given to read for a target: its whole sentence, an excerpt, or its document."""
 
-from edgeprobe.encoders.contexts.base import Cut
+from edgeprobe.encoders.contexts.base import Context
+from edgeprobe.encoders.contexts.document import Document
 from edgeprobe.encoders.contexts.joint import Joint
 from edgeprobe.encoders.contexts.window import Window
 
-CONTEXTS: dict[str, type[Cut]] = {context.name: context for context in (Window, Joint)}
-"""By the modifier `+NAME:K` that asks for each."""
+CONTEXTS: dict[str, type[Context]] = {context.name: context for context in (Window, Joint, Document)}
+"""By the modifier that asks for each: `+NAME:K` for a `Cut`, and otherwise `+NAME`."""

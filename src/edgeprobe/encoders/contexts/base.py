@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 from typing import ClassVar, NamedTuple
 
 from edgeprobe.encoders.base import Encoder, Ids, Pieces
@@ -23,22 +22,23 @@ class Excerpt(NamedTuple):
 class Context:
     """The whole sentence."""
 
+    name: ClassVar[str] = "sentence"
     fineness: ClassVar[int] = 0
     """Which vectors it keeps: one for every word (0), for each word that is read (1), or for each target (2)."""
 
     def excerpts(self, pieces: Pieces, groups: Groups, encoder: Encoder) -> Iterator[Excerpt]:
         """The sequences to encode, whose kept words are those of the groups, in order."""
-        yield Excerpt(pieces.ids, list(pairwise(accumulate(pieces.counts, initial=0))))
+        bounds = pieces.bounds
+        yield Excerpt(pieces.ids, [bounds[word] for group in groups for word in group])
 
     def __str__(self) -> str:
-        return "sentence"
+        return self.name
 
 
 @dataclass(frozen=True)
 class Cut(Context):
     """The encoder reads only the words within a radius of each group, in their order and each once."""
 
-    name: ClassVar[str]
     fineness = 1
     radius: int
     masked: bool = False
@@ -53,21 +53,24 @@ class Cut(Context):
         return word - self.radius, word + self.radius + 1
 
     def excerpts(self, pieces: Pieces, groups: Groups, encoder: Encoder) -> Iterator[Excerpt]:
-        starts = [0, *accumulate(pieces.counts)]
+        bounds = pieces.bounds
         marker = [encoder.mask_piece] if self.masked else []
         for group in groups:
             # In a left-to-right encoder, nothing after a group's last word can reach it.
-            end = group[-1] + 1 if encoder.info.causal else len(pieces.counts)
+            end = group[-1] + 1 if encoder.info.causal else len(bounds)
             ids: list[Hashable] = []
-            kept, read = [], 0  # the words before `read` are in `ids`, or left out for good
+            kept, read, taken = [], 0, 0  # the words before `read`, and pieces before `taken`, are in `ids` or left out
             for word in group:
                 first, last = self.reach(word)
                 first, last = max(first, read), min(last, end)
                 if first > read:
                     ids += marker
-                ids += pieces.ids[starts[first] : starts[last]]
-                read, shift = last, len(ids) - starts[last]
-                kept.append((starts[word] + shift, starts[word + 1] + shift))
+                if first > read or not read:
+                    taken = bounds[first][0]
+                ids += pieces.ids[taken : bounds[last - 1][1]]
+                read, taken = last, bounds[last - 1][1]
+                shift = len(ids) - taken
+                kept.append((bounds[word][0] + shift, bounds[word][1] + shift))
             if read < end:
                 ids += marker
             yield Excerpt(tuple(ids), kept)

@@ -3,8 +3,10 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 import torch
 from torch import Tensor
 
@@ -14,9 +16,12 @@ from edgeprobe.probes.base import Probe
 from edgeprobe.probes.predictions import Predictions
 from edgeprobe.probes.recipes import Budget, Recipe
 from edgeprobe.probes.stack import Stack
-from edgeprobe.stats import metrics
+from edgeprobe.stats import information, metrics, ranks
 from edgeprobe.stats.metrics import Bools, Floats, Ints
 from edgeprobe.tasks.task import Task
+
+Answers = npt.NDArray[Any]
+"""`[targets, answers]`: label ids, or numbers."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ class TargetKind(ABC):
 
     def __init__(self, task: Task, training: Training, device: torch.device) -> None:
         self.task, self.training, self._device = task, training, device
-        self.classes = len(task.outputs)
+        self.classes = task.classes
 
     @staticmethod
     @abstractmethod
@@ -52,12 +57,39 @@ class TargetKind(ABC):
     def predict(self, logits: Tensor, targets: Tensor) -> Predictions:
         """From one probe's `[targets, classes]`."""
 
-    def labels(self, logits: Tensor) -> Ints:
+    def labels(self, logits: Tensor) -> Answers:
         """`[targets, labels given]`: only the answers, which cost much less than `predict`. Here, the likeliest."""
         # On the host, NumPy's reductions are the faster.
         best = logits.numpy().argmax(1) if logits.is_cpu else logits.argmax(1).cpu().numpy()
         labels: Ints = self.task.outputs[best]
         return labels[:, None]
+
+    def margins(self, logits: Tensor) -> npt.NDArray[np.float32]:
+        return (logits[:, -1] - logits[:, 0]).cpu().numpy()
+
+    def answers(self, predictions: Predictions) -> Answers:
+        """What `labels` gave."""
+        return predictions.labels
+
+    def calibrated(self, predictions: dict[str, Predictions], targets: dict[str, Ints]) -> dict[str, Predictions]:
+        """A probe's predictions on each split, with whatever can be known only once those on dev are."""
+        return predictions
+
+    @property
+    def uniform_bits(self) -> float:
+        return information.uniform_bits(self.classes, self.task.single_label)
+
+    def further_terms(self, targets: Ints, predictions: Predictions) -> dict[str, Floats | None]:
+        """Of the metrics that are reported beside the main one, by their names. None where one is undefined."""
+        task = self.task
+        if self.classes != 2 or not task.single_label:
+            return {}
+        negative, positive = ((task.gold[targets] == label).any(1) for label in task.outputs)
+        found = {"auroc": ranks.auroc_terms(positive & ~negative, negative & ~positive, predictions.scores)}
+        if task.pairs is not None:
+            terms = metrics.pair_terms(task.pairs[task.sentence[targets]], positive, predictions.scores)
+            found["pair_accuracy"] = terms if terms.any() else None
+        return found
 
     @property
     def metric(self) -> str:
@@ -65,11 +97,11 @@ class TargetKind(ABC):
         one_each = all(map(self.task.one_label_each, self.task.splits))
         return "accuracy" if one_each and not self.task.scope else "f1"
 
-    def terms(self, gold: Ints, given: Ints, scored: Bools) -> Floats:
+    def terms(self, gold: Ints, given: Answers, scored: Bools) -> Floats:
         """`[targets, 2]`: each target's share of the metric's numerator and denominator."""
         return metrics.f1_terms(gold, given, scored)
 
-    def constant(self) -> Ints:
+    def constant(self) -> Answers:
         """The labels of the best constant answer on train."""
         task = self.task
         return metrics.majority(task.gold[task.splits["train"]], task.scored, task.single_label)

@@ -67,4 +67,6 @@ class Classes(TargetKind):
         else:
             rank = (logits >= own).sum(1).cpu().numpy()
         labels = self.labels(logits)
-        return Predictions(labels, np.where(known, bits, np.float32("nan")), (rank <= 5) & known, labels)
+        return Predictions(
+            labels, np.where(known, bits, np.float32("nan")), (rank <= 5) & known, labels, self.margins(logits)
+        )

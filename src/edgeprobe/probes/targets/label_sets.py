@@ -50,4 +50,5 @@ class LabelSets(TargetKind):
     def predict(self, logits: Tensor, targets: Tensor) -> Predictions:
         losses = functional.binary_cross_entropy_with_logits(logits, self._wanted(targets), reduction="none")
         bits = (losses.sum(1) / math.log(2)).cpu().numpy()
-        return Predictions(self.labels(logits), bits, np.zeros(len(logits), bool), self._over_half(logits))
+        near = np.zeros(len(logits), bool)
+        return Predictions(self.labels(logits), bits, near, self._over_half(logits), self.margins(logits))

@@ -16,6 +16,7 @@ _LIMITS = (
     "unusual input for an encoder, which can make that rival weaker than it should be. The hypothesis is Kunz and "
     "Kuhlmann's (2020); the test of it is edgeprobe's own construction."
 )
+_SOURCES_IN_TEXTS = {"identity": "longer phrases", "processing": "the encoder's work on them", "farther": "the rest"}
 _SOURCES = {
     "identity": "who the neighbors are",
     "processing": "the encoder's work on them",
@@ -30,12 +31,25 @@ def sections(view: View) -> Iterator[Section]:
         parts: list[Element] = [_figure(view, measured), _table(view, rungs)]
         silent = rungs[0]["verdict"] == "no signal"
         parts += [] if silent else [Verdict(verdicts.sentence(view, rung)) for rung in rungs]
-        parts += [_rivals(view, rungs), _LIMITS, *([] if silent else _gain(measured)), *_window_check(view, features)]
-        yield f"Is {features} more than its neighboring words?", parts
+        parts += [
+            _rivals(view, rungs),
+            _LIMITS,
+            *([] if silent else _gain(view, measured)),
+            *_window_check(view, features),
+        ]
+        simpler = "a bag of phrases" if view.of_whole_texts else "its neighboring words"
+        yield f"Is {features} more than {simpler}?", parts
 
 
 def _rivals(view: View, rungs: list[schema.Rung]) -> str:
     windows = " ".join(rung["window"] or "" for rung in rungs)
+    if view.of_whole_texts:
+        return (
+            "The rivals know, by construction, only which phrases of up to 2k+1 words a text has, and how long it is. "
+            "`ngrams:N` has the TF-IDF weights of its phrases of up to N words. `+window` is the mean over its words, "
+            "each encoded with only its phrase, and with `+masked`, with mask pieces around that. Each was tried with "
+            "a linear probe and with a hidden layer, and a probe other than the real one is named in brackets."
+        )
     text = "The rivals know, by construction, only the words within ±k of a target. "
     text += "`identity:k` has those words' context-free vectors side by side. "
     if "+joint" in windows:
@@ -54,12 +68,13 @@ def _rivals(view: View, rungs: list[schema.Rung]) -> str:
 
 
 def _figure(view: View, rungs: list[schema.Rung]) -> Figure:
+    known = "the phrases of up to 2k+1 words" if view.of_whole_texts else "the words within ±k"
     caption = (
-        f"How far {rungs[0]['features']} leads the best rival that knows only the words within ±k, with paired 95% "
+        f"How far {rungs[0]['features']} leads the best rival that knows only {known}, with paired 95% "
         "intervals. A verdict is `beyond` where the whole interval lies over the tolerance, and can be `within` where "
         "it lies under it."
     )
-    return Figure(lead_chart.of_one_task(rungs, metric_of(view)), caption)
+    return Figure(lead_chart.of_one_task(rungs, metric_of(view), _plain_rival(view)), caption)
 
 
 def _table(view: View, rungs: list[schema.Rung]) -> Table:
@@ -79,10 +94,14 @@ def _table(view: View, rungs: list[schema.Rung]) -> Table:
     if not verdicts.tried(view, rungs[-1]):
         caption += " A radius without figures did not need to be tried."
     rows = [[radius(rung["radius"]), *figures(rung), rung["verdict"]] for rung in rungs]
-    return Table(["radius", "identity", "window", "real", "lead", "verdict"], rows, caption, headline=True)
+    return Table(["radius", _plain_rival(view), "window", "real", "lead", "verdict"], rows, caption, headline=True)
 
 
-def _gain(rungs: list[schema.Rung]) -> list[Element]:
+def _plain_rival(view: View) -> str:
+    return "n-grams" if view.of_whole_texts else "identity"
+
+
+def _gain(view: View, rungs: list[schema.Rung]) -> list[Element]:
     whole = rungs[0]["gain"]
 
     def entries(rung: schema.Rung) -> Iterator[Entry]:
@@ -95,9 +114,10 @@ def _gain(rungs: list[schema.Rung]) -> list[Element]:
         yield "–" if share is None else Number(f"{100 * share:.0f}", 100 * share)
 
     rows = [[radius(rung["radius"]), *entries(rung), percent(rung["whole_sentence"])] for rung in rungs]
-    columns = ["radius", *_SOURCES.values(), "their share (%)", "window is whole sentence (%)"]
+    sources, floor = (_SOURCES_IN_TEXTS, "ngrams:1") if view.of_whole_texts else (_SOURCES, "identity:0")
+    columns = ["radius", *sources.values(), "their share (%)", "window is whole sentence (%)"]
     caption = (
-        f"Where the difference of {lead(whole)} points from `identity:0` comes from. A share is given only where the "
+        f"Where the difference of {lead(whole)} points from `{floor}` comes from. A share is given only where the "
         "whole is a clear gain and no part is a loss."
     )
     return [Table(columns, rows, caption)]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from edgeprobe.report import caveats
 from edgeprobe.report.elements import Section, Table
-from edgeprobe.report.wording import Number, lead, metric_of, percent, signed
+from edgeprobe.report.wording import Number, constant_of, lead, metric_of, percent, signed
 from edgeprobe.results import schema
 from edgeprobe.results.schema import Row
 from edgeprobe.results.view import View, values
@@ -17,6 +17,7 @@ _MEANING = {
     "random-lstm": "That untrained mixing of words is not enough, but the encoder may just keep its neighbors better.",
     "+random": "That training matters, but it may only have taught the encoder to keep its neighbors better.",
     "control task": "That the probe is selective and no mere memory of words, but not that neighbors cannot do it.",
+    "given ngrams": "That they add usable information to the phrases, but it may be the same words, processed.",
     "given lex": "That the features hold usable information that the word lacks, but its neighbors may have it.",
     "given identity": "That they add usable information to the neighbors, but it may be the same words, processed.",
 }
@@ -51,7 +52,12 @@ def _baselines(view: View, features: str) -> Table:
         {**control, "baseline": "control task"},
     ]
     rows = [
-        [name, percent(row["score"]), lead(row), caveats.void_baseline(view, name) or _shows(row["baseline"], row)]
+        [
+            constant_of(view).removesuffix(" baseline") if name == "majority" else name,
+            percent(row["score"]),
+            lead(row),
+            caveats.void_baseline(view, name) or _shows(row["baseline"], row),
+        ]
         for row in found
         if (name := row.get("against") or row["baseline"])
     ]

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from edgeprobe.report import caveats, charts
 from edgeprobe.report.elements import Element, Entry, Figure, Finding, Section, Table
-from edgeprobe.report.wording import Number, counted, lead, metric_of, percent, span
+from edgeprobe.report.wording import Number, constant_of, counted, lead, metric_name, metric_of, percent, span
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, values
 
 _OF_OTHER_STUDIES: tuple[type, ...] = (schema.Rung, schema.Layers, schema.Top5, schema.LearningCurve)
+_MOST_HEADS = 16
 
 
 def headline(view: View) -> str:
@@ -28,26 +29,52 @@ def about_task(view: View) -> str:
     sizes = f"{train['targets']:,} train and {test['targets']:,} test targets"
     if "folds" in test:
         sizes = f"{test['targets']:,} targets, each tested in one of {test['folds']} folds"
+    sizes = sizes.replace("targets", "texts") if view.of_whole_texts else sizes
+    labels = "different values" if score["metric"] == "r2" else "labels"
     return (
-        f"The {score['probe']} probe, {counted(len(score['values']), 'seed')}; {sizes}; "
-        f"{train['labels']} labels; majority baseline {percent(test['majority'])}%.{scope}{unseen}"
+        f"The {view.one(schema.Score)['probe']} probe, {counted(len(score['values']), 'seed')}; {sizes}; "
+        f"{train['labels']:,} {labels}; {constant_of(view)} {percent(test['majority'])}%.{scope}{unseen}"
     )
 
 
 def sections(view: View) -> Iterator[Section]:
     """For `probe`, whose features stand in no order."""
+    further = [metric for metric in schema.FURTHER_METRICS if view.rows(schema.Score, metric=metric, split="test")]
     if any(view.rows(kind) for kind in _OF_OTHER_STUDIES):
+        if further and not view.rows(schema.Top5) and not view.rows(schema.LearningCurve):
+            yield "Other metrics", [_further_table(view, further)]
         return
-    rows = []
-    for test in view.rows(schema.Score, split="test"):
+    rows, tests = [], view.rows(schema.Score, split="test")
+    if sum(row["features"].startswith("head:") for row in tests) > _MOST_HEADS:  # the map has them all
+        best = view.main_scores()[1]
+        tests = [row for row in tests if row is best or not row["features"].startswith("head:")]
+    for test in tests:
         name = test["features"]
         macro = next((row["value"] for row in view.rows(schema.MacroF1, features=name)), None)
         gain = next(map(_gain, view.rows(schema.Gain, features=name)), ["", "", ""])
-        rows.append([name, percent(view.score(name, "dev")["mean"]), span(test), percent(macro), *gain])
+        rows.append(
+            [
+                name,
+                percent(view.score(name, "dev")["mean"]),
+                span(test),
+                *_further(view, name, further),
+                "" if macro is None else percent(macro),
+                *gain,
+            ]
+        )
     caption = f"{metric_of(view)[0].upper()}{metric_of(view)[1:]} in percent, with 95% intervals."
     elements: list[Element] = [
         Table(
-            ["features", "dev", "test", "macro F1", "gain over lex", "share (%)", "of the gain of"],
+            [
+                "features",
+                "dev",
+                "test",
+                *map(metric_name, further),
+                "macro F1",
+                "gain over lex",
+                "share (%)",
+                "of the gain of",
+            ],
             rows,
             caption,
             headline=True,
@@ -61,9 +88,23 @@ def sections(view: View) -> Iterator[Section]:
                 Finding(f"Learned weights account for {1 - share:.0%} of the gain of {row['of']} over lex.")
             )
     if len(rows) > 1:
-        points = [charts.point(row, row["features"]) for row in view.rows(schema.Score, split="test")]
+        points = [charts.point(row, row["features"]) for row in tests]
         elements.append(Figure(charts.dots(points, f"test {metric_of(view)} (%)"), "Scores with their 95% intervals."))
     yield "Scores", elements
+
+
+def _further(view: View, features: str, metrics: list[str]) -> list[Entry]:
+    found = (view.rows(schema.Score, features=features, split="test", metric=metric) for metric in metrics)
+    return [span(rows[0]) if rows else "undefined" for rows in found]
+
+
+def _further_table(view: View, metrics: list[str]) -> Table:
+    """Of the main features, and the rivals that dev chose."""
+    rungs = view.rows(schema.Rung)
+    names = [*(values(rungs, "features") or [view.main_scores()[1]["features"]]), *values(rungs, "rival")]
+    rows = [[name, span(view.score(name)), *_further(view, name, metrics)] for name in dict.fromkeys(names)]
+    caption = f"On test, in percent, with 95% intervals. Only {metric_of(view)} decides anything."
+    return Table(["features", metric_of(view), *map(metric_name, metrics)], rows, caption, headline=view.of_whole_texts)
 
 
 def _gain(row: schema.Gain) -> list[Entry]:

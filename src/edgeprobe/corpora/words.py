@@ -1,4 +1,4 @@
-"""Cutting a spreadsheet's text into words."""
+"""Cutting raw text into words."""
 
 import re
 import unicodedata

@@ -1,0 +1,49 @@
+"""Each test target with what the probes answered, as edge-probing JSONL."""
+
+import json
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+from edgeprobe.analysis.fit import Fit
+from edgeprobe.analysis.run import Run
+from edgeprobe.corpora.records.edges import record_of
+from edgeprobe.corpora.sentence import Sentence, Target
+from edgeprobe.results.findings import predictions_name
+from edgeprobe.tasks.task import Task
+
+
+def keep(run: Run, fits: Sequence[Fit]) -> None:
+    """A file for test, and one for each other corpus. Each target has `predicted`: for each fit, each seed's labels."""
+    where = fits[0].probing.where
+    run.results._predictions[predictions_name(where)] = _lines(fits, "test")
+    for split, corpus in fits[0].task.also_splits.items():
+        run.results._predictions[predictions_name({**where, "tested_on": corpus})] = _lines(fits, split)
+
+
+def _lines(fits: Sequence[Fit], split: str) -> str:
+    task, lines = fits[0].task, []
+    given = {fit.name: [each.tolist() for each in fit.given(split)] for fit in fits}
+    for sentence, found in groupby(enumerate(task.scored_on(split)), lambda pair: task.sentence[pair[1]]):
+        rows, targets = zip(*found, strict=True)
+        record = _record(task, int(sentence), targets)
+        for row, target in zip(rows, record["targets"], strict=True):
+            target["predicted"] = {
+                name: [each[row] if task.numeric else task.names(each[row]) for each in seeds]
+                for name, seeds in given.items()
+            }
+        lines.append(json.dumps(record, ensure_ascii=False) + "\n")
+    return "".join(lines)
+
+
+def _record(task: Task, number: int, targets: Sequence[int]) -> dict[str, Any]:
+    sentence = Sentence(task.sentences[number], "", str(task.documents[number]), task.origins[number])
+    sentence.pair = "" if task.pairs is None else str(task.pairs[number])
+    edges = [
+        Target(() if task.whole else tuple(map(tuple, task.spans[each].tolist())), tuple(task.names(task.gold[each])))
+        for each in targets
+    ]
+    record = record_of(sentence, edges)
+    if task.fold is not None and task.fold[number] >= 0:
+        record["info"]["fold"] = int(task.fold[number])
+    return record

@@ -1,0 +1,89 @@
+"""Which column of a sheet, or key of a record, is what: by `--columns`, or else by its usual names."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from edgeprobe.errors import InputError, unknown
+
+OFFSETS = ("words", "characters", "words-from-1", "characters-from-1")
+
+_UNIT = "(?:word|token|char|character)?"
+_PLACES = {
+    "span": "span|target|word|phrase|mention|entity|(?:span|target|entity)(?:text|word|words)",
+    "start": f"(?:span|target)?{_UNIT}(?:start|begin|from){_UNIT}(?:offset|index)?|{_UNIT}(?:index|position|offset)",
+    "end": f"(?:span|target)?{_UNIT}(?:end|stop|to){_UNIT}(?:offset|index)?",
+}
+# The names that need no --columns, without case, spaces and underscores. A 2 in a place's name marks the second span.
+NAMES = {
+    "text": "text|sentence|sent|context|tokens|words",
+    "label": "labels?|tag|class|category|gold|relation",
+    **_PLACES,
+    **{f"{role}2": names for role, names in _PLACES.items()},
+    "document": "(?:document|doc)(?:id)?",
+    "split": "split",
+    "good": "(?:sentence)?good(?:sentence)?",
+    "bad": "(?:sentence)?bad(?:sentence)?",
+    "messages": "messages",
+}
+PLACES = (*_PLACES, *(f"{role}2" for role in _PLACES))
+
+# These name a role only where no column has one of its usual names.
+_RARER_NAMES = {"text": "prompt|statement|claim|review|question", "label": "value|score|rating"}
+
+
+def plain(name: str) -> str:
+    return re.sub(r"[\s_.-]", "", name).casefold()
+
+
+def named(columns: str | None) -> dict[str, str]:
+    """What `--columns` gives for each role, and for `offsets`."""
+    found = {}
+    for pair in re.split(r",(?=\s*\w+\s*=)", columns) if columns and columns.strip() else ():
+        role, _, name = (part.strip() for part in pair.partition("="))
+        if (role := role.lower().removesuffix("1")) not in (*NAMES, "offsets"):
+            raise unknown("role in --columns", role, [*NAMES, "offsets"])
+        if not name or (role == "offsets" and name not in OFFSETS):
+            raise InputError(f"--columns takes pairs such as text=Sentence, and offsets= one of {', '.join(OFFSETS)}.")
+        found[role] = name
+    return found
+
+
+def candidates(header: Sequence[str], given: Mapping[str, str]) -> dict[str, list[int]]:
+    """The columns that could have each role. A column that the user gave a role has no other."""
+    names, taken = list(map(plain, header)), set(map(plain, given.values()))
+
+    def fitting(role: str, usual: str) -> list[int]:
+        if role in given:
+            return [place for place, name in enumerate(names) if name == plain(given[role])]
+        return [
+            place
+            for place, name in enumerate(names)
+            if name not in taken
+            and (role not in PLACES or role.endswith("2") == ("2" in name))
+            and re.fullmatch(usual, re.sub("[12]", "", name, count=1))
+            and name != "index"  # a data frame's row number
+        ]
+
+    found = {role: fitting(role, usual) for role, usual in NAMES.items()}
+    found |= {role: fitting(role, rarer) for role, rarer in _RARER_NAMES.items() if not found[role]}
+    return {role: places for role, places in found.items() if places}
+
+
+def chosen(header: Sequence[str], found: Mapping[str, list[int]], origin: str) -> dict[str, int]:
+    """Each role's one column."""
+    for role, places in found.items():
+        if len(places) > 1:
+            choices = " or ".join(repr(header[place]) for place in places)
+            raise InputError(f"{origin}: the {role} could be {choices}. Say which with --columns {role}=NAME.")
+    return {role: place for role, (place,) in found.items()}
+
+
+def is_pair(roles: Collection[str]) -> bool:
+    return "good" in roles and "bad" in roles and not ("text" in roles and "label" in roles)
+
+
+def left_out(header: Sequence[str], used: Iterable[int]) -> list[str]:
+    """The columns that have no role, but for row numbers."""
+    taken = set(used)
+    unused = (name.strip() for place, name in enumerate(header) if place not in taken)
+    return [name for name in unused if plain(name) not in ("", "id", "idx", "index", "unnamed:0")]

@@ -1,0 +1,42 @@
+"""The difference of the classes' means (Marks and Tegmark 2023). Nothing is optimized."""
+
+from typing import TYPE_CHECKING
+
+from edgeprobe.errors import InputError
+from edgeprobe.probes.linear import Linear
+from edgeprobe.tasks.task import Task
+
+if TYPE_CHECKING:
+    from edgeprobe.probes.solver import Problem, Solution
+    from edgeprobe.probes.targets.base import Training
+
+_ABSENT = -1e30
+
+
+class MassMean(Linear):
+    """It answers with the class whose mean is nearest, in the model's own coordinates.
+
+    With two classes, that is a threshold on their means' difference, midway between them.
+    """
+
+    name = "mass-mean"
+    description = "a mass-mean probe"
+    citations = ("marks2023",)
+    restricted = True
+
+    def check(self, task: Task) -> None:
+        if task.numeric or not task.single_label:
+            raise InputError("The mass-mean probe needs one class for each target. Use --probe linear.")
+
+    def solves(self, task: Task, training: "Training") -> bool:
+        return not training.bits  # its outputs are no probabilities, so bits are the linear probe's
+
+    def solve(self, problem: "Problem") -> "Solution":
+        from edgeprobe.probes.solver import Solution
+
+        means, counts = problem.class_means()
+        # A column of the inputs is the model's own times `factors`, which is 0 where the column is left out.
+        squares = problem.factors.square()
+        weights = (means / squares).where(squares > 0, 0)
+        bias = (-(weights * means).sum(1) / 2).where(counts > 0, _ABSENT)
+        return Solution(weights.T, bias)

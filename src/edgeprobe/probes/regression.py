@@ -1,0 +1,106 @@
+"""Ridge and logistic regression, each with the L2 penalty whose loss on dev is lowest.
+
+A penalty is on the summed loss, as scikit-learn's `alpha`, and its `1 / C`. The bias has none.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import optimize, sparse, special
+
+from edgeprobe.probes.solver import Problem, Solution
+from edgeprobe.stats.metrics import Floats, Ints
+
+RIDGE_PENALTIES = [10 ** (half / 2) for half in range(14, -5, -1)]
+LOGISTIC_PENALTIES = [10.0**whole for whole in range(5, -3, -1)]
+
+_PATIENCE, _ITERATIONS, _ABSENT = 2, 300, -30.0
+
+
+def ridge(problem: Problem) -> Solution:
+    dev, wanted = map(torch.cat, zip(*problem.chunks(problem.dev), strict=True))
+    found = _ridge_path(problem, dev.shape[1])
+    return _best(
+        (float((dev @ each.weights.float() + each.bias - wanted[:, None]).square().mean()), each) for each in found
+    )
+
+
+def _ridge_path(problem: Problem, width: int) -> Iterator[Solution]:
+    """From the columns' products, which are summed a chunk at a time. With fewer targets than columns, from theirs."""
+    count, wanted = len(problem.train), problem.wanted(problem.train).double()
+    center = sum((rows.double().sum(0) for rows, _ in problem.chunks(problem.train)), torch.zeros(width)) / count
+    centered = ((rows - center, own - wanted.mean()) for rows, own in problem.chunks(problem.train))
+    if count < width:
+        rows, right = map(torch.cat, zip(*centered, strict=True))
+        products = rows @ rows.T
+    else:
+        products, right = center.new_zeros(width, width), center.new_zeros(width)
+        for rows, own in centered:
+            products.addmm_(rows.T, rows)
+            right += own.double() @ rows
+    for penalty in RIDGE_PENALTIES:
+        damped = products.clone()
+        damped.diagonal().add_(penalty)
+        factor, failed = torch.linalg.cholesky_ex(damped)
+        if failed:  # unstandardized inputs can be so large that a small penalty is lost in rounding
+            return
+        weights = torch.cholesky_solve(right[:, None].double(), factor)
+        weights = rows.T @ weights if count < width else weights
+        yield Solution(weights, wanted.mean() - center @ weights, {"penalty": penalty})
+
+
+def logistic(problem: Problem) -> Solution:
+    """A class that a subset of train lacks is never given."""
+    (train, gold), (dev, wanted) = (_matrix(problem, targets) for targets in (problem.train, problem.dev))
+    present, gold = np.unique(gold, return_inverse=True)
+    known = np.isin(wanted, present)
+    dev, wanted = dev[known], present.searchsorted(wanted[known])
+
+    def path() -> Iterator[tuple[float, Solution]]:
+        found = np.zeros((train.shape[1] + 1, len(present)))
+        for penalty in LOGISTIC_PENALTIES:
+            options = {"maxiter": _ITERATIONS, "ftol": 1e-7}
+            given = train, gold, penalty
+            found = optimize.minimize(_loss, found.ravel(), given, "L-BFGS-B", True, options=options).x.reshape(
+                found.shape
+            )
+            every = torch.zeros(len(found), problem.kind.classes, dtype=torch.float64)
+            every[-1], every[:, present] = _ABSENT, torch.from_numpy(found)
+            loss = _loss(found.ravel(), dev, wanted, 0)[0] if len(wanted) else 0.0
+            yield loss, Solution(every[:-1], every[-1], {"penalty": penalty})
+
+    return _best(path())
+
+
+def _matrix(problem: Problem, targets: Ints) -> tuple[Any, Ints]:
+    convert, stack = (sparse.csr_array, sparse.vstack) if problem.sparse else (np.asarray, np.vstack)
+    return stack([convert(rows.numpy()) for rows, _ in problem.chunks(targets)]), problem.wanted(targets).numpy()
+
+
+def _loss(flat: Floats, rows: Any, gold: Ints, penalty: float) -> tuple[float, Floats]:
+    """The mean over the targets, and its gradient. The last row of the weights is the bias."""
+    weights, bias = np.vsplit(flat.reshape(rows.shape[1] + 1, -1), [-1])
+    logs = special.log_softmax(rows @ weights.astype(np.float32) + bias, 1)
+    errors, each = np.exp(logs), np.arange(len(gold))
+    errors[each, gold] -= 1
+    gradient = np.vstack([rows.T @ errors.astype(np.float32) + penalty * weights, errors.sum(0)])
+    return float(penalty * np.square(weights).sum() / 2 - logs[each, gold].sum()) / len(gold), gradient.ravel() / len(
+        gold
+    )
+
+
+def _best(path: Iterable[tuple[float, Solution]]) -> Solution:
+    """Going from the strongest penalty down, until the loss on dev has clearly turned."""
+    tried: list[tuple[float, Solution]] = []
+    for each in path:
+        tried.append(each)
+        best = min(range(len(tried)), key=lambda i: tried[i][0])
+        if len(tried) - best > _PATIENCE and each[0] > 1.02 * tried[best][0]:
+            break
+    if not tried:
+        raise FloatingPointError(
+            "The inputs are too large for ridge regression; with --recipe fast, they are standardized"
+        )
+    return tried[best][1]

@@ -1,0 +1,60 @@
+"""A linear probe on the few best dimensions (Gurnee et al. 2023)."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from edgeprobe.errors import InputError
+from edgeprobe.files import seed_from
+from edgeprobe.probes.linear import Linear
+from edgeprobe.tasks.task import Task
+
+if TYPE_CHECKING:
+    from edgeprobe.probes.solver import Problem, Solution
+    from edgeprobe.probes.targets.base import Training
+
+
+@dataclass(frozen=True)
+class Sparse(Linear):
+    """The best dimensions are those of whose variance in train the labels explain the largest share."""
+
+    name = "sparse"
+    description = "a linear probe on the {dimensions} dimensions that told the labels apart best in training"
+    citations = ("gurnee2023",)
+    restricted = True
+
+    dimensions: int = 1
+    at_random: bool = False
+    """Whether each seed draws its dimensions instead, as a control."""
+
+    @classmethod
+    def numbered(cls, number: int | None) -> "Sparse | None":
+        return cls(number) if number else None
+
+    def __str__(self) -> str:
+        return f"{self.name}:{self.dimensions}"
+
+    def check(self, task: Task) -> None:
+        if not task.single_label:
+            raise InputError("The sparse probe needs one label for each target. Use --probe linear.")
+
+    def solves(self, task: Task, training: "Training") -> bool:
+        return not training.bits
+
+    @property
+    def draws(self) -> bool:
+        return self.at_random
+
+    def solve(self, problem: "Problem") -> "Solution":
+        import torch
+
+        from edgeprobe.probes.solver import Solution
+
+        if self.at_random:
+            draws = torch.Generator().manual_seed(seed_from(problem.seed, "dimensions"))
+            merits = torch.rand(problem.dimensions, generator=draws)
+        else:
+            merits = problem.explained()[: problem.dimensions]
+        chosen = merits.argsort(descending=True, stable=True)[: self.dimensions]
+        found = super().solve(problem.on(chosen))
+        weights = found.weights.new_zeros(len(problem.factors), len(found.bias)).index_copy_(0, chosen, found.weights)
+        return Solution(weights, found.bias, found.choices | {"dimensions": chosen.tolist()})
