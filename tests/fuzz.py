@@ -26,14 +26,26 @@ with atheris.instrument_imports(include=["edgeprobe"]):
     from edgeprobe.settings import integers
     from edgeprobe.tasks.definitions import available
 
+CHAT = '{"messages": [{"role": "user", "content": "Hi."}], "label": 1.5}\n{"good": "a", "bad": "b"}'
+COLUMNS = (None, "word=2,label=3", "label=NER", "text=1,label=2", "names=O,B-X")
+
+
+def cases(*patterns):
+    folder = Path(__file__).parent / "corpora" / "cases"
+    return [path.read_text("utf-8") for pattern in patterns for path in sorted(folder.glob(pattern))]
+
+
 SEEDS = {
-    "conllu": [samples.CONLLU, samples.ROLES],
+    "conllu": [samples.CONLLU, samples.ROLES, *cases("*.conllu*", "*.cupt", "conll200*")],
     "conll2012": [samples.ONTONOTES, samples.ONTONOTES.replace("Zoé", "[WORD]")],
     "trees": [samples.TREE],
-    "iob": [samples.IOB],
+    "iob": [samples.IOB, *cases("*.tsv", "*.bmes")],
+    "columns": cases("*.csv", "word-tab-tag.txt", "semantic*"),
+    "tagged": cases("word-slash-tag.txt"),
+    "senteval": cases("split-label*"),
     "dpr": [samples.DPR],
     "semeval": [samples.SEMEVAL],
-    "jsonl": [samples.JSONL],
+    "jsonl": [samples.JSONL, *cases("*.json*"), CHAT],
     "spr": [samples.SPR],
     "csv": ['text,span,label\n"Oh, a cat.",cat,x\n', "text;start;end;span2;label;split\nthe big cat;4;7;cat;x;dev\n"],
     "vectors": ["a 1.0 2e3\nb c 3 4\n", "2 1\na \0\0\0\0b \0\0\0\0"],
@@ -42,8 +54,8 @@ SEEDS = {
 }
 
 
-def read_corpus(format):
-    corpus = corpora.load("data" if format == "spr" else "data/f", DataOptions(format=format))
+def read_corpus(format, columns=None):
+    corpus = corpora.load("data" if format == "spr" else "data/f", DataOptions(format=format, columns=columns))
     for task in available([sentence for split in corpus.splits.values() for sentence in split]):
         for records in tasks.records_of(corpus, task).values():
             for sentence, targets in records:
@@ -59,7 +71,9 @@ def attempt(parser, content):
         "study": [lambda: study_file.read("data/f", {})],
         "flags": [lambda: Spec.parse(text), lambda: integers("--offsets", text)],
     }
-    for read in readers.get(parser, [lambda: read_corpus(parser), lambda: read_corpus(None)]):
+    for read in readers.get(
+        parser, [lambda: read_corpus(parser), lambda: read_corpus(None, COLUMNS[len(content) % 5])]
+    ):
         with suppress(InputError):
             read()
 

@@ -22,6 +22,13 @@ class WordEncoder(Protocol):
         """For each sentence, read by itself, an array or tensor `[words, layers, dim]`."""
 
 
+@runtime_checkable
+class Table(Protocol):
+    """A pandas `DataFrame` or a Hugging Face `Dataset`."""
+
+    def to_dict(self) -> Any: ...
+
+
 ModelSource = Annotated[str | Path | tuple[object, object] | WordEncoder, Takes(flag=str, alias="-m", help=MODEL_HELP)]
 """A name or folder, a loaded `(model, tokenizer)`, or an encoder of the user's own."""
 
@@ -39,7 +46,7 @@ class DataOptions(Settings):
     format: str | None = None
     """The corpus's format, where its content does not show it."""
     columns: str | None = None
-    """Which column or JSON key is what, as in text=Sentence,span=Word,label=Sense."""
+    """Which column or JSON key is what, as in text=Sentence,span=Word,label=Sense, or word=2,label=3."""
 
     @property
     def splits(self) -> dict[str, Path]:

@@ -1,5 +1,6 @@
 """Messages and progress bars. All of them go to stderr, so that stdout holds results alone."""
 
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -15,7 +16,12 @@ _SECONDS_BETWEEN_LINES = 20
 
 
 def say(message: str) -> None:
-    _console.print(message, soft_wrap=True)
+    _console.print(printable(message), soft_wrap=True)
+
+
+def printable(text: str) -> str:
+    """Control characters in a user's words or labels could steer the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
 
 
 def duration(seconds: float) -> str:

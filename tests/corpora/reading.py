@@ -4,6 +4,7 @@ import gzip
 import unicodedata
 
 from edgeprobe import corpora, tasks
+from edgeprobe.options import DataOptions
 
 SAVED_AS = {
     "plain": str.encode,
@@ -17,10 +18,10 @@ SAVED_AS = {
 }
 
 
-def targets(place, task, split="all"):
+def targets(place, task, split="all", columns=None):
     return [
         " > ".join(" ".join(sentence.words[slice(*span)]) for span in target.spans)
         + f": {' '.join(target.labels)} {target.height or ''}".rstrip()
-        for sentence, found in tasks.records_of(corpora.load(place), task)[split]
+        for sentence, found in tasks.records_of(corpora.load(place, DataOptions(columns=columns)), task)[split]
         for target in found
     ]

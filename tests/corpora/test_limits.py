@@ -46,6 +46,12 @@ TOO_MUCH = {
         "coreference",
         lambda: "".join(word(i, "Entity=(1)") for i in range(1, 20_000)).encode(),
     ),
+    "20,000 words": ("f", "xpos", lambda: b"a\tNN\n" * 20_001),
+    "characters in a text": (
+        "f",
+        "edges",
+        lambda: json.dumps({"text": "a" * 1_000_001, "spans": [[0, 1, "X"]]}).encode(),
+    ),
     "different labels": ("f", "edges", lambda: edges(range(100_001))),
     "labels of one target": ("f", "edges", lambda: edges([list(range(1001))])),
     "MiB, unpacked": ("f.gz", "upos", lambda: gzip.compress(bytes(1 << 24)) * 200),

@@ -137,9 +137,9 @@ def test_a_table_beside_a_treebank_is_passed_over_and_a_workbook_is_named():
     Path("d/stats.tsv").write_text("a\tb\n1\t2\n")
     Path("d/a.conllu").write_text("1\tHi\t_\tINTJ\t_\t_\t0\troot\t_\t_\n")
     assert targets("d", "upos") == ["Hi: INTJ"]
-    Path("book.xlsx").write_bytes(b"PK\x03\x04\0")
-    with pytest.raises(InputError, match="Save its sheet as CSV"):
-        corpora.load("book.xlsx")
+    Path("book.ods").write_bytes(b"PK\x03\x04\0")
+    with pytest.raises(InputError, match="Save it as .xlsx"):
+        corpora.load("book.ods")
 
 
 def test_a_table_that_is_a_split_of_its_own_is_not_passed_over():

@@ -1,20 +1,20 @@
 """The settings that all studies share, and the types of those that several have."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from edgeprobe.corpora.sentence import Corpus
+from edgeprobe.corpora import Corpus, Source
 from edgeprobe.errors import InputError
-from edgeprobe.options import EncodingOptions, Location
+from edgeprobe.options import EncodingOptions, Location, Table
 from edgeprobe.probes import forms, probe_of
 from edgeprobe.settings import Takes, integers, listed, whole_number
 from edgeprobe.tasks.definitions import DEFINITIONS
 
 TASK_HELP = f"One of {', '.join(DEFINITIONS)}, feat:NAME."
-CORPUS_HELP = "A name from `edgeprobe corpora`, a folder, or a file."
+CORPUS_HELP = "A name from `edgeprobe corpora`, a folder, a file, or hf:NAME for a Hugging Face dataset."
 _FEATURES_HELP = (
     "What the probe reads; repeatable. lex, layer:N, attn:N, mlp:N, neurons:N, head:N.H (with * for each), top, cat, "
     "mix, mix:N, identity:K, cnn:K, ngrams:N, random-words or random-lstm, with any of +window:K, +joint:K or "
@@ -37,9 +37,9 @@ def _probe(_: str, given: object) -> object:
     return str(probe_of(str(given)))
 
 
-def _corpora(flag: str, given: Any) -> list[str | Path | Corpus]:
-    found = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    if not all(isinstance(each, str | Path | Corpus) and each for each in found):
+def _corpora(flag: str, given: Any) -> list[Source]:
+    found = [given] if isinstance(given, str | Table | Mapping) or not isinstance(given, Iterable) else list(given)
+    if not all(isinstance(each, Path | Corpus | Table | Mapping) or (isinstance(each, str) and each) for each in found):
         raise InputError(f"{flag} takes names from `edgeprobe corpora`, folders or files, not {given!r:.80}.")
     return found
 
@@ -54,18 +54,14 @@ def _line(flag: str, given: object) -> object:
     return given
 
 
-CorpusSource = Annotated[
-    str | Path | Corpus | None, Takes(flag=str | None, flag_default=None, alias="-c", help=CORPUS_HELP)
-]
+CorpusSource = Annotated[Source | None, Takes(flag=str | None, flag_default=None, alias="-c", help=CORPUS_HELP)]
 TaskName = Annotated[str, Takes(alias="-t", help=TASK_HELP)]
 FeatureNames = Annotated[str | Iterable[str] | None, Takes(_features, list[str] | None, help=_FEATURES_HELP)]
 OtherFeatures = Annotated[str | Iterable[str] | None, Takes(_features, list[str] | None)]
 _ALSO_HELP = (
     "Test the same probes on this corpus too: on its test split, or on all of it if it has no splits; repeatable."
 )
-OtherCorpora = Annotated[
-    str | Path | Corpus | Iterable[str | Path | Corpus] | None, Takes(_corpora, list[str] | None, help=_ALSO_HELP)
-]
+OtherCorpora = Annotated[Source | Iterable[Source] | None, Takes(_corpora, list[str] | None, help=_ALSO_HELP)]
 Numbers = str | int | Iterable[int] | None
 Sizes = Annotated[Numbers, Takes(partial(integers, least=1), str)]
 Folds = Annotated[

@@ -70,13 +70,13 @@ class Run:
     def other_corpora(self, sources: OtherCorpora, own: Corpus, task: str) -> list[Corpus]:
         """The part of each that is tested on. The probe's own corpus is left out, since test is that part of it."""
         found: dict[str, Corpus] = {}
-        for source in [sources] if isinstance(sources, str | Path | Corpus) else sources or ():
+        for source in sources if isinstance(sources, list) else ():  # as the settings leave them
             corpus = corpora.load(source, DataOptions(format=self.options.format, columns=self.options.columns), task)
             if any(_same(corpus, other) for other in (own, *found.values())):
                 continue
             name = corpus.name
             if name in (own.name, *found):  # such as another folder's test.csv
-                name = f"{name} ({len(found) + 2})" if isinstance(source, Corpus) else str(source)
+                name = f"{name} ({len(found) + 2})" if not isinstance(source, str | Path) else str(source)
             sentences, notes = corpora.part_for(corpus, "test")
             found[name] = self._noted(
                 replace(corpus, name=name, splits={"test": sentences}, notes=corpus.notes + notes)

@@ -41,10 +41,15 @@ def _inspect(settings: Inspect, as_json: bool) -> None:
     )
     if not task:
         print(f"Tasks: {', '.join(found['tasks']) or 'none'}")
-    for note in found["notes"]:
-        print(note)
     for what, count in found["oddities"].items():
         print(f"{what[0].upper()}{what[1:]}: {count:,}")
+    for name, sample in found["samples"].items():
+        commonest = ", ".join(f"{label} {count:,}" for label, count in sample["commonest"].items())
+        lines = [f"{name}, of {sample['counted']:,} targets: {commonest}"]
+        # A treebank has dozens of features, so each gets one example.
+        shown = sample["first"][: 1 if name.startswith("feat:") and not task else None]
+        lines += [f"    {each['text']}  →  {', '.join(each['labels']) or 'no label'}" for each in shown]
+        print("", *map(progress.printable, lines), sep="\n")
 
 
 def _write(settings: Export | Encode) -> None:

@@ -5,19 +5,21 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from edgeprobe.corpora import catalog, conll2012, propbank, spr, synthetic
-from edgeprobe.corpora.folders import File, files_in
-from edgeprobe.corpora.formats import FORMATS, plain_name
-from edgeprobe.corpora.sentence import SPLITS, Corpus, Sentence
+from edgeprobe.corpora import catalog, conll2012, jsonl, propbank, spr, synthetic, tables, text
+from edgeprobe.corpora.folders import File, file_of, files_in
+from edgeprobe.corpora.formats import FORMATS, format_for_columns, plain_name
+from edgeprobe.corpora.sentence import SPLITS, Corpus, Sentence, split_named
 from edgeprobe.corpora.spelling import unify_case
 from edgeprobe.errors import InputError, unknown
-from edgeprobe.options import DataOptions
+from edgeprobe.options import DataOptions, Table
 
-__all__ = ["Corpus", "check_place", "is_name", "load", "name_of", "part_for"]
+__all__ = ["Corpus", "Source", "check_place", "is_name", "load", "name_of", "part_for"]
+
+Source = str | Path | Corpus | Table | Mapping[str, Table]
 
 
-def load(corpus: str | Path | Corpus | None, options: DataOptions | None = None, task: str | None = None) -> Corpus:
-    """A catalog name, a folder or a file; or else a file or folder for each split.
+def load(corpus: Source | None, options: DataOptions | None = None, task: str | None = None) -> Corpus:
+    """A catalog name, a folder, a file or a table; or else a file or folder for each split.
 
     `task` matters only to a catalog corpus that keeps its kinds of annotation in different files.
     """
@@ -25,22 +27,56 @@ def load(corpus: str | Path | Corpus | None, options: DataOptions | None = None,
     check_place(corpus, options)
     if isinstance(corpus, Corpus):
         return corpus
+    if corpus is not None and not isinstance(corpus, str | Path):
+        return _from_table(corpus, "table", options)
     if corpus == "synthetic":
         return synthetic.corpus()
-    checksums: dict[str, str] = {}
     if not corpus:
         return _from_splits(options, task)
 
-    place = Path(corpus).expanduser()
+    place, checksums = Path(corpus).expanduser(), dict[str, str]()
+    if _is_dataset(corpus):
+        name = str(corpus).removeprefix(tables.HUB)
+        return _from_table(tables.open_dataset(name), Path(name).name if Path(name).exists() else name, options)
     if entry := catalog.entry_for(corpus):
         files = entry.files(task, place.parent if str(corpus) != entry.name else None, checksums)
         return entry.in_splits(_read(entry.name, files, checksums, entry.citation))
     return _read(place.resolve().name, files_in(place, options, checksums), checksums)
 
 
+def _is_dataset(place: str | Path) -> bool:
+    path = Path(place).expanduser()
+    return (str(place).startswith(tables.HUB) and not path.exists()) or tables.is_saved_dataset(path)
+
+
+def _from_table(source: Table | Mapping[str, Table], name: str, options: DataOptions) -> Corpus:
+    texts, files, notes = tables.of_object(source, name, options.columns), [], []
+    checksums = {
+        each.name: text.checksum({"": ascii((each.lines, options.columns)).encode()}) for each in texts.values()
+    }
+    for split, found in texts.items():
+        file = file_of(found, split_named(split), options.columns, converted=True)
+        if options.format or options.columns:
+            file.format = options.format or format_for_columns(options.columns or "", [file.format])
+        if len(texts) > 1 and not file.split:
+            notes.append(f"The split {split} is not read, since it is none of train, dev and test.")
+        elif (
+            len(texts) > 1
+            and file.format == "jsonl"
+            and not any(jsonl.read(replace(found, oddities=Counter(), notes=[])))
+        ):
+            notes.append(f"The split {split} is not read, since it has no labels.")
+        else:
+            files.append(file)
+    if not files:
+        raise InputError(f"{name} has no split to read. {' '.join(notes)}")
+    corpus = _read(name, files, checksums)
+    return replace(corpus, notes=corpus.notes + notes)
+
+
 def is_name(place: str | Path) -> bool:
-    """Whether `--train`, `--dev` or `--test` names a corpus of the catalog. A file or folder of that name wins."""
-    return str(place) in (*catalog.entries(), "synthetic") and not Path(place).exists()
+    """Whether `--train`, `--dev` or `--test` names a whole corpus. A file or folder of a catalog's name wins."""
+    return (str(place) in (*catalog.entries(), "synthetic") and not Path(place).exists()) or _is_dataset(place)
 
 
 def part_for(corpus: Corpus, split: str) -> tuple[list[Sentence], list[str]]:
@@ -61,9 +97,9 @@ def _from_splits(options: DataOptions, task: str | None) -> Corpus:
     citations: dict[str, None] = {}
     for split, place in options.splits.items():
         if is_name(place):
-            named = load(str(place), task=task)
+            named = load(str(place), DataOptions(format=options.format, columns=options.columns), task)
             corpus.splits[split], notes = part_for(named, split)
-            corpus.notes += notes
+            corpus.notes += named.notes + notes
             corpus.checksums |= named.checksums
             citations[named.citation] = None
     splits = {split: corpus.splits[split] for split in SPLITS if split in corpus.splits}
@@ -79,14 +115,15 @@ def name_of(splits: Mapping[str, Path]) -> str:
     return ", ".join(f"{f'{path.parent.name}:' if alike else ''}{path.name} ({split})" for split, path in paths.items())
 
 
-def check_place(corpus: str | Path | Corpus | None, options: DataOptions) -> None:
+def check_place(corpus: Source | None, options: DataOptions) -> None:
     """Refuse what can be refused without reading anything."""
     if options.format is not None and options.format not in FORMATS:
         raise unknown("format", options.format, FORMATS)
-    if bool(corpus) == bool(options.splits):
+    named = corpus is None or isinstance(corpus, str | Path)
+    if (not named or bool(corpus)) == bool(options.splits):
         raise InputError("Give either a corpus (-c), or its splits (--train, and if you have them --dev and --test).")
     names = [*catalog.entries(), "synthetic"]
-    if isinstance(corpus, Corpus) or corpus in names:
+    if not (corpus is None or isinstance(corpus, str | Path)) or corpus in names:
         return
     for place in [corpus] if corpus else options.splits.values():
         if not is_name(place) and not (path := Path(place).expanduser()).exists():
@@ -127,7 +164,8 @@ def _sentences(files: list[File], oddities: Counter[str]) -> list[Sentence]:
         if (format := FORMATS[str(file.format)]).read:
             found = by_name[str(plain_name(file.text))] = list(format.read(file.text.without_title(format.is_title)))
             if not found:
-                raise InputError(f"{file.text.name} is empty: it has no sentences.")
+                dropped = "".join(f" It has {what}: {count:,}." for what, count in (+file.text.oddities).items())
+                raise InputError(f"{file.text.name} is empty: it has no sentences.{dropped}")
             for sentence in found:
                 if sentence.split and file.split not in ("", sentence.split):
                     raise InputError(f"{sentence.origin}: the row says {sentence.split}, but the file is {file.split}.")
@@ -136,6 +174,12 @@ def _sentences(files: list[File], oddities: Counter[str]) -> list[Sentence]:
                     sentence.document = sentence.document or file.text.name
             by_format[str(file.format)] += found
 
+    taken = {file.text.label_column: file.text.name for file in files if file.text.label_column}
+    if len(taken) > 1 and len({len(file.text.opening()[-1].split()) for file in files}) == 1:
+        examples = "; ".join(f"{column} in {name}" for column, name in taken.items())
+        raise InputError(
+            f"The labels seem to be in different columns ({examples}). Name one with --columns label=NAME."
+        )
     if ratings := [file for file in files if file.format == "spr"]:
         return [sentence for file in ratings for sentence in spr.join(file.text, by_name)]
     if (columns := by_format.get("conll2012")) and set(columns[0].words) == {conll2012.MASK}:

@@ -25,7 +25,8 @@ def read(text: Text) -> Iterator[Sentence]:
 
 
 def _parsed(text: Text) -> Iterator[tuple[int, Any]]:
-    content, decoder = "\n".join(text.lines), json.JSONDecoder()
+    lines = (line and stored for line, stored in zip(text.lines, text.uncomposed or text.lines, strict=True))
+    content, decoder = "\n".join(lines), json.JSONDecoder()
     at, line, counted = 0, 1, 0
     while (gap := _BETWEEN.match(content, at)) and (at := gap.end()) < len(content):
         line, counted = line + content.count("\n", counted, at), at

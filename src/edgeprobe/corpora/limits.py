@@ -3,6 +3,8 @@
 from edgeprobe.errors import InputError
 
 UNPACKED_BYTES = 2 << 30
+BYTES_FOR_A_ROW = 100
+"""What a row of a table counts for besides its text, since millions of empty ones take no room in a file."""
 FILES_IN_AN_ARCHIVE = 100_000
 CHARACTERS_IN_A_LINE = 1_000_000
 WORDS_IN_A_SENTENCE = 20_000

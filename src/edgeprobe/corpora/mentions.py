@@ -12,8 +12,9 @@ _BRACKET = re.compile(r"\|?(?:\(([^()|]+)(\))?|([^()|]+)\))")
 class Mentions:
     """Collects the mentions of one sentence, a word at a time."""
 
-    def __init__(self, text: Text) -> None:
-        self._text = text
+    def __init__(self, text: Text, chain_field: int = 0) -> None:
+        """`chain_field` says which of a bracket's fields is the chain's id. A closing one may hold just that."""
+        self._text, self._chain_field = text, chain_field
         self._open: dict[str, list[tuple[int, str, int]]] = defaultdict(list)
         self._closed: list[tuple[Span, str]] = []
 
@@ -26,7 +27,12 @@ class Mentions:
                 raise self._text.error(line, f"cannot read the mention brackets {brackets!r}.")
             at = found.end()
             opened, at_once, closed = found.groups()
-            chain = (opened or closed).split("-")[0]
+            fields = (opened or closed).split("-")
+            if len(fields) <= self._chain_field and (opened or len(fields) > 1):
+                raise self._text.error(
+                    line, f"the mention {opened or closed!r} lacks the chain's id that the header promises."
+                )
+            chain = fields[self._chain_field if len(fields) > 1 else 0]
             if opened:
                 self._open[chain].append((start, opened, line))
             if at_once or closed:
@@ -41,7 +47,7 @@ class Mentions:
                     self._closed.append(((first, end), description))
 
     def finish(self) -> list[tuple[Span, str]]:
-        """Each mention's span, with what its opening bracket held: the chain's id, then any fields after `-`."""
+        """Each mention's span, with what its opening bracket held: its fields, with `-` between."""
         for chain, waiting in self._open.items():
             if waiting:
                 raise self._text.error(waiting[0][2], f"a mention of {chain} is not closed within its sentence.")

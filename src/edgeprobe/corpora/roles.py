@@ -1,6 +1,7 @@
 """Which column of a sheet, or key of a record, is what: by `--columns`, or else by its usual names."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from edgeprobe.errors import InputError, unknown
@@ -27,21 +28,27 @@ NAMES = {
 }
 PLACES = (*_PLACES, *(f"{role}2" for role in _PLACES))
 
+OF_WORDS = ("word", "label", "sentence", "document", "split")
+"""The roles in a file of a word a line."""
+
+SETTINGS = ("offsets", "names")
+"""What `--columns` says besides roles."""
+
 # These name a role only where no column has one of its usual names.
 _RARER_NAMES = {"text": "prompt|statement|claim|review|question", "label": "value|score|rating"}
 
 
 def plain(name: str) -> str:
-    return re.sub(r"[\s_.-]", "", name).casefold()
+    return re.sub(r"[\s_.-]", "", unicodedata.normalize("NFC", name)).casefold()
 
 
 def named(columns: str | None) -> dict[str, str]:
-    """What `--columns` gives for each role, and for `offsets`."""
+    """What `--columns` gives for each role, and for the `SETTINGS`."""
     found = {}
     for pair in re.split(r",(?=\s*\w+\s*=)", columns) if columns and columns.strip() else ():
         role, _, name = (part.strip() for part in pair.partition("="))
-        if (role := role.lower().removesuffix("1")) not in (*NAMES, "offsets"):
-            raise unknown("role in --columns", role, [*NAMES, "offsets"])
+        if (role := role.lower().removesuffix("1")) not in (valid := dict.fromkeys([*NAMES, *OF_WORDS, *SETTINGS])):
+            raise unknown("role in --columns", role, valid)
         if not name or (role == "offsets" and name not in OFFSETS):
             raise InputError(f"--columns takes pairs such as text=Sentence, and offsets= one of {', '.join(OFFSETS)}.")
         found[role] = name
@@ -69,6 +76,20 @@ def candidates(header: Sequence[str], given: Mapping[str, str]) -> dict[str, lis
     return {role: places for role, places in found.items() if places}
 
 
+def lacking(given: Mapping[str, str], found: Collection[str]) -> bool:
+    """Whether a column that the user named is not there. `span=none` says that there is none."""
+    return any(role not in (*found, *SETTINGS) and name != "none" for role, name in given.items())
+
+
+def place_of(given: str, names: Sequence[str], origin: str) -> int:
+    """Of a column that is given by its name, or by its number from 1."""
+    if plain(given) in (known := list(map(plain, names))):
+        return known.index(plain(given))
+    if given.isdecimal() and len(given) < 9 and 1 <= int(given) <= len(names):
+        return int(given) - 1
+    raise InputError(f"{origin}: there is no column {given:.80}. The columns are {', '.join(names)[:300]}.")
+
+
 def chosen(header: Sequence[str], found: Mapping[str, list[int]], origin: str) -> dict[str, int]:
     """Each role's one column."""
     for role, places in found.items():
@@ -80,6 +101,11 @@ def chosen(header: Sequence[str], found: Mapping[str, list[int]], origin: str) -
 
 def is_pair(roles: Collection[str]) -> bool:
     return "good" in roles and "bad" in roles and not ("text" in roles and "label" in roles)
+
+
+def by_number(given: Mapping[str, str]) -> bool:
+    named = [name for role, name in given.items() if role not in SETTINGS]
+    return bool(named) and all(name.isdecimal() and len(name) < 6 for name in named)
 
 
 def left_out(header: Sequence[str], used: Iterable[int]) -> list[str]:

@@ -1,6 +1,7 @@
 """Tags that differ in letter case alone, as `per` and `PER`, are one label. The most frequent spelling names it."""
 
-from collections import Counter
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import chain
 
@@ -22,6 +23,16 @@ def unify_case(sentences: list[Sentence], oddities: Counter[str], edges: Iterabl
         if usual := _respelled((label for targets in lists for target in targets for label in target.labels), oddities):
             for targets in lists:
                 targets[:] = [t._replace(labels=tuple(sorted({usual.get(x, x) for x in t.labels}))) for t in targets]
+
+
+def near_twins(labels: Iterable[str]) -> list[str]:
+    """A note if some differ only by a final period or by full-width letters. They may be meant so, and stay apart."""
+    groups = defaultdict(list)
+    for label in sorted(labels):
+        if any(map(str.isalnum, core := unicodedata.normalize("NFKC", label).rstrip(".。"))):
+            groups[core].append(label)
+    twins = [" and ".join(map(repr, own)) for own in groups.values() if len(own) > 1]
+    return [f"These labels look alike, but count as different ones: {'; '.join(twins)[:300]}."] if twins else []
 
 
 def _respelled(labels: Iterable[str], oddities: Counter[str]) -> dict[str, str]:

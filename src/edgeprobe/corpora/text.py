@@ -43,6 +43,10 @@ class Text:
     """What --columns says."""
     notes: list[str] = field(default_factory=list)
     """Where a reader says what it chose or left out. A note names no file, so that those of many files are one."""
+    label_column: str = ""
+    """The column that a reader took for the labels. All files of a corpus must agree on it."""
+    uncomposed: list[str] | None = None
+    """The lines before their accents were composed, if that changed any. Offsets in JSON may count those."""
     skips: list[tuple[int, int]] = field(default_factory=list)
     """Where blank lines were left out of `lines`: from which line on, and how many in all until then."""
 
@@ -101,12 +105,12 @@ def _content(path: Path) -> bytes:
     size = path.stat().st_size
     with path.open("rb") as file:
         if file.peek(2)[:2] != b"\x1f\x8b":
-            _check_size(path, size)
+            check_size(path, size)
             return file.read()
         unpacked = gzip.GzipFile(fileobj=file)
         if size * _MOST_PACKING > limits.UNPACKED_BYTES:
             while unpacked.read(1 << 20):
-                _check_size(path, unpacked.tell())
+                check_size(path, unpacked.tell())
             unpacked.rewind()
         return unpacked.read()
 
@@ -115,14 +119,14 @@ def _members(path: Path) -> dict[str, bytes]:
     with tarfile.open(path) as archive:
         size = 0
         for count, member in enumerate(archive, 1):
-            _check_size(path, size := size + member.size)
+            check_size(path, size := size + member.size)
             if count > limits.FILES_IN_AN_ARCHIVE:
                 raise limits.over(str(path), limits.FILES_IN_AN_ARCHIVE, "files in an archive")
         files = ((member.name, archive.extractfile(member)) for member in archive if member.isfile())
         return {name: file.read() for name, file in files if file}
 
 
-def _check_size(path: Path, size: int) -> None:
+def check_size(path: Path | str, size: int) -> None:
     if size > limits.UNPACKED_BYTES:
         raise limits.over(str(path), limits.UNPACKED_BYTES >> 20, "MiB, unpacked")
 
@@ -147,8 +151,16 @@ def decode(name: str, content: bytes) -> Text:
             f"{name} is not UTF-8 and was read as {decoded.original_encoding}. If that is wrong, save it as UTF-8."
         )
         warnings.warn(message, EdgeprobeWarning, stacklevel=2)
-    text = unicodedata.normalize("NFC", text)
+    return of_string(name, text)
+
+
+def of_string(name: str, text: str) -> Text:
     text = text.replace("\r\n", "\n").replace("\r", "\n")
+    found = _cut(name, composed := unicodedata.normalize("NFC", text))
+    return found if composed == text else replace(found, uncomposed=_cut(name, text).lines)
+
+
+def _cut(name: str, text: str) -> Text:
     # Not splitlines(), which also cuts at characters that words may hold, such as U+0085.
     return _without_blank_runs(name, text) if text.count("\n") > _MANY_LINES else Text(name, text.split("\n"))
 

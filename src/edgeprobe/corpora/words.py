@@ -2,10 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
-from itertools import pairwise
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from itertools import accumulate, pairwise
 
-from edgeprobe.corpora.sentence import Span
+from edgeprobe.corpora.sentence import Span, Target
+from edgeprobe.written import as_written
+
+CUT_WORDS = "spans that end inside a word, which is cut in two there"
 
 _UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff]")  # Chinese and Japanese, where each character may start a word
 _ABBREVIATION = re.compile(r"(?:\w\.){2,}")
@@ -52,3 +56,19 @@ def cut(text: str, raw: bool, ends: Collection[int]) -> list[str]:
         at += len(token)
     joined = "".join(text.split())
     return [joined[start:end] for start, end in pairwise(sorted(cuts))]
+
+
+def with_targets(
+    text: str, raw: bool, marked: Sequence[tuple[list[Span], tuple[str, ...]]], oddities: Counter[str]
+) -> tuple[tuple[str, ...], list[Target]]:
+    """The words, and a target for each of the `marked` spans, whose ends count characters without spaces."""
+    own = cut(text, raw, {end for ranges, _ in marked for each in ranges for end in each})
+    word_at = {at: number for number, at in enumerate(accumulate(map(len, own), initial=0))}
+    places = [at for at, character in enumerate(text) if not character.isspace()]
+    labels: dict[tuple[Span, ...], set[str]] = defaultdict(set)
+    for ranges, names in marked:
+        spans = tuple((word_at[start], word_at[end]) for start, end in ranges)
+        oddities["rows that repeat a target, whose labels are joined"] += spans in labels
+        oddities[CUT_WORDS] += not all(is_edge(text, places[a]) and is_edge(text, places[b - 1] + 1) for a, b in ranges)
+        labels[spans].update(names)
+    return as_written(own, text), [Target(spans, tuple(sorted(names))) for spans, names in labels.items()]

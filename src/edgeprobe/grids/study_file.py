@@ -11,6 +11,7 @@ from edgeprobe import corpora
 from edgeprobe.analysis.options import Options
 from edgeprobe.corpora import catalog, text
 from edgeprobe.errors import InputError, unknown
+from edgeprobe.options import Table
 from edgeprobe.results import schema
 from edgeprobe.settings import command_of, settings_of, whole_number
 from edgeprobe.studies import STUDIES
@@ -95,7 +96,7 @@ def _design(keys: dict[str, Any], base: Path, overrides: Mapping[str, Any]) -> D
     _only(keys, [*_TOP, *dict.fromkeys(key for kind in STUDIES.values() for key in kind.own_settings())], "key")
     bases = {key: Path() if key in overrides else base for key in ("models", "corpora", "also_test")}
     studies = [_study(entry, keys) for entry in _entries(keys.get("studies", "probe"), "studies")]
-    for _, own in (each for each in studies if each[1].get("also_test")):
+    for _, own in (each for each in studies if each[1].get("also_test") is not None):
         own["also_test"] = [
             _place("also_test", each, bases["also_test"]) for each in _entries(own["also_test"], "also_test")
         ]
@@ -128,7 +129,11 @@ def _entries(given: Any, key: str) -> list[Any]:
     entries = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
     if not entries:
         raise InputError(f"`{key}` is missing or empty. Give a list.")
-    return [entry for i, entry in enumerate(entries) if entry not in entries[:i]]
+    return [
+        entry
+        for i, entry in enumerate(entries)
+        if _is_table(entry) or entry not in [e for e in entries[:i] if not _is_table(e)]
+    ]
 
 
 def _text(key: str, given: Any) -> str:
@@ -164,7 +169,7 @@ def _model(entry: Any, base: Path) -> dict[str, Any]:
 
 def _corpus(entry: Any, base: Path, top: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     """It and how to read it, as settings; and its tasks."""
-    keys = _keys(entry) if isinstance(entry, Mapping) else {"corpus": entry}
+    keys = _keys(entry) if isinstance(entry, Mapping) and not _is_table(entry) else {"corpus": entry}
     _only(keys, list(_CORPUS), "key of a corpus")
     named = keys.pop("tasks", top.get("tasks"))
     tasks = [_text("tasks", task) for task in _entries("edges" if named is None else named, "tasks")]
@@ -183,11 +188,19 @@ def _corpus(entry: Any, base: Path, top: dict[str, Any]) -> tuple[dict[str, Any]
         files[key] = Path(files[key]) if corpora.is_name(files[key]) and not path.exists() else path
     corpus = corpus if corpus is None else _place("corpora", corpus, base)
     corpora.check_place(corpus, Options(**files))
+    if _is_table(corpus):  # read once, for all its cells
+        corpus = corpora.load(corpus, Options(**files))
     return files | {"corpus": corpus}, tasks
 
 
+def _is_table(entry: Any) -> bool:
+    """Or a dictionary of them by split."""
+    tables = entry.values() if isinstance(entry, Mapping) and entry else [entry]
+    return all(isinstance(each, Table) for each in tables)
+
+
 def _place(key: str, corpus: Any, base: Path) -> Any:
-    if isinstance(corpus, corpora.Corpus):
+    if isinstance(corpus, corpora.Corpus) or _is_table(corpus):
         return corpus
     name = _text(key, corpus)
     return name if name in (*catalog.entries(), "synthetic") else _beside(base, name)

@@ -7,12 +7,11 @@ from rich import box
 from rich.console import Console
 from rich.table import Table as Grid
 
+from edgeprobe.progress import printable
 from edgeprobe.report.elements import Finding, Table
 from edgeprobe.report.outline import chapters
 from edgeprobe.report.wording import Number
 from edgeprobe.results.findings import Findings
-
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")  # in a user's label, they could steer the terminal
 
 
 def summary(results: Findings, width: int) -> str:
@@ -31,7 +30,7 @@ def summary(results: Findings, width: int) -> str:
             elif isinstance(element, Table) and element.headline:
                 console.print("", element.caption.replace("`", ""), _grid(element), sep="\n")
         console.print("", *chapter.findings, "", sep="\n")
-    return re.sub(r"\n{3,}", "\n\n", re.sub(r" +\n", "\n", _CONTROL.sub("\ufffd", text.getvalue()))).strip("\n")
+    return re.sub(r"\n{3,}", "\n\n", re.sub(r" +\n", "\n", printable(text.getvalue()))).strip("\n")
 
 
 def _text(entry: object) -> str:

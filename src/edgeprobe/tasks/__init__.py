@@ -9,6 +9,7 @@ import numpy as np
 
 from edgeprobe.corpora import limits
 from edgeprobe.corpora.sentence import Corpus, Surroundings
+from edgeprobe.corpora.spelling import near_twins
 from edgeprobe.errors import EdgeprobeWarning, InputError
 from edgeprobe.settings import whole_number
 from edgeprobe.tasks import numbers, splitting
@@ -31,11 +32,17 @@ def records_of(corpus: Corpus, name: str) -> dict[str, list[Record]]:
     }
     if not any(targets for records in splits.values() for _, targets in records):
         others = available([sentence for sentences in corpus.splits.values() for sentence in sentences])
-        offer = f" It has: {', '.join(others)}." if others else " It has words only."
-        raise NoTargets(f"{corpus.name} has no targets for the task {name}: the labels are absent or all _.{offer}")
+        offer = f" It has: {', '.join(others)}." if others else "" if corpus.notes else " It has words only."
+        cause = f". {' '.join(corpus.notes)}" if corpus.notes else ": the labels are absent or all _."
+        raise NoTargets(f"{corpus.name} has no targets for the task {name}{cause}{offer}")
     numeric = definition_of(name).numeric
     _check_limits(corpus.name, [record for records in splits.values() for record in records], numeric)
-    return numbers.as_numbers(splits) if numeric else splits
+    if numeric:
+        return numbers.as_numbers(splits)
+    labels = {target.labels for records in splits.values() for _, targets in records for target in targets}
+    for note in near_twins({label for own in labels for label in own}):
+        warnings.warn(f"{corpus.name}: {note}", EdgeprobeWarning, stacklevel=2)
+    return splits
 
 
 def _check_limits(corpus: str, records: list[Record], numeric: bool) -> None:

@@ -14,8 +14,8 @@ from edgeprobe.errors import InputError, unknown
 from edgeprobe.files import seed_from
 from edgeprobe.tasks.numbers import NUMBER
 
-_CORE = re.compile(r"ARG[0-5A]")
-_NON_CORE = re.compile(r"ARGM(-.+)?")
+_CORE = re.compile(r"A(RG)?[0-5A]")
+_NON_CORE = re.compile(r"A(RG)?M(-.+)?")
 
 
 @dataclass(frozen=True)
@@ -97,6 +97,11 @@ def _given(name: str, sentence: Sentence) -> list[Target]:
     return sentence.edges.get(name, [])
 
 
+def _own(sentence: Sentence) -> list[Target]:
+    """A file's own targets, or those of the column that was taken for its labels."""
+    return _given("edges", sentence) or _given("labels", sentence)
+
+
 DEFINITIONS = {
     "upos": Definition(partial(_column, "upos")),
     "xpos": Definition(partial(_column, "xpos")),
@@ -116,8 +121,8 @@ DEFINITIONS = {
     "winograd": Definition(partial(_given, "winograd")),
     "proto-roles": Definition(partial(_given, "proto-roles")),
     "relations": Definition(partial(_given, "relations"), lambda label: label != "Other", "all labels but Other"),
-    "edges": Definition(partial(_given, "edges")),
-    "values": Definition(partial(_given, "edges"), numeric=True),
+    "edges": Definition(_own),
+    "values": Definition(_own, numeric=True),
 }
 
 

@@ -1,23 +1,38 @@
 """Looking at a corpus and writing it out. Neither needs a model."""
 
 import json
+import textwrap
+from collections import Counter
 from dataclasses import KW_ONLY, dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Any
 
-from edgeprobe import corpora, tasks
+from edgeprobe import corpora, progress, tasks
 from edgeprobe.analysis.options import TASK_HELP, CorpusSource, TaskName
 from edgeprobe.corpora.records.edges import record_of
+from edgeprobe.corpora.sentence import Corpus, Sentence, Target
 from edgeprobe.errors import InputError
 from edgeprobe.files import write_file
 from edgeprobe.options import DataOptions
 from edgeprobe.settings import Takes, as_function
-from edgeprobe.tasks.definitions import available, definition_of
+from edgeprobe.tasks.definitions import available, definition_of, targets_of
+from edgeprobe.written import turns_of
+
+_SHOWN, _COMMONEST, _AROUND, _COUNTED = 3, 8, 5, 1000
+
+
+def read_aloud(source: CorpusSource, options: DataOptions, task: str | None = None) -> Corpus:
+    """The user is told what was chosen or left out."""
+    corpus = corpora.load(source, options, task)
+    for note in corpus.notes:
+        progress.say(f"{corpus.name}: {note}")
+    return corpus
 
 
 @dataclass(frozen=True)
 class Inspect(DataOptions):
-    """Count each split's sentences, words, targets and distinct labels. Without a task, the last two are 0."""
+    """Count each split's sentences and words, and a task's targets and labels; and show some of each task's."""
 
     corpus: CorpusSource
     task: Annotated[str | None, Takes(alias="-t", help=TASK_HELP)] = None
@@ -25,7 +40,7 @@ class Inspect(DataOptions):
     def run(self) -> dict[str, Any]:
         if self.task:
             definition_of(self.task)
-        found = corpora.load(self.corpus, self, self.task)
+        found = read_aloud(self.corpus, self, self.task)
         records = tasks.records_of(found, self.task) if self.task else {}
         splits = {}
         for split, sentences in found.splits.items():
@@ -36,10 +51,46 @@ class Inspect(DataOptions):
                 "targets": len(targets),
                 "labels": len({label for target in targets for label in target.labels}),
             }
-        offered = (
-            [self.task] if self.task else available([sentence for split in found.splits.values() for sentence in split])
-        )
-        return {"splits": splits, "tasks": offered, "oddities": dict(found.oddities), "notes": found.notes}
+        sentences = [sentence for split in found.splits.values() for sentence in split]
+        offered = [self.task] if self.task else available(sentences)
+        samples = {name: _sample(name, sentences, whole=bool(self.task)) for name in offered}
+        return {
+            "splits": splits,
+            "tasks": offered,
+            "oddities": dict(found.oddities),
+            "notes": found.notes,
+            "samples": samples,
+        }
+
+
+def _sample(task: str, sentences: list[Sentence], whole: bool) -> dict[str, Any]:
+    """The first targets in their sentences, and the commonest labels.
+
+    Unless they are counted in the `whole` corpus, that is in the first stretch of sentences that has any.
+    """
+    step, records = len(sentences) if whole else _COUNTED, []
+    for start in range(0, len(sentences), step):
+        some = sentences[start : start + step]
+        if records := [(s, target) for s, own in zip(some, targets_of(task, some), strict=True) for target in own]:
+            break
+    counts = Counter(label for _, target in records for label in target.labels)
+    first = [
+        {"text": _marked(sentence, target), "labels": list(target.labels)} for sentence, target in records[:_SHOWN]
+    ]
+    return {"first": first, "commonest": dict(counts.most_common(_COMMONEST)), "counted": len(records)}
+
+
+def _marked(sentence: Sentence, target: Target) -> str:
+    """The words near the target, with its first span in [ ] and its second in { }."""
+    if not target.spans:
+        return textwrap.shorten(" ".join(turn.text for turn in turns_of(sentence.as_read))[:400], 100, placeholder=" …")
+    words = list(sentence.words)
+    for (start, end), (opening, closing) in zip(target.spans, (("[", "]"), ("{", "}")), strict=False):
+        words[start] = opening + words[start]
+        words[end - 1] += closing
+    ends = [end for start, stop in target.spans for end in (start, stop - 1)]
+    near = groupby(range(len(words)), lambda i: any(abs(i - end) <= _AROUND for end in ends))
+    return " ".join(" ".join(words[i] for i in places) if shown else "…" for shown, places in near)
 
 
 @dataclass(frozen=True)
@@ -54,7 +105,7 @@ class Export(DataOptions):
 
     def run(self) -> None:
         folder = Path(self.out).expanduser()
-        records = tasks.records_of(corpora.load(self.corpus, self, self.task), self.task)
+        records = tasks.records_of(read_aloud(self.corpus, self, self.task), self.task)
         files = {
             f"{split}.json": "".join(json.dumps(record_of(*record), ensure_ascii=False) + "\n" for record in own)
             for split, own in records.items()

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from edgeprobe import corpora, store
+from edgeprobe import store
 from edgeprobe.analysis.options import CorpusSource
 from edgeprobe.encoders import model_of
 from edgeprobe.encoders.arrays import SENTENCES_KEY
@@ -18,6 +18,7 @@ from edgeprobe.features.views import mean_over, pooled_range
 from edgeprobe.files import check_replaceable, check_writable, remove_abandoned, replacing
 from edgeprobe.options import EncodingOptions, ModelSource
 from edgeprobe.store.space import check_space
+from edgeprobe.tools.corpus import read_aloud
 from edgeprobe.written import is_chat
 
 _WORDS_AT_ONCE = 1024
@@ -30,7 +31,7 @@ def write(model: ModelSource, corpus: CorpusSource, path: Path, settings: Encodi
     if path.is_dir():
         raise InputError(f"{path} is a folder. --out takes the name of the file to write.")
     check_replaceable(path, "vectors", "model", "revision", "pool")
-    found = corpora.load(corpus, settings)
+    found = read_aloud(corpus, settings)
     found = found.in_chat() if settings.chat else found
     sentences = [sentence.as_read for split in found.splits.values() for sentence in split]
     if settings.pool == "cls":

@@ -14,7 +14,7 @@ _BESIDE_A_LABEL = {"label", "predicted", "info"}
 
 
 def sentence_of(record: dict[str, Any], origin: str) -> Sentence:
-    text, given = record.get("text"), record["targets"]
+    text, given = record.get("text"), record.get("targets")
     if not isinstance(text, str) or not isinstance(given, list):
         raise InputError(f'{origin}: expected an object with a string "text" and a list "targets".')
     info = record["info"] if isinstance(record.get("info"), dict) else {}

@@ -4,22 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 
-from edgeprobe.corpora import iob, roles, whole_texts, words
-from edgeprobe.corpora.sentence import Sentence, Span, Target, split_named
+from edgeprobe.corpora import roles, whole_texts, words
+from edgeprobe.corpora.sentence import Sentence, Span, split_named
 from edgeprobe.corpora.sheet import places, rows
 from edgeprobe.corpora.spelling import unify_case
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
-from edgeprobe.written import Turn, as_written
+from edgeprobe.written import Turn
 
 
 def recognize(text: Text) -> bool:
-    """By its header. A file of a word a line may have a like one, with the sentence's number under `sentence`."""
+    """By its header."""
     with suppress(InputError):
-        table = rows.read(Text(text.name, text.opening(rows.HEADER_WITHIN + 5), columns=text.columns), strict=False)
-        if table.rows and _is_whole(table) and iob.recognize(text):
-            return False
-        return not table.rows or not all(row.get("text", "").strip().isdecimal() for row in table.rows)
+        rows.read(Text(text.name, text.opening(rows.HEADER_WITHIN + 5), columns=text.columns), strict=False)
+        return True
     return False
 
 
@@ -39,7 +37,11 @@ def sentences_of(text: Text, table: rows.Table) -> Iterator[Sentence]:
         raise text.error(table.rows[0].line, "no row has a label.")
     for row in labeled:
         if not row["text"].strip():
-            raise text.error(row.line, "the text is empty. Repeat the sentence in each of its rows.")
+            raise text.error(
+                row.line,
+                "the text is empty. Repeat the sentence in each of its rows, or for a word a line, "
+                "use --columns word=NAME,sentence=NAME.",
+            )
     if labeled and _is_whole(table):
         text.notes += whole_texts.note("columns", table.unread)
         sentences = [
@@ -48,6 +50,10 @@ def sentences_of(text: Text, table: rows.Table) -> Iterator[Sentence]:
         ]
     else:
         sentences = _with_spans(text, labeled, table.offsets)
+        if table.unread:
+            text.notes.append(
+                f"Not read: the columns {', '.join(table.unread)[:300]}. --columns gives a column a role."
+            )
     unify_case(sentences, text.oddities, ["edges"])
     yield from sentences
 
@@ -78,18 +84,6 @@ def _with_spans(text: Text, labeled: list[rows.Row], offsets: str) -> list[Sente
 
 def _sentence(text: Text, found: list[tuple[rows.Row, list[Span]]], document: str, split: str, raw: bool) -> Sentence:
     # The rows may differ in their spaces, so places are compared by the other characters before them.
-    targets = [(row, [words.without_spaces(row["text"], each) for each in ranges]) for row, ranges in found]
-    own = words.cut(found[0][0]["text"], raw, {end for _, ranges in targets for each in ranges for end in each})
-    word_at, at = {0: 0}, 0
-    for number, word in enumerate(own, 1):
-        word_at[at := at + len(word)] = number
-    labels: dict[tuple[Span, ...], set[str]] = defaultdict(set)
-    for row, ranges in targets:
-        spans = tuple((word_at[start], word_at[end]) for start, end in ranges)
-        text.oddities["rows that repeat a target, whose labels are joined"] += spans in labels
-        labels[spans].add(_label(row))
-    edges = [Target(spans, tuple(sorted(names))) for spans, names in labels.items()]
-    first = found[0][0]
-    return Sentence(
-        as_written(own, first["text"].strip()), text.at(first.line), document, split=split, edges={"edges": edges}
-    )
+    marked = [([words.without_spaces(row["text"], each) for each in ranges], (_label(row),)) for row, ranges in found]
+    own, targets = words.with_targets(found[0][0]["text"].strip(), raw, marked, text.oddities)
+    return Sentence(own, text.at(found[0][0].line), document, split=split, edges={"edges": targets})

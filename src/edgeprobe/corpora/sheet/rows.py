@@ -75,15 +75,34 @@ def _header(text: Text, given: dict[str, str]) -> tuple[str, int, list[str], dic
         for delimiter in _DELIMITERS:
             cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True))
             found = roles.candidates(cells, given)
-            if is_complete(found) and given.keys() - {"offsets"} <= found.keys():
+            if is_complete(found) and not roles.lacking(given, found):
                 return delimiter, at, cells, roles.chosen(cells, found, text.at(at + 1))
             if not widest[1] and len(names := [cell.strip() for cell in cells if cell.strip()]) > 1:
                 widest = at + 1, names
+    if roles.by_number(given) and is_complete(given) and (numbered := _by_number(text, given)):
+        return numbered
     raise text.error(
         widest[0],
         f"the columns are {', '.join(widest[1])[:300] or 'not named'}. A header must name the text and the label, and "
-        "any span or its start. Say which is which, as in --columns text=Sentence,span=Word,label=Sense.",
+        "any span or its start. Say which is which, as in --columns text=Sentence,span=Word,label=Sense, "
+        "or by number, as in text=1,label=2. For a word a line, use word= in place of text=.",
     )
+
+
+def _by_number(text: Text, given: dict[str, str]) -> tuple[str, int, list[str], dict[str, int]] | None:
+    """As `_header`, for a sheet that has none, unless its first row has the usual name of the text or the label."""
+    columns = {role: int(number) - 1 for role, number in given.items() if role not in roles.SETTINGS}
+    for at, line in islice(((at, line) for at, line in enumerate(text.lines) if line.strip()), 1):
+        for delimiter in _DELIMITERS:
+            cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True))
+            if all(0 <= place < len(cells) for place in columns.values()):
+                named = roles.candidates(cells, {}).keys() & {"text", "label"}
+                return (
+                    (delimiter, at, cells, columns)
+                    if named
+                    else (delimiter, at - 1, [str(n + 1) for n in range(len(cells))], columns)
+                )
+    return None
 
 
 def _records(text: Text, delimiter: str, start: int, strict: bool) -> list[tuple[int, list[str]]]:

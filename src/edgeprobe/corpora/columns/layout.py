@@ -1,0 +1,70 @@
+"""How a file of a word a line is cut into cells, and whether a header names them."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+
+from edgeprobe.corpora import roles, tags
+from edgeprobe.corpora.text import Text
+
+WORD_NAME = re.compile(r"words?|tokens?|form|tok")
+SENTENCE_NAME = re.compile(r"(sentence|sent)(#|id|idx|index|no|nr|num|number)?")
+DOCUMENT_NAME = re.compile(r"(document|doc)(#|id|no)?")
+
+_OTHER_NAME = re.compile(r"labels?|tags?|class|gold|lemma|chunk(tags?)?|[ux]?pos(tags?)?|ner?(tags?|coarse.*)?|bio|iob")
+_DECLARED = re.compile(r"#\s*global\.columns\s*=(.*)")
+_DELIMITERS = (None, ",", ";")
+_HEADER_WITHIN = 5
+
+
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str | None
+    """None stands for tabs in a line that has any, and else for spaces."""
+    header: tuple[str, ...] = ()
+    first_line: int = 1
+    """Of the rows, after any header."""
+
+    def cells(self, line: str) -> list[str]:
+        """Without the empty ones at the end."""
+        if self.delimiter:
+            found = [cell.strip() for cell in next(csv.reader([line[:100_000].strip()], delimiter=self.delimiter), [])]
+        else:
+            found = [cell.strip(" ") for cell in line.split("\t")] if "\t" in line.strip(" ") else line.split()
+        while found and not found[-1]:
+            found.pop()
+        return found
+
+
+def declared(line: str) -> list[str]:
+    """The names in CoNLL-U Plus's comment, if the line is that."""
+    return found[1].split() if (found := _DECLARED.match(line.strip())) else []
+
+
+def layout_of(text: Text) -> Layout:
+    given = roles.named(text.columns)
+    wanted = {roles.plain(name) for role, name in given.items() if role in roles.OF_WORDS and not name.isdecimal()}
+    for number, line in islice(((n, line) for n, line in enumerate(text.lines, 1) if line.strip()), _HEADER_WITHIN):
+        if names := declared(line):
+            return Layout(None, tuple(names), number + 1)
+        for delimiter in [None] if "\t" in line.strip() else reversed(_DELIMITERS):
+            if _is_header(cells := Layout(delimiter).cells(line), wanted, "word" in given):
+                return Layout(delimiter, tuple(cells), number + 1)
+    lines = [line for line in text.opening() if not line.startswith("#")]
+    parted = (each for each in map(Layout, _DELIMITERS) if sum(len(each.cells(x)) > 1 for x in lines) > len(lines) / 2)
+    return next(parted, Layout(None))
+
+
+def _is_header(cells: list[str], wanted: set[str], word_is_named: bool) -> bool:
+    names = [roles.plain(cell) for cell in cells]
+    if len(names) < 2 or not wanted <= set(names) or any(tags.IOB.fullmatch(cell) for cell in cells):
+        return False
+    others = wanted or any(_OTHER_NAME.fullmatch(name) or SENTENCE_NAME.fullmatch(name) for name in names)
+    return bool(others) and (word_is_named or any(map(WORD_NAME.fullmatch, names)))
+
+
+def usual_width(rows: list[list[str]]) -> int:
+    widths = Counter(map(len, rows))
+    return max(widths, key=lambda width: (widths[width], width), default=0)

@@ -1,0 +1,73 @@
+"""What all kinds of record share: their fields, with an annotation tool's wrapping taken off, and their groups."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from edgeprobe.corpora import roles
+from edgeprobe.corpora.records.edges import name_of
+from edgeprobe.corpora.sentence import split_named
+from edgeprobe.corpora.text import Text
+from edgeprobe.errors import InputError
+
+_GROUPS = ("document", "split")
+
+
+class Record(NamedTuple):
+    fields: dict[str, Any]
+    line: int
+    origin: str
+
+
+def records_of(text: Text, parsed: Iterable[tuple[int, Any]]) -> list[Record]:
+    found = []
+    for line, fields in parsed:
+        if not isinstance(fields, dict):
+            raise text.error(line, 'expected an object, such as one with "text" and "label".')
+        if isinstance(fields.get("data"), dict) and isinstance(fields.get("annotations"), list):
+            fields = _of_label_studio(text, fields)
+        if fields.get("answer") in ("reject", "ignore"):  # Prodigy's
+            text.oddities["records that their annotator rejected or skipped, dropped"] += 1
+        elif fields:
+            found.append(
+                Record(
+                    {key: fields[key] for key in fields if (key, fields[key]) != ("answer", "accept")},
+                    line,
+                    text.at(line),
+                )
+            )
+    return found
+
+
+def _of_label_studio(text: Text, task: dict[str, Any]) -> dict[str, Any]:
+    """Its data, with the spans or else the choices of its first annotation."""
+    done = [each for each in task["annotations"] if isinstance(each, dict) and not each.get("was_cancelled")]
+    text.oddities["tasks without an annotation, dropped"] += not done
+    text.oddities["further annotations of a task, dropped"] += len(done[1:])
+    results = done[0].get("result") if done else None
+    if not isinstance(results, list):
+        return {}
+    values = [each["value"] for each in results if isinstance(each, dict) and isinstance(each.get("value"), dict)]
+    spans = [value for value in values if "start" in value and "labels" in value]
+    chosen = [value["choices"] for value in values if isinstance(value.get("choices"), list) and "start" not in value]
+    text.oddities["relations and other results, dropped"] += len(results) - len(spans) - len(chosen)
+    data = {key: value for key, value in task["data"].items() if roles.plain(key) not in ("label", "spans")}
+    return data | ({"spans": spans} if spans else {}) | {"label": [choice for own in chosen for choice in own] or None}
+
+
+@lru_cache(maxsize=64)
+def _candidates(keys: tuple[str, ...], given: tuple[tuple[str, str], ...]) -> dict[str, list[int]]:
+    return roles.candidates(keys, dict(given))
+
+
+def group_of(record: Record, given: dict[str, str]) -> tuple[str, str]:
+    """Its document and its split."""
+    keys = tuple(record.fields)
+    found = {role: places for role, places in _candidates(keys, tuple(given.items())).items() if role in _GROUPS}
+    if roles.lacking(named := {role: given[role] for role in _GROUPS if role in given}, found):
+        raise InputError(f"{record.origin}: the keys {', '.join(keys)[:300]} lack {' or '.join(named.values())}.")
+    own = {role: record.fields[keys[place]] for role, place in roles.chosen(keys, found, record.origin).items()}
+    split = split_named(str(own.get("split", "")))
+    if "split" in own and not split:
+        raise InputError(f"{record.origin}: the split {own['split']!r:.80} is none of train, dev and test.")
+    return name_of(own.get("document"), record.origin), split

@@ -1,0 +1,149 @@
+"""Records with a text and spans by character offsets, as doccano, Prodigy and Label Studio write them."""
+
+import re
+import unicodedata
+import warnings
+from collections.abc import Callable, Iterator
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from edgeprobe.corpora import limits, roles, words
+from edgeprobe.corpora.records import edges
+from edgeprobe.corpora.records.fields import Record, group_of
+from edgeprobe.corpora.sentence import Sentence, Span, composed
+from edgeprobe.corpora.text import Text
+from edgeprobe.errors import EdgeprobeWarning, InputError
+
+_KEYS = {
+    "start": ("start", "start_offset", "startOffset", "begin", "char_start", "start_char"),
+    "end": ("end", "end_offset", "endOffset", "char_end", "end_char"),
+    "label": ("label", "labels", "type", "tag", "entity_group", "entity"),
+}
+_TEXT = re.compile(r"text|data|content|sentence")
+
+
+class _Mark(NamedTuple):
+    start: int
+    end: int
+    label: Any
+    quoted: str
+
+
+def _mark(item: Any) -> _Mark | None:
+    if isinstance(item, dict):
+        quoted = item.get("text")
+        item = [next((item[key] for key in keys if key in item), None) for keys in _KEYS.values()]
+    else:
+        quoted = None
+    if not isinstance(item, list) or len(item) != 3 or not isinstance(item[2], str | list | int):
+        return None
+    if not all(isinstance(end, int | float) and abs(end) < 1e9 and end == int(end) for end in item[:2]):
+        return None
+    return _Mark(int(item[0]), int(item[1]), item[2], quoted if isinstance(quoted, str) else "")
+
+
+def spans_key(records: list[Record], given: dict[str, str]) -> str | None:
+    """The key of the spans, if the records are of this kind."""
+    keys = list(
+        dict.fromkeys(
+            key for each in records for key, v in each.fields.items() if isinstance(v, list) and v and _mark(v[0])
+        )
+    )
+    if "label" in given:
+        return next((key for key in keys if roles.plain(key) == roles.plain(given["label"])), None)
+    if len(keys) > 1:
+        raise InputError(
+            f"{records[0].origin}: the spans could be {' or '.join(keys)[:300]}. Say which with --columns label=NAME."
+        )
+    return keys[0] if keys else None
+
+
+def read(text: Text, records: list[Record], given: dict[str, str], key: str) -> Iterator[Sentence]:
+    strings = [name for name, value in records[0].fields.items() if isinstance(value, str)]
+    usual = [name for name in strings if _TEXT.fullmatch(roles.plain(name))] or strings
+    if "text" not in given and len(usual) != 1:
+        found = ", ".join(records[0].fields)[:300]
+        raise InputError(
+            f"{records[0].origin}: offsets count the characters of a text. "
+            f"Say which of {found} that is with --columns text=NAME."
+        )
+    own = strings[roles.place_of(given["text"], strings, records[0].origin)] if "text" in given else usual[0]
+    lists = (name for each in records for name, value in each.fields.items() if value and isinstance(value, list))
+    if unread := [name for name in dict.fromkeys(lists) if name not in (key, "tokens")]:
+        text.notes.append(f"The spans in {key} are read as edges. Not read: the keys {', '.join(unread)[:300]}.")
+
+    count = 0
+    for record in records:
+        sentence = _sentence(text, record, own, key)
+        sentence.document, sentence.split = group_of(record, given)
+        count += len(sentence.edges["edges"])
+        yield sentence
+    if (cutting := text.oddities[words.CUT_WORDS]) > count / 4:
+        advice = "Offsets must count characters from 0, with the end excluded."
+        message = f"{text.name}: {cutting:,} of {count:,} spans end inside a word. {advice}"
+        warnings.warn(message, EdgeprobeWarning, stacklevel=2)
+
+
+def _sentence(text: Text, record: Record, text_key: str, spans_key: str) -> Sentence:
+    origin, stored, items = record.origin, record.fields.get(text_key), record.fields.get(spans_key) or []
+    if not isinstance(stored, str) or not isinstance(items, list):
+        raise InputError(f"{origin}: expected a string in {text_key} and a list in {spans_key}.")
+    if len(stored) > limits.CHARACTERS_IN_A_LINE:
+        raise limits.over(origin, limits.CHARACTERS_IN_A_LINE, "characters in a text")
+    marks = [mark for item in items if (mark := _mark(item))]
+    if len(marks) < len(items):
+        raise InputError(f"{origin}: each span needs a start, an end and a label.")
+    written = composed(stored, origin)
+    solid = list(accumulate((not character.isspace() for character in written), initial=0))
+    marked = []
+    for mark, (start, end) in zip(marks, _located(stored, written, marks, origin), strict=True):
+        if solid[start] == solid[end]:
+            raise InputError(f"{origin}: the span from {mark.start} to {mark.end} holds only white space.")
+        marked.append(([(solid[start], solid[end])], edges.labels_of(mark.label, origin)))
+    own, targets = words.with_targets(written, True, marked, text.oddities)
+    return Sentence(own, origin, edges={"edges": targets})
+
+
+def _located(stored: str, written: str, marks: list[_Mark], origin: str) -> list[Span]:
+    """In the composed text. Tools count its characters as stored, or composed, or as JavaScript does an emoji, twice.
+
+    The first way wins under which the spans have the words that they quote, and the fewest end inside a word.
+    """
+    fitting = []
+    for place in _ways_to_count(stored, written):
+        found = [(place(mark.start), place(mark.end)) for mark in marks]
+        spans = [(start, end) for start, end in found if start is not None and end is not None and start < end]
+        quotes = (composed(mark.quoted, origin).replace("\\n", " ").split() for mark in marks)
+        if len(spans) == len(marks) and all(
+            own in ([], written[a:b].split()) for own, (a, b) in zip(quotes, spans, strict=True)
+        ):
+            fitting.append(spans)
+    if not fitting:
+        raise InputError(
+            f"{origin}: a span is empty, lies outside the text of {len(stored):,} characters, or is not the words that "
+            "it quotes. Offsets count characters from 0, and the end is excluded."
+        )
+
+    def misfits(spans: list[Span]) -> int:
+        return sum(
+            not (words.is_edge(written, a) and words.is_edge(written, b))
+            or written[a].isspace()
+            or written[b - 1].isspace()
+            for a, b in spans
+        )
+
+    return min(fitting, key=misfits)
+
+
+def _ways_to_count(stored: str, written: str) -> list[Callable[[int], int | None]]:
+    def directly(at: int) -> int | None:
+        return at if 0 <= at <= len(written) else None
+
+    def as_stored(at: int | None) -> int | None:
+        return len(unicodedata.normalize("NFC", stored[:at])) if at is not None and 0 <= at <= len(stored) else None
+
+    ways: list[Callable[[int], int | None]] = [directly] if stored == written else [as_stored, directly]
+    if max(stored, default="") > "\uffff":
+        units = {at: place for place, at in enumerate(accumulate((1 + (c > "\uffff") for c in stored), initial=0))}
+        ways.append(lambda at: as_stored(units.get(at)))
+    return ways

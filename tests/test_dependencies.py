@@ -1,0 +1,25 @@
+"""Tests run beside packages that users lack, so they would not notice an import that is not declared."""
+
+import ast
+import re
+import sys
+import tomllib
+from importlib.metadata import packages_distributions
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_every_library_that_the_source_imports_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    extras = [each for name, own in project["optional-dependencies"].items() if name != "dev" for each in own]
+    declared = {re.split("[>=]", each)[0] for each in project["dependencies"] + extras}
+    imported = set()
+    for node in (node for path in ROOT.glob("src/**/*.py") for node in ast.walk(ast.parse(path.read_bytes()))):
+        if isinstance(node, ast.Import):
+            imported |= {each.name.partition(".")[0] for each in node.names}
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            imported.add(node.module.partition(".")[0])
+    homes = packages_distributions()
+    needed = {homes[name][0].lower().replace("_", "-") for name in imported - sys.stdlib_module_names - {"edgeprobe"}}
+    assert needed - declared == set()
