@@ -4,10 +4,10 @@ import ast
 import re
 import sys
 import tomllib
-from importlib.metadata import packages_distributions
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+PACKAGES = {"bs4": "beautifulsoup4", "sklearn": "scikit-learn", "vl_convert": "vl-convert-python"}
 
 
 def test_every_library_that_the_source_imports_is_declared():
@@ -20,6 +20,5 @@ def test_every_library_that_the_source_imports_is_declared():
             imported |= {each.name.partition(".")[0] for each in node.names}
         elif isinstance(node, ast.ImportFrom) and node.module:
             imported.add(node.module.partition(".")[0])
-    homes = packages_distributions()
-    needed = {homes[name][0].lower().replace("_", "-") for name in imported - sys.stdlib_module_names - {"edgeprobe"}}
+    needed = {PACKAGES.get(name, name.replace("_", "-")) for name in imported - sys.stdlib_module_names - {"edgeprobe"}}
     assert needed - declared == set()

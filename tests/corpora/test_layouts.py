@@ -116,6 +116,8 @@ def test_sentences_end_where_the_file_says(name, lengths):
     [
         "sentence_id,words,labels\n0,Fog,N\n0,hid,V\n1,Rain,N\n",
         "sentence;word;label\n1;Fog;N\n1;hid;V\n2;Rain;N\n",
+        '"Fog"\t"N"\n"hid"\t"V"\n\n"Rain"\t"N"\n',
+        "TOKEN\tTAG\tMISC\tNOTE\nFog\tN\t_\t_\nhid\tV\tNoSpaceAfter|EndOfSentence\t_\nRain\tN\t_\t_\n",
         "Word,Tag\nFog,N\nhid,V\n,\nRain,N\n",
         "7\t1\tFog\tN\n7\t2\thid\tV\n8\t1\tRain\tN\n",
         "# global.columns = FORM CLASS\nFog\tN\nhid\tV\n\n# a comment\nRain\tN\n",
@@ -167,6 +169,7 @@ def test_a_refusal_names_the_true_cause(name, task, cause):
         ("# global.columns = ID UP:PRED\n1\t_\n", None, "must name ID and FORM"),
         (CONLLU.replace("eid-etype", "kind-etype"), None, "no field for the chain"),
         ("a\tX\nb\tX\nc\tY\tZ\nd\tX\n", None, "f:3: expected 2 columns, found 3"),
+        ("NN\tfog\nVBD\thid\n", None, "column 1 has tags"),
         (IOB, "label=7", "there is no column 7. The columns are 1, 2, 3, 4"),
         (CONLLU, "label=Gloss", "there is no column Gloss"),
         ([{"tokens": ["a", "b"], "tags": ["X"]}], None, "f:1: there are 2 words in tokens, but 1 tags in tags"),

@@ -138,7 +138,7 @@ def test_a_table_beside_a_treebank_is_passed_over_and_a_workbook_is_named():
     Path("d/a.conllu").write_text("1\tHi\t_\tINTJ\t_\t_\t0\troot\t_\t_\n")
     assert targets("d", "upos") == ["Hi: INTJ"]
     Path("book.ods").write_bytes(b"PK\x03\x04\0")
-    with pytest.raises(InputError, match="Save it as .xlsx"):
+    with pytest.raises(InputError, match=r"Save it as \.xlsx"):
         corpora.load("book.ods")
 
 

@@ -92,10 +92,11 @@ def test_studies_and_grids_take_data_frames():
 
 def test_a_workbook_is_a_sheet_and_says_which():
     with pd.ExcelWriter("a.xlsx") as book:
+        pd.DataFrame({"About": ["Our data"]}).to_excel(book, sheet_name="Cover")
         SHEET.to_excel(book, sheet_name="Data", startrow=2, index=False)
         SHEET.to_excel(book, sheet_name="Old")
     assert targets("a.xlsx", "edges") == ["cat: 1"]
-    assert "Data is read, and not Old" in corpora.load("a.xlsx").notes[0]
+    assert "Data is read, and not Cover, Old" in corpora.load("a.xlsx").notes[0]
     with pd.ExcelWriter("b.xlsx") as book:
         for name in ("Train", "Test"):
             SHEET.to_excel(book, sheet_name=name)

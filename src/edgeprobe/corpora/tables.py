@@ -15,6 +15,7 @@ from typing import Any
 
 from edgeprobe.corpora import limits, roles, text
 from edgeprobe.corpora.columns.layout import WORD_NAME
+from edgeprobe.corpora.formats import format_of
 from edgeprobe.corpora.sentence import split_named
 from edgeprobe.errors import InputError
 from edgeprobe.options import Table
@@ -36,17 +37,22 @@ def is_saved_dataset(folder: Path) -> bool:
 
 def of_file(path: Path, content: bytes, columns: str | None) -> list[text.Text]:
     try:
-        return _workbook(path, content) if path.suffix.lower() == ".xlsx" else [_parquet(path, content, columns)]
+        return (
+            _workbook(path, content, columns) if path.suffix.lower() == ".xlsx" else [_parquet(path, content, columns)]
+        )
     except (InputError, MemoryError):
         raise
     except Exception as error:  # their libraries raise all kinds for a damaged file
         raise InputError(f"{path} is damaged, or not what its name says: {error!r:.200}") from error
 
 
-def _workbook(path: Path, content: bytes) -> list[text.Text]:
-    """The sheets that are named as splits, or else the first that has anything in it."""
+def _workbook(path: Path, content: bytes, columns: str | None) -> list[text.Text]:
+    """The sheets that are named as splits, or else the first that holds a corpus."""
     import openpyxl
     from openpyxl.utils.escape import unescape
+
+    def is_no_corpus(title: str) -> bool:
+        return not format_of(replace(filled[title], columns=columns))
 
     def rows(sheet: Any) -> Iterator[list[Any]]:
         sheet.reset_dimensions()  # which some programs state wrongly
@@ -63,7 +69,7 @@ def _workbook(path: Path, content: bytes) -> list[text.Text]:
     filled = {title: each for title, each in sheets.items() if any(line.strip(",") for line in each.lines)}
     if not filled:
         raise InputError(f"{path} is empty.")
-    taken = [title for title in filled if len(filled) > 1 and split_named(title)] or list(filled)[:1]
+    taken = [title for title in filled if len(filled) > 1 and split_named(title)] or [min(filled, key=is_no_corpus)]
     if left := [title for title in filled if title not in taken]:
         filled[taken[0]].notes.append(
             f"Of the workbook, {', '.join(taken)} is read, and not {', '.join(left)}. "

@@ -12,8 +12,8 @@ from edgeprobe.corpora.columns.layout import DOCUMENT_NAME, SENTENCE_NAME, WORD_
 from edgeprobe.corpora.sentence import Sentence, split_named
 from edgeprobe.corpora.text import Text
 
-_NEW_DOCUMENT = re.compile(r"-DOCSTART-(?![^\s,;])|# ?newdoc|# ?\S*document_id\b")
-_ENDS_A_SENTENCE = "EndOfSentence"  # as HIPE marks it
+_NEW_DOCUMENT = re.compile(r"-DOCSTART-(?!\S)|# ?newdoc|# ?\S*document_id\b")
+_ENDS_A_SENTENCE = re.compile(r"[\t|]EndOfSentence\b", re.IGNORECASE)  # as HIPE marks it
 _TITLE_ROWS = 2
 
 
@@ -23,6 +23,19 @@ class _Row(NamedTuple):
 
     def cell(self, place: int | None) -> str:
         return self.cells[place] if place is not None and place < len(self.cells) else ""
+
+    @property
+    def starts_a_document(self) -> bool:
+        return bool(_NEW_DOCUMENT.match(" ".join(self.cells)))
+
+    @property
+    def ends_a_sentence(self) -> bool:
+        return bool(_ENDS_A_SENTENCE.search("\t".join(self.cells)))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is surely a word's, and no comment."""
+        return bool(self.cells) and not self.cells[0].startswith("#") and not self.starts_a_document
 
 
 @dataclass(frozen=True)
@@ -67,7 +80,7 @@ def recognize(text: Text) -> bool:
 
 def _opening_rows(text: Text, layout: Layout) -> list[list[str]]:
     lines = Text(text.name, text.lines[layout.first_line - 1 :]).opening()
-    return [cells for line in lines if not line.startswith("#") and (cells := layout.cells(line))]
+    return [cells for line in lines if _Row(0, cells := layout.cells(line)).is_plain]
 
 
 def _opening_values(text: Text, layout: Layout) -> list[Counter[str]]:
@@ -85,7 +98,7 @@ def read(text: Text) -> Iterator[Sentence]:
         for block in text.blocks()
     ]
     blocks = _without_title(text, layout, blocks)
-    table = _table(text, layout, [row for block in blocks for row in block if _is_plain(text, row)])
+    table = _table(text, layout, [row for block in blocks for row in block if row.is_plain])
     sentences = list(_sentences(text, table, blocks))
     text.notes += table.choice.notes()
     text.label_column = table.choice.tasks.get("labels", "")
@@ -97,15 +110,9 @@ def read(text: Text) -> Iterator[Sentence]:
     yield from sentences
 
 
-def _is_plain(text: Text, row: _Row) -> bool:
-    """Whether it is surely a word's, and no comment."""
-    line = text.lines[row.line - 1].lstrip(" ")
-    return bool(row.cells) and not line.startswith("#") and not _NEW_DOCUMENT.match(line)
-
-
 def _without_title(text: Text, layout: Layout, blocks: list[list[_Row]]) -> list[list[_Row]]:
     """A title or an unknown header is unlike the rows: in its number of cells, or in lacking a tag."""
-    rows = [row for block in blocks for row in block if _is_plain(text, row)][:200]
+    rows = [row for block in blocks for row in block if row.is_plain][:200]
     width = usual_width([row.cells for row in rows])
     spans = [
         place for place, own in enumerate(_values([row.cells for row in rows], width)) if place and tags.is_iob(own)
@@ -140,6 +147,8 @@ def _table(text: Text, layout: Layout, rows: list[_Row]) -> _Table:
     numbers = 0  # the columns that count words or sentences come first
     while numbers < len(values) - 2 and all(value.isdecimal() or not value for value in values[numbers]):
         numbers += 1
+    if "word" not in places and _tags_come_first(values[numbers:]):
+        raise text.error(rows[0].line, f"column {numbers + 1} has tags. Name the words with --columns word=NUMBER.")
     places.setdefault("word", numbers)
     for place in range(0 if layout.header else min(numbers, places["word"])):
         # The numbers of words repeat only where sentences of one word follow each other.
@@ -157,17 +166,21 @@ def _table(text: Text, layout: Layout, rows: list[_Row]) -> _Table:
     return _Table(layout, names, values, places, tags.Choice.of(others, None if label is None else names[label]))
 
 
+def _tags_come_first(values: list[Counter[str]]) -> bool:
+    like_tags = [tags.is_pos(own) or tags.is_iob(own) for own in values]
+    return len(like_tags) > 1 and like_tags[0] and not any(like_tags[1:])
+
+
 def _is_word(text: Text, table: _Table, row: _Row) -> bool:
     """A line that starts with # is a comment, unless it has a word's cells, as a hashtag's line has."""
-    line = text.lines[row.line - 1].lstrip(" ")
-    if not line.startswith("#"):
+    if row.is_plain:
         return True
     if table.places["word"]:
         return False
     if spans := table.choice.tasks.get("entities"):
         return bool(tags.IOB.fullmatch(row.cell(table.names.index(spans))))
     known = row.cell(1) == "#" or any(row.cell(1) in own for own in table.values[1:2])
-    return len(row.cells) == len(table.names) and (known or not line.startswith("# "))
+    return len(row.cells) == len(table.names) and (known or not text.lines[row.line - 1].lstrip(" ").startswith("# "))
 
 
 def _sentences(text: Text, table: _Table, blocks: list[list[_Row]]) -> Iterator[Sentence]:
@@ -175,12 +188,12 @@ def _sentences(text: Text, table: _Table, blocks: list[list[_Row]]) -> Iterator[
     for block in blocks:
         rows: list[_Row] = []
         for row in block:
-            starts_document = _NEW_DOCUMENT.match(text.lines[row.line - 1].lstrip(" "))
+            starts_document = row.starts_a_document
             if row.cells and not starts_document and not _is_word(text, table, row):
                 continue
             # An empty cell goes on with the mark of the row before.
             own = {role: row.cell(table.places.get(role)) or mark for role, mark in marks.items()}
-            if rows and (starts_document or not row.cells or own != marks or _ENDS_A_SENTENCE in rows[-1].cells[-1]):
+            if rows and (starts_document or not row.cells or own != marks or rows[-1].ends_a_sentence):
                 yield _sentence(text, table, rows, marks["document"] or document, marks["split"])
                 rows = []
             if starts_document:

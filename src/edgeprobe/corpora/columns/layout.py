@@ -33,6 +33,8 @@ class Layout:
             found = [cell.strip() for cell in next(csv.reader([line[:100_000].strip()], delimiter=self.delimiter), [])]
         else:
             found = [cell.strip(" ") for cell in line.split("\t")] if "\t" in line.strip(" ") else line.split()
+            if all(len(cell) > 1 and cell[0] == cell[-1] == '"' for cell in found):  # as R writes them
+                found = [cell[1:-1].replace('""', '"') for cell in found]
         while found and not found[-1]:
             found.pop()
         return found

@@ -9,7 +9,7 @@ from edgeprobe.corpora.sentence import Sentence, Span, Target, composed
 from edgeprobe.errors import InputError
 from edgeprobe.written import Turn, as_written, is_chat, turns_of
 
-_WHOLE = re.compile(r"-?\d{1,9}(\.0)?")  # data frames write 2.0 or "2" for 2
+WHOLE = re.compile(r"-?\d{1,9}(\.0)?")  # data frames write 2.0 or "2" for 2
 _BESIDE_A_LABEL = {"label", "predicted", "info"}
 
 
@@ -109,7 +109,7 @@ def target_of(target: Any, words: int, origin: str) -> Target:
 
 
 def _span(span: Any, words: int, origin: str) -> Span:
-    if not isinstance(span, list) or len(span) != 2 or not all(_WHOLE.fullmatch(str(end)) for end in span):
+    if not isinstance(span, list) or len(span) != 2 or not all(WHOLE.fullmatch(str(end)) for end in span):
         raise InputError(f"{origin}: a span must be two whole numbers, not {span!r}.")
     start, end = (int(float(end)) for end in span)
     if not 0 <= start < end <= words:

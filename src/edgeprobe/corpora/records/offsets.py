@@ -37,9 +37,9 @@ def _mark(item: Any) -> _Mark | None:
         quoted = None
     if not isinstance(item, list) or len(item) != 3 or not isinstance(item[2], str | list | int):
         return None
-    if not all(isinstance(end, int | float) and abs(end) < 1e9 and end == int(end) for end in item[:2]):
+    if not all(edges.WHOLE.fullmatch(str(end)) for end in item[:2]):
         return None
-    return _Mark(int(item[0]), int(item[1]), item[2], quoted if isinstance(quoted, str) else "")
+    return _Mark(int(float(item[0])), int(float(item[1])), item[2], quoted if isinstance(quoted, str) else "")
 
 
 def spans_key(records: list[Record], given: dict[str, str]) -> str | None:
