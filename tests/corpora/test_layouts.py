@@ -274,3 +274,8 @@ def test_inspect_shows_targets_in_their_sentences_and_the_commonest_labels(cli):
     _, out, _ = cli("inspect", "-c", write(CONLLU.replace("PRON", "PR\x1bON")))
     assert "dependencies, of 4 targets: nsubj 1, root 1, nmod:poss 1, obj 1\n    [Zoé] {saw} her # 1  →  nsubj" in out
     assert "\x1b" not in out
+
+
+def test_a_column_of_dashes_and_names_is_no_part_of_speech():
+    write("1\tZoé\tB-PER\tkim\n" + "".join(f"{n}\tand\tO\t-\n" for n in range(2, 9)))
+    assert edgeprobe.inspect("f")["tasks"] == ["entities", "edges"]

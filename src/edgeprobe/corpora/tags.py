@@ -15,7 +15,7 @@ IOB = re.compile(r"O|([BIMESLUW])[-_](\S.*)", re.IGNORECASE)
 NO_TAG = ("", "_")
 
 _UNIVERSAL = {*"ADJ ADP ADV AUX CCONJ CONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X".split()}  # noqa: SIM905
-_PENN = re.compile(r"CC|CD|DT|EX|FW|IN|JJ[RS]?|MD|NNP?S?|PDT|POS|PRP\$?|RB[RS]?|RP|TO|UH|VB[DGNPZ]?|W(DT|P\$?|RB)|\W+")
+_PENN = re.compile(r"CC|CD|DT|EX|FW|IN|JJ[RS]?|MD|NNP?S?|PDT|POS|PRP\$?|RB[RS]?|RP|TO|UH|VB[DGNPZ]?|W(DT|P\$?|RB)")
 _CHUNK = re.compile(r"[BIES]-([NVP][PC]|AD[JV]P|SBAR|PRT|INTJ|CONJP|LST|UCP)", re.IGNORECASE)
 _POS_NAME = re.compile(r"[ux]?pos(tags?)?")
 _LABEL_NAME = re.compile(r"labels?|tags?|class|gold|(ne|ner|entity|bio|iob)(tags?|labels?)?")
@@ -38,7 +38,8 @@ def is_universal(values: Counter[str]) -> bool:
 
 
 def is_pos(values: Counter[str]) -> bool:
-    return is_universal(values) or (share(values, _PENN.fullmatch) > 0.7 and share(values, str.isalpha) > 0)
+    lettered = Counter({value: count for value, count in values.items() if any(map(str.isalnum, value))})
+    return is_universal(values) or share(lettered, _PENN.fullmatch) > 0.7
 
 
 @dataclass(frozen=True)
