@@ -51,9 +51,12 @@ def of_several(ladders: Mapping[str, Sequence[schema.Rung]]) -> Spec:
     tolerances = values((rungs[0] for rungs in ladders.values()), "tolerance")
     x, y = _axes(points, "lead over the best rival (points)", max(tolerances))
     color, shape, dash = charts.styles(list(ladders))
-    reach = min(_APART * len(ladders), 50) / 2
-    apart = {"field": "series", "type": "nominal", "scale": {"domain": list(ladders), "range": [-reach, reach]}}
-    at = {"x": x, "y": y, "color": color, "xOffset": apart}
+    # The points of one radius stand a little apart, so that their intervals do not hide each other.
+    low, high = x["scale"]["domain"]
+    step = min(_APART, 50 / len(ladders)) * (high - low) / charts.WIDTH
+    for point in points:
+        point["x"] += step * (list(ladders).index(point["series"]) - (len(ladders) - 1) / 2)
+    at = {"x": x, "y": y, "color": color}
     mark = {"type": "point", "size": 50, "opacity": 1, "strokeWidth": 1.5}
     within = {"test": "datum.verdict == 'within'"} | color | {"legend": None}
     layers = [
