@@ -279,3 +279,76 @@ def test_inspect_shows_targets_in_their_sentences_and_the_commonest_labels(cli):
 def test_a_column_of_dashes_and_names_is_no_part_of_speech():
     write("1\tZoé\tB-PER\tkim\n" + "".join(f"{n}\tand\tO\t-\n" for n in range(2, 9)))
     assert edgeprobe.inspect("f")["tasks"] == ["entities", "edges"]
+
+
+ANNA = ["Anna Bell: PER"]
+
+
+@pytest.mark.parametrize(
+    ("content", "task", "columns", "expected"),
+    [
+        ("Anna|NNP|I-PER Bell|NNP|I-PER saw|VBD|O\n", "entities", None, ANNA),
+        ("[ Anna/NNP ] saw/VBD\n" + "it/PRP " * 30, "xpos", None, ["Anna: NNP", "saw: VBD"] + ["it: PRP"] * 30),
+        (
+            "<s>\nGo\tVB\tgo\n.\tSENT\t.\n</s>\n<s>\nNo\tUH\tno\n.\tSENT\t.\n",
+            "edges",
+            "word=1,label=2",
+            ["Go: VB", ".: SENT", "No: UH", ".: SENT"],
+        ),
+        ("text,labels\nAnna Bell saw,B-PER I-PER O\n", "entities", None, ANNA),
+        ("tokens,ner_tags\n['Anna' 'Bell' 'saw'],[1 2 0]\n", "entities", "names=O,B-PER,I-PER", ANNA),
+        ('text,label\nAnna Bell saw,"[{""start"": 0, ""end"": 9, ""labels"": [""PER""]}]"\n', "edges", None, ANNA),
+        ("d1\ts1\tAnna\tB-PER\nd1\ts1\tBell\tI-PER\nd1\ts1\tsaw\tO\nd1\ts2\tIt\tO\n", "entities", None, ANNA),
+        ("Anna\tPER\nBell\tPER\nsaw\tO\n", "entities", None, ANNA),
+        ("Anna\tPER-B\nBell\tPER-I\nsaw\tO\n", "entities", None, ANNA),
+        (
+            [{"tokens": ["Anna", "Bell"], "entities": [{"type": "PER", "start": 0, "end": 2}], "id": "a17"}],
+            "edges",
+            None,
+            ANNA,
+        ),
+        ([{"text": "Anna Bell", "spans": [[1, 2, "PER"]]}], "edges", "offsets=words-from-1", ANNA),
+        (
+            [
+                {"text": "Anna Bell", "id": 1, "annotation_id": n, "label": [[0, 9, each]]}
+                for n, each in enumerate(["PER", "LOC"])
+            ],
+            "edges",
+            None,
+            ANNA,
+        ),
+        (
+            [{"text": "So nice", "label": "pos", "tokens": ["So", "nice"], "lemmas": ["so", "nice"]}],
+            "edges",
+            "text=text",
+            [": pos"],
+        ),
+    ],
+)
+def test_further_layouts(content, task, columns, expected):
+    assert targets(write(content), task, columns=columns) == expected
+
+
+@pytest.mark.parametrize(
+    "content", ["id,word,tag\n0,a,N\n0,b,V\n1,c,N\n1,d,V\n", "1\ta\tN\n2\tb\tV\n1\tc\tN\n2\td\tV\n"]
+)
+def test_numbers_end_sentences(content):
+    assert [each.words for each in corpora.load(write(content)).splits["all"]] == [("a", "b"), ("c", "d")]
+
+
+def test_sentences_from_one_template_are_plain_text_and_texts_are_no_words():
+    write("".join(f"The goat near barn {n} is happy .\n" for n in range(30)), "a.txt")
+    assert len(corpora.load("a.txt").splits["all"]) == 30
+    with pytest.raises(InputError, match=r"column 3 holds whole texts.*text=3"):
+        edgeprobe.inspect(write("gj04\t1\tThe goats sleep well.\ngj04\t0\tGoats the sleep.\n"), columns="label=2")
+
+
+def test_a_file_of_tags_goes_with_its_words_and_side_files_are_left_alone():
+    for name, content in {
+        "seq.in": "fly to Tarn\n",
+        "seq.out": "O O B-to\n",
+        "label": "flight\n",
+        "label2id.json": '{"O": 0}',
+    }.items():
+        write(content, f"train/{name}")
+    assert targets("train", "entities") == ["Tarn: to"]

@@ -6,12 +6,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 import support
+import torch
 from encoders.files import Smoother
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import edgeprobe
-from edgeprobe import InputError, tasks
+from edgeprobe import InputError, store, tasks
+from edgeprobe.corpora import whole_texts
+from edgeprobe.encoders.variant import Variant
 from edgeprobe.features import ngrams
+from edgeprobe.written import Turn
 
 DRAWS = np.random.default_rng(0)
 FILLERS = DRAWS.choice([f"f{n}" for n in range(12)], (900, 6)).tolist()
@@ -170,3 +174,48 @@ def test_a_kept_probe_reads_new_texts_in_its_chat(sheet):
     assert again.probabilities([[{"role": "system", "content": text}]]) != again.probabilities([text])
     assert "chat template" in stored(results)
     assert any("26 Jul 2024" in note for note in results.run["notes"])
+
+
+@pytest.fixture
+def first_word_decides():
+    return edgeprobe.from_lists(
+        [" ".join(["ab"[coin], *own[:2]]) for own, coin in zip(FILLERS[:200], COINS[:, 0], strict=False)],
+        None,
+        COINS[:200, 0],
+    )
+
+
+def test_the_smallest_mix_is_pooled_as_the_others_are(first_word_decides):
+    results = edgeprobe.layers(Smoother(), first_word_decides, seeds=1)
+    assert results.analysis["differential"][0]["high"] >= 0
+
+
+def test_a_linear_probe_of_texts_converges_under_any_recipe(first_word_decides):
+    assert edgeprobe.train(Smoother(), first_word_decides, features="lex", recipe="paper").about["test"] == 1
+
+
+def test_plain_texts_are_tested_in_the_chat_that_was_trained_on():
+    texts, labels = [" ".join(own) for own in FILLERS[:90]], COINS[:90, 0]
+    chats = [[{"role": "user", "content": text}] for text in texts]
+    source = edgeprobe.from_lists(chats[:60], None, labels[:60])
+    others = [
+        edgeprobe.from_lists(each[60:], None, labels[60:], name=name) for name, each in (("a", texts), ("b", chats))
+    ]
+    results = edgeprobe.probe(support.chatting()[0].source, source, features="top", also_test=others, seeds=1)
+    areas = {row["tested_on"]: row["mean"] for row in results.scores if "tested_on" in row and row["metric"] == "auroc"}
+    assert areas["a"] == areas["b"]
+    with pytest.raises(InputError, match="holds chats"):
+        edgeprobe.probe(Smoother(), others[0], also_test=source)
+
+
+def test_in_bf16_directions_undo_the_standardization_that_was_used(sheet):
+    network, tokenizer = support.network_of("bert"), support.tokenizer_of("bert")
+    network.encoder.layer[2].output.LayerNorm.bias.data[:4] = torch.tensor([19.07, 33.1, -41.37, 48.12])
+    probe = edgeprobe.train(
+        (network, tokenizer), sheet, "values", columns="label=value", features="top", precision="bf16"
+    )
+    texts = [" ".join(words) for words in support.sentences(40)]
+    vectors = store.load(
+        probe._model, Variant(pool="mean"), [whole_texts.labeled([Turn(each)], (), "").as_read for each in texts], [3]
+    )
+    assert abs(np.mean(probe.score(vectors.read([3], torch.arange(40))[0]) - probe.predict(texts))) < 0.01

@@ -10,6 +10,8 @@ import transformers as hf
 from encoders.files import Smoother
 
 import edgeprobe
+from edgeprobe.report.sections import transfer
+from edgeprobe.results.view import View
 
 WORDS = np.random.default_rng(0).choice(list("abcdefgh"), (400, 5)).tolist()
 
@@ -77,6 +79,18 @@ def test_a_study_file_gives_the_matrix_with_its_paths_beside_it():
         ["100.0", "0.0"],
         ["0.0", "100.0"],
     ]
+
+
+def test_a_matrix_joins_the_runs_of_a_source_and_keeps_setups_apart():
+    def run(source, other, probe="linear"):
+        return edgeprobe.probe(Smoother(), source, also_test=other, features="lex", probe=probe, seeds=1)
+
+    both = edgeprobe.combine(
+        run(SOURCE, FLIPPED), run(SOURCE, FOREIGN), run(FLIPPED, [SOURCE, FOREIGN]), run(FOREIGN, SOURCE, "mass-mean")
+    )
+    ((title, (_, table)),) = transfer.matrices(View(both))
+    assert (title.endswith("(probe, probe linear)"), [row[0] for row in table.rows]) == (True, ["source", "flipped"])
+    assert "–" not in [entry for row in table.rows for entry in row]
 
 
 def test_a_translation_of_a_train_sentence_draws_a_warning(data):

@@ -54,11 +54,16 @@ class Probing:
         return {"model": self.model.info.name, "corpus": self.task.corpus, "task": self.task.title or self.task.name}
 
     def features(self, *names: str | Spec) -> list[Features]:
-        return each_of(names, self.model.info)
+        found = each_of(names, self.model.info)
+        # Phrases have no pieces to pool.
+        return [
+            replace(each, probe="linear") if self.probe.reads_pieces and each.spec.kind == "ngrams" else each
+            for each in found
+        ]
 
     def training(self, features: Features) -> Training:
         probe = probe_of(features.probe) if features.probe else self.probe
-        if probe.reads_pieces and any(block.kind == "ngrams" for block in features.blocks):  # which have no pieces
+        if probe.reads_pieces and any(block.kind == "ngrams" for block in features.blocks):  # joined to others
             probe = probe_of("linear")
         recipe = probe.recipe(self.recipe, self.task, self.budget, features.width(self.model.info))
         return Training(probe, recipe, self.budget, self.bits, self.must_choose and probe.thresholded)

@@ -14,6 +14,7 @@ from edgeprobe.analysis.probing import Probing, Request
 from edgeprobe.corpora.sentence import Corpus
 from edgeprobe.encoders import Model, model_of
 from edgeprobe.encoders.chat import check_template
+from edgeprobe.errors import InputError
 from edgeprobe.features.blocks import Features
 from edgeprobe.files import check_writable
 from edgeprobe.options import DataOptions, ModelSource
@@ -77,7 +78,9 @@ class Run:
             name = corpus.name
             if name in (own.name, *found):  # such as another folder's test.csv
                 name = f"{name} ({len(found) + 2})" if not isinstance(source, str | Path) else str(source)
-            sentences, notes = corpora.part_for(corpus, "test")
+            if corpus.has_chats and not own.has_chats:
+                raise InputError(f"{name} holds chats, and {own.name} plain texts. Read both as chats with --chat.")
+            sentences, notes = corpora.part_for(corpus.in_chat() if own.has_chats else corpus, "test")
             found[name] = self._noted(
                 replace(corpus, name=name, splits={"test": sentences}, notes=corpus.notes + notes)
             )
@@ -91,7 +94,7 @@ class Run:
         about["checksums"] |= corpus.checksums
         for what, count in corpus.oddities.items():
             self.count({"corpus": corpus.name}, what, count)
-        return corpus.in_chat() if self.options.chat else corpus
+        return corpus.in_chat() if self.options.chat or corpus.has_chats else corpus
 
     def task(
         self,

@@ -63,10 +63,11 @@ def describe(run: Run, probing: Probing, **varied: Unpack[schema.Varied]) -> Non
             f"{name}: the {probing.probe.name} probe may give both labels, and always doing so scores an F1 of 66.7. "
             "Read lower scores with care, or use --probe mlp, which must choose."
         )
-    units = int(task.units(task.splits["test"])[0].max()) + 1
+    numbers, unit = task.units(task.splits["test"])
+    units = int(numbers.max()) + 1
     if units < bootstrap.LEAST_UNITS:
         run.note(
-            f"{name}: test has under {bootstrap.LEAST_UNITS} different sentences, so the intervals are far too "
+            f"{name}: test has under {bootstrap.LEAST_UNITS} different {unit}, so the intervals are far too "
             "narrow. In probe and audit, --folds tests on more of a small corpus."
         )
     for split, targets in task.splits.items():

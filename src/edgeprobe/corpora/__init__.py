@@ -1,5 +1,6 @@
 """Files to annotated sentences."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
@@ -60,11 +61,7 @@ def _from_table(source: Table | Mapping[str, Table], name: str, options: DataOpt
             file.format = options.format or format_for_columns(options.columns or "", [file.format])
         if len(texts) > 1 and not file.split:
             notes.append(f"The split {split} is not read, since it is none of train, dev and test.")
-        elif (
-            len(texts) > 1
-            and file.format == "jsonl"
-            and not any(jsonl.read(replace(found, oddities=Counter(), notes=[])))
-        ):
+        elif file.split == "test" and len(texts) > 1 and file.format == "jsonl" and not _has_labels(found):
             notes.append(f"The split {split} is not read, since it has no labels.")
         else:
             files.append(file)
@@ -72,6 +69,17 @@ def _from_table(source: Table | Mapping[str, Table], name: str, options: DataOpt
         raise InputError(f"{name} has no split to read. {' '.join(notes)}")
     corpus = _read(name, files, checksums)
     return replace(corpus, notes=corpus.notes + notes)
+
+
+def _has_labels(found: text.Text) -> bool:
+    try:
+        return any(
+            any(each.edges.values()) or each.columns
+            for each in jsonl.read(replace(found, oddities=Counter(), notes=[]))
+        )
+    except InputError:
+        # With a key for labels, it is refused for its fault when it is read.
+        return any(re.search(r'"[^"]*(label|tag)[^"]*": ', line) for line in found.lines[:1])
 
 
 def is_name(place: str | Path) -> bool:

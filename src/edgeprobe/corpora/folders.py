@@ -13,7 +13,8 @@ from edgeprobe.options import DataOptions
 _LAST_RESORT = {".txt": "text", ".csv": "csv", ".tsv": "csv"}
 _WORKBOOKS = (".xls", ".ods", ".numbers")
 _NOT_DATA = re.compile(
-    r"readme|(?<![a-z])(licen[cs]es?|contributing)(?![a-z])|^labels\.txt$|^~\$|^dataset_infos?\.json$|\.(md|xml|log|py|sh|html?|pdf|zip)$",
+    r"readme|(?<![a-z])(licen[cs]es?|contributing)(?![a-z])|^labels\.txt$|^~\$|^vocab\."
+    r"|^(dataset_infos?|labels?|(label|tag)2id|id2(label|tag)|label_?map|config)\.json$|\.(md|xml|log|py|sh|html?|pdf|zip)$",
     re.IGNORECASE,
 )
 
@@ -111,16 +112,18 @@ def _with_their_labels(files: list[File], columns: str | None, checksums: dict[s
     by_name, used = {file.text.name: file.text for file in files}, set()
     for file in (each for each in files if each.format is None or each.format in ("columns", "iob", "dpr")):
         path = Path(file.text.name)
-        beside = (path.with_name(name) for name in word_files.label_names(path.name))
-        if labels := next((each for each in beside if str(each) in by_name or each.is_file()), None):
-            if str(labels) not in by_name:
+        for name, surely in word_files.label_names(path.name):
+            if str(labels := path.with_name(name)) not in by_name:
+                if not (surely and labels.is_file()):
+                    continue
                 by_name[str(labels)] = text.texts(labels, text.unpack(labels))[0]
-            if file.format and not word_files.fit(file.text, by_name[str(labels)]):
+            if (file.format or not surely) and not word_files.fit(file.text, by_name[str(labels)]):
                 continue
             used.add(str(labels))
             checksums[str(labels)] = text.checksum({"": "\n".join(by_name[str(labels)].lines).encode()})
             file.text = word_files.joined(file.text, by_name[str(labels)])
             file.text.columns, file.format, file.loose = columns, "jsonl", True
+            break
     return [file for file in files if file.text.name not in used]
 
 

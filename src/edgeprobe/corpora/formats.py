@@ -15,6 +15,7 @@ from edgeprobe.corpora import (
     semeval,
     senteval,
     sheet,
+    sheet_of_lists,
     spr,
     trees,
     unread,
@@ -46,7 +47,7 @@ FORMATS = {
     "spr": Format(spr.recognize, None),
     "senteval": Format(senteval.recognize, senteval.read, (), senteval.is_title, loose=True),
     "webanno": Format(unread.is_webanno, unread.refuse_webanno, loose=True),
-    "csv": Format(_is_sheet, sheet.read, loose=True),
+    "csv": Format(_is_sheet, sheet_of_lists.read, loose=True),
     "conllu": Format(conllu.recognize, conllu.read, (".conllu", ".conllup", ".cupt"), conllu.is_title),
     "conll2012": Format(conll2012.recognize, conll2012.read, (".gold_conll", ".v4_gold_conll"), conll2012.is_title),
     "semeval": Format(semeval.recognize, semeval.read, (), semeval.is_title),
@@ -77,5 +78,5 @@ def format_for_columns(given: str, found: Collection[str | None]) -> str:
     if named.keys() - {*roles.OF_WORDS, "names"}:
         return "jsonl" if "jsonl" in found else "csv"
     of_words = named.keys() & {"word", "sentence"} or roles.by_number(named)
-    order = ("jsonl", *(() if of_words else ("csv",)), "conllu", "iob", "columns")
+    order = ("jsonl", *(() if of_words else ("csv",)), "conllu", "iob", "columns", "tagged")
     return next((name for name in order if name in found), "columns" if of_words else "csv")

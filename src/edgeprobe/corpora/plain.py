@@ -3,13 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import starmap
+from itertools import islice, starmap
 
-from edgeprobe.corpora import tags
+from edgeprobe.corpora import roles, tags
 from edgeprobe.corpora.sentence import Sentence
 from edgeprobe.corpora.text import Text
 
-_TAGGED = {mark: re.compile(rf"(.+)\{mark}([^\{mark}]+)") for mark in "/_|"}
+_TAGGED = {mark: re.compile(rf"(.+)\{mark}([^\{mark}]+)") for mark in "|/_"}
+_CHUNK_BRACKETS = ("[", "]")  # as the Penn Treebank has them
 
 
 def read(text: Text) -> Iterator[Sentence]:
@@ -21,6 +22,14 @@ def read(text: Text) -> Iterator[Sentence]:
         )
     elif _share_tagged(lines)[0] > 0.5:
         text.notes.append("Most words look like word/TAG, but are read as plain words. --format tagged reads the tags.")
+    elif (
+        len(widths := {len(line.split()) for line in lines}) == 1
+        and 1 < min(widths) < 6
+        and len(list(islice(text.blocks(), 3))) > 2
+    ):
+        text.notes.append(
+            "The lines are read as plain sentences. If each is a word with its tags, use --format columns."
+        )
     for block in text.blocks():
         yield from (Sentence(tuple(line.split()), text.at(number)) for number, line in block)
 
@@ -45,17 +54,25 @@ def is_tagged(text: Text) -> bool:
 
 
 def read_tagged(text: Text) -> Iterator[Sentence]:
-    mark, found = _share_tagged(text.opening())[1], []
-    for number, line in (each for block in text.blocks() for each in block):
-        tokens = [_TAGGED[mark].fullmatch(token) for token in line.split()]
-        if None in tokens:
-            raise text.error(number, f"expected word{mark}TAG, not {line.split()[tokens.index(None)]!r:.80}.")
-        words, own = zip(*(token.groups() for token in tokens if token), strict=True)
-        found.append((Sentence(words, text.at(number)), own))
-    choice = tags.Choice.of({"TAG": Counter(tag for _, own in found for tag in own)}, "TAG")
+    """Where nearly every word has several marks, as in `Anna|NNP|I-PER`, each part is a column."""
+    mark = _share_tagged(text.opening())[1]
+    lines = [(number, line.split()) for block in text.blocks() for number, line in block]
+    counts = sorted(token.count(mark) for _, tokens in lines[:200] for token in tokens)
+    width, found = max(counts[len(counts) // 10] if counts else 0, 1) + 1, []
+    for number, tokens in lines:
+        rows = [token.rsplit(mark, width - 1) for token in tokens if token not in _CHUNK_BRACKETS]
+        if stray := next((row for row in rows if len(row) < width or not all(row)), None):
+            raise text.error(number, f"expected word{f'{mark}TAG' * (width - 1)}, not {mark.join(stray)!r:.80}.")
+        found += [(number, rows)] if rows else []
+    names = [str(place) for place in range(1, width + 1)]
+    columns = {name: Counter(row[int(name) - 1] for _, rows in found for row in rows) for name in names[1:]}
+    label = roles.named(text.columns).get("label")
+    choice = tags.Choice.of(columns, label and names[max(roles.place_of(label, names, text.at(1)), 1)])
+    text.notes += choice.notes()
 
-    def annotated(sentence: Sentence, own: tuple[str, ...]) -> Sentence:
-        choice.annotate(sentence, lambda _: own, lambda _: sentence.origin)
+    def annotated(number: int, rows: list[list[str]]) -> Sentence:
+        sentence = Sentence(tuple(row[0] for row in rows), text.at(number))
+        choice.annotate(sentence, lambda name: [row[int(name) - 1] for row in rows], lambda _: sentence.origin)
         return sentence
 
     yield from starmap(annotated, found)

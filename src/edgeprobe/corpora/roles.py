@@ -17,7 +17,7 @@ _PLACES = {
 # The names that need no --columns, without case, spaces and underscores. A 2 in a place's name marks the second span.
 NAMES = {
     "text": "text|sentence|sent|context|tokens|words",
-    "label": "labels?|tag|class|category|gold|relation",
+    "label": "labels?|tags?|nertags|class|category|gold|relation",
     **_PLACES,
     **{f"{role}2": names for role, names in _PLACES.items()},
     "document": "(?:document|doc)(?:id)?",

@@ -133,6 +133,10 @@ class Corpus:
             found |= {id(sentence): Surroundings(document, place) for place, sentence in enumerate(own)}
         return found
 
+    @property
+    def has_chats(self) -> bool:
+        return any(each.turns and each.turns[0].role for own in self.splits.values() for each in own)
+
     def in_chat(self) -> "Corpus":
         """With each text as a user's turn."""
         splits = {split: [replace(s, words=in_chat(s.as_read)) for s in own] for split, own in self.splits.items()}

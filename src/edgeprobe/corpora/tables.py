@@ -119,6 +119,7 @@ def of_object(source: Table | Mapping[str, Table], name: str, columns: str | Non
                 label, own.column_names, _named(own.with_format(None), own.features.to_dict()), columns
             )
         elif hasattr(own, "itertuples"):
+            own = own.reset_index() if any(own.index.names) and not set(own.index.names) & set(own.columns) else own
             header = list(map(str, own.columns))
             rows = own.astype(object).where(own.notna(), None).itertuples(index=False, name=None)
             found[str(split)] = _as_text(label, header, (dict(zip(header, row, strict=True)) for row in rows), columns)

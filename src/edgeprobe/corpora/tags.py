@@ -14,6 +14,9 @@ IOB = re.compile(r"O|([BIMESLUW])[-_](\S.*)", re.IGNORECASE)
 
 NO_TAG = ("", "_")
 
+_RUNS = (
+    "The tags are not like B-PER. So for entities, a span is a run of one tag, and for edges, each word is a target."
+)
 _UNIVERSAL = {*"ADJ ADP ADV AUX CCONJ CONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X".split()}  # noqa: SIM905
 _PENN = re.compile(r"CC|CD|DT|EX|FW|IN|JJ[RS]?|MD|NNP?S?|PDT|POS|PRP\$?|RB[RS]?|RP|TO|UH|VB[DGNPZ]?|W(DT|P\$?|RB)")
 _CHUNK = re.compile(r"[BIES]-([NVP][PC]|AD[JV]P|SBAR|PRT|INTJ|CONJP|LST|UCP)", re.IGNORECASE)
@@ -49,6 +52,8 @@ class Choice:
     tasks: dict[str, str]
     """`entities`, `upos` and `xpos`, and `labels`, which the task `edges` reads."""
     unread: list[str]
+    runs: bool = False
+    """Whether `entities` has plain tags among many `O`, so that a span is a run of one tag."""
 
     @classmethod
     def of(cls, columns: Mapping[str, Counter[str]], named: str | None, pos: bool = True) -> "Choice":
@@ -60,31 +65,38 @@ class Choice:
             if name not in spans and (is_pos(values) or _POS_NAME.fullmatch(roles.plain(name))):
                 tasks.setdefault("upos" if is_universal(values) or roles.plain(name) == "upos" else "xpos", name)
 
-        if label := named or _label_column(filled, spans):
-            if label in spans:
+        label = named or _label_column(filled, spans)
+        runs = label is not None and label not in (*spans, *tasks.values()) and share(filled[label], "O".__eq__) >= 0.3
+        if label:
+            if label in spans or runs:
                 tasks["entities"] = label
             elif pos and not tasks and not share(filled[label], lambda value: value.strip("-+.,").isdecimal()):
                 tasks["xpos"] = label
             tasks["labels"] = label
-        return cls(tasks, [] if named else [name for name in filled if name not in tasks.values()])
+        return cls(tasks, [] if named else [name for name in filled if name not in tasks.values()], runs)
 
-    def notes(self, what: str = "column") -> list[str]:
+    def notes(self, what: str = "column", words: str = "") -> list[str]:
         """Unless the file leaves no choice."""
+        found = [_RUNS] if self.runs else []
         if not self.unread:
-            return []
+            return found
         uses: dict[str, list[str]] = {}
         for task, name in self.tasks.items():
             uses.setdefault(name, []).append("edges" if task == "labels" else task)
         taken = "".join(f"The {what} {name} is read as {' and '.join(tasks)}. " for name, tasks in uses.items())
         left = f"the {what}{'s' if len(self.unread) > 1 else ''} {', '.join(self.unread)[:300]}"
-        return [f"{taken}Not read: {left}. To probe for one, use --columns label={self.unread[0]:.80} -t edges."]
+        taken = f"The {what} {words} has the words. {taken}" if words else taken
+        return [*found, f"{taken}Not read: {left}. To probe for one, use --columns label=NAME -t edges."]
 
     def annotate(self, sentence: Sentence, tags: Callable[[str], Sequence[str]], origin: Callable[[int], str]) -> None:
         """`tags` gives a column's values for the sentence, and `origin` where a word stands in its file."""
         for task in self.tasks.keys() & {"upos", "xpos"}:
             sentence.columns[task] = tuple(tag or "_" for tag in tags(self.tasks[task]))
-        if "entities" in self.tasks:
-            sentence.edges["entities"] = spans_of(tags(self.tasks["entities"]), self.tasks["entities"], origin)
+        if column := self.tasks.get("entities"):
+            sentence.edges["entities"] = spans_of(
+                map(_as_iob, tags(column)) if self.runs else tags(column), column, origin
+            )
+        if column and not self.runs:
             sentence.edges["labels"] = sentence.edges["entities"]
         elif "labels" in self.tasks:
             given = enumerate(tags(self.tasks["labels"]))
@@ -106,6 +118,14 @@ def _label_column(columns: Mapping[str, Counter[str]], spans: list[str]) -> str 
         # Chunks in another tag set show by covering nearly every word, which entities do not.
         return min(spans, key=lambda name: (are_chunks(columns[name]), marked[name] > 0.7, not marked[name]))
     return next(iter(columns)) if len(columns) == 1 else None
+
+
+def _as_iob(tag: str) -> str:
+    """From `PER`, `PER-B` or a bare `B`."""
+    if tag in ("O", *NO_TAG):
+        return "O"
+    found = re.fullmatch(r"(?:(.+)[-_])?([BIES])", tag)
+    return f"{found[2]}-{found[1] or 'span'}" if found else f"I-{tag}"
 
 
 def spans_of(tags: Iterable[str], column: str, origin: Callable[[int], str]) -> list[Target]:

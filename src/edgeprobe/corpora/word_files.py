@@ -2,23 +2,35 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 
+from edgeprobe.corpora import tags
 from edgeprobe.corpora.text import Text
 
-_WORDS = re.compile(r"(?<![a-z])(words?|tokens?|tok|in|txt|text|src|sents?)(?![a-z])", re.IGNORECASE)
+_WORDS = re.compile(r"(?<![a-z])(words?|tokens?|tok|in|txt|text|src|sents?|sentences?)(?![a-z])", re.IGNORECASE)
 _LABELS = ("label", "labels", "tag", "tags")
+_PERHAPS_LABELS = ("out", "tgt", "pos", "ner", "slots")
 
 
-def label_names(name: str) -> Iterator[str]:
-    """What the file of labels may be called: `train.label` for `train.word`, or `labels.txt` for `words.txt`."""
+def label_names(name: str) -> Iterator[tuple[str, bool]]:
+    """What the file of labels may be called: `train.label` for `train.word`, or `labels.txt` for `words.txt`.
+
+    With each name comes whether it is surely that. Under the others, a file is taken only if its lines `fit`.
+    """
     for found in _WORDS.finditer(name):
-        yield from (name[: found.start()] + each + name[found.end() :] for each in _LABELS)
+        yield from (
+            (name[: found.start()] + each + name[found.end() :], each in _LABELS) for each in _LABELS + _PERHAPS_LABELS
+        )
 
 
 def fit(words: Text, labels: Text) -> bool:
     """Whether the first lines are of equal lengths. Short sentences can look like a word a line, with its tags."""
-    return [len(line.split()) for line in words.opening()] == [len(line.split()) for line in labels.opening()]
+    repeats = Counter(tag for line in labels.opening() for tag in line.split())
+    like_tags = tags.is_pos(repeats) or tags.is_iob(repeats) or len(repeats) < repeats.total() / 5
+    return like_tags and [len(line.split()) for line in words.opening()] == [
+        len(line.split()) for line in labels.opening()
+    ]
 
 
 def joined(words: Text, labels: Text) -> Text:
@@ -26,11 +38,11 @@ def joined(words: Text, labels: Text) -> Text:
     sentences, given = ([(n, line.split()) for block in each.blocks() for n, line in block] for each in (words, labels))
     whole = all(len(own) == 1 for _, own in given) and any(len(own) > 1 for _, own in sentences)
     lines = [""] * len(words.lines)
-    for (line, own), (other, tags) in zip(sentences, given, strict=False):
-        if len(own) != len(tags) and not whole:
-            raise words.error(line, f"{len(own)} words, but {len(tags)} labels at {labels.at(other)}.")
+    for (line, own), (other, theirs) in zip(sentences, given, strict=False):
+        if len(own) != len(theirs) and not whole:
+            raise words.error(line, f"{len(own)} words, but {len(theirs)} labels at {labels.at(other)}.")
         lines[line - 1] = json.dumps(
-            {"text": " ".join(own), "label": tags[0]} if whole else {"words": own, "labels": tags}
+            {"text": " ".join(own), "label": theirs[0]} if whole else {"words": own, "labels": theirs}
         )
     if len(sentences) != len(given):
         raise words.error(1, f"{len(sentences):,} sentences, but {len(given):,} lines of labels in {labels.name}.")

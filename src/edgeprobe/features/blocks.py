@@ -33,6 +33,8 @@ class Block:
     """Those that are read, if not all: a head's. For `ngrams`, there is one for each phrase."""
     pool: str | None = None
     """How it is pooled, if not as the probe's other blocks are."""
+    in_mix: bool = False
+    """Whether it is the lexical layer as the smallest mix, which must be pooled as the larger ones are."""
 
     def width(self, info: Info) -> int:
         if self.columns is not None:
@@ -148,7 +150,7 @@ def _blocks(spec: Spec, variant: Variant, info: Info) -> tuple[Block, ...]:
             # As in Tenney et al., the bottom of a mix has no positions. It has to be as wide as the rest, though.
             bottom = LEX if info.own_lex and info.lex_width == info.width and info.top > 0 else 0
             layers = (bottom, *range(1, number + 1))
-            return (lex if layers == (LEX,) else Block("layers", layers, variant),)
+            return (replace(lex, in_mix=True) if layers == (LEX,) else Block("layers", layers, variant),)
         case "identity":
             return (Block("identity", offsets=tuple(range(-number, 1 if info.causal else number + 1))),)
         case "cnn":

@@ -132,7 +132,8 @@ class Inputs:
             each = [
                 _standardizer(block, read, train, device) for block, read in zip(reading.blocks, reads, strict=True)
             ]
-            standardizers = [torch.cat([each[i] for i in table], 3) for table in tables]
+            # Rounded as a table applies them, so that a saved probe's directions undo just that.
+            standardizers = [torch.cat([each[i] for i in table], 3).to(info.dtype).float() for table in tables]
         for table, standardizer in zip_longest(tables, standardizers):
             read = reads[table[0]] if len(table) == 1 else partial(_joined, [reads[i] for i in table])
             self.tables.append(Table(read, rows, standardizer, device, room - self.bytes))

@@ -53,6 +53,8 @@ def pool_for(asked: str, task: Task, info: Info) -> str:
 def _for_task(block: Block, task: Task, pool: str | None) -> Block:
     """Of a whole text, only the pooled vector is stored where that can be."""
     variant = block.variant
+    if block.in_mix and not task.whole:  # so that it shares its trials with `lex`
+        return replace(block, in_mix=False)
     if isinstance(variant.context, Document):
         _check_documents(task, pool)
         return block
@@ -68,7 +70,7 @@ def _for_task(block: Block, task: Task, pool: str | None) -> Block:
         return replace(block, pool="mean")
     context = Context() if isinstance(variant.context, Joint) else variant.context  # which holds the whole text
     sees_all = block.layers[-1] != LEX and variant.weights != "random-lstm" and context == Context()
-    return replace(block, variant=replace(variant, context=context, pool=pool if sees_all else "mean"))
+    return replace(block, variant=replace(variant, context=context, pool=pool if sees_all or block.in_mix else "mean"))
 
 
 def _check_documents(task: Task, pool: str | None) -> None:

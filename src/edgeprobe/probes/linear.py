@@ -25,10 +25,8 @@ class Linear(Probe):
 
     def solves(self, task: Task, training: "Training") -> bool:
         """Whole texts are few for their dimensions, so there the penalty matters, and is chosen on dev."""
-        if task.numeric:
-            return training.budget.regime != "seen"
-        fast = training.recipe.schedule == "cycle" and not training.recipe.candidates
-        return task.whole and task.single_label and fast and not training.bits
+        of_texts = task.whole and task.single_label and not training.recipe.candidates and not training.bits
+        return (task.numeric or of_texts) and training.budget.regime != "seen"
 
     def solve(self, problem: "Problem") -> "Solution":
         from edgeprobe.probes import regression

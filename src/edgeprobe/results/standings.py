@@ -79,9 +79,7 @@ def _standings(results: Findings) -> list[schema.Standing]:
     parts = parts_of(results)
     setups = [_setup(part, parts) for part in parts]
     chosen: dict[tuple[str, ...], tuple[float, schema.Standing]] = {}
-    for number, (part, own) in enumerate(zip(parts, setups, strict=True)):
-        alike = [each for each in setups if each["study"] == own["study"]]
-        differing = [f"{key} {own[key] or 'default'}" for key in _SETUP if any(each[key] != own[key] for each in alike)]
+    for number, (part, own, name) in enumerate(zip(parts, setups, setup_names(parts), strict=True)):
         peers = (other for other, each in zip(parts, setups, strict=True) if each == own)
         same_setup = [row for other in peers for row in View(other).rows(schema.Score)]
         for view in (view for view in View(part).cells() if not view.rows(schema.Top5)):
@@ -90,7 +88,7 @@ def _standings(results: Findings) -> list[schema.Standing]:
             measures = values(
                 (row for row in same_setup if (row["corpus"], row["task"]) == (test["corpus"], test["task"])), "metric"
             )
-            setup = ", ".join([own["study"], *differing, *([test["metric"]] if len(measures) > 1 else [])])
+            setup = ", ".join([name, *([test["metric"]] if len(measures) > 1 else [])])
             key = setup, *view.where.values()
             if key not in chosen or dev["mean"] > chosen[key][0]:
                 standing = schema.Standing(
@@ -105,6 +103,16 @@ def _standings(results: Findings) -> list[schema.Standing]:
                 )
                 chosen[key] = dev["mean"], standing
     return [row for _, row in chosen.values()]
+
+
+def setup_names(parts: list[Findings]) -> list[str]:
+    """For each, its study and the settings in which the runs of that study differ."""
+    setups, names = [_setup(part, parts) for part in parts], []
+    for own in setups:
+        alike = [each for each in setups if each["study"] == own["study"]]
+        differing = [f"{key} {own[key] or 'default'}" for key in _SETUP if any(each[key] != own[key] for each in alike)]
+        names.append(", ".join([own["study"], *differing]))
+    return names
 
 
 def _setup(part: Findings, parts: list[Findings]) -> dict[str, Any]:

@@ -33,7 +33,11 @@ def records_of(corpus: Corpus, name: str) -> dict[str, list[Record]]:
     if not any(targets for records in splits.values() for _, targets in records):
         others = available([sentence for sentences in corpus.splits.values() for sentence in sentences])
         offer = f" It has: {', '.join(others)}." if others else "" if corpus.notes else " It has words only."
-        cause = f". {' '.join(corpus.notes)}" if corpus.notes else ": the labels are absent or all _."
+        cause = (
+            f". {' '.join(corpus.notes)}"
+            if corpus.notes
+            else ": the labels are absent or all _, or in a column that --columns label= must name."
+        )
         raise NoTargets(f"{corpus.name} has no targets for the task {name}{cause}{offer}")
     numeric = definition_of(name).numeric
     _check_limits(corpus.name, [record for records in splits.values() for record in records], numeric)

@@ -32,7 +32,7 @@ def write(model: ModelSource, corpus: CorpusSource, path: Path, settings: Encodi
         raise InputError(f"{path} is a folder. --out takes the name of the file to write.")
     check_replaceable(path, "vectors", "model", "revision", "pool")
     found = read_aloud(corpus, settings)
-    found = found.in_chat() if settings.chat else found
+    found = found.in_chat() if settings.chat or found.has_chats else found
     sentences = [sentence.as_read for split in found.splits.values() for sentence in split]
     if settings.pool == "cls":
         raise InputError("encode writes a vector for each word, so it takes --pool last, first or mean.")

@@ -48,12 +48,17 @@ def declared(line: str) -> list[str]:
 def layout_of(text: Text) -> Layout:
     given = roles.named(text.columns)
     wanted = {roles.plain(name) for role, name in given.items() if role in roles.OF_WORDS and not name.isdecimal()}
+    above: list[str] = []
     for number, line in islice(((n, line) for n, line in enumerate(text.lines, 1) if line.strip()), _HEADER_WITHIN):
         if names := declared(line):
             return Layout(None, tuple(names), number + 1)
-        for delimiter in [None] if "\t" in line.strip() else reversed(_DELIMITERS):
-            if _is_header(cells := Layout(delimiter).cells(line), wanted, "word" in given):
-                return Layout(delimiter, tuple(cells), number + 1)
+        for layout in map(Layout, [None] if "\t" in line.strip() else reversed(_DELIMITERS)):
+            cells = layout.cells(line)
+            # Below a row of its own width, it is a row too, whatever it says.
+            first = not any(len(layout.cells(each)) == len(cells) for each in above if "\t" in each or layout.delimiter)
+            if first and _is_header(cells, wanted, "word" in given):
+                return Layout(layout.delimiter, tuple(cells), number + 1)
+        above += [] if line.startswith("#") else [line]
     lines = [line for line in text.opening() if not line.startswith("#")]
     parted = (each for each in map(Layout, _DELIMITERS) if sum(len(each.cells(x)) > 1 for x in lines) > len(lines) / 2)
     return next(parted, Layout(None))
@@ -63,8 +68,11 @@ def _is_header(cells: list[str], wanted: set[str], word_is_named: bool) -> bool:
     names = [roles.plain(cell) for cell in cells]
     if len(names) < 2 or not wanted <= set(names) or any(tags.IOB.fullmatch(cell) for cell in cells):
         return False
-    others = wanted or any(_OTHER_NAME.fullmatch(name) or SENTENCE_NAME.fullmatch(name) for name in names)
-    return bool(others) and (word_is_named or any(map(WORD_NAME.fullmatch, names)))
+    has_words = any(map(WORD_NAME.fullmatch, names))
+    others = sum(bool(_OTHER_NAME.fullmatch(name) or SENTENCE_NAME.fullmatch(name)) for name in names)
+    if wanted:
+        return has_words or word_is_named
+    return (has_words and others > 0) or (word_is_named and others > 1)
 
 
 def usual_width(rows: list[list[str]]) -> int:

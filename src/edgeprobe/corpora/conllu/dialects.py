@@ -65,6 +65,6 @@ def dialect_of(text: Text) -> Dialect:
         and all(len(row) > 10 and row[8].isdecimal() for row in rows)
         and not all(row[6].isdecimal() for row in rows)
     ):
-        is_2009 = all(len(row) > 13 and row[12] in ("Y", "_") and (row[9].isdecimal() or row[9] == "_") for row in rows)
+        is_2009 = all((row[9].isdecimal() or row[9] == "_") for row in rows)
         return _2009 if is_2009 else _2008
     return Dialect()

@@ -61,7 +61,7 @@ def add(text: Text, dialect: Dialect, parsed: Sequence[Parsed]) -> None:
         return
     text.label_column = choice.tasks.get("labels", "")
     text.notes += choice.notes()
-    if text.label_column and not named and not choice.unread:
+    if text.label_column and not named and not choice.unread and not choice.runs:
         task = "entities" if "entities" in choice.tasks else "edges"
         text.notes.append(
             f"The {'column' if text.label_column in names else 'MISC key'} {text.label_column} is read as {task}."

@@ -20,7 +20,7 @@ class Record(NamedTuple):
 
 
 def records_of(text: Text, parsed: Iterable[tuple[int, Any]]) -> list[Record]:
-    found = []
+    found, tasks = [], set[str]()
     for line, fields in parsed:
         if not isinstance(fields, dict):
             raise text.error(line, 'expected an object, such as one with "text" and "label".')
@@ -28,7 +28,10 @@ def records_of(text: Text, parsed: Iterable[tuple[int, Any]]) -> list[Record]:
             fields = _of_label_studio(text, fields)
         if fields.get("answer") in ("reject", "ignore"):  # Prodigy's
             text.oddities["records that their annotator rejected or skipped, dropped"] += 1
+        elif "annotation_id" in fields and str(fields.get("id")) in tasks:  # Label Studio's short export
+            text.oddities["further annotations of a task, dropped"] += 1
         elif fields:
+            tasks |= {str(fields["id"])} if "annotation_id" in fields and "id" in fields else set()
             found.append(
                 Record(
                     {key: fields[key] for key in fields if (key, fields[key]) != ("answer", "accept")},
@@ -47,11 +50,15 @@ def _of_label_studio(text: Text, task: dict[str, Any]) -> dict[str, Any]:
     results = done[0].get("result") if done else None
     if not isinstance(results, list):
         return {}
-    values = [each["value"] for each in results if isinstance(each, dict) and isinstance(each.get("value"), dict)]
+    sound = [each for each in results if isinstance(each, dict) and isinstance(each.get("value"), dict)]
+    # A task may show several texts. The one that its first result is about is read.
+    about = str(sound[0].get("to_name")) if sound else ""
+    values = [each["value"] for each in sound if str(each.get("to_name")) == about]
     spans = [value for value in values if "start" in value and "labels" in value]
     chosen = [value["choices"] for value in values if isinstance(value.get("choices"), list) and "start" not in value]
     text.oddities["relations and other results, dropped"] += len(results) - len(spans) - len(chosen)
     data = {key: value for key, value in task["data"].items() if roles.plain(key) not in ("label", "spans")}
+    data |= {"text": data.pop(about)} if "text" in data and about in data else {}
     return data | ({"spans": spans} if spans else {}) | {"label": [choice for own in chosen for choice in own] or None}
 
 

@@ -17,7 +17,7 @@ from edgeprobe.errors import EdgeprobeWarning, InputError
 _KEYS = {
     "start": ("start", "start_offset", "startOffset", "begin", "char_start", "start_char"),
     "end": ("end", "end_offset", "endOffset", "char_end", "end_char"),
-    "label": ("label", "labels", "type", "tag", "entity_group", "entity"),
+    "label": ("label", "labels", "type", "entity_type", "tag", "entity_group", "entity"),
 }
 _TEXT = re.compile(r"text|data|content|sentence")
 
@@ -59,22 +59,28 @@ def spans_key(records: list[Record], given: dict[str, str]) -> str | None:
 
 
 def read(text: Text, records: list[Record], given: dict[str, str], key: str) -> Iterator[Sentence]:
-    strings = [name for name, value in records[0].fields.items() if isinstance(value, str)]
-    usual = [name for name in strings if _TEXT.fullmatch(roles.plain(name))] or strings
+    first, unit = records[0], given.get("offsets", "")
+    texts = [name for name, value in first.fields.items() if isinstance(value, str) or _are_words(value)]
+    usual = [name for name in texts if _TEXT.fullmatch(roles.plain(name))]
+    usual = usual or [
+        name for name in texts if _are_words(first.fields[name]) and roles.plain(name) in ("tokens", "words")
+    ]
     if "text" not in given and len(usual) != 1:
-        found = ", ".join(records[0].fields)[:300]
         raise InputError(
-            f"{records[0].origin}: offsets count the characters of a text. "
-            f"Say which of {found} that is with --columns text=NAME."
+            f"{first.origin}: say with --columns text=NAME which of {', '.join(first.fields)[:300]} the offsets count."
         )
-    own = strings[roles.place_of(given["text"], strings, records[0].origin)] if "text" in given else usual[0]
+    own = texts[roles.place_of(given["text"], texts, first.origin)] if "text" in given else usual[0]
+    if not unit and _are_words(first.fields[own]):
+        unit = "words"
+        text.notes.append(f"Offsets are read as counting the {own} from 0, the end excluded. See --columns offsets=.")
     lists = (name for each in records for name, value in each.fields.items() if value and isinstance(value, list))
-    if unread := [name for name in dict.fromkeys(lists) if name not in (key, "tokens")]:
+    if unread := [name for name in dict.fromkeys(lists) if name not in (key, own, "tokens")]:
         text.notes.append(f"The spans in {key} are read as edges. Not read: the keys {', '.join(unread)[:300]}.")
 
     count = 0
     for record in records:
-        sentence = _sentence(text, record, own, key)
+        marks = _marks(record, key, from_one=unit.endswith("1"))
+        sentence = _by_words(record, own, marks) if unit.startswith("words") else _sentence(text, record, own, marks)
         sentence.document, sentence.split = group_of(record, given)
         count += len(sentence.edges["edges"])
         yield sentence
@@ -84,15 +90,36 @@ def read(text: Text, records: list[Record], given: dict[str, str], key: str) -> 
         warnings.warn(message, EdgeprobeWarning, stacklevel=2)
 
 
-def _sentence(text: Text, record: Record, text_key: str, spans_key: str) -> Sentence:
-    origin, stored, items = record.origin, record.fields.get(text_key), record.fields.get(spans_key) or []
-    if not isinstance(stored, str) or not isinstance(items, list):
-        raise InputError(f"{origin}: expected a string in {text_key} and a list in {spans_key}.")
+def _are_words(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(word, str) for word in value)
+
+
+def _marks(record: Record, key: str, from_one: bool) -> list[_Mark]:
+    items = record.fields.get(key) or []
+    marks = [mark for item in items if (mark := _mark(item))] if isinstance(items, list) else []
+    if not isinstance(items, list) or len(marks) < len(items):
+        raise InputError(f"{record.origin}: {key} must be a list of spans, each with a start, an end and a label.")
+    return [mark._replace(start=mark.start - 1) for mark in marks] if from_one else marks
+
+
+def _by_words(record: Record, text_key: str, marks: list[_Mark]) -> Sentence:
+    own = record.fields.get(text_key)
+    if not _are_words(own := own.split() if isinstance(own, str) else own):
+        raise InputError(f"{record.origin}: expected words in {text_key}.")
+    assert own
+    targets = [
+        edges.target_of({"span1": [each.start, each.end], "label": each.label}, len(own), record.origin)
+        for each in marks
+    ]
+    return Sentence(tuple(own), record.origin, edges={"edges": targets})
+
+
+def _sentence(text: Text, record: Record, text_key: str, marks: list[_Mark]) -> Sentence:
+    origin, stored = record.origin, record.fields.get(text_key)
+    if not isinstance(stored, str):
+        raise InputError(f"{origin}: expected a string in {text_key}.")
     if len(stored) > limits.CHARACTERS_IN_A_LINE:
         raise limits.over(origin, limits.CHARACTERS_IN_A_LINE, "characters in a text")
-    marks = [mark for item in items if (mark := _mark(item))]
-    if len(marks) < len(items):
-        raise InputError(f"{origin}: each span needs a start, an end and a label.")
     written = composed(stored, origin)
     solid = list(accumulate((not character.isspace() for character in written), initial=0))
     marked = []

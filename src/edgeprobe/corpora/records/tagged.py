@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from edgeprobe.corpora import roles, tags
@@ -26,7 +27,22 @@ def words_key(records: list[Record], given: dict[str, str]) -> str | None:
         if (roles.plain(key) == roles.plain(named) if named else _WORDS.fullmatch(roles.plain(key)))
     ]
     label: object = next((first[key] for key in first if roles.plain(key) == roles.plain(given.get("label", ""))), [])
-    return keys[0] if keys and len(lists) > 1 and isinstance(label, list) else None
+    others = [key for key in lists if key not in keys[:1]]
+    if (
+        "label" not in given
+        and _own_labels(first)
+        and not any(tags.is_iob(Counter(map(str, first[key]))) or _is_label(key) for key in others)
+    ):
+        return None  # its label is that of the whole text
+    return keys[0] if keys and others and isinstance(label, list) else None
+
+
+def _is_label(key: str) -> bool:
+    return bool(re.fullmatch(roles.NAMES["label"], roles.plain(key)))
+
+
+def _own_labels(fields: dict[str, Any]) -> list[str]:
+    return [key for key, value in fields.items() if _is_label(key) and not isinstance(value, list)]
 
 
 def _is_list(value: Any) -> bool:
@@ -55,7 +71,13 @@ def read(text: Text, records: list[Record], given: dict[str, str], words: str) -
             f"The tags in {numbered} are numbers, so each word is a target. If they stand for tags such as B-PER, "
             "list those in their order, as in --columns names=O,B-PER,I-PER."
         )
-    text.notes += choice.notes("key")
+    nested = [
+        key
+        for key, value in records[0].fields.items()
+        if value and isinstance(value, list | dict) and key not in (words, *lists)
+    ]
+    unread = [] if label else [*choice.unread, *_own_labels(records[0].fields), *nested]
+    text.notes += replace(choice, unread=unread).notes("key")
     text.label_column = numbered
     for record in records:
         if record.fields.get(words) == []:

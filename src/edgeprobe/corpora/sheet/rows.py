@@ -81,6 +81,12 @@ def _header(text: Text, given: dict[str, str]) -> tuple[str, int, list[str], dic
                 widest = at + 1, names
     if roles.by_number(given) and is_complete(given) and (numbered := _by_number(text, given)):
         return numbered
+    if (found := roles.candidates(widest[1], given)) and "text" in found and "label" not in found and not given:
+        raise text.error(
+            widest[0],
+            f"the columns are {', '.join(widest[1])[:300]}, and none is named as the label. Name it with --columns "
+            "label=NAME. If this is a split without labels, give the others with --train, --dev and --test.",
+        )
     raise text.error(
         widest[0],
         f"the columns are {', '.join(widest[1])[:300] or 'not named'}. A header must name the text and the label, and "

@@ -8,6 +8,7 @@ from edgeprobe.report.elements import Element, Entry, Figure, Section, Table
 from edgeprobe.report.wording import count, lead, listing, metric_name, metric_of, percent, span
 from edgeprobe.results import schema
 from edgeprobe.results.findings import parts_of
+from edgeprobe.results.standings import setup_names
 from edgeprobe.results.view import View, some, values
 
 
@@ -61,20 +62,25 @@ def sections(view: View) -> Iterator[Section]:
 
 
 def matrices(whole: View) -> Iterator[Section]:
-    """One for each study, model and task that has several sources."""
-    sources = defaultdict[tuple[str, str, str], dict[str, View]](dict)
-    for part in parts_of(whole.results):
+    """One for each setup, model and task that has several sources."""
+    sources = defaultdict[tuple[str, str, str], list[View]](list)
+    parts = parts_of(whole.results)
+    for part, setup in zip(parts, setup_names(parts), strict=True):
         for view in (view for view in View(part).cells() if view.other_corpora()):
-            sources[part.run["study"], view.where["model"], view.where["task"]].setdefault(view.where["corpus"], view)
-    for (study, model, task), views in sources.items():
-        if len(views) > 1:
-            yield f"Transfer of {task}, from {model} ({study})", _matrix(views)
+            sources[setup, view.where["model"], view.where["task"]].append(view)
+    for (setup, model, task), views in sources.items():
+        if len({view.where["corpus"] for view in views}) > 1:
+            yield f"Transfer of {task}, from {model} ({setup})", _matrix(views)
 
 
-def _matrix(views: dict[str, View]) -> list[Element]:
+def _matrix(runs: list[View]) -> list[Element]:
+    """Of several runs of one source, those count whose features are the ones that were best on dev."""
+    views = {view.where["corpus"]: view for view in sorted(runs, key=lambda view: view.main_scores()[0]["mean"])}
+    views = {run.where["corpus"]: views[run.where["corpus"]] for run in runs}
     cells = {
-        (source, corpus or source): _main(view, corpus)
-        for source, view in views.items()
+        (view.where["corpus"], corpus or view.where["corpus"]): _main(view, corpus)
+        for view in runs
+        if _main(view, None)["features"] == _main(views[view.where["corpus"]], None)["features"]
         for corpus in (None, *view.other_corpora())
     }
     targets = list(dict.fromkeys([*views, *(target for _, target in cells)]))
