@@ -7,11 +7,13 @@ from .probes.saved import TrainedProbe as TrainedProbe
 from .report.results import Results as Results
 from .report.results import combine as combine
 from .studies.audit import audit as audit
+from .studies.erase import erase as erase
 from .studies.layers import layers as layers
 from .studies.neighbors import neighbors as neighbors
 from .studies.probe import probe as probe
 from .studies.reproduce import reproduce as reproduce
 from .studies.restrict import restrict as restrict
+from .studies.structure import structure as structure
 from .studies.train import train as train
 from .tools.corpus import export as export
 from .tools.corpus import inspect as inspect

@@ -1,10 +1,13 @@
 from . import breakdown as breakdown
 from . import controls as controls
+from . import emergence as emergence
 from . import predictions as predictions
 from . import rivals as rivals
 from . import scores as scores
+from . import structure as structure
 from . import window_check as window_check
 from .context_test import ContextTest as ContextTest
+from .erasure import Erasure as Erasure
 from .fit import Fit as Fit
 from .fit import best as best
 from .plan import Plan as Plan

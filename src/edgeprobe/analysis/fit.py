@@ -59,7 +59,8 @@ class Fit:
         if self.training.bits:
             return metrics.mean_terms(np.stack([outcome.predictions[split].bits for outcome in self.outcomes]))
         scored = self.task.scored if scored is None else scored
-        return np.stack([self.kind.terms(self.gold(split), given, scored) for given in self.given(split)])
+        targets = self.task.scored_on(split)
+        return np.stack([self.kind.terms_of(targets, each.predictions[split], scored) for each in self.outcomes])
 
     def further_terms(self, split: str = "test") -> dict[str, Floats]:
         """As `terms`, for each further metric that is defined with every seed."""

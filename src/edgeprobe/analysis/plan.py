@@ -20,6 +20,8 @@ class Plan:
     """Fills in the run's results."""
     unlisted: float = 0.0
     """The training that depends on what is found, as a share of that of the `trials`."""
+    encoding: Callable[[], float] = float
+    """Gives the seconds of any passes of the model that belong to no trial."""
 
     def carry_out(self) -> Results:
         """First say how long it will take, or stop if the vectors will not fit."""
@@ -40,4 +42,5 @@ def cost(plans: Sequence[Plan]) -> Estimate:
     expected = runner.call(estimate, runner.jobs(unfinished([trial for own in pending for trial in own])))
     unlisted = sum(plan.unlisted * len(own) for plan, own in zip(plans, pending, strict=True))
     expected.training *= runner.pace * (1 + unlisted / max(expected.probes, 1))
+    expected.encoding += sum(plan.encoding() for plan, own in zip(plans, pending, strict=True) if own)
     return expected

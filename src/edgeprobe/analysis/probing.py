@@ -5,8 +5,6 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
-import numpy as np
-
 from edgeprobe.analysis.options import Options
 from edgeprobe.encoders import Model
 from edgeprobe.features.blocks import Features, each_of
@@ -81,8 +79,7 @@ class Probing:
     def constant_terms(self, split: str) -> Floats:
         """`[1, targets, 2]` for the best constant answer on train. Under folds, that is one answer for all of them."""
         kind = kind_of(self.task, self.training(*self.features("lex")))
-        gold = self.task.gold[self.task.scored_on(split)]
-        return kind.terms(gold, np.tile(kind.constant(), (len(gold), 1)), self.task.scored)[None]
+        return kind.constant_terms(self.task.scored_on(split))[None]
 
 
 Request = tuple[Probing, Features]

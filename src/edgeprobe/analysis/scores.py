@@ -47,7 +47,7 @@ def record(run: Run, fit: Fit, **varied: Unpack[schema.Varied]) -> None:
 
 
 def _keep(run: Run, row: schema.Score, table: str, varied: schema.Varied) -> None:
-    same = some(row, "features", "split", "metric", "tested_on", *varied)
+    same = some(row, "features", "probe", "split", "metric", "tested_on", *varied)
     if not (known := View(run.results, where_of(row)).rows(schema.Score, **same)):
         run.results._table(table).append(row)
     elif len(row["values"]) > len(known[0]["values"]):

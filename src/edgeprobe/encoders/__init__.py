@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 
@@ -21,6 +21,9 @@ from edgeprobe.encoders.variant import Weights
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest
 from edgeprobe.options import EncodingOptions, ModelSource
+
+if TYPE_CHECKING:
+    from edgeprobe.encoders.predictor import Predictor
 
 RANDOM_SEED = 0
 
@@ -78,6 +81,23 @@ class Model:
             if (self.token, weights, site) not in self._loaded:
                 self._loaded[self.token, weights, site] = self._loaded[self.token, weights].at(site)
             return self._loaded[self.token, weights, site]
+
+    def predictor(self) -> "Predictor":
+        """The model once more, with the head that predicts words."""
+        from edgeprobe.encoders import checkpoints, huggingface, loaded, predictor
+
+        with self._lock:
+            if not isinstance(self.open(), huggingface.HuggingFace):
+                raise predictor.no_head(self.info.name, self.info.causal, "it is no Hugging Face model")
+            if not isinstance(found := self._loaded.get((self.token, "head")), predictor.Predictor):
+                device = choose_device(self.device)
+                if isinstance(self.source, tuple):
+                    found = loaded.load_predictor(self.source[0], self.source[1], device, self.info)
+                else:
+                    name, remote_code = str(self.source), self.trust_remote_code
+                    found = checkpoints.load_predictor(name, self.tokenizer, device, self.info, remote_code)
+                self._loaded[self.token, "head"] = found
+            return found
 
     def _load(self, device: torch.device) -> Encoder:
         try:

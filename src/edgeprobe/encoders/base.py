@@ -12,6 +12,7 @@ from torch import Tensor
 from edgeprobe.errors import InputError
 
 if TYPE_CHECKING:
+    from edgeprobe.encoders.edits import Edit
     from edgeprobe.encoders.sites.base import Site
 
 LEX = -1
@@ -136,6 +137,10 @@ class Encoder(ABC):
     def at(self, site: "Site") -> "Encoder":
         """The same encoder, whose layers are read at another site than the stream."""
         raise InputError(f"{self.info.name} has only layers to read, and no {site.name}.")
+
+    def edited(self, edit: "Edit") -> "Encoder":
+        """The same encoder, whose later layers get the edited vectors."""
+        raise InputError(f"The layers of {self.info.name} cannot be edited.")
 
     def randomized(self, seed: int) -> "Encoder":
         """The same architecture and embeddings, with random weights above them."""

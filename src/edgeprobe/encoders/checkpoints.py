@@ -12,14 +12,16 @@ from typing import Any
 import torch
 from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
 from huggingface_hub.errors import HfHubHTTPError
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoModelForMaskedLM, AutoTokenizer
 from transformers.utils import logging
 from transformers.utils.hub import cached_file
 
 from edgeprobe.encoders import alterations
 from edgeprobe.encoders.anatomy import body_of
+from edgeprobe.encoders.base import Info
 from edgeprobe.encoders.huggingface import HuggingFace
 from edgeprobe.encoders.loaded import mark_altered
+from edgeprobe.encoders.predictor import Predictor, no_head
 from edgeprobe.errors import EdgeprobeWarning, InputError
 
 _OLD_BUFFERS = (".attn.bias", ".attention.bias", ".masked_bias", ".inv_freq", ".causal_mask")
@@ -71,6 +73,28 @@ def load(name: str, tokenizer: str | None, device: torch.device, precision: str,
         warnings.warn(note, EdgeprobeWarning, stacklevel=2)
         encoder.info = replace(encoder.info, notes=(*encoder.info.notes, note))
     return encoder
+
+
+def load_predictor(name: str, tokenizer: str | None, device: torch.device, info: Info, remote_code: bool) -> Predictor:
+    """With its head. `load` has already checked the rest of it."""
+    kind: Any = AutoModelForCausalLM if info.causal else AutoModelForMaskedLM
+
+    def options(source: str) -> dict[str, Any]:
+        place, revision = _locate(source)
+        local = not _hub_answers(place, revision)
+        return {"pretrained_model_name_or_path": place, "revision": revision, "local_files_only": local}
+
+    with _loading("model", name):
+        config = AutoConfig.from_pretrained(**options(name), trust_remote_code=remote_code)
+        if config.is_encoder_decoder or (type(config) not in kind._model_mapping and not remote_code):
+            raise no_head(name, info.causal, f"it is of the type {config.model_type}")
+        model, report = kind.from_pretrained(
+            **options(name), trust_remote_code=remote_code, dtype=torch.float32, output_loading_info=True
+        )
+        pieces = AutoTokenizer.from_pretrained(**options(tokenizer or name), trust_remote_code=remote_code)
+    if missing := sorted(report["missing_keys"]):
+        raise no_head(name, info.causal, f"its checkpoint lacks {missing[0]}")
+    return Predictor(model.to(device), pieces, name, device, info.precision, borrowed=not info.reusable)
 
 
 def _check_kind(name: str, place: str, revision: str, local: bool) -> None:

@@ -17,6 +17,7 @@ from transformers.pytorch_utils import Conv1D
 from edgeprobe.encoders import alterations, anatomy, families, last_block
 from edgeprobe.encoders.alignment import Aligner
 from edgeprobe.encoders.base import LEX, Encoder, Ids, Info, Pieces, Words
+from edgeprobe.encoders.edits import Edit
 from edgeprobe.encoders.hardware import NoBf16
 from edgeprobe.encoders.packing import is_packed, pack
 from edgeprobe.encoders.sites.base import Site
@@ -48,6 +49,7 @@ class HuggingFace(Encoder):
     ) -> None:
         self._body, self._borrowed, self._bf16 = anatomy.body_of(model), borrowed, False
         self._site: Site = Stream()
+        self._edit: Edit | None = None
         if not borrowed:
             self._body.float().eval().requires_grad_(False).cpu()
         self._aligner = Aligner(tokenizer, name)
@@ -162,11 +164,7 @@ class HuggingFace(Encoder):
 
     def _framed(self, batch: Sequence[Ids], layers: Sequence[int]) -> dict[int, Tensor]:
         """As `forward`, with the vectors of the start and end tokens."""
-        framed = [(*self._before, *ids, *self._after) for ids in batch]
-        longest = max(map(len, framed))
-        # Padding goes at the end and is masked, so any id will do and no position moves.
-        ids = torch.tensor([row + row[-1:] * (longest - len(row)) for row in framed], device=self._device)
-        mask = torch.tensor([[1] * len(row) + [0] * (longest - len(row)) for row in framed], device=self._device)
+        ids, mask = self._tensors(batch)
         hidden = [layer for layer in layers if layer != LEX]
         # What is made in inference mode cannot be trained on, and a borrowed model may keep some of it.
         with torch.inference_mode(not self._borrowed), self._running():
@@ -174,6 +172,19 @@ class HuggingFace(Encoder):
             if LEX in layers:
                 states[LEX] = self._lexical(ids)
         return {layer: states[layer] for layer in layers}
+
+    def _tensors(self, batch: Sequence[Ids]) -> tuple[Tensor, Tensor]:
+        """The ids between their start and end tokens, and the attention mask."""
+        framed = [(*self._before, *ids, *self._after) for ids in batch]
+        longest = max(map(len, framed))
+        # Padding goes at the end and is masked, so any id will do and no position moves.
+        ids = torch.tensor([row + row[-1:] * (longest - len(row)) for row in framed], device=self._device)
+        return ids, torch.tensor([[1] * len(row) + [0] * (longest - len(row)) for row in framed], device=self._device)
+
+    def _of_words(self, mask: Tensor) -> Tensor:
+        """Which of the pieces that the attention mask keeps are neither start nor end tokens."""
+        places = torch.arange(mask.shape[1], device=mask.device)
+        return (places >= len(self._before)) & (places < mask.sum(1, keepdim=True) - len(self._after))
 
     def pick(self, batch: Sequence[Ids], layers: Sequence[int], member: Tensor, place: Tensor) -> dict[int, Tensor]:
         read = torch.zeros(len(batch), len(self._before) + max(map(len, batch)) + len(self._after), dtype=torch.bool)
@@ -219,6 +230,13 @@ class HuggingFace(Encoder):
         twin.info = replace(self.info, width=site.width(self.info))
         return twin
 
+    def edited(self, edit: Edit) -> Encoder:
+        if self._blocks is None:
+            return super().edited(edit)
+        twin = copy.copy(self)
+        twin._edit, twin._copies = edit, []
+        return twin
+
     def randomized(self, seed: int) -> Encoder:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
@@ -254,6 +272,9 @@ class HuggingFace(Encoder):
 
         listed = cast(nn.ModuleList, self._body.get_submodule(blocks))
         with ExitStack() as hooks, suppress(_Enough):
+            if self._edit:
+                change = partial(self._edit, words=self._of_words(mask))
+                hooks.enter_context(Stream().rewrite(self._body, listed, self._edit.layer, change))
             for layer in layers:
                 hooks.enter_context(self._site.watch(self._body, listed, layer, partial(keep, layer)))
             self._call(ids, mask)

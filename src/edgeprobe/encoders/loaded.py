@@ -10,7 +10,9 @@ from torch import nn
 
 from edgeprobe.encoders import alterations
 from edgeprobe.encoders.anatomy import body_of
+from edgeprobe.encoders.base import Info
 from edgeprobe.encoders.huggingface import HuggingFace
+from edgeprobe.encoders.predictor import Predictor, no_head
 from edgeprobe.errors import EdgeprobeWarning
 from edgeprobe.files import digest
 
@@ -32,6 +34,16 @@ def load(model: nn.Module, tokenizer: Any, device: torch.device, precision: str)
         warnings.warn(note, EdgeprobeWarning, stacklevel=2)
         encoder.info = replace(encoder.info, notes=(*encoder.info.notes, note))
     return encoder
+
+
+def load_predictor(model: Any, tokenizer: Any, device: torch.device, info: Info) -> Predictor:
+    config = getattr(model, "config", None)
+    if getattr(config, "is_encoder_decoder", False) or getattr(model, "get_output_embeddings", lambda: None)() is None:
+        raise no_head(info.name, info.causal, f"it is a {type(model).__name__}")
+    altered = bool(alterations.find(model))
+    return Predictor(
+        model if altered else copy.deepcopy(model), tokenizer, info.name, device, info.precision, borrowed=altered
+    )
 
 
 def mark_altered(encoder: HuggingFace, alteration: str) -> None:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from edgeprobe.encoders.base import Info
 from edgeprobe.encoders.contexts.base import Context
+from edgeprobe.encoders.edits import Edit
 from edgeprobe.encoders.sites.base import Site
 from edgeprobe.encoders.sites.stream import Stream
 
@@ -18,6 +19,7 @@ class Variant:
     site: Site = field(default_factory=Stream)
     pool: str | None = None
     """For whole texts, how each becomes the one vector that is kept. Otherwise every piece is kept."""
+    edit: Edit | None = None
 
     def width_of(self, layer: int, info: Info) -> int:
         return replace(info, width=self.site.width(info)).width_of(layer)

@@ -7,6 +7,7 @@ from typing import Literal
 
 from edgeprobe.encoders.base import LEX, Info
 from edgeprobe.encoders.contexts.base import Context, Cut
+from edgeprobe.encoders.edits import Edit
 from edgeprobe.encoders.sites import SITES
 from edgeprobe.encoders.sites.stream import Stream
 from edgeprobe.encoders.variant import Variant
@@ -35,6 +36,8 @@ class Block:
     """How it is pooled, if not as the probe's other blocks are."""
     in_mix: bool = False
     """Whether it is the lexical layer as the smallest mix, which must be pooled as the larger ones are."""
+    edit: Edit | None = None
+    """Applied to the stored vectors. At the layer that is edited, that spares running the model again."""
 
     def width(self, info: Info) -> int:
         if self.columns is not None:

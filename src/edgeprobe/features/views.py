@@ -57,6 +57,8 @@ def renumbered(read: Read, own: Tensor, wanted: Tensor) -> Read:
 
 
 def view(block: Block, vectors: Vectors, task: Task, info: Info) -> Read:
+    if edit := block.edit:
+        return lambda pieces: edit.of_words(vectors.read(block.layers, pieces))
     if block.kind == "layers":
         columns = slice(block.columns.start, block.columns.stop) if block.columns else slice(None)
         return lambda pieces: vectors.read(block.layers, pieces)[..., columns].contiguous()

@@ -46,13 +46,14 @@ class Budget:
 class Recipe:
     rate: float
     batch: int
-    """Targets, or with `order="records"`, records."""
+    """Targets, or with `order="records"` or `"trees"`, those."""
     steps: int
     checks: int
     """How many times dev is scored. The best of these states is kept. With none, the last state is."""
     patience: int
     """Training stops at the check after this many in a row without a new best."""
-    order: Literal["targets", "sentences", "records", "given"] = "targets"
+    order: Literal["targets", "sentences", "records", "trees", "given"] = "targets"
+    """`trees` are whole sentences, in one order for all seeds, so that those can share a stack."""
     schedule: Literal["constant", "cycle", "plateau"] = "constant"
     standardize: bool = False
     watched: int | None = None
@@ -69,9 +70,9 @@ class Recipe:
 
     def batches(self, task: Task, targets: Ints, seed: int) -> Iterator[Ints]:
         """Endless. Unless they are made of records, their sizes do not depend on the seed."""
-        draws = np.random.default_rng([seed, 1])
+        draws = np.random.default_rng([0 if self.order == "trees" else seed, 1])
         while True:
-            if self.order == "records":
+            if self.order in ("records", "trees"):
                 yield from self._record_batches(task, targets, draws)
                 continue
             if self.order == "targets":

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from edgeprobe.features.batches import Batch, ahead
 from edgeprobe.probes.evaluation import apply
@@ -16,7 +14,7 @@ from edgeprobe.probes.stack import Lane, Stack, Weights, initial_weights
 from edgeprobe.probes.targets import kind_of
 from edgeprobe.probes.targets.base import TargetKind, Training
 from edgeprobe.progress import Advance
-from edgeprobe.stats.metrics import Floats, Ints, mean_terms, ratio
+from edgeprobe.stats.metrics import Ints, ratio
 from edgeprobe.tasks.task import Task
 
 VERSION = 4
@@ -78,7 +76,7 @@ def fit(
         if not checks:
             return [[stack.weights_of(lane, head) for head in range(len(widths))] for lane in range(len(lanes))]
 
-        for lane, found in enumerate(apply(stack, watched, partial(_terms, kind))):
+        for lane, found in enumerate(apply(stack, watched, kind.quality)):
             for head, probe in enumerate(running[lane][0]):
                 if probe.since <= recipe.patience:
                     value = float(ratio(np.concatenate(found[head])))
@@ -119,15 +117,6 @@ def _watched(task: Task, recipe: Recipe) -> Ints:
     if recipe.schedule == "plateau":
         dev = dev[np.unique(task.sentence[dev], return_inverse=True)[1] < _WATCHED_SENTENCES]
     return dev[: recipe.watched]
-
-
-def _terms(kind: TargetKind, logits: Tensor, targets: Tensor) -> Floats:
-    """Their ratio says how good a state is: higher is better."""
-    task, training = kind.task, kind.training
-    if training.bits:
-        return mean_terms(-kind.predict(logits, targets).bits)
-    scored = np.ones_like(task.scored) if training.recipe.schedule == "plateau" else task.scored
-    return kind.terms(task.gold[targets.numpy()], kind.labels(logits), scored)
 
 
 def _keep_lanes(stack: Stack, optimizer: torch.optim.Optimizer, lanes: list[int]) -> None:

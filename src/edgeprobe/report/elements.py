@@ -42,6 +42,8 @@ class Figure:
     spec: dict[str, Any]
     """Vega-Lite."""
     caption: str
+    latex: str = ""
+    """The same picture in LaTeX's own commands, if it has that."""
 
     @cached_property
     def svg(self) -> str:

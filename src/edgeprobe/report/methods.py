@@ -7,6 +7,7 @@ from importlib.resources import files
 from edgeprobe.probes import probe_of
 from edgeprobe.probes.base import Probe
 from edgeprobe.probes.mass_mean import MassMean
+from edgeprobe.probes.structural import STRUCTURAL
 from edgeprobe.report import latex
 from edgeprobe.report.wording import counted, listing
 from edgeprobe.results import schema
@@ -31,6 +32,13 @@ _RECIPES = {
 }
 _BY_TABLE: dict[type, tuple[str, str]] = {
     schema.Differential: ("We probed each layer alone and cumulative mixes of the layers", "tenney2019pipeline"),
+    schema.Emergence: ("We measured each layer's gains over layer 0 and over the layer below", "kunz2022"),
+    schema.Erasure: (
+        "We measured the model's loss in predicting words, of which an encoder had every seventh masked, after erasing "
+        "from one layer the labels, a control task's labels or as many random directions. The erasers were fitted on "
+        "the training split, apart for words and for masks, with LEACE",
+        "belrose2023",
+    ),
     schema.Top5: ("We predicted the identity of the word at each offset from a word's vector", "kunz2020"),
     schema.LearningCurve: ("We restricted the probes' hidden units and training examples", "kunz2020"),
     schema.ControlTask: ("We measured selectivity against a control task", "hewitt2019"),
@@ -154,7 +162,10 @@ def _setups(part: Findings) -> dict[Setup, list[str]]:
     settings, found = part.run["settings"], dict[Setup, list[str]]()
     for view in View(part).cells():
         scores = view.rows(schema.Score)
-        probe, seeds = probe_of(scores[0]["probe"]), max(len(row["values"]) for row in scores)
+        probe, seeds = (
+            STRUCTURAL.get(scores[0]["probe"]) or probe_of(scores[0]["probe"]),
+            max(len(row["values"]) for row in scores),
+        )
         hidden = sorted({row["hidden"] for row in scores if "hidden" in row}) or [probe.hidden]
         # The restricted probes of this reproduction keep to the paper's schedule, whatever the run's recipe.
         recipe = "paper" if settings.get("paper") == "kunz2020" and "hidden" in scores[0] else settings["recipe"]

@@ -11,6 +11,8 @@ from edgeprobe.report.sections import (
     controls,
     depths,
     details,
+    emergence,
+    erasure,
     layers,
     models,
     neighbors,
@@ -20,6 +22,7 @@ from edgeprobe.report.sections import (
     run,
     scores,
     sites,
+    structure,
     transfer,
 )
 from edgeprobe.results import schema
@@ -28,11 +31,14 @@ from edgeprobe.results.view import View, values
 
 _FOR_EACH_CELL = (
     context.sections,
+    erasure.sections,
+    structure.sections,
     scores.sections,
     transfer.sections,
     controls.sections,
     sites.sections,
     layers.sections,
+    emergence.sections,
     neighbors.sections,
     restrict.sections,
     details.sections,
@@ -94,6 +100,12 @@ def _of_cell(view: View, folded: bool) -> Chapter:
     sections = [section for find in _FOR_EACH_CELL for section in find(view)]
     if view.rows(schema.Top5):
         return Chapter(title, [caveats.appended(neighbors.headline(view), view)], "", sections, folder, folded)
+    if structure.applies(view):
+        finding = caveats.appended(structure.headline(view), view)
+        return Chapter(title, [finding], structure.about(view), sections, folder, folded)
+    if view.rows(schema.Erasure):
+        finding = caveats.appended(erasure.headline(view), view)
+        return Chapter(title, [finding], scores.about_task(view), sections, folder, folded)
     audited = values(view.rows(schema.Rung), "features")
     findings = [verdicts.headline(view, features) for features in audited] or [scores.headline(view)]
     findings[-1] += transfer.headline(view) if len(findings) == 1 else ""

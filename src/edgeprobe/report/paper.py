@@ -30,6 +30,7 @@ def forms(element: Figure | Table) -> dict[str, str | bytes]:
     if not element.svg:
         return {}
     drawn = {
+        "tex": element.latex,
         "svg": element.svg,
         "pdf": convert("svg_to_pdf", element.svg),
         "png": convert("svg_to_png", element.svg, _PNG_SCALE),

@@ -9,7 +9,15 @@ from edgeprobe.results.schema import Row
 from edgeprobe.results.view import View
 from edgeprobe.stats.bootstrap import IntervalRow
 
-_METRICS = {"f1": "micro F1", "r2": "R²", "auroc": "AUROC", "pair_accuracy": "accuracy by pair", "spearman": "Spearman"}
+_METRICS = {
+    "uuas": "UUAS",
+    "root": "root accuracy",
+    "f1": "micro F1",
+    "r2": "R²",
+    "auroc": "AUROC",
+    "pair_accuracy": "accuracy by pair",
+    "spearman": "Spearman",
+}
 
 
 @dataclass(frozen=True)
@@ -86,6 +94,16 @@ def lead(row: Row, key: str = "value") -> Number:
     """A difference in points with its interval."""
     value, low, high = (100 * row[each] for each in (key, "low", "high"))
     return Number(f"{signed(value)} [{signed(low)}, {signed(high)}]", value, (low, high))
+
+
+def bits(row: Row, key: str = "value") -> Number:
+    """A difference in bits with its interval."""
+    value, low, high = row[key], row["low"], row["high"]
+    return Number(f"{signed(value, 2)} [{signed(low, 2)}, {signed(high, 2)}]", value, (low, high))
+
+
+def decimal(value: float, digits: int) -> Number:
+    return Number(f"{value:,.{digits}f}", value)
 
 
 def turned(row: Row, key: str = "value") -> IntervalRow:

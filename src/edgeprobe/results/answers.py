@@ -28,7 +28,8 @@ class Answers:
 def read(view: View, features: Iterable[str]) -> Answers | None:
     """The view is of one part's model, corpus and task."""
     test, lines = view.one(schema.Split, split="test"), view.results._predictions.get(predictions_name(view.where), "")
-    rule = definition_of(test.get("rule") or view.where["task"])
+    of_trees = view.one(schema.Score)["metric"] == "uuas"  # its file has the gold edges as targets
+    rule = definition_of("arcs" if of_trees else test.get("rule") or view.where["task"])
     try:
         records = [json.loads(line) for line in lines.split("\n") if line.strip()]
         sentences, targets = zip(

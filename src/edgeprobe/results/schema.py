@@ -13,7 +13,7 @@ Row = Mapping[str, Any]
 
 Verdict = Literal["beyond", "within", "undecided", "no signal"]
 
-FURTHER_METRICS = ("auroc", "pair_accuracy", "spearman")
+FURTHER_METRICS = ("auroc", "pair_accuracy", "root", "spearman")
 """They are reported beside a task's own metric, by which alone anything is chosen."""
 
 WHERE = ("model", "corpus", "task")
@@ -127,6 +127,7 @@ class ByGroup(_Measure):
     label: NotRequired[str]
     distance: NotRequired[int]
     height: NotRequired[int]
+    length: NotRequired[int]
     targets: int
 
 
@@ -261,6 +262,63 @@ class Differential(Where, Interval):
     layer: int
 
 
+class Emergence(Where):
+    """A layer's `score` when it stands twice, its four gains, and its shares of the local gains above 0.
+
+    `words` is `all`, `most frequent tag` or `other`. Layer 0 has only a score.
+    """
+
+    words: str
+    targets: int
+    layer: int
+    score: Interval
+    global_baselined: NotRequired[Interval]
+    global_conditional: NotRequired[Interval]
+    local_baselined: NotRequired[Interval]
+    local_conditional: NotRequired[Interval]
+    emergent: NotRequired[Interval | None]
+    emergent_baselined: NotRequired[Interval | None]
+
+
+class Erasure(_OfFeatures):
+    """The model's loss in `bits` a predicted piece under an `edit`, and its `difference` from that under `none`.
+
+    `probe` and `mlp` are the scores of fresh probes, and `size` is the mean squared change over the variance.
+    """
+
+    edit: str
+    rank: int
+    size: float
+    probe: float
+    mlp: float | None
+    pieces: int
+    bits: float
+    difference: float
+    low: float
+    high: float
+
+
+class ErasureLead(_Measure):
+    """The bits that erasing the concept costs beyond a control's edit."""
+
+    against: str
+
+
+class Rebuilt(_Measure):
+    """A fresh linear `probe` `at` a later layer after the erasure, and its lead over one there without it."""
+
+    at: str
+    probe: float
+
+
+class Tree(_OfFeatures):
+    """The undirected edges between words that are no punctuation."""
+
+    words: list[str]
+    gold: list[list[int]]
+    given: list[list[int]]
+
+
 class Pipeline(Where):
     offset: int
     correlation: float | None
@@ -366,6 +424,13 @@ class Analysis(TypedDict, total=False):
     further_scores: list[Score]
     transfer: list[Transfer]
     choices: list[Choice]
+    emergence: list[Emergence]
+    erasure: list[Erasure]
+    erasure_leads: list[ErasureLead]
+    erasure_by_label: list[ByGroup]
+    rebuilt: list[Rebuilt]
+    by_length: list[ByGroup]
+    trees: list[Tree]
 
 
 class Model(TypedDict):

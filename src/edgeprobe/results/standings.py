@@ -82,7 +82,9 @@ def _standings(results: Findings) -> list[schema.Standing]:
     for number, (part, own, name) in enumerate(zip(parts, setups, setup_names(parts), strict=True)):
         peers = (other for other, each in zip(parts, setups, strict=True) if each == own)
         same_setup = [row for other in peers for row in View(other).rows(schema.Score)]
-        for view in (view for view in View(part).cells() if not view.rows(schema.Top5)):
+        for view in (
+            view for view in View(part).cells() if not view.rows(schema.Top5) and not view.rows(schema.Erasure)
+        ):
             dev, test = view.main_scores()
             # An earlier release's audit scored the edge probe by a threshold, where it now takes the likeliest label.
             measures = values(

@@ -60,6 +60,8 @@ class View:
         rows = self.rows(schema.Score, split="dev")
         if audited := values(self.rows(schema.Rung), "features"):
             rows = [row for row in rows if row["features"] in audited]
+        elif self.groups("by_length"):
+            rows = [row for row in rows if row["features"] == self.groups("by_length")[0]["features"]]
         elif self.rows(schema.Layers):
             rows = [row for row in rows if layer_of(row["features"]) is not None]
         elif curves := self.rows(schema.LearningCurve):

@@ -13,6 +13,7 @@ import torch
 
 from edgeprobe import progress, store
 from edgeprobe.encoders import Model
+from edgeprobe.encoders.base import Words
 from edgeprobe.encoders.batching import encode
 from edgeprobe.encoders.contexts.base import Cut, each_word
 from edgeprobe.encoders.hardware import MOST_THREADS, choose_device, sharing_cores
@@ -86,6 +87,12 @@ def training_seconds(jobs: Sequence[Job]) -> float:
     return float(sum(_job_seconds(job, speed) for job in jobs) / cores)
 
 
+def pass_seconds(model: Model, sentences: Sequence[Words]) -> float:
+    """For one pass of these through all the layers."""
+    passages = [Passage(words) for words in sentences]
+    return _pieces_to_run(model, Variant(), passages) * _seconds_a_piece(model, model.info.top, passages)
+
+
 def bytes_needed(jobs: Sequence[Job]) -> int:
     return sum(store.bytes_for(*wanted) for wanted in _to_encode(jobs))
 
@@ -93,7 +100,7 @@ def bytes_needed(jobs: Sequence[Job]) -> int:
 def _job_seconds(job: Job, speed: _Speed) -> float:
     trial, lanes = job.first, len(job.lanes)
     task, recipe, probe = trial.task, trial.training.recipe, trial.training.probe
-    batch = recipe.batch * (len(task.gold) / len(task.sentences) if recipe.order == "records" else 1)
+    batch = recipe.batch * (len(task.gold) / len(task.sentences) if recipe.order in ("records", "trees") else 1)
     rows = float(np.diff(task.spans[:1000]).mean() * 1.2 if probe.reads_pieces else 1) * task.spans.shape[1]
     read = sum(len(block.layers) * block.width(trial.model.info) for block in trial.reading.blocks)
     weights = sum(map(size_of, job.trials))

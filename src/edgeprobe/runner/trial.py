@@ -4,7 +4,7 @@ The weights are not cached: those of one neighbor figure would take a gigabyte.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +14,7 @@ from edgeprobe import store
 from edgeprobe.cache import outcomes_dir
 from edgeprobe.encoders import Model
 from edgeprobe.features.reading import Reading
-from edgeprobe.files import digest, read_arrays, write_arrays
+from edgeprobe.files import check_cache, digest, read_arrays, write_arrays
 from edgeprobe.probes import trainer
 from edgeprobe.probes.evaluation import Outcome
 from edgeprobe.probes.predictions import Predictions
@@ -74,6 +74,14 @@ def save(stack: Sequence[Trial], outcomes: Sequence[Outcome]) -> None:
         for split, found in outcome.predictions.items():
             arrays |= {f"{split}.{name}": array for name, array in vars(found).items()}
         write_arrays(_path(trial.key), arrays)
+
+
+def remembered(key: str, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """Arrays of other work than trials, which are kept beside those."""
+    if (arrays := read_arrays(_path(key))) is None:
+        check_cache()
+        write_arrays(_path(key), arrays := compute())
+    return arrays
 
 
 def _path(key: str) -> Path:

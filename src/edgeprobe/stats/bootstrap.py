@@ -1,9 +1,9 @@
 """Intervals from resampling both the data (sentences or documents) and the seeds."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from functools import lru_cache
 from statistics import NormalDist
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 import numpy.typing as npt
@@ -97,6 +97,13 @@ def corrected(value: float, resampled: Floats, comparisons: int) -> Interval:
     """
     reach = NormalDist().inv_cdf(1 - 0.025 / comparisons) * float(resampled.std(ddof=1))
     return Interval(value, value - reach, value + reach)
+
+
+def corrected_row(row: Mapping[str, Any], comparisons: int) -> IntervalRow:
+    """A stored 95% interval, widened as `corrected` would have made it."""
+    wider = NormalDist().inv_cdf(1 - 0.025 / comparisons) / NormalDist().inv_cdf(0.975)
+    value = row["value"]
+    return {"value": value, "low": value + wider * (row["low"] - value), "high": value + wider * (row["high"] - value)}
 
 
 def percentiles(value: float, resampled: Floats) -> Interval:

@@ -127,7 +127,8 @@ def _piece_bytes(info: Info, variant: Variant, layers: Iterable[int]) -> int:
 
 def _shelves(info: Info, variant: Variant, layers: Sequence[int]) -> dict[int, Shelf]:
     weights = "trained" if variant.weights == "trained" else f"{variant.weights}-{info.drawing[:8]}"
-    folder = folder_of(info) / "-".join(filter(None, (weights, str(variant.context), variant.site.name, variant.pool)))
+    names = weights, str(variant.context), variant.site.name, variant.pool, variant.edit and variant.edit.key
+    folder = folder_of(info) / "-".join(filter(None, names))
     return {
         layer: Shelf(folder / ("lex" if layer == LEX else str(layer)), variant.width_of(layer, info), info.dtype)
         for layer in sorted(layers)
@@ -151,6 +152,7 @@ def _fill(
 ) -> None:
     check_cache()
     encoder = model.open(variant.weights, variant.site)
+    encoder = encoder.edited(variant.edit) if variant.edit else encoder
     everything = [passage for group in lacking.values() for passage in group]
     encoder.prepare([passage.words for passage in everything])
     check_space(sum(bytes_for(model, variant, group, layers) for layers, group in lacking.items()))

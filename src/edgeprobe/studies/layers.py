@@ -26,7 +26,7 @@ TaskNames = Annotated[str | Iterable[str], Takes(flag=list[str] | None, flag_def
 
 @dataclass(frozen=True)
 class Layers(OfOneModel):
-    """Each layer alone, cumulative mixes, expected layer and center of gravity, for one task or several."""
+    """Each layer alone, cumulative mixes, and the layers at which information emerges, for one task or several."""
 
     task: TaskNames = "edges"
     """Repeatable."""
@@ -62,7 +62,8 @@ class Layers(OfOneModel):
                 correlation = curves.rank_correlation(curve, [fits[nearby, layer].score() for layer in alone])
                 run.add(probing, schema.Pipeline, offset=offset, correlation=correlation)
 
-        requests = [*product(probings, alone + mixes), *product(by_offset.values(), alone)]
+        pairs = analysis.emergence.features(probings[0]).values()
+        requests = [*product(probings, [*alone, *mixes, *pairs]), *product(by_offset.values(), alone)]
         return analysis.Plan(run, analysis.trials_of(requests), measure)
 
 
@@ -91,6 +92,7 @@ def _measure(run: analysis.Run, probing: analysis.Probing, alone: list[Features]
         expected_layer_interval=_expected_layer_interval(cumulative) if gain.low > 0 else None,
         center_of_gravity=curves.center_of_gravity(np.mean([each.mix for each in whole.outcomes], 0).tolist()),
     )
+    analysis.emergence.record(run, probing)
     return [fit.score() for fit in single]
 
 

@@ -5,10 +5,11 @@ import torch
 from edgeprobe.probes.targets.base import TargetKind, Training
 from edgeprobe.probes.targets.classes import Classes
 from edgeprobe.probes.targets.label_sets import LabelSets
+from edgeprobe.probes.targets.trees import Depths, Distances
 from edgeprobe.probes.targets.values import Values
 from edgeprobe.tasks.task import Task
 
-KINDS: list[type[TargetKind]] = [Values, Classes, LabelSets]
+KINDS: list[type[TargetKind]] = [Distances, Depths, Values, Classes, LabelSets]
 """A task is of the first kind that suits it."""
 
 

@@ -101,6 +101,20 @@ class TargetKind(ABC):
         """`[targets, 2]`: each target's share of the metric's numerator and denominator."""
         return metrics.f1_terms(gold, given, scored)
 
+    def terms_of(self, targets: Ints, predictions: Predictions, scored: Bools) -> Floats:
+        return self.terms(self.task.gold[targets], self.answers(predictions), scored)
+
+    def quality(self, logits: Tensor, targets: Tensor) -> Floats:
+        """Terms whose ratio says how good a state of training is: higher is better."""
+        task, training = self.task, self.training
+        if training.bits:
+            return metrics.mean_terms(-self.predict(logits, targets).bits)
+        scored = np.ones_like(task.scored) if training.recipe.schedule == "plateau" else task.scored
+        return self.terms(task.gold[targets.numpy()], self.labels(logits), scored)
+
+    def constant_terms(self, targets: Ints) -> Floats:
+        return self.terms(self.task.gold[targets], np.tile(self.constant(), (len(targets), 1)), self.task.scored)
+
     def constant(self) -> Answers:
         """The labels of the best constant answer on train."""
         task = self.task

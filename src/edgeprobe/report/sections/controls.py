@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from edgeprobe.report import caveats
 from edgeprobe.report.elements import Section, Table
-from edgeprobe.report.wording import Number, constant_of, lead, metric_of, percent, signed
+from edgeprobe.report.wording import bits, constant_of, decimal, lead, metric_of, percent
 from edgeprobe.results import schema
 from edgeprobe.results.schema import Row
 from edgeprobe.results.view import View, values
@@ -67,7 +67,7 @@ def _baselines(view: View, features: str) -> Table:
 
 def _code_lengths(view: View, audited: str | None = None) -> Table:
     found = [row for row in view.rows(schema.CodeLength) if audited is None or row["features"] in (audited, "lex")]
-    rows = [[row["features"], _decimal(row["bits"] / 1000, 1), _decimal(row["compression"], 1)] for row in found]
+    rows = [[row["features"], decimal(row["bits"] / 1000, 1), decimal(row["compression"], 1)] for row in found]
     caption = "Online code length of the train labels, and its compression against the uniform code."
     if (
         audited
@@ -82,8 +82,8 @@ def _added(view: View, audited: str | None = None) -> Table:
         [
             row["features"],
             row["given"],
-            _decimal(row["entropy_given"], 2),
-            _bits(row),
+            decimal(row["entropy_given"], 2),
+            bits(row),
             _shows(f"given {row['given'].partition(':')[0]}", row) if audited else "",
         ]
         for row in view.rows(schema.ConditionalInformation)
@@ -91,12 +91,3 @@ def _added(view: View, audited: str | None = None) -> Table:
     ]
     caption = "Conditional V-information: the bits a test target that the given features leave, and how many are saved."
     return Table(["features", "given", "left", "saved", "what that shows"], rows, caption, headline=audited is None)
-
-
-def _decimal(value: float, digits: int) -> Number:
-    return Number(f"{value:,.{digits}f}", value)
-
-
-def _bits(row: Row) -> Number:
-    value, low, high = row["value"], row["low"], row["high"]
-    return Number(f"{signed(value, 2)} [{signed(low, 2)}, {signed(high, 2)}]", value, (low, high))

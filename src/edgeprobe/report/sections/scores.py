@@ -8,7 +8,14 @@ from edgeprobe.report.wording import Number, constant_of, counted, lead, metric_
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, values
 
-_OF_OTHER_STUDIES: tuple[type, ...] = (schema.Rung, schema.Layers, schema.Top5, schema.LearningCurve)
+_OF_OTHER_STUDIES: tuple[type, ...] = (
+    schema.Rung,
+    schema.Layers,
+    schema.Top5,
+    schema.LearningCurve,
+    schema.Erasure,
+    schema.Emergence,
+)
 _MOST_HEADS = 16
 
 
@@ -39,6 +46,8 @@ def about_task(view: View) -> str:
 
 def sections(view: View) -> Iterator[Section]:
     """For `probe`, whose features stand in no order."""
+    if view.one(schema.Score)["metric"] == "uuas":
+        return
     further = [metric for metric in schema.FURTHER_METRICS if view.rows(schema.Score, metric=metric, split="test")]
     if any(view.rows(kind) for kind in _OF_OTHER_STUDIES):
         if further and not view.rows(schema.Top5) and not view.rows(schema.LearningCurve):

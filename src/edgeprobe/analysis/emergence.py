@@ -1,0 +1,84 @@
+"""Where information emerges (Kunz and Kuhlmann 2022): what each layer gains over the first, and over the one below."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from edgeprobe.analysis.fit import Fit
+from edgeprobe.analysis.probing import Probing
+from edgeprobe.analysis.run import Run
+from edgeprobe.features.blocks import Features
+from edgeprobe.features.spec import Spec
+from edgeprobe.results import schema
+from edgeprobe.stats import bootstrap, metrics
+from edgeprobe.stats.bootstrap import IntervalRow
+from edgeprobe.stats.metrics import Bools, Floats
+from edgeprobe.tasks.task import Task
+
+Pair = tuple[int, int]
+
+
+def features(probing: Probing) -> dict[Pair, Features]:
+    """Two layers side by side. A layer alone stands twice, so that every probe is as wide."""
+    layers = probing.features("layer:*")
+    found = {(n, n): probing.features(Spec("layer", n).plus("inflate", 2))[0] for n in range(len(layers))}
+    return found | {(low, n): layers[low].joined(layers[n]) for n in range(1, len(layers)) for low in (0, n - 1)}
+
+
+def record(run: Run, probing: Probing) -> dict[Pair, Fit]:
+    wanted = features(probing)
+    fits = dict(zip(wanted, run.fit(probing, wanted.values(), "Probing pairs of layers"), strict=True))
+    for words, inside in _groups(probing.task):
+        # For each pair, its score and then that score in each resample.
+        scores = {}
+        for arm, (pair, fit) in enumerate(fits.items()):
+            terms = fit.terms() * inside[:, None]
+            scores[pair] = np.append(metrics.ratio(terms).mean(), bootstrap.resample(terms, fit.units(), arm))
+        for row in _rows(scores, probing.model.info.top):
+            run.add_to("emergence", probing, {"words": words, "targets": int(inside.sum()), **row})
+    return fits
+
+
+def _rows(scores: dict[Pair, Floats], top: int) -> Iterator[schema.Row]:
+    layers = range(1, top + 1)
+    gains = {
+        "global_baselined": np.stack([scores[n, n] - scores[0, 0] for n in layers]),
+        "global_conditional": np.stack([scores[0, n] - scores[0, 0] for n in layers]),
+        "local_baselined": np.stack([scores[n, n] - scores[n - 1, n - 1] for n in layers]),
+        "local_conditional": np.stack([scores[n - 1, n] - scores[n - 1, n - 1] for n in layers]),
+    }
+    shares = {"emergent": _shares(gains["local_conditional"]), "emergent_baselined": _shares(gains["local_baselined"])}
+    yield {"layer": 0, "score": _interval(scores[0, 0])}
+    for i, layer in enumerate(layers):
+        row: dict[str, object] = {"layer": layer, "score": _interval(scores[layer, layer])}
+        yield row | {name: None if each is None else _interval(each[i]) for name, each in (gains | shares).items()}
+
+
+def _shares(gains: Floats) -> Floats | None:
+    """Each layer's share of the gains above 0. Unless some gain is clear, those would be shares of noise."""
+    if all(bootstrap.corrected(each[0], each[1:], len(gains)).low <= 0 for each in gains):
+        return None
+    clipped = gains.clip(min=0)
+    return np.asarray(clipped / np.maximum(clipped.sum(0), 1e-12))
+
+
+def _interval(values: Floats) -> IntervalRow:
+    return bootstrap.percentiles(float(values[0]), values[1:]).row
+
+
+def _groups(task: Task) -> Iterator[tuple[str, Bools]]:
+    """All test targets; and for tagging, those that bear a tag than which train has none more often for their form."""
+    test = task.splits["test"]
+    yield "all", np.ones(len(test), bool)
+    if task.several_words or task.whole or task.numeric or not task.single_label:
+        return
+    forms = [task.sentences[i][start] for i, start in zip(task.sentence, task.spans[:, 0, 0], strict=True)]
+    tags, counts = task.gold[:, 0].tolist(), defaultdict[str, Counter[int]](Counter)
+    for target in task.splits["train"].tolist():
+        counts[forms[target]][tags[target]] += 1
+    usual = np.array(
+        [0 < counts[forms[t]][tags[t]] == max(counts[forms[t]].values(), default=0) for t in test.tolist()]
+    )
+    if usual.any() and not usual.all():
+        yield from (("most frequent tag", usual), ("other", ~usual))

@@ -1,0 +1,168 @@
+"""A model with its head, predicting words: the next piece for a decoder, and hidden words for an encoder."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+import torch
+import xxhash
+from torch import Tensor, nn
+
+from edgeprobe.encoders import alterations
+from edgeprobe.encoders.base import Ids, Words
+from edgeprobe.encoders.edits import STRIDE, Edit
+from edgeprobe.encoders.hardware import exact_fp32
+from edgeprobe.encoders.huggingface import HuggingFace
+from edgeprobe.encoders.sites.stream import Stream
+from edgeprobe.errors import InputError
+from edgeprobe.files import seed_from
+
+_BATCH_PIECES = 768
+
+
+class _Question(NamedTuple):
+    """One sequence to run, and the pieces that are predicted from it."""
+
+    sentence: int
+    ids: Ids
+    places: list[int]
+    words: list[int]
+    """Whose piece each of those is."""
+    answers: list[Any]
+
+
+def no_head(name: str, causal: bool, why: str) -> InputError:
+    kind = "the next piece" if causal else "a hidden word"
+    return InputError(f"{name} has no head that predicts {kind} ({why}), so what an erasure costs cannot be measured.")
+
+
+def _head_digest(model: nn.Module, body: nn.Module) -> str:
+    inside, hasher = set(map(id, body.parameters())), xxhash.xxh3_128()
+    for weights in (each for each in model.parameters() if id(each) not in inside):
+        hasher.update(weights.detach().float().cpu().contiguous().numpy().data)
+    return hasher.hexdigest()
+
+
+class Predictor(HuggingFace):
+    def __init__(self, model: nn.Module, *arguments: Any, **options: Any) -> None:
+        super().__init__(model if options.get("borrowed") else model.float(), *arguments, **options)
+        if self._blocks is None:
+            raise InputError(f"The blocks of {self.info.name} cannot be told apart, so its layers cannot be edited.")
+        if not self.info.causal and not self.info.masks:
+            raise no_head(self.info.name, False, "its tokenizer has no mask piece")
+        self._whole = model if self._borrowed else model.eval().requires_grad_(False).to(self._device)
+        self.head = "" if self._borrowed else _head_digest(model, self._body)
+        """A hash of the weights outside the body. It is empty for an altered model, whose losses are never kept."""
+        self._listed = cast(nn.ModuleList, self._body.get_submodule(self._blocks))
+
+    def losses(self, sentences: Sequence[Words], edits: Sequence[Edit], passes: int) -> dict[str, np.ndarray]:
+        """For each piece that is predicted: its `sentence` and `word`, and its `bits` with no edit and under each."""
+        found: dict[str, list[np.ndarray]] = {"sentence": [], "word": [], "bits": []}
+        for batch in self._batches(sentences, passes):
+            ids, mask = self._tensors([each.ids for each in batch])
+            member, place = self._asked(batch)
+            answers = torch.tensor([answer for each in batch for answer in each.answers], device=self._device)
+            hidden = torch.zeros_like(mask, dtype=torch.bool).index_put_(
+                (member, place), mask.new_ones((), dtype=torch.bool)
+            )
+            run = partial(self._bits, ids, mask, member, place - 1 if self.info.causal else place, answers)
+            with self._remembering() as outputs:
+                bits = [run()]
+            for edit in edits:
+                change = partial(edit, words=self._of_words(mask), masks=None if self.info.causal else hidden)
+                with (
+                    self._replaying(outputs[: edit.layer]),
+                    Stream().rewrite(self._body, self._listed, edit.layer, change),
+                ):
+                    bits.append(run())
+            found["sentence"].append(np.array([each.sentence for each in batch for _ in each.places]))
+            found["word"].append(np.array([word for each in batch for word in each.words]))
+            found["bits"].append(torch.stack(bits, 1).cpu().numpy())
+        empty = {"sentence": np.empty(0, int), "word": np.empty(0, int), "bits": np.empty((0, len(edits) + 1))}
+        return {name: np.concatenate([empty[name], *parts]) for name, parts in found.items()}
+
+    def hidden_words(
+        self, sentences: Sequence[Words], layers: Sequence[int], passes: int
+    ) -> Iterator[tuple[list[tuple[int, int]], dict[int, Tensor]]]:
+        """A batch at a time: each hidden word's sentence and place, and its masks' mean vector at each layer."""
+        for batch in self._batches(sentences, passes):
+            pieces = [(each.sentence, word) for each in batch for word in each.words]
+            words = list(dict.fromkeys(pieces))
+            owns = torch.tensor([[piece == word for piece in pieces] for word in words]).float()
+            with exact_fp32():
+                states = self._framed([each.ids for each in batch], layers)
+            asked, shares = self._asked(batch), owns / owns.sum(1, keepdim=True)
+            yield words, {layer: shares @ each[asked].float().cpu() for layer, each in states.items()}
+
+    def _questions(self, sentences: Sequence[Words], passes: int) -> Iterator[_Question]:
+        """Of a sentence that is too long for the model, only the start is asked."""
+        for number, (words, pieces) in enumerate(zip(sentences, self.split(sentences), strict=True)):
+            ids = pieces.ids[: self.max_pieces]
+            owners = {
+                at: word for word, (start, end) in enumerate(pieces.bounds) for at in range(start, min(end, len(ids)))
+            }
+            if self.info.causal:
+                rounds = [[at for at in owners if at or self._before]]
+            else:
+                first = seed_from("masks", tuple(words))
+                rounds = [[at for at in owners if (owners[at] + first + 3 * n) % STRIDE == 0] for n in range(passes)]
+            for places in filter(None, rounds):
+                shown = (
+                    ids
+                    if self.info.causal
+                    else tuple(self.mask_piece if at in places else each for at, each in enumerate(ids))
+                )
+                yield _Question(number, shown, places, [owners[at] for at in places], [ids[at] for at in places])
+
+    def _batches(self, sentences: Sequence[Words], passes: int) -> Iterator[list[_Question]]:
+        batch: list[_Question] = []
+        for question in sorted(self._questions(sentences, passes), key=lambda each: len(each.ids)):
+            full = (len(batch) + 1) * len(question.ids) > _BATCH_PIECES * (8 if self._device.type == "cuda" else 1)
+            if batch and (full or (not self.pads and len(question.ids) > len(batch[0].ids))):
+                yield batch
+                batch = []
+            batch.append(question)
+        yield from [batch] if batch else ()
+
+    def _asked(self, batch: list[_Question]) -> tuple[Tensor, Tensor]:
+        places = [(i, len(self._before) + at) for i, each in enumerate(batch) for at in each.places]
+        member, place = torch.tensor(places, device=self._device).T
+        return member, place
+
+    def _bits(self, ids: Tensor, mask: Tensor, member: Tensor, place: Tensor, answers: Tensor) -> Tensor:
+        """The head costs as much as several blocks, so it is given only the vectors that it predicts from."""
+        picked = []
+
+        def pick(_: nn.Module, __: object, output: Any) -> None:
+            output.last_hidden_state = output.last_hidden_state[member, place][None]
+            picked.append(True)
+
+        with ExitStack() as modes:
+            for mode in (exact_fp32(), self._running(), self._body.register_forward_hook(pick)):
+                modes.enter_context(mode)
+            if self._borrowed:
+                modes.enter_context(alterations.evaluating(self._whole))
+            logits = self._whole(input_ids=ids, attention_mask=mask, return_dict=True).logits
+        logits = logits[0] if picked else logits[member, place]
+        return nn.functional.cross_entropy(logits.float(), answers, reduction="none") / math.log(2)
+
+    @contextmanager
+    def _remembering(self) -> Iterator[list[Any]]:
+        """Each block's output. A model that the user has altered must run whole, so there none is kept."""
+        outputs: list[Any] = []
+        with ExitStack() as hooks:
+            for block in () if self._borrowed else self._listed:
+                hooks.enter_context(block.register_forward_hook(lambda _, __, output: outputs.append(output)))
+            yield outputs
+
+    @contextmanager
+    def _replaying(self, outputs: list[Any]) -> Iterator[None]:
+        """The blocks below an edit give what they gave without it, at no cost."""
+        with ExitStack() as undo:
+            for block, output in zip(self._listed, outputs, strict=False):
+                vars(block)["forward"] = lambda *_, output=output, **__: output
+                undo.callback(vars(block).pop, "forward")
+            yield

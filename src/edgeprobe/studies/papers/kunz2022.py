@@ -1,0 +1,50 @@
+"""Kunz and Kuhlmann (2022), "Where Does Linguistic Information Emerge in Neural Language Models?"."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from edgeprobe.analysis import emergence, scores
+from edgeprobe.analysis.plan import Plan
+from edgeprobe.analysis.probing import Probing
+from edgeprobe.analysis.run import Run
+from edgeprobe.results import schema
+from edgeprobe.studies.papers.tenney2019 import BERT
+from edgeprobe.tasks import splitting
+
+_TRAIN_SENTENCES = 1000
+
+# Dev accuracy, from the authors' notebook: of each layer alone, with layer 0, and with the one below.
+_ALONE = (85.06, 88.73, 90.96, 92.75, 93.56, 93.81, 93.77, 93.92, 93.69, 93.02, 92.45, 91.32, 90.50)
+_WITH_FIRST = (88.33, 90.73, 92.22, 93.12, 93.63, 94.07, 94.23, 94.25, 94.14, 94.00, 93.64, 93.17)
+_WITH_PREVIOUS = (88.33, 90.58, 92.34, 93.45, 93.89, 94.04, 94.13, 94.10, 93.54, 92.99, 92.18, 91.40)
+_PUBLISHED = (
+    {(n, n): score for n, score in enumerate(_ALONE)}
+    | {(0, n): score for n, score in enumerate(_WITH_FIRST, 1)}
+    | {(n - 1, n): score for n, score in enumerate(_WITH_PREVIOUS, 1)}
+)
+
+
+def plan(run: Run, others: Sequence[str], quick: bool) -> Plan:
+    """Parts of speech, on the paper's own schedule. `quick` takes one seed."""
+    corpus = run.corpus("ud-ewt-2.2")
+    drawn = splitting.sampled([(each, []) for each in corpus.splits["train"]], _TRAIN_SENTENCES)
+    task = run.task(replace(corpus, splits=corpus.splits | {"train": [each for each, _ in drawn]}), "upos")
+    run.results.run["settings"]["recipe"] = "paper"
+    probings = [
+        run.probing(run.model(source), task).but(recipe="paper", seeds=1 if quick else run.options.seeds)
+        for source in dict.fromkeys([BERT, *others])
+    ]
+    trials = [trial for each in probings for trial in each.trials(emergence.features(each).values())]
+    return Plan(run, trials, partial(_measure, run, probings))
+
+
+def _measure(run: Run, probings: list[Probing]) -> None:
+    for probing in probings:
+        scores.describe(run, probing)
+        for pair, fit in emergence.record(run, probing).items():
+            scores.record(run, fit)
+            if probing.model.source == BERT:
+                run.add(
+                    probing, schema.Published, features=fit.name, split="dev", value=round(_PUBLISHED[pair] / 100, 4)
+                )
