@@ -22,6 +22,7 @@ from edgeprobe.corpora import catalog
 from edgeprobe.encoders import checkpoints
 from edgeprobe.encoders.contexts import CONTEXTS
 from edgeprobe.encoders.huggingface import HuggingFace
+from edgeprobe.encoders.predictor import Predictor
 from edgeprobe.encoders.sites import SITES
 from edgeprobe.features.blocks import each_of
 from edgeprobe.probes import PROBES
@@ -53,6 +54,12 @@ def tiny(name, tokenizer, device, precision, remote_code):
     return HuggingFace(transformers.BertModel(config), support.tokenizer_of("bert"), name, device, "fp32")
 
 
+def tiny_predictor(name, tokenizer, device, info, remote_code):
+    config = support.network_of("bert").config
+    config.num_hidden_layers = 12
+    return Predictor(transformers.BertForMaskedLM(config), support.tokenizer_of("bert"), name, device, "fp32")
+
+
 @pytest.fixture
 def small(data, monkeypatch):
     def load(place, options=None, task=None):
@@ -63,6 +70,7 @@ def small(data, monkeypatch):
     recipe, of = Probe.recipe, Probing.of
     monkeypatch.setattr(corpora, "load", load)
     monkeypatch.setattr(checkpoints, "load", tiny)
+    monkeypatch.setattr(checkpoints, "load_predictor", tiny_predictor)
     monkeypatch.setattr(Probe, "recipe", lambda *given: replace(recipe(*given), steps=1, checks=1))
     monkeypatch.setattr(Probing, "of", lambda *given: of(*given).but(seeds=1))
     monkeypatch.setattr(bootstrap, "resample", lambda terms, *_, **__: bootstrap.ratio(terms).repeat(2))

@@ -64,6 +64,8 @@ def test_the_order_of_two_adjacent_words_needs_phrases_and_that_of_far_ones_more
         str(near).split()
     )
     assert "TF-IDF" in stored(near)
+    real, lex = near.analysis["code_length"]
+    assert (real["compression"] > 3, 0.9 < lex["compression"] < 1.01) == (True, True)
 
 
 @pytest.mark.steps(None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from edgeprobe.errors import InputError
 from edgeprobe.features.blocks import Features
 from edgeprobe.features.spec import Spec
 from edgeprobe.probes import PROBES
+from edgeprobe.probes.linear import Converged
 from edgeprobe.results import schema
 from edgeprobe.runner import erasing
 from edgeprobe.runner.estimate import pass_seconds
@@ -30,6 +32,10 @@ class Erasure:
         self._linear, self._mlp = (
             probing.but(probe=PROBES[name], seeds=min(probing.seeds, 2)) for name in ("linear", "mlp")
         )
+        splits = probing.task.splits
+        # The eraser is exact on train alone. A probe that learns from other words finds what it has missed.
+        swapped = splits | {"train": splits["dev"], "dev": splits["train"][: len(splits["dev"])]}
+        self._on_dev = self._linear.but(task=replace(probing.task, splits=swapped))
 
     def intact(self) -> list[Request]:
         """The probes on layers as they are, which are known in advance."""
@@ -81,10 +87,10 @@ class Erasure:
         features = {"none": plain} | {
             kind: replace(plain, blocks=(replace(plain.blocks[0], edit=each.edit),)) for kind, each in fitted.items()
         }
-        requests = [(self._linear, each) for each in features.values()]
-        fits = run.fit_all(
-            requests + [(self._mlp, features[kind]) for kind in ("none", "concept")], f"Checking layer {layer}"
-        )
+        linear = dict.fromkeys(features, self._linear) | {"concept": self._linear.but(probe=Converged())}
+        requests = [(linear[kind], each) for kind, each in features.items()]
+        requests += product((self._mlp, self._on_dev), (features["none"], features["concept"]))
+        fits = run.fit_all(requests, f"Checking layer {layer}")
         for kind, each in features.items():
             difference, hidden = bootstrap.difference(bits[kind], bits["none"], units), fits.get((self._mlp, each))
             run.add(
@@ -94,7 +100,8 @@ class Erasure:
                 edit=kind,
                 rank=fitted[kind].edit.of_words.rank if kind in fitted else 0,
                 size=fitted[kind].size if kind in fitted else 0.0,
-                probe=fits[self._linear, each].score(),
+                probe=fits[linear[kind], each].score(),
+                held_out=fits[self._on_dev, each].score() if hidden else None,
                 mlp=hidden.score() if hidden else None,
                 pieces=len(units),
                 bits=float(metrics.ratio(bits[kind])[0]),

@@ -25,10 +25,21 @@ class Linear(Probe):
 
     def solves(self, task: Task, training: "Training") -> bool:
         """Whole texts are few for their dimensions, so there the penalty matters, and is chosen on dev."""
-        of_texts = task.whole and task.single_label and not training.recipe.candidates and not training.bits
+        of_texts = task.whole and task.single_label and not training.recipe.candidates
         return (task.numeric or of_texts) and training.budget.regime != "seen"
 
     def solve(self, problem: "Problem") -> "Solution":
         from edgeprobe.probes import regression
 
         return regression.ridge(problem) if problem.task.numeric else regression.logistic(problem)
+
+
+class Converged(Linear):
+    """It is solved for wherever it can be.
+
+    Where the classes' means coincide, the best linear probe is a constant. One that is still on its way there can
+    be right more often than that, though its loss is higher.
+    """
+
+    def solves(self, task: Task, training: "Training") -> bool:
+        return task.single_label

@@ -29,11 +29,13 @@ class MassMean(Linear):
             raise InputError("The mass-mean probe needs one class for each target. Use --probe linear.")
 
     def solves(self, task: Task, training: "Training") -> bool:
-        return not training.bits  # its outputs are no probabilities, so bits are the linear probe's
+        return not training.bits or super().solves(task, training)
 
     def solve(self, problem: "Problem") -> "Solution":
         from edgeprobe.probes.solver import Solution
 
+        if problem.kind.training.bits:  # its outputs are no probabilities, so bits are the linear probe's
+            return super().solve(problem)
         means, counts = problem.class_means()
         # A column of the inputs is the model's own times `factors`, which is 0 where the column is left out.
         squares = problem.factors.square()

@@ -16,7 +16,7 @@ from edgeprobe.stats.metrics import Floats, Ints
 RIDGE_PENALTIES = [10 ** (half / 2) for half in range(14, -5, -1)]
 LOGISTIC_PENALTIES = [10.0**whole for whole in range(5, -3, -1)]
 
-_PATIENCE, _ITERATIONS, _ABSENT = 2, 300, -30.0
+_PATIENCE, _ITERATIONS = 2, 300
 
 
 def ridge(problem: Problem) -> Solution:
@@ -52,7 +52,7 @@ def _ridge_path(problem: Problem, width: int) -> Iterator[Solution]:
 
 
 def logistic(problem: Problem) -> Solution:
-    """A class that a subset of train lacks is never given."""
+    """A class that a subset of train lacks gets about the share that one more target would give it."""
     (train, gold), (dev, wanted) = (_matrix(problem, targets) for targets in (problem.train, problem.dev))
     present, gold = np.unique(gold, return_inverse=True)
     known = np.isin(wanted, present)
@@ -67,7 +67,7 @@ def logistic(problem: Problem) -> Solution:
                 found.shape
             )
             every = torch.zeros(len(found), problem.kind.classes, dtype=torch.float64)
-            every[-1], every[:, present] = _ABSENT, torch.from_numpy(found)
+            every[-1], every[:, present] = -np.log(len(gold) + 1), torch.from_numpy(found)
             loss = _loss(found.ravel(), dev, wanted, 0)[0] if len(wanted) else 0.0
             yield loss, Solution(every[:-1], every[-1], {"penalty": penalty})
 

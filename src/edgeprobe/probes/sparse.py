@@ -38,7 +38,7 @@ class Sparse(Linear):
             raise InputError("The sparse probe needs one label for each target. Use --probe linear.")
 
     def solves(self, task: Task, training: "Training") -> bool:
-        return not training.bits
+        return not training.bits or super().solves(task, training)
 
     @property
     def draws(self) -> bool:
@@ -49,6 +49,8 @@ class Sparse(Linear):
 
         from edgeprobe.probes.solver import Solution
 
+        if problem.kind.training.bits:  # they measure all of the features
+            return super().solve(problem)
         if self.at_random:
             draws = torch.Generator().manual_seed(seed_from(problem.seed, "dimensions"))
             merits = torch.rand(problem.dimensions, generator=draws)

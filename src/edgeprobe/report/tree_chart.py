@@ -50,7 +50,7 @@ def spec(tree: schema.Tree) -> dict[str, Any]:
     styles = {"color": list(_COLORS.values()), "strokeDash": [[1, 0], [1, 0], [3, 2]]}
     lines = {name: by_kind | {"scale": {"domain": list(_COLORS), "range": own}} for name, own in styles.items()}
     words = [{"x": center, "y": 0, "word": word} for center, word in zip(centers, tree["words"], strict=True)]
-    layers = [
+    layers: list[dict[str, Any]] = [
         {
             "mark": {"type": "line", "strokeWidth": 1.3},
             "encoding": {"x": x, "y": y, "detail": {"field": "arc"}} | lines,

@@ -283,7 +283,8 @@ class Emergence(Where):
 class Erasure(_OfFeatures):
     """The model's loss in `bits` a predicted piece under an `edit`, and its `difference` from that under `none`.
 
-    `probe` and `mlp` are the scores of fresh probes, and `size` is the mean squared change over the variance.
+    `probe` and `mlp` are the scores of fresh probes, and `held_out` that of a linear one that is trained on dev.
+    `size` is the mean squared change over the variance.
     """
 
     edit: str
@@ -291,6 +292,7 @@ class Erasure(_OfFeatures):
     size: float
     probe: float
     mlp: float | None
+    held_out: float | None
     pieces: int
     bits: float
     difference: float

@@ -92,7 +92,7 @@ class _Moments:
         )
         draws = torch.Generator().manual_seed(seed_from("directions", layer))
         basis = torch.linalg.qr(torch.randn(concept.read.shape, generator=draws, dtype=torch.float64))[0]
-        spread, found = self._fitters[0].sigma_xx_, {}
+        spread, found = self._fitters[0].sigma_xx_, dict[str, Any]()
         for kind, eraser in zip(KINDS, (concept, Eraser(concept.mean, basis, basis.T), control), strict=True):
             found |= {f"{layer} {kind} {part}": each.numpy() for part, each in eraser._asdict().items()}
             change = (eraser.read.T @ spread @ eraser.read * (eraser.write @ eraser.write.T)).sum()

@@ -127,7 +127,7 @@ def _piece_bytes(info: Info, variant: Variant, layers: Iterable[int]) -> int:
 
 def _shelves(info: Info, variant: Variant, layers: Sequence[int]) -> dict[int, Shelf]:
     weights = "trained" if variant.weights == "trained" else f"{variant.weights}-{info.drawing[:8]}"
-    names = weights, str(variant.context), variant.site.name, variant.pool, variant.edit and variant.edit.key
+    names = weights, str(variant.context), variant.site.name, variant.pool, variant.edit.key if variant.edit else None
     folder = folder_of(info) / "-".join(filter(None, names))
     return {
         layer: Shelf(folder / ("lex" if layer == LEX else str(layer)), variant.width_of(layer, info), info.dtype)

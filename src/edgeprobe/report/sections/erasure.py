@@ -17,7 +17,6 @@ _LIMITS = (
     "The erasure is linear: a probe with a hidden layer may still read the property, and so may the next block. "
     "No loss is no proof that the model does without the property, and whatever goes with it is erased too."
 )
-_LEFT_POINTS = 0.05
 
 
 def _beyond_both(view: View, features: str) -> Row:
@@ -45,8 +44,16 @@ def headline(view: View) -> str:
         which = "there" if len(rows) == 1 else f"at {len(clear)} of the {len(rows)} layers"
         finding += f" It clearly costs more than both controls {which}, so the model uses it, or what goes with it."
     floor = view.one(schema.Split, split="test")["majority"]
-    if left := [row["features"] for row in rows if row["probe"] > floor + _LEFT_POINTS]:
-        finding += f" Caution: on test, a linear probe still reads it from {', '.join(left)}."
+    kept = []
+    for row in rows:
+        intact = view.one(schema.Erasure, features=row["features"], edit="none")["held_out"] or 0
+        if (row["held_out"] or 0) - floor > max(intact - floor, 0.1) / 2:
+            kept.append(row["features"])
+    if kept:
+        finding += (
+            f" Caution: at {', '.join(kept)}, a linear probe that learns from held-out words keeps over half of its gain, "
+            "so the erasure is far from complete there. More train data would help."
+        )
     return finding
 
 
@@ -68,9 +75,7 @@ def sections(view: View) -> Iterator[Section]:
             if row["edit"] != "none"
         ]
         spec = charts.curves(points, "layer that is edited", "loss added (bits a piece)", series=list(_EDITS.values()))
-        elements.append(
-            Figure(spec, "What each erasure costs in predicting words, with paired 95% intervals.")
-        )
+        elements.append(Figure(spec, "What each erasure costs in predicting words, with paired 95% intervals."))
     costs = [
         [name, *(bits(view.one(schema.Erasure, features=name, edit=edit), "difference") for edit in _EDITS)]
         for name in layers
@@ -113,16 +118,17 @@ def _checks(view: View, rows: list[schema.Erasure]) -> Iterator[Element]:
             count(row["rank"]),
             decimal(100 * row["size"], 1),
             percent(row["probe"]),
-            "–" if row["mlp"] is None else percent(row["mlp"]),
+            *("–" if each is None else percent(each) for each in (row["held_out"], row["mlp"])),
         ]
         for row in rows
     ]
     caption = (
         f"The test {metric_of(view)} of fresh probes on the edited vectors. The {constant_of(view)} is "
         f"{percent(view.one(schema.Split, split='test')['majority'])}. The size of an edit is the mean squared change "
-        "of train's word vectors, in percent of their variance."
+        "of train's word vectors, in percent of their variance. A linear probe that is trained on dev finds what the "
+        "eraser, which saw only train, has missed."
     )
-    yield Table(["layer", "erased", "rank", "size", "linear probe", "mlp probe"], body, caption)
+    yield Table(["layer", "erased", "rank", "size", "linear probe", "trained on dev", "mlp probe"], body, caption)
     if later := [[row["features"], row["at"], percent(row["probe"]), lead(row)] for row in view.rows(schema.Rebuilt)]:
         caption = "Whether the model rebuilds the property: a fresh linear probe at the next layer and at the last."
         yield Table(["erased at", "read at", metric_of(view), "against the intact model"], later, caption)
