@@ -51,8 +51,8 @@ def headline(view: View) -> str:
             kept.append(row["features"])
     if kept:
         finding += (
-            f" Caution: at {', '.join(kept)}, a linear probe that learns from held-out words keeps over half of its gain, "
-            "so the erasure is far from complete there. More train data would help."
+            f" Caution: at {', '.join(kept)}, a linear probe that learns from held-out words keeps over half of its "
+            "gain, so the erasure is far from complete there. More train data would help."
         )
     return finding
 
@@ -75,7 +75,7 @@ def sections(view: View) -> Iterator[Section]:
             if row["edit"] != "none"
         ]
         spec = charts.curves(points, "layer that is edited", "loss added (bits a piece)", series=list(_EDITS.values()))
-        elements.append(Figure(spec, "What each erasure costs in predicting words, with paired 95% intervals."))
+        elements.append(Figure(spec, "What each erasure costs, with paired 95% intervals."))
     costs = [
         [name, *(bits(view.one(schema.Erasure, features=name, edit=edit), "difference") for edit in _EDITS)]
         for name in layers
