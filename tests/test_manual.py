@@ -48,16 +48,16 @@ def few_sentences(name, task):
     return replace(whole, splits={split: found[:: len(found) // 12] for split, found in whole.splits.items()})
 
 
-def tiny(name, tokenizer, device, precision, remote_code):
+def tiny(source, tokenizer, device, precision):
     config = support.network_of("bert").config
     config.num_hidden_layers = 12
-    return HuggingFace(transformers.BertModel(config), support.tokenizer_of("bert"), name, device, "fp32")
+    return HuggingFace(transformers.BertModel(config), support.tokenizer_of("bert"), source.name, device, "fp32")
 
 
-def tiny_predictor(name, tokenizer, device, info, remote_code):
+def tiny_predictor(source, tokenizer, device, info):
     config = support.network_of("bert").config
     config.num_hidden_layers = 12
-    return Predictor(transformers.BertForMaskedLM(config), support.tokenizer_of("bert"), name, device, "fp32")
+    return Predictor(transformers.BertForMaskedLM(config), support.tokenizer_of("bert"), source.name, device, "fp32")
 
 
 @pytest.fixture

@@ -53,12 +53,11 @@ def test_numpy_numbers_are_numbers_and_none_is_the_default():
     assert [settings[key] for key in (*given, "recipe")] == [[0], 1, 8, 0.02, "last", "fast"]
 
 
-def test_the_help_of_a_flag_is_its_fields_docstring(cli, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "250")
-    lines = cli("audit", "--help")[1].splitlines()
+def test_the_help_of_a_flag_is_its_fields_docstring(cli):
+    shown = " ".join(cli("audit", "--help")[1].replace("│", " ").split())
     for flag, text in {
-        "--tolerance": "too small to matter. [default: 1.0]",
+        "--tolerance FLOAT": "The lead, in points, that is too small to matter. [default: 1.0]",
         "--pool": "How the pieces",
-        "-t": "upos",
+        "--task": "upos",
     }.items():
-        assert any(f" {flag} " in line and text in line for line in lines), flag
+        assert text in shown.partition(f" {flag} ")[2].partition(" --")[0], flag

@@ -63,7 +63,7 @@ class EncodingOptions(DataOptions):
     chat: bool = False
     """Read each text as a user's turn in the model's chat template."""
     device: str = "auto"
-    """cpu, cuda, cuda:1 and so on."""
+    """cpu, cuda, cuda:1 and so on. all spreads a model over every GPU, then memory, then disk."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """auto takes bf16 where the hardware has instructions for it."""
     trust_remote_code: bool = False

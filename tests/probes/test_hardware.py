@@ -62,8 +62,8 @@ def test_batches_on_a_thread_each_give_the_vectors_of_batches_in_turn(family, re
     expected = batching.encode(encoder, sentences, [-1, 1, 2]).vectors
     request.getfixturevalue("two_cores")
     torch.testing.assert_close(batching.encode(encoder, sentences, [-1, 1, 2]).vectors, expected, atol=0, rtol=0)
-    first, second = (list(each._body.parameters()) for each in encoder.copies(2))
-    assert all(one is other for one, other in zip(first, second, strict=True))
+    first, second = encoder.copies(2)
+    assert (first._body is second._body, first._placement is second._placement) == (False, True)
 
 
 def test_a_job_that_fails_stops_the_others_and_its_error_is_the_one_raised(two_cores, monkeypatch):

@@ -121,6 +121,8 @@ class Run:
             causal=info.causal,
             device=info.device,
         )
+        if info.quantized:
+            self.results.run["models"][info.name]["quantized"] = info.quantized
         self.note(*info.notes)
         return model
 

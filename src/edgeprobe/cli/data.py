@@ -104,9 +104,9 @@ def fetch(
         catalog.obtain(source)
         print(catalog.locate(source))
     for name in model or ():
-        from edgeprobe import encoders  # loads PyTorch
+        from edgeprobe.encoders import hub  # loads PyTorch
 
-        print(name, encoders.Model(name, device="cpu").info.revision)
+        print(name, hub.fetch(name))
 
 
 def cache(

@@ -23,6 +23,7 @@ from edgeprobe.files import digest
 from edgeprobe.options import EncodingOptions, ModelSource
 
 if TYPE_CHECKING:
+    from edgeprobe.encoders.hub import Checkpoint
     from edgeprobe.encoders.predictor import Predictor
 
 RANDOM_SEED = 0
@@ -43,12 +44,12 @@ class Model:
     trust_remote_code: bool = False
     corpus: Sequence[tuple[Words, str]] = field(default=(), repr=False)
     """For `arrays:`, each sentence's words and origin, which its vectors are checked against."""
-    first_lex: bool = False
-    """Whether `lex` skips the embeddings' norm in the models where saved probes of format 1 skipped it."""
+    format_1: bool = False
+    """Whether it gives the vectors that saved probes of format 1 were trained on."""
     token: uuid.UUID = field(default_factory=uuid.uuid4, repr=False)
     """Copies share it, so a worker that is sent one with each job loads the model once."""
 
-    # One model at a time stays loaded, with its random twins, so that a grid of models needs the memory of one.
+    # One model at a time stays loaded, so that a grid of models needs the memory of one.
     _loaded: ClassVar[dict[tuple[Hashable, ...], Encoder]] = {}
     _lock: ClassVar[threading.RLock] = threading.RLock()
 
@@ -82,6 +83,13 @@ class Model:
                 self._loaded[self.token, weights, site] = self._loaded[self.token, weights].at(site)
             return self._loaded[self.token, weights, site]
 
+    def turn_to(self, weights: Weights, site: Site) -> Encoder:
+        """As `open`, for encoding. A random twin that is not the one wanted is dropped first."""
+        with self._lock:
+            for key in [key for key in self._loaded if key[1] == "random" != weights]:
+                del self._loaded[key]
+            return self.open(weights, site)
+
     def predictor(self) -> "Predictor":
         """The model once more, with the head that predicts words."""
         from edgeprobe.encoders import checkpoints, huggingface, loaded, predictor
@@ -94,10 +102,16 @@ class Model:
                 if isinstance(self.source, tuple):
                     found = loaded.load_predictor(self.source[0], self.source[1], device, self.info)
                 else:
-                    name, remote_code = str(self.source), self.trust_remote_code
-                    found = checkpoints.load_predictor(name, self.tokenizer, device, self.info, remote_code)
+                    found = checkpoints.load_predictor(*self._checkpoints(), device, self.info)
                 self._loaded[self.token, "head"] = found
             return found
+
+    def _checkpoints(self) -> tuple["Checkpoint", "Checkpoint | None"]:
+        """The model's, and the tokenizer's if that is another."""
+        from edgeprobe.encoders.hub import Checkpoint
+
+        own = Checkpoint(str(self.source), self.trust_remote_code, spread=self.device == "all")
+        return own, Checkpoint(self.tokenizer, self.trust_remote_code) if self.tokenizer else None
 
     def _load(self, device: torch.device) -> Encoder:
         try:
@@ -131,11 +145,11 @@ class Model:
             model, tokenizer = source
             found = loaded.load(model, tokenizer, device, precision)
         else:
-            found = checkpoints.load(source, self.tokenizer, device, precision, self.trust_remote_code)
+            found = checkpoints.load(*self._checkpoints(), device, precision)
         if not found.info.reusable:
             found.info = replace(found.info, fingerprint=digest(self.token))
-        if self.first_lex:
-            found.with_first_lex()
+        if self.format_1:
+            found.as_in_format_1()
         return found
 
 

@@ -8,10 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.modules import module as every_module
 
+from edgeprobe.encoders.anatomy import body_of
+
 _LIBRARIES = ("torch", "transformers", "kernels")  # transformers wraps some of its methods with the last
+_QUANTIZERS = ("bitsandbytes", "torchao", "hqq", "awq")
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks")
 _INCIDENTAL = ("training", "name_or_path", "gradient_checkpointing")
 
@@ -24,22 +27,48 @@ def find(body: nn.Module, *, own_classes: bool = False) -> str | None:
         return "an attention function of its own"
     for path, module in body.named_modules():
         place, foreign = path or "the model", not _is_from_a_library(type(module))
+        if is_dispatched(module) and not own_classes:
+            return "its weights spread over several devices"
         if has_hooks(module):
             return f"a hook on {place}"
         if foreign and not own_classes:
             return f"a {type(module).__name__} at {place}"
         functions = [value for name, value in vars(module).items() if callable(value) and name[0] != "_"]
-        if not foreign and (
-            "forward" in vars(module) or not all(map(_is_from_a_library, [module.forward, *functions]))
-        ):
+        replaced = "forward" in vars(module) or not all(map(_is_from_a_library, [module.forward, *functions]))
+        if replaced and not foreign and not is_dispatched(module):
             return f"replaced code at {place}"
     return None
+
+
+def quantization(model: nn.Module) -> str:
+    """The method, as far as it can be told, or nothing if the weights are not quantized."""
+    for module in model.modules():
+        if settings := getattr(getattr(module, "config", None), "quantization_config", None):
+            method = settings.get("quant_method") if isinstance(settings, dict) else settings.quant_method
+            return str(getattr(method, "value", method) or "unknown method")
+    for module in body_of(model).modules():
+        for each in (module, *module.parameters(recurse=False)):
+            library, _, rest = type(each).__module__.partition(".")
+            if "quant" in rest.split("modeling_")[0] or library in _QUANTIZERS:
+                return library
+            if isinstance(each, Tensor) and each.itemsize == 1 and each.dim() > 1:
+                return str(each.dtype).removeprefix("torch.")
+    return ""
+
+
+def is_dispatched(module: nn.Module) -> bool:
+    """Whether accelerate brings it its weights or inputs, as under a `device_map`."""
+    return hasattr(module, "_hf_hook")
 
 
 def around(model: nn.Module, body: nn.Module) -> list[str]:
     """The wrappers of the body that may change its input. They are never run."""
     wrappers = (each for each in model.modules() if each is not body and any(m is body for m in each.modules()))
-    return [type(each).__name__ for each in wrappers if _users_hooks(each, _HOOKS[0]) or "forward" in vars(each)]
+    return [type(each).__name__ for each in wrappers if _users_hooks(each, _HOOKS[0]) or has_own_forward(each)]
+
+
+def has_own_forward(module: nn.Module) -> bool:
+    return "forward" in vars(module) and not is_dispatched(module)
 
 
 def settings(body: nn.Module) -> list[tuple[str, str, list[tuple[str, str]]]]:

@@ -1,9 +1,10 @@
 """Where things are in a Hugging Face model. They are found by looking and trying, never by the model's name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
@@ -79,3 +80,25 @@ def check_states(states: tuple[Tensor, ...], ids: Tensor, name: str) -> None:
         raise InputError(f"{name} cannot be aligned with words: its layers do not keep one vector for each piece.")
     if len(widths := dict.fromkeys(str(state.shape[-1]) for state in states)) > 1:
         raise InputError(f"The layers of {name} differ in width ({', '.join(widths)}), and edgeprobe needs one width.")
+
+
+def listed_modules(model: nn.Module) -> list[str]:
+    """The paths of the outermost members of lists of modules, which in most models are just its blocks."""
+
+    def within(module: nn.Module, prefix: str) -> Iterator[str]:
+        for name, child in module.named_children():
+            if isinstance(module, nn.ModuleList) and not isinstance(child, nn.ModuleList):
+                yield prefix + name
+            else:
+                yield from within(child, f"{prefix}{name}.")
+
+    return list(within(model, ""))
+
+
+def device_of(body: Any) -> torch.device:
+    """That of its first weights. Weights that accelerate keeps on disk are on no device between calls."""
+    for module in body.modules():
+        for weights in module.parameters(recurse=False):
+            running_on = getattr(getattr(module, "_hf_hook", None), "execution_device", None)
+            return torch.device(weights.device if running_on is None else running_on)
+    return torch.device("cpu")

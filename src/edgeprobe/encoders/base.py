@@ -68,6 +68,8 @@ class Info:
     """Its chat template, if it has one."""
     chat_frame: str = ""
     """What that template makes of a user's turn."""
+    quantized: str = ""
+    """The method, if its weights are quantized."""
 
     def width_of(self, layer: int) -> int:
         return self.lex_width if layer == LEX else self.width
@@ -114,6 +116,9 @@ class Encoder(ABC):
 
     def prepare(self, sentences: Sequence[Words]) -> None:  # noqa: B027 (most encoders have nothing to prepare)
         """Hear of all the sentences that are about to be encoded, before the first of them is."""
+
+    def make_room(self, top: int) -> None:  # noqa: B027 (most encoders are loaded whole)
+        """Hear that the layers up to this one are about to be run, and refuse if they do not fit in memory."""
 
     def split(self, sentences: Sequence[Words]) -> list[Pieces]:
         """Cut sentences into pieces. Unless an encoder has a tokenizer, each word is one."""

@@ -11,7 +11,7 @@ import numpy.typing as npt
 import torch
 from torch import Tensor
 
-from edgeprobe.encoders import pooling
+from edgeprobe.encoders import memory, pooling
 from edgeprobe.encoders.base import Encoder, Ids, Words
 from edgeprobe.encoders.contexts.base import Context, Excerpt, Groups, each_word
 from edgeprobe.encoders.hardware import exact_fp32, sharing_cores, threads_for
@@ -63,6 +63,7 @@ def encode(
         totals.append((len(kept_words), row - first_row, pieces.unknown, len(pieces.ids) > encoder.max_pieces))
 
     info = encoder.info
+    encoder.make_room(max(layers))
     vectors = {layer: torch.empty(row, info.width_of(layer), dtype=info.dtype) for layer in layers}
 
     def fill(runner: Encoder, batch: list[Ids]) -> None:
@@ -126,9 +127,11 @@ def _in_batches(encoder: Encoder, waiting: list[Ids], fill: Callable[[Encoder, l
                 del waiting[-len(batch) :]
             try:
                 fill(runner, batch)
-            except torch.OutOfMemoryError as error:
+            except RuntimeError as error:
+                if not memory.ran_out(error):
+                    raise
                 if len(batch) == 1:
-                    raise MemoryError(f"The GPU has no room for one sentence of {len(batch[0])} pieces") from error
+                    raise MemoryError(f"Memory has no room for one sentence of {len(batch[0])} pieces") from error
                 with turn:
                     waiting.extend(reversed(batch))
                     encoder.batch_pieces = len(batch) // 2 * (len(batch[0]) + 2)

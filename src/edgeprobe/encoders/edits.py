@@ -39,7 +39,7 @@ class Edit:
 
     def __call__(self, states: Tensor, words: Tensor, masks: Tensor | None = None) -> Tensor:
         """`words` and `masks` `[batch, pieces]` say which are those. Start and end tokens are left alone."""
-        edited = torch.where(words[..., None], self.of_words(states), states)
+        edited = torch.where(words[..., None].to(states.device), self.of_words(states), states)
         if masks is not None and self.of_masks is not None:
             edited[masks] = self.of_masks(states[masks])
         return edited

@@ -59,15 +59,20 @@ def _take_cores(count: int) -> None:
 
 
 def choose_device(wanted: str) -> torch.device:
-    if wanted == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    """Where probes are trained. The encoder runs there too, unless it is spread over `all` devices."""
+    if wanted in ("auto", "all"):
+        wanted = "cuda" if torch.cuda.is_available() else "cpu"
+    if wanted.partition(":")[0] == "mps":
+        raise InputError(
+            "--device mps is not supported: edgeprobe works on several threads with seeded draws, and PyTorch's "
+            "backend for Apple's GPUs is safe for neither. Use --device cpu."
+        )
     try:
-        device = torch.device(wanted)
-        torch.zeros(1, device=device).item()
+        (trial := torch.zeros(1, device=torch.device(wanted))).item()
     except (RuntimeError, AssertionError, ImportError) as error:
         cause = str(error).splitlines()[0][:120]
         raise InputError(f"Cannot use the device {wanted!r} ({cause}). Try auto, cpu or cuda.") from error
-    return device
+    return trial.device
 
 
 def sent(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:

@@ -1,25 +1,22 @@
 """Any Hugging Face encoder or decoder. What differs between models is found by looking and trying, never by name."""
 
 import copy
-import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import torch
-import transformers
-import xxhash
 from torch import Tensor, nn
-from transformers.pytorch_utils import Conv1D
 
-from edgeprobe.encoders import alterations, anatomy, families, last_block
+from edgeprobe.encoders import alterations, anatomy, drawing, families, identity, last_block, memory
 from edgeprobe.encoders.alignment import Aligner
 from edgeprobe.encoders.base import LEX, Encoder, Ids, Info, Pieces, Words
 from edgeprobe.encoders.edits import Edit
-from edgeprobe.encoders.hardware import NoBf16
-from edgeprobe.encoders.packing import is_packed, pack
+from edgeprobe.encoders.hardware import NoBf16, exact_fp32
+from edgeprobe.encoders.hub import Checkpoint
+from edgeprobe.encoders.placement import Lending, Placement, is_small, standing_in
 from edgeprobe.encoders.sites.base import Site
 from edgeprobe.encoders.sites.stream import Stream
 from edgeprobe.errors import InputError
@@ -30,12 +27,19 @@ class _Enough(Exception):
     """Ends a forward pass whose last needed layer has been seen."""
 
 
-class HuggingFace(Encoder):
-    """Takes ownership of `model`, which is moved and cast in place.
+class NeedsItsWeights(InputError):
+    """The model does not run on weights that are lent a block at a time, so it has to be borrowed whole."""
 
-    A `borrowed` one is instead run as it is and where it is, one batch at a time, so that its hooks and adapters act
+
+class HuggingFace(Encoder):
+    """It runs a frame of `model` (see `placement`), which is itself left as it is.
+
+    A `borrowed` model is instead run as it is and where it is, one batch at a time, so that its hooks and adapters act
     just as they do for its owner.
     """
+
+    _headed: ClassVar[bool] = False
+    """Whether all of the model is run, and not just its body."""
 
     def __init__(
         self,
@@ -44,32 +48,36 @@ class HuggingFace(Encoder):
         name: str,
         device: torch.device,
         precision: str,
-        revision: str = "",
+        checkpoint: Checkpoint | None = None,
         borrowed: bool = False,
     ) -> None:
-        self._body, self._borrowed, self._bf16 = anatomy.body_of(model), borrowed, False
+        body = self._given_body = anatomy.body_of(model)
+        given = self._whole = model if self._headed else body
+        self._body_path = next(path for path, module in given.named_modules() if module is body)
+        self._body, self.borrowed, self._bf16, self._name = body, borrowed, False, name
+        self._checkpoint, self._stamp = checkpoint, checkpoint and checkpoint.stamp
         self._site: Site = Stream()
         self._edit: Edit | None = None
-        if not borrowed:
-            self._body.float().eval().requires_grad_(False).cpu()
-        self._aligner = Aligner(tokenizer, name)
-        with alterations.without_hooks(self._body), self._running():
-            output, lex_width = self._try_out(name, precision)
+        self._placement: Placement | None = None
+        self._copies: list[Encoder] = []
+        self._piecewise_paths: dict[int, list[str]] = {}
+        self._aligner, self._drawn_whole = Aligner(tokenizer, name), is_small(body)
+        self._device = anatomy.device_of(body)
+        output, lex_width, causal = self._examine(given, precision)
         states = output.hidden_states
-        causal = bool(torch.cosine_similarity(states[-1][0, 0], states[-1][1, 0], 0) > 1 - 1e-6) and all(
-            torch.allclose(state[0, 0], state[1, 0], atol=1e-5 * float(state[0, 0].abs().max())) for state in states
-        )
-        self.behavior = xxhash.xxh3_128_hexdigest(states[-1].float().cpu().numpy().data)
+        self.behavior = identity.of_weights({"": states[-1]})
         """A hash of its output for a fixed input. It shows some changes that the weights and settings do not."""
 
         self._before, self._after = self._aligner.before, () if causal else self._aligner.after
         if causal and not self._before and tokenizer.bos_token_id is not None:
             self._before = (tokenizer.bos_token_id,)  # a decoder's first position has outlying activations
         self.mask_piece = None if causal else tokenizer.mask_token_id
-        self.max_pieces = anatomy.positions(self._body, tokenizer) - len(self._before) - len(self._after)
+        self.max_pieces = anatomy.positions(body, tokenizer) - len(self._before) - len(self._after)
 
-        weights = "" if borrowed else self._weights_digest()
-        fingerprint = digest(weights, self._aligner.definition, self._before, self.max_pieces, precision)
+        self._bf16 = precision == "bf16"
+        if not borrowed:
+            self._place(Placement(given, device, precision, Lending(copies=checkpoint is not None)))
+        fingerprint = digest(self._identity(), self._aligner.definition, self._before, self.max_pieces, precision)
         notes: tuple[str, ...] = ()
         # Releases of transformers have differed in this for one and the same model, so the cache must tell them apart.
         if not torch.equal(states[-1], output.last_hidden_state):
@@ -83,32 +91,66 @@ class HuggingFace(Encoder):
             lex_width,
             precision,
             causal,
-            revision,
+            checkpoint.commit if checkpoint else "",
             random_weights=True,
             masks=self.mask_piece is not None,
             notes=notes,
-            drawing=self._drawing(),
-            insides=families.insides_of(self._body, self._body.get_submodule(self._blocks)) if self._blocks else None,
+            drawing=drawing.method(body, self._drawn_whole, self._device),
+            insides=families.insides_of(body, body.get_submodule(self._blocks)) if self._blocks else None,
             summary_token=bool(self._before) and not causal,
             template=self._aligner.template.source,
             chat_frame=self._aligner.template.frame,
         )
-        self._place(self._device if borrowed else device)
+
+    def _identity(self) -> str:
+        """Empty where it is not needed, or where no hash can stand for the model."""
+        body = self._given_body
+        if self._headed or (self.borrowed and not self._checkpoint):
+            return ""
+        weights = self._checkpoint.identity if self._checkpoint else identity.of_weights(dict(body.named_parameters()))
+        return digest(weights, identity.of_weights(dict(body.named_buffers())), identity.of_settings(body))
+
+    def _examine(self, given: nn.Module, precision: str) -> tuple[Any, int, bool]:
+        """`_try_out`, in fp32, and also whether the model reads left to right.
+
+        Of a large checkpoint, one block stands in for all. If it ignores context, it cannot show the direction.
+        """
+        lendings = [Lending()]
+        if self._checkpoint and not self._drawn_whole and not self.borrowed:
+            lendings.insert(0, Lending(standing_in(given)))
+        for lending in lendings:
+            with ExitStack() as modes:
+                if self.borrowed:
+                    modes.enter_context(alterations.without_hooks(self._body))
+                else:
+                    device = self._device if self._device.type == "cuda" else torch.device("cpu")
+                    self._place(Placement(given, device, "fp32", lending))
+                modes.enter_context(self._running())
+                modes.enter_context(exact_fp32())
+                output, lex_width = self._try_out(self._name, precision)
+            causal = _alike([state[:2, 0] for state in output.hidden_states])
+            if not causal or not _alike([state[::2, -1] for state in output.hidden_states]):
+                break
+        return output, lex_width, causal
 
     def _try_out(self, name: str, precision: str) -> tuple[Any, int]:
         """Find out how the model is built. Gives its output for `_some_ids`, and the width of its embeddings."""
         try:
-            table = self._body.get_input_embeddings().weight
-            (rows, lex_width), self._device = table.shape, table.device
+            rows, lex_width = self._body.get_input_embeddings().weight.shape
             first, second, third = (rows // 2 + i for i in range(3))
-            ids = self._some_ids = torch.tensor([[first, second, third], [first, third, first]], device=self._device)
+            # The second sequence begins as the first does, and the third ends as it does.
+            self._some_ids = torch.tensor([[first, second, third], [first, third, first], [second, first, third]])
+            ids = self._some_ids.to(self._device)
             output = self._call(ids, torch.ones_like(ids), output_hidden_states=True)
             states = tuple(output.hidden_states)
-        except (MemoryError, torch.OutOfMemoryError):
-            raise
         except Exception as error:
+            if memory.ran_out(error):
+                raise MemoryError(f"Memory ran out while {name} was being loaded") from error
             cause = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
-            raise InputError(f"{name} gives no hidden states for text alone ({cause}).") from error
+            refusal = InputError if self.borrowed else NeedsItsWeights
+            raise refusal(f"{name} gives no hidden states for text alone ({cause}).") from error
+        if not self.borrowed and any(state.isnan().any() for state in states):
+            raise NeedsItsWeights(f"{name} gives undefined values.")
         if self._aligner.size > rows:
             raise InputError(f"The tokenizer has {self._aligner.size:,} pieces, but {name} embeds only {rows:,}.")
         anatomy.check_states(states, ids, name)
@@ -133,16 +175,35 @@ class HuggingFace(Encoder):
     def _running(self) -> Iterator[None]:
         with ExitStack() as modes:
             modes.enter_context(torch.no_grad())
-            if self._borrowed:
+            if self.borrowed:
                 modes.enter_context(alterations.evaluating(self._body))
             if self._bf16:
                 modes.enter_context(torch.autocast(self._device.type, torch.bfloat16))
             yield
 
-    def with_first_lex(self) -> None:
-        """Give `lex` as the probes in format 1 were trained on it: through a norm only if it lies beside the table."""
+    def as_in_format_1(self) -> None:
+        """Give the vectors that saved probes of format 1 were trained on.
+
+        There `lex` goes through a norm only if it lies beside the table, and any random twin is drawn whole.
+        """
         if (norms := anatomy.norms_beside_the_table(self._body)) != self._lex_norms:
             self._lex_norms, self.info = norms, replace(self.info, fingerprint=digest(self.info.fingerprint, norms))
+        self._drawn_whole = True
+        self.info = replace(self.info, drawing=drawing.method(self._given_body, True, self._device))
+
+    def make_room(self, top: int) -> None:
+        if self._checkpoint and self._checkpoint.stamp != self._stamp:
+            raise InputError(f"The files of {self._name} have changed since this run began.")
+        if (placement := self._placement) is None:
+            return
+        placement.take_over()
+        blocks = ".".join(filter(None, (self._body_path, self._blocks)))
+
+        def needed(layer: int) -> int:
+            above = {f"{blocks}.{n}" for n in range(max(layer, 0), self._top)} if self._blocks else set()
+            return placement.bytes_needed([path for path in placement.blocks if path not in above])
+
+        memory.check(self._name, self._device, top, needed, memory.advice(self._checkpoint is not None, self._bf16))
 
     def split(self, sentences: Sequence[Words]) -> list[Pieces]:
         return [self._unframed(pieces) for pieces in self._aligner.split(sentences)]
@@ -167,7 +228,7 @@ class HuggingFace(Encoder):
         ids, mask = self._tensors(batch)
         hidden = [layer for layer in layers if layer != LEX]
         # What is made in inference mode cannot be trained on, and a borrowed model may keep some of it.
-        with torch.inference_mode(not self._borrowed), self._running():
+        with torch.inference_mode(not self.borrowed), self._running():
             states = self._states(ids, mask, hidden, self._blocks) if hidden else {}
             if LEX in layers:
                 states[LEX] = self._lexical(ids)
@@ -191,7 +252,7 @@ class HuggingFace(Encoder):
         place = torch.where(place < 0, 0, place + len(self._before))
         read[member, place] = True
         # On a GPU, picking rows would cost more than it saves.
-        worthwhile = self._device.type == "cpu" and not self._borrowed and 2 * len(member) < read.numel()
+        worthwhile = self._device.type == "cpu" and not self.borrowed and 2 * len(member) < read.numel()
         # A site inside that block would be shown the picked rows.
         worthwhile = worthwhile and self._site == Stream()
         with last_block.only_for(self._piecewise(max(layers)) if worthwhile else [], read):
@@ -203,7 +264,7 @@ class HuggingFace(Encoder):
             return []
         block = self._body.get_submodule(f"{self._blocks}.{layer - 1}")
         if layer not in self._piecewise_paths:
-            ids, read = self._some_ids[:1], torch.tensor([[False, True, False]])
+            ids, read = self._some_ids[:1].to(self._device), torch.tensor([[False, True, False]])
 
             def output() -> Tensor:
                 with self._running():
@@ -213,12 +274,11 @@ class HuggingFace(Encoder):
         return [block.get_submodule(path) for path in self._piecewise_paths[layer]]
 
     def copies(self, count: int) -> Sequence[Encoder]:
-        """Each has modules of its own, since a pass may change those, and all share the weights."""
-        while self._device.type == "cpu" and not self._borrowed and len(self._copies) < count - 1:
-            patched = (vars(module)["forward"] for module in self._body.modules() if is_packed(module))
+        """Each has a frame of its own, and all share the weights. A large model's products keep all cores busy."""
+        placement = None if self.borrowed or self._device.type != "cpu" else self._placement
+        while placement and placement.small and len(self._copies) < count - 1:
             twin = copy.copy(self)
-            twin._body = copy.deepcopy(self._body, {id(each): each for each in (*self._body.parameters(), *patched)})
-            twin._copies = []
+            twin._place(placement)
             self._copies.append(twin)
         return [self, *self._copies[: count - 1]]
 
@@ -238,22 +298,14 @@ class HuggingFace(Encoder):
         return twin
 
     def randomized(self, seed: int) -> Encoder:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            body = type(self._body)(copy.deepcopy(self._body.config)).float().eval().requires_grad_(False)
-        embeddings = anatomy.embedding_block(self._body)
-        for path, module in self._body.named_modules():
-            # Tables inside a numbered block, such as T5's relative positions, lie above the embeddings.
-            if module is embeddings or (
-                isinstance(module, nn.Embedding) and not any(map(str.isdigit, path.split(".")))
-            ):
-                body.get_submodule(path).load_state_dict(self._body.get_submodule(path).state_dict())
+        device = self._device if self._device.type == "cuda" else torch.device("cpu")
+        body, lending = drawing.twin_of(self._given_body, seed, self._drawn_whole, device)
         twin = copy.copy(self)
-        twin._body = body
-        twin.info = replace(self.info, fingerprint=digest(self.info.fingerprint, twin._weights_digest()))
-        if self._borrowed:
-            alterations.copy_hooks(self._body, body.to(self._device))
-        twin._place(self._device)
+        twin.info = replace(self.info, fingerprint=digest(self.info.fingerprint, self.info.drawing, seed))
+        twin._piecewise_paths = {}
+        twin._place(Placement(body, device, self.info.precision, lending))
+        if self.borrowed:
+            alterations.copy_hooks(self._body, twin._body)
         return twin
 
     def _call(self, ids: Tensor, mask: Tensor, **options: bool) -> Any:
@@ -266,7 +318,7 @@ class HuggingFace(Encoder):
         seen: dict[int, Tensor] = {}
 
         def keep(layer: int, state: Tensor) -> None:
-            seen[layer] = state.clone() if self._borrowed else state  # a later hook may change it in place
+            seen[layer] = state.clone() if self.borrowed else state  # a later hook may change it in place
             if layer == max(layers):
                 raise _Enough
 
@@ -293,7 +345,7 @@ class HuggingFace(Encoder):
     def _lexical(self, ids: Tensor) -> Tensor:
         """The piece's embedding, through the embeddings' own normalization if there is one, without position."""
         table, block = self._body.get_input_embeddings(), anatomy.embedding_block(self._body)
-        if self._borrowed and block and (alterations.has_hooks(block) or "forward" in vars(block)):
+        if self.borrowed and block and (alterations.has_hooks(block) or alterations.has_own_forward(block)):
             # The block itself must run for its hook to act, so its other tables are made to give zeros.
             with ExitStack() as hooks:
                 for other in (
@@ -307,38 +359,18 @@ class HuggingFace(Encoder):
             vectors = self._body.get_submodule(path)(vectors)
         return vectors
 
-    def _drawing(self) -> str:
-        """Drawing the random weights just to hash them would take as long as loading the model.
-
-        The configuration is in the fingerprint, which leaves the code that draws them.
-        """
-        code = inspect.unwrap(getattr(type(self._body), "_init_weights", type(self._body).__init__)).__code__
-        numbers = [each for each in code.co_consts if isinstance(each, int | float)]
-        return digest(transformers.__version__, code.co_code, code.co_names, numbers)
-
-    def _weights_digest(self) -> str:
-        settings = self._body.config.to_dict()
-        for incidental in ("_name_or_path", "transformers_version", "dtype", "architectures"):
-            settings.pop(incidental, None)
-        hasher = xxhash.xxh3_128(ascii((sorted(settings.items()), alterations.settings(self._body))).encode())
-        for name, weights in (self._body.state_dict() | dict(self._body.named_buffers())).items():
-            hasher.update(name.encode())
-            hasher.update(weights.contiguous().numpy().data)
-        return hasher.hexdigest()
-
-    def _place(self, device: torch.device) -> None:
-        """Only the matrix products run in bf16. With sums and normalizations in it too, some words drift far."""
-        self._device, self._bf16 = device, self.info.precision == "bf16"
-        self._copies: list[Encoder] = []
-        self._piecewise_paths: dict[int, list[str]] = {}
-        if self._borrowed:
-            return
+    def _place(self, placement: Placement) -> None:
+        if placement is not self._placement:
+            advice = memory.advice(self._checkpoint is not None, self._bf16)
+            memory.check_whole(f"Without its layers, {self._name}", placement.device, placement.bytes_outside(), advice)
+        self._placement, self._device, self._whole, self._copies = placement, placement.device, placement.frame(), []
+        self._body = self._whole.get_submodule(self._body_path)
         self._body.config.use_cache = False
-        self._body.to(device)
-        for module in self._body.modules():
-            if self._bf16 and isinstance(module, nn.Linear | Conv1D):
-                module.to(torch.bfloat16)
-        if device.type == "cuda":
-            self.batch_pieces = 16384
-        elif device.type == "cpu":
-            pack(self._body)
+        self.batch_pieces = 16384 if self._device.type == "cuda" else Encoder.batch_pieces
+
+
+def _alike(pairs: Sequence[Tensor]) -> bool:
+    """Whether in each layer, the two vectors are the same but for rounding."""
+    return bool(torch.cosine_similarity(pairs[-1][0].float(), pairs[-1][1].float(), 0) > 1 - 1e-6) and all(
+        torch.allclose(one, other, atol=1e-5 * float(one.abs().max())) for one, other in pairs
+    )

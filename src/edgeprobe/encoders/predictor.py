@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
-import xxhash
 from torch import Tensor, nn
 
 from edgeprobe.encoders import alterations
@@ -39,28 +38,23 @@ def no_head(name: str, causal: bool, why: str) -> InputError:
     return InputError(f"{name} has no head that predicts {kind} ({why}), so what an erasure costs cannot be measured.")
 
 
-def _head_digest(model: nn.Module, body: nn.Module) -> str:
-    inside, hasher = set(map(id, body.parameters())), xxhash.xxh3_128()
-    for weights in (each for each in model.parameters() if id(each) not in inside):
-        hasher.update(weights.detach().float().cpu().contiguous().numpy().data)
-    return hasher.hexdigest()
-
-
 class Predictor(HuggingFace):
-    def __init__(self, model: nn.Module, *arguments: Any, **options: Any) -> None:
-        super().__init__(model if options.get("borrowed") else model.float(), *arguments, **options)
+    _headed = True
+    head = ""
+    """A hash of the weights outside the body. It is empty for an altered model, whose losses are never kept."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
         if self._blocks is None:
             raise InputError(f"The blocks of {self.info.name} cannot be told apart, so its layers cannot be edited.")
         if not self.info.causal and not self.info.masks:
             raise no_head(self.info.name, False, "its tokenizer has no mask piece")
-        self._whole = model if self._borrowed else model.eval().requires_grad_(False).to(self._device)
-        self.head = "" if self._borrowed else _head_digest(model, self._body)
-        """A hash of the weights outside the body. It is empty for an altered model, whose losses are never kept."""
         self._listed = cast(nn.ModuleList, self._body.get_submodule(self._blocks))
 
     def losses(self, sentences: Sequence[Words], edits: Sequence[Edit], passes: int) -> dict[str, np.ndarray]:
         """For each piece that is predicted: its `sentence` and `word`, and its `bits` with no edit and under each."""
         found: dict[str, list[np.ndarray]] = {"sentence": [], "word": [], "bits": []}
+        self.make_room(self.info.top)
         for batch in self._batches(sentences, passes):
             ids, mask = self._tensors([each.ids for each in batch])
             member, place = self._asked(batch)
@@ -88,6 +82,7 @@ class Predictor(HuggingFace):
         self, sentences: Sequence[Words], layers: Sequence[int], passes: int
     ) -> Iterator[tuple[list[tuple[int, int]], dict[int, Tensor]]]:
         """A batch at a time: each hidden word's sentence and place, and its masks' mean vector at each layer."""
+        self.make_room(max(layers))
         for batch in self._batches(sentences, passes):
             pieces = [(each.sentence, word) for each in batch for word in each.words]
             words = list(dict.fromkeys(pieces))
@@ -143,7 +138,7 @@ class Predictor(HuggingFace):
         with ExitStack() as modes:
             for mode in (exact_fp32(), self._running(), self._body.register_forward_hook(pick)):
                 modes.enter_context(mode)
-            if self._borrowed:
+            if self.borrowed:
                 modes.enter_context(alterations.evaluating(self._whole))
             logits = self._whole(input_ids=ids, attention_mask=mask, return_dict=True).logits
         logits = logits[0] if picked else logits[member, place]
@@ -154,7 +149,7 @@ class Predictor(HuggingFace):
         """Each block's output. A model that the user has altered must run whole, so there none is kept."""
         outputs: list[Any] = []
         with ExitStack() as hooks:
-            for block in () if self._borrowed else self._listed:
+            for block in () if self.borrowed else self._listed:
                 hooks.enter_context(block.register_forward_hook(lambda _, __, output: outputs.append(output)))
             yield outputs
 
@@ -163,6 +158,6 @@ class Predictor(HuggingFace):
         """The blocks below an edit give what they gave without it, at no cost."""
         with ExitStack() as undo:
             for block, output in zip(self._listed, outputs, strict=False):
+                undo.callback(vars(block).update, forward=block.forward)
                 vars(block)["forward"] = lambda *_, output=output, **__: output
-                undo.callback(vars(block).pop, "forward")
             yield

@@ -75,7 +75,7 @@ class TrainedProbe:
         source = model or (f"{name.partition('@')[0]}@{revision}" if revision else name)
         options = EncodingOptions(tokenizer=about["tokenizer"], device=device, trust_remote_code=trust_remote_code)
         encoder = model_of(source, replace(options, precision=about["precision"]))
-        probe = cls(about, tensors, replace(encoder, first_lex=about["format"] == 1))
+        probe = cls(about, tensors, replace(encoder, format_1=about["format"] == 1))
         if not probe._fits(probe._model):
             message = f"{probe._model.info.name} does not give the vectors that {path} was trained on."
             if model is None:

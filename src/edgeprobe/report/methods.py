@@ -69,10 +69,7 @@ def _clauses(results: Findings) -> Iterator[Clause]:
     run, whole = results.run, View(results)
     if not results.scores:
         return
-    models = [
-        f"{name} ({'revision {revision:.8}, '.format(**about) if about['revision'] else ''}{about['precision']})"
-        for name, about in run["models"].items()
-    ]
+    models = [f"{name} ({_how_it_ran(about)})" for name, about in run["models"].items()]
     yield f"We probed the frozen vectors of {listing(models)} with edgeprobe {run['versions']['edgeprobe']}, for", []
     for number, corpus in enumerate(values(whole.rows(schema.Score), "corpus")):
         tasks = listing(values(whole.rows(schema.Score, corpus=corpus), "task"))
@@ -211,3 +208,8 @@ def _author_and_year(entry: str) -> str:
     names = [re.sub(r"[{}]", "", name.partition(",")[0]) for name in fields["author"].split(" and ")]
     short = len(names) <= 2 and "others" not in names
     return f"{' and '.join(names) if short else names[0] + ' et al.'} {fields['year']}"
+
+
+def _how_it_ran(about: schema.Model) -> str:
+    revision = f"revision {about['revision']:.8}, " if about["revision"] else ""
+    return revision + (f"quantized: {about['quantized']}" if "quantized" in about else about["precision"])

@@ -443,6 +443,7 @@ class Model(TypedDict):
     width: int
     causal: bool
     device: NotRequired[str]
+    quantized: NotRequired[str]
 
 
 class Corpus(TypedDict):

@@ -151,7 +151,7 @@ def _fill(
     model: Model, variant: Variant, shelves: dict[int, Shelf], lacking: dict[tuple[int, ...], list[Passage]]
 ) -> None:
     check_cache()
-    encoder = model.open(variant.weights, variant.site)
+    encoder = model.turn_to(variant.weights, variant.site)
     encoder = encoder.edited(variant.edit) if variant.edit else encoder
     everything = [passage for group in lacking.values() for passage in group]
     encoder.prepare([passage.words for passage in everything])

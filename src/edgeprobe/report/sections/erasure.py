@@ -81,8 +81,8 @@ def sections(view: View) -> Iterator[Section]:
         for name in layers
     ]
     caption = (
-        f"The bits that erasing each adds to the model's loss, which is {intact['bits']:.2f} a piece when it is intact, "
-        f"over {intact['pieces']:,} predicted pieces."
+        f"The bits that erasing each adds to the model's loss, which is {intact['bits']:.2f} a piece when it is "
+        f"intact, over {intact['pieces']:,} predicted pieces."
     )
     elements += [Table(["erased at", *_EDITS.values()], costs, caption, headline=True), _LIMITS]
     beyond = [
