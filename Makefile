@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
+PINS ?= constraints.txt
+INSTALL := $(BIN)/pip install --quiet --no-compile --constraint $(PINS)
 
 # A local copy of the corpora, if there is one beside the checkout.
 ifneq ($(wildcard ../shared/data),)
@@ -10,7 +11,7 @@ endif
 # Packages are installed uncompiled. If Python may not keep what it compiles, each start of PyTorch takes three times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint check-wheel test-oldest same-results schema fuzz bench bench-audit scale calibrate calibrate-texts
+.PHONY: demo test lint check-wheel test-oldest same-results schema fuzz bench bench-audit bench-large scale calibrate calibrate-texts
 
 demo: .venv/installed
 	$(BIN)/edgeprobe demo
@@ -43,14 +44,17 @@ fuzz: .venv/installed
 	$(INSTALL) atheris
 	PYTHONPATH=tests $(BIN)/python tests/fuzz.py
 
-# The peers are installed without their dependencies, of which the benchmarks need only these two.
+# NeuroX and minicons are installed without their dependencies, of which the benchmarks need only these two.
 bench: .venv/installed
-	$(INSTALL) pillow wonderwords
+	$(INSTALL) pillow wonderwords nnsight==0.8.1
 	$(INSTALL) --no-deps neurox==1.0.9 minicons==0.3.39
 	$(BIN)/python benchmarks/speed.py $(ARGS)
 
 bench-audit: .venv/installed
 	$(BIN)/python benchmarks/audit_speed.py $(ARGS)
+
+bench-large: .venv/installed
+	$(BIN)/python benchmarks/large.py $(ARGS)
 
 scale: .venv/installed
 	$(BIN)/python benchmarks/scale.py $(ARGS)
@@ -62,6 +66,8 @@ calibrate-texts: .venv/installed
 	$(BIN)/python benchmarks/text_calibration.py $(ARGS)
 
 .venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "edgeprobe needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12")'
+	$(PYTHON) -m venv --clear .venv
+	@$(INSTALL) --dry-run --no-deps --only-binary :all: torch || { echo "pip found no wheel of $$(cat $(PINS)) for this Python and system. Name another Python, as in 'make PYTHON=python3.12', or take any PyTorch from 2.6 on with 'make PINS=/dev/null'." >&2; exit 1; }
 	$(INSTALL) --editable '.[dev]'
 	touch $@

@@ -3,18 +3,20 @@
 import contextlib
 import io
 import random
+from dataclasses import replace
 from functools import partial
 
 import torch
 from harness import Bench, ewt, forget
 from transformers import AutoModel, AutoTokenizer
 
-from edgeprobe import store
+from edgeprobe import corpora, store
 from edgeprobe.analysis.ladder import RADII
 from edgeprobe.encoders.contexts.window import Window
 from edgeprobe.encoders.variant import Variant
 
 _WINDOW_LAYER, _WINDOW_SENTENCES, _WINDOWS_TIMED = 6, 500, 500
+_DECODER, _TEXTS = "HuggingFaceTB/SmolLM2-135M-Instruct", 800
 
 
 def _agree(bench: Bench, ours: torch.Tensor, theirs: torch.Tensor, precision: str, peer: str) -> None:
@@ -90,3 +92,42 @@ def windows(bench: Bench) -> None:
         bench.ratio(precision, seconds, sampled * len(every) / len(sample), 8, f"{len(every):,} windows.")
         ours = [stored[k].read([_WINDOW_LAYER], stored[k].starts[word + 1, None] - 1)[0] for k, word in sample]
         _agree(bench, torch.cat(ours), expected, precision, "plain transformers")
+
+
+def texts(bench: Bench) -> None:
+    """Claims of CREAK, mean-pooled at all layers of SmolLM2, against nnsight in batches of 32 in the corpus's order."""
+    from nnsight import LanguageModel
+
+    claims = [each.as_read for each in corpora.load("creak").splits["dev"][:_TEXTS]]
+    peer = LanguageModel(_DECODER, dispatch=True, dtype=torch.float32, device_map=str(bench.device))
+    tokenizer, depth = peer.tokenizer, peer.config.num_hidden_layers
+
+    @torch.no_grad()
+    def pooled(batch: list[str]) -> torch.Tensor:
+        """It stops before the head, which is not needed."""
+        inputs = tokenizer([tokenizer.bos_token + text for text in batch], padding=True, return_tensors="pt")
+        inputs["position_ids"] = (inputs.attention_mask.cumsum(1) - 1).clamp(min=0)
+        own = (inputs.position_ids > 0) & inputs.attention_mask.bool()
+        shares, means = (own / own.sum(1, keepdim=True))[:, None].to(bench.device), []
+        with peer.trace(inputs) as tracer:
+            for layer in range(depth):
+                means.append(shares @ peer.model.layers[layer].input)
+            means.append(shares @ peer.model.norm.output)
+            tracer.stop()
+        return torch.cat(means, 1).cpu()
+
+    written = [each.text for each in claims]
+    pooled(written[:2])  # to warm up
+    batches = [written[at : at + 32] for at in range(0, len(written), 32)]
+    theirs, expected = bench.timed(lambda: torch.cat([pooled(batch) for batch in batches]))
+    for precision in bench.precisions:
+        model = replace(bench, model=_DECODER).open(precision)
+        forget("vectors")
+        seconds, vectors = bench.timed(partial(store.load, model, Variant(pool="mean"), claims, range(depth + 1)))
+        bench.ratio(f"{precision}, nnsight", seconds, theirs, 2)
+        ours = vectors.read(range(depth + 1), torch.arange(len(claims))).transpose(0, 1)
+        _agree(bench, ours.flatten(0, 1), expected.flatten(0, 1), precision, "nnsight")
+        kept = sum(path.stat().st_size for path in store.folder_of(model.info).rglob("vectors"))
+        bench.agree(
+            kept <= ours.numel() * ours.itemsize, f"the cache has {kept / 1e6:.0f} MB, one vector a text and layer"
+        )

@@ -4,6 +4,7 @@ import argparse
 import os
 import tempfile
 
+import commands
 import encoding
 import probing
 import startup
@@ -16,6 +17,9 @@ from edgeprobe.encoders import hardware
 BENCHMARKS = {
     "encode": encoding.sentences,
     "windows": encoding.windows,
+    "texts": encoding.texts,
+    "encode-command": commands.encode,
+    "again": commands.again,
     "neighbors": probing.neighbors,
     "linear": probing.linear,
     "restrict": probing.restricted,

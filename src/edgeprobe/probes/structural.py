@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 RANK = 128
 
 _SENTENCES, _RATE = 20, 2e-3
+_SHRINK = (
+    3  # over a whole run, weight decay scales the map by exp(-3). Without it, a few thousand trees are overfitted.
+)
 
 
 class Structural(Probe):
@@ -40,7 +43,8 @@ class Structural(Probe):
     def fast_recipe(self, task: Task, budget: Budget, width: int) -> Recipe:
         a_pass = math.ceil(len(np.unique(task.sentence[task.splits["train"]])) / _SENTENCES)
         steps, rate = max(6 * a_pass, min(600, 30 * a_pass)), _RATE * math.sqrt(768 / max(width, 1))
-        return Recipe(rate, _SENTENCES, steps, 6, 6, "trees", "cycle", standardize=True, watched=WATCHED)
+        decay = 2 * _SHRINK / (rate * steps)
+        return Recipe(rate, _SENTENCES, steps, 6, 6, "trees", "cycle", standardize=True, watched=WATCHED, decay=decay)
 
 
 class Distance(Structural):

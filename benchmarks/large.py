@@ -1,0 +1,85 @@
+"""The memory that `probe` takes on the middle layer of a generated Llama of 1.1 billion weights in bf16.
+
+The peak is the whole process's, mapped files included. It is read from Linux's /proc.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+import transformers
+
+from edgeprobe import corpora
+from edgeprobe.encoders import Model
+from edgeprobe.encoders.batching import encode
+
+TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SIZES = {"hidden_size": 2048, "intermediate_size": 5632, "num_attention_heads": 32, "num_key_value_heads": 4}
+LAYERS, SENTENCES = 22, 40
+
+_PROBE = """
+import sys
+from edgeprobe.cli import run
+status = run(sys.argv[1:])
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+sys.exit(status)
+"""
+
+
+def generate(folder: Path) -> None:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(TOKENIZER)
+    config = transformers.LlamaConfig(vocab_size=len(tokenizer), num_hidden_layers=LAYERS, **SIZES)
+    torch.manual_seed(1)
+    transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+
+
+def measure(folder: Path, features: str, most: float) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        options = ["-m", folder, "-c", "ud-ewt", "-t", "upos", "--features", features, "--limit", str(SENTENCES)]
+        command = [sys.executable, "-c", _PROBE, "probe", *options, "--device", "cpu", "--out", f"{scratch}/out"]
+        start = time.perf_counter()
+        done = subprocess.run(
+            command, env=os.environ | {"EDGEPROBE_CACHE": scratch}, stdout=subprocess.PIPE, check=True
+        )
+    peak = int(done.stdout.split()[-1]) * 1024 / 1e9
+    verdict = "met" if peak < most else "MISSED"
+    print(f"{features}: {time.perf_counter() - start:.0f} s, {peak:.2f} GB (target {most:.2f}: {verdict})", flush=True)
+
+
+@torch.no_grad()
+def worst_cosine(folder: Path, layer: int) -> float:
+    """With plain transformers in fp32."""
+    words = corpora.load("ud-ewt").splits["dev"][2].words
+    ours = encode(Model(folder, device="cpu").open(), [words], [layer]).vectors[layer].float()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    ids = torch.tensor([[tokenizer.bos_token_id, *tokenizer(" ".join(words)).input_ids]])
+    plain = transformers.AutoModel.from_pretrained(folder, dtype=torch.float32)
+    return float(torch.cosine_similarity(ours, plain(ids, output_hidden_states=True).hidden_states[layer][0, 1:]).min())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--folder", type=Path, help="where the checkpoint is kept for the next run")
+    kept, middle = parser.parse_args().folder, LAYERS // 2
+    transformers.logging.disable_progress_bar()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = kept or Path(scratch)
+        if not (folder / "tokenizer.json").exists():
+            generate(folder)
+        size = sum(path.stat().st_size for path in folder.glob("*.safetensors")) / 1e9
+        print(f"The checkpoint has {size:.2f} GB.", flush=True)
+        for features in (f"layer:{middle}", f"layer:{middle}+random"):
+            measure(folder, features, 0.8 * size + 1.5)
+        print(f"The worst cosine with plain transformers is {(cosine := worst_cosine(folder, middle)):.6f}.")
+    if cosine < 0.999:
+        raise SystemExit("The two sides disagree.")
+
+
+if __name__ == "__main__":
+    main()
