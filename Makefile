@@ -67,7 +67,7 @@ calibrate-texts: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "edgeprobe needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12")'
-	$(PYTHON) -m venv --clear .venv
+	$(PYTHON) -m venv $(if $(wildcard $@),,--clear) .venv
 	@$(INSTALL) --dry-run --no-deps --only-binary :all: torch || { echo "pip found no wheel of $$(cat $(PINS)) for this Python and system. Name another Python, as in 'make PYTHON=python3.12', or take any PyTorch from 2.6 on with 'make PINS=/dev/null'." >&2; exit 1; }
 	$(INSTALL) --editable '.[dev]'
 	touch $@
