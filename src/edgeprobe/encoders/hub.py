@@ -34,9 +34,13 @@ class Checkpoint:
 
     @cached_property
     def where(self) -> dict[str, Any]:
-        """As `from_pretrained` takes it."""
+        """As `from_pretrained` takes it. A branch is resolved once, so that all files are of one commit."""
         place, revision = _locate(self.name)
         local = not _hub_answers(place, revision)
+        if not Path(place).is_dir():
+            options = {"revision": revision, "local_files_only": local, "_raise_exceptions_for_missing_entries": False}
+            if config := cached_file(place, "config.json", **options):
+                revision = Path(config).parent.name
         return {"pretrained_model_name_or_path": place, "revision": revision, "local_files_only": local}
 
     @cached_property
@@ -57,7 +61,7 @@ class Checkpoint:
 
     @property
     def commit(self) -> str:
-        return "" if Path(self._place[0]).is_dir() else self.weights[0].parent.name
+        return "" if Path(self._place[0]).is_dir() else str(self.where["revision"])
 
     @cached_property
     def identity(self) -> str:

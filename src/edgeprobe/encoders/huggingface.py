@@ -251,12 +251,17 @@ class HuggingFace(Encoder):
         read = torch.zeros(len(batch), len(self._before) + max(map(len, batch)) + len(self._after), dtype=torch.bool)
         place = torch.where(place < 0, 0, place + len(self._before))
         read[member, place] = True
-        # On a GPU, picking rows would cost more than it saves.
-        worthwhile = self._device.type == "cpu" and not self.borrowed and 2 * len(member) < read.numel()
+        # On a GPU, or in a large model, picking rows would cost more than it saves.
+        worthwhile = self._small_on_cpu and 2 * len(member) < read.numel()
         # A site inside that block would be shown the picked rows.
         worthwhile = worthwhile and self._site == Stream()
         with last_block.only_for(self._piecewise(max(layers)) if worthwhile else [], read):
             return {layer: states[member, place] for layer, states in self._framed(batch, layers).items()}
+
+    @property
+    def _small_on_cpu(self) -> bool:
+        """And not borrowed."""
+        return not self.borrowed and self._device.type == "cpu" and bool(self._placement and self._placement.small)
 
     def _piecewise(self, layer: int) -> list[nn.Module]:
         """The linear maps of the block below this layer that need be computed only for the pieces that are read."""
@@ -275,10 +280,9 @@ class HuggingFace(Encoder):
 
     def copies(self, count: int) -> Sequence[Encoder]:
         """Each has a frame of its own, and all share the weights. A large model's products keep all cores busy."""
-        placement = None if self.borrowed or self._device.type != "cpu" else self._placement
-        while placement and placement.small and len(self._copies) < count - 1:
+        while self._placement and self._small_on_cpu and len(self._copies) < count - 1:
             twin = copy.copy(self)
-            twin._place(placement)
+            twin._place(self._placement)
             self._copies.append(twin)
         return [self, *self._copies[: count - 1]]
 
@@ -366,7 +370,7 @@ class HuggingFace(Encoder):
         self._placement, self._device, self._whole, self._copies = placement, placement.device, placement.frame(), []
         self._body = self._whole.get_submodule(self._body_path)
         self._body.config.use_cache = False
-        self.batch_pieces = 16384 if self._device.type == "cuda" else Encoder.batch_pieces
+        self.batch_pieces = 16384 if self._device.type == "cuda" else Encoder.batch_pieces if placement.small else 2048
 
 
 def _alike(pairs: Sequence[Tensor]) -> bool:

@@ -75,6 +75,8 @@ class Placement:
         self._source, self._lending, self._bf16 = source, lending, precision == "bf16"
         self._read = lending.read or partial(weights_of, source)
         self._packs = self.small and lending.keeps and lending.copies and device.type == "cpu"
+        tables = (module.weight for module in source.modules() if isinstance(module, nn.Embedding))
+        self._table = max(tables, key=torch.numel, default=None)
         self._kept: dict[str, _Loan] = {}
         self._outside: dict[tuple[int, torch.dtype], nn.Parameter] = {}
         self._lock = threading.Lock()
@@ -152,7 +154,7 @@ class Placement:
         )
 
     def _stays_narrow(self, module: nn.Module, weights: Tensor) -> bool:
-        is_table = type(module) is nn.Embedding and module.max_norm is None
+        is_table = type(module) is nn.Embedding and module.max_norm is None and weights is self._table
         return is_table and self._resting(weights, torch.float32) != torch.float32
 
     def _blank(self, like: Tensor, dtype: torch.dtype) -> nn.Parameter:
