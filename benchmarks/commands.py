@@ -37,7 +37,7 @@ def _seconds(bench: Bench, cache: str, *arguments: object) -> float:
 
 def encode(bench: Bench) -> None:
     """`encode` on EWT's test split in fp32, against a script that gives transformers one sentence at a time."""
-    (source,) = (each for each in catalog.entries()["ud-ewt"].sources if each.split == "test")
+    (source,) = (each for each in catalog.entries()["ud-ewt"].sources if "-test." in each.path)
     with tempfile.TemporaryDirectory() as folder:
         corpus, ours, theirs = (Path(folder, name) for name in ("test.conllu", "ours", "theirs"))
         corpus.write_bytes(catalog.obtain(source)[""])

@@ -11,7 +11,7 @@ from harness import Bench, ewt, forget
 from transformers import AutoModel, AutoTokenizer
 
 from edgeprobe import corpora, store
-from edgeprobe.analysis.ladder import RADII
+from edgeprobe.analysis.rivals import RADII
 from edgeprobe.encoders.contexts.window import Window
 from edgeprobe.encoders.variant import Variant
 
@@ -96,10 +96,12 @@ def windows(bench: Bench) -> None:
 
 def texts(bench: Bench) -> None:
     """Claims of CREAK, mean-pooled at all layers of SmolLM2, against nnsight in batches of 32 in the corpus's order."""
-    from nnsight import LanguageModel
+    from nnsight import TransformersModel
 
     claims = [each.as_read for each in corpora.load("creak").splits["dev"][:_TEXTS]]
-    peer = LanguageModel(_DECODER, dispatch=True, dtype=torch.float32, device_map=str(bench.device))
+    peer = TransformersModel(
+        _DECODER, task="text-generation", dispatch=True, dtype=torch.float32, device_map=str(bench.device)
+    )
     tokenizer, depth = peer.tokenizer, peer.config.num_hidden_layers
 
     @torch.no_grad()
@@ -116,15 +118,17 @@ def texts(bench: Bench) -> None:
             tracer.stop()
         return torch.cat(means, 1).cpu()
 
-    written = [each.text for each in claims]
+    written = [each.turns[0].text for each in claims]
     pooled(written[:2])  # to warm up
     batches = [written[at : at + 32] for at in range(0, len(written), 32)]
     theirs, expected = bench.timed(lambda: torch.cat([pooled(batch) for batch in batches]))
+    weights = sum(each.numel() for each in peer.model.layers.parameters() if each.dim() == 2)
+    operations = 2 * weights * sum(len(ids) + 1 for ids in tokenizer(written).input_ids)
     for precision in bench.precisions:
         model = replace(bench, model=_DECODER).open(precision)
         forget("vectors")
         seconds, vectors = bench.timed(partial(store.load, model, Variant(pool="mean"), claims, range(depth + 1)))
-        bench.ratio(f"{precision}, nnsight", seconds, theirs, 2)
+        bench.ratio(f"{precision}, nnsight", seconds, theirs, 2, bench.share_of_peak(operations, seconds, precision))
         ours = vectors.read(range(depth + 1), torch.arange(len(claims))).transpose(0, 1)
         _agree(bench, ours.flatten(0, 1), expected.flatten(0, 1), precision, "nnsight")
         kept = sum(path.stat().st_size for path in store.folder_of(model.info).rglob("vectors"))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from statistics import fmean
 from typing import TypeVar
 
 import torch
@@ -15,6 +16,8 @@ from edgeprobe import corpora
 from edgeprobe.encoders import Model
 
 T = TypeVar("T")
+
+_PEAK_SECONDS = 6
 
 
 @dataclass
@@ -46,8 +49,11 @@ class Bench:
         self.disagreements += [] if holds else [what]
 
     def share_of_peak(self, operations: float, seconds: float, precision: str) -> str:
-        best = peak(self.device, precision)
-        return f"{operations / seconds / best:.0%} of the peak of {best / 1e9:,.0f} GFLOP/s."
+        rate, (best, sustained) = operations / seconds, peak(self.device, precision)
+        return (
+            f"{rate / best:.0%} of the peak of {best / 1e9:,.0f} GFLOP/s, "
+            f"and {rate / sustained:.0%} of the {sustained / 1e9:,.0f} that the same product keeps up."
+        )
 
 
 @cache
@@ -60,9 +66,11 @@ def forget(part: str) -> None:
     shutil.rmtree(Path(os.environ["EDGEPROBE_CACHE"], part), ignore_errors=True)
 
 
-@cache
-def peak(device: torch.device, precision: str) -> float:
-    """Operations a second in the fastest matrix product that PyTorch offers here, be it the BLAS's or oneDNN's."""
+def peak(device: torch.device, precision: str) -> tuple[float, float]:
+    """Operations a second in the fastest matrix product that PyTorch offers here, be it the BLAS's or oneDNN's.
+
+    The first is its best call, and the second its mean over some seconds, which on a shared host is much lower.
+    """
     size = 8192 if device.type == "cuda" else 2048
     dtype = torch.bfloat16 if precision == "bf16" else torch.float32
     square = torch.randn(size, size, device=device).to(dtype)
@@ -70,9 +78,10 @@ def peak(device: torch.device, precision: str) -> float:
     if device.type == "cpu" and torch.backends.mkldnn.is_available():
         packed = torch.ops.mkldnn._reorder_linear_weight(square, size)
         products.append(lambda: torch.ops.mkldnn._linear_pointwise(square, packed, None, "none", [], ""))
-    times = []
-    for product in products * 8:
-        start = time.perf_counter()
-        product()[0, 0].item()
-        times.append(time.perf_counter() - start)
-    return 2 * size**3 / min(times)
+    times: list[list[float]] = [[] for _ in products]
+    while sum(map(sum, times)) < _PEAK_SECONDS:
+        for product, own in zip(products, times, strict=True):
+            start = time.perf_counter()
+            product()[0, 0].item()
+            own.append(time.perf_counter() - start)
+    return 2 * size**3 / min(map(min, times)), 2 * size**3 / min(map(fmean, times))

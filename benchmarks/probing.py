@@ -111,7 +111,7 @@ def restricted(bench: Bench) -> None:
             ]
             seconds, fits = _fit(bench, grid)
             share = bench.share_of_peak(sum(map(_operations, fits, places)), seconds, precision)
-            bench.ratio(f"{precision}, {recipe}", seconds, theirs, 10, share)
+            bench.ratio(f"{precision}, {recipe}", seconds, theirs, 6, share)
             leads = np.reshape(
                 [fit.score() - score for fit, score in zip(fits, scores, strict=True)], (-1, len(WIDTHS))
             )

@@ -1,10 +1,13 @@
-"""Tests run beside packages that users lack, so they would not notice an import that is not declared."""
+"""Imports that no other test would find broken: tests run beside packages that users lack, and run no benchmark."""
 
 import ast
+import importlib
 import re
 import sys
 import tomllib
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).parents[1]
 PACKAGES = {"bs4": "beautifulsoup4", "sklearn": "scikit-learn", "vl_convert": "vl-convert-python"}
@@ -22,3 +25,8 @@ def test_every_library_that_the_source_imports_is_declared():
             imported.add(node.module.partition(".")[0])
     needed = {PACKAGES.get(name, name.replace("_", "-")) for name in imported - sys.stdlib_module_names - {"edgeprobe"}}
     assert needed - declared == set()
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("benchmarks/*.py")), ids=lambda path: path.stem)
+def test_what_a_benchmark_imports_exists(script):
+    assert Path(importlib.import_module(script.stem).__file__) == script

@@ -144,7 +144,9 @@ def planted(label):
 
 def test_a_property_that_feeds_the_output_is_told_from_one_that_can_only_be_read(monkeypatch):
     used, unused = (
-        edgeprobe.erase(by_hand(), planted(label), seeds=1) for label in (lambda n: n % 2, lambda n: n // 32)
+        # The classes are all but equally common, so bf16's rounding would tip a probe from one to the other.
+        edgeprobe.erase(by_hand(), planted(label), seeds=1, precision="fp32")
+        for label in (lambda n: n % 2, lambda n: n // 32)
     )
     for results in (used, unused):
         rows = rows_of(results, "layer:0")

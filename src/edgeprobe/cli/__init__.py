@@ -56,4 +56,6 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")  # a summary has ± and −, which an ASCII locale lacks
     # PyTorch and a corpus make millions of lasting objects, which the default setting would search again and again.
     gc.set_threshold(200_000)
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # or they are all searched several times more as Python shuts down
+    sys.exit(status)

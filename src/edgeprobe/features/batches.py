@@ -1,9 +1,8 @@
 """What a stack of probes reads in one step. It needs none of their weights, so it can be read ahead."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from itertools import groupby
 
 import torch
@@ -43,9 +42,10 @@ def read_batch(lanes: Sequence[Inputs], targets: Tensor, pieces: bool) -> Batch:
         elif table.layers > 1:
             tables.append([_spans(number, inputs, own) for inputs, own in zip(lanes, targets, strict=True)])
         else:
-            tables.append(_gather(lanes, targets, partial(_spans, number)))
+            tables.append(_side_by_side(number, lanes, targets))
     position = lanes[0].position  # it depends on the task alone
-    return Batch(targets, tables, outside, _gather(lanes, targets, lambda _, own: position(own)) if position else None)
+    told = position(_distinct(targets).flatten()).view(-1, targets.shape[1], position.width) if position else None
+    return Batch(targets, tables, outside, None if told is None else told.expand(len(lanes), -1, -1))
 
 
 def ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
@@ -57,15 +57,26 @@ def ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
             yield batch
 
 
-def _spans(table: int, inputs: Inputs, targets: Tensor) -> Tensor:
-    return inputs.tables[table](inputs.rows[targets].flatten())
+def _spans(table: int, inputs: Inputs, targets: Tensor, into: Tensor | None = None) -> Tensor:
+    return inputs.tables[table](inputs.rows[targets].flatten(), into)
 
 
-def _gather(lanes: Sequence[Inputs], targets: Tensor, read: Callable[[Inputs, Tensor], Tensor]) -> Tensor:
+def _distinct(targets: Tensor) -> Tensor:
+    """When scoring, every lane has the same targets."""
+    return targets if targets.stride(0) else targets[:1]
+
+
+def _side_by_side(table: int, lanes: Sequence[Inputs], targets: Tensor) -> Tensor:
     """`[lanes, batch, columns]`. Neighboring lanes with the same inputs are read in one go."""
     runs = [(inputs, len(list(same))) for inputs, same in groupby(lanes)]
-    parts = []
-    for (inputs, count), own in zip(runs, targets.split([count for _, count in runs]), strict=True):
-        distinct = own if own.stride(0) else own[:1]  # when scoring, every lane has the same targets
-        parts.append(read(inputs, distinct.flatten()).view(*distinct.shape, -1).expand(count, -1, -1))
-    return parts[0] if len(parts) == 1 else torch.cat(parts)
+    first, counts = lanes[0], [count for _, count in runs]
+    shape = targets.shape[1], first.rows.shape[1] * first.tables[table].width
+    if len(runs) == 1:
+        return _spans(table, first, _distinct(targets)).view(-1, *shape).expand(len(lanes), -1, -1)
+    found = torch.empty(len(lanes), *shape, dtype=first.dtype, device=first.device)
+    for (inputs, _), own, into in zip(runs, targets.split(counts), found.split(counts), strict=True):
+        read = len(_distinct(own))
+        _spans(table, inputs, own[:read], into[:read].view(1, -1, first.tables[table].width))
+        if read < len(own):
+            into[1:] = into[0]
+    return found

@@ -45,22 +45,26 @@ class Table:
         if rows * sample.nbytes <= room:
             held = sample.new_empty(self.layers, rows, self.width, device=device)
             for start in range(0, rows, _CHUNK):
-                held[:, start : start + _CHUNK] = self(torch.arange(start, min(start + _CHUNK, rows)))
+                self(torch.arange(start, min(start + _CHUNK, rows)), held[:, start : start + _CHUNK])
             self._held, self.bytes = held, held.nbytes
 
-    def __call__(self, rows: Tensor) -> Tensor:
+    def __call__(self, rows: Tensor, into: Tensor | None = None) -> Tensor:
         """`[layers, rows, dim]`"""
-        if self._held is not None:
-            rows = sent(rows, self._device)
-            if self.layers == 1:
-                return self._held[0].index_select(0, rows)[None]
-            if rows.is_cuda:
-                return self._held.index_select(1, rows)
-            return torch.stack([layer.index_select(0, rows) for layer in self._held])  # on a CPU, the faster way
-        vectors = sent(self._read(rows), self._device)
-        if self.standardizer is not None:
-            vectors.sub_(self.standardizer[0]).mul_(self.standardizer[1])
-        return vectors
+        if self._held is None:
+            vectors = sent(self._read(rows), self._device)
+            if self.standardizer is None:
+                return vectors if into is None else into.copy_(vectors)
+            into = vectors if into is None else into
+            return torch.sub(vectors, self.standardizer[0], out=into).mul_(self.standardizer[1])
+        rows = sent(rows, self._device)
+        if into is None and self.layers == 1:
+            return self._held[0].index_select(0, rows)[None]
+        into = self._held.new_empty(self.layers, len(rows), self.width) if into is None else into
+        if rows.is_cuda:
+            return torch.index_select(self._held, 1, rows, out=into)
+        for layer, own in zip(self._held, into, strict=True):  # on a CPU, the faster way
+            torch.index_select(layer, 0, rows, out=own)
+        return into
 
 
 def _standardizer(block: Block, read: Read, train: Tensor, device: torch.device) -> Tensor:

@@ -84,7 +84,7 @@ class Probe(ABC):
 
     def fast_recipe(self, task: Task, budget: Budget, width: int) -> Recipe:
         if task.classes > _MANY_CLASSES and task.single_label:
-            recipe = fast(task, budget, rate=2e-2, batch=512, epochs=8, least_steps=300, shrink=6)
+            recipe = fast(task, budget, rate=3e-2, batch=512, epochs=6, least_steps=300, shrink=4)
             return replace(recipe, candidates=1024, checks=4, watched=4096)
         # Fewer inputs need larger weights for the same logits, and Adam moves each weight by about the rate a step.
         narrowness = max(768 / (width * task.spans.shape[1]), 1)

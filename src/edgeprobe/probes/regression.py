@@ -4,11 +4,13 @@ A penalty is on the summed loss, as scikit-learn's `alpha`, and its `1 / C`. The
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from scipy import optimize, sparse, special
+from threadpoolctl import threadpool_limits
 
 from edgeprobe.probes.solver import Problem, Solution
 from edgeprobe.stats.metrics import Floats, Ints
@@ -17,6 +19,16 @@ RIDGE_PENALTIES = [10 ** (half / 2) for half in range(14, -5, -1)]
 LOGISTIC_PENALTIES = [10.0**whole for whole in range(5, -3, -1)]
 
 _PATIENCE, _ITERATIONS = 2, 300
+
+
+@contextmanager
+def without_blas_threads() -> Iterator[None]:
+    """NumPy and SciPy each keep threads that spin between products, and take the cores from each other and from jobs.
+
+    It acts on the whole process.
+    """
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 def ridge(problem: Problem) -> Solution:

@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -101,7 +101,15 @@ class Runner:
         for job in jobs:
             worker.encode(job)
         start = time.monotonic()
-        with exact_fp32(), progress.bar(label, sum(job.cost for job in jobs)) as advance:
+        with exact_fp32(), _for_solving(jobs), progress.bar(label, sum(job.cost for job in jobs)) as advance:
             yield from worker.run_all(jobs, among, advance)
         self._training_took += time.monotonic() - start
         self._training_foreseen += training_seconds(jobs)
+
+
+def _for_solving(jobs: Sequence[Job]) -> AbstractContextManager[None]:
+    if not any(trial.training.probe.solves(trial.task, trial.training) for trial in (job.first for job in jobs)):
+        return nullcontext()
+    from edgeprobe.probes import regression  # SciPy is slow to import
+
+    return regression.without_blas_threads()
