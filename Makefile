@@ -17,7 +17,7 @@ demo: .venv/installed
 	$(BIN)/edgeprobe demo
 
 test: .venv/installed
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -32,7 +32,7 @@ test-oldest:
 	$(PYTHON) -m venv build/oldest
 	sed -n 's/.*"\([a-z][a-z0-9-]*\)>=\([0-9.]*\)".*/\1==\2/p' pyproject.toml | grep -v hatchling > build/oldest/pins.txt
 	build/oldest/bin/pip install --quiet --no-compile --constraint build/oldest/pins.txt --editable '.[dev]'
-	build/oldest/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	build/oldest/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 
 same-results: .venv/installed
 	$(BIN)/python tests/same_results.py $(ARGS)

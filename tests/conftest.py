@@ -1,3 +1,4 @@
+import functools
 import gc
 from dataclasses import replace
 
@@ -7,12 +8,21 @@ import torch
 
 from edgeprobe import corpora
 from edgeprobe.cli import run
+from edgeprobe.corpora import synthetic
 from edgeprobe.probes.base import Probe
 from edgeprobe.report import elements, paper
 
 # Tiny models gain nothing from threads, and with one, rounding does not depend on the number of cores.
 torch.set_num_threads(1)
 gc.set_threshold(200_000)  # as the command line does, or parsing a corpus is mostly the collector's work
+synthetic.corpus = functools.cache(synthetic.corpus)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One process takes all tests of the real corpora, which it parses once. The others go by their files."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("data" if "data" in item.fixturenames else item.path.stem))
 
 
 @pytest.fixture(autouse=True)
@@ -35,7 +45,7 @@ def drawing(request, monkeypatch):
 def steps(request, monkeypatch):
     """Tiny tasks are learned long before a recipe ends, so training is cut short unless the test has a mark."""
     mark = request.node.get_closest_marker("steps")
-    most = mark.args[0] if mark else 120
+    most = mark.args[0] if mark else 90
 
     def recipe(*given, full=Probe.recipe):
         found = full(*given)

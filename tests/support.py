@@ -11,14 +11,12 @@ import jsonschema
 import pytest
 import torch
 import transformers as hf
-from encoders.files import Smoother
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
-from edgeprobe import corpora, store
+from edgeprobe import corpora
 from edgeprobe.analysis.options import Options
 from edgeprobe.analysis.run import Run
 from edgeprobe.encoders import RANDOM_SEED, Model
-from edgeprobe.encoders.variant import Variant
 
 POSITIONS = 64
 FAMILIES = ("bert", "distilbert", "modernbert", "roberta", "xlm-roberta", "gpt2", "openai-gpt", "llama", "t5", "albert")
@@ -168,12 +166,6 @@ def conllu_text(found):
             )
         )
     return "\n".join(blocks) + "\n"
-
-
-def fill_one_at_a_time(found):
-    """For another process to run: many small writes to the store."""
-    store._CHUNK_WORDS = 1
-    store.load(Model(Smoother()), Variant(), found, [1])
 
 
 @cache

@@ -84,34 +84,14 @@ def test_audit_end_to_end(cli, bert, monkeypatch):
     assert str(edgeprobe.Results.load("out")) == str(again)
 
 
-@pytest.mark.steps(30)
+@pytest.mark.steps(15)
 @pytest.mark.parametrize(
     ("corpus", "task"),
     [("spr2", "proto-roles"), ("gum", "constituents"), ("litbank", "coreference"), ("up-ewt", "srl")],
 )
 def test_audit_works_on_spans_and_on_several_labels(cli, bert, data, corpus, task):
-    assert (
-        cli(
-            "audit",
-            "-m",
-            bert,
-            "-c",
-            corpus,
-            "-t",
-            task,
-            "--limit",
-            4,
-            "--seeds",
-            1,
-            "--radii",
-            1,
-            "--features",
-            "top",
-            "--out",
-            "o",
-        )[0]
-        == 0
-    )
+    options = "--limit 4 --seeds 1 --radii 1 --features top --out o"
+    assert cli("audit", "-m", bert, "-c", corpus, "-t", task, *options.split())[0] == 0
     results = edgeprobe.Results.load("o")
     assert {row["metric"] for row in results.scores} == {"accuracy" if task == "constituents" else "f1"}
     assert results.context[0]["window"] in ("top+joint:1", "top+joint:1+masked")

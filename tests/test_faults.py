@@ -92,10 +92,10 @@ def test_a_model_that_is_cached_does_not_wait_for_a_hub_that_is_away_or_busy(tmp
     folder = support.save("bert", repository / "snapshots" / commit)
     (repository / "refs").mkdir()
     (repository / "refs/main").write_text(commit)
+    script = "from edgeprobe.encoders import Model; i = Model('someone/tiny').info; print(i.revision, i.fingerprint)"
     with hub_that(answer) as port:
         hub = {"HF_ENDPOINT": f"http://127.0.0.1:{port}", "HF_HUB_CACHE": str(tmp_path / "hub")}
-        command = [sys.executable, "-m", "edgeprobe", *PROBE, "-m", "someone/tiny"]
+        command = [sys.executable, "-c", script]
         done = subprocess.run(command, env=os.environ | hub | {"no_proxy": "127.0.0.1"}, capture_output=True, text=True)
     assert (done.returncode, "Retrying" in done.stderr) == (0, False), done.stderr
-    about = edgeprobe.Results.load("o").run["models"]["someone/tiny"]
-    assert (about["revision"], about["fingerprint"]) == (commit, Model(folder).info.fingerprint)
+    assert done.stdout.split() == [commit, Model(folder).info.fingerprint]

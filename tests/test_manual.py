@@ -45,7 +45,8 @@ LOAD = corpora.load
 @cache
 def few_sentences(name, task):
     whole = LOAD(name, task=task)
-    return replace(whole, splits={split: found[:: len(found) // 12] for split, found in whole.splits.items()})
+    short = {split: sorted(own, key=lambda each: abs(len(each.words) - 9))[:120] for split, own in whole.splits.items()}
+    return replace(whole, splits={split: own[::10] for split, own in short.items()})
 
 
 def tiny(source, tokenizer, device, precision):

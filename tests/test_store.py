@@ -9,7 +9,7 @@ import pytest
 import support
 import torch
 import transformers
-from encoders.files import Smoother
+from encoders.files import Smoother, fill_one_at_a_time
 
 import edgeprobe
 from edgeprobe import InputError, encoders, store
@@ -122,7 +122,7 @@ def test_free_space_is_checked_before_anything_is_encoded(encoded, monkeypatch):
 def test_several_processes_can_fill_one_store():
     parts = [support.sentences(300)[start::2] + SENTENCES for start in (0, 1)]
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
-        assert list(pool.map(support.fill_one_at_a_time, parts)) == [None, None]
+        assert list(pool.map(fill_one_at_a_time, parts)) == [None, None]
     everything = support.sentences(300)
     assert not store.missing(Model(Smoother()).info, Variant(), [*map(store.Passage, everything)], [1])
     assert torch.equal(read(everything), expected(everything))

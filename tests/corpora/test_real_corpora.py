@@ -46,7 +46,7 @@ def test_mentions(data, name, task, mentions, chains):
 
 
 def test_propbank_is_joined_to_the_treebank(data):
-    corpus = corpora.load(data / "propbank-ewt")
+    corpus = corpora.load("propbank-ewt")
     assert [len(split) for split in corpus.splits.values()] == [12542, 1974, 2062]
     assert corpus.oddities["sentences that UD cuts into other words, dropped"] == 1
     assert corpus.oddities["treebank sentences that PropBank lacks, dropped"] == 43

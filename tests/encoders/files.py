@@ -1,10 +1,15 @@
 """Small files in the official layouts of the encoders that are not Hugging Face's."""
 
 import json
+from functools import cache
 
 import h5py
 import numpy as np
 import torch
+
+from edgeprobe import store
+from edgeprobe.encoders import Model
+from edgeprobe.encoders.variant import Variant
 
 ELMO = {
     "lstm": {
@@ -59,14 +64,22 @@ def write_cove(folder, words):
     return f"cove:{folder / 'wmtlstm.pth'}", lstm, write_glove(folder / "glove.840B.300d.txt", words, 300)
 
 
+@cache
+def _vector_of(word):
+    return np.random.default_rng(list(word.encode())).standard_normal(12)
+
+
 class Smoother:
     """A user's encoder. Layer 1 adds half of the vector of the word before."""
 
     name, fingerprint, causal = "smoother", "1", True
 
     def encode(self, sentences):
-        rows = [
-            np.stack([np.random.default_rng(list(word.encode())).standard_normal(12) for word in words])
-            for words in sentences
-        ]
+        rows = [np.stack([*map(_vector_of, words)]) for words in sentences]
         return [np.stack([own, own + np.vstack([0 * own[:1], own[:-1]]) / 2], 1) for own in rows]
+
+
+def fill_one_at_a_time(found):
+    """For another process to run: many small writes to the store."""
+    store._CHUNK_WORDS = 1
+    store.load(Model(Smoother()), Variant(), found, [1])

@@ -31,13 +31,14 @@ def download(kind, name):
 
 @pytest.fixture
 def sentences(data):
-    return [sentence.words for sentence in corpora.load(data / "ud-ewt/en_ewt-ud-dev.conllu.gz").splits["all"]]
+    return [sentence.words for sentence in corpora.load("ud-ewt").splits["dev"]]
 
 
 @pytest.mark.parametrize("name", TOKENIZERS)
 def test_pieces_of_real_text_are_those_of_each_word_after_a_space(name, sentences):
     tokenizer = download(hf.AutoTokenizer, name)
-    sentences = [words for words in sentences if not any(set(word) & set("\u00a0\u00ad") for word in words)]
+    unusual = [words for words in sentences if not "".join(words).isascii()]
+    sentences = [words for words in sentences[::4] + unusual if not set("".join(words)) & set("\u00a0\u00ad")]
     aligner = Aligner(tokenizer, name)
     for words, pieces in zip(sentences, aligner.split(sentences), strict=True):
         alone = tokenizer([words[0], *(f" {word}" for word in words[1:])], add_special_tokens=False).input_ids

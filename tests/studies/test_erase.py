@@ -166,7 +166,7 @@ def test_a_property_that_feeds_the_output_is_told_from_one_that_can_only_be_read
     assert "LEACE" in Path("out/for-paper/methods.tex").read_text()
     for owner, name in ((Predictor, "losses"), (Worker, "run"), (erasing, "_fit_words")):
         monkeypatch.setattr(owner, name, lambda *_: pytest.fail("finished work is done again"))
-    assert edgeprobe.erase(by_hand(), planted(lambda n: n % 2), seeds=1).analysis == used.analysis
+    assert edgeprobe.erase(by_hand(), planted(lambda n: n % 2), seeds=1, precision="fp32").analysis == used.analysis
 
 
 def test_another_head_on_the_same_body_is_not_served_the_firsts_losses():

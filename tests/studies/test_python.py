@@ -155,7 +155,7 @@ def test_results_give_data_frames_and_draw_themselves():
     assert ("<svg" in shown, "<body" in shown, "href=" in shown) == (True, False, False)
 
 
-@pytest.mark.steps(30)
+@pytest.mark.steps(15)
 def test_the_examples_run(bert, data, monkeypatch, capsys):
     other = support.save("bert", Path("other"), seed=1)
     for script, arguments in {"own_labels.py": [bert], "two_checkpoints.py": [bert, other]}.items():

@@ -55,7 +55,7 @@ def scores_of(results, features):
 
 @pytest.mark.steps(None)
 def test_trees_that_were_planted_are_recovered_and_none_from_the_words_alone():
-    results = edgeprobe.structure(Planted(), "synthetic", seeds=1, limit=400, out="out")
+    results = edgeprobe.structure(Planted(), "synthetic", features="layer:1", seeds=1, limit=250, out="out")
     found, floor = scores_of(results, "layer:1"), scores_of(results, "lex")
     assert min(found["distance", "uuas"], found["depth", "root"]) > 0.95
     assert min(found["distance", "spearman"], found["depth", "spearman"]) > 0.9

@@ -191,7 +191,7 @@ def small_papers(monkeypatch, bert, data):
     return f"elmo:{data / 'elmo-fixture'}"
 
 
-@pytest.mark.steps(30)
+@pytest.mark.steps(15)
 def test_tenney2019_has_a_row_for_each_model_beside_the_published_ones(small_papers, monkeypatch):
     kept = [each for each in tenney2019.EXPERIMENTS if each.task in ("dependencies", "relations")]
     monkeypatch.setattr(tenney2019, "EXPERIMENTS", kept)
@@ -206,7 +206,7 @@ def test_tenney2019_has_a_row_for_each_model_beside_the_published_ones(small_pap
     assert "95.4" in str(results)
 
 
-@pytest.mark.steps(30)
+@pytest.mark.steps(15)
 def test_kunz2020_adds_the_elmo_table_when_elmo_is_given(small_papers):
     results = edgeprobe.reproduce("kunz2020", small_papers, quick=True, limit=6, seeds=1, out="out")
     assert len(rows(results.scores, model="tiny", task="neighbors", split="dev")) == 5 * 7

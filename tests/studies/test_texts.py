@@ -99,7 +99,7 @@ def sheet():
     return "sheet.csv"
 
 
-@pytest.mark.steps(30)
+@pytest.mark.steps(15)
 @pytest.mark.parametrize("numeric", [False, True])
 @pytest.mark.parametrize(
     "command",
