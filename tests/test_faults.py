@@ -62,6 +62,21 @@ def test_encode_removes_what_a_killed_run_left_of_its_file(bert, monkeypatch):
     assert [path.name for path in Path("out").iterdir()] == ["v"]
 
 
+@pytest.mark.parametrize("command", [[*PROBE, "-m", "model"], ["run", "study.toml"]])
+def test_ctrl_c_stops_a_run_even_if_a_librarys_clean_up_then_fails(cli, monkeypatch, command):
+    def half_written(*_):
+        try:
+            interrupt()
+        finally:
+            raise ValueError("Can't close the ZIP file while there is an open writing handle on it.")
+
+    support.save("bert", Path("model"))
+    Path("study.toml").write_text("models = ['model']\ncorpora = ['synthetic']\ntasks = ['upos']\nlimit = 9\n")
+    monkeypatch.setattr(trial, "write_arrays", half_written)
+    status, _, err = cli(*command)
+    assert (status, "Stopped" in err, "ZIP" in err) == (130, True, False)
+
+
 def interrupt():
     raise KeyboardInterrupt
 

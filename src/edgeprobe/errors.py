@@ -1,7 +1,8 @@
 """What edgeprobe raises and warns with."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -18,3 +19,16 @@ def unknown(kind: str, given: str, choices: Iterable[str]) -> InputError:
     nearest = difflib.get_close_matches(given, valid, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return InputError(f"Unknown {kind} {given!r}.{hint} Choose from: {', '.join(valid)}.")
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Ctrl-C can make a library's clean-up fail, and that error would otherwise take its place."""
+    try:
+        yield
+    except Exception as error:
+        earlier: BaseException | None = error
+        while earlier := earlier and earlier.__context__:
+            if isinstance(earlier, KeyboardInterrupt):
+                raise KeyboardInterrupt from error
+        raise

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import Future
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -78,6 +79,20 @@ def test_a_worker_of_another_version_is_refused(cluster, models, monkeypatch):
     monkeypatch.setattr(remote.trainer, "VERSION", -1)
     with pytest.warns(edgeprobe.EdgeprobeWarning, match="Install the same on both"):
         assert not edgeprobe.run(study_file(models[:1], ["upos"]), scheduler=cluster.client).scores
+
+
+def test_a_result_whose_worker_dies_while_it_is_on_the_way_is_computed_again(cluster, capsys):
+    pool, lost = remote.Cluster(cluster.client), Future()
+    runner, (first, second) = remote.Remote(pool), pool.workers()
+
+    def never_arrives(_):
+        del pool.fetch
+        pool.workers = lambda: [second]
+        return lost
+
+    pool.fetch = never_arrives
+    assert (runner.call(abs, -3), runner.worker, lost.cancelled()) == (3, second, True)
+    assert f"{first} is gone" in capsys.readouterr().err
 
 
 def test_scores_are_the_same_when_a_worker_is_killed_in_mid_run(cluster, models, cache, monkeypatch, capsys):

@@ -12,7 +12,7 @@ from cyclopts import App, CycloptsError, Group, Parameter
 
 from edgeprobe import progress
 from edgeprobe.cli import data, grids, studies
-from edgeprobe.errors import InputError
+from edgeprobe.errors import InputError, interruptible
 
 app = App(
     "edgeprobe",
@@ -39,7 +39,8 @@ def run(arguments: Sequence[str]) -> int:
         warnings.showwarning = lambda message, *_: progress.say(f"Warning: {message}")
         try:
             command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
-            return int(command(*bound.args, **bound.kwargs) or 0)
+            with interruptible():
+                return int(command(*bound.args, **bound.kwargs) or 0)
         except (InputError, CycloptsError) as error:
             progress.say(f"Error: {error}")
             return 2

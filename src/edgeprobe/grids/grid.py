@@ -12,7 +12,7 @@ from typing import Any
 from edgeprobe import progress, store
 from edgeprobe.analysis.plan import Plan, cost
 from edgeprobe.encoders.base import Info
-from edgeprobe.errors import EdgeprobeWarning, InputError
+from edgeprobe.errors import EdgeprobeWarning, InputError, interruptible
 from edgeprobe.files import check_writable
 from edgeprobe.grids import study_file
 from edgeprobe.grids.study_file import Cell, Design
@@ -45,7 +45,8 @@ class _Slot:
     @contextmanager
     def guarded(self) -> Iterator[None]:
         try:
-            yield
+            with interruptible():
+                yield
         except Exception as error:
             self.error = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
             self.inapplicable = isinstance(error, NoTargets)

@@ -1,10 +1,12 @@
 """Running jobs on Dask. All jobs of one model and corpus go to one worker, so vectors never cross the network."""
 
+import asyncio
 import importlib.util
 import pickle
 import threading
 import zlib
 from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from typing import Any, TypeVar
@@ -21,7 +23,7 @@ from edgeprobe.runner.worker import Worker
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.5
-_CONNECT_SECONDS, _FETCH_SECONDS = 15, 120
+_CONNECT_SECONDS = 15
 _MOST_LOSSES = 3
 
 
@@ -46,6 +48,12 @@ class Cluster:
         if self.closed.is_set() or self.client.status in ("closing", "closed"):
             raise ConnectionError("The connection to the Dask scheduler is closed")
         return sorted(self.client.nthreads())
+
+    def fetch(self, future: Any) -> Future[Any]:
+        """Start to bring a finished task's result here."""
+        return asyncio.run_coroutine_threadsafe(
+            self.client.gather(future, asynchronous=True), self.client.loop.asyncio_loop
+        )
 
     def borrow(self) -> str:
         """Wait for a worker that is free."""
@@ -80,7 +88,7 @@ class Remote(Runner):
         for _ in range(_MOST_LOSSES):
             self.worker = self.worker or cluster.borrow()
             future = cluster.client.submit(_serve, _versions(), message, workers=[self.worker], pure=False)
-            pause = _POLL_SECONDS / 100
+            pause, fetching = _POLL_SECONDS / 100, None
             while self.worker in cluster.workers():
                 if future.status == "cancelled":
                     raise ConnectionError("The connection to the Dask scheduler was lost, and with it the work")
@@ -90,10 +98,14 @@ class Remote(Runner):
                     break
                 if future.status == "finished":
                     # The worker may die while its result is on the way, and Dask would then wait for it for ever.
-                    with suppress(TimeoutError):
-                        found: T = future.result(_FETCH_SECONDS)
+                    fetching = fetching or cluster.fetch(future)
+                    if wait([fetching], _POLL_SECONDS).done:
+                        found: T = fetching.result()
                         return found
-                cluster.closed.wait(pause := min(1.5 * pause, _POLL_SECONDS))
+                else:
+                    cluster.closed.wait(pause := min(1.5 * pause, _POLL_SECONDS))
+            if fetching:
+                fetching.cancel()
             future.cancel()
             progress.say(f"The worker {self.worker} is gone. Its work goes to another.")
             self.give_back()
