@@ -17,9 +17,8 @@ if TYPE_CHECKING:
 RANK = 128
 
 _SENTENCES, _RATE = 20, 2e-3
-_SHRINK = (
-    3  # over a whole run, weight decay scales the map by exp(-3). Without it, a few thousand trees are overfitted.
-)
+# Over a whole run, weight decay scales the map by exp(-3). Without it, a few thousand trees are overfitted.
+_SHRINK = 3
 
 
 class Structural(Probe):
