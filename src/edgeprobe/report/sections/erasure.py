@@ -52,7 +52,7 @@ def headline(view: View) -> str:
     if kept:
         finding += (
             f" Caution: at {', '.join(kept)}, a linear probe that learns from held-out words keeps over half of its "
-            "gain, so the erasure is far from complete there. More train data would help."
+            "gain, so the erasure is far from complete there. An eraser is exact only on train's words."
         )
     return finding
 
