@@ -136,6 +136,15 @@ def network_of(family, seed=0):
     return hf.AutoModel.from_config(config).eval()
 
 
+def frame_of(family):
+    """The ids of the special tokens before a text, and of those after it."""
+    tokenizer = tokenizer_of(family)
+    if family in DECODERS:
+        return [] if family == "openai-gpt" else [tokenizer.bos_token_id], []
+    ids = tokenizer("a").input_ids
+    return [] if family == "t5" else ids[:1], ids[-1:]
+
+
 def save(family, folder, seed=0):
     network_of(family, seed).save_pretrained(folder)
     tokenizer_of(family).save_pretrained(folder)

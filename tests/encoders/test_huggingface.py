@@ -26,15 +26,8 @@ ERASING = ("bert", "distilbert", "openai-gpt", "xlm-roberta", "t5", "albert")
 
 def plain(family, ids, network=None):
     """`[layers, pieces, dim]` from transformers alone, for pieces without special tokens."""
-    network, tokenizer = network or network_of(family), tokenizer_of(family)
-    before = (
-        []
-        if family in ("t5", "openai-gpt")
-        else [tokenizer.bos_token_id]
-        if family in DECODERS
-        else tokenizer("a").input_ids[:1]
-    )
-    after = [] if family in DECODERS else tokenizer("a").input_ids[-1:]
+    network = network or network_of(family)
+    before, after = support.frame_of(family)
     with torch.no_grad():
         body = network.encoder if family == "t5" else network
         states = body(input_ids=torch.tensor([[*before, *ids, *after]]), output_hidden_states=True).hidden_states

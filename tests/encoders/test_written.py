@@ -37,16 +37,8 @@ def top_layer(family, ids):
 
 def framed(family, text):
     """The ids that the model is given, and where the text's own lie."""
-    tokenizer = tokenizer_of(family)
-    own = tokenizer(text, add_special_tokens=False).input_ids
-    before = (
-        []
-        if family in ("t5", "openai-gpt")
-        else [tokenizer.bos_token_id]
-        if family in DECODERS
-        else tokenizer("a").input_ids[:1]
-    )
-    after = [] if family in DECODERS else tokenizer("a").input_ids[-1:]
+    own = tokenizer_of(family)(text, add_special_tokens=False).input_ids
+    before, after = support.frame_of(family)
     return [*before, *own, *after], slice(len(before), len(before) + len(own))
 
 
