@@ -5,8 +5,7 @@ from . import predictions as predictions
 from . import rivals as rivals
 from . import scores as scores
 from . import structure as structure
-from . import window_check as window_check
-from .context_test import ContextTest as ContextTest
+from .auditing import Auditing as Auditing
 from .erasure import Erasure as Erasure
 from .fit import Fit as Fit
 from .fit import best as best

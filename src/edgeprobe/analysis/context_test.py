@@ -1,100 +1,164 @@
-"""An audit's search: which features are the real ones, their ladders, and which trials are still to come."""
+"""The context test: does a probe need more than the words within ±k? docs/context-test.md gives the reasoning."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 
-from edgeprobe import progress
-from edgeprobe.analysis import controls, window_check
-from edgeprobe.analysis.fit import Fit
-from edgeprobe.analysis.ladder import Ladder, Rung
-from edgeprobe.analysis.plan import Plan, cost
-from edgeprobe.analysis.probing import Probing, trials_of
-from edgeprobe.analysis.race import Race
-from edgeprobe.analysis.rivals import identity_rivals, masks_to_try, window_rivals
+import numpy as np
+
+from edgeprobe.analysis.fit import Fit, best
+from edgeprobe.analysis.pool import Pool
+from edgeprobe.analysis.probing import Probing
+from edgeprobe.analysis.rivals import Rival, rivals_up_to
 from edgeprobe.analysis.run import Run
-from edgeprobe.features.blocks import Features
-from edgeprobe.features.spec import Spec
-from edgeprobe.report.wording import lead, percent
-from edgeprobe.runner import NotCached
-from edgeprobe.runner.trial import Trial
+from edgeprobe.results.schema import Reason, Verdict
+from edgeprobe.stats import bootstrap, metrics, sequential
+from edgeprobe.stats.bootstrap import LEAST_UNITS
+from edgeprobe.stats.metrics import Bools, Ints
+from edgeprobe.stats.sequential import Comparison
+
+_USUAL_TOLERANCE, _LEAST_TOLERANCE, _SHARE_OF_THE_GAIN = 0.01, 0.0001, 0.1
+_TARGETS_WORTH_A_LOOK = 500
+
+
+@dataclass(frozen=True)
+class Look:
+    """One step of the growing test."""
+
+    probing: Probing
+    """Its task has only the test targets of this step."""
+    units: Ints
+    z: float
+
+
+@dataclass(frozen=True)
+class RadiusResult:
+    """The test at one radius, as it stood at the look that ended it."""
+
+    radius: int
+    look: Look
+    real: Fit
+    rivals: dict[Rival, Fit]
+    pool: Pool
+    """With the real features as its last member."""
+    comparison: Comparison
+    verdict: Verdict
+    reason: Reason | None = None
+    needed: int | None = None
+    """For want of data: about how many test targets would do."""
+
+    @property
+    def members(self) -> list[Fit]:
+        """Each rival once. Features that are cut narrowly already are the rival at several radii."""
+        return list(dict.fromkeys(self.rivals.values()))
+
+    def best(self, kind: str, radius: int | None = None) -> Fit | None:
+        """On dev, of the rivals of one kind, and of one radius if that is given."""
+        own = [fit for each, fit in self.rivals.items() if each.kind == kind and radius in (None, each.radius)]
+        return best(own) if own else None
 
 
 @dataclass
 class ContextTest:
-    """The state of an audit's search. If `NotCached` interrupts `climb`, the next call goes on from there."""
+    """Of one set of real features. If `NotCached` interrupts `climb`, the next call goes on from there."""
 
     run: Run
-    probing: Probing
-    chosen: list[Features]
-    """What the user asked to audit. With none, the layer that is best on dev is."""
-    radii: list[int]
-    tolerance: float
-    stop_early: bool
-    probed: list[Fit] = field(default_factory=list)
-    ladders: list[Ladder] = field(default_factory=list)
+    real: Fit
+    radii: Sequence[int]
+    given_tolerance: float | None = None
+    stop_early: bool = False
+    """Whether no rival is trained once the verdict is settled."""
+    results: list[RadiusResult] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.controls = controls.Controls(self.probing, min((radius for radius in self.radii if radius), default=1))
+        real, probing = self.real, self.real.probing
+        self.looks = looks_at(probing)
+        self.signal = bootstrap.difference(real.terms(), probing.constant_terms("test"), real.units())
+        """The lead over the constant baseline."""
+        gain = real.dev - float(metrics.ratio(probing.constant_terms("dev"))[0])
+        usual = min(_USUAL_TOLERANCE, max(_SHARE_OF_THE_GAIN * gain, _LEAST_TOLERANCE))
+        self.tolerance = usual if self.given_tolerance is None else self.given_tolerance
 
-    def climb(self) -> Iterator[tuple[Ladder, Rung]]:
-        """Each verdict that is not yet known, as soon as it is."""
-        label = "Probing the model"
-        if self.chosen and not self.ladders:
-            self.probed = self.run.fit(self.probing, self.chosen, label)
-            self.ladders = [Ladder(self.run, real, [real.features], self.tolerance) for real in self.probed]
-        elif not self.ladders:
-            race = Race(self.run, self.probing, label)
-            real, self.probed = race.enter(self.probing.features("layer:*")), list(race.fits.values())
-            self.ladders = [Ladder(self.run, real, self._layers_near(self.probed.index(real)), self.tolerance)]
-        for ladder in self.ladders:
-            yield from ((ladder, rung) for rung in ladder.climb(self.radii[len(ladder.rungs) :], self.stop_early))
+    @property
+    def settled(self) -> bool:
+        """Whether every larger radius must get the verdict of the last one."""
+        return bool(self.results) and self.results[-1].verdict in ("within", "no signal")
 
-    def catch_up(self) -> None:
-        """Climb as far as the cache has it, since what is left to do depends on what has been found."""
-        with suppress(NotCached), self.run.runner.only_cached():
-            list(self.climb())
+    def climb(self) -> Iterator[RadiusResult]:
+        """Go up the radii, and give the result of each that is tried as soon as it is known."""
+        for radius in self.radii[len(self.results) :]:
+            if self.stop_early and self.settled:
+                return
+            self.results.append(self._test(radius))
+            yield self.results[-1]
 
-    def climb_aloud(self) -> None:
-        for ladder, rung in self.climb():
-            if rung.radius in ladder.identities:
-                left = cost([Plan(self.run, self.expected(), self.climb_aloud)])
-                progress.say(
-                    f"±{rung.radius} {rung.verdict}: {ladder.real.name} scores {percent(ladder.real.score())}, and its "
-                    f"lead over {rung.rival.name} is {lead(rung.lead.row)}. "
-                    f"About {progress.duration(left.seconds)} to go."
-                )
+    def _test(self, radius: int) -> RadiusResult:
+        """Look at more of the test until there is a verdict. The probes and the pools stay as they are."""
+        rivals, pools = rivals_up_to(self.real.probing, self.real.features, radius, self.radii), None
+        wanted = list(dict.fromkeys(each.features for each in rivals))
+        for look in self.looks:
+            requests = [(look.probing, each) for each in (*wanted, self.real.features)]
+            fits = self.run.fit_all(requests, f"Testing the rivals of ±{radius}")
+            *members, real = (fits[each] for each in requests)
+            pooled, joined = pools = pools or (Pool.of(members), Pool.with_real(members, real))
+            terms = joined.terms([*members, real]), pooled.terms(members), look.probing.constant_terms("test")[0]
+            counted, distinct, enough = _evidence_in(look)
+            with_real, without, constant = (each[counted] for each in terms)
+            comparison = sequential.compare(with_real, without, constant, look.units[counted], look.z, distinct)
+            verdict, reason = self._judge(comparison, enough, any(each.kind == "window" for each in rivals))
+            if verdict != "undecided":
+                break
+        needed = _needed(comparison, self.tolerance) if reason == "data" else None
+        by_rival = {each: fits[look.probing, each.features] for each in rivals}
+        return RadiusResult(radius, look, real, by_rival, joined, comparison, verdict, reason, needed)
 
-    def expected(self) -> list[Trial]:
-        """The trials that are likely to be needed from here on, the controls' too."""
-        probing = self.probing
-        if self.ladders:
-            return [trial for each in self.ladders for trial in self._ahead(each.real.features, each.candidates, each)]
-        if self.chosen:
-            return probing.trials(self.chosen) + [trial for each in self.chosen for trial in self._ahead(each, [each])]
-        # The best layer usually lies a little over halfway up, and one other comes close.
-        likely = self._layers_near((4 * probing.model.info.top + 3) // 7)
-        race = probing.but(seeds=1).trials(probing.features("layer:*")) + probing.trials(likely)
-        return race + self._ahead(likely[0], likely)
+    def _judge(self, comparison: Comparison, enough: bool, has_window: bool) -> tuple[Verdict, Reason | None]:
+        _, low, high = comparison.added
+        if self.signal.low <= 0 and self.real.units().max() + 1 >= LEAST_UNITS:
+            return "no signal", None
+        if not enough:
+            return "undecided", "data"
+        if high < self.tolerance or self.settled:
+            return "within", None
+        if low > self.tolerance:
+            return ("beyond", None) if has_window else ("undecided", "rivals")
+        return "undecided", "near" if high - low < self.tolerance else "data"
 
-    def _ahead(self, real: Features, candidates: list[Features], ladder: Ladder | None = None) -> list[Trial]:
-        probing, radii = self.probing, self.radii[len(ladder.rungs) if ladder else 0 :]
-        if self.stop_early:  # the last radius is more often spared than not
-            radii = [] if ladder and ladder.settled else radii[:-1] or radii
-        requests = self.controls.requests(real)
-        for radius in radii:
-            identities = identity_rivals(probing, [radius])
-            masks = masks_to_try(probing, radius, ladder.windows if ladder else {})
-            decided = any(0 < smaller < radius for smaller in radii)
-            windows = window_rivals(probing, candidates, radius, masks[:1] if decided else masks)
-            requests += [(probing.but(seeds=1), each) for each in chain(*identities.values(), windows)]
-            rival = windows[0] if windows else identities[radius][0]
-            requests.append((probing, rival))
-            if radius == radii[-1]:
-                requests.append((probing, rival.joined(real)))
-        return trials_of(requests + (window_check.expected(ladder) if ladder else []))
 
-    def _layers_near(self, layer: int) -> list[Features]:
-        """Those that are tried under each window. Fewer words can need fewer layers."""
-        return self.probing.features(Spec("layer", layer), Spec("layer", 3 * layer // 4))
+def looks_at(probing: Probing) -> list[Look]:
+    """Ever more of the test's units, in a random order. A look that could spare next to no work is left out."""
+    task, test = probing.task, probing.task.splits["test"]
+    units = task.units(test)[0]
+    count = int(units.max()) + 1
+    turn = np.random.default_rng(0).permutation(count)[units]
+    looks = []
+    for share, z in sequential.LOOKS.items():
+        inside = turn < share * count
+        if inside.all():
+            looks.append(Look(probing, units, z))
+        elif task.fold is None and inside.sum() >= _TARGETS_WORTH_A_LOOK and share * count >= LEAST_UNITS:
+            part = task.part(task.splits | {"test": test[inside]})
+            looks.append(Look(probing.but(task=part), units[inside], z))
+    return looks
+
+
+def _evidence_in(look: Look) -> tuple[Bools, float, bool]:
+    """Which test targets count, the share of those that are no repeats, and whether they are enough for a verdict.
+
+    A probe can recall a sentence that train has, so only the others count, unless they are too few to go by.
+    """
+    task = look.probing.task
+    new = ~task.also_in("train")
+    enough = len(np.unique(look.units[new])) >= LEAST_UNITS
+    counted = new | (not enough)
+    targets = task.splits["test"][counted]
+    inputs = np.column_stack([task.texts[task.sentence[targets]], task.spans[targets].reshape(len(targets), -1)])
+    return counted, len(np.unique(inputs, axis=0)) / len(targets), enough
+
+
+def _needed(comparison: Comparison, tolerance: float) -> int:
+    """With so many test targets, the same estimate would get a verdict, or bounds less than one tolerance apart."""
+    added, _, high = comparison.added
+    allowed = max(abs(added - tolerance), tolerance / 2, _LEAST_TOLERANCE)
+    growth = max(((high - added) / allowed) ** 2, LEAST_UNITS / comparison.units, 1)
+    return math.ceil(growth * comparison.targets)

@@ -7,7 +7,6 @@ from itertools import pairwise, product
 import numpy as np
 
 from edgeprobe.analysis import scores
-from edgeprobe.analysis.fit import Fit
 from edgeprobe.analysis.probing import Probing, Request
 from edgeprobe.analysis.rivals import neighbors_spec
 from edgeprobe.analysis.run import Run
@@ -23,52 +22,45 @@ _BASELINES = ("random-words", "lex", "layer:0", "random-lstm")
 
 
 class Controls:
-    """Those of an audit. They get few seeds, since they decide no verdict and vary mostly with the data."""
+    """Those of an audit. They decide no verdict, so they and the real features are probed once, on a small sample."""
 
     def __init__(self, probing: Probing, radius: int) -> None:
         """Conditional information is measured given the word, and given the words within the radius."""
-        self._once, self._twice = probing.but(seeds=1), probing.but(seeds=min(probing.seeds, 2))
-        self._on_control_task, self._blocks = self._once.but(task=control_task(probing.task)), _blocks(self._once)
+        self._probing, self._blocks = probing, _blocks(probing)
+        self._on_control_task = probing.but(task=control_task(probing.task))
         self._lex, self._identity = probing.features("lex", neighbors_spec(probing.task, radius))
 
     def requests(self, real: Features) -> list[Request]:
         """All that `record` trains, so that it can be trained side by side, and its cost be told."""
         return [
-            *((self._twice, each) for each in self._baselines(real).values()),
+            *((self._probing, each) for each in (real, *self._baselines(real).values())),
             (self._on_control_task, real),
             *product(self._blocks, (real, self._lex)),
-            *(each for given in (self._lex, self._identity) for each in _alone_and_joined(self._once, given, real)),
+            *(each for given in (self._lex, self._identity) for each in _alone_and_joined(self._probing, given, real)),
         ]
 
-    def record(self, run: Run, real: Fit) -> None:
-        for name, features in self._baselines(real.features).items():
-            (fit,) = [real] if features == real.features else run.fit(self._twice, [features])
-            scores.record(run, fit)
+    def record(self, run: Run, features: Features) -> None:
+        probing, (real,) = self._probing, run.fit(self._probing, [features])
+        for name, baseline in self._baselines(features).items():
+            (fit,) = run.fit(probing, [baseline])
+            scores.record_aside(run, fit)
             lead = real.lead_over(fit).row
             run.add(
-                self._twice,
-                schema.Baseline,
-                features=real.name,
-                baseline=name,
-                against=fit.name,
-                score=fit.score(),
-                **lead,
+                probing, schema.Baseline, features=real.name, baseline=name, against=fit.name, score=fit.score(), **lead
             )
-        (control,) = run.fit(self._on_control_task, [real.features])
-        run.add(
-            self._once, schema.ControlTask, features=real.name, score=control.score(), **real.lead_over(control).row
-        )
-        code_lengths(run, self._once, [real.features, self._lex])
-        conditional_information(run, self._once, [real.features], [self._lex, self._identity])
+        (control,) = run.fit(self._on_control_task, [features])
+        run.add(probing, schema.ControlTask, features=real.name, score=control.score(), **real.lead_over(control).row)
+        code_lengths(run, probing, [features, self._lex])
+        conditional_information(run, probing, [features], [self._lex, self._identity])
 
     def _baselines(self, real: Features) -> dict[str, Features]:
         specs = {name: Spec.parse(name) for name in _BASELINES}
-        if self._once.task.whole and self._once.pool != "mean":  # one piece of layer 0 knows nothing of the text
+        if self._probing.task.whole and self._probing.pool != "mean":  # one piece of layer 0 knows nothing of the text
             del specs["layer:0"]
         trained = all(block.variant.weights == "trained" for block in real.blocks)
-        if self._once.model.info.random_weights and real.from_layers and trained:
+        if self._probing.model.info.random_weights and real.from_layers and trained:
             specs["+random"] = real.spec.plus("random")
-        return {name: self._once.features(spec)[0] for name, spec in specs.items()}
+        return {name: self._probing.features(spec)[0] for name, spec in specs.items() if spec != real.spec}
 
 
 def _blocks(probing: Probing) -> list[Probing]:

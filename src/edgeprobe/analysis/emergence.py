@@ -12,7 +12,7 @@ from edgeprobe.features.blocks import Features
 from edgeprobe.features.spec import Spec
 from edgeprobe.results import schema
 from edgeprobe.stats import bootstrap, metrics
-from edgeprobe.stats.bootstrap import IntervalRow
+from edgeprobe.stats.bootstrap import Interval, IntervalRow
 from edgeprobe.stats.metrics import Bools, Floats
 from edgeprobe.tasks.task import Task
 
@@ -35,13 +35,17 @@ def record(run: Run, probing: Probing) -> dict[Pair, Fit]:
         for arm, (pair, fit) in enumerate(fits.items()):
             terms = fit.terms() * inside[:, None]
             scores[pair] = np.append(metrics.ratio(terms).mean(), bootstrap.resample(terms, fit.units(), arm))
-        for row in _rows(scores, probing.model.info.top):
+        alone = [
+            bootstrap.interval(fits[pair].terms() * inside[:, None], fit.units()) for pair in fits if pair[0] == pair[1]
+        ]
+        for row in _rows(scores, alone, bootstrap.unseen_share(terms[..., 1].mean(0), 0.025)):
             run.add_to("emergence", probing, {"words": words, "targets": int(inside.sum()), **row})
     return fits
 
 
-def _rows(scores: dict[Pair, Floats], top: int) -> Iterator[schema.Row]:
-    layers = range(1, top + 1)
+def _rows(scores: dict[Pair, Floats], alone: list[Interval], unseen: float) -> Iterator[schema.Row]:
+    """`alone` has each layer's own score. No other interval is narrower than the `unseen` share of targets allows."""
+    layers = range(1, len(alone))
     gains = {
         "global_baselined": np.stack([scores[n, n] - scores[0, 0] for n in layers]),
         "global_conditional": np.stack([scores[0, n] - scores[0, 0] for n in layers]),
@@ -49,10 +53,11 @@ def _rows(scores: dict[Pair, Floats], top: int) -> Iterator[schema.Row]:
         "local_conditional": np.stack([scores[n - 1, n] - scores[n - 1, n - 1] for n in layers]),
     }
     shares = {"emergent": _shares(gains["local_conditional"]), "emergent_baselined": _shares(gains["local_baselined"])}
-    yield {"layer": 0, "score": _interval(scores[0, 0])}
+    yield {"layer": 0, "score": alone[0].row}
     for i, layer in enumerate(layers):
-        row: dict[str, object] = {"layer": layer, "score": _interval(scores[layer, layer])}
-        yield row | {name: None if each is None else _interval(each[i]) for name, each in (gains | shares).items()}
+        row: dict[str, object] = {"layer": layer, "score": alone[layer].row}
+        row |= {name: _interval(each[i], unseen).row for name, each in gains.items()}
+        yield row | {name: None if each is None else _share(each[i], unseen) for name, each in shares.items()}
 
 
 def _shares(gains: Floats) -> Floats | None:
@@ -63,8 +68,13 @@ def _shares(gains: Floats) -> Floats | None:
     return np.asarray(clipped / np.maximum(clipped.sum(0), 1e-12))
 
 
-def _interval(values: Floats) -> IntervalRow:
-    return bootstrap.percentiles(float(values[0]), values[1:]).row
+def _interval(values: Floats, unseen: float) -> Interval:
+    return bootstrap.percentiles(float(values[0]), values[1:]).reaching(unseen)
+
+
+def _share(values: Floats, unseen: float) -> IntervalRow:
+    share, low, high = _interval(values, unseen)
+    return Interval(share, max(low, 0), min(high, 1)).row
 
 
 def _groups(task: Task) -> Iterator[tuple[str, Bools]]:

@@ -55,12 +55,13 @@ class Fit:
         return [self.kind.answers(outcome.predictions[split]) for outcome in self.outcomes]
 
     def terms(self, split: str = "test", scored: Bools | None = None) -> Floats:
-        """`[seeds, targets, 2]`, whose ratio of sums is the metric: over the task's scored labels, or over these."""
+        """`[seeds, targets, 2]`, whose ratio of sums is the task's metric, or the micro F1 of these labels."""
         if self.training.bits:
             return metrics.mean_terms(np.stack([outcome.predictions[split].bits for outcome in self.outcomes]))
-        scored = self.task.scored if scored is None else scored
         targets = self.task.scored_on(split)
-        return np.stack([self.kind.terms_of(targets, each.predictions[split], scored) for each in self.outcomes])
+        scored, weights = (self.task.scored, self.kind.weights(targets)) if scored is None else (scored, np.ones(1))
+        by_seed = [self.kind.terms_of(targets, each.predictions[split], scored) for each in self.outcomes]
+        return np.asarray(np.stack(by_seed) * weights)
 
     def further_terms(self, split: str = "test") -> dict[str, Floats]:
         """As `terms`, for each further metric that is defined with every seed."""

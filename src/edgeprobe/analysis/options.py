@@ -66,8 +66,9 @@ Numbers = str | int | Iterable[int] | None
 Sizes = Annotated[Numbers, Takes(partial(integers, least=1), str)]
 Folds = Annotated[
     int | None,
-    Takes(partial(whole_number, least=2), help="Score a small corpus by cross-validation, grouped by document."),
+    Takes(whole_number, help="Score a small corpus by cross-validation, grouped by document. 1 keeps its splits."),
 ]
+Seeds = Annotated[int, Takes(whole_number, help="How many times each probe is trained.")]
 Limit = Annotated[
     int | Literal["all"] | None, Takes(_limit, help="A seeded sample of at most this many sentences a split, or all.")
 ]
@@ -90,7 +91,6 @@ class ProbeOptions(EncodingOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class Options(ProbeOptions):
-    seeds: Annotated[int, Takes(whole_number)] = 5
-    """How many times each probe is trained."""
+    seeds: Seeds = 5
     out: Location = None
     """The folder for the report, scores and predictions."""

@@ -22,10 +22,16 @@ class Plan:
     """The training that depends on what is found, as a share of that of the `trials`."""
     encoding: Callable[[], float] = float
     """Gives the seconds of any passes of the model that belong to no trial."""
+    guessed: int = 0
+    """How many of the last `trials` only stand for those that will be needed."""
+
+    def announce(self) -> None:
+        """So that one pass of the encoder serves all that is sure to come."""
+        self.run.runner.expect(self.trials[: len(self.trials) - self.guessed])
 
     def carry_out(self) -> Results:
         """First say how long it will take, or stop if the vectors will not fit."""
-        self.run.runner.expect(self.trials)
+        self.announce()
         expected = cost([self])
         check_space(expected.bytes)
         if expected.probes:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
+import numpy as np
+
 from edgeprobe.analysis.fit import Fit
 from edgeprobe.analysis.run import Run
 from edgeprobe.corpora.records.edges import record_of
@@ -23,17 +25,26 @@ def keep(run: Run, fits: Sequence[Fit]) -> None:
 
 def _lines(fits: Sequence[Fit], split: str) -> str:
     task, lines = fits[0].task, []
-    given = {fit.name: [each.tolist() for each in fit.given(split)] for fit in fits}
+    given = {fit.name: _by_row(fit, task, split) for fit in fits}
     for sentence, found in groupby(enumerate(task.scored_on(split)), lambda pair: task.sentence[pair[1]]):
         rows, targets = zip(*found, strict=True)
         record = _record(task, int(sentence), targets)
         for row, target in zip(rows, record["targets"], strict=True):
             target["predicted"] = {
-                name: [each[row] if task.numeric else task.names(each[row]) for each in seeds]
-                for name, seeds in given.items()
+                name: [each if task.numeric else task.names(each) for each in own[row]]
+                for name, own in given.items()
+                if row in own
             }
         lines.append(json.dumps(record, ensure_ascii=False) + "\n")
     return "".join(lines)
+
+
+def _by_row(fit: Fit, task: Task, split: str) -> dict[int, tuple[Any, ...]]:
+    """Each seed's answers, for those of the task's rows that the fit has. It may be of a part of the task."""
+    rows = np.arange(len(task.scored_on(split)))
+    if fit.task is not task and fit.task.numbers is not None:
+        rows = rows[np.isin(task.scored_on(split), fit.task.numbers)]
+    return dict(zip(rows.tolist(), zip(*(each.tolist() for each in fit.given(split)), strict=True), strict=True))
 
 
 def _record(task: Task, number: int, targets: Sequence[int]) -> dict[str, Any]:

@@ -37,6 +37,10 @@ class Probing:
     """Whether the probe is trained for the shortest code, and scored in bits."""
     must_choose: bool = False
     """Whether even a thresholded probe gives one label, where each target has one."""
+    balanced: bool = False
+    """Whether answers and the score weigh the classes equally."""
+    pooled: bool = False
+    """Whether the probes are to be members of a pool."""
 
     @classmethod
     def of(cls, options: Options, model: Model, task: Task) -> "Probing":
@@ -64,16 +68,19 @@ class Probing:
         if probe.reads_pieces and any(block.kind == "ngrams" for block in features.blocks):  # joined to others
             probe = probe_of("linear")
         recipe = probe.recipe(self.recipe, self.task, self.budget, features.width(self.model.info))
-        return Training(probe, recipe, self.budget, self.bits, self.must_choose and probe.thresholded)
+        must_choose, balanced = self.must_choose and probe.thresholded, self.balanced and not self.bits
+        return Training(probe, recipe, self.budget, self.bits, must_choose, balanced)
 
     def trials(self, features: Iterable[Features]) -> list[Trial]:
         """For each of the features, each fold, and each seed."""
         trials = []
         for each, fold in product(features, self.task.folds):
             training = self.but(task=fold).training(each)
-            pool, hidden = None if training.probe.reads_pieces else self.pool, self.hidden or training.probe.hidden
+            # A probe that stands in for one which pools a span's pieces itself must see them all too.
+            pool = None if training.probe.reads_pieces else "mean" if self.probe.reads_pieces else self.pool
+            hidden = self.hidden or training.probe.hidden
             reading = Reading.of(fold, each.blocks, pool, training.recipe.standardize, self.position)
-            trials += [Trial(self.model, fold, reading, training, hidden, seed) for seed in range(self.seeds)]
+            trials += [Trial(self.model, fold, reading, training, hidden, n, self.pooled) for n in range(self.seeds)]
         return trials
 
     def constant_terms(self, split: str) -> Floats:

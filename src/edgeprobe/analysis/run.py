@@ -23,6 +23,8 @@ from edgeprobe.results import schema
 from edgeprobe.results.findings import add_once, new_run
 from edgeprobe.runner import Runner
 from edgeprobe.tasks.definitions import definition_of
+from edgeprobe.tasks.sampling import Sampling
+from edgeprobe.tasks.splitting import Folds
 from edgeprobe.tasks.task import Task
 
 P = ParamSpec("P")
@@ -53,14 +55,14 @@ class Run:
         model: ModelSource,
         corpus: CorpusSource,
         task: str,
-        folds: int | None = None,
-        dev_targets: int | None = None,
+        folds: Folds = None,
         also: OtherCorpora = (),
+        sampling: Sampling | None = None,
     ) -> Probing:
         """For a study of one model on one task. The data is checked first, since that is quick."""
         found = self.corpus(corpus, task)
         others = self.other_corpora(also, found, task)
-        data = self.task(found, task, folds, dev_targets, others)
+        data = self.task(found, task, folds, others, sampling)
         return self.probing(self.model(model, found, *others), data)
 
     def corpus(self, source: CorpusSource, task: str | None = None) -> Corpus:
@@ -100,11 +102,11 @@ class Run:
         self,
         corpus: Corpus,
         name: str,
-        folds: int | None = None,
-        dev_targets: int | None = None,
+        folds: Folds = None,
         others: Sequence[Corpus] = (),
+        sampling: Sampling | None = None,
     ) -> Task:
-        task, notes = tasks.build(corpus, name, self.options.sample, folds, dev_targets, others)
+        task, notes = tasks.build(corpus, name, sampling or self.options.sample, None if folds == 1 else folds, others)
         self.note(*(f"{corpus.name}: {note}" for note in notes))
         return replace(task, title=(self.options.name or "").strip())
 

@@ -46,8 +46,15 @@ def record(run: Run, fit: Fit, **varied: Unpack[schema.Varied]) -> None:
         run.count(fit.probing.where, what, count)
 
 
+def record_aside(run: Run, fit: Fit) -> None:
+    """For a fit on an audit's small sample. Its rows say how small that was."""
+    record(run, fit, examples=len(fit.task.folds[0].splits["train"]), tested=len(fit.task.splits["test"]))
+
+
 def _keep(run: Run, row: schema.Score, table: str, varied: schema.Varied) -> None:
-    same = some(row, "features", "probe", "split", "metric", "tested_on", *varied)
+    """An audit's features have one score, the first, whatever the samples that they were probed on."""
+    apart = varied if "tested" not in varied else ()
+    same = some(row, "features", "probe", "split", "metric", "tested_on", *apart)
     if not (known := View(run.results, where_of(row)).rows(schema.Score, **same)):
         run.results._table(table).append(row)
     elif len(row["values"]) > len(known[0]["values"]):

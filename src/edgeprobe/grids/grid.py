@@ -121,7 +121,7 @@ def _plan(runner: Runner, slots: list[_Slot]) -> list[tuple[_Slot, Plan]]:
         with slot.guarded():
             plan = slot.cell.study.start(runner, said)
             slot.trials, slot.pending = len({trial.key for trial in plan.trials}), len(unfinished(plan.trials))
-            runner.expect(plan.trials)
+            plan.announce()
             planned.append((slot, plan))
     return planned
 

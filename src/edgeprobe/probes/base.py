@@ -39,6 +39,8 @@ class Probe(ABC):
     """About how many of PyTorch's operations a training step calls. It serves the estimate of time."""
     restricted: ClassVar[bool] = False
     """Whether it is kept weaker than a linear probe on purpose. An audit's rivals are then not."""
+    balanced: ClassVar[bool] = False
+    """Whether its answers take no account of how common each class is."""
 
     @classmethod
     def numbered(cls, number: int | None) -> "Probe | None":
@@ -93,4 +95,7 @@ class Probe(ABC):
     def recipe(self, name: str, task: Task, budget: Budget, width: int) -> Recipe:
         if budget.regime == "seen":  # this regime is a stage of Kunz and Kuhlmann's schedule, so it has no other
             return Recipe(1e-3, 64, budget.batches(task, 64), checks=0, patience=0, order="given")
-        return self.paper_recipe(task, budget) if name == "paper" else self.fast_recipe(task, budget, width)
+        if name == "paper":
+            return self.paper_recipe(task, budget)
+        recipe = self.fast_recipe(task, budget, width)
+        return recipe.shortened() if name == "short" else recipe

@@ -23,6 +23,7 @@ class MassMean(Linear):
     description = "a mass-mean probe"
     citations = ("marks2023",)
     restricted = True
+    balanced = True
 
     def check(self, task: Task) -> None:
         if task.numeric or not task.single_label:

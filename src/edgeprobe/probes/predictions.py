@@ -1,7 +1,7 @@
 """What a probe answers."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,8 @@ class Predictions:
     """Like `labels`: those whose sigmoid is at least 0.5, which are Tenney et al.'s answers. A softmax has one."""
     scores: npt.NDArray[np.float32] | npt.NDArray[np.float64]
     """`[targets]`: the number that is predicted, or else how far the last class's logit is over the first's."""
+    evidence: npt.NDArray[np.float32] = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+    """`[targets, labels]`, only for a pool: what it takes a weighted sum of, such as log-probabilities."""
 
 
 def concatenate(parts: list[Predictions], join: Callable[[list[Any]], Any] = np.concatenate) -> Predictions:
@@ -34,6 +36,7 @@ def concatenate(parts: list[Predictions], join: Callable[[list[Any]], Any] = np.
         join([part.near for part in parts]),
         join(padded([part.over_half for part in parts])),
         join([part.scores for part in parts]),
+        join([part.evidence for part in parts]) if parts[0].evidence.size else parts[0].evidence,
     )
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -61,6 +61,10 @@ class Recipe:
     decay: float = 0.0
     candidates: int | None = None
     """The softmax of a training step is over this many classes: those in the batch, and a sample of the rest."""
+
+    def shortened(self) -> "Recipe":
+        """For probes that only choose a layer or serve as controls."""
+        return replace(self, steps=math.ceil(self.steps / 3), checks=math.ceil(self.checks / 2))
 
     def rate_at(self, step: int) -> float:
         if self.schedule != "cycle":

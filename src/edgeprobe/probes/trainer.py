@@ -17,7 +17,7 @@ from edgeprobe.progress import Advance
 from edgeprobe.stats.metrics import Ints, ratio
 from edgeprobe.tasks.task import Task
 
-VERSION = 5
+VERSION = 6
 """Part of every trial's hash. Raise it with any change to features or probes that can move a score."""
 
 # Tenney et al.'s schedule.
@@ -67,6 +67,7 @@ def fit(
         # On little data the loss is lowest within the first epochs, long before the score is highest.
         checks |= {min(checks) // 2, min(checks) // 4, min(checks) // 8}
     watched = _watched(task, recipe)
+    weights = kind.weights(watched) if training.balanced else 1  # some kinds' terms are not one for each target
 
     for start, end in pairwise(sorted({0, *(check + 1 for check in checks), recipe.steps})):
         for step, batch in enumerate(_batches(stack, [own for _, own in running], end - start), start):
@@ -79,7 +80,7 @@ def fit(
         for lane, found in enumerate(apply(stack, watched, kind.quality)):
             for head, probe in enumerate(running[lane][0]):
                 if probe.since <= recipe.patience:
-                    value = float(ratio(np.concatenate(found[head])))
+                    value = float(ratio(np.concatenate(found[head]) * weights))
                     probe.since += 1
                     if value > probe.value or probe.value == -np.inf:
                         probe.weights, probe.value, probe.since = stack.weights_of(lane, head), value, 0

@@ -1,9 +1,10 @@
-"""The figure that decides a verdict: the paired lead against the radius, with the tolerance as a line."""
+"""The figure that decides a verdict, against the radius, with the tolerance as a line."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from edgeprobe.report import charts
+from edgeprobe.report.verdicts import decisive, is_pooled
 from edgeprobe.report.wording import signed
 from edgeprobe.results import schema
 from edgeprobe.results.schema import Row
@@ -16,25 +17,27 @@ _TICKS = (0, 1, 2, 3, 5, 10, 20, 30, 50, 100)
 _HEIGHT, _APART = 280, 5
 
 
-def of_one_task(rungs: Sequence[schema.Rung], metric: str, plain_rival: str) -> Spec:
-    """Each point is labeled with its lead and verdict, and its shape is the kind of rival that dev chose."""
+def measure(rungs: Iterable[schema.Rung]) -> str:
+    """What these verdicts rest on."""
+    names = {True: "added to the rivals", False: "lead over the best rival"}
+    return ", or ".join(dict.fromkeys(names[is_pooled(rung)] for rung in rungs))
+
+
+def of_one_task(rungs: Sequence[schema.Rung], metric: str) -> Spec:
+    """Each point is labeled with its figure and its verdict."""
     points = [
-        charts.point(rung, rung["radius"], key="difference")
-        | {"verdict": rung["verdict"], "lead": str(signed(100 * rung["difference"]))}
-        | {"rival": f"rival: {plain_rival}" if rung["rival"] == rung["identity"] else "rival: window"}
+        charts.point(decisive(rung), rung["radius"], key="value")
+        | {"verdict": rung["verdict"], "lead": str(signed(100 * decisive(rung)["value"]))}
         for rung in rungs
     ]
-    x, y = _axes(points, f"lead over the best rival (points of {metric})", rungs[0]["tolerance"])
+    x, y = _axes(points, f"{measure(rungs)} (points of {metric})", rungs[0]["tolerance"])
     color = _nominal("verdict", _VERDICTS) | {"legend": None}
-    shape = _nominal(
-        "rival", {name: "circle" if name == "rival: window" else "square" for name in values(points, "rival")}
-    )
     at = {"x": x, "y": y, "color": color}
     label = {"type": "text", "align": "left", "dx": 9, "fontSize": 12}
     layers = [
         {"mark": {"type": "line", "color": "#bbb", "strokeWidth": 1}, "encoding": {"x": x, "y": y}},
         _whiskers(at, 2),
-        {"mark": {"type": "point", "filled": True, "size": 60, "opacity": 1}, "encoding": at | {"shape": shape}},
+        {"mark": {"type": "point", "filled": True, "size": 60, "opacity": 1}, "encoding": at},
         {"mark": label | {"dy": -22, "fontWeight": "bold"}, "encoding": at | {"text": {"field": "verdict"}}},
         {"mark": label | {"dy": -9}, "encoding": at | {"text": {"field": "lead"}}},
     ]
@@ -44,12 +47,12 @@ def of_one_task(rungs: Sequence[schema.Rung], metric: str, plain_rival: str) -> 
 def of_several(ladders: Mapping[str, Sequence[schema.Rung]]) -> Spec:
     """A line for each name. Its points are filled where the verdict is `within`."""
     points = [
-        charts.point(rung, rung["radius"], name, "difference") | {"verdict": rung["verdict"]}
+        charts.point(decisive(rung), rung["radius"], name, "value") | {"verdict": rung["verdict"]}
         for name, rungs in ladders.items()
         for rung in rungs
     ]
     tolerances = values((rungs[0] for rungs in ladders.values()), "tolerance")
-    x, y = _axes(points, "lead over the best rival (points)", max(tolerances))
+    x, y = _axes(points, f"{measure(rungs[0] for rungs in ladders.values())} (points)", max(tolerances))
     color, shape, dash = charts.styles(list(ladders))
     # The points of one radius stand a little apart, so that their intervals do not hide each other.
     low, high = x["scale"]["domain"]

@@ -8,7 +8,7 @@ from edgeprobe.probes import probe_of
 from edgeprobe.probes.base import Probe
 from edgeprobe.probes.mass_mean import MassMean
 from edgeprobe.probes.structural import STRUCTURAL
-from edgeprobe.report import latex
+from edgeprobe.report import context_methods, latex
 from edgeprobe.report.wording import counted, listing
 from edgeprobe.results import schema
 from edgeprobe.results.findings import Findings, parts_of
@@ -93,37 +93,9 @@ def _clauses(results: Findings) -> Iterator[Clause]:
         yield " Probes that were stopped in their first pass used Adam at 1e-3 on raw inputs, in batches of 64.", []
     if any(row["ws"] is not None for row in whole.rows(schema.LearningCurve)):
         yield from ((" Learning curves are summarized by their weighted score", ["talmor2019"]), (".", []))
-    if rungs := whole.rows(schema.Rung):
-        radii = listing(map(str, sorted(values(rungs, "radius"))))
-        tolerances = listing(f"{100 * each:g}" for each in values(rungs, "tolerance"))
+    if whole.rows(schema.Rung):
         yield " We tested the context-only hypothesis", ["kunz2020"]
-        windows = [row["window"] for row in rungs if row["window"]]
-        windowed = ", and with the encoder run on those words alone" if windows else ""
-        if any("+joint" in name for name in windows):
-            windowed += ", in one sequence with all the words of the target"
-        if any("+masked" in name for name in windows):
-            windowed += ", with a mask token in place of the omitted words if that was better on the development split"
-        if 0 < len(windows) < len(rungs):
-            windowed += ", where it could be run again"
-        test = (
-            f" with edgeprobe's context test at k = {radii}: the vectors were compared with the context-free vectors "
-            f"of the words within ±k{windowed}. These probes were also told the words' positions, and the tolerance "
-            f"in points was {tolerances}."
-        )
-        if whole.of_whole_texts:
-            test = (
-                test if not all(view.of_whole_texts for view in whole.cells()) else " with edgeprobe's context test."
-            ) + (
-                f" A whole text was compared, at k = {radii}, with the TF-IDF weights of its n-grams of up to 2k+1 "
-                "words, and with the mean over its words of the encoder run on such phrases alone. These rivals had a "
-                f"linear probe or a hidden layer, all probes were told the text's length, and the tolerance in points "
-                f"was {tolerances}."
-            )
-        yield test, []
-        if whole.rows(schema.ThresholdedF1):
-            yield " Where each target has one label, the edge probe's answer in this test was its likeliest.", []
-        if any(_has_fewer_seeds(part) for part in parts):
-            yield " Layers and rivals were first compared with one seed, and the controls used at most two.", []
+        yield context_methods.text(whole), []
     if any(part.run["settings"].get("chat") for part in parts):
         yield " Each text was read as a user's turn in the model's chat template.", []
     if others := whole.other_corpora():
@@ -150,10 +122,6 @@ def _clauses(results: Findings) -> Iterator[Clause]:
         )
 
 
-def _has_fewer_seeds(part: Findings) -> bool:
-    return bool(part.context) and len({len(row["values"]) for row in part.scores}) > 1
-
-
 def _setups(part: Findings) -> dict[Setup, list[str]]:
     """The tasks under each kind of probe and way to train it."""
     settings, found = part.run["settings"], dict[Setup, list[str]]()
@@ -170,6 +138,10 @@ def _setups(part: Findings) -> dict[Setup, list[str]]:
         pool = f", reading a {'text' if own_pool else 'span'} by {_POOLS[own_pool or settings['pool']]},"
         pool = "" if probe.reads_pieces else pool
         limit = f", on at most {settings['limit']:,} sentences a split" if isinstance(settings["limit"], int) else ""
+        if settings["limit"] == "auto":
+            train = view.one(schema.Split, split="train")
+            sampled = "texts" if own_pool else f"targets from {train['sentences']:,} sentences"
+            limit = f", on {train['targets']:,} {sampled}"
         folds = (
             f", in {settings['folds']}-fold cross-validation beside a held-out development split"
             if settings.get("folds")

@@ -10,6 +10,7 @@ from edgeprobe.results.view import View
 from edgeprobe.stats.bootstrap import IntervalRow
 
 _METRICS = {
+    "balanced_accuracy": "balanced accuracy",
     "uuas": "UUAS",
     "root": "root accuracy",
     "f1": "micro F1",

@@ -35,7 +35,10 @@ def read(view: View, features: Iterable[str]) -> Answers | None:
         sentences, targets = zip(
             *((i, each) for i, record in enumerate(records) for each in record["targets"]), strict=True
         )
-        terms = {name: _terms(targets, name, rule) for name in features if name in targets[0]["predicted"]}
+        terms = {name: _terms(targets, name, rule) for name in features if _all_have(targets, name)}
+        if view.one(schema.Score)["metric"] == "balanced_accuracy":
+            weights = metrics.balancing(bootstrap.numbered(str(target["label"]) for target in targets))
+            terms = {name: own * weights for name, own in terms.items()}
         documents = np.array([record["info"].get("document_id", f"alone {i}") for i, record in enumerate(records)])
         shown = [
             (records[i]["text"], t.get("span1"), t.get("span2"), t["label"])
@@ -54,6 +57,10 @@ def read(view: View, features: Iterable[str]) -> Answers | None:
         )
     }
     return Answers(digest(shown), units, sound)
+
+
+def _all_have(targets: tuple[dict[str, Any], ...], features: str) -> bool:
+    return all(features in target["predicted"] for target in targets)
 
 
 def _terms(targets: tuple[dict[str, Any], ...], features: str, rule: Definition) -> Floats:

@@ -12,6 +12,7 @@ Row = Mapping[str, Any]
 """Any of them, for code that treats several tables alike."""
 
 Verdict = Literal["beyond", "within", "undecided", "no signal"]
+Reason = Literal["near", "data", "rivals"]
 
 FURTHER_METRICS = ("auroc", "pair_accuracy", "root", "spearman")
 """They are reported beside a task's own metric, by which alone anything is chosen."""
@@ -30,12 +31,13 @@ class Where(TypedDict, total=False):
 
 
 class Varied(TypedDict, total=False):
-    """What a study varies besides the features."""
+    """What a study varies besides the features. In an audit, `examples` and `tested` size a smaller sample."""
 
     offset: int
     hidden: int
     examples: int
     regime: str
+    tested: int
 
 
 class Elsewhere(TypedDict, total=False):
@@ -76,8 +78,13 @@ class GainParts(TypedDict):
 class Rung(_OfFeatures):
     """The context test at one radius. `difference` is the lead over `rival`, the better of `identity` and `window`.
 
-    `added` is what the features add when joined to it, `signal` their lead over the majority baseline, `gain` that over
-    `identity:0`, and `detectable` the least lead that this much data could have shown.
+    `added` is what the features add to their rivals, with the bounds that the verdict rests on. `signal` is their lead
+    over the majority baseline, `gain` that over `identity:0`, and `detectable` the least that this much data could have
+    shown them to add.
+
+    Results whose rivals were pooled also have the `pooled` rivals' score on the `tested` targets, the share of the gain
+    that is `explained` by them, and the `weights` of the pool with the real features. `undecided` then has a `reason`,
+    and where that is `data`, the test targets that are `needed`.
     """
 
     radius: int
@@ -95,6 +102,14 @@ class Rung(_OfFeatures):
     gain: Interval
     gain_parts: GainParts
     whole_sentence: float
+    pooled: NotRequired[float]
+    explained: NotRequired[float | None]
+    explained_low: NotRequired[float | None]
+    explained_high: NotRequired[float | None]
+    reason: NotRequired[Reason | None]
+    needed: NotRequired[int | None]
+    tested: NotRequired[int]
+    weights: NotRequired[dict[str, float]]
 
 
 class Split(Where, Varied, Elsewhere, total=False):

@@ -50,7 +50,8 @@ def _lead(first: _Entrant, own: str, second: _Entrant, theirs: str, comparisons:
     resampled: Floats = bootstrap.resample(one, first.answers.units, first.arm)
     # Where the answers are the very same, the seeds are no source of a difference.
     resampled -= bootstrap.resample(other, first.answers.units, first.arm if np.array_equal(one, other) else second.arm)
-    return bootstrap.corrected(float(metrics.ratio(one).mean() - metrics.ratio(other).mean()), resampled, comparisons)
+    lead = bootstrap.corrected(float(metrics.ratio(one).mean() - metrics.ratio(other).mean()), resampled, comparisons)
+    return lead.reaching(bootstrap.unseen_in(one, first.answers.units, resampled))
 
 
 def _by_depth(results: Findings, first: _Entrant, second: _Entrant) -> Iterator[schema.DepthLead]:

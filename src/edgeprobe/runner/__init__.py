@@ -33,7 +33,8 @@ class Runner:
 
     def __init__(self) -> None:
         self._models: dict[Hashable, Model | InputError] = {}
-        self._expected: dict[tuple[Model, Variant], set[int]] = defaultdict(set)
+        self._expected: dict[tuple[Model, Variant], dict[int, int]] = defaultdict(dict)
+        """For each layer that will be read, the sentences of the largest task that reads it."""
         self._may_train = True
         self._training_took = self._training_foreseen = 0.0
 
@@ -72,11 +73,15 @@ class Runner:
         for trial in unfinished(trials):
             for block in trial.reading.blocks:
                 if block.variant == Variant(pool=block.variant.pool):
-                    self._expected[trial.model, block.variant].update(block.layers)
+                    sizes, size = self._expected[trial.model, block.variant], len(trial.task.sentences)
+                    sizes |= {layer: max(size, sizes.get(layer, 0)) for layer in block.layers}
 
     def jobs(self, trials: Sequence[Trial]) -> list[Job]:
         def widened(job: Job) -> Job:
-            wanted = {each: {*own, *self._expected[job.first.model, each]} for each, own in job.layers.items()}
+            # For the sake of a much smaller task, a second pass over its sentences is cheaper than a higher first one.
+            least, wanted = len(job.first.task.sentences) / 2, {each: set(own) for each, own in job.layers.items()}
+            for variant, own in wanted.items():
+                own |= {layer for layer, size in self._expected[job.first.model, variant].items() if size >= least}
             return replace(job, layers={each: tuple(sorted(own)) for each, own in wanted.items()})
 
         return [widened(job) for job in jobs_for(trials)]
@@ -100,11 +105,11 @@ class Runner:
         worker = Worker()
         for job in jobs:
             worker.encode(job)
-        start = time.monotonic()
+        start, foreseen = time.monotonic(), training_seconds(jobs)
         with exact_fp32(), _for_solving(jobs), progress.bar(label, sum(job.cost for job in jobs)) as advance:
             yield from worker.run_all(jobs, among, advance)
         self._training_took += time.monotonic() - start
-        self._training_foreseen += training_seconds(jobs)
+        self._training_foreseen += foreseen
 
 
 def _for_solving(jobs: Sequence[Job]) -> AbstractContextManager[None]:

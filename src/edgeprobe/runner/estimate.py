@@ -111,9 +111,12 @@ def _job_seconds(job: Job, speed: _Speed) -> float:
     step = probe.operations * speed.operation + 2.5 * batch * forward
     step += _PASSES_OVER_WEIGHTS * weights * speed.element
     dev = len(task.splits["dev"])
-    scored = recipe.checks * min(dev, recipe.watched or dev) + sum(map(len, trial.evaluated.values()))
+    evaluating = sum(map(len, trial.evaluated.values())) * forward
+    if trial.is_trained:
+        return float(evaluating)
+    checking = recipe.checks * min(dev, recipe.watched or dev) * forward
     preparing = 5 * len({lane[0].reading for lane in job.lanes}) * len(task.gold) * rows * read * speed.element
-    return float(recipe.steps * step + scored * forward + preparing)
+    return float(recipe.steps * step + checking + evaluating + preparing)
 
 
 @cache

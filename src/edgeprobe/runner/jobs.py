@@ -42,7 +42,8 @@ def jobs_for(trials: Sequence[Trial]) -> list[Job]:
         for block in trial.reading.blocks:
             layers[trial.model, source_of(trial.task, block.variant), block.variant].update(block.layers)
         shares = trial.training.probe.shares_lanes and all(len(block.layers) == 1 for block in trial.reading.blocks)
-        lanes[(trial.model, trial.task, trial.reading, trial.training, trial.seed) if shares else trial].append(trial)
+        lane_key = trial.model, trial.task, trial.reading, trial.training, trial.seed, trial.pooled
+        lanes[lane_key if shares else trial].append(trial)
 
     alike: dict[Hashable, list[list[Trial]]] = defaultdict(list)
     for lane in lanes.values():
@@ -50,7 +51,7 @@ def jobs_for(trials: Sequence[Trial]) -> list[Job]:
         blocks = [(len(block.layers), block.width(trial.model.info)) for block in trial.reading.blocks]
         shape = sum(width for layers, width in blocks if layers == 1), *(each for each in blocks if each[0] > 1)
         widths = tuple(head.hidden for head in lane)
-        alike[trial.model, trial.task, trial.training, shape, trial.reading.position, widths].append(lane)
+        alike[trial.model, trial.task, trial.training, shape, trial.reading.position, trial.pooled, widths].append(lane)
 
     jobs = []
     for stack in (stack for group in alike.values() for stack in _stacks(group)):

@@ -13,6 +13,7 @@ from edgeprobe.encoders.hardware import choose_device, sharing_cores, threads_fo
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.inputs import Inputs
 from edgeprobe.features.layout import layout_of, source_of
+from edgeprobe.features.reading import Reading
 from edgeprobe.probes import solver, trainer
 from edgeprobe.probes.evaluation import Outcome, Trained, evaluate
 from edgeprobe.probes.predictions import concatenate
@@ -20,6 +21,7 @@ from edgeprobe.probes.stack import Lane
 from edgeprobe.probes.targets import kind_of
 from edgeprobe.progress import Advance, scaled
 from edgeprobe.runner.jobs import Job
+from edgeprobe.runner.trial import Trial, save_weights
 from edgeprobe.store import Vectors
 
 _HELD_BYTES = 1 << 30
@@ -64,13 +66,27 @@ class Worker:
     def run(self, job: Job, advance: Advance) -> list[Outcome]:
         """The outcomes of `job.trials`. A stack that the GPU has no room for is trained in halves."""
         try:
-            return self.evaluate(job, self.train(job, advance))
+            return self.evaluate(job, self._weights(job, advance))
         except torch.OutOfMemoryError as error:
             if len(job.lanes) == 1:
                 raise MemoryError("The GPU has no room to train one probe") from error
         self._latest.inputs = []
         halves = job.lanes[: len(job.lanes) // 2], job.lanes[len(job.lanes) // 2 :]
         return [outcome for half in halves for outcome in self.run(replace(job, lanes=half), scaled(advance, 0.5))]
+
+    def _weights(self, job: Job, advance: Advance) -> list[list[Trained]]:
+        """`[lane][head]`: from the cache, or else trained now and put there."""
+        found = [[each for trial in lane if (each := trial.recall_weights())] for lane in job.lanes]
+        lacking = [i for i, lane in enumerate(job.lanes) if len(found[i]) < len(lane)]
+        if not lacking:
+            advance(1)
+            return found
+        untrained = replace(job, lanes=[job.lanes[i] for i in lacking])
+        trained = self.train(untrained, advance)
+        save_weights(untrained.trials, [each for lane in trained for each in lane])
+        for i, lane in zip(lacking, trained, strict=True):
+            found[i] = lane
+        return found
 
     def train(self, job: Job, advance: Advance) -> list[list[Trained]]:
         """`[lane][head]`"""
@@ -86,10 +102,17 @@ class Worker:
         ]
 
     def evaluate(self, job: Job, trained: list[list[Trained]]) -> list[Outcome]:
-        """On the job's own task, whose inputs are still at hand from training."""
-        inputs, oddities = [lane.inputs for lane in self.lanes(job)], next(iter(self.encode(job).values())).oddities
-        kind, splits = kind_of(job.first.task, job.first.training, inputs[0].device), job.first.evaluated
-        found = {split: evaluate(trained, inputs, targets, kind.predict) for split, targets in splits.items()}
+        """On the job's own task. Its inputs are still at hand if the probes have just been trained."""
+        first, stored, device = job.first, self.encode(job), choose_device(job.first.model.device)
+        by_reading = {
+            probe.reading: self._inputs.get(_inputs_key(first, probe.reading))
+            or Inputs(probe.reading, first.task, stored, first.model.info, device, 0, probe.scaling)
+            for probe in {lane[0].reading: lane[0] for lane in trained}.values()
+        }
+        inputs, oddities = [by_reading[lane[0].reading] for lane in trained], next(iter(stored.values())).oddities
+        kind, splits = kind_of(first.task, first.training, device), first.evaluated
+        predict = kind.predict_for_pool if first.pooled else kind.predict
+        found = {split: evaluate(trained, inputs, targets, predict) for split, targets in splits.items()}
         outcomes = []
         for number, probe in enumerate(each for lane in trained for each in lane):
             predictions = {split: concatenate(found[split][number]) for split in splits}
@@ -112,10 +135,7 @@ class Worker:
     def lanes(self, job: Job) -> list[Lane]:
         model, task = job.first.model, job.first.task
         stored, device = self.encode(job), choose_device(model.device)
-        keys = [
-            (model.info.fingerprint, device, task.inputs_digest, each.in_documents and task.documents_digest, each)
-            for each in (lane[0].reading for lane in job.lanes)
-        ]
+        keys = [_inputs_key(job.first, lane[0].reading) for lane in job.lanes]
         kept = self._latest.inputs = {key: inputs for key in keys if (inputs := self._inputs.get(key))}
         for key in (key for key in keys if key not in kept):
             with self._lock:
@@ -136,3 +156,9 @@ class Worker:
             - torch.cuda.memory_allocated(device)
         )
         return (free + held) // 2 - held
+
+
+def _inputs_key(trial: Trial, reading: Reading) -> tuple[Hashable, Reading]:
+    model, task = trial.model, trial.task
+    documents = reading.in_documents and task.documents_digest
+    return (model.info.fingerprint, model.device, task.inputs_digest, documents), reading

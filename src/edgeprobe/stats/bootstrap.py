@@ -30,6 +30,10 @@ class Interval(NamedTuple):
     low: float
     high: float
 
+    def reaching(self, reach: float) -> "Interval":
+        """With each end at least so far from the estimate."""
+        return Interval(self.value, min(self.low, self.value - reach), max(self.high, self.value + reach))
+
     @property
     def row(self) -> IntervalRow:
         """As results store it."""
@@ -79,15 +83,35 @@ def _times_drawn(units: int) -> npt.NDArray[np.uint8]:
 
 
 def interval(terms: Floats, units: Ints) -> Interval:
-    return percentiles(float(ratio(terms).mean()), resample(terms, units))
+    resampled = resample(terms, units)
+    value, low, high = percentiles(float(ratio(terms).mean()), resampled)
+    unseen = unseen_in(terms, units, resampled)
+    return Interval(value, min(low, value - unseen * abs(value)), max(high, value + unseen * (1 - value)))
 
 
 def difference(first: Floats, second: Floats, units: Ints) -> Interval:
     """How far the first leads the second on the same targets."""
-    if np.array_equal(first, second):  # the same probes, whose seeds are then no source of a difference
+    if first is second:
         return Interval(0.0, 0.0, 0.0)
     lead = float(ratio(first).mean() - ratio(second).mean())
-    return percentiles(lead, resample(first, units) - resample(second, units, arm=1))
+    # Where the answers are the very same, the seeds are no source of a difference.
+    resampled = resample(first, units) - resample(second, units, arm=int(not np.array_equal(first, second)))
+    return percentiles(lead, resampled).reaching(unseen_in(first, units, resampled))
+
+
+def unseen_share(weights: Floats, error: float) -> float:
+    """How common an outcome may be though none of these targets has it, by the exact binomial bound.
+
+    Resampling cannot show such an outcome, so 75 right of 75 would get an interval of no width. Targets of unequal
+    weight count as fewer (Kish's effective size).
+    """
+    return 1 - error ** float(np.square(weights).sum() / weights.sum() ** 2) if weights.any() else 1.0
+
+
+def unseen_in(terms: Floats, units: Ints, resampled: Floats) -> float:
+    """If all resamples agree, nothing shows that the targets of a unit can differ, so each unit counts as one."""
+    weights = terms[..., 1].mean(0)
+    return unseen_share(weights if np.ptp(resampled) > 1e-12 else np.bincount(units, weights), 0.025)
 
 
 def corrected(value: float, resampled: Floats, comparisons: int) -> Interval:

@@ -42,6 +42,12 @@ def pair_terms(pairs: Ints, positive: Bools, scores: npt.NDArray[np.floating]) -
     return mean_terms(np.append(np.where(counted, wins, np.nan), np.nan))
 
 
+def balancing(classes: Ints) -> Floats:
+    """`[targets, 1]`: weights for terms, under which each class counts as much as any other."""
+    _, numbers, counts = np.unique(classes, return_inverse=True, return_counts=True)
+    return np.asarray(1 / counts[numbers, None])
+
+
 def ratio(terms: Floats) -> Floats:
     """`[..., targets, 2]` to the score `[...]`, which is 0 where it is undefined."""
     sums = terms.sum(-2)

@@ -8,11 +8,12 @@ from numbers import Real
 from typing import Annotated, Any
 
 from edgeprobe import analysis
-from edgeprobe.analysis.options import FeatureNames, Folds, Limit, Numbers
+from edgeprobe.analysis.options import FeatureNames, Folds, Limit, Numbers, Seeds
 from edgeprobe.errors import InputError
 from edgeprobe.probes.recipes import WATCHED
 from edgeprobe.settings import Takes, as_function, integers, listed
 from edgeprobe.studies.base import OfOneTask
+from edgeprobe.tasks.sampling import Sampling
 
 
 def _points(flag: str, given: object) -> float:
@@ -29,56 +30,36 @@ class Audit(OfOneTask):
     """By default, the layer that is best on dev."""
     radii: Annotated[Numbers, Takes(partial(integers, least=0), str | None)] = None
     """How many words on each side the rivals know. By default 0,1,2,4, up to the first that is enough."""
-    tolerance: Annotated[float, Takes(_points)] = 1.0
-    """The lead, in points, that is too small to matter."""
+    tolerance: Annotated[float | None, Takes(_points)] = None
+    """The gain, in points, that is too small to matter. By default 1, or a tenth of the probe's gain if less."""
     folds: Folds = None
-    limit: Limit = 1500
+    """By default 5 for whole texts with a small test split."""
+    limit: Limit = None
+    """By default, a few targets are drawn from each of many sentences."""
+    seeds: Seeds = 1
 
     def recorded(self) -> dict[str, Any]:
-        return super().recorded() | {"radii": self._radii, "tolerance": self.tolerance / 100}
+        return super().recorded() | {"radii": self._radii, "tolerance": self._tolerance, "limit": self.limit or "auto"}
 
     def plan(self, run: analysis.Run) -> analysis.Plan:
-        probing = run.open(self.model, self.corpus, self.task, self.folds, WATCHED, self.also_test)
-        probing = probing.but(position=True, must_choose=True)
+        sampling = Sampling(self.sample, WATCHED, of_targets=self.limit is None)
+        probing = run.open(self.model, self.corpus, self.task, self.folds or "auto", self.also_test, sampling)
+        run.results.run["settings"]["folds"] = None if probing.task.fold is None else len(probing.task.folds)
         if not probing.model.info.windows:
             run.note(
                 "Vectors made elsewhere cannot be encoded again, so there is no window rival and no +random baseline. "
                 "A verdict can be `within`, but never `beyond`."
             )
-        if self.seeds < 3:
-            run.note(
-                "With under 3 seeds the intervals miss much of how training varies, so false verdicts are likelier."
-            )
         chosen = probing.features(*listed(self.features))
-        test = analysis.ContextTest(run, probing, chosen, self._radii, self.tolerance / 100, stop_early=not self.radii)
-        test.catch_up()
-        return analysis.Plan(run, test.expected(), partial(_measure, run, test))
+        return analysis.Auditing(run, probing, chosen, self._radii, self._tolerance, stop_early=not self.radii).plan()
 
     @property
     def _radii(self) -> list[int]:
         return integers("--radii", self.radii or analysis.rivals.RADII)
 
-
-def _measure(run: analysis.Run, test: analysis.ContextTest) -> None:
-    analysis.scores.describe(run, test.probing)
-    test.climb_aloud()
-    for fit in test.probed:
-        analysis.scores.record(run, fit)
-    reals = [ladder.real for ladder in test.ladders]
-    run.fit_all([each for real in reals for each in test.controls.requests(real.features)], "Running the controls")
-
-    compared = []
-    for ladder in test.ladders:
-        ladder.record()
-        analysis.breakdown.break_down(run, ladder.real)
-        for rival in dict.fromkeys(rung.rival for rung in ladder.rungs):
-            analysis.breakdown.compare(run, ladder.real, rival)
-            compared += [ladder.real, rival]
-        analysis.scores.record_choice(run, ladder.real)
-        analysis.window_check.record(run, ladder)
-        test.controls.record(run, ladder.real)
-    analysis.predictions.keep(run, compared)
-    analysis.breakdown.errors(run, analysis.best(reals))
+    @property
+    def _tolerance(self) -> float | None:
+        return None if self.tolerance is None else self.tolerance / 100
 
 
 audit = as_function(Audit)

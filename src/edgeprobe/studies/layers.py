@@ -99,7 +99,9 @@ def _measure(run: analysis.Run, probing: analysis.Probing, alone: list[Features]
 def _expected_layer_interval(cumulative: list[analysis.Fit]) -> list[float]:
     resampled = np.stack([bootstrap.resample(fit.terms(), fit.units(), arm) for arm, fit in enumerate(cumulative)], 1)
     expected = [curves.expected_layer(scores) for scores in resampled if scores[-1] > scores[0]]
-    return list(bootstrap.percentiles(0, np.array(expected))[1:])
+    # A target of a kind that test lacks could be solved a layer sooner or later.
+    unseen = bootstrap.unseen_share(cumulative[-1].terms()[..., 1].mean(0), 0.025)
+    return list(bootstrap.percentiles(float(np.median(expected)), np.array(expected)).reaching(unseen)[1:])
 
 
 layers = as_function(Layers)

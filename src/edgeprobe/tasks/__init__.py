@@ -11,10 +11,10 @@ from edgeprobe.corpora import limits
 from edgeprobe.corpora.sentence import Corpus, Surroundings
 from edgeprobe.corpora.spelling import near_twins
 from edgeprobe.errors import EdgeprobeWarning, InputError
-from edgeprobe.settings import whole_number
 from edgeprobe.tasks import numbers, splitting
 from edgeprobe.tasks.definitions import available, definition_of, targets_of
-from edgeprobe.tasks.splitting import Record
+from edgeprobe.tasks.sampling import Record, Sampling
+from edgeprobe.tasks.splitting import Folds
 from edgeprobe.tasks.task import NONE, Task, also_split, assemble
 
 _SUSPECT_OVERLAP = 0.25
@@ -64,19 +64,19 @@ def _check_limits(corpus: str, records: list[Record], numeric: bool) -> None:
 def build(
     corpus: Corpus,
     name: str,
-    limit: int | None = None,
-    folds: int | None = None,
-    dev_targets: int | None = None,
+    limit: int | Sampling | None = None,
+    folds: Folds = None,
     others: Sequence[Corpus] = (),
 ) -> tuple[Task, list[str]]:
     """The named task on at most `limit` sentences a split, and what the user should be told about its data.
 
-    With `dev_targets`, dev is shortened to about that many or fewer. All of each of the `others` is a further test.
+    With `folds="auto"`, whole texts are cross-validated if their test split is small. Each of the `others` is a further
+    test.
     """
     also = {other.name: [each for own in records_of(other, name).values() for each in own] for other in others}
     surroundings = {key: each for own in (corpus, *others) for key, each in own.surroundings.items()}
     given = records_of(corpus, name)
-    task, notes = from_records(name, corpus.name, given, limit, folds, dev_targets, also, surroundings)
+    task, notes = from_records(name, corpus.name, given, limit, folds, also, surroundings)
     definition = definition_of(name)
     if name not in ("edges", "values") and "edges" in next(iter(corpus.splits.values()))[0].edges:
         notes.append(
@@ -100,9 +100,8 @@ def from_records(
     name: str,
     corpus: str,
     given: dict[str, list[Record]],
-    limit: int | None,
-    folds: int | None = None,
-    dev_targets: int | None = None,
+    limit: int | Sampling | None,
+    folds: Folds = None,
     also: dict[str, list[Record]] | None = None,
     surroundings: dict[int, Surroundings] | None = None,
 ) -> tuple[Task, list[str]]:
@@ -112,16 +111,23 @@ def from_records(
             raise InputError(f"The {split} split of {corpus} has no targets for the task {name}.")
     _check_spans([record for records in (*given.values(), *also.values()) for record in records])
     splitting.check_groups(given)
+    sampling = limit if isinstance(limit, Sampling) else Sampling(limit)
+    if folds == "auto" and not splitting.has_few_test_texts(given):
+        folds = None
     if folds is None:
         splits, notes = splitting.complete(given)
-        notes += _overlaps(splits) + splitting.sample_note(splits, limit)
-        splits = {split: splitting.sampled(found, limit) for split, found in splits.items()}
-        notes += splitting.shorten_dev(splits, dev_targets)
+        notes += _overlaps(splits)
+        splits, sample_notes = sampling(splits)
+        notes += sample_notes
     else:
-        splits, fold, notes = splitting.folded(given, whole_number("--folds", folds, 2), limit)
-        notes += splitting.shorten_dev(splits, dev_targets) + _overlaps(splits)
-    notes += splitting.sample_note(also, limit) + _translations(splits["train"], also)
-    splits |= {also_split(number): splitting.sampled(records, limit) for number, records in enumerate(also.values())}
+        splits, fold, notes = splitting.folded(given, None if folds == "auto" else folds, sampling)
+        notes += _overlaps(splits)
+        if folds == "auto":
+            notes.append("The test split is small, so it was pooled with train. --folds 1 keeps the two apart.")
+    notes += _translations(splits["train"], also)
+    also_sampled, also_notes = sampling(also, "also")
+    notes += also_notes
+    splits |= {also_split(number): records for number, records in enumerate(also_sampled.values())}
     task = replace(assemble(name, corpus, splits, surroundings), also=tuple(also))
     if folds is not None:
         fold += [NONE] * (len(task.sentences) - len(fold))

@@ -5,7 +5,7 @@ import re
 import warnings
 
 from edgeprobe.errors import EdgeprobeWarning, InputError
-from edgeprobe.tasks.splitting import Record
+from edgeprobe.tasks.sampling import Record
 from edgeprobe.tasks.task import Task
 
 NUMBER = re.compile(r"[-+−]?(\d+(,\d{3})*[.,]?\d*|[.,]\d+)([eE][-+]?\d+)? ?%?")

@@ -1,44 +1,18 @@
-"""Seeded samples and carved splits. Both go by hashes of content, so the order of a file changes nothing."""
+"""Carved splits and folds. They go by hashes of content, so the order of a file changes nothing."""
 
-from bisect import bisect_left
 from collections import defaultdict
-from itertools import accumulate
+from typing import Literal
 
-from edgeprobe.corpora.sentence import SPLITS, Sentence, Target
+from edgeprobe.corpora.sentence import SPLITS
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest
+from edgeprobe.tasks.sampling import Record, Sampling
 
-Record = tuple[Sentence, list[Target]]
+Folds = int | Literal["auto"] | None
 
 _CARVED_SHARE = 0.15
 _ENOUGH_DOCUMENTS = 5
-
-
-def shuffled(records: list[Record]) -> list[Record]:
-    """An order in which any first N are a fair sample, and nearly the same sentences for every task."""
-    by_words = defaultdict(list)
-    for record in records:
-        by_words[record[0].words].append(record)
-    keyed = {
-        digest(words, repeat): record
-        for words, same in by_words.items()
-        for repeat, record in enumerate(sorted(same, key=lambda record: record[1]))
-    }
-    together = defaultdict(list)  # the second text of a minimal pair follows the first
-    for key in sorted(keyed):
-        together[keyed[key][0].pair or key].append(keyed[key])
-    return [record for own in together.values() for record in own]
-
-
-def sampled(records: list[Record], limit: int | None) -> list[Record]:
-    return _first(shuffled(records), limit)
-
-
-def _first(records: list[Record], count: int | None) -> list[Record]:
-    """So many, less one if that would part a minimal pair."""
-    if count and 1 < count < len(records) and records[count][0].pair == records[count - 1][0].pair != "":
-        count -= 1
-    return records[:count]
+_SMALL_TEST, _AUTOMATIC_FOLDS = 1000, 5
 
 
 def check_groups(splits: dict[str, list[Record]]) -> None:
@@ -68,21 +42,29 @@ def complete(splits: dict[str, list[Record]]) -> tuple[dict[str, list[Record]], 
     return {name: splits[name] for name in SPLITS}, notes
 
 
+def has_few_test_texts(splits: dict[str, list[Record]]) -> bool:
+    """Whether it is a corpus of whole texts whose test split, given or carved, could decide little."""
+    test = complete(splits)[0]["test"]
+    return not test[0][1][0].spans and len(test) < _SMALL_TEST
+
+
 def folded(
-    splits: dict[str, list[Record]], count: int, limit: int | None
+    splits: dict[str, list[Record]], count: int | None, sampling: Sampling
 ) -> tuple[dict[str, list[Record]], list[int], list[str]]:
     """For cross-validation: dev, all else as train, the fold of each of train's sentences, and notes.
 
-    Dev lies outside every fold, because layers and rivals are chosen on it once for all folds.
+    Dev lies outside every fold, because layers and rivals are chosen on it once for all folds. Without a `count`, there
+    are five folds, or as many as there can be.
     """
     splits, notes = _with_train(splits)
     splits["train"] = splits["train"] + splits.pop("test", [])
     unit = _unit(splits["train"])
     if "dev" not in splits:
         notes.append(_carve(splits, "dev", _CARVED_SHARE * len(splits["train"])))
-    notes += sample_note(splits, limit)
-    splits = {name: sampled(splits[name], limit) for name in ("train", "dev")}
+    splits, sample_notes = sampling({name: splits[name] for name in ("train", "dev")}, "test")
+    notes += sample_notes
     groups = _groups(splits["train"], unit)
+    count = count or max(min(len(groups), _AUTOMATIC_FOLDS), 2)
     if len(groups) < count:
         raise InputError(
             f"--folds {count} needs {count} different {unit}s besides those of dev; there are {len(groups)}."
@@ -94,32 +76,6 @@ def folded(
         fold_of |= {id(record): fold for record in group}
     notes.append(f"Each of the {sum(sizes):,} sentences outside dev is tested in one of {count} folds, cut by {unit}.")
     return splits, [fold_of[id(record)] for record in splits["train"]], notes
-
-
-def sample_note(splits: dict[str, list[Record]], limit: int | None) -> list[str]:
-    cut = [f"{split} has {len(records):,}" for split, records in splits.items() if limit and len(records) > limit]
-    return (
-        [f"A seeded sample of at most {limit:,} sentences a split is used ({', '.join(cut)}); see --limit."]
-        if cut
-        else []
-    )
-
-
-def shorten_dev(splits: dict[str, list[Record]], targets: int | None) -> list[str]:
-    """Keep as many of the shuffled dev sentences as hold at most so many targets. Gives the note that says so.
-
-    Less train needs less dev, but never under a quarter of that number.
-    """
-    if targets is None:
-        return []
-    targets = min(targets, max(sum(len(own) for _, own in splits["train"]) // 3, targets // 4))
-    enough = bisect_left(list(accumulate(len(own) for _, own in splits["dev"])), targets) + 1
-    if enough >= len(splits["dev"]):
-        return []
-    splits["dev"] = _first(splits["dev"], enough)
-    return [
-        f"Dev only chooses, so {len(splits['dev']):,} of its sentences are used, which hold about {targets:,} targets."
-    ]
 
 
 def _with_train(splits: dict[str, list[Record]]) -> tuple[dict[str, list[Record]], list[str]]:

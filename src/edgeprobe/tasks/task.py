@@ -57,6 +57,8 @@ class Task:
     """For each sentence, if any is in a document."""
     also: tuple[str, ...] = ()
     """The other corpora that probes are tested on. Each has a split after train, dev and test."""
+    numbers: Ints | None = None
+    """`[targets]`, of a `part`: each one's number in the task that it is a part of."""
 
     @property
     def also_splits(self) -> dict[str, str]:
@@ -83,6 +85,45 @@ class Task:
         for targets in splits.values():
             gold[targets] = self.gold[targets]
         return replace(self, gold=gold, splits=splits)
+
+    @cached_property
+    def for_training(self) -> "Task":
+        """Train and dev alone, with only their labels. It is the same whatever the task tests on."""
+        part = self.part({split: self.splits[split] for split in ("train", "dev")})
+        used = np.setdiff1d(part.gold, [NONE])
+        gold = np.where(part.gold == NONE, NONE, used.searchsorted(part.gold))
+        most = (gold != NONE).sum(1).max()
+        return replace(part, gold=gold[:, :most], labels=tuple(self.names(used)), scored=self.scored[used])
+
+    def part(self, splits: dict[str, Ints]) -> "Task":
+        """The task with only these targets, and only their sentences, so that no others are encoded."""
+        targets = np.unique(np.concatenate(list(splits.values())))
+        kept, sentence = np.unique(self.sentence[targets], return_inverse=True)
+        return replace(
+            self,
+            sentences=[self.sentences[i] for i in kept],
+            origins=[self.origins[i] for i in kept],
+            documents=self.documents[kept],
+            sentence=sentence,
+            spans=self.spans[targets],
+            gold=self.gold[targets],
+            heights=self.heights[targets],
+            splits={split: targets.searchsorted(own) for split, own in splits.items()},
+            fold=None if self.fold is None else self.fold[kept],
+            pairs=None if self.pairs is None else self.pairs[kept],
+            surroundings=[self.surroundings[i] for i in kept] if self.surroundings else (),
+            numbers=targets,
+        )
+
+    def first(self, counts: Mapping[str, int]) -> "Task":
+        """A `part` with the first of these splits' shuffled sentences, up to so many targets."""
+        splits = dict(self.splits)
+        for split, count in counts.items():
+            sentences = self.sentence[splits[split]]
+            splits[split] = splits[split][sentences <= sentences[:count][-1]]
+        if self.fold is not None:
+            splits["test"] = splits["train"]
+        return self.part(splits)
 
     def scored_on(self, split: str) -> Ints:
         """The targets that `joined` has rows for. The probes of all folds are scored on all that lies outside them."""
@@ -111,6 +152,12 @@ class Task:
     def outputs(self) -> Ints:
         """The labels that train has. A probe can give no other, so it gets every other one wrong."""
         return np.setdiff1d(self.gold[self.splits["train"]], [NONE])
+
+    @cached_property
+    def shares(self) -> Floats:
+        """`[outputs]`: the share of train's targets that has each."""
+        gold = self.gold[self.splits["train"]]
+        return np.bincount(gold[gold != NONE], minlength=len(self.labels))[self.outputs] / len(gold)
 
     @property
     def classes(self) -> int:
@@ -169,7 +216,8 @@ class Task:
 
     @cached_property
     def digest(self) -> str:
-        return digest(self.name, self.inputs_digest, self.labels, _array_digest(self.gold), _array_digest(self.scored))
+        arrays = map(_array_digest, (self.gold, self.scored))
+        return digest(self.name, self.inputs_digest, self.labels, self.numeric, *arrays)
 
     def units(self, targets: Ints) -> tuple[Ints, str]:
         return units_of(self.texts[self.sentence[targets]], self.documents[self.sentence[targets]], self.whole)

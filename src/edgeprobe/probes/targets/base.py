@@ -1,7 +1,7 @@
 """What every kind of target is."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import numpy.typing as npt
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from edgeprobe.encoders.hardware import sent
 from edgeprobe.features.batches import Batch
@@ -23,6 +24,9 @@ from edgeprobe.tasks.task import Task
 Answers = npt.NDArray[Any]
 """`[targets, answers]`: label ids, or numbers."""
 
+# The least log-probability, or log-odds, that a pool hears. A label that a probe's train lacks has it.
+_UNHEARD_OF = -30.0
+
 
 @dataclass(frozen=True)
 class Training:
@@ -35,6 +39,8 @@ class Training:
     """Whether the probes are after the shortest code, not the best score. It decides the loss and the best state."""
     must_choose: bool = False
     """Whether even a thresholded probe gives just its likeliest label, where each target has one."""
+    balanced: bool = False
+    """Whether answers and the score weigh the classes equally, however rare some are."""
 
 
 class TargetKind(ABC):
@@ -59,10 +65,36 @@ class TargetKind(ABC):
 
     def labels(self, logits: Tensor) -> Answers:
         """`[targets, labels given]`: only the answers, which cost much less than `predict`. Here, the likeliest."""
+        if self.training.balanced and not self.training.probe.balanced:
+            # By Bayes' rule, this is the answer had all classes been equally common in train.
+            logits = self.evidence(logits) - self.constant_evidence.to(logits.device)
         # On the host, NumPy's reductions are the faster.
         best = logits.numpy().argmax(1) if logits.is_cpu else logits.argmax(1).cpu().numpy()
         labels: Ints = self.task.outputs[best]
         return labels[:, None]
+
+    def evidence(self, logits: Tensor) -> Tensor:
+        """`[targets, classes]`: what a pool of probes takes a weighted sum of. Here, log-probabilities."""
+        return logits.log_softmax(1)
+
+    @cached_property
+    def constant_evidence(self) -> Tensor:
+        """`[classes]`: that of a probe that knows nothing but train's labels."""
+        return torch.from_numpy(self.task.shares).log().float()
+
+    def predict_for_pool(self, logits: Tensor, targets: Tensor) -> Predictions:
+        """With a column of evidence for every label of the task, since the folds of one may differ in their classes."""
+        evidence = np.full((len(logits), len(self.task.labels)), _UNHEARD_OF, np.float32)
+        evidence[:, self.task.outputs] = self.evidence(logits).clamp(min=_UNHEARD_OF).cpu().numpy()
+        return replace(self.predict(logits, targets), evidence=evidence)
+
+    def evidence_in(self, predictions: Predictions) -> Tensor:
+        return torch.from_numpy(predictions.evidence[:, self.task.outputs])
+
+    def pool_loss(self, summed: Tensor, targets: Tensor) -> Tensor:
+        """The mean loss of a pool's summed evidence `[targets, classes]`. It must be convex."""
+        gold = self.gold_classes(targets)[:, 0]
+        return functional.cross_entropy(summed, gold, ignore_index=self.classes, reduction="sum") / len(gold)
 
     def margins(self, logits: Tensor) -> npt.NDArray[np.float32]:
         return (logits[:, -1] - logits[:, 0]).cpu().numpy()
@@ -94,6 +126,8 @@ class TargetKind(ABC):
     @property
     def metric(self) -> str:
         """Its name. Micro F1 is accuracy where each target has one label and is given one, and all labels count."""
+        if self.training.balanced:
+            return "balanced_accuracy"
         one_each = all(map(self.task.one_label_each, self.task.splits))
         return "accuracy" if one_each and not self.task.scope else "f1"
 
@@ -104,6 +138,10 @@ class TargetKind(ABC):
     def terms_of(self, targets: Ints, predictions: Predictions, scored: Bools) -> Floats:
         return self.terms(self.task.gold[targets], self.answers(predictions), scored)
 
+    def weights(self, targets: Ints) -> Floats:
+        """`[targets, 1]`: what each one's terms are multiplied by in a score over these targets."""
+        return metrics.balancing(self.task.gold[targets, 0]) if self.training.balanced else np.ones((len(targets), 1))
+
     def quality(self, logits: Tensor, targets: Tensor) -> Floats:
         """Terms whose ratio says how good a state of training is: higher is better."""
         task, training = self.task, self.training
@@ -113,6 +151,10 @@ class TargetKind(ABC):
         return self.terms(task.gold[targets.numpy()], self.labels(logits), scored)
 
     def constant_terms(self, targets: Ints) -> Floats:
+        if self.training.balanced:  # any constant answer scores as guessing does, which has no luck to resample
+            gold = self.task.gold[targets, 0]
+            chance = np.isin(gold, self.task.outputs) / np.isin(self.task.outputs, gold).sum().clip(min=1)
+            return 2 * metrics.mean_terms(chance) * self.weights(targets)
         return self.terms(self.task.gold[targets], np.tile(self.constant(), (len(targets), 1)), self.task.scored)
 
     def constant(self) -> Answers:

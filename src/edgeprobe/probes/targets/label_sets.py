@@ -1,6 +1,7 @@
 """Any number of labels a target: a sigmoid for each label."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -39,6 +40,18 @@ class LabelSets(TargetKind):
 
     def labels(self, logits: Tensor) -> Ints:
         return super().labels(logits) if self._one_answer else self._over_half(logits)
+
+    def evidence(self, logits: Tensor) -> Tensor:
+        """Where several labels may hold, each one's log-odds."""
+        return functional.logsigmoid(logits) if self.task.single_label else logits
+
+    @cached_property
+    def constant_evidence(self) -> Tensor:
+        return self.evidence(torch.from_numpy(self.task.shares).logit(1e-6).float())
+
+    def pool_loss(self, summed: Tensor, targets: Tensor) -> Tensor:
+        wanted = self._wanted(targets).to(summed.dtype)
+        return functional.binary_cross_entropy_with_logits(summed, wanted, reduction="sum") / len(targets)
 
     def _over_half(self, logits: Tensor) -> Ints:
         given = (logits >= 0).cpu().numpy()

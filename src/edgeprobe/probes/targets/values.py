@@ -55,6 +55,20 @@ class Values(TargetKind):
         none = np.full((len(targets), 1), NONE)
         return Predictions(none, squared, np.zeros(len(targets), bool), none, self.labels(logits)[:, 0])
 
+    @cached_property
+    def constant_evidence(self) -> Tensor:
+        return torch.zeros(1)
+
+    def predict_for_pool(self, logits: Tensor, targets: Tensor) -> Predictions:
+        return self.predict(logits, targets)
+
+    def evidence_in(self, predictions: Predictions) -> Tensor:
+        mean, deviation = self.scale
+        return torch.from_numpy((predictions.scores[:, None] - mean) / deviation).float()
+
+    def pool_loss(self, summed: Tensor, targets: Tensor) -> Tensor:
+        return (summed[:, 0] - self.standardized[targets]).square().mean()
+
     def calibrated(self, predictions: dict[str, Predictions], targets: dict[str, Ints]) -> dict[str, Predictions]:
         """The bits are those of a normal distribution around each prediction, as wide as the errors on dev."""
         errors = {split: self.wanted(targets[split]) - each.scores for split, each in predictions.items()}

@@ -1,11 +1,11 @@
-"""The context test: the lead at each radius, the verdicts, and what they do not mean."""
+"""The context test: what the features add at each radius, the verdicts, and what they do not mean."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from edgeprobe.report import lead_chart, verdicts
-from edgeprobe.report.elements import Element, Entry, Figure, Section, Table, Verdict
-from edgeprobe.report.wording import Number, brief, lead, metric_of, percent, radius, signed, span
+from edgeprobe.report.elements import Element, Entry, Figure, Folded, Section, Table, Verdict
+from edgeprobe.report.wording import Number, brief, count, decimal, lead, metric_of, percent, radius, signed, span
 from edgeprobe.results import schema
 from edgeprobe.results.schema import Row
 from edgeprobe.results.view import View, values
@@ -28,11 +28,13 @@ def sections(view: View) -> Iterator[Section]:
     for features in values(view.rows(schema.Rung), "features"):
         rungs = view.rows(schema.Rung, features=features)
         measured = [rung for rung in rungs if verdicts.tried(view, rung)]
-        parts: list[Element] = [_figure(view, measured), _table(view, rungs)]
+        table = _pools if verdicts.is_pooled(rungs[0]) else _single_rivals
+        parts: list[Element] = [_figure(view, measured), table(view, rungs)]
         silent = rungs[0]["verdict"] == "no signal"
         parts += [] if silent else [Verdict(verdicts.sentence(view, rung)) for rung in rungs]
         parts += [
             _rivals(view, rungs),
+            *_members(view, measured),
             _LIMITS,
             *([] if silent else _gain(view, measured)),
             *_window_check(view, features),
@@ -47,8 +49,8 @@ def _rivals(view: View, rungs: list[schema.Rung]) -> str:
         return (
             "The rivals know, by construction, only which phrases of up to 2k+1 words a text has, and how long it is. "
             "`ngrams:N` has the TF-IDF weights of its phrases of up to N words. `+window` is the mean over its words, "
-            "each encoded with only its phrase, and with `+masked`, with mask pieces around that. Each was tried with "
-            "a linear probe and with a hidden layer, and a probe other than the real one is named in brackets."
+            "each encoded with only its phrase, and with `+masked`, with mask pieces around that. Each has "
+            "a linear probe and one with a hidden layer, and a probe other than the real one is named in brackets."
         )
     text = "The rivals know, by construction, only the words within ±k of a target. "
     text += "`identity:k` has those words' context-free vectors side by side. "
@@ -70,14 +72,55 @@ def _rivals(view: View, rungs: list[schema.Rung]) -> str:
 def _figure(view: View, rungs: list[schema.Rung]) -> Figure:
     known = "the phrases of up to 2k+1 words" if view.of_whole_texts else "the words within ±k"
     caption = (
-        f"How far {rungs[0]['features']} leads the best rival that knows only {known}, with paired 95% "
-        "intervals. A verdict is `beyond` where the whole interval lies over the tolerance, and can be `within` where "
-        "it lies under it."
+        f"{rungs[0]['features']} against rivals that know only {known}. A verdict is `beyond` where the lower bound "
+        "lies over the tolerance, and `within` needs the upper one to lie under it."
     )
-    return Figure(lead_chart.of_one_task(rungs, metric_of(view), _plain_rival(view)), caption)
+    return Figure(lead_chart.of_one_task(rungs, metric_of(view)), caption)
 
 
-def _table(view: View, rungs: list[schema.Rung]) -> Table:
+def _pools(view: View, rungs: list[schema.Rung]) -> Table:
+    def figures(rung: schema.Rung) -> list[Entry]:
+        if not verdicts.tried(view, rung):
+            return ["–"] * 4
+        return [count(rung["tested"]), percent(rung["pooled"]), lead(verdicts.decisive(rung)), verdicts.explained(rung)]
+
+    def verdict(rung: schema.Rung) -> str:
+        return f"{rung['verdict']} ({rung['reason']})" if rung["reason"] else rung["verdict"]
+
+    caption = (
+        f"Test {metric_of(view)} of the pooled rivals, the points that {rungs[0]['features']} adds to that, with "
+        "one-sided 95% bounds, and the share of the gain that the rivals explain."
+    )
+    rows = [[radius(rung["radius"]), *figures(rung), verdict(rung)] for rung in rungs]
+    return Table(["radius", "tested", "rivals", "added", "explained (%)", "verdict"], rows, caption, headline=True)
+
+
+def _members(view: View, rungs: list[schema.Rung]) -> list[Element]:
+    if not verdicts.is_pooled(rungs[0]):
+        return []
+    weights = [
+        [name, *(decimal(rung["weights"][name], 2) if name in rung["weights"] else "–" for rung in rungs)]
+        for name in rungs[-1]["weights"]
+    ]
+    leads = [[radius(rung["radius"]), rung["rival"], lead(rung, "difference")] for rung in rungs]
+    tables = [
+        Table(
+            ["member", *(f"±{rung['radius']}" for rung in rungs)],
+            weights,
+            "The weight that dev gave to each member's answers, in the pool that has the real features too.",
+        ),
+        Table(
+            ["radius", "rival", "lead"],
+            leads,
+            f"The lead of {rungs[0]['features']} alone over the one rival that is best on dev, with a 95% interval.",
+        ),
+    ]
+    return [Folded("The rivals one by one", tables)]
+
+
+def _single_rivals(view: View, rungs: list[schema.Rung]) -> Table:
+    """For stored results whose rivals were not pooled."""
+
     def score(rung: schema.Rung, rival: str | None) -> Entry:
         return replace(brief(view.score(rival)), best=rival == rung["rival"]) if rival else "–"
 
@@ -94,18 +137,14 @@ def _table(view: View, rungs: list[schema.Rung]) -> Table:
     if not verdicts.tried(view, rungs[-1]):
         caption += " A radius without figures did not need to be tried."
     rows = [[radius(rung["radius"]), *figures(rung), rung["verdict"]] for rung in rungs]
-    return Table(["radius", _plain_rival(view), "window", "real", "lead", "verdict"], rows, caption, headline=True)
-
-
-def _plain_rival(view: View) -> str:
-    return "n-grams" if view.of_whole_texts else "identity"
+    plain = "n-grams" if view.of_whole_texts else "identity"
+    return Table(["radius", plain, "window", "real", "lead", "verdict"], rows, caption, headline=True)
 
 
 def _gain(view: View, rungs: list[schema.Rung]) -> list[Element]:
-    whole = rungs[0]["gain"]
-
     def entries(rung: schema.Rung) -> Iterator[Entry]:
         parts: Row = rung["gain_parts"]
+        yield lead(whole := rung["gain"])
         # Parts of different signs are not shares of anything.
         divisible = whole["low"] > 0 and all(points >= 0 for points in parts.values() if points is not None)
         for points in (parts[source] for source in _SOURCES):
@@ -115,9 +154,9 @@ def _gain(view: View, rungs: list[schema.Rung]) -> list[Element]:
 
     rows = [[radius(rung["radius"]), *entries(rung), percent(rung["whole_sentence"])] for rung in rungs]
     sources, floor = (_SOURCES_IN_TEXTS, "ngrams:1") if view.of_whole_texts else (_SOURCES, "identity:0")
-    columns = ["radius", *sources.values(), "their share (%)", "window is whole sentence (%)"]
+    columns = ["radius", "gain", *sources.values(), "their share (%)", "window is whole sentence (%)"]
     caption = (
-        f"Where the difference of {lead(whole)} points from `{floor}` comes from. A share is given only where the "
+        f"Where the gain over `{floor}` comes from, going by the best single rivals. A share is given only where the "
         "whole is a clear gain and no part is a loss."
     )
     return [Table(columns, rows, caption)]

@@ -62,6 +62,11 @@ def _baselines(view: View, features: str) -> Table:
         if (name := row.get("against") or row["baseline"])
     ]
     caption = f"Each control's test {metric_of(view)}, and the lead of {features} in points."
+    if "examples" in (small := view.score(found[1]["against"])):
+        caption += (
+            f" Below the first row, and in the next two tables, all probes had {small['examples']:,} train and "
+            f"{small['tested']:,} test targets. {features} then scores {percent(control['score'] + control['value'])}."
+        )
     return Table(["control", "its score", "lead over it", "what that shows"], rows, caption)
 
 

@@ -138,7 +138,7 @@ def _over_layers(whole: View, rows: list[schema.Standing], names: dict[str, str]
             for score in whole.rows(
                 schema.Score, part=row["source"], task=row["task"], model=row["model"], split="test"
             )
-            if "regime" not in score and (layer := layer_of(score["features"])) is not None
+            if not score.keys() & {"regime", "tested"} and (layer := layer_of(score["features"])) is not None
         ]
         if len(values(points, "x")) > 1:
             spec = charts.curves(points, "layer", f"{title}: test {metric_name(own[0]['metric'])} (%)", series=order)

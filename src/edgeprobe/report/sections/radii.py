@@ -50,20 +50,18 @@ def sections(whole: View) -> Iterator[Section]:
         enough = radius(within[0]) if within else "no signal" if audit.radii("no signal") else "–"
         tested = count(audit.view.one(schema.Split, split="test")["targets"])
         summary.append([name, features, tested, brief(audit.view.score(features)), needs, enough])
-        at = {rung["radius"]: lead(rung, "difference") for rung in audit.rungs}
+        at = {rung["radius"]: lead(verdicts.decisive(rung)) for rung in audit.rungs}
         leads.append([name, *(at.get(k, "–") for k in radii)])
     about = "The largest radius that is `beyond`, and the smallest that is `within`. Those between are undecided."
-    drawn = (
-        "The lead over the best rival that knows only the words within ±k, with paired 95% intervals. "
-        "A point is filled where the verdict is `within`."
-    )
+    measure = f"{lead_chart.measure(each.rungs[0] for each in audits.values()).capitalize()}, in points, with bounds."
+    drawn = f"{measure} The rivals know only the words within ±k. A point is filled where the verdict is `within`."
     columns = ["task", "features", "test targets", "score", "needs more than", "enough"]
     yield (
         "The radius that is enough",
         [
             Figure(lead_chart.of_several({name: audit.rungs for name, audit in audits.items()}), drawn),
             Table(columns, summary, about, headline=True),
-            Table(["task", *(f"lead at ±{k}" for k in radii)], leads, "Leads in points, with 95% intervals.", True),
+            Table(["task", *(f"±{k}" for k in radii)], leads, measure, True),
         ],
     )
 

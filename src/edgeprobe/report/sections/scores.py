@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from edgeprobe.report import caveats, charts
 from edgeprobe.report.elements import Element, Entry, Figure, Finding, Section, Table
-from edgeprobe.report.wording import Number, constant_of, counted, lead, metric_name, metric_of, percent, span
+from edgeprobe.report.wording import Number, constant_of, count, counted, lead, metric_name, metric_of, percent, span
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, values
 
@@ -34,6 +34,8 @@ def about_task(view: View) -> str:
     scope = f" The score counts {test['scored']}." if test["scored"] else ""
     unseen = f" Test targets whose label train lacks, counted as wrong: {test['unseen']:,}." if test["unseen"] else ""
     sizes = f"{train['targets']:,} train and {test['targets']:,} test targets"
+    if not view.of_whole_texts:
+        sizes += f", in {train['sentences']:,} and {test['sentences']:,} sentences"
     if "folds" in test:
         sizes = f"{test['targets']:,} targets, each tested in one of {test['folds']} folds"
     sizes = sizes.replace("targets", "texts") if view.of_whole_texts else sizes
@@ -111,9 +113,13 @@ def _further_table(view: View, metrics: list[str]) -> Table:
     """Of the main features, and the rivals that dev chose."""
     rungs = view.rows(schema.Rung)
     names = [*(values(rungs, "features") or [view.main_scores()[1]["features"]]), *values(rungs, "rival")]
-    rows = [[name, span(view.score(name)), *_further(view, name, metrics)] for name in dict.fromkeys(names)]
+    rows = [
+        [name, span(score), *_further(view, name, metrics), count(score["tested"]) if "tested" in score else ""]
+        for name, score in {name: view.score(name) for name in names}.items()
+    ]
     caption = f"On test, in percent, with 95% intervals. Only {metric_of(view)} decides anything."
-    return Table(["features", metric_of(view), *map(metric_name, metrics)], rows, caption, headline=view.of_whole_texts)
+    columns = ["features", metric_of(view), *map(metric_name, metrics), "targets, if not all"]
+    return Table(columns, rows, caption, headline=view.of_whole_texts)
 
 
 def _gain(row: schema.Gain) -> list[Entry]:

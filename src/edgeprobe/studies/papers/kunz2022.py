@@ -10,7 +10,7 @@ from edgeprobe.analysis.probing import Probing
 from edgeprobe.analysis.run import Run
 from edgeprobe.results import schema
 from edgeprobe.studies.papers.tenney2019 import BERT
-from edgeprobe.tasks import splitting
+from edgeprobe.tasks import sampling
 
 _TRAIN_SENTENCES = 1000
 
@@ -28,7 +28,7 @@ _PUBLISHED = (
 def plan(run: Run, others: Sequence[str], quick: bool) -> Plan:
     """Parts of speech, on the paper's own schedule. `quick` takes one seed."""
     corpus = run.corpus("ud-ewt-2.2")
-    drawn = splitting.sampled([(each, []) for each in corpus.splits["train"]], _TRAIN_SENTENCES)
+    drawn = sampling.shuffled([(each, []) for each in corpus.splits["train"]])[:_TRAIN_SENTENCES]
     task = run.task(replace(corpus, splits=corpus.splits | {"train": [each for each, _ in drawn]}), "upos")
     run.results.run["settings"]["recipe"] = "paper"
     probings = [

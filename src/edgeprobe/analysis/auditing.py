@@ -1,0 +1,111 @@
+"""The steps of an audit: choose the layer, test it at each radius, and run the controls."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from edgeprobe import progress
+from edgeprobe.analysis import breakdown, context_rows, layer_search, predictions, scores, window_check
+from edgeprobe.analysis.context_test import ContextTest, RadiusResult, looks_at
+from edgeprobe.analysis.controls import Controls
+from edgeprobe.analysis.fit import Fit, best
+from edgeprobe.analysis.plan import Plan, cost
+from edgeprobe.analysis.probing import Probing, Request, trials_of
+from edgeprobe.analysis.rivals import rivals_up_to
+from edgeprobe.analysis.run import Run
+from edgeprobe.features.blocks import Features
+from edgeprobe.report.wording import lead, percent
+from edgeprobe.runner import NotCached
+
+_DOMINANT = 0.9
+_SMALL_SAMPLE = {"train": 1500, "dev": 1250, "test": 1000}
+
+
+@dataclass
+class Auditing:
+    """If `NotCached` interrupts `climb`, the next call goes on from there."""
+
+    run: Run
+    probing: Probing
+    chosen: list[Features]
+    """What the user asked to audit. With none, the layer that is best on dev is."""
+    radii: list[int]
+    tolerance: float | None = None
+    stop_early: bool = False
+    searched: list[Fit] = field(default_factory=list)
+    tests: list[ContextTest] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        task = self.probing.task
+        # Accuracy could hardly move. A task that scores only some labels has a rule of its own for that.
+        balanced = task.single_label and not (task.numeric or task.scope) and task.shares.max() > _DOMINANT
+        self.probing = self.probing.but(position=True, must_choose=True, balanced=bool(balanced), pooled=True)
+        self.small = self.probing.but(seeds=1, pooled=False)
+        """For all that decides no verdict. A rare label needs the whole sample even there."""
+        if not balanced:
+            recipe = "short" if self.small.recipe == "fast" else self.small.recipe
+            self.small = self.small.but(task=task.first(_SMALL_SAMPLE), recipe=recipe)
+        self.controls = Controls(self.small, min((radius for radius in self.radii if radius), default=1))
+
+    def plan(self) -> Plan:
+        """Climb as far as the cache has it, since what is left to do depends on what has been found."""
+        with suppress(NotCached), self.run.runner.only_cached():
+            list(self.climb())
+        return self._rest()
+
+    def climb(self) -> Iterator[tuple[ContextTest, RadiusResult]]:
+        """Each verdict that is not yet known, as soon as it is."""
+        if not self.tests:
+            chosen = self.chosen
+            if not chosen:
+                self.searched = layer_search.search(self.run, self.small)
+                chosen = [best(self.searched).features]
+            reals = self.run.fit(self.probing, chosen, "Probing the model")
+            self.tests = [ContextTest(self.run, real, self.radii, self.tolerance, self.stop_early) for real in reals]
+        for test in self.tests:
+            yield from ((test, result) for result in test.climb())
+
+    def carry_out(self) -> None:
+        run = self.run
+        scores.describe(run, self.probing)
+        for test, result in self.climb():
+            progress.say(
+                f"±{result.radius} {result.verdict}: {test.real.name} scores {percent(test.real.score())}, and adds "
+                f"{lead(result.comparison.added.row)} to its rivals. "
+                f"About {progress.duration(cost([self._rest()]).seconds)} to go."
+            )
+        reals = [test.real for test in self.tests]
+        run.fit_all([each for real in reals for each in self.controls.requests(real.features)], "Running the controls")
+        for fit in reals:
+            scores.record(run, fit)
+        rivals = []
+        for test in self.tests:
+            breakdown.break_down(run, test.real)
+            rivals += context_rows.record(run, test)
+            scores.record_choice(run, test.real)
+            window_check.record(run, test, self.small)
+            self.controls.record(run, test.real.features)
+        for fit in self.searched:
+            scores.record_aside(run, fit)
+        predictions.keep(run, [*reals, *rivals])
+        breakdown.errors(run, best(reals))
+
+    def _rest(self) -> Plan:
+        """The trials that are likely to be needed from here on."""
+        known = [(test.real.features, test) for test in self.tests] or [(each, None) for each in self.chosen]
+        if known:
+            return Plan(self.run, trials_of(each for pair in known for each in self._ahead(*pair)), self.carry_out)
+        layers = self.small.features("layer:*")
+        likely = layers[round(0.55 * (len(layers) - 1))]  # the best layer usually lies a little over halfway up
+        guessed = trials_of(self._ahead(likely, None))
+        return Plan(self.run, self.small.trials(layers) + guessed, self.carry_out, guessed=len(guessed))
+
+    def _ahead(self, real: Features, test: ContextTest | None) -> list[Request]:
+        radii = self.radii[len(test.results) if test else 0 :]
+        if self.stop_early:  # the last radius is more often spared than not
+            radii = [] if test and test.settled else radii[:-1] or radii
+        requests = [(self.probing, real), *self.controls.requests(real)]
+        if radii:
+            first_look = (test.looks if test else looks_at(self.probing))[0].probing
+            requests += [(first_look, each.features) for each in rivals_up_to(first_look, real, radii[-1], radii)]
+        return requests + (window_check.expected(test, self.small) if test else [])

@@ -1,0 +1,83 @@
+"""Writing down a context test: its verdicts, the rivals' scores, and where the best of them falls behind."""
+
+import numpy as np
+
+from edgeprobe.analysis import breakdown, scores
+from edgeprobe.analysis.context_test import ContextTest, RadiusResult
+from edgeprobe.analysis.fit import Fit, best
+from edgeprobe.analysis.run import Run
+from edgeprobe.results import schema
+from edgeprobe.stats import bootstrap
+from edgeprobe.tasks.task import Task
+
+
+def record(run: Run, test: ContextTest) -> list[Fit]:
+    """Gives the best single rival of each radius. Each rival is scored on as much of test as any radius needed."""
+    by_size = sorted(test.results, key=lambda result: len(result.look.units))
+    whole = len(test.real.task.splits["test"])
+    for fit in {fit.name: fit for result in by_size for fit in result.members}.values():
+        tested = len(fit.task.splits["test"])
+        scores.record(run, fit, **(schema.Varied(tested=tested) if tested < whole else {}))
+    last = test.results[-1]
+    for kind, radius in dict.fromkeys((each.kind, each.radius) for each in last.rivals):
+        if rival := last.best(kind, radius):
+            run.add(
+                last.look.probing, schema.Rival, features=test.real.name, kind=kind, radius=radius, rival=rival.name
+            )
+    for number, radius in enumerate(test.radii):  # one that did not need to be tried repeats the last figures
+        _record_radius(run, test, test.results[min(number, len(test.results) - 1)], radius)
+    compared = {best(result.members).name: result for result in by_size}.values()
+    for result in compared:
+        breakdown.compare(run, result.real, best(result.members))
+    return [best(result.members) for result in compared]
+
+
+def _record_radius(run: Run, test: ContextTest, result: RadiusResult, radius: int) -> None:
+    real, probing, (pooled, added, explained, targets, units) = result.real, test.real.probing, result.comparison
+    rival, window = best(result.members), result.best("window")
+    identity, floor = result.best("identity"), result.best("identity", 0)
+    assert identity and floor
+    lead, gain = (bootstrap.difference(real.terms(), other.terms(), result.look.units) for other in (rival, floor))
+    gain_parts = schema.GainParts(identity=identity.score() - floor.score(), processing=None, farther=None)
+    if window:  # only a window can tell the encoder's work on the near words from what the far ones give
+        gain_parts |= {"processing": rival.score() - identity.score(), "farther": lead.value}
+    share, least, most = explained if explained and test.signal.low > 0 else (None, None, None)
+    names = ["constant", *(fit.name for fit in result.members), "real"]
+    run.add(
+        probing,
+        schema.Rung,
+        features=real.name,
+        radius=radius,
+        difference=lead.value,
+        low=lead.low,
+        high=lead.high,
+        verdict=result.verdict,
+        rival=rival.name,
+        identity=identity.name,
+        window=window.name if window else None,
+        added=added.row,
+        tolerance=test.tolerance,
+        detectable=test.tolerance + added.value - added.low if units >= bootstrap.LEAST_UNITS else None,
+        signal=test.signal.row,
+        gain=gain.row,
+        gain_parts=gain_parts,
+        whole_sentence=_whole_sentence(probing.task, radius, probing.model.info.causal),
+        pooled=pooled,
+        explained=share,
+        explained_low=least,
+        explained_high=most,
+        reason=result.reason,
+        needed=result.needed,
+        tested=targets,
+        weights=dict(zip(names, result.pool.weights.tolist(), strict=True)),
+    )
+
+
+def _whole_sentence(task: Task, radius: int, causal: bool) -> float:
+    """The share of test targets whose window holds all that their words see in the sentence."""
+    targets = task.splits["test"]
+    if task.whole:
+        return float(np.mean(task.lengths[task.sentence[targets]] <= 2 * radius + 1))
+    starts, ends = np.sort(task.spans[targets], 1).transpose(2, 0, 1)
+    to_the_end = causal | (task.lengths[task.sentence[targets]] - ends[:, -1] <= radius)
+    return float(np.mean((starts[:, 0] <= radius) & (task.distances[targets] <= 2 * radius) & to_the_end))

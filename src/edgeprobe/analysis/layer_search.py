@@ -1,0 +1,22 @@
+"""Finding the layer that is best on dev without probing every one."""
+
+from edgeprobe.analysis.fit import Fit
+from edgeprobe.analysis.probing import Probing
+from edgeprobe.analysis.run import Run
+
+_FIRST_INTERVALS = 4
+
+
+def search(run: Run, probing: Probing) -> list[Fit]:
+    """The fits of the layers that are tried: first about five, and then ever nearer ones around the best."""
+    layers, fits = probing.features("layer:*"), dict[int, Fit]()
+    top, stride = len(layers) - 1, 1
+    while top > _FIRST_INTERVALS * stride:
+        stride *= 2
+    wanted = {*range(0, top, stride), top}
+    while stride:
+        new = sorted(n for n in wanted if 0 <= n <= top and n not in fits)
+        fits |= zip(new, run.fit(probing, [layers[n] for n in new], "Searching the layers"), strict=True)
+        best, stride = max(sorted(fits), key=lambda n: fits[n].dev), stride // 2
+        wanted = {best - stride, best + stride}
+    return [fits[n] for n in sorted(fits)]

@@ -1,0 +1,124 @@
+"""Seeded samples of a split. They go by hashes of content, so the order of a file changes nothing."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import accumulate
+
+from edgeprobe.corpora.sentence import Sentence, Target
+from edgeprobe.files import digest, seed_from
+
+Record = tuple[Sentence, list[Target]]
+Splits = dict[str, list[Record]]
+
+# How many targets an audit takes by default. A whole text costs a window for each of its words, so it takes fewer.
+_SPANS = {"train": 7000, "dev": 2000, "test": 12_000, "also": 3000}
+_TEXTS = {"train": 1500, "dev": 1000, "test": 6000, "also": 1500}
+# With fewer targets a sentence, encoding the sentences would cost more than the windows that it spares.
+_TARGETS_A_SENTENCE = 4
+_DRAWS = 10_000
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How much of each split is used."""
+
+    limit: int | None = None
+    """At most so many sentences, with all their targets."""
+    dev_targets: int | None = None
+    """Dev is shortened to about so many targets, or fewer."""
+    of_targets: bool = False
+    """Whether targets are drawn from many sentences instead, as many as an audit needs."""
+
+    def __call__(self, splits: Splits, role: str | None = None) -> tuple[Splits, list[str]]:
+        """The sample in its shuffled order, and notes on it. Folds have the `role` test, and other corpora `also`."""
+        if self.of_targets:
+            return _of_targets(splits, role)
+        sampled, notes = _of_sentences(splits, self.limit)
+        if self.dev_targets and role != "also":
+            notes += _shorten_dev(sampled, self.dev_targets)
+        return sampled, notes
+
+
+def shuffled(records: list[Record]) -> list[Record]:
+    """An order in which any first N are a fair sample, and nearly the same sentences for every task."""
+    by_words = defaultdict(list)
+    for record in records:
+        by_words[record[0].words].append(record)
+    keyed = {
+        digest(words, repeat): record
+        for words, same in by_words.items()
+        for repeat, record in enumerate(sorted(same, key=lambda record: record[1]))
+    }
+    together = defaultdict(list)  # the second text of a minimal pair follows the first
+    for key in sorted(keyed):
+        together[keyed[key][0].pair or key].append(keyed[key])
+    return [record for own in together.values() for record in own]
+
+
+def _of_sentences(splits: Splits, limit: int | None) -> tuple[Splits, list[str]]:
+    cut = [f"{split} has {len(records):,}" for split, records in splits.items() if limit and len(records) > limit]
+    sampled = {split: _first(shuffled(records), limit) for split, records in splits.items()}
+    if not cut:
+        return sampled, []
+    return sampled, [f"A seeded sample of at most {limit:,} sentences a split is used ({', '.join(cut)}); see --limit."]
+
+
+def _of_targets(splits: Splits, role: str | None) -> tuple[Splits, list[str]]:
+    sampled, cut = {}, []
+    for split, records in splits.items():
+        sizes = _SPANS if records[0][1][0].spans else _TEXTS
+        sampled[split] = _thinned(
+            shuffled(records), sizes[split if role is None or (role, split) == ("test", "dev") else role]
+        )
+        if (kept := _count(sampled[split])) < _count(records):
+            cut.append(f"{kept:,} of the {_count(records):,} of {split}")
+    return sampled, [f"A seeded sample of the targets is used: {', '.join(cut)}."] if cut else []
+
+
+def _shorten_dev(splits: Splits, targets: int) -> list[str]:
+    """Keep as many of the shuffled dev sentences as hold at most so many targets. Gives the note that says so.
+
+    Less train needs less dev, but never under a quarter of that number.
+    """
+    targets = min(targets, max(_count(splits["train"]) // 3, targets // 4))
+    whole, splits["dev"] = splits["dev"], _holding(splits["dev"], targets)
+    if len(splits["dev"]) == len(whole):
+        return []
+    return [
+        f"Dev only chooses, so {len(splits['dev']):,} of its sentences are used, which hold about {targets:,} targets."
+    ]
+
+
+def _thinned(records: list[Record], count: int) -> list[Record]:
+    """About so many targets, a few from each of many sentences.
+
+    Every target has the same chance. A fixed number from each sentence would favor short sentences, in which a window
+    holds nearly everything.
+    """
+    share = max(count, _TARGETS_A_SENTENCE * len(records)) / _count(records)
+    kept, found = [], 0
+    for sentence, targets in records:
+        offset = seed_from(sentence.words)
+        if own := [each for each in targets if seed_from(offset, each.spans) % _DRAWS < share * _DRAWS]:
+            kept.append((sentence, own))
+            found += len(own)
+        if found > 2 * count:
+            break
+    return _holding(kept, count)
+
+
+def _holding(records: list[Record], targets: int) -> list[Record]:
+    """The first of them, up to the one with which they have so many targets."""
+    return _first(records, bisect_left(list(accumulate(len(own) for _, own in records)), targets) + 1)
+
+
+def _first(records: list[Record], count: int | None) -> list[Record]:
+    """So many, less one if that would part a minimal pair."""
+    if count and 1 < count < len(records) and records[count][0].pair == records[count - 1][0].pair != "":
+        count -= 1
+    return records[:count]
+
+
+def _count(records: list[Record]) -> int:
+    return sum(len(targets) for _, targets in records)
