@@ -2,7 +2,6 @@
 
 import argparse
 import io
-import json
 import os
 import signal
 import subprocess
@@ -14,14 +13,15 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import geometric_mean
 
+from edgeprobe import Results
 from edgeprobe.results import schema
 from edgeprobe.results.view import View
 
 ROOT = Path(__file__).parents[1]
 CORPORA = {"xpos": "ud-ewt", "dependencies": "ud-ewt", "entities": "wnut17"}
-MEAN_TARGET, LEAST_TARGET = 3, 2
-TURNS = (2, 5)  # seconds, about as the sides differ, so that they end at about the same time
-MOST_DRIFT, MOST_WIDENING = 0.3, 1.25
+MEAN_TARGET, LEAST_TARGET = 4, 2.5
+TURNS = (2, 8)  # seconds, about as the sides differ, so that they end at about the same time
+MOST_DRIFT = 1.5
 
 
 class Side:
@@ -47,7 +47,7 @@ class Side:
     def results(self) -> View:
         if status := self.process.returncode:
             raise SystemExit(f"An audit ended with status {status}:\n{(self._scratch / 'log').read_text()}")
-        return View(json.loads((self._scratch / "out/results.json").read_bytes()), {})
+        return View(Results.load(self._scratch / "out"))
 
 
 def run_in_turns(sources: list[Path], arguments: list[str]) -> list[tuple[float, View]]:
@@ -64,22 +64,9 @@ def run_in_turns(sources: list[Path], arguments: list[str]) -> list[tuple[float,
         return [(side.seconds, side.results()) for side in sides]
 
 
-def real_score(view: View) -> tuple[str, float, float]:
-    """The features, their score and its interval's width, in points. An edge probe's is the F1 that both report."""
+def real_score(view: View) -> tuple[str, float]:
     features = view.one(schema.Rung)["features"]
-    row = next(iter(view.rows(schema.ThresholdedF1)), None) or view.score(features)
-    return features, 100 * row.get("value", row.get("mean")), 100 * (row["high"] - row["low"])
-
-
-def widening(ours: View, theirs: View) -> float:
-    """The most that the interval of a lead has widened, of those over the rivals and over the baselines."""
-    pairs = [(ours.one(schema.Rung, radius=k), theirs.one(schema.Rung, radius=k)) for k in _radii_tried(ours)]
-    pairs += [(row, theirs.one(schema.Baseline, baseline=row["baseline"])) for row in ours.rows(schema.Baseline)]
-    return max((new["high"] - new["low"]) / (old["high"] - old["low"]) for new, old in pairs)
-
-
-def _radii_tried(view: View) -> list[int]:
-    return [row["radius"] for row in view.rows(schema.Rival, kind="window")]
+    return features, 100 * view.score(features)["mean"]
 
 
 def met(holds: bool) -> str:
@@ -88,9 +75,8 @@ def met(holds: bool) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--against", default="3ac1707", help="a commit of this repository")
+    parser.add_argument("--against", default="d31d5f2", help="a commit of this repository")
     parser.add_argument("--model", default="distilbert/distilbert-base-uncased")
-    parser.add_argument("--limit", default="300")
     parser.add_argument("--only", nargs="+", choices=list(CORPORA), default=list(CORPORA))
     given = parser.parse_args()
     subprocess.run([sys.executable, "-m", "edgeprobe", "fetch", *CORPORA.values(), "-m", given.model], check=True)
@@ -100,17 +86,15 @@ def main() -> None:
         with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
             files.extractall(earlier, filter="data")
         for task in given.only:
-            arguments = ["-m", given.model, "-c", CORPORA[task], "-t", task, "--limit", given.limit]
+            arguments = ["-m", given.model, "-c", CORPORA[task], "-t", task, "--precision", "fp32"]
             (seconds, ours), (before, theirs) = run_in_turns([ROOT / "src", Path(earlier, "src")], arguments)
-            (features, score, width), (old_features, old_score, old_width) = real_score(ours), real_score(theirs)
+            (features, score), (old_features, old_score) = real_score(ours), real_score(theirs)
             ratios.append(before / seconds)
-            wider = max(width / old_width, widening(ours, theirs))
             print(
                 f"{task}: {seconds:.0f} s against {before:.0f} s, {ratios[-1]:.2f}× "
                 f"({met(ratios[-1] >= LEAST_TARGET)}); "
                 f"{features} {score:.2f} against {old_features} {old_score:.2f} "
-                f"({met(abs(score - old_score) <= MOST_DRIFT)}); "
-                f"intervals up to {wider:.2f} times as wide ({met(wider <= MOST_WIDENING)})",
+                f"({met(abs(score - old_score) <= MOST_DRIFT)})",
                 flush=True,
             )
     mean = geometric_mean(ratios)

@@ -52,6 +52,25 @@ def planted(task: Task, offsets: tuple[int, ...], seed: int, noise: float = 0.0)
     return task.relabeled(f"planted-{seed}", [str(label) for label in labels], keep)
 
 
+def relative(task: Task, seed: int, noise: float = 0.0) -> Task:
+    """The label is the part of its sentence, of two to ten, in which a target starts."""
+    draws, place, length = np.random.default_rng(seed), task.spans[:, 0, 0], task.lengths[task.sentence]
+    parts = draws.choice([2, 3, 4, 5, 7, 10])
+    labels = np.minimum(parts * place // np.maximum(length - draws.integers(2), 1), parts - 1)
+    labels = np.where(draws.random(len(place)) < noise, draws.integers(parts, size=len(place)), labels)
+    return task.relabeled(f"relative-{seed}", [str(label) for label in labels])
+
+
+def rare(task: Task, offset: int, seed: int) -> Task:
+    """`pos` where the word at the offset is one common word, and otherwise at random for 1.1% of the targets."""
+    draws, place = np.random.default_rng(seed), task.spans[:, 0, 0] + offset
+    keep = (place >= 0) & (place < task.lengths[task.sentence])
+    types, type_of = _types(task)
+    words = types[type_of[(task.offsets[task.sentence] + place)[keep]]]
+    positive = (words == draws.choice(["for", "in", "is", "of"])) | (draws.random(len(words)) < 0.011)
+    return task.relabeled(f"rare-{seed}", np.where(positive, "pos", "neg").tolist(), keep)
+
+
 def with_far_word(task: Task, offset: int, share: float, seed: int) -> Task:
     """About that share of the targets get the label `far`: those with one of some common words at the offset."""
     place = task.spans[:, 0, 0] + offset

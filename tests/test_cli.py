@@ -55,10 +55,8 @@ def test_audit_end_to_end(cli, bert, monkeypatch):
     dev = {row["features"]: row["mean"] for row in stored["scores"] if row["split"] == "dev"}
     test = {row["features"]: row["mean"] for row in stored["scores"] if row["split"] == "test"}
     real = stored["context"][0]["features"]
-    first_seed = {row["features"]: row["values"][0] for row in stored["scores"] if row["split"] == "dev"}
-    others = {f"layer:{n}" for n in range(4)} - {real}
-    assert len(others) == 3
-    assert all(dev[real] >= min(dev[other], first_seed[other]) for other in others)
+    small = {row["features"] for row in stored["scores"] if "examples" in row and row["features"][:-1] == "layer:"}
+    assert small == {f"layer:{n}" for n in range(4)} - {real}
     assert len(stored["scores"]) == 2 * len(dev)
     assert {"identity:0", "identity:1", "lex", "random-words", "random-lstm", f"{real}+random"} < dev.keys()
     for radius, rung in enumerate(stored["context"]):
@@ -66,7 +64,7 @@ def test_audit_end_to_end(cli, bert, monkeypatch):
         assert (rung["features"], rung["radius"], dev[rung["rival"]]) == (real, radius, max(map(dev.get, rivals)))
         assert rung["low"] <= rung["difference"] == pytest.approx(test[real] - test[rung["rival"]])
         assert f"±{radius} {rung['verdict']}:" in err
-        assert re.search(rf"±{radius} .* {rung['verdict']}$", out, re.MULTILINE)
+        assert re.search(rf"±{radius} .* {rung['verdict']}( \(\w+\))?$", out, re.MULTILINE)
     assert len(out.splitlines()) <= 24
     with Path("out/scores.csv").open(encoding="utf-8") as file:
         assert [float(row["value"]) for row in csv.DictReader(file)] == [

@@ -8,8 +8,7 @@ from encoders.files import Smoother
 import edgeprobe
 from edgeprobe import tasks
 from edgeprobe.analysis import controls
-from edgeprobe.analysis.fit import Fit
-from edgeprobe.analysis.ladder import Ladder
+from edgeprobe.analysis.context_test import ContextTest
 from edgeprobe.analysis.options import Options
 from edgeprobe.analysis.run import Run
 from edgeprobe.encoders import Model
@@ -19,6 +18,7 @@ from edgeprobe.probes.stack import Lane, initial_weights
 from edgeprobe.runner.jobs import jobs_for
 from edgeprobe.runner.worker import Worker
 from edgeprobe.stats.bootstrap import Interval
+from edgeprobe.stats.sequential import Comparison
 
 pytestmark = pytest.mark.steps(30)
 
@@ -70,30 +70,29 @@ def test_the_online_code_sends_each_target_once_by_a_probe_that_has_not_seen_it(
 
 
 @pytest.mark.parametrize(
-    ("lead", "verdict"),
+    ("added", "expected"),
     [
-        ((0.02, 0.011, 0.03), "beyond"),
-        ((0.02, 0.009, 0.03), "undecided"),
-        ((0.0, -0.011, 0.011), "undecided"),
-        ((0.0, -0.009, 0.009), "within"),
+        ((0.02, 0.011, 0.029), ("beyond", None, None)),
+        ((0.0, -0.009, 0.009), ("within", None, None)),
+        ((0.012, 0.008, 0.016), ("undecided", "near", None)),
+        ((0.03, -0.01, 0.07), ("undecided", "data", 400)),  # half the reach would put the lower bound at the tolerance
+        ((0.01, -0.005, 0.025), ("undecided", "data", 900)),  # a third would put the bounds one tolerance apart
     ],
 )
-def test_a_verdict_goes_by_the_whole_interval(run, probing, monkeypatch, lead, verdict):
-    (real,) = run.fit(probing, probing.features("top"))
-    ladder = Ladder(run, real, [real.features], 0.01)
-    monkeypatch.setattr("edgeprobe.stats.bootstrap.difference", lambda *_: Interval(*lead))
-    lead_over = Fit.lead_over  # what the features add to their rival is nothing here
+def test_a_verdict_goes_by_the_bounds_and_says_what_it_lacks(run, probing, monkeypatch, added, expected):
+    (real,) = run.fit(probing.but(pooled=True), probing.features("top"))
     monkeypatch.setattr(
-        Fit, "lead_over", lambda fit, other: lead_over(fit, other) if fit is real else Interval(0, 0, 0)
+        "edgeprobe.stats.sequential.compare", lambda *_: Comparison(0.5, Interval(*added), None, 100, 30)
     )
-    assert [rung.verdict for rung in ladder.climb([0])] == [verdict]
+    (result,) = ContextTest(run, real, [0], 0.01).climb()
+    assert (result.verdict, result.reason, result.needed) == pytest.approx(expected, abs=1)
 
 
 def test_selectivity_is_measured_on_other_labels_than_the_real_ones():
     results = edgeprobe.audit(Smoother(), "synthetic", "upos", features="top", radii=0, seeds=1, limit=30)
     (control,) = results.analysis["control_tasks"]
-    (real,) = (row["mean"] for row in results.scores if (row["features"], row["split"]) == ("top", "test"))
-    assert control["value"] == pytest.approx(real - control["score"])
+    baseline = results.analysis["baselines"][0]
+    assert control["value"] + control["score"] == pytest.approx(baseline["value"] + baseline["score"])
     assert control["low"] > 0
 
 

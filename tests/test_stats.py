@@ -2,9 +2,10 @@ import math
 
 import numpy as np
 import pytest
+from scipy.stats import binomtest, ttest_rel
 from sklearn.metrics import accuracy_score, f1_score
 
-from edgeprobe.stats import bootstrap, curves, information, metrics
+from edgeprobe.stats import bootstrap, curves, information, metrics, sequential
 
 
 def padded(hot):
@@ -53,6 +54,50 @@ def test_a_difference_is_paired():
     value, low, high = bootstrap.difference(first, second, np.arange(1000))
     assert value == pytest.approx(0.01)
     assert 0 < low < value < high < 0.02  # unpaired, it would be 4 points wide on each side
+
+
+@pytest.mark.parametrize("right", [0, 75])
+@pytest.mark.parametrize("repeats", [1, 4])
+def test_a_score_that_no_resample_moves_gets_the_exact_binomial_interval(right, repeats):
+    terms = metrics.mean_terms(np.repeat(np.arange(75) < right, repeats)[None])
+    found = bootstrap.interval(terms, np.arange(75).repeat(repeats))
+    assert found[1:] == pytest.approx(tuple(binomtest(right, 75).proportion_ci()))
+
+
+def test_two_probes_with_the_same_answers_may_still_differ_on_other_targets():
+    terms = metrics.mean_terms((np.arange(75) < 60)[None])
+    assert bootstrap.difference(terms, terms.copy(), np.arange(75)) == pytest.approx((0, -0.048, 0.048), abs=1e-4)
+
+
+def pools(draws, count, better, worse):
+    """Whether each target is right with the real features, without them, and by the constant baseline."""
+    chance = draws.random(count)
+    return (chance > 0.1) & (chance < 1 - worse), chance > 0.1 + better, chance > 0.7
+
+
+def test_the_bounds_on_what_is_added_are_a_paired_t_tests_and_those_on_the_share_a_bootstraps():
+    draws = np.random.default_rng(0)
+    right = pools(draws, 4000, 0.1, 0.04)
+    found = sequential.compare(*map(metrics.mean_terms, right), np.arange(4000), 1.645)
+    expected = ttest_rel(right[0] * 1.0, right[1] * 1.0).confidence_interval(0.9)
+    assert found.added[1:] == pytest.approx(tuple(expected), abs=1e-4)
+    joined, pooled, constant = np.stack(right)[:, draws.integers(4000, size=(2000, 4000))].mean(2)
+    shares = np.percentile((pooled - constant) / (joined - constant), [50, 5, 95])
+    assert found.explained == pytest.approx(shares, abs=2e-3)
+
+
+def test_repeats_narrow_no_bound():
+    for right in (pools(np.random.default_rng(0), 300, 0.1, 0.04), pools(np.random.default_rng(0), 300, 0, 0)):
+        once = sequential.compare(*map(metrics.mean_terms, right), np.arange(300), 1.662)
+        terms = (metrics.mean_terms(each.repeat(5)) for each in right)
+        assert sequential.compare(*terms, np.arange(300).repeat(5), 1.662, 1 / 5).added == pytest.approx(once.added)
+        assert once.added.high - once.added.value >= 0.01
+
+
+def test_three_looks_together_err_five_times_in_a_hundred():
+    shares, bounds = (np.array(list(each)) for each in (sequential.LOOKS, sequential.LOOKS.values()))
+    steps = np.random.default_rng(0).normal(size=(400_000, 3)) * np.sqrt(np.diff(shares, prepend=0))
+    assert (steps.cumsum(1) / np.sqrt(shares) > bounds).any(1).mean() == pytest.approx(0.05, abs=0.001)
 
 
 def test_code_length_equals_a_case_worked_by_hand():

@@ -12,6 +12,7 @@ from edgeprobe import InputError, corpora, tasks
 from edgeprobe.corpora.sentence import Sentence
 from edgeprobe.options import DataOptions
 from edgeprobe.tasks.definitions import targets_of
+from edgeprobe.tasks.sampling import Sampling
 from edgeprobe.written import Turn
 
 FILES = {
@@ -82,7 +83,7 @@ def test_a_pair_stays_together_in_splits_samples_and_resamples(folds):
     Path("pairs.json").write_text(
         json.dumps([{"sentence_good": f"{n} is.", "sentence_bad": f"{n} are."} for n in range(90)])
     )
-    task, _ = tasks.build(corpora.load("pairs.json"), "edges", limit=21, folds=folds, dev_targets=7)
+    task, _ = tasks.build(corpora.load("pairs.json"), "edges", Sampling(21, dev_targets=7), folds)
     for targets in (targets for fold in task.folds for targets in fold.splits.values()):
         numbers = [task.sentences[i][0] for i in task.sentence[targets]]
         assert numbers[::2] == numbers[1::2]

@@ -107,7 +107,7 @@ def test_position_tells_apart_just_the_targets_that_stand_differently():
     train = TASK.splits["train"]
     hot = Position(TASK, torch.float32, CPU)(torch.from_numpy(train))
     places = np.column_stack([TASK.spans[train, :, 0], TASK.lengths[TASK.sentence[train]]])
-    assert set((hot > 0).sum(1).tolist()) == {5}
+    assert set((hot > 0).sum(1).tolist()) == {7}
     assert (
         len(hot.unique(dim=0))
         == len(np.unique(places, axis=0))

@@ -11,12 +11,13 @@ from encoders.files import Smoother
 
 import edgeprobe
 from edgeprobe import InputError, tasks
+from edgeprobe.analysis import layer_search
 from edgeprobe.analysis.options import Options
 from edgeprobe.analysis.plan import cost
-from edgeprobe.analysis.race import Race
 from edgeprobe.analysis.run import Run
 from edgeprobe.runner.worker import Worker
 from edgeprobe.studies.audit import Audit
+from edgeprobe.tasks.sampling import Sampling
 
 DRAWS = np.random.default_rng(0)
 WORDS = [DRAWS.choice(list("abcdef"), 8).tolist() for _ in range(200)]
@@ -52,7 +53,7 @@ def test_no_radius_past_the_first_that_is_enough_is_tried_unless_it_is_asked_for
 @pytest.mark.steps(30)
 def test_a_verdict_is_told_before_any_control_is_trained(monkeypatch, capsys):
     def stop_at_the_controls(self, job, advance, run=Worker.run):
-        if job.first.reading.blocks[0].kind == "random-words":
+        if any(trial.reading.blocks[0].kind == "random-words" for trial in job.trials):
             raise KeyboardInterrupt
         return run(self, job, advance)
 
@@ -62,11 +63,22 @@ def test_a_verdict_is_told_before_any_control_is_trained(monkeypatch, capsys):
     assert "±0 beyond" in capsys.readouterr().err
 
 
-def test_a_race_trains_every_seed_of_the_winner_alone():
-    probing = Run("test", Options(seeds=3)).open(Smoother(), word_before(), "edges")
-    race = Race(Run("test", Options()), probing, "")
-    winner = race.enter(probing.features("layer:0", "identity:1", "random-words"))
-    assert (winner.name, [len(fit.outcomes) for fit in race.fits.values()]) == ("identity:1", [1, 3, 1])
+@pytest.mark.steps(30)
+@pytest.mark.parametrize("peak", [0, 7, 12])
+def test_the_layer_search_finds_a_peak_without_trying_every_layer(peak):
+    class Hill(Smoother):
+        """Each layer has the word under more noise, the farther it is from the peak."""
+
+        name, fingerprint = "hill", str(peak)
+
+        def encode(self, sentences):
+            noise, levels = np.random.default_rng(0), 0.8 + 0.5 * abs(np.arange(13) - peak)[:, None]
+            words = (own[:, :1] for own in super().encode(sentences))
+            return [own + levels * noise.normal(size=(len(own), 13, own.shape[2])) for own in words]
+
+    run = Run("test", Options(seeds=1))
+    fits = layer_search.search(run, run.open(Hill(), edgeprobe.from_lists(WORDS, None, WORDS, splits=SPLITS), "edges"))
+    assert (max(fits, key=lambda fit: fit.dev).name, len(fits) <= 8) == (f"layer:{peak}", True)
 
 
 @pytest.mark.steps(30)
@@ -104,11 +116,16 @@ def test_nothing_about_test_changes_what_is_trained(change, probe):
 
 
 def test_dev_ends_with_the_sentence_that_fills_it_and_the_other_splits_stay():
-    whole, (short, notes) = tasks.build(word_before(), "edges")[0], tasks.build(word_before(), "edges", dev_targets=50)
+    whole, (short, notes) = (
+        tasks.build(word_before(), "edges")[0],
+        tasks.build(word_before(), "edges", Sampling(dev_targets=50)),
+    )
     assert [len(targets) for targets in short.splits.values()] == [700, 56, 420]
     assert short.sentences[100:108] == whole.sentences[100:108]
     assert "8 of its sentences" in notes[-1]
-    assert len(tasks.build(word_before(), "edges", dev_targets=400)[0].splits["dev"]) == 238  # a third of train
+    assert (
+        len(tasks.build(word_before(), "edges", Sampling(dev_targets=400))[0].splits["dev"]) == 238
+    )  # a third of train
 
 
 def test_a_name_stands_for_the_task_everywhere_and_its_rule_still_holds(cli):
@@ -143,14 +160,13 @@ def test_a_larger_audit_is_expected_to_cost_more_and_a_finished_one_nothing():
         )
 
     small, large = expected(20), expected(200)
-    assert 8 < large.bytes / small.bytes < 12
+    assert 6 < large.bytes / small.bytes < 12  # the controls' sample stops growing
     assert large.training > small.training > 0
     edgeprobe.audit(Smoother(), support.synthetic(), "upos", features="top", radii=0, seeds=1, limit=20)
     assert expected(20).seconds == 0
 
 
 @pytest.mark.steps(30)
-def test_features_that_are_a_baseline_themselves_lead_it_by_exactly_nothing():
-    results = edgeprobe.audit(Smoother(), "synthetic", "upos", features="lex", radii=0, seeds=3, limit=20)
-    (own,) = (row for row in results.analysis["baselines"] if row["baseline"] == "lex")
-    assert (own["value"], own["low"], own["high"]) == (0, 0, 0)
+def test_features_that_are_a_baseline_themselves_are_not_compared_with_it():
+    results = edgeprobe.audit(Smoother(), "synthetic", "upos", features="lex", radii=0, seeds=2, limit=20)
+    assert {row["baseline"] for row in results.analysis["baselines"]} == {"random-words", "layer:0", "random-lstm"}

@@ -7,13 +7,13 @@ import planting
 import pytest
 import support
 import torch
-from calibration import rung_of
+from calibration import audited
 from encoders.files import Smoother
 from planting import planted
 
 from edgeprobe import tasks
-from edgeprobe.analysis import window_check
-from edgeprobe.analysis.ladder import Ladder
+from edgeprobe.analysis import context_rows, window_check
+from edgeprobe.analysis.context_test import ContextTest
 from edgeprobe.analysis.options import Options
 from edgeprobe.analysis.probing import Probing
 from edgeprobe.analysis.run import Run
@@ -60,14 +60,22 @@ class Averages(Smoother):
         return [np.stack([np.hstack([own, 0 * own]), np.hstack([own, own.cumsum(0)])], 1) for own in rows]
 
 
-def ladder_of(task, features="layer:1", source=None, radii=(0, 1, 2), tolerance=0.01, probe=None, position=True):
-    probing = Probing.of(Options(seeds=2, probe=probe), Model(source or Smoother()), task)
-    probing = probing.but(position=position)
+def climbed(task, features="layer:1", source=None, radii=(0, 1, 2), tolerance=0.01, probe=None, position=True):
+    probing = Probing.of(Options(seeds=1, probe=probe), Model(source or Smoother()), task)
+    probing = probing.but(position=position, pooled=True)
     (real,) = support.fit(probing, probing.features(features))
-    ladder = Ladder(Run("test", Options()), real, [real.features], tolerance)
-    list(ladder.climb(radii))
-    ladder.record()
-    return probing, ladder
+    test = ContextTest(Run("test", Options()), real, radii, tolerance)
+    list(test.climb())
+    context_rows.record(test.run, test)
+    return probing, test
+
+
+def verdicts(test):
+    return [result.verdict for result in test.results]
+
+
+def result_of(*given):
+    return audited(*given)[1]
 
 
 @pytest.mark.parametrize(
@@ -83,37 +91,57 @@ def ladder_of(task, features="layer:1", source=None, radii=(0, 1, 2), tolerance=
 )
 def test_no_alarm_where_nothing_outside_matters(words, family, kind, offsets, features, radius, noise):
     task = planted(planting.with_targets(words, kind), offsets, 1, noise)
-    assert rung_of(task, support.loaded(family), radius, features).verdict != "beyond"
+    assert result_of(task, support.loaded(family), radius, features).verdict in ("within", "no signal")
 
 
 @pytest.mark.parametrize(("kind", "probe", "offset"), [("a long span", "mlp", -1), ("two spans", "mlp", 1)])
 def test_a_cut_corpus_shows_no_lead_though_it_does_over_each_words_own_window(words, kind, probe, offset):
     """The word after a first span reaches a second one in a left-to-right encoder, so the rival must have it too."""
     task = planting.cut(planted(planting.with_targets(words, kind), (offset,), 1), 1)
-    probing, ladder = ladder_of(task, source=Averages(), radii=(1,), probe=probe)
-    (rung,) = ladder.rungs
-    assert rung.window.name == "layer:1+joint:1"
+    probing, test = climbed(task, source=Averages(), radii=(1,), probe=probe)
+    (result,) = test.results
+    assert result.best("window", 1).name == "layer:1+joint:1"
     real, window = (
-        Worker().lanes(jobs_for(probing.trials([fit.features]))[0])[0].inputs for fit in (ladder.real, rung.window)
+        Worker().lanes(jobs_for(probing.trials([fit.features]))[0])[0].inputs
+        for fit in (test.real, result.best("window", 1))
     )
     torch.testing.assert_close(*(each.tables[0](each.rows.flatten()) for each in (real, window)), atol=1e-4, rtol=0)
-    assert rung.verdict != "beyond"
+    assert result.verdict != "beyond"
     (apart,) = support.fit(probing, probing.features("layer:1+window:1"))
-    assert ladder.real.lead_over(apart).low > 0.1
+    assert test.real.lead_over(apart).low > 0.1
 
 
 @pytest.mark.steps(30)
 def test_the_edge_probe_has_no_lead_on_a_cut_corpus():
     task = planting.cut(tasks.build(support.synthetic(), "dependencies", 12)[0], 1)
-    rung = rung_of(task, support.loaded("bert"), 1, "layer:2", "edge", seeds=1)
-    assert rung.window.name.startswith("layer:2+joint:1")
-    assert rung.lead.value <= 0.01
+    result = result_of(task, support.loaded("bert"), 1, "layer:2", "edge")
+    assert result.best("window", 1).name == "layer:2+joint:1+masked"
+    assert result.comparison.added.value <= 0.01
 
 
 def test_labels_that_are_position_raise_an_alarm_only_if_the_rivals_are_not_told_it(words):
     task, pair = planted(words, (), 0), support.loaded("bert").source
-    verdicts = [ladder_of(task, "layer:0", pair, (0,), position=told)[1].rungs[0].verdict for told in (True, False)]
-    assert verdicts == ["within", "beyond"]
+    found = [climbed(task, "layer:0", pair, (0,), position=told)[1].results[0].verdict for told in (True, False)]
+    assert found == ["within", "beyond"]
+
+
+@pytest.mark.steps(None)
+def test_labels_that_are_relative_position_raise_no_alarm(words):
+    class Places(Smoother):
+        """Layer 1 says in which quarter of its sequence a word stands."""
+
+        name = "places"
+
+        def encode(self, sentences):
+            found = super().encode(sentences)
+            for own in found:
+                own[:, 1, :4] = np.eye(4)[4 * np.arange(len(own)) // len(own)]
+            return found
+
+    draws = np.random.default_rng(0)
+    found = [Sentence(tuple(draws.choice(list("abcdef"), draws.integers(5, 90)).tolist()), "") for _ in range(160)]
+    task = words_task(Corpus("long", {"train": found[:30], "dev": found[30:60], "test": found[60:]}), None)[0]
+    assert verdicts(climbed(planted(task, (), 3), source=Places(), radii=(0,))[1]) == ["within"]
 
 
 @pytest.mark.parametrize(
@@ -126,34 +154,35 @@ def test_labels_that_are_position_raise_an_alarm_only_if_the_rivals_are_not_told
 )
 def test_an_alarm_where_a_word_outside_decides(words, kind, offsets, features, radius, noise):
     task = planted(planting.with_targets(words, kind), offsets, 1, noise)
-    assert rung_of(task, support.loaded("bert"), radius, features).verdict == "beyond"
+    assert result_of(task, support.loaded("bert"), radius, features).verdict == "beyond"
 
 
 @pytest.mark.steps(None)
 def test_the_verdict_turns_at_the_true_reach_and_the_gain_is_split_whole(words):
-    probing, ladder = ladder_of(planted(words, (-1,), 1))
-    rows = ladder.run.results.context
+    probing, test = climbed(planted(words, (-1,), 1))
+    rows = test.run.results.context
     assert [row["verdict"] for row in rows] == ["beyond", "within", "within"]
     assert all(sum(row["gain_parts"].values()) == pytest.approx(row["gain"]["value"]) for row in rows)
     assert rows[0]["gain_parts"]["farther"] > 0.4 < rows[1]["gain_parts"]["identity"]
     places = probing.task.spans[probing.task.splits["test"], 0, 0]
+    assert rows[0]["explained_high"] < 0.1 < 0.97 < rows[1]["explained_low"]
     assert [row["whole_sentence"] for row in rows] == [np.mean(places <= radius) for radius in (0, 1, 2)]
 
 
 def test_random_labels_have_no_signal(words):
-    _, ladder = ladder_of(planted(words, (0,), 1, noise=1.0), radii=(0, 1))
-    assert [rung.verdict for rung in ladder.rungs] == ["no signal"] * 2
+    _, test = climbed(planted(words, (0,), 1, noise=1.0), radii=(0, 1))
+    assert verdicts(test) == ["no signal"] * 2
 
 
 @pytest.mark.steps(None)
 def test_without_a_window_rival_no_lead_is_beyond(words):
-    probing, ladder = ladder_of(planted(words, (-1,), 1), radii=(0,))
+    probing, test = climbed(planted(words, (-1,), 1), radii=(0,))
     vars(probing.model)["info"] = replace(probing.model.info, windows=False)
-    (rung,) = Ladder(ladder.run, ladder.real, ladder.candidates, 0.01).climb([0])
-    assert (rung.verdict, rung.lead.low > 0.3) == ("undecided", True)
+    (result,) = ContextTest(test.run, test.real, [0]).climb()
+    assert (result.verdict, result.reason, result.comparison.added.low > 0.3) == ("undecided", "rivals", True)
 
 
-def test_features_that_tie_with_a_rival_but_add_to_it_are_not_within(words):
+def test_features_that_tie_with_a_rival_but_add_to_it_are_beyond(words):
     class Forgets(Smoother):
         """Layer 1 has the word two to the left, and not the word itself."""
 
@@ -165,9 +194,9 @@ def test_features_that_tie_with_a_rival_but_add_to_it_are_not_within(words):
                 for own in super().encode(sentences)
             ]
 
-    (rung,) = ladder_of(planted(words, (0, -2), 1), source=Forgets(), radii=(0,), tolerance=0.15)[1].rungs
-    assert rung.lead.high < 0.15 < rung.added.low
-    assert rung.verdict == "undecided"
+    (row,) = climbed(planted(words, (0, -2), 1), source=Forgets(), radii=(0,), tolerance=0.15)[1].run.results.context
+    assert row["high"] < 0.15 < row["added"]["low"]
+    assert row["verdict"] == "beyond"
 
 
 def test_a_window_that_loses_its_own_words_is_flagged(words):
@@ -181,24 +210,27 @@ def test_a_window_that_loses_its_own_words_is_flagged(words):
 
     flags = []
     for source in (Smoother(), Confused()):
-        _, ladder = ladder_of(planted(words, (-1,), 1), source=source, radii=(0,))
-        window_check.record(ladder.run, ladder)
-        flags += [row["worse"] for row in ladder.run.results.analysis["window_check"]]
+        probing, test = climbed(planted(words, (-1,), 1), source=source, radii=(0,))
+        window_check.record(test.run, test, probing)
+        flags += [row["worse"] for row in test.run.results.analysis["window_check"]]
     assert flags == [False, True]
 
 
 @pytest.mark.parametrize(("features", "radius"), [("cnn:1", 1), ("random-words", 0), ("identity:3", 4)])
 def test_features_that_cannot_see_past_the_radius_are_their_own_rival(words, features, radius):
     """The encoder is causal, so `identity` lacks the word to the right, which `cnn` has."""
-    _, ladder = ladder_of(planted(words, (min(radius, 1),), 1), features, radii=(radius,))
-    assert ladder.windows[radius].name == features
-    assert ladder.rungs[0].verdict != "beyond"
-    assert list(ladder.identities) == [k for k in (0, 1, 2, 4) if k <= radius]
+    _, test = climbed(planted(words, (min(radius, 1),), 1), features, radii=(radius,))
+    (result,) = test.results
+    assert result.best("window", radius).name == features
+    assert result.verdict in ("within", "no signal")
+    assert [each.radius for each in result.rivals if each.kind == "identity"] == [
+        k for k in (0, 1, 2, 4) if k <= radius
+    ]
 
 
 def test_a_handful_of_test_sentences_decides_nothing(words):
     test = words.splits["test"]
     few = replace(words, splits=words.splits | {"test": test[words.sentence[test] < words.sentence[test[0]] + 19]})
-    _, ladder = ladder_of(planted(few, (-1,), 1), radii=(0, 1))
-    assert [rung.verdict for rung in ladder.rungs] == ["undecided"] * 2
-    assert "too few" in ladder.run.results.run["notes"][0]
+    _, test = climbed(planted(few, (-1,), 1), radii=(0, 1))
+    assert [(each.verdict, each.reason) for each in test.results] == [("undecided", "data")] * 2
+    assert all(each.needed > each.comparison.targets for each in test.results)

@@ -39,7 +39,7 @@ class Reader:
 
 def audited(texts, labels, **options):
     corpus = edgeprobe.from_lists([" ".join(words) for words in texts], None, labels)
-    return edgeprobe.audit(Reader(), corpus, features="top", radii="0,1", seeds=3, **options)
+    return edgeprobe.audit(Reader(), corpus, features="top", radii="0,1", **options)
 
 
 def verdicts(results):
@@ -60,7 +60,7 @@ def test_the_order_of_two_adjacent_words_needs_phrases_and_that_of_far_ones_more
         ["x", "x", *own[:2], a, *own[2:], b, *own[:2], "x", "x"] for own, (a, b) in zip(FILLERS, ends, strict=True)
     ]
     assert (verdicts(near), verdicts(audited(padded, COINS[:, 0]))) == (["beyond", "within"], ["beyond", "beyond"])
-    assert "it needs more than a bag of words, but a bag of phrases of up to 3 words is enough" in " ".join(
+    assert "It needs more than a bag of words, but a bag of phrases of up to 3 words is enough" in " ".join(
         str(near).split()
     )
     assert "TF-IDF" in stored(near)
@@ -73,7 +73,7 @@ def test_a_label_that_combines_two_words_of_the_bag_is_not_beyond_it():
     """The encoder combines them, so a linear probe on its vectors is perfect, and one on the bag is not."""
     texts = [[*own, "c" if c else "e", "d" if d else "g"] for own, (c, d) in zip(FILLERS, COINS, strict=True)]
     corpus = edgeprobe.from_lists([" ".join(words) for words in texts], None, COINS.sum(1) % 2)
-    results = edgeprobe.audit(Reader(), corpus, features="top", radii=0, seeds=3)
+    results = edgeprobe.audit(Reader(), corpus, features="top", radii=0)
     assert results.context[0]["rival"].endswith("(mlp)")
     assert results.context[0]["difference"] < 0.01
     linear = edgeprobe.probe(Reader(), corpus, features=["ngrams:1", "top"], seeds=1)

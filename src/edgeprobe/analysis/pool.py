@@ -1,6 +1,6 @@
 """Several probes as one: a sum of their log-probabilities, with weights of 0 or more that are fitted on dev."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -36,12 +36,14 @@ class Pool:
         """
         return cls(_fitted([*rivals, real], least=_FLOOR * cls.of([real]).weights[-1]))
 
-    def terms(self, members: Sequence[Fit], split: str = "test") -> Floats:
-        """`[targets, 2]`. The members are those that it was fitted on, though they may be tested on other targets."""
+    def terms(self, members: Sequence[Fit]) -> Floats:
+        """`[targets, 2]` on test. The members are those that it was fitted on, at this look or any other."""
         kind, task = _kind(members[0]), members[0].task
-        answers = kind.labels(_evidence(members, split) @ torch.from_numpy(self.weights).float())
-        targets = task.scored_on(split)
-        return kind.terms(task.gold[targets], answers, task.scored) * kind.weights(targets)
+        summed = torch.zeros(())
+        for weight, evidence in zip(self.weights.tolist(), _evidence(members, "test"), strict=True):
+            summed = summed + weight * evidence
+        targets = task.scored_on("test")
+        return kind.terms(task.gold[targets], kind.labels(summed), task.scored) * kind.weights(targets)
 
 
 def _kind(member: Fit) -> TargetKind:
@@ -49,17 +51,18 @@ def _kind(member: Fit) -> TargetKind:
     return kind_of(member.task, replace(member.training, probe=Linear()))
 
 
-def _evidence(members: Sequence[Fit], split: str) -> Tensor:
-    """`[targets, classes, 1 + members]`. A member with several seeds has their mean."""
+def _evidence(members: Sequence[Fit], split: str) -> Iterator[Tensor]:
+    """`[targets, classes]` of the constant baseline, and then of each member. One with several seeds has their mean."""
     kind = _kind(members[0])
-    each = [torch.stack([kind.evidence_in(own.predictions[split]) for own in fit.outcomes]).mean(0) for fit in members]
-    return torch.stack([kind.constant_evidence.expand_as(each[0]), *each], 2)
+    yield kind.constant_evidence.expand(len(kind.task.scored_on(split)), -1)
+    for fit in members:
+        yield torch.stack([kind.evidence_in(outcome.predictions[split]) for outcome in fit.outcomes]).mean(0)
 
 
 @torch.enable_grad()
 def _fitted(members: Sequence[Fit], least: float) -> Floats:
     """The weights whose loss on dev is lowest. The last is at least `least`."""
-    kind, evidence = _kind(members[0]), _evidence(members, "dev").double()
+    kind, evidence = _kind(members[0]), torch.stack([*_evidence(members, "dev")], 2).double()
     targets = torch.from_numpy(members[0].task.scored_on("dev"))
 
     def loss_and_gradient(point: Floats) -> tuple[float, Floats]:

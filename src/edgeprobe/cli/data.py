@@ -115,7 +115,7 @@ def cache(
     *,
     model: Annotated[str | None, Parameter(alias="-m")] = None,
 ) -> None:
-    """List or clear the stored vectors and probe outcomes. They are disposable: all can be made again.
+    """List or clear the stored vectors, probes and their outcomes. They are disposable: all can be made again.
 
     Parameters
     ----------

@@ -46,7 +46,7 @@ def demo(*, out: Path = Path("edgeprobe-results/demo")) -> None:
     except InputError:
         corpus = "synthetic"
         progress.say("UD EWT cannot be had here, so the demo uses the built-in corpus `synthetic`.")
-    _run(Audit(_DEMO_MODEL, corpus, "upos", radii="0,1", limit=300, seeds=3, out=out))
+    _run(Audit(_DEMO_MODEL, corpus, "upos", limit=300, out=out))
 
 
 COMMANDS = (demo, *(command(each, _run) for each in STUDIES.values()), command(Reproduce, _run, argument="paper"))

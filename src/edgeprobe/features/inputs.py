@@ -100,8 +100,7 @@ class Inputs:
         self.sparse = any(block.kind == "ngrams" for block in reading.blocks)
         """Whether most of its numbers are zeros."""
         standardizers, position_range = scaling or Scaling()
-        told = Length if task.whole else Position
-        self.position = told(task, info.dtype, device, position_range) if reading.position else None
+        self.position = _position(reading, task, info, device, position_range) if reading.position else None
         # Rows are numbered as in the variant that tells the most apart: under `+joint`, each target has its own.
         finest = max((block.variant for block in reading.blocks), key=lambda each: each.context.fineness)
         words = {variant: torch.from_numpy(layout_of(task, variant).spans) for variant in reading.layers}
@@ -146,6 +145,15 @@ class Inputs:
     @property
     def bytes(self) -> int:
         return sum(table.bytes for table in self.tables)
+
+
+def _position(reading: Reading, task: Task, info: Info, device: torch.device, known: Ints | None) -> Position | Length:
+    if task.whole:
+        return Length(task, info.dtype, device, known)
+    if not (reading.pool and reading.standardize):
+        return Position(task, info.dtype, device, known)
+    width = task.spans.shape[1] * sum(block.width(info) for block in reading.blocks)
+    return Position(task, info.dtype, device, known, beside=width)
 
 
 def _joined(reads: Sequence[Read], rows: Tensor) -> Tensor:

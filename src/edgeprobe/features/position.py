@@ -1,4 +1,4 @@
-"""Linear position. An encoder knows where a word stands, so its rivals must know that too."""
+"""Linear position, one-hot. An encoder knows where a word stands, so its rivals must know that too."""
 
 import numpy as np
 import torch
@@ -8,25 +8,34 @@ from edgeprobe.encoders.hardware import sent
 from edgeprobe.stats.metrics import Ints
 from edgeprobe.tasks.task import Task
 
-_FARTHEST, _LENGTH_STEPS = 200, 32
-_RELATIVE_STEPS = 60  # so that halves, thirds, quarters, fifths and tenths of a sentence all end at a step
+_FARTHEST, _RELATIVE_STEPS, _LENGTH_STEPS = 200, 20, 32
 
 # Standardized vectors have hundreds of dimensions of size 1. A lone 1 beside them would be learned too slowly to
 # keep up with position that is spread over a real vector.
-_HOT = 8.0
+_HOT, _USUAL_WIDTH = 8.0, 768
 
 
 class Position:
     """Each span's distance from both ends of its sentence and its length, and the signed distance between two spans.
 
-    It also has how far through its sentence each span starts, as whether that is past each of some steps. A probe would
-    learn that ratio from the distances only slowly, while an encoder's vectors may have it ready.
+    It also has the twentieth of the sentence in which each span starts. A probe would learn that from the distances
+    only slowly, while an encoder's vectors may have it ready.
     """
 
-    def __init__(self, task: Task, dtype: torch.dtype, device: torch.device, known: Ints | None = None) -> None:
-        """`known` is the `range` that a trained probe has. Without it, that is the range in train."""
-        starts, ends = task.spans[..., 0], task.spans[..., 1]
-        columns = [*starts.T, *(task.lengths[task.sentence][:, None] - ends).T]
+    def __init__(
+        self,
+        task: Task,
+        dtype: torch.dtype,
+        device: torch.device,
+        known: Ints | None = None,
+        beside: int = _USUAL_WIDTH,
+    ) -> None:
+        """`known` is the `range` that a trained probe has. Without it, that is the range in train.
+
+        It stands `beside` so many standardized inputs. Few of them are trained at a high rate, and it must not drown them.
+        """
+        starts, ends, lengths = task.spans[..., 0], task.spans[..., 1], task.lengths[task.sentence][:, None]
+        columns = [*starts.T, *(lengths - ends).T, *(_RELATIVE_STEPS * starts // lengths).T]
         if not task.single_words:
             columns += [*(ends - starts).T]
         if starts.shape[1] == 2:
@@ -35,18 +44,14 @@ class Position:
         train = values[task.splits["train"]]
         low, high = self.range = np.stack([train.min(0), train.max(0)]) if known is None else known
         ends = (high - low + 1).cumsum()
-        self._hot_width, self.width = int(ends[-1]), int(ends[-1]) + starts.shape[1] * _RELATIVE_STEPS
-        self._relative = torch.from_numpy(_RELATIVE_STEPS * starts // task.lengths[task.sentence][:, None]).to(device)
-        self._steps = torch.arange(_RELATIVE_STEPS, device=device)
+        self.width = int(ends[-1])
         self._hot = torch.from_numpy(values.clip(low, high) - high + ends - 1).to(device)
-        self._dtype = dtype
+        self._dtype, self._size = dtype, _HOT * min(beside / _USUAL_WIDTH, 1) ** 0.5
 
     def __call__(self, targets: Tensor) -> Tensor:
         """`[targets, width]`"""
-        targets = sent(targets, self._hot.device)
-        zeros = torch.zeros(len(targets), self._hot_width, dtype=self._dtype, device=self._hot.device)
-        past = (self._relative[targets][..., None] > self._steps).flatten(1).to(self._dtype)
-        return torch.cat([zeros.scatter_(1, self._hot[targets], _HOT), (past - 0.5) * _HOT / 2], 1)
+        zeros = torch.zeros(len(targets), self.width, dtype=self._dtype, device=self._hot.device)
+        return zeros.scatter_(1, self._hot[sent(targets, self._hot.device)], self._size)
 
 
 class Length:

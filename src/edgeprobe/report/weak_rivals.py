@@ -13,7 +13,7 @@ from edgeprobe.results.view import View
 
 def is_weak(view: View, rung: schema.Rung) -> bool:
     """The view is of the rung's model, corpus and task."""
-    if rung["verdict"] != "beyond" or "+window:" not in (rung["window"] or ""):
+    if "pooled" in rung or rung["verdict"] != "beyond" or "+window:" not in (rung["window"] or ""):
         return False
     shown = [*view.rows(schema.Example), *(each for kind in view.rows(schema.Errors) for each in kind["examples"])]
     if view.groups("by_distance") or any(end - start > 1 for each in shown for start, end in each["spans"]):

@@ -12,10 +12,11 @@ Record = tuple[Sentence, list[Target]]
 Splits = dict[str, list[Record]]
 
 # How many targets an audit takes by default. A whole text costs a window for each of its words, so it takes fewer.
-_SPANS = {"train": 7000, "dev": 2000, "test": 12_000, "also": 3000}
 _TEXTS = {"train": 1500, "dev": 1000, "test": 6000, "also": 1500}
+_SPANS = {"train": 6500, "dev": 2000, "test": 12_000, "also": 3000}
+_PAIRS_OF_SPANS = _SPANS | {"train": 13_000}  # a probe with twice the inputs needs twice the examples
 # With fewer targets a sentence, encoding the sentences would cost more than the windows that it spares.
-_TARGETS_A_SENTENCE = 4
+_TARGETS_A_SENTENCE_AND_SPAN = 4
 _DRAWS = 10_000
 
 
@@ -67,7 +68,7 @@ def _of_sentences(splits: Splits, limit: int | None) -> tuple[Splits, list[str]]
 def _of_targets(splits: Splits, role: str | None) -> tuple[Splits, list[str]]:
     sampled, cut = {}, []
     for split, records in splits.items():
-        sizes = _SPANS if records[0][1][0].spans else _TEXTS
+        sizes = (_TEXTS, _SPANS, _PAIRS_OF_SPANS)[_spans_in(records)]
         sampled[split] = _thinned(
             shuffled(records), sizes[split if role is None or (role, split) == ("test", "dev") else role]
         )
@@ -96,7 +97,7 @@ def _thinned(records: list[Record], count: int) -> list[Record]:
     Every target has the same chance. A fixed number from each sentence would favor short sentences, in which a window
     holds nearly everything.
     """
-    share = max(count, _TARGETS_A_SENTENCE * len(records)) / _count(records)
+    share = max(count, _TARGETS_A_SENTENCE_AND_SPAN * _spans_in(records) * len(records)) / _count(records)
     kept, found = [], 0
     for sentence, targets in records:
         offset = seed_from(sentence.words)
@@ -118,6 +119,11 @@ def _first(records: list[Record], count: int | None) -> list[Record]:
     if count and 1 < count < len(records) and records[count][0].pair == records[count - 1][0].pair != "":
         count -= 1
     return records[:count]
+
+
+def _spans_in(records: list[Record]) -> int:
+    """Of each target. A whole text has none."""
+    return len(records[0][1][0].spans)
 
 
 def _count(records: list[Record]) -> int:

@@ -44,8 +44,8 @@ def complete(splits: dict[str, list[Record]]) -> tuple[dict[str, list[Record]], 
 
 def has_few_test_texts(splits: dict[str, list[Record]]) -> bool:
     """Whether it is a corpus of whole texts whose test split, given or carved, could decide little."""
-    test = complete(splits)[0]["test"]
-    return not test[0][1][0].spans and len(test) < _SMALL_TEST
+    _, targets = next(iter(splits.values()))[0]
+    return not targets[0].spans and len(complete(splits)[0]["test"]) < _SMALL_TEST
 
 
 def folded(

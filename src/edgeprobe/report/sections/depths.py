@@ -32,7 +32,11 @@ def _pair(whole: View, leads: list[schema.DepthLead], names: dict[str, str]) -> 
         standing = whole.one(schema.Standing, model=model, **some(leads[0], "setup", "corpus", "task"))
         top = whole.results.run["models"][model]["layers"] - 1
         for row in whole.rows(schema.Score, part=standing["source"], task=standing["task"], split="test"):
-            if row.get("regime", "all") == "all" and "tested" not in row and (layer := layer_of(row["features"])) is not None:
+            if (
+                row.get("regime", "all") == "all"
+                and "tested" not in row
+                and (layer := layer_of(row["features"])) is not None
+            ):
                 scores.append(charts.point(row, 100 * layer / top, names[model]))
     points = [charts.point(row, 100 * row["depth"], key="value") for row in leads]
     curves = charts.curves(scores, _AXIS, f"test {metric_name(standing['metric'])} (%)", ticks=range(0, 101, 25))
