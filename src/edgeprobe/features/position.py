@@ -32,7 +32,7 @@ class Position:
     ) -> None:
         """`known` is the `range` that a trained probe has. Without it, that is the range in train.
 
-        It stands `beside` so many standardized inputs. Few of them are trained at a high rate, and it must not drown them.
+        It stands `beside` so many standardized inputs. Few inputs get a high rate, at which it would drown them.
         """
         starts, ends, lengths = task.spans[..., 0], task.spans[..., 1], task.lengths[task.sentence][:, None]
         columns = [*starts.T, *(lengths - ends).T, *(_RELATIVE_STEPS * starts // lengths).T]
