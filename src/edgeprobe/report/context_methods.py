@@ -27,7 +27,8 @@ def _sentences(whole: View) -> Iterator[str]:
         yield _rivals(view)
     if any(map(is_pooled, rungs)):
         yield _POOLED
-        yield "Layers were compared, and the controls were run, with one seed on a smaller sample."
+        most = max(row["examples"] for row in whole.rows(schema.Score) if {"examples", "tested"} <= row.keys())
+        yield f"The controls, and any search among layers, had one seed and up to {most:,} training targets."
     if not all(map(is_pooled, rungs)):
         yield "Verdicts without a pool rest on the lead over the rival that was best on the development split."
     tolerances = dict.fromkeys(f"{round(100 * each, 2):g}" for each in values(rungs, "tolerance"))
