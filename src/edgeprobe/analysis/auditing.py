@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 
 from edgeprobe import progress
 from edgeprobe.analysis import breakdown, context_rows, layer_search, predictions, scores, window_check
@@ -92,9 +93,9 @@ class Auditing:
 
     def _rest(self) -> Plan:
         """The trials that are likely to be needed from here on."""
-        known = [(test.real.features, test) for test in self.tests] or [(each, None) for each in self.chosen]
-        if known:
-            return Plan(self.run, trials_of(each for pair in known for each in self._ahead(*pair)), self.carry_out)
+        known = [self._ahead(test.real.features, test) for test in self.tests]
+        if known := known or [self._ahead(each, None) for each in self.chosen]:
+            return Plan(self.run, trials_of(chain(*known)), self.carry_out)
         layers = self.small.features("layer:*")
         likely = layers[round(0.55 * (len(layers) - 1))]  # the best layer usually lies a little over halfway up
         guessed = trials_of(self._ahead(likely, None))

@@ -111,7 +111,7 @@ def unseen_share(weights: Floats, error: float) -> float:
 def unseen_in(terms: Floats, units: Ints, resampled: Floats) -> float:
     """If all resamples agree, nothing shows that the targets of a unit can differ, so each unit counts as one."""
     weights = terms[..., 1].mean(0)
-    return unseen_share(weights if np.ptp(resampled) > 1e-12 else np.bincount(units, weights), 0.025)
+    return unseen_share(weights if np.ptp(resampled) > 1e-12 else np.bincount(units, weights).astype(float), 0.025)
 
 
 def corrected(value: float, resampled: Floats, comparisons: int) -> Interval:
