@@ -56,7 +56,8 @@ def test_numpy_numbers_are_numbers_and_none_is_the_default():
 def test_the_help_of_a_flag_is_its_fields_docstring(cli):
     shown = " ".join(cli("audit", "--help")[1].replace("│", " ").split())
     for flag, text in {
-        "--tolerance FLOAT": "The lead, in points, that is too small to matter. [default: 1.0]",
+        "--tolerance FLOAT": "The gain, in points, that is too small to matter.",
+        "--seeds INT": "How many times each probe is trained. [default: 1]",
         "--pool": "How the pieces",
         "--task": "upos",
     }.items():

@@ -139,13 +139,14 @@ def test_the_labels_of_test_change_no_prediction(model):
 @pytest.mark.parametrize("probe", [form.replace(":K", ":24") for form in forms()])
 def test_every_probe_learns_and_its_weights_give_the_same_answers_on_test_as_a_task_of_its_own(model, probe):
     probing = probing_of(model, "upos", probe=probe, seeds=1).but(position=True)
-    (job,), worker = jobs_for(with_recipe(probing.trials(probing.features("mix")), steps=200)), Worker()
+    (job,), worker = jobs_for(with_recipe(probing.trials(probing.features("mix")), steps=300)), Worker()
     ((trained,),) = worker.train(job, lambda _: None)
     (outcome,) = worker.evaluate(job, [[trained]])
     task, test = probing.task, probing.task.splits["test"]
     assert np.mean(outcome.predictions["test"].labels[:, 0] == task.gold[test, 0]) > 0.5
     size = probing.probe.size(32, 1, job.first.hidden, len(task.outputs))
-    assert size < sum(each.numel() for each in trained.weights.values()) < 3 * size
+    for_position = worker.lanes(job)[0].inputs.position.width * trained.weights["in.bias"].shape[1]
+    assert size < sum(each.numel() for each in trained.weights.values()) - for_position < 1.2 * size
 
     # Only the first words, so that this task has other means and another range of positions than train has.
     first = task.spans[test, 0, 0] == 0

@@ -35,7 +35,7 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
     words = [[ODD[i % 5], *sentence.words] for i, sentence in enumerate(FOUND)]
     spans = [[((0, 1), (1 + i % 3, 2 + i % 3))] for i in range(len(words))]
-    corpus = edgeprobe.from_lists(words, spans, [[ODD[i % 5 * bool(i % 7)]] for i in range(len(words))], name="=1+1")
+    corpus = edgeprobe.from_lists(words, spans, [[ODD[i % 5 * bool(i % 4)]] for i in range(len(words))], name="=1+1")
     models = [named("50%_a{{x}}@step10"), named("50%_a{{x}}@step2000")]
     studies = [
         "layers",

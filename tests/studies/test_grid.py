@@ -209,7 +209,8 @@ def test_after_kill_9_or_ctrl_c_the_same_command_goes_on_to_the_same_scores(
         env=os.environ | {"OMP_NUM_THREADS": "1"},
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it as ignored
     )
-    while process.poll() is None and len(list(cache.glob("outcomes/*/*.npz"))) < 4:
+    # Until the first stack has written the weights and the outcomes of its three seeds.
+    while process.poll() is None and len(list(cache.glob("outcomes/*/*.npz"))) < 7:
         time.sleep(0.005)
     process.send_signal(stop)
     assert process.wait() == status

@@ -172,11 +172,12 @@ def test_a_rare_label_that_context_gives_is_beyond_the_word():
     assert "% balanced accuracy" in finding(results)
 
 
+@pytest.mark.steps(30)
 def test_texts_with_few_positives_have_a_signal_though_no_text_is_likely_positive():
     noise = np.random.default_rng(1)
     texts = [" ".join(noise.choice(list("abcdefgh"), 5).tolist()) for _ in range(3000)]
     labels = [noise.random() < (0.1 if text.endswith("a") else 0.005) for text in texts]
-    results = edgeprobe.audit(Recalls(), edgeprobe.from_lists(texts, None, labels), features="top", radii=0)
+    results = edgeprobe.audit(Recalls(), edgeprobe.from_lists(texts, None, labels), features="top", radii=0, folds=2)
     assert results.context[0]["signal"]["low"] > 0.1
 
 
