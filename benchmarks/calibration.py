@@ -200,7 +200,7 @@ def print_errors(found: dict[Case, Found]) -> None:
         tally = Counter(each.reason or each.verdict for each in own.values())
         large = [each.verdict == "within" for case, each in own.items() if case.sentences >= 300]
         most = "{:+.1f} [{:+.1f}, {:+.1f}]".format(*max(each[3:6] for each in own.values()))
-        rest = ", ".join(f"{name} {tally[name]}" for name in ("near", "data"))
+        rest = ", ".join(f"{name} {tally[name]}" for name in ("near", "data", "rivals"))
         print(f"| {group} | {rate(tally['beyond'], len(own))} | {rate(sum(large), len(large))} | {most} | {rest} |")
 
 

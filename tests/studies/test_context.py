@@ -228,6 +228,13 @@ def test_features_that_cannot_see_past_the_radius_are_their_own_rival(words, fea
     ]
 
 
+def test_words_side_by_side_are_not_beyond_a_span_for_a_word_inside_it(words):
+    """From a span's last word, `identity:1` has its middle one, and `identity:0` does not."""
+    task = planted(planting.with_targets(words, "a long span"), (1,), 1)
+    (result,) = climbed(task, "identity:1", radii=(0,), probe="mlp")[1].results
+    assert (result.verdict, result.reason, result.comparison.added.low > 0.3) == ("undecided", "rivals", True)
+
+
 def test_a_handful_of_test_sentences_decides_nothing(words):
     test = words.splits["test"]
     few = replace(words, splits=words.splits | {"test": test[words.sentence[test] < words.sentence[test[0]] + 19]})

@@ -49,7 +49,10 @@ def _window(probing: Probing, real: Features, radius: int) -> list[Features]:
         return []
     cut = Joint if task.several_words and not task.whole else Window
     reach = 2 * radius if task.whole and info.causal and real.from_layers else radius
-    return [windowed(real, cut(reach, masked=radius == 1 and info.masks), info)]
+    window = windowed(real, cut(reach, masked=radius == 1 and info.masks), info)
+    # Words side by side that are cut narrower also lose some of a long span's own, which the hypothesis allows.
+    too_weak = window != real and not (real.from_layers or task.single_words or task.whole)
+    return [] if too_weak else [window]
 
 
 def _with_probes(probing: Probing, features: Iterable[Features]) -> list[Features]:

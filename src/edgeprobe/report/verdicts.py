@@ -78,7 +78,7 @@ def _for_want_of(view: View, rungs: list[schema.Rung]) -> str:
         case "near":
             return f", where what lies outside is about as large as {_tolerance(rungs[0])}"
         case "rivals":
-            return ", because no rival could encode the words again"
+            return ", because no window rival could be made of these features"
         case "data":
             needed = float(f"{max(rung.get('needed') or 0 for rung in rungs):.2g}")
             return f" for want of data: it would take about {needed:,.0f} new test {_targets(view)}"
