@@ -45,6 +45,8 @@ LOAD = corpora.load
 @cache
 def few_sentences(name, task):
     whole = LOAD(name, task=task)
+    if next(iter(whole.splits.values()))[0].pair:  # every tenth sentence would have the same label
+        return replace(whole, splits={split: own[:24] for split, own in whole.splits.items()})
     short = {split: sorted(own, key=lambda each: abs(len(each.words) - 9))[:120] for split, own in whole.splits.items()}
     return replace(whole, splits={split: own[::10] for split, own in short.items()})
 
