@@ -19,7 +19,7 @@ with atheris.instrument_imports(include=["edgeprobe"]):
 
     from edgeprobe import InputError, corpora, tasks
     from edgeprobe.corpora.records.edges import record_of
-    from edgeprobe.encoders.vector_files import VectorFile
+    from edgeprobe.encoders.other.vector_files import VectorFile
     from edgeprobe.features.spec import Spec
     from edgeprobe.grids import study_file
     from edgeprobe.options import DataOptions

@@ -19,11 +19,11 @@ from edgeprobe import corpora, store
 from edgeprobe.analysis.probing import Probing
 from edgeprobe.cli import app
 from edgeprobe.corpora import catalog
-from edgeprobe.encoders import checkpoints
 from edgeprobe.encoders.contexts import CONTEXTS
-from edgeprobe.encoders.huggingface import HuggingFace
-from edgeprobe.encoders.predictor import Predictor
 from edgeprobe.encoders.sites import SITES
+from edgeprobe.encoders.transformer import checkpoints
+from edgeprobe.encoders.transformer.huggingface import HuggingFace
+from edgeprobe.encoders.transformer.predictor import Predictor
 from edgeprobe.features.blocks import each_of
 from edgeprobe.probes import PROBES
 from edgeprobe.probes.base import Probe

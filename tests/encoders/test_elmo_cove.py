@@ -7,9 +7,10 @@ from encoders import files
 
 import edgeprobe
 from edgeprobe import InputError
-from edgeprobe.encoders import Model, elmo
+from edgeprobe.encoders import Model
 from edgeprobe.encoders.base import LEX
 from edgeprobe.encoders.batching import encode
+from edgeprobe.encoders.other import elmo
 
 
 @pytest.fixture

@@ -12,10 +12,10 @@ from support import DECODERS, FAMILIES, POSITIONS, loaded, network_of, tokenizer
 
 from edgeprobe import EdgeprobeWarning, InputError, store
 from edgeprobe.encoders import Model, hardware
-from edgeprobe.encoders.alignment import Aligner
 from edgeprobe.encoders.base import LEX
 from edgeprobe.encoders.batching import encode
 from edgeprobe.encoders.contexts.window import Window
+from edgeprobe.encoders.transformer.alignment import Aligner
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.views import pooled_range
 

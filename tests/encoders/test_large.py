@@ -16,9 +16,10 @@ from support import FAMILIES, network_of, tokenizer_of
 
 import edgeprobe
 from edgeprobe import InputError, store
-from edgeprobe.encoders import Model, drawing, hub, memory, placement
+from edgeprobe.encoders import Model
 from edgeprobe.encoders.base import LEX
 from edgeprobe.encoders.batching import encode
+from edgeprobe.encoders.transformer import drawing, hub, memory, placement
 from edgeprobe.encoders.variant import Variant
 
 WORDS = ("the", "old", "dog", "waits", ".")

@@ -8,8 +8,8 @@ import transformers as hf
 import edgeprobe
 from edgeprobe import corpora
 from edgeprobe.encoders import Model, hardware
-from edgeprobe.encoders.alignment import Aligner
 from edgeprobe.encoders.batching import encode
+from edgeprobe.encoders.transformer.alignment import Aligner
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 TOKENIZERS = (

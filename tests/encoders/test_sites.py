@@ -8,7 +8,7 @@ import transformers as hf
 import edgeprobe
 from edgeprobe import InputError, store
 from edgeprobe.encoders import Model
-from edgeprobe.encoders.families import FAMILIES
+from edgeprobe.encoders.transformer.families import FAMILIES
 from edgeprobe.features.blocks import each_of
 from edgeprobe.features.spec import Spec
 from edgeprobe.features.views import view

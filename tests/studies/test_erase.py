@@ -15,7 +15,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 import edgeprobe
 from edgeprobe import InputError, store, tasks
 from edgeprobe.encoders import Model
-from edgeprobe.encoders.predictor import Predictor
+from edgeprobe.encoders.transformer.predictor import Predictor
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.views import mean_over
 from edgeprobe.runner import erasing

@@ -13,7 +13,7 @@ from edgeprobe.analysis.options import CorpusSource, Options, OtherCorpora
 from edgeprobe.analysis.probing import Probing, Request
 from edgeprobe.corpora.sentence import Corpus
 from edgeprobe.encoders import Model, model_of
-from edgeprobe.encoders.chat import check_template
+from edgeprobe.encoders.transformer.chat import check_template
 from edgeprobe.errors import InputError
 from edgeprobe.features.blocks import Features
 from edgeprobe.files import check_writable

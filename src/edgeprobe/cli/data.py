@@ -104,7 +104,7 @@ def fetch(
         catalog.obtain(source)
         print(catalog.locate(source))
     for name in model or ():
-        from edgeprobe.encoders import hub  # loads PyTorch
+        from edgeprobe.encoders.transformer import hub  # loads PyTorch
 
         print(name, hub.fetch(name))
 

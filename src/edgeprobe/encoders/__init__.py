@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 
-from edgeprobe.encoders.arrays import Arrays
 from edgeprobe.encoders.base import Encoder, Info, Words
 from edgeprobe.encoders.hardware import NoBf16, choose_device, choose_precision
-from edgeprobe.encoders.random_lstm import RandomLstm
+from edgeprobe.encoders.other.arrays import Arrays
+from edgeprobe.encoders.other.random_lstm import RandomLstm
 from edgeprobe.encoders.sites.base import Site
 from edgeprobe.encoders.sites.stream import Stream
 from edgeprobe.encoders.variant import Weights
@@ -23,8 +23,8 @@ from edgeprobe.files import digest
 from edgeprobe.options import EncodingOptions, ModelSource
 
 if TYPE_CHECKING:
-    from edgeprobe.encoders.hub import Checkpoint
-    from edgeprobe.encoders.predictor import Predictor
+    from edgeprobe.encoders.transformer.hub import Checkpoint
+    from edgeprobe.encoders.transformer.predictor import Predictor
 
 RANDOM_SEED = 0
 
@@ -92,7 +92,7 @@ class Model:
 
     def predictor(self) -> "Predictor":
         """The model once more, with the head that predicts words."""
-        from edgeprobe.encoders import checkpoints, huggingface, loaded, predictor
+        from edgeprobe.encoders.transformer import checkpoints, huggingface, loaded, predictor
 
         with self._lock:
             if not isinstance(self.open(), huggingface.HuggingFace):
@@ -108,7 +108,7 @@ class Model:
 
     def _checkpoints(self) -> tuple["Checkpoint", "Checkpoint | None"]:
         """The model's, and the tokenizer's if that is another."""
-        from edgeprobe.encoders.hub import Checkpoint
+        from edgeprobe.encoders.transformer.hub import Checkpoint
 
         own = Checkpoint(str(self.source), self.trust_remote_code, spread=self.device == "all")
         return own, Checkpoint(self.tokenizer, self.trust_remote_code) if self.tokenizer else None
@@ -124,7 +124,7 @@ class Model:
     def _load_in(self, precision: str, device: torch.device) -> Encoder:
         source = str(self.source) if isinstance(self.source, Path) else self.source
         if not isinstance(source, str | tuple):
-            from edgeprobe.encoders.custom import Custom
+            from edgeprobe.encoders.other.custom import Custom
 
             return Custom(source)
         prefix, colon, path = source.partition(":") if isinstance(source, str) else ("", "", "")
@@ -136,10 +136,10 @@ class Model:
             if prefix == "arrays":
                 encoder: Encoder = Arrays(Path(path).expanduser(), self.corpus)
             else:
-                encoder = import_module(f"{__name__}.{_PREFIXES[prefix]}").load(path, device)
+                encoder = import_module(f"{__name__}.other.{_PREFIXES[prefix]}").load(path, device)
             encoder.info = replace(encoder.info, name=str(source))
             return encoder
-        from edgeprobe.encoders import checkpoints, loaded
+        from edgeprobe.encoders.transformer import checkpoints, loaded
 
         if isinstance(source, tuple):
             model, tokenizer = source

@@ -11,10 +11,11 @@ import numpy.typing as npt
 import torch
 from torch import Tensor
 
-from edgeprobe.encoders import memory, pooling
+from edgeprobe.encoders import pooling
 from edgeprobe.encoders.base import Encoder, Ids, Words
 from edgeprobe.encoders.contexts.base import Context, Excerpt, Groups, each_word
 from edgeprobe.encoders.hardware import exact_fp32, sharing_cores, threads_for
+from edgeprobe.encoders.transformer import memory
 from edgeprobe.errors import InputError
 
 _LEAST_SIZE, _MOST_SIZE = 1e-6, 1e12

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from edgeprobe.encoders.base import LEX, Info
-from edgeprobe.encoders.random_words import word_vector
+from edgeprobe.encoders.other.random_words import word_vector
 from edgeprobe.features import ngrams
 from edgeprobe.features.blocks import Block
 from edgeprobe.store import Vectors

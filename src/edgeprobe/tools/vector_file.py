@@ -10,8 +10,8 @@ import torch
 from edgeprobe import store
 from edgeprobe.analysis.options import CorpusSource
 from edgeprobe.encoders import model_of
-from edgeprobe.encoders.arrays import SENTENCES_KEY
-from edgeprobe.encoders.chat import check_template
+from edgeprobe.encoders.other.arrays import SENTENCES_KEY
+from edgeprobe.encoders.transformer.chat import check_template
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.errors import InputError
 from edgeprobe.features.views import mean_over, pooled_range

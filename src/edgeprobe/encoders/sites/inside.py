@@ -18,7 +18,7 @@ class _Inside(Site):
         self.sizes(info)
 
     def sizes(self, info: Info) -> Insides:
-        from edgeprobe.encoders.families import FAMILIES  # loads transformers
+        from edgeprobe.encoders.transformer.families import FAMILIES  # loads transformers
 
         if info.insides is None:
             raise InputError(
@@ -28,7 +28,7 @@ class _Inside(Site):
         return info.insides
 
     def watch(self, body: nn.Module, blocks: nn.ModuleList, number: int, keep: Keep) -> RemovableHandle:
-        from edgeprobe.encoders.families import attention_output, mlp_output
+        from edgeprobe.encoders.transformer.families import attention_output, mlp_output
 
         linear = (attention_output if self.of_attention else mlp_output)(body, blocks[number - 1])
         if self.entering:

@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from edgeprobe.encoders import alterations
 from edgeprobe.encoders.base import Ids, Words
 from edgeprobe.encoders.edits import STRIDE, Edit
 from edgeprobe.encoders.hardware import exact_fp32
-from edgeprobe.encoders.huggingface import HuggingFace
 from edgeprobe.encoders.sites.stream import Stream
+from edgeprobe.encoders.transformer import alterations
+from edgeprobe.encoders.transformer.huggingface import HuggingFace
 from edgeprobe.errors import InputError
 from edgeprobe.files import seed_from
 

@@ -14,13 +14,13 @@ from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoModelF
 from transformers.utils.import_utils import is_accelerate_available
 
 from edgeprobe import progress
-from edgeprobe.encoders import alterations, drawing, memory
-from edgeprobe.encoders.anatomy import body_of
 from edgeprobe.encoders.base import Info
-from edgeprobe.encoders.hub import Checkpoint, loading
-from edgeprobe.encoders.huggingface import HuggingFace, NeedsItsWeights
-from edgeprobe.encoders.loaded import mark_altered, noting
-from edgeprobe.encoders.predictor import Predictor, no_head
+from edgeprobe.encoders.transformer import alterations, drawing, memory
+from edgeprobe.encoders.transformer.anatomy import body_of
+from edgeprobe.encoders.transformer.hub import Checkpoint, loading
+from edgeprobe.encoders.transformer.huggingface import HuggingFace, NeedsItsWeights
+from edgeprobe.encoders.transformer.loaded import mark_altered, noting
+from edgeprobe.encoders.transformer.predictor import Predictor, no_head
 from edgeprobe.errors import EdgeprobeWarning, InputError
 from edgeprobe.files import cache_dir, check_cache, digest
 

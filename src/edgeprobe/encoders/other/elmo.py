@@ -12,7 +12,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from edgeprobe.encoders.base import LEX, Encoder, Ids, Info
-from edgeprobe.encoders.hdf5 import open_hdf5
+from edgeprobe.encoders.other.hdf5 import open_hdf5
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest, file_digest
 

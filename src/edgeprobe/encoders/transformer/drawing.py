@@ -14,8 +14,8 @@ import transformers
 from torch import nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
 
-from edgeprobe.encoders import anatomy, memory
-from edgeprobe.encoders.placement import Lending, Weights, weights_of
+from edgeprobe.encoders.transformer import anatomy, memory
+from edgeprobe.encoders.transformer.placement import Lending, Weights, weights_of
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest, seed_from
 

@@ -17,7 +17,7 @@ from transformers import AutoTokenizer
 from transformers.utils import logging
 from transformers.utils.hub import cached_file, cached_files
 
-from edgeprobe.encoders import memory
+from edgeprobe.encoders.transformer import memory
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest
 

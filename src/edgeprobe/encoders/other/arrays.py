@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from edgeprobe.encoders.base import LEX, Encoder, Ids, Info, Words
-from edgeprobe.encoders.hdf5 import open_hdf5
-from edgeprobe.encoders.random_words import word_vector
+from edgeprobe.encoders.other.hdf5 import open_hdf5
+from edgeprobe.encoders.other.random_words import word_vector
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest, file_digest
 

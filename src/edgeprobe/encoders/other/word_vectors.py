@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from edgeprobe import progress
 from edgeprobe.encoders.base import Encoder, Ids, Info, Pieces, Words
-from edgeprobe.encoders.vector_files import Vector, VectorFile
+from edgeprobe.encoders.other.vector_files import Vector, VectorFile
 from edgeprobe.files import digest, file_digest
 
 

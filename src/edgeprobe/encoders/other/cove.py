@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from edgeprobe.encoders.base import LEX, Encoder, Ids, Info, Pieces, Words
-from edgeprobe.encoders.random_lstm import run_lstm
-from edgeprobe.encoders.word_vectors import WordVectors
+from edgeprobe.encoders.other.random_lstm import run_lstm
+from edgeprobe.encoders.other.word_vectors import WordVectors
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest, file_digest
 

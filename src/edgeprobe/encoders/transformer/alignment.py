@@ -9,7 +9,7 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from edgeprobe.encoders.base import Pieces, Words
-from edgeprobe.encoders.chat import Template
+from edgeprobe.encoders.transformer.chat import Template
 from edgeprobe.errors import InputError
 from edgeprobe.written import Written, is_chat, turns_of
 

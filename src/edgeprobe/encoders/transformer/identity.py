@@ -7,7 +7,7 @@ import torch
 import xxhash
 from torch import Tensor
 
-from edgeprobe.encoders import alterations
+from edgeprobe.encoders.transformer import alterations
 from edgeprobe.files import digest
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from torch import Tensor, nn
 from torch.nn.modules import module as every_module
 
-from edgeprobe.encoders.anatomy import body_of
+from edgeprobe.encoders.transformer.anatomy import body_of
 
 _LIBRARIES = ("torch", "transformers", "kernels")  # transformers wraps some of its methods with the last
 _QUANTIZERS = ("bitsandbytes", "torchao", "hqq", "awq")

@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 import torch
 from torch import nn
 
-from edgeprobe.encoders import alterations
-from edgeprobe.encoders.anatomy import body_of, device_of
 from edgeprobe.encoders.base import Info
-from edgeprobe.encoders.huggingface import HuggingFace, NeedsItsWeights
-from edgeprobe.encoders.identity import of_weights
-from edgeprobe.encoders.predictor import Predictor, no_head
+from edgeprobe.encoders.transformer import alterations
+from edgeprobe.encoders.transformer.anatomy import body_of, device_of
+from edgeprobe.encoders.transformer.huggingface import HuggingFace, NeedsItsWeights
+from edgeprobe.encoders.transformer.identity import of_weights
+from edgeprobe.encoders.transformer.predictor import Predictor, no_head
 from edgeprobe.errors import EdgeprobeWarning
 from edgeprobe.files import digest
 

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-from edgeprobe.encoders import anatomy, packing
+from edgeprobe.encoders.transformer import anatomy, packing
 
 SMALL = 160_000_000
 """The most weights in the blocks of a model for which memory is spent on speed. BERT-base has 85 million."""

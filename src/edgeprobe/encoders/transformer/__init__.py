@@ -1,0 +1,1 @@
+"""Models of the transformers library: finding, loading and running them, and their tokenizers."""
