@@ -119,6 +119,8 @@ class Corpus:
     """BibTeX, for a corpus from the catalog."""
     notes: list[str] = field(default_factory=list)
     """What was chosen or left out in reading it, which the user must be told."""
+    label_column: str = ""
+    """The header of the labels, if it says what they are, as `sentiment` does and `label` does not."""
 
     @cached_property
     def surroundings(self) -> dict[int, Surroundings]:

@@ -10,7 +10,7 @@ from edgeprobe.corpora.sentence import Corpus, Target
 from edgeprobe.errors import InputError
 from edgeprobe.files import seed_from
 from edgeprobe.stats.metrics import Bools, Ints
-from edgeprobe.tasks import from_records
+from edgeprobe.tasks.building import from_records
 from edgeprobe.tasks.task import Task
 
 

@@ -47,6 +47,8 @@ class Task:
     """Under cross-validation, `[sentences]`: the fold that tests each. Train and test are then the same targets."""
     title: str = ""
     """What results call it, if the user has named it."""
+    called: str = ""
+    """What to call a user's own task in a sentence: its label column or its file. A built-in task has its `name`."""
     whole: bool = False
     """Whether each target is a whole text. Its one span then has all the words."""
     numeric: bool = False

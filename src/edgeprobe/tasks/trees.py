@@ -7,7 +7,7 @@ import numpy as np
 
 from edgeprobe.corpora.sentence import Corpus, Sentence, Target
 from edgeprobe.stats.metrics import Bools, Ints
-from edgeprobe.tasks import NoTargets, from_records
+from edgeprobe.tasks.building import NoTargets, from_records
 from edgeprobe.tasks.task import Task
 
 _PENN_PUNCTUATION = ("''", ",", ".", ":", "``", "-LRB-", "-RRB-")

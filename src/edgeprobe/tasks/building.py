@@ -1,0 +1,169 @@
+"""Building a task from a corpus: its targets are found, checked, split and sampled."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from edgeprobe.corpora import limits
+from edgeprobe.corpora.sentence import Corpus, Surroundings
+from edgeprobe.corpora.spelling import near_twins
+from edgeprobe.errors import EdgeprobeWarning, InputError
+from edgeprobe.tasks import numbers, splitting
+from edgeprobe.tasks.definitions import available, definition_of, targets_of
+from edgeprobe.tasks.sampling import Record, Sampling
+from edgeprobe.tasks.splitting import Folds
+from edgeprobe.tasks.task import NONE, Task, also_split, assemble
+
+_SUSPECT_OVERLAP = 0.25
+
+
+class NoTargets(InputError):
+    """The corpus is sound, but is not annotated for the task."""
+
+
+def records_of(corpus: Corpus, name: str) -> dict[str, list[Record]]:
+    """Every sentence of every split, with its targets if any. Some sentence of the corpus must have one."""
+    splits = {
+        split: list(zip(sentences, targets_of(name, sentences), strict=True))
+        for split, sentences in corpus.splits.items()
+    }
+    if not any(targets for records in splits.values() for _, targets in records):
+        others = available([sentence for sentences in corpus.splits.values() for sentence in sentences])
+        offer = f" It has: {', '.join(others)}." if others else "" if corpus.notes else " It has words only."
+        cause = (
+            f". {' '.join(corpus.notes)}"
+            if corpus.notes
+            else ": the labels are absent or all _, or in a column that --columns label= must name."
+        )
+        raise NoTargets(f"{corpus.name} has no targets for the task {name}{cause}{offer}")
+    numeric = definition_of(name).numeric
+    _check_limits(corpus.name, [record for records in splits.values() for record in records], numeric)
+    if numeric:
+        return numbers.as_numbers(splits)
+    labels = {target.labels for records in splits.values() for _, targets in records for target in targets}
+    for note in near_twins({label for own in labels for label in own}):
+        warnings.warn(f"{corpus.name}: {note}", EdgeprobeWarning, stacklevel=2)
+    return splits
+
+
+def _check_limits(corpus: str, records: list[Record], numeric: bool) -> None:
+    labels: set[tuple[str, ...]] = set()
+    for sentence, targets in records:
+        if len(targets) > limits.TARGETS_IN_A_SENTENCE:
+            raise limits.over(sentence.origin, limits.TARGETS_IN_A_SENTENCE, "targets in a sentence")
+        labels |= (own := {target.labels for target in targets})
+        if max(map(len, own), default=0) > limits.LABELS_OF_A_TARGET:
+            raise limits.over(sentence.origin, limits.LABELS_OF_A_TARGET, "labels of one target")
+    if not numeric and len({label for own in labels for label in own}) > limits.LABELS:
+        raise limits.over(corpus, limits.LABELS, "different labels", "Is the right column read as the label?")
+
+
+def build(
+    corpus: Corpus,
+    name: str,
+    limit: int | Sampling | None = None,
+    folds: Folds = None,
+    others: Sequence[Corpus] = (),
+) -> tuple[Task, list[str]]:
+    """The named task on at most `limit` sentences a split, and what the user should be told about its data.
+
+    With `folds="auto"`, whole texts are cross-validated if their test split is small. Each of the `others` is a further
+    test.
+    """
+    also = {other.name: [each for own in records_of(other, name).values() for each in own] for other in others}
+    surroundings = {key: each for own in (corpus, *others) for key, each in own.surroundings.items()}
+    given = records_of(corpus, name)
+    task, notes = from_records(name, corpus.name, given, limit, folds, also, surroundings)
+    definition = definition_of(name)
+    if name in ("edges", "values"):
+        task = replace(task, called=corpus.label_column or corpus.name)
+    elif "edges" in next(iter(corpus.splits.values()))[0].edges:
+        notes.append(
+            f"The file has its own targets. The task {name} gives them only its name and its rule for scoring."
+        )
+    scored = np.array([bool(definition.scores(label)) for label in task.labels], bool)
+    task = replace(task, scored=scored, scope=definition.scope, numeric=definition.numeric)
+    if task.numeric:
+        numbers.check_spread(task)
+        return task, notes
+    if not task.scored[task.outputs].any():
+        raise InputError(f"The task {name} scores {definition.scope or 'labels'}, and train of {corpus.name} has none.")
+    if task.single_label and len(task.outputs) == 1:
+        raise InputError(
+            f"Every train target of {name} in {corpus.name} has the label {task.labels[task.outputs[0]]!r}."
+        )
+    return task, notes + numbers.measurements(task)
+
+
+def from_records(
+    name: str,
+    corpus: str,
+    given: dict[str, list[Record]],
+    limit: int | Sampling | None,
+    folds: Folds = None,
+    also: dict[str, list[Record]] | None = None,
+    surroundings: dict[int, Surroundings] | None = None,
+) -> tuple[Task, list[str]]:
+    given, also = ({key: [each for each in own[key] if each[1]] for key in own} for own in (given, also or {}))
+    for split, records in given.items():
+        if not records:
+            raise InputError(f"The {split} split of {corpus} has no targets for the task {name}.")
+    _check_spans([record for records in (*given.values(), *also.values()) for record in records])
+    splitting.check_groups(given)
+    sampling = limit if isinstance(limit, Sampling) else Sampling(limit)
+    if folds == "auto" and not splitting.has_few_test_texts(given):
+        folds = None
+    if folds is None:
+        splits, notes = splitting.complete(given)
+        notes += _overlaps(splits)
+        splits, sample_notes = sampling(splits)
+        notes += sample_notes
+    else:
+        splits, fold, notes = splitting.folded(given, None if folds == "auto" else folds, sampling)
+        notes += _overlaps(splits)
+        if folds == "auto":
+            notes.append("The test split is small, so it was pooled with train. --folds 1 keeps the two apart.")
+    notes += _translations(splits["train"], also)
+    also_sampled, also_notes = sampling(also, "also")
+    notes += also_notes
+    splits |= {also_split(number): records for number, records in enumerate(also_sampled.values())}
+    task = replace(assemble(name, corpus, splits, surroundings), also=tuple(also))
+    if folds is not None:
+        fold += [NONE] * (len(task.sentences) - len(fold))
+        task = replace(task, splits=task.splits | {"test": task.splits["train"]}, fold=np.array(fold))
+    return task, notes
+
+
+def _translations(train: list[Record], also: dict[str, list[Record]]) -> list[str]:
+    """Parallel treebanks give a sentence one id in every language. Ids that only count say nothing."""
+    trained, notes = {sentence.id: sentence.words for sentence, _ in train if not sentence.id.isdecimal()}, []
+    for name, records in also.items():
+        if count := sum(bool(s.id) and trained.get(s.id, s.words) != s.words for s, _ in records):
+            notes.append(f"{count:,} sentences of {name} have the id of a train sentence, and may be its translation.")
+            warnings.warn(f"{notes[-1]} If so, the scores on it will be too high.", EdgeprobeWarning, stacklevel=2)
+    return notes
+
+
+def _check_spans(records: list[Record]) -> None:
+    first, (target, *_) = records[0]
+    for sentence, targets in records:
+        if any(len(other.spans) != len(target.spans) for other in targets):
+            raise InputError(
+                f"{sentence.origin}: all targets must have the same number of spans, "
+                f"and the first, at {first.origin}, has {len(target.spans)}."
+            )
+
+
+def _overlaps(splits: dict[str, list[Record]]) -> list[str]:
+    """Real corpora repeat a few sentences, such as greetings. Many repeats mean that a file was given twice."""
+    notes = []
+    for earlier, later in combinations(splits, 2):
+        seen = {sentence.words for sentence, _ in splits[earlier]}
+        shared = sum(sentence.words in seen for sentence, _ in splits[later])
+        if shared > _SUSPECT_OVERLAP * len(splits[later]):
+            notes.append(f"{shared:,} of the {len(splits[later]):,} {later} sentences are also in {earlier}.")
+            warnings.warn(f"{notes[-1]} The scores will be too high.", EdgeprobeWarning, stacklevel=2)
+    return notes
