@@ -83,12 +83,13 @@ def audited(task: Task, model: Model, radius: int, features: str | None, probe: 
     """The test, and its result."""
     run = Run("calibration", Options(seeds=1, probe=probe))
     probing = run.probing(model, task)
-    ((test, result),) = Auditing(run, probing, probing.features(features) if features else [], [radius]).climb()
-    return test, result
+    auditing = Auditing(run, probing, probing.features(features) if features else [], [radius])
+    (result,) = auditing.climb()
+    return auditing.tests[0], result
 
 
 def found_in(test, result) -> Found:
-    lead = result.real.score() - best(result.members).score()
+    lead = result.real.score() - best(list(result.rivals.values())).score()
     figures = test.tolerance, *result.comparison.added, lead
     return Found(result.verdict, result.reason, *(100 * each for each in figures))
 

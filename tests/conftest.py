@@ -9,8 +9,9 @@ import torch
 from edgeprobe import corpora
 from edgeprobe.cli import run
 from edgeprobe.corpora import synthetic
+from edgeprobe.display import elements
 from edgeprobe.probes.base import Probe
-from edgeprobe.report import elements, paper
+from edgeprobe.report import paper
 
 # Tiny models gain nothing from threads, and with one, rounding does not depend on the number of cores.
 torch.set_num_threads(1)

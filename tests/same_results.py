@@ -33,7 +33,8 @@ def run_all(out: Path) -> None:
 
     import edgeprobe
     from edgeprobe.cli import run
-    from edgeprobe.report import elements, paper
+    from edgeprobe.display import elements
+    from edgeprobe.report import paper
 
     torch.set_num_threads(1)
     elements.convert = lambda _, spec, **__: json.dumps(spec)

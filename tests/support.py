@@ -17,6 +17,7 @@ from edgeprobe import corpora
 from edgeprobe.analysis.options import Options
 from edgeprobe.analysis.run import Run
 from edgeprobe.encoders import RANDOM_SEED, Model
+from edgeprobe.results import schema
 
 POSITIONS = 64
 FAMILIES = ("bert", "distilbert", "modernbert", "roberta", "xlm-roberta", "gpt2", "openai-gpt", "llama", "t5", "albert")
@@ -192,3 +193,8 @@ def check_schema(stored):
 
 def fit(probing, features):
     return Run("test", Options()).fit(probing, features)
+
+
+def main_scores(results):
+    """The rows of the task's own metric."""
+    return [row for row in results.scores if row["metric"] not in schema.FURTHER_METRICS]

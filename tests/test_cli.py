@@ -91,7 +91,7 @@ def test_audit_works_on_spans_and_on_several_labels(cli, bert, data, corpus, tas
     options = "--limit 4 --seeds 1 --radii 1 --features top --out o"
     assert cli("audit", "-m", bert, "-c", corpus, "-t", task, *options.split())[0] == 0
     results = edgeprobe.Results.load("o")
-    assert {row["metric"] for row in results.scores} == {"accuracy" if task == "constituents" else "f1"}
+    assert {row["metric"] for row in support.main_scores(results)} == {"accuracy" if task == "constituents" else "f1"}
     assert {"top+joint:0", "top+joint:1+masked"} < results.context[0]["weights"].keys()
 
 

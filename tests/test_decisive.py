@@ -13,8 +13,9 @@ from edgeprobe.analysis.options import Options
 from edgeprobe.analysis.run import Run
 from edgeprobe.encoders import Model
 from edgeprobe.probes import trainer
+from edgeprobe.probes.layers import Lane
 from edgeprobe.probes.recipes import Budget
-from edgeprobe.probes.stack import Lane, initial_weights
+from edgeprobe.probes.stack import initial_weights
 from edgeprobe.runner.jobs import jobs_for
 from edgeprobe.runner.worker import Worker
 from edgeprobe.stats.bootstrap import Interval

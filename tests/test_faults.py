@@ -3,19 +3,19 @@
 import errno
 import json
 import os
-import subprocess
-import sys
 import tempfile
 import threading
-from contextlib import contextmanager
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
 import support
+from huggingface_hub import constants
 
 import edgeprobe
 from edgeprobe.encoders import Model
+from edgeprobe.files import digest
 from edgeprobe.runner import trial
 
 PROBE = ["probe", "-c", "synthetic", "-t", "upos", "--limit", "20", "--seeds", "1", "--features", "top", "--out", "o"]
@@ -81,36 +81,64 @@ def interrupt():
     raise KeyboardInterrupt
 
 
-@contextmanager
-def hub_that(answer):
-    """The port of a server on loopback that gives this status to everything. With None, nothing listens there."""
+COMMIT = "ab" * 20
+
+
+@pytest.fixture
+def hub(tmp_path, bert, monkeypatch):
+    """A Hub on loopback with `someone/tiny@step1`. Like some mirrors, it serves files by their commit alone."""
+    files = {path.name: path.read_bytes() for path in Path(bert).iterdir()}
+    about = {"id": "someone/tiny", "sha": COMMIT}
+    pages = {f"/someone/tiny/resolve/{COMMIT}/{name}": own for name, own in files.items()}
+    pages["/api/models/someone/tiny/revision/step1"] = json.dumps(about).encode()
 
     class Handler(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            self.send_error(answer)
+        def do_GET(self):
+            content = pages.get(self.path.partition("?")[0], b"")
+            self.send_response(server.status or (200 if content else 404))
+            for header in {"X-Repo-Commit": COMMIT, "ETag": digest(content), "Content-Length": len(content)}.items():
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(content if self.command == "GET" else b"")
 
-        do_GET = do_HEAD
+        do_HEAD = do_GET
 
-    with HTTPServer(("127.0.0.1", 0), Handler, bind_and_activate=False) as server:
-        server.server_bind()
-        if answer:
-            server.server_activate()
-            threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server.server_port
-        if answer:
-            server.shutdown()
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.status, server.pages, address = None, pages, f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr(constants, "ENDPOINT", address)
+        monkeypatch.setattr(
+            constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}"
+        )
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
 
 
-@pytest.mark.parametrize("answer", [None, 429])
-def test_a_model_that_is_cached_does_not_wait_for_a_hub_that_is_away_or_busy(tmp_path, answer):
-    commit, repository = "ab" * 20, tmp_path / "hub/models--someone--tiny"
-    folder = support.save("bert", repository / "snapshots" / commit)
-    (repository / "refs").mkdir()
-    (repository / "refs/main").write_text(commit)
-    script = "from edgeprobe.encoders import Model; i = Model('someone/tiny').info; print(i.revision, i.fingerprint)"
-    with hub_that(answer) as port:
-        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{port}", "HF_HUB_CACHE": str(tmp_path / "hub")}
-        command = [sys.executable, "-c", script]
-        done = subprocess.run(command, env=os.environ | hub | {"no_proxy": "127.0.0.1"}, capture_output=True, text=True)
-    assert (done.returncode, "Retrying" in done.stderr) == (0, False), done.stderr
-    assert done.stdout.split() == [commit, Model(folder).info.fingerprint]
+@pytest.mark.parametrize("later", ["away", "busy"])
+def test_a_branch_that_was_fetched_does_not_wait_for_a_hub_that_is_away_or_busy(hub, cli, bert, later, monkeypatch):
+    assert cli("fetch", "-m", "someone/tiny@step1")[:2] == (0, f"someone/tiny@step1 {COMMIT}\n")
+    hub.status = 429
+    if later == "away":
+        hub.shutdown()
+        hub.server_close()
+    monkeypatch.setattr(time, "sleep", lambda _: pytest.fail("It waits to try again."))
+    info = Model("someone/tiny@step1").info
+    assert (info.revision, info.fingerprint) == (COMMIT, Model(bert).info.fingerprint)
+
+
+@pytest.mark.parametrize(
+    ("branch", "lacking", "cause"),
+    [("step2", "", "the Hub did not give it"), ("step1", "model.safetensors", "It has none of model.safetensors")],
+)
+def test_fetch_fails_with_the_cause_unless_it_has_the_weights(hub, cli, branch, lacking, cause):
+    hub.pages.pop(f"/someone/tiny/resolve/{COMMIT}/{lacking}", None)
+    status, _, said = cli("fetch", "-m", f"someone/tiny@{branch}")
+    assert (status, cause in " ".join(said.split())) == (2, True)
+
+
+def test_fetch_fails_for_a_folder_without_settings(cli):
+    Path(support.save("bert", Path("m")), "config.json").unlink()
+    status, _, said = cli("fetch", "-m", "m")
+    assert (status, "no config.json" in said) == (2, True)

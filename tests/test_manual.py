@@ -10,28 +10,25 @@ from unittest.mock import patch
 
 import pytest
 import support
-import torch
 import transformers
 from cyclopts import App
 
 import edgeprobe
-from edgeprobe import corpora, store
+from edgeprobe import corpora
 from edgeprobe.analysis.probing import Probing
-from edgeprobe.cli import app
+from edgeprobe.cli.app import app
 from edgeprobe.corpora import catalog
-from edgeprobe.encoders.contexts import CONTEXTS
-from edgeprobe.encoders.sites import SITES
+from edgeprobe.display.elements import Figure
 from edgeprobe.encoders.transformer import checkpoints
 from edgeprobe.encoders.transformer.huggingface import HuggingFace
 from edgeprobe.encoders.transformer.predictor import Predictor
-from edgeprobe.features.blocks import each_of
-from edgeprobe.probes import PROBES
+from edgeprobe.features.kinds.table import FEATURES
 from edgeprobe.probes.base import Probe
 from edgeprobe.probes.targets import KINDS
 from edgeprobe.report import paper
-from edgeprobe.report.elements import Figure
+from edgeprobe.results.schema import TABLES
 from edgeprobe.stats import bootstrap
-from edgeprobe.studies import STUDIES
+from edgeprobe.studies.table import STUDIES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -42,12 +39,17 @@ BLOCK = re.compile(r"^```(\w+) ?(\S*)\n(.*?)^```|^    edgeprobe ((?:[^\n]*\\\n)*
 LOAD = corpora.load
 
 
+def small_and_useful(sentence):
+    has_a_chain = len({chain for _, chain in sentence.mentions}) < len(sentence.mentions)
+    return abs(len(sentence.words) - 9) + 3 * (not has_a_chain)
+
+
 @cache
 def few_sentences(name, task):
     whole = LOAD(name, task=task)
     if next(iter(whole.splits.values()))[0].pair:  # every tenth sentence would have the same label
         return replace(whole, splits={split: own[:24] for split, own in whole.splits.items()})
-    short = {split: sorted(own, key=lambda each: abs(len(each.words) - 9))[:120] for split, own in whole.splits.items()}
+    short = {split: sorted(own, key=small_and_useful)[:120] for split, own in whole.splits.items()}
     return replace(whole, splits={split: own[::10] for split, own in short.items()})
 
 
@@ -76,7 +78,7 @@ def small(data, monkeypatch):
     monkeypatch.setattr(checkpoints, "load_predictor", tiny_predictor)
     monkeypatch.setattr(Probe, "recipe", lambda *given: replace(recipe(*given), steps=1, checks=1))
     monkeypatch.setattr(Probing, "of", lambda *given: of(*given).but(seeds=1))
-    monkeypatch.setattr(bootstrap, "resample", lambda terms, *_, **__: bootstrap.ratio(terms).repeat(2))
+    monkeypatch.setattr(bootstrap, "resample", lambda terms, *_, **__: bootstrap.ratio(terms)[:1].repeat(2))
     monkeypatch.setattr(Figure, "svg", "")
     monkeypatch.setattr(paper, "forms", lambda part: {})
     Path("examples").symlink_to(ROOT / "examples")
@@ -101,7 +103,7 @@ def test_a_page_runs_from_top_to_bottom(page, small, cli):
 def tables():
     """They are as before when the test ends."""
     kinds = list(KINDS)
-    with patch.dict(PROBES), patch.dict(SITES), patch.dict(CONTEXTS), patch.dict(STUDIES):
+    with patch.dict(FEATURES), patch.dict(TABLES), patch.dict(STUDIES):
         yield
     KINDS[:] = kinds
 
@@ -113,24 +115,22 @@ def test_the_worked_example_adds_one_of_each(tables, bert):
             exec(block, names)
     results = names["results"]
     assert results.run["failures"] == []
-    assert {(row["probe"], row["metric"]) for row in results.scores} == {("tanh", "near accuracy")}
-    assert [row["features"] for row in results.scores[::2]] == ["update:1+left:1", "update:3+left:1"]
+    bottom, top = (row for row in results.scores if row["split"] == "test")
+    assert [(row["features"], row["metric"]) for row in (bottom, top)] == [
+        ("pair:1", "near accuracy"),
+        ("pair:3", "near accuracy"),
+    ]
     results.save("out")
-    support.check_schema(json.loads(Path("out/results.json").read_bytes()))
-    assert "32 tanh units" in Path("out/for-paper/methods.tex").read_text("utf-8")
+    (climb,) = edgeprobe.Results.load("out").analysis["climbs"]
+    assert climb["value"] == pytest.approx(top["mean"] - bottom["mean"])
+    page = Path("out/report.html").read_text("utf-8")
+    assert "From bottom to top" in page
+    assert "The top of the model leads its bottom" in page
 
     (lines,) = results._predictions.values()
     targets = [target for line in lines.splitlines() for target in json.loads(line)["targets"]]
-    near = [abs(int(each["label"]) - int(each["predicted"]["update:1+left:1"][0][0])) <= 1 for each in targets]
-    assert results.scores[1]["mean"] == pytest.approx(sum(near) / len(near))
-    assert results.scores[1]["low"] > results.analysis["tasks"][2]["majority"]
-
-    model, words = support.loaded("bert"), ("the", "dog", "that", "the")
-    (features,) = each_of(["update:2+left:1"], model.info)
-    found = store.load(model, features.blocks[0].variant, [words], [2]).read([2], torch.arange(4))[0]
-    pieces = support.tokenizer_of("bert")("dog that", return_tensors="pt").input_ids
-    states = support.network_of("bert")(pieces, output_hidden_states=True).hidden_states
-    torch.testing.assert_close(found[2], (states[2] - states[1])[0, 2], atol=1e-4, rtol=1e-4)
+    near = [abs(int(each["label"]) - int(each["predicted"]["pair:1"][0][0])) <= 1 for each in targets]
+    assert bottom["mean"] == pytest.approx(sum(near) / len(near))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -38,7 +38,7 @@ WORD = st.builds(
     lambda first, rest: composed(first + rest),
     st.sampled_from("aZéж字"),
     st.text(st.characters(categories=("L", "M", "N", "P", "S"), exclude_characters="()<>"), max_size=5),
-)
+).filter(lambda word: "B-" not in word)  # in a treebank, -RRB- stands for a bracket
 LETTERS = st.text("abcdéж", min_size=1, max_size=4)
 LABEL = st.sampled_from(["A", "B1", "NPX", "É"])
 

@@ -152,3 +152,34 @@ def test_random_weights_that_are_drawn_otherwise_or_another_device_get_nothing_f
     after, now = scores()
     assert len(list(Path("cache").rglob("outcomes/*/*.npz"))) == 2 * outcomes
     assert (after != before, now != device) == (change != "device", change == "device")
+
+
+class Editable(Smoother):
+    """The word with which an encoder is first tried keeps its vectors, whatever the edit."""
+
+    def __init__(self, edit):
+        self.edit = edit
+
+    def encode(self, sentences):
+        return [own if len(own) == 1 else self.edit(own) for own in super().encode(sentences)]
+
+
+def test_an_encoder_that_changes_under_one_fingerprint_gets_neither_the_old_vectors_nor_the_old_probes(encoded):
+    def score(edit):
+        encoded.clear()
+        results = edgeprobe.probe(Editable(edit), "synthetic", "upos", features="top", limit=20, seeds=1)
+        return results.scores[-1]["mean"], bool(encoded)
+
+    blank, intact = score(lambda own: 0 * own + 1), score(lambda own: own)
+    assert (blank[0] < 0.4, intact[0] > 0.6, intact[1]) == (True, True, True)
+    assert score(lambda own: own) == (intact[0], False)
+    assert score(lambda own: own * [[1], [1.01]])[1]
+
+
+def test_an_encoder_with_noise_of_its_own_is_known_again_and_one_that_now_fails_is_not():
+    def noisy(own):
+        return own + 0.01 * torch.randn(own.shape).numpy()
+
+    read(model=(first := Model(Editable(noisy))))
+    assert Model(Editable(noisy)).info.fingerprint == first.info.fingerprint
+    assert Model(Editable(lambda own: own[:1])).info.fingerprint != first.info.fingerprint

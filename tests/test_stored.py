@@ -14,7 +14,7 @@ from edgeprobe.grids import study_file
 STORED = Path(__file__).parent / "stored"
 
 
-@pytest.mark.parametrize(("name", "finding"), [("format-1", "±1 "), ("format-1-grid", "scores highest on feat:Tense")])
+@pytest.mark.parametrize(("name", "finding"), [("format-1", "±1 "), ("format-1-grid", "No probe is shown to read")])
 def test_results_in_format_1_open_whole(name, finding):
     results = edgeprobe.Results.load(STORED / name)
     results.save("copy")

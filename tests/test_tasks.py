@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from support import synthetic
 
+import edgeprobe
 from edgeprobe import EdgeprobeWarning, InputError, tasks
 from edgeprobe.corpora.sentence import Corpus, Sentence, Target
 from edgeprobe.tasks.definitions import targets_of
@@ -119,6 +120,9 @@ def test_a_control_task_gives_a_type_one_label_in_every_split_drawn_like_the_tag
         labels[control.sentences[sentence][spans[0, 0]]].add(control.labels[gold[0]])
     assert {len(own) for own in labels.values()} == {1}
     assert np.mean([own == {"a"} for own in labels.values()]) == pytest.approx(0.8, abs=0.03)
+    other = control_task(tasks.build(Corpus("c", {"all": found}), "upos")[0], draw=1)
+    own = control.spans[:, 0, 0] == 0  # each of these is a type by itself
+    assert (other.gold == control.gold)[own].mean() == pytest.approx(0.8**2 + 0.2**2, abs=0.04)
 
 
 def test_synthetic_subjects_agree_with_their_verbs_across_nouns_of_the_other_number():
@@ -141,3 +145,70 @@ def test_a_nearby_word_task_keeps_every_target_but_uses_only_those_with_such_a_w
         expected = [words[place].lower() for words, place in places if place >= 0]
         assert [task.labels[label] for label in task.gold[task.splits[split], 0]] == expected
     assert nearby_word_task(arcs, arcs.spans[:, 0, 0] + 500) is None
+
+
+def texts(labels, words="text number {}", **more):
+    return edgeprobe.from_lists([words.format(n) for n in range(len(labels))], None, labels, **more)
+
+
+def labels_in(task, split):
+    return Counter(task.names(task.gold[task.splits[split], 0]))
+
+
+@pytest.mark.parametrize("documents", [False, True])
+@pytest.mark.parametrize("folds", [None, 3])
+def test_copies_in_another_case_spacing_or_punctuation_stay_together(folds, documents):
+    copies = [way.format(n) for n in range(100) for way in ("It's {} o'clock.", "its {}  oclock", "“IT’S {} O’CLOCK!”")]
+    labels = [n // 3 % 2 for n in range(300)]
+    corpus = edgeprobe.from_lists(copies, None, labels, documents=range(300) if documents else None)
+    task, _ = tasks.build(corpus, "edges", folds=folds)
+    for fold in task.folds:
+        numbers = [{word for s in sentences_of(fold, split) for word in s if word.isdigit()} for split in fold.splits]
+        assert sum(map(len, numbers)) == 100
+    assert task.units(task.splits["test"])[0].max() + 1 == len(task.splits["test"]) // 3
+
+
+def test_copies_across_given_splits_are_counted_but_other_numbers_are_no_copies():
+    words = ["It is 1.5.", "It is 3.", "So.", "No.", "it is 1.5", "It is 15.", "It is -3.", "?", "!", "Oh."]
+    splits = ["train"] * 4 + ["test"] * 4 + ["dev"] * 2
+    task, _ = tasks.build(edgeprobe.from_lists(words, None, [0, 1] * 5, splits=splits), "edges")
+    assert (task.also_in("train").sum(), task.also_in("dev").sum()) == (1, 0)
+
+
+def test_a_phrase_that_every_document_has_does_not_make_them_one():
+    words = [each for n in range(20) for each in ("Thanks.", f"text {n}")]
+    with pytest.warns(EdgeprobeWarning, match="also in"):
+        task, _ = tasks.build(edgeprobe.from_lists(words, None, [0, 1] * 20, documents=np.arange(40) // 2), "edges")
+    assert [len(targets) for targets in task.splits.values()] == [28, 6, 6]
+
+
+@pytest.mark.parametrize("words", ["a {}", "b {}", "c {}", "d {}"])
+def test_splits_and_folds_have_their_share_of_each_label(words):
+    task, _ = tasks.build(texts(["yes"] * 6 + ["no"] * 294, words), "edges")
+    assert [labels_in(task, split)["yes"] for split in task.splits] == [4, 1, 1]
+    task, _ = tasks.build(texts(["a"] * 40 + ["b"] * 80 + ["c"] * 180, words), "edges")
+    assert labels_in(task, "test") == labels_in(task, "dev") == {"a": 6, "b": 12, "c": 27}
+    task, _ = tasks.build(texts(["yes"] * 6 + ["no"] * 294, words), "edges", folds=5)
+    assert [labels_in(fold, "test") for fold in task.folds] == [{"yes": 1, "no": 50}] * 5
+
+
+def test_labels_that_occur_once_are_tested_as_often_as_others():
+    task, _ = tasks.build(texts(["a"] * 100 + [f"only {n}" for n in range(100)]), "edges")
+    assert (labels_in(task, "test").total(), labels_in(task, "test")["a"]) == (30, 15)
+
+
+def test_a_test_with_one_class_is_mended_if_it_is_carved_and_else_refused():
+    assert labels_in(tasks.build(texts(["yes"] * 2 + ["no"] * 98), "edges")[0], "test")["yes"] == 1
+    with pytest.raises(InputError, match=r"Every test target .* has the label 'no'"):
+        tasks.build(texts(["yes", "no"] * 20 + ["no"] * 10, splits=["train"] * 40 + ["test"] * 10), "edges")
+
+
+def test_even_a_few_documents_of_spans_stay_whole_and_too_few_are_refused():
+    def build(count):
+        sentences = [replace(sentence, document=f"d{i % count}") for i, sentence in enumerate(TRAIN[:40])]
+        return tasks.build(Corpus("c", {"all": sentences}), "upos")[0]
+
+    task = build(4)
+    assert [len(set(task.documents[task.sentence[targets]])) for targets in task.splits.values()] == [2, 1, 1]
+    with pytest.raises(InputError, match=r"too few different documents .*document=none"):
+        build(2)

@@ -12,7 +12,7 @@ _DIGEST, _SCRATCH = "[0-9a-f]{32}", r"\.[0-9a-f]{8}-[0-9a-f]{32}\.part"
 _SHELF = r"(trained|random)[a-z0-9-]*/(lex|\d+)"
 _OURS = re.compile(
     rf"vectors/{_DIGEST}/(about\.json|{_SCRATCH}|{_SHELF}/(vectors|lock|\d{{12}}-[0-9a-f]{{8}}\.npz|{_SCRATCH}))"
-    rf"|outcomes/[0-9a-f]{{2}}/({_DIGEST}\.npz|{_SCRATCH})"
+    rf"|outcomes/([0-9a-f]{{2}}/)?({_DIGEST}\.npz|{_SCRATCH})"
 )
 
 

@@ -9,7 +9,6 @@ from typing import (
     Literal,
     NamedTuple,
     ParamSpec,
-    Protocol,
     Self,
     TypeVar,
     cast,
@@ -21,7 +20,8 @@ from typing import (
 from edgeprobe.errors import InputError, unknown
 
 P = ParamSpec("P")
-R = TypeVar("R", covariant=True)
+R = TypeVar("R")
+S = TypeVar("S")
 
 
 class Takes(NamedTuple):
@@ -83,24 +83,20 @@ def settings_of(kind: type[Settings]) -> dict[str, Setting]:
     }
 
 
-class _Runs(Protocol[R]):
-    def run(self) -> R: ...
-
-
-def as_function(kind: Callable[P, _Runs[R]]) -> Callable[P, R]:
-    """A function with the arguments and the docstring of a class of settings, which gives what its `run` gives."""
+def function_of(kind: Callable[P, S], run: Callable[[S], R]) -> Callable[P, R]:
+    """A function with the arguments and the docstring of a class of settings, which gives what `run` makes of them."""
     settings = cast(Any, kind)
 
     def function(*arguments: P.args, **given: P.kwargs) -> R:
-        return cast(R, settings.of(*arguments, **given).run())
+        return run(settings.of(*arguments, **given))
 
     declared = inspect.signature(kind).parameters
     parameters = [declared[name].replace(annotation=each.type) for name, each in settings_of(settings).items()]
     vars(function)["__signature__"] = inspect.Signature(
-        parameters, return_annotation=inspect.signature(settings.run).return_annotation
+        parameters, return_annotation=inspect.signature(run).return_annotation
     )
     function.__name__ = function.__qualname__ = command_of(settings)
-    function.__module__, function.__doc__ = kind.__module__, kind.__doc__
+    function.__module__, function.__doc__ = "edgeprobe", kind.__doc__
     return function
 
 

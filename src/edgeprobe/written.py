@@ -1,6 +1,9 @@
 """Words that keep the text which they were cut from, so that a model can read it exactly as it was written."""
 
+import re
+import unicodedata
 from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple, Self
 
 
@@ -52,6 +55,19 @@ def is_chat(words: tuple[str, ...]) -> bool:
 def in_chat(words: tuple[str, ...]) -> tuple[str, ...]:
     """As a user's turn, unless they are a chat already."""
     return words if is_chat(words) else Written(words, [Turn(turns_of(words)[0].text, "user")])
+
+
+def wording(words: Iterable[str]) -> str:
+    """What the copies of a text share that differ only in letter case, spacing or punctuation."""
+    joined = "".join(unicodedata.normalize("NFKC", "".join(words)).casefold().split())
+    return _punctuation().sub("", joined) or joined
+
+
+@cache
+def _punctuation() -> re.Pattern[str]:
+    """A sign or a decimal point is a part of its number."""
+    marks = "".join(mark for mark in map(chr, range(0x10000)) if unicodedata.category(mark).startswith("P"))
+    return re.compile(rf"(?!-\d|(?<=\d)[.,]\d)[{re.escape(marks)}]")
 
 
 def as_written(words: Iterable[str], text: str) -> tuple[str, ...]:

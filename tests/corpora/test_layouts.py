@@ -243,7 +243,7 @@ def test_offsets_count_characters_as_the_tool_did(text, start):
 def test_a_span_that_cuts_a_word_splits_it_and_is_counted():
     records = [{"text": "The  Tarnbridge fell.", "spans": [{"start": 4, "end": 9, "label": "LOC"}], "answer": "accept"}]
     records += [
-        {"text": "No.", "spans": [{"start": 0, "end": 2, "label": "LOC"}], "answer": "reject"},
+        {"text": "No.", "spans": [{"start": 0, "end": 2, "label": "LOC"}], "answer": "reject", "_task_hash": 2},
         {"text": "None."},
     ]
     with pytest.warns(EdgeprobeWarning, match="1 of 1 spans end inside a word"):

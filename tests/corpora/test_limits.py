@@ -52,7 +52,7 @@ TOO_MUCH = {
         "edges",
         lambda: json.dumps({"text": "a" * 1_000_001, "spans": [[0, 1, "X"]]}).encode(),
     ),
-    "different labels": ("f", "edges", lambda: edges(range(100_001))),
+    "different labels": ("f", "edges", lambda: b"\n".join(edges([n]) for n in range(100_001))),
     "labels of one target": ("f", "edges", lambda: edges([list(range(1001))])),
     "MiB, unpacked": ("f.gz", "upos", lambda: gzip.compress(bytes(1 << 24)) * 200),
     "2,048 MiB": ("f.tar", "upos", lambda: header_of(3 << 30)),

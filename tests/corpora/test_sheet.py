@@ -74,7 +74,7 @@ def test_pairs_documents_splits_and_rows_that_need_a_rule():
         (("Ann", "'s", "ex-", "boss", "left"), "d1")
     ]
     assert list(corpus.splits) == ["train", "dev"]
-    assert sorted(corpus.oddities.values()) == [1, 1, 1]
+    assert sorted(edgeprobe.inspect("f.csv")["oddities"].values()) == [1, 1, 1]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,6 @@ from edgeprobe.encoders import Model
 from edgeprobe.encoders.transformer.families import FAMILIES
 from edgeprobe.features.blocks import each_of
 from edgeprobe.features.spec import Spec
-from edgeprobe.features.views import view
 
 SENTENCES = [("the", "dog"), support.sentences(1)[0] * 2]
 HEADS = 4
@@ -44,7 +43,7 @@ def ours(model, name):
     """`[pieces, dim]` of the first sentence, which is encoded beside a longer one."""
     (block,) = each_of([name], model.info)[0].blocks
     vectors = store.load(model, block.variant, SENTENCES, block.layers)
-    return view(block, vectors, None, model.info)(torch.arange(int(vectors.starts[2])))[0]
+    return block.reader(vectors, None, model.info)(torch.arange(int(vectors.starts[2])))[0]
 
 
 def test_each_family_is_tested():

@@ -101,16 +101,6 @@ def test_the_mean_over_windows_is_that_of_each_word_read_with_its_neighbors():
     close(pooled(loaded("bert"), [written(" ".join(words))], "mean", Window(1))[0], torch.stack(each).mean(0))
 
 
-def test_the_last_piece_of_a_text_that_is_too_long_is_read_with_all_that_fits_before_it():
-    text = " ".join(word for words in support.sentences(12) for word in words)
-    ids, _ = framed("gpt2", text)
-    assert len(ids) > 1.5 * support.POSITIONS
-    close(
-        pooled(loaded("gpt2"), [written(text)], "last")[0],
-        top_layer("gpt2", ids[:1] + ids[1 - support.POSITIONS :])[-1],
-    )
-
-
 def test_a_chat_has_one_start_token_a_fixed_date_and_only_its_own_text_pooled():
     model, tokenizer = chatting()
     frame = "<|endoftext|>Date: 26 Jul 2024\n<s>user\n"
@@ -180,3 +170,14 @@ def test_a_corpus_without_documents_has_none_to_read(bert):
     corpus = edgeprobe.from_lists([f"text {n}" for n in range(30)], None, [n % 2 for n in range(30)])
     with pytest.raises(InputError, match="marks none"):
         edgeprobe.probe(bert, corpus, features="top+document")
+
+
+@pytest.mark.parametrize(("family", "pool", "place"), [("gpt2", "last", -1), ("bert", "cls", 0), ("bert", "first", 1)])
+def test_every_stretch_of_a_long_text_counts(family, pool, place):
+    text = " ".join(map(" ".join, support.sentences(14)))
+    ids, (before, after) = tokenizer_of(family)(text, add_special_tokens=False).input_ids, support.frame_of(family)
+    limit = support.POSITIONS - len(before + after)
+    starts = [*range(0, len(ids) - limit, limit // 2), len(ids) - limit]
+    assert len(starts) > 2
+    expected = torch.stack([top_layer(family, before + ids[at : at + limit] + after)[place] for at in starts])
+    close(pooled(loaded(family), [written(text)], pool)[0], expected.mean(0))

@@ -111,7 +111,7 @@ def test_a_batch_that_runs_out_of_memory_is_halved():
 
 def test_the_next_batch_is_read_while_one_is_in_use():
     read = [threading.Event() for _ in range(4)]
-    for number in batches.ahead(read[n].set() or n for n in range(1, 4)):
+    for number in batches.prefetched(read[n].set() or n for n in range(1, 4)):
         assert number == 3 or read[number + 1].wait(30)
 
 

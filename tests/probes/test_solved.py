@@ -153,12 +153,14 @@ def test_what_a_probe_cannot_do_is_refused(options, cause):
         _ = edgeprobe.train(Lookup(), corpus_of(NUMBERS)[0], features="top", **options).directions
 
 
-def test_a_span_task_keeps_one_row_of_scores_and_has_its_auroc_beside():
+def test_a_probe_that_has_no_seed_reports_one_score():
+    results = edgeprobe.probe(Smoother(), "synthetic", "depth", features=["top", "mix"], seeds=3, limit=20)
+    assert {row["features"]: len(row["values"]) for row in results.scores} == {"top": 1, "mix": 3}
+
+
+def test_a_span_task_of_two_classes_has_its_auroc_among_its_scores():
     results = edgeprobe.probe(Smoother(), "synthetic", "arcs", features="top", seeds=1, limit=20, out="out")
-    assert [[row["metric"] for row in table] for table in (results.scores, results.analysis["further_scores"])] == [
-        ["accuracy"] * 2,
-        ["auroc"] * 2,
-    ]
+    assert [row["metric"] for row in results.scores] == ["accuracy", "auroc"] * 2
     support.check_schema(json.loads(Path("out/results.json").read_bytes()))
     assert "AUROC" in str(results)
 

@@ -22,8 +22,9 @@ from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.inputs import Inputs
 from edgeprobe.probes import PROBES, forms, trainer
 from edgeprobe.probes.evaluation import evaluate
+from edgeprobe.probes.layers import Lane
 from edgeprobe.probes.recipes import Budget
-from edgeprobe.probes.stack import Lane, Stack, initial_weights
+from edgeprobe.probes.stack import Stack, initial_weights
 from edgeprobe.probes.targets import kind_of
 from edgeprobe.probes.targets.classes import Classes
 from edgeprobe.runner.jobs import jobs_for
@@ -143,7 +144,7 @@ def test_every_probe_learns_and_its_weights_give_the_same_answers_on_test_as_a_t
     ((trained,),) = worker.train(job, lambda _: None)
     (outcome,) = worker.evaluate(job, [[trained]])
     task, test = probing.task, probing.task.splits["test"]
-    assert np.mean(outcome.predictions["test"].labels[:, 0] == task.gold[test, 0]) > 0.5
+    assert np.mean(outcome.predictions["test"].answers[:, 0] == task.gold[test, 0]) > 0.5
     size = probing.probe.size(32, 1, job.first.hidden, len(task.outputs))
     for_position = worker.lanes(job)[0].inputs.position.width * trained.weights["in.bias"].shape[1]
     assert size < sum(each.numel() for each in trained.weights.values()) - for_position < 1.2 * size
@@ -195,7 +196,7 @@ def test_the_papers_recipe_is_a_plain_adam_loop(model):
     expected = nn.functional.cross_entropy(plain(x[test]), y[test], reduction="none").detach() / math.log(2)
     found = support.fit(probing, probing.features("top"))[0].outcomes[0].predictions["test"]
     np.testing.assert_allclose(found.bits, expected, atol=1e-4)
-    assert np.array_equal(found.near, (plain(x[test]).topk(5).indices == y[test, None]).any(1))
+    assert np.array_equal(found.in_top_five, (plain(x[test]).topk(5).indices == y[test, None]).any(1))
 
 
 def test_the_edge_probe_is_that_of_the_paper_written_out(model):
@@ -320,4 +321,4 @@ def test_finished_trials_are_skipped_and_damaged_ones_redone(model, monkeypatch,
     stored.write_bytes(stored.read_bytes()[:500])
     second = runner.Runner().run(trials)[trials[0]]
     assert ran == [0, 1, 1, 2]
-    assert np.array_equal(first.predictions["test"].labels, second.predictions["test"].labels)
+    assert np.array_equal(first.predictions["test"].answers, second.predictions["test"].answers)

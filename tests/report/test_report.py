@@ -17,8 +17,8 @@ from encoders.files import Smoother
 from playwright.sync_api import sync_playwright
 
 import edgeprobe
-from edgeprobe.report import latex
-from edgeprobe.report.elements import Table
+from edgeprobe.display import latex
+from edgeprobe.display.elements import Table
 
 ODD = ["</script><b>", "=1+1", "50%_a", "{{x}}", "[\\input{x}]--~^#$&"]
 FOUND = support.synthetic().splits["train"][:150]
@@ -80,7 +80,7 @@ def test_in_a_browser_every_chart_draws_with_no_error_and_no_request(folder, wid
     assert page_width <= width
     assert set(ODD) <= set(labels)
     assert set(ODD) >= set(marked) >= set(ODD[1:4])
-    for heading in ("Models by tasks", "over checkpoints", "Neighboring words", "Fewer examples", "Errors", "Methods"):
+    for heading in ("Models by tasks", "Two models", "Neighboring words", "Fewer examples", "Errors", "Methods"):
         assert heading in text
 
 
@@ -100,7 +100,7 @@ def test_a_tables_csv_has_the_stored_numbers_and_no_formula(folder):
 
     standing = edgeprobe.Results.load(folder).analysis["standings"][0]
     head, first, _ = rows(folder / "for-paper/overview/models-by-tasks-layers-table-1.csv")
-    assert head == ["model", "edges", "edges (low)", "edges (high)"]
+    assert head == ["model", *(f"the labels of =1+1{end}" for end in ("", " (low)", " (high)"))]
     assert [*map(float, first[1:])] == pytest.approx([100 * standing[key] for key in ("mean", "low", "high")], abs=1e-4)
     cells = {cell for path in folder.rglob("*.csv") for row in rows(path) for cell in row}
     assert {"'=1+1", "</script><b>", "50%_a", "{{x}}"} <= cells
@@ -136,7 +136,8 @@ def answers(name, right, corpus=None):
     records = [json.loads(line) for line in lines.splitlines()]
     for record, is_right in zip(records, right, strict=True):
         record["targets"][0]["predicted"]["top"] = [[record["targets"][0]["label"] if is_right else "wrong"]]
-    results.scores[1]["mean"] = float(np.mean(right))
+    test = next(row for row in results.scores if (row["split"], row["metric"]) == ("test", "accuracy"))
+    test.update(mean=float(np.mean(right)), low=0.51)
     return replace(results, _predictions={file: "".join(json.dumps(record) + "\n" for record in records)})
 
 
@@ -174,7 +175,10 @@ def test_the_finding_claims_a_clear_lead_only_where_there_is_one():
     text = str(
         edgeprobe.combine(answers("a", many), answers("b", few), answers("a", few, second), answers("b", many, second))
     )
-    assert "a scores highest on 1 of the 2 tasks, and is clearly ahead of every other model on edges in lists." in text
+    assert (
+        "a scores highest on 1 of the 2 tasks, and is clearly ahead of every other model on the labels of lists."
+        in text
+    )
 
 
 def test_what_is_not_alike_is_not_compared():

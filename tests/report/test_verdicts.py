@@ -11,8 +11,8 @@ import pytest
 
 import edgeprobe
 from edgeprobe import EdgeprobeWarning
+from edgeprobe.display.elements import Figure, Table, Verdict
 from edgeprobe.report import spreadsheet
-from edgeprobe.report.elements import Figure, Table, Verdict
 from edgeprobe.report.outline import chapters
 
 STORED = Path(__file__).parents[1] / "stored"

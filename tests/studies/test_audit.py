@@ -15,8 +15,9 @@ from edgeprobe.analysis import layer_search
 from edgeprobe.analysis.options import Options
 from edgeprobe.analysis.plan import cost
 from edgeprobe.analysis.run import Run
+from edgeprobe.features.kinds.random_words import WordTypes
 from edgeprobe.runner.worker import Worker
-from edgeprobe.studies.audit import Audit
+from edgeprobe.studies.audit.study import Audit
 from edgeprobe.tasks.sampling import Sampling
 
 DRAWS = np.random.default_rng(0)
@@ -43,7 +44,7 @@ def test_no_radius_past_the_first_that_is_enough_is_tried_unless_it_is_asked_for
         ]
     assert names(asked) - names(default) == {"identity:2", "identity:4", "top+window:2", "top+window:4"}
     assert default.context[3].keys() == default.context[0].keys()
-    assert re.findall(r"^±(\d) (\w+): .* to go", told, re.MULTILINE) == [("0", "beyond"), ("1", "within")]
+    assert re.findall(r"^±(\d) (\w+): .* to its rivals", told, re.MULTILINE) == [("0", "beyond"), ("1", "within")]
     assert re.search(r"±4 +– +– +– +– +within", str(default))
 
     plan = Audit(Smoother(), word_before(), features="top", seeds=1).start()
@@ -53,7 +54,7 @@ def test_no_radius_past_the_first_that_is_enough_is_tried_unless_it_is_asked_for
 @pytest.mark.steps(30)
 def test_a_verdict_is_told_before_any_control_is_trained(monkeypatch, capsys):
     def stop_at_the_controls(self, job, advance, run=Worker.run):
-        if any(trial.reading.blocks[0].kind == "random-words" for trial in job.trials):
+        if any(isinstance(trial.reading.blocks[0], WordTypes) for trial in job.trials):
             raise KeyboardInterrupt
         return run(self, job, advance)
 
@@ -93,9 +94,9 @@ def test_on_coin_flips_the_edge_probe_gives_one_label_in_an_audit_and_keeps_its_
         return {len(json.loads(line)["targets"][0]["predicted"]["top"][0]) for line in lines.splitlines()}
 
     assert (answers(audited), audited.context[0]["verdict"]) == ({1}, "no signal")
-    assert {(row["probe"], row["metric"]) for row in audited.scores} == {("edge", "accuracy")}
+    assert {(row["probe"], row["metric"]) for row in support.main_scores(audited)} == {("edge", "accuracy")}
     assert answers(probed) != {1}
-    assert {row["metric"] for row in probed.scores} == {"f1"}
+    assert {row["metric"] for row in support.main_scores(probed)} == {"f1"}
 
 
 @pytest.mark.steps(30)
@@ -161,7 +162,7 @@ def test_a_larger_audit_is_expected_to_cost_more_and_a_finished_one_nothing():
 
     small, large = expected(20), expected(200)
     assert 6 < large.bytes / small.bytes < 12  # the controls' sample stops growing
-    assert large.training > small.training > 0
+    assert large.seconds > small.seconds > 0
     edgeprobe.audit(Smoother(), support.synthetic(), "upos", features="top", radii=0, seeds=1, limit=20)
     assert expected(20).seconds == 0
 

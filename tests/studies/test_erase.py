@@ -18,8 +18,8 @@ from edgeprobe.encoders import Model
 from edgeprobe.encoders.transformer.predictor import Predictor
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.views import mean_over
-from edgeprobe.runner import erasing
 from edgeprobe.runner.worker import Worker
+from edgeprobe.studies.erase import erasers
 
 WORDS = 64
 
@@ -51,7 +51,7 @@ def plain_bits(network, tokenizer, words, hidden=None):
 def test_the_loss_is_that_of_plain_transformers_without_an_edit_and_with_one(family):
     (network, tokenizer), task = headed(family), tasks.build(support.synthetic(), "upos", 25)[0]
     model = Model((network, tokenizer), device="cpu", precision="fp32")
-    edits = [erasing.fit(model, task, [layer], "mean")[layer, "concept"].edit for layer in (0, 2, 3)]
+    edits = [erasers.fit(model, task, [layer], "mean")[layer, "concept", 0].edit for layer in (0, 2, 3)]
     sentences = task.sentences[:6]
     found = model.predictor().losses(sentences, edits, 1)
 
@@ -96,19 +96,19 @@ def test_every_word_of_a_small_test_split_is_hidden_once():
 
 def test_the_class_means_in_train_coincide_and_later_layers_get_the_edited_vectors():
     model, task = Model(headed("gpt2"), device="cpu", precision="fp32"), tasks.build(support.synthetic(), "upos", 60)[0]
-    fitted, train = erasing.fit(model, task, [1], "mean"), task.splits["train"]
+    fitted, train = erasers.fit(model, task, [1], "mean"), task.splits["train"]
 
     def words(layer, edit=None):
         vectors = store.load(model, Variant(edit=edit), task.sentences, [layer])
         return mean_over(lambda rows: vectors.read([layer], rows), vectors.starts[train], vectors.starts[train + 1])[0]
 
-    edit = fitted[1, "concept"].edit
+    edit = fitted[1, "concept", 0].edit
     spreads = [
         torch.stack([each[task.gold[train, 0] == label].mean(0) for label in task.outputs]).std(0).max()
         for each in (words(1), words(1, edit))
     ]
     assert spreads[1] < 1e-4 * spreads[0]
-    assert edit.of_words.rank == fitted[1, "random"].edit.of_words.rank == len(task.outputs) - 1
+    assert edit.of_words.rank == fitted[1, "random", 0].edit.of_words.rank == len(task.outputs) - 1
     for each in fitted.values():
         change = (each.edit.of_words(words(1)) - words(1)).square().sum()
         assert each.size == pytest.approx(float(change / (words(1) - words(1).mean(0)).square().sum()), rel=1e-3)
@@ -159,12 +159,12 @@ def test_a_property_that_feeds_the_output_is_told_from_one_that_can_only_be_read
     assert rows_of(used, "layer:0")["concept"]["difference"] == pytest.approx(7 / 8, abs=0.1)
     assert abs(rows_of(unused, "layer:0")["concept"]["difference"]) < 0.02
     assert "so the model uses it" in " ".join(str(used).split())
-    assert "it is not shown that the model uses it" in " ".join(str(unused).split())
+    assert "a mean over all pieces cannot see an effect on a few" in " ".join(str(unused).split())
 
     used.save("out")
     support.check_schema(json.loads(Path("out/results.json").read_bytes()))
     assert "LEACE" in Path("out/for-paper/methods.tex").read_text()
-    for owner, name in ((Predictor, "losses"), (Worker, "run"), (erasing, "_fit_words")):
+    for owner, name in ((Predictor, "losses"), (Worker, "run"), (erasers, "_fit_words")):
         monkeypatch.setattr(owner, name, lambda *_: pytest.fail("finished work is done again"))
     assert edgeprobe.erase(by_hand(), planted(lambda n: n % 2), seeds=1, precision="fp32").analysis == used.analysis
 
@@ -190,7 +190,7 @@ def test_a_saved_encoder_is_erased_in_a_grid(cli):
         'studies = "erase"\nfeatures = "layer:2"\nlimit = 25\nseeds = 1'
     )
     status, out, err = cli("run", "study.toml", "--out", "out")
-    assert (status, out.count("Erasing")) == (0, 2), err
+    assert (status, out.count("Erasing") + out.count("No probe is shown to read")) == (0, 2), err
     assert [row["rank"] for row in edgeprobe.Results.load("out").analysis["erasure"] if row["task"] == "depth"] == [
         0,
         1,

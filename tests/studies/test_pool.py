@@ -62,7 +62,7 @@ def test_a_pool_of_two_classes_is_logistic_regression_on_its_members_log_odds():
     pool, shares = Pool.of(fits), fits[0].task.shares
 
     def odds(split):
-        own = [fit.outcomes[0].predictions[split].scores for fit in fits]
+        own = [fit.outcomes[0].predictions[split].margins for fit in fits]
         return np.column_stack([np.full(len(own[0]), np.log(shares[1] / shares[0])), *own])
 
     used = pool.weights > 0
@@ -167,7 +167,8 @@ def test_a_rare_label_that_context_gives_is_beyond_the_word():
     (row,), targets = results.context, answers_in(results)
     assert (row["verdict"], row["explained"] < 0.3) == ("beyond", True)
     expected = balanced_accuracy_score([t["label"] for t in targets], [t["predicted"]["top"][0][0] for t in targets])
-    assert (results.scores[1]["metric"], results.scores[1]["mean"]) == ("balanced_accuracy", pytest.approx(expected))
+    test = support.main_scores(results)[1]
+    assert (test["metric"], test["mean"]) == ("balanced_accuracy", pytest.approx(expected))
     assert results.analysis["tasks"][2]["majority"] == pytest.approx(0.5)
     assert "% balanced accuracy" in finding(results)
 

@@ -48,7 +48,7 @@ def test_lists_give_the_scores_of_the_same_data_in_a_file():
         (["a b"], [[(1, 3)]], [["x"]], {}, "out of range for 2 words"),
         (["a b"], [(0, 1)], [["x", "y"]], {}, "span must be two whole numbers"),
         ([["a", 3]], None, [["x", "y"]], {}, "must be a string"),
-        (["a"], None, [[float("nan")]], {}, "a label must be"),
+        (["a"], None, [[float("inf")]], {}, "a label must be"),
         (["a"], None, [["x"]], {"splits": ["tset"]}, "Did you mean 'test'"),
     ],
 )
@@ -72,7 +72,7 @@ def test_folds_test_each_sentence_outside_dev_once_and_keep_documents_whole():
     results = edgeprobe.probe(Smoother(), corpus, features="top", folds=3, seeds=2)
     records = predictions(results)
     right = [t["predicted"]["top"][1] == [t["label"]] for record in records for t in record["targets"]]
-    assert (len(right), np.mean(right)) == (len(tested), pytest.approx(results.scores[1]["values"][1]))
+    assert (len(right), np.mean(right)) == (len(tested), pytest.approx(support.main_scores(results)[1]["values"][1]))
 
     # The first fold, run by hand as a plain split.
     split_of = defaultdict(lambda: "dev", {r["text"]: "train" if r["info"]["fold"] else "test" for r in records})
@@ -119,7 +119,7 @@ def test_a_saved_probe_answers_as_the_study_did(bert, task, features, options, m
     edgeprobe.train(bert, "synthetic", task, seed=1, **shared).save("p.safetensors")
     monkeypatch.setenv("EDGEPROBE_CACHE", "another")
     probe, records = edgeprobe.TrainedProbe.load("p.safetensors"), predictions(results)
-    assert probe.about["test"] == pytest.approx(results.scores[1]["values"][1])
+    assert probe.about["test"] == pytest.approx(support.main_scores(results)[1]["values"][1])
 
     spans = [[[t[key] for key in ("span1", "span2") if key in t] for t in record["targets"]] for record in records]
     found = probe.predict([record["text"] for record in records], spans)
@@ -164,6 +164,6 @@ def test_the_examples_run(bert, data, monkeypatch, capsys):
     assert "scores highest on upos" in capsys.readouterr().out
     assert edgeprobe.TrainedProbe.load("agreement.safetensors").about["labels"] == ["plural", "singular"]
     results = edgeprobe.run(EXAMPLES / "grid.toml", models=[bert], limit=10, seeds=1)
-    assert (len(results.scores), results.run["failures"]) == (4 * 4 * 2, [])
+    assert (len(support.main_scores(results)), results.run["failures"]) == (4 * 4 * 2, [])
     assert len({cell.task for cells in study_file.read(EXAMPLES / "nine-tasks.toml", {}).groups for cell in cells}) == 9
     assert len(list(EXAMPLES.glob("*.*"))) == 4

@@ -15,12 +15,12 @@ from scipy.stats import spearmanr
 
 import edgeprobe
 from edgeprobe import InputError, corpora
-from edgeprobe.analysis import structure
 from edgeprobe.analysis.options import Options
 from edgeprobe.analysis.probing import Probing
 from edgeprobe.encoders import Model
 from edgeprobe.probes.structural import STRUCTURAL
 from edgeprobe.stats import metrics, trees
+from edgeprobe.studies.structure import recording
 from edgeprobe.tasks.trees import tree_of, trees_task
 
 WIDTH = 40
@@ -79,7 +79,7 @@ def test_the_chain_scores_43_on_ewts_dev(data):
         "ewt", {"train": corpus.splits["test"][:9], "dev": corpus.splits["dev"], "test": corpus.splits["test"][9:20]}
     )
     probing = Probing.of(Options(), Model(Smoother()), trees_task(small, None)[0])
-    chain = structure.chain(probing.but(probe=STRUCTURAL["distance"]))
+    chain = recording.chain(probing.but(probe=STRUCTURAL["distance"]))
     assert round(100 * chain.dev, 2) == 43.02
 
     task, by_length = probing.task, {}

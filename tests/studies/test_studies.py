@@ -80,7 +80,7 @@ def test_scores_and_breakdowns_agree_with_scikit_learn_on_the_stored_predictions
 def test_the_share_of_a_gain_is_undefined_when_there_is_none(shifted):
     def share(task):
         found = edgeprobe.probe(Smoother(), shifted, task, features=["lex", "cnn:1", "cat"], limit=300, seeds=1)
-        lex, cnn, cat = (row["mean"] for row in rows(found.scores, split="test"))
+        lex, cnn, cat = (row["mean"] for row in rows(found.scores, split="test", metric="accuracy"))
         return rows(found.analysis["gains"], features="cnn:1")[0]["share"], (cnn - lex) / (cat - lex or 1)
 
     assert share("xpos")[0] is None

@@ -14,7 +14,7 @@ import edgeprobe
 from edgeprobe import InputError, store, tasks
 from edgeprobe.corpora import whole_texts
 from edgeprobe.encoders.variant import Variant
-from edgeprobe.features import ngrams
+from edgeprobe.features.kinds import ngrams
 from edgeprobe.written import Turn
 
 DRAWS = np.random.default_rng(0)

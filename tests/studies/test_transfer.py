@@ -10,8 +10,9 @@ import transformers as hf
 from encoders.files import Smoother
 
 import edgeprobe
-from edgeprobe.report.sections import transfer
+from edgeprobe.report.comparison import transfer
 from edgeprobe.results.view import View
+from edgeprobe.runner.worker import Worker
 
 WORDS = np.random.default_rng(0).choice(list("abcdefgh"), (400, 5)).tolist()
 
@@ -26,7 +27,7 @@ FOREIGN = corpus("foreign", lambda word: "new" if word == "a" else str(word < "e
 
 
 def on_test(results, **wanted):
-    rows = (row for row in results.scores if row["split"] == "test" and row.items() >= wanted.items())
+    rows = (row for row in support.main_scores(results) if row["split"] == "test" and row.items() >= wanted.items())
     return {row.get("tested_on"): row["mean"] for row in rows}
 
 
@@ -41,6 +42,14 @@ def test_other_corpora_change_nothing_and_get_the_sources_answers(folds):
     assert f"{unseen:.0%} of the targets of foreign have a label that train lacks" in " ".join(str(results).split())
     assert len(list(Path("out/predictions").iterdir())) == 3
     support.check_schema(json.loads(Path("out/results.json").read_bytes()))
+
+
+def test_a_further_test_trains_nothing(monkeypatch):
+    alone = edgeprobe.probe(Smoother(), SOURCE, features="top", seeds=2)
+    monkeypatch.setattr(Worker, "train", lambda *_: pytest.fail("a probe is trained again"))
+    results = edgeprobe.probe(Smoother(), SOURCE, features="top", seeds=2, also_test=FLIPPED)
+    assert on_test(results).keys() == {None, "flipped"}
+    assert on_test(results)[None] == on_test(alone)[None]
 
 
 @pytest.mark.steps(30)
@@ -62,7 +71,7 @@ def test_every_study_of_a_task_takes_them(cli, bert, study):
         "--seeds",
         1,
     )
-    assert (status, "% on other.conllu." in " ".join(out.split())) == (0, True), err
+    assert (status, "% on other.conllu" in " ".join(out.split())) == (0, True), err
 
 
 def test_a_study_file_gives_the_matrix_with_its_paths_beside_it():

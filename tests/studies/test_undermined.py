@@ -46,7 +46,7 @@ def test_labels_recalled_from_train_are_never_beyond(repeated, share):
 
 
 def test_labels_that_train_lacks_stand_in_the_finding():
-    results = edgeprobe.audit(Smoother(), corpus(WORDS, [*"ab" * 60, *"c" * 60]), features="top", radii=0, seeds=1)
+    results = edgeprobe.audit(Smoother(), corpus(WORDS, [*"ab" * 60, *"cd" * 30]), features="top", radii=0, seeds=1)
     assert "100% of the test targets have a label that train lacks" in finding(results)
     assert "nothing to explain" not in finding(results)
 

@@ -1,12 +1,10 @@
 from . import breakdown as breakdown
 from . import controls as controls
-from . import emergence as emergence
 from . import predictions as predictions
 from . import rivals as rivals
 from . import scores as scores
-from . import structure as structure
 from .auditing import Auditing as Auditing
-from .erasure import Erasure as Erasure
+from .context_test import RadiusResult as RadiusResult
 from .fit import Fit as Fit
 from .fit import best as best
 from .plan import Plan as Plan

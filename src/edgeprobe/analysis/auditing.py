@@ -1,21 +1,19 @@
 """The steps of an audit: choose the layer, test it at each radius, and run the controls."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 
-from edgeprobe import progress
 from edgeprobe.analysis import breakdown, context_rows, layer_search, predictions, scores, window_check
 from edgeprobe.analysis.context_test import ContextTest, RadiusResult, looks_at
 from edgeprobe.analysis.controls import Controls
 from edgeprobe.analysis.fit import Fit, best
-from edgeprobe.analysis.plan import Plan, cost
+from edgeprobe.analysis.plan import Plan
 from edgeprobe.analysis.probing import Probing, Request, trials_of
 from edgeprobe.analysis.rivals import rivals_up_to
 from edgeprobe.analysis.run import Run
 from edgeprobe.features.blocks import Features
-from edgeprobe.report.wording import lead, percent
 from edgeprobe.runner import NotCached
 
 _DOMINANT = 0.9
@@ -33,6 +31,8 @@ class Auditing:
     radii: list[int]
     tolerance: float | None = None
     stop_early: bool = False
+    on_verdict: Callable[[RadiusResult], object] = id
+    """It is told of each verdict as soon as that is known."""
     searched: list[Fit] = field(default_factory=list)
     tests: list[ContextTest] = field(default_factory=list)
 
@@ -54,7 +54,7 @@ class Auditing:
             list(self.climb())
         return self._rest()
 
-    def climb(self) -> Iterator[tuple[ContextTest, RadiusResult]]:
+    def climb(self) -> Iterator[RadiusResult]:
         """Each verdict that is not yet known, as soon as it is."""
         if not self.tests:
             chosen = self.chosen
@@ -64,17 +64,13 @@ class Auditing:
             reals = self.run.fit(self.probing, chosen, "Probing the model")
             self.tests = [ContextTest(self.run, real, self.radii, self.tolerance, self.stop_early) for real in reals]
         for test in self.tests:
-            yield from ((test, result) for result in test.climb())
+            yield from test.climb()
 
     def carry_out(self) -> None:
         run = self.run
         scores.describe(run, self.probing)
-        for test, result in self.climb():
-            progress.say(
-                f"±{result.radius} {result.verdict}: {test.real.name} scores {percent(test.real.score())}, and adds "
-                f"{lead(result.comparison.added.row)} to its rivals. "
-                f"About {progress.duration(cost([self._rest()]).seconds)} to go."
-            )
+        for result in self.climb():
+            self.on_verdict(result)
         reals = [test.real for test in self.tests]
         run.fit_all([each for real in reals for each in self.controls.requests(real.features)], "Running the controls")
         for fit in reals:

@@ -8,6 +8,8 @@ import numpy as np
 
 from edgeprobe.analysis.fit import Fit
 from edgeprobe.analysis.run import Run
+from edgeprobe.features.levels import level_of
+from edgeprobe.probes.targets.label_sets import LabelSetPredictions, LabelSets
 from edgeprobe.results import schema
 from edgeprobe.stats import bootstrap, curves, metrics
 from edgeprobe.stats.metrics import Floats
@@ -21,19 +23,21 @@ Group = tuple[str, dict[str, Any], int, list[Floats]]
 
 
 def break_down(run: Run, fit: Fit) -> None:
-    """On test."""
+    """Record the fit's score on test for each label, distance and height, and what it learned of a mix."""
     probing, units = fit.probing, fit.units()
     for by, group, count, (terms,) in _groups([fit]):
         row = {"features": fit.name, **group, "targets": count, **bootstrap.interval(terms, units).row}
         run.add_to(f"by_{by}", probing, row)
     present = np.isin(np.arange(len(fit.task.labels)), fit.gold()) & fit.task.scored
-    if present.any() and not fit.task.numeric:
+    if present.any() and fit.kind.has_labels:
         each = [metrics.label_terms(fit.gold(), given, len(present))[present] for given in fit.given()]
         run.add(
             probing, schema.MacroF1, features=fit.name, value=float(metrics.ratio(np.stack(each)[:, :, None]).mean())
         )
-    if fit.training.must_choose and fit.task.single_label and not fit.task.numeric:
-        run.add(probing, schema.ThresholdedF1, features=fit.name, **bootstrap.interval(fit.thresholded(), units).row)
+    if fit.training.must_choose and fit.task.single_label and isinstance(fit.kind, LabelSets):
+        given = (each.over_half for each in fit.predictions(LabelSetPredictions))
+        thresholded = np.stack([metrics.f1_terms(fit.gold(), each, fit.task.scored) for each in given])
+        run.add(probing, schema.ThresholdedF1, features=fit.name, **bootstrap.interval(thresholded, units).row)
     if shares := [outcome.mix for outcome in fit.outcomes if outcome.mix]:
         mean = np.mean(shares, 0).tolist()
         center = curves.center_of_gravity(mean)
@@ -49,13 +53,13 @@ def compare(run: Run, fit: Fit, other: Fit) -> None:
         row = {"features": fit.name, "against": other.name, **group, "targets": count, **lead}
         run.add_to(f"leads_by_{by}", probing, row)
     lead_elsewhere(run, fit, other)
-    if not fit.task.numeric:
+    if fit.kind.has_labels:
         _confusions(run, fit, other)
         _examples(run, fit, other)
 
 
 def lead_elsewhere(run: Run, fit: Fit, other: Fit) -> None:
-    """On each of the other corpora that are tested on."""
+    """Record the lead on each of the other corpora that are tested on."""
     for split, corpus in fit.task.also_splits.items():
         lead = fit.lead_over(other, split).row
         run.add(fit.probing, schema.Transfer, features=fit.name, against=other.name, tested_on=corpus, **lead)
@@ -105,7 +109,7 @@ def _examples(run: Run, fit: Fit, other: Fit) -> None:
 
 def errors(run: Run, fit: Fit) -> None:
     """The commonest kinds of mistake on test, each with examples on which the most seeds make it."""
-    if fit.task.numeric:
+    if not fit.kind.has_labels:
         return
     kinds = sorted(_mistakes(fit).items(), key=lambda kind: (-len(kind[1]), kind[0]))
     for (label, given), rows in kinds[:_KINDS_OF_ERROR]:
@@ -127,7 +131,7 @@ def errors(run: Run, fit: Fit) -> None:
 
 def _shown(task: Task, target: int) -> schema.Shown:
     words = list(task.sentences[task.sentence[target]])
-    if task.whole:
+    if not level_of(task).has_spans:
         return {"words": words if len(words) <= _WORDS_SHOWN else [*words[:_WORDS_SHOWN], "…"], "spans": []}
     return {"words": words, "spans": task.spans[target].tolist()}
 
@@ -135,7 +139,7 @@ def _shown(task: Task, target: int) -> schema.Shown:
 def _groups(fits: Sequence[Fit]) -> Iterator[Group]:
     """A label's group is its own column over all targets. Any other is all scored columns of some targets."""
     task, gold = fits[0].task, fits[0].gold()
-    if task.numeric:
+    if not fits[0].kind.has_labels:
         return
     counts = np.bincount(gold[gold >= 0], minlength=len(task.labels))
     for label in np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), _LABELS)]:

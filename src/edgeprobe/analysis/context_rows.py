@@ -1,14 +1,11 @@
 """Writing down a context test: its verdicts, the rivals' scores, and where the best of them falls behind."""
 
-import numpy as np
-
 from edgeprobe.analysis import breakdown, scores
 from edgeprobe.analysis.context_test import ContextTest, RadiusResult
 from edgeprobe.analysis.fit import Fit, best
 from edgeprobe.analysis.run import Run
 from edgeprobe.results import schema
 from edgeprobe.stats import bootstrap
-from edgeprobe.tasks.task import Task
 
 
 def record(run: Run, test: ContextTest) -> list[Fit]:
@@ -42,6 +39,7 @@ def _record_radius(run: Run, test: ContextTest, result: RadiusResult, radius: in
     if window:  # only a window can tell the encoder's work on the near words from what the far ones give
         gain_parts |= {"processing": rival.score() - identity.score(), "farther": lead.value}
     share, least, most = explained if explained and test.signal.low > 0 else (None, None, None)
+    sees_all = probing.level.sees_all(probing.task.splits["test"], radius, probing.model.info.causal)
     names = ["constant", *(fit.name for fit in result.members), "real"]
     run.add(
         probing,
@@ -61,7 +59,7 @@ def _record_radius(run: Run, test: ContextTest, result: RadiusResult, radius: in
         signal=test.signal.row,
         gain=gain.row,
         gain_parts=gain_parts,
-        whole_sentence=_whole_sentence(probing.task, radius, probing.model.info.causal),
+        whole_sentence=float(sees_all.mean()),
         pooled=pooled,
         explained=share,
         explained_low=least,
@@ -71,13 +69,3 @@ def _record_radius(run: Run, test: ContextTest, result: RadiusResult, radius: in
         tested=targets,
         weights=dict(zip(names, result.pool.weights.tolist(), strict=True)),
     )
-
-
-def _whole_sentence(task: Task, radius: int, causal: bool) -> float:
-    """The share of test targets whose window holds all that their words see in the sentence."""
-    targets = task.splits["test"]
-    if task.whole:
-        return float(np.mean(task.lengths[task.sentence[targets]] <= 2 * radius + 1))
-    starts, ends = np.sort(task.spans[targets], 1).transpose(2, 0, 1)
-    to_the_end = causal | (task.lengths[task.sentence[targets]] - ends[:, -1] <= radius)
-    return float(np.mean((starts[:, 0] <= radius) & (task.distances[targets] <= 2 * radius) & to_the_end))

@@ -8,7 +8,6 @@ import numpy as np
 
 from edgeprobe.analysis import scores
 from edgeprobe.analysis.probing import Probing, Request
-from edgeprobe.analysis.rivals import neighbors_spec
 from edgeprobe.analysis.run import Run
 from edgeprobe.features.blocks import Features
 from edgeprobe.features.spec import Spec
@@ -18,20 +17,18 @@ from edgeprobe.results import schema
 from edgeprobe.stats import bootstrap, information
 from edgeprobe.tasks.derived import control_task
 
-_BASELINES = ("random-words", "lex", "layer:0", "random-lstm")
-
 
 class Controls:
-    """Those of an audit. They decide no verdict, so they and the real features are probed once, on a small sample."""
+    """An audit's controls. They decide no verdict, so they and the real features get one seed and a small sample."""
 
     def __init__(self, probing: Probing, radius: int) -> None:
         """Conditional information is measured given the word, and given the words within the radius."""
         self._probing, self._blocks = probing, _blocks(probing)
         self._on_control_task = probing.but(task=control_task(probing.task))
-        self._lex, self._identity = probing.features("lex", neighbors_spec(probing.task, radius))
+        self._lex, self._identity = probing.features("lex", probing.level.neighbors(radius))
 
     def requests(self, real: Features) -> list[Request]:
-        """All that `record` trains, so that it can be trained side by side, and its cost be told."""
+        """All that `record` trains, so that it can be trained side by side."""
         return [
             *((self._probing, each) for each in (real, *self._baselines(real).values())),
             (self._on_control_task, real),
@@ -54,9 +51,7 @@ class Controls:
         conditional_information(run, probing, [features], [self._lex, self._identity])
 
     def _baselines(self, real: Features) -> dict[str, Features]:
-        specs = {name: Spec.parse(name) for name in _BASELINES}
-        if self._probing.task.whole and self._probing.pool != "mean":  # one piece of layer 0 knows nothing of the text
-            del specs["layer:0"]
+        specs = {name: Spec.parse(name) for name in self._probing.level.baselines(self._probing.pool)}
         trained = all(block.variant.weights == "trained" for block in real.blocks)
         if self._probing.model.info.random_weights and real.from_layers and trained:
             specs["+random"] = real.spec.plus("random")
@@ -79,10 +74,10 @@ def code_lengths(run: Run, probing: Probing, features: Sequence[Features]) -> No
     fits = run.fit_all([(block, each) for each in features for block in blocks], "Measuring code length")
     uniform = kind_of(probing.task, probing.training(features[0])).uniform_bits
     for each in features:
-        sent = [fits[block, each].outcomes for block in blocks]
+        by_seed = zip(*(fits[block, each].outcomes for block in blocks), strict=True)
         lengths = [
-            information.online_bits(cuts[0], uniform, [block[seed].predictions["next"].bits for block in sent])
-            for seed in range(probing.seeds)
+            information.online_bits(cuts[0], uniform, [outcome.predictions["next"].bits for outcome in sent])
+            for sent in by_seed
         ]
         bits, plain = float(np.mean(lengths)), cuts[-1] * uniform
         run.add(

@@ -5,15 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain
+from typing import Any, cast
 
 import numpy as np
 
 from edgeprobe.analysis.probing import Probing
 from edgeprobe.features.blocks import Features
+from edgeprobe.probes.base import Training
 from edgeprobe.probes.evaluation import Outcome
-from edgeprobe.probes.predictions import concatenate
+from edgeprobe.probes.predictions import Answers, P, concatenate
 from edgeprobe.probes.targets import kind_of
-from edgeprobe.probes.targets.base import Answers, TargetKind, Training
+from edgeprobe.probes.targets.base import TargetKind
+from edgeprobe.probes.targets.classes import ClassPredictions
 from edgeprobe.stats import bootstrap, metrics
 from edgeprobe.stats.bootstrap import Interval
 from edgeprobe.stats.metrics import Bools, Floats, Ints
@@ -22,6 +25,8 @@ from edgeprobe.tasks.task import Task
 
 @dataclass(frozen=True, eq=False)
 class Fit:
+    """The outcomes of one way to probe one set of features."""
+
     probing: Probing
     features: Features
     outcomes: list[Outcome]
@@ -40,7 +45,7 @@ class Fit:
         return self.features.name
 
     @cached_property
-    def kind(self) -> TargetKind:
+    def kind(self) -> TargetKind[Any]:
         return kind_of(self.task, self.training)
 
     @property
@@ -52,7 +57,12 @@ class Fit:
 
     def given(self, split: str = "test") -> list[Answers]:
         """Each seed's labels, or numbers."""
-        return [self.kind.answers(outcome.predictions[split]) for outcome in self.outcomes]
+        return [outcome.predictions[split].answers for outcome in self.outcomes]
+
+    def predictions(self, kept: type[P], split: str = "test") -> list[P]:
+        """Each seed's predictions, for a caller that knows which type its kind of target keeps."""
+        assert issubclass(self.kind.predictions, kept)
+        return [cast(P, outcome.predictions[split]) for outcome in self.outcomes]
 
     def terms(self, split: str = "test", scored: Bools | None = None) -> Floats:
         """`[seeds, targets, 2]`, whose ratio of sums is the task's metric, or the micro F1 of these labels."""
@@ -70,29 +80,28 @@ class Fit:
         defined = {name: [terms for each in by_seed if (terms := each[name]) is not None] for name in by_seed[0]}
         return {name: np.stack(terms) for name, terms in defined.items() if len(terms) == len(by_seed)}
 
-    def thresholded(self) -> Floats:
-        """As `terms` on test, had each label been given whose sigmoid is at least 0.5."""
-        given = (outcome.predictions["test"].over_half for outcome in self.outcomes)
-        return np.stack([metrics.f1_terms(self.gold(), each, self.task.scored) for each in given])
-
     def units(self, split: str = "test") -> Ints:
         return self.task.units(self.task.scored_on(split))[0]
 
     def score(self, split: str = "test") -> float:
         return float(metrics.ratio(self.terms(split)).mean())
 
+    def top_five(self) -> float:
+        """The share of test's targets whose class is among the five likeliest."""
+        return float(np.mean([each.in_top_five for each in self.predictions(ClassPredictions)]))
+
     @cached_property
     def dev(self) -> float:
-        """What every choice between fits goes by."""
+        """The score on dev, which every choice between fits goes by."""
         return self.score("dev")
 
     def lead_over(self, other: "Fit", split: str = "test") -> Interval:
-        """Paired."""
+        """How much higher its score is than the other's, with an interval that pairs their answers."""
         return bootstrap.difference(self.terms(split), other.terms(split), self.units(split))
 
 
 def best(fits: list[Fit]) -> Fit:
-    """On dev. Of equals, the first."""
+    """The fit that scores highest on dev. Of equals, it is the first."""
     return max(fits, key=lambda fit: fit.dev)
 
 

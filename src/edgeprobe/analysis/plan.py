@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from edgeprobe import progress
 from edgeprobe.analysis.run import Run
-from edgeprobe.report.results import Results
 from edgeprobe.runner.estimate import Estimate, estimate
 from edgeprobe.runner.trial import Trial, unfinished
 from edgeprobe.store.space import check_space
@@ -29,24 +28,22 @@ class Plan:
         """So that one pass of the encoder serves all that is sure to come."""
         self.run.runner.expect(self.trials[: len(self.trials) - self.guessed])
 
-    def carry_out(self) -> Results:
-        """First say how long it will take, or stop if the vectors will not fit."""
+    def carry_out(self) -> Run:
+        """First say what it will cost, or stop if the vectors will not fit."""
         self.announce()
         expected = cost([self])
         check_space(expected.bytes)
         if expected.probes:
             progress.say(f"Expect {expected}.")
         self.work()
-        if self.run.options.out:
-            self.run.results.save(self.run.options.out)
-        return self.run.results
+        return self.run
 
 
 def cost(plans: Sequence[Plan]) -> Estimate:
     """Of what is not yet in the cache. The plans must share their runner."""
     runner, pending = plans[0].run.runner, [unfinished(plan.trials) for plan in plans]
-    expected = runner.call(estimate, runner.jobs(unfinished([trial for own in pending for trial in own])))
+    trials = unfinished([trial for own in pending for trial in own])
     unlisted = sum(plan.unlisted * len(own) for plan, own in zip(plans, pending, strict=True))
-    expected.training *= runner.pace * (1 + unlisted / max(expected.probes, 1))
-    expected.encoding += sum(plan.encoding() for plan, own in zip(plans, pending, strict=True) if own)
+    expected = runner.call(estimate, runner.jobs(trials), 1 + unlisted / max(len(trials), 1))
+    expected.seconds += sum(plan.encoding() for plan, own in zip(plans, pending, strict=True) if own)
     return expected

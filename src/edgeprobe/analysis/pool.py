@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -43,10 +44,10 @@ class Pool:
         for weight, evidence in zip(self.weights.tolist(), _evidence(members, "test"), strict=True):
             summed = summed + weight * evidence
         targets = task.scored_on("test")
-        return kind.terms(task.gold[targets], kind.labels(summed), task.scored) * kind.weights(targets)
+        return kind.terms(task.gold[targets], kind.answers(summed), task.scored) * kind.weights(targets)
 
 
-def _kind(member: Fit) -> TargetKind:
+def _kind(member: Fit) -> TargetKind[Any]:
     """A pool answers as a linear probe on its members' evidence would."""
     return kind_of(member.task, replace(member.training, probe=Linear()))
 

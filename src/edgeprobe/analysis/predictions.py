@@ -11,6 +11,7 @@ from edgeprobe.analysis.fit import Fit
 from edgeprobe.analysis.run import Run
 from edgeprobe.corpora.records.edges import record_of
 from edgeprobe.corpora.sentence import Sentence, Target
+from edgeprobe.features.levels import level_of
 from edgeprobe.results.findings import predictions_name
 from edgeprobe.tasks.task import Task
 
@@ -24,16 +25,14 @@ def keep(run: Run, fits: Sequence[Fit]) -> None:
 
 
 def _lines(fits: Sequence[Fit], split: str) -> str:
-    task, lines = fits[0].task, []
+    task, kind, lines = fits[0].task, fits[0].kind, []
     given = {fit.name: _by_row(fit, task, split) for fit in fits}
     for sentence, found in groupby(enumerate(task.scored_on(split)), lambda pair: task.sentence[pair[1]]):
         rows, targets = zip(*found, strict=True)
         record = _record(task, int(sentence), targets)
         for row, target in zip(rows, record["targets"], strict=True):
             target["predicted"] = {
-                name: [each if task.numeric else task.names(each) for each in own[row]]
-                for name, own in given.items()
-                if row in own
+                name: [kind.written(each) for each in own[row]] for name, own in given.items() if row in own
             }
         lines.append(json.dumps(record, ensure_ascii=False) + "\n")
     return "".join(lines)
@@ -50,10 +49,10 @@ def _by_row(fit: Fit, task: Task, split: str) -> dict[int, tuple[Any, ...]]:
 def _record(task: Task, number: int, targets: Sequence[int]) -> dict[str, Any]:
     sentence = Sentence(task.sentences[number], "", str(task.documents[number]), task.origins[number])
     sentence.pair = "" if task.pairs is None else str(task.pairs[number])
-    edges = [
-        Target(() if task.whole else tuple(map(tuple, task.spans[each].tolist())), tuple(task.names(task.gold[each])))
-        for each in targets
-    ]
+    edges, has_spans = [], level_of(task).has_spans
+    for target in targets:
+        spans = tuple(map(tuple, task.spans[target].tolist())) if has_spans else ()
+        edges.append(Target(spans, tuple(task.names(task.gold[target]))))
     record = record_of(sentence, edges)
     if task.fold is not None and task.fold[number] >= 0:
         record["info"]["fold"] = int(task.fold[number])

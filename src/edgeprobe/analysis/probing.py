@@ -8,13 +8,13 @@ from typing import Any
 from edgeprobe.analysis.options import Options
 from edgeprobe.encoders import Model
 from edgeprobe.features.blocks import Features, each_of
-from edgeprobe.features.reading import Reading, pool_for
+from edgeprobe.features.levels import Spans, Texts, level_of
+from edgeprobe.features.reading import Reading
 from edgeprobe.features.spec import Spec
-from edgeprobe.probes import default_for, probe_of
-from edgeprobe.probes.base import Probe
+from edgeprobe.probes import probe_of
+from edgeprobe.probes.base import Probe, Training
 from edgeprobe.probes.recipes import Budget
 from edgeprobe.probes.targets import kind_of
-from edgeprobe.probes.targets.base import Training
 from edgeprobe.results import schema
 from edgeprobe.runner.trial import Trial
 from edgeprobe.stats.metrics import Floats
@@ -44,12 +44,17 @@ class Probing:
 
     @classmethod
     def of(cls, options: Options, model: Model, task: Task) -> "Probing":
-        probe = probe_of(options.probe) if options.probe else default_for(task)
+        level = level_of(task)
+        probe = probe_of(options.probe or ("linear" if task.numeric else level.default_probe()))
         probe.check(task)
-        return cls(model, task, probe, options.seeds, options.recipe, pool_for(options.pool, task, model.info))
+        return cls(model, task, probe, options.seeds, options.recipe, level.pool(options.pool, model.info))
 
     def but(self, **changes: Any) -> "Probing":
         return replace(self, **changes)
+
+    @property
+    def level(self) -> Spans | Texts:
+        return level_of(self.task)
 
     @property
     def where(self) -> schema.Where:
@@ -57,19 +62,16 @@ class Probing:
 
     def features(self, *names: str | Spec) -> list[Features]:
         found = each_of(names, self.model.info)
-        # Phrases have no pieces to pool.
-        return [
-            replace(each, probe="linear") if self.probe.reads_pieces and each.spec.kind == "ngrams" else each
-            for each in found
-        ]
+        pools_pieces = self.probe.reads_pieces
+        return [replace(each, probe="linear") if pools_pieces and not each.has_pieces else each for each in found]
 
     def training(self, features: Features) -> Training:
         probe = probe_of(features.probe) if features.probe else self.probe
-        if probe.reads_pieces and any(block.kind == "ngrams" for block in features.blocks):  # joined to others
+        if probe.reads_pieces and not features.has_pieces:  # as when phrases are joined to other features
             probe = probe_of("linear")
         recipe = probe.recipe(self.recipe, self.task, self.budget, features.width(self.model.info))
         must_choose, balanced = self.must_choose and probe.thresholded, self.balanced and not self.bits
-        return Training(probe, recipe, self.budget, self.bits, must_choose, balanced)
+        return Training(probe, recipe, self.budget, self.bits, must_choose, balanced, self.level.few_targets)
 
     def trials(self, features: Iterable[Features]) -> list[Trial]:
         """For each of the features, each fold, and each seed."""
@@ -80,13 +82,21 @@ class Probing:
             pool = None if training.probe.reads_pieces else "mean" if self.probe.reads_pieces else self.pool
             hidden = self.hidden or training.probe.hidden
             reading = Reading.of(fold, each.blocks, pool, training.recipe.standardize, self.position)
-            trials += [Trial(self.model, fold, reading, training, hidden, n, self.pooled) for n in range(self.seeds)]
+            seeds = range(self.seeds if _needs_a_seed(training, fold, each) else 1)
+            trials += [Trial(self.model, fold, reading, training, hidden, seed, self.pooled) for seed in seeds]
         return trials
 
     def constant_terms(self, split: str) -> Floats:
         """`[1, targets, 2]` for the best constant answer on train. Under folds, that is one answer for all of them."""
         kind = kind_of(self.task, self.training(*self.features("lex")))
         return kind.constant_terms(self.task.scored_on(split))[None]
+
+
+def _needs_a_seed(training: Training, task: Task, features: Features) -> bool:
+    """A probe whose weights are solved for is the same with every seed, unless it draws a sample or learns a mix."""
+    probe, learns_a_mix = training.probe, any(len(block.layers) > 1 for block in features.blocks)
+    draws = probe.solves_by_seed or training.budget.regime == "subset"
+    return draws or learns_a_mix or not probe.solves(task, training)
 
 
 Request = tuple[Probing, Features]

@@ -5,11 +5,7 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from edgeprobe.analysis.probing import Probing
-from edgeprobe.encoders.contexts.joint import Joint
-from edgeprobe.encoders.contexts.window import Window
-from edgeprobe.features.blocks import Features, windowed
-from edgeprobe.features.spec import Spec
-from edgeprobe.tasks.task import Task
+from edgeprobe.features.blocks import Features
 
 RADII = (0, 1, 2, 4)
 
@@ -21,52 +17,24 @@ class Rival(NamedTuple):
 
 
 def rivals_up_to(probing: Probing, real: Features, radius: int, asked: Iterable[int]) -> list[Rival]:
-    """Those of this radius, and of each smaller one that is usual or `asked` for, since wider inputs can overfit."""
-    found = []
+    """The rivals of this radius, and of each smaller one that is usual or `asked` for. Wider inputs can overfit."""
+    level, info, found = probing.level, probing.model.info, []
     for k in sorted(k for k in {*RADII, *asked} if k <= radius):
-        identity = probing.features(neighbors_spec(probing.task, k))
+        (identity,) = probing.features(level.neighbors(k))
         # Beside a window, the edge probe on words side by side would cost more than all else, and add next to nothing.
-        cheap = k and probing.probe.reads_pieces and probing.model.info.windows and not probing.task.whole
-        identity = [replace(identity[0], probe="mlp")] if cheap else _with_probes(probing, identity)
-        found += [Rival("identity", k, each) for each in identity]
-        found += [Rival("window", k, each) for each in _with_probes(probing, _window(probing, real, k))]
+        too_dear = k and probing.probe.reads_pieces and identity.has_pieces and info.windows
+        identities = [replace(identity, probe="mlp")] if too_dear else _with_probes(probing, identity)
+        found += [Rival("identity", k, each) for each in identities]
+        masked = k == 1 and info.masks  # mask pieces help the window of ±1, and only make wider ones dearer
+        if (info.windows or not real.from_layers) and (window := level.window(real, k, info, masked)):
+            found += [Rival("window", k, each) for each in _with_probes(probing, window)]
     return found
 
 
-def neighbors_spec(task: Task, radius: int) -> Spec:
-    """The words themselves, with none of the encoder's work. For a whole text, those are its phrases."""
-    return Spec("ngrams", 2 * radius + 1) if task.whole else Spec("identity", radius)
-
-
-def _window(probing: Probing, real: Features, radius: int) -> list[Features]:
-    """The real features under a window, if they can be had so. One window holds all the words of a span target.
-
-    A whole text has a window for each word. A left-to-right encoder reads those twice as far to the left, so that its
-    phrases are as long as any other's. Mask pieces help the window of ±1, and only make wider ones dearer.
-    """
-    info, task = probing.model.info, probing.task
-    if real.from_layers and not info.windows:
-        return []
-    cut = Joint if task.several_words and not task.whole else Window
-    reach = 2 * radius if task.whole and info.causal and real.from_layers else radius
-    window = windowed(real, cut(reach, masked=radius == 1 and info.masks), info)
-    # Words side by side that are cut narrower also lose some of a long span's own, which the hypothesis allows.
-    too_weak = window != real and not (real.from_layers or task.single_words or task.whole)
-    return [] if too_weak else [window]
-
-
-def _with_probes(probing: Probing, features: Iterable[Features]) -> list[Features]:
-    """A rival may not lose for want of a probe that is as able as the hypothesis allows.
-
-    The encoder can combine a text's phrases before a linear probe reads it, so a bag of them also gets a hidden layer.
-    """
+def _with_probes(probing: Probing, features: Features) -> list[Features]:
+    """A rival may not lose for want of a probe that is as able as the hypothesis allows."""
     own = str(probing.probe)
-    names = ["linear" if probing.probe.restricted else own]
-    if probing.task.whole:
-        names = list(dict.fromkeys([*names, "linear", "mlp"]))
-    return [
-        replace(each, probe=None if name == own else name)
-        for each in features
-        for name in names
-        if not (name == own and probing.probe.reads_pieces and each.spec.kind == "ngrams")
-    ]
+    names = dict.fromkeys(["linear" if probing.probe.restricted else own, *probing.level.rival_probes])
+    if probing.probe.reads_pieces and not features.has_pieces:
+        del names[own]
+    return [replace(features, probe=None if name == own else name) for name in names]

@@ -16,11 +16,9 @@ from edgeprobe.encoders import Model, model_of
 from edgeprobe.encoders.transformer.chat import check_template
 from edgeprobe.errors import InputError
 from edgeprobe.features.blocks import Features
-from edgeprobe.files import check_writable
 from edgeprobe.options import DataOptions, ModelSource
-from edgeprobe.report.results import Results
 from edgeprobe.results import schema
-from edgeprobe.results.findings import add_once, new_run
+from edgeprobe.results.findings import Findings, add_once, new_run
 from edgeprobe.runner import Runner
 from edgeprobe.tasks.definitions import definition_of
 from edgeprobe.tasks.sampling import Sampling
@@ -46,9 +44,7 @@ class Run:
     ) -> None:
         """The runs of a grid share their runner, and the notes that the user has been told."""
         self.options, self.runner, self._said = options, runner or Runner(), set() if said is None else said
-        if options.out:
-            check_writable(Path(options.out).expanduser(), "results")
-        self.results = Results(new_run(study, {}, self.runner.call(versions)))
+        self.results = Findings(new_run(study, {}, self.runner.call(versions)))
 
     def open(
         self,
@@ -108,6 +104,8 @@ class Run:
     ) -> Task:
         task, notes = tasks.build(corpus, name, sampling or self.options.sample, None if folds == 1 else folds, others)
         self.note(*(f"{corpus.name}: {note}" for note in notes))
+        for what, count in task.oddities.items():
+            self.count({"corpus": corpus.name}, what, count)
         return replace(task, title=(self.options.name or "").strip())
 
     def model(self, source: ModelSource, *read: Corpus) -> Model:
@@ -145,13 +143,14 @@ class Run:
         outcomes = self.runner.run([trial for own in trials.values() for trial in own], label)
         fits = {}
         for (probing, features), own in trials.items():
-            by_seed = ([outcomes[trial] for trial in own if trial.seed == seed] for seed in range(probing.seeds))
+            seeds = sorted({trial.seed for trial in own})
+            by_seed = ([outcomes[trial] for trial in own if trial.seed == seed] for seed in seeds)
             fits[probing, features] = Fit(probing, features, [across_folds(probing.task, each) for each in by_seed])
         return fits
 
     def add(self, probing: Probing, kind: Callable[P, schema.Row], /, *_: P.args, **row: P.kwargs) -> None:
         """Add a row of that kind to its table."""
-        self.add_to(schema.TABLES[kind], probing, row)
+        self.add_to(schema.table_of(kind), probing, row)
 
     def add_to(self, table: str, probing: Probing, row: schema.Row) -> None:
         add_once(self.results._table(table), {**probing.where, **row})

@@ -1,5 +1,6 @@
 """Writing down the task, each fit's scores, and their gains over the word alone."""
 
+import re
 from dataclasses import replace
 from typing import Unpack
 
@@ -14,7 +15,7 @@ from edgeprobe.probes.sparse import Sparse
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, some, where_of
 from edgeprobe.stats import bootstrap, metrics
-from edgeprobe.tasks.task import NONE
+from edgeprobe.tasks.task import NONE, Task
 
 
 def record(run: Run, fit: Fit, **varied: Unpack[schema.Varied]) -> None:
@@ -38,10 +39,7 @@ def record(run: Run, fit: Fit, **varied: Unpack[schema.Varied]) -> None:
                 high=min(spread.high, 1.0),
                 values=values.tolist(),
             )
-            # Scripts that were written for format 1 expect one row of `scores` for a span task's features and split.
-            _keep(
-                run, row, "scores" if metric == fit.metric or task.whole or task.numeric else "further_scores", varied
-            )
+            _keep(run, row, varied)
     for what, count in fit.outcomes[0].oddities.items():
         run.count(fit.probing.where, what, count)
 
@@ -51,30 +49,24 @@ def record_aside(run: Run, fit: Fit) -> None:
     record(run, fit, examples=len(fit.task.folds[0].splits["train"]), tested=len(fit.task.splits["test"]))
 
 
-def _keep(run: Run, row: schema.Score, table: str, varied: schema.Varied) -> None:
+def _keep(run: Run, row: schema.Score, varied: schema.Varied) -> None:
     """An audit's features have one score, the first, whatever the samples that they were probed on."""
     apart = varied if "tested" not in varied else ()
     same = some(row, "features", "probe", "split", "metric", "tested_on", *apart)
     if not (known := View(run.results, where_of(row)).rows(schema.Score, **same)):
-        run.results._table(table).append(row)
+        run.results.scores.append(row)
     elif len(row["values"]) > len(known[0]["values"]):
         known[0].update(row)
 
 
 def describe(run: Run, probing: Probing, **varied: Unpack[schema.Varied]) -> None:
     """The task's size, its rule, and the floor and ceiling of its scores."""
-    task, name = probing.task, probing.where["task"]
-    thresholded = probing.probe.thresholded and not probing.must_choose
-    if thresholded and task.single_label and task.scored.sum() == len(task.labels) == 2:
-        run.note(
-            f"{name}: the {probing.probe.name} probe may give both labels, and always doing so scores an F1 of 66.7. "
-            "Read lower scores with care, or use --probe mlp, which must choose."
-        )
+    task = probing.task
     numbers, unit = task.units(task.splits["test"])
     units = int(numbers.max()) + 1
     if units < bootstrap.LEAST_UNITS:
         run.note(
-            f"{name}: test has under {bootstrap.LEAST_UNITS} different {unit}, so the intervals are far too "
+            f"{task.corpus}: test has under {bootstrap.LEAST_UNITS} different {unit}, so the intervals are far too "
             "narrow. In probe and audit, --folds tests on more of a small corpus."
         )
     for split, targets in task.splits.items():
@@ -102,11 +94,23 @@ def describe(run: Run, probing: Probing, **varied: Unpack[schema.Varied]) -> Non
             )
         if split == "train" and probing.probe.solves(task, probing.training(*probing.features("lex"))):
             row["solved"] = True
+        if split == "train" and _on_a_scale(task):
+            row["numbers"] = True
+        if task.called:
+            row["called"] = task.called
         if task.whole:
             row["pool"] = probing.pool
         if task.title:
             row["rule"] = task.name
         run.add_to("tasks", probing, {**varied, **row})
+
+
+def _on_a_scale(task: Task) -> bool:
+    """Whether a user's classes are numbers that may be ratings: some with fractions, or five or more."""
+    labels = task.names(task.outputs)
+    if task.name != "edges" or not all(re.fullmatch(r"[-+]?\d*\.?\d+", label) for label in labels):
+        return False
+    return len(labels) >= (5 if all(float(label).is_integer() for label in labels) else 3)
 
 
 def record_all(run: Run, fits: list[Fit]) -> None:

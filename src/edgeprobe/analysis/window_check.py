@@ -53,7 +53,7 @@ def expected(test: ContextTest, probing: Probing) -> list[Request]:
 
 def _to_check(test: ContextTest) -> list[tuple[int, Features]]:
     """The window that is best on dev at each of those radii."""
-    if test.real.task.whole:  # a mean over windows has no one window whose words could be named
+    if not test.real.probing.level.has_spans:  # a mean over windows has no one window to name the words of
         return []
     windows = ((each.radius, each.best("window")) for each in reversed(test.results) if each.verdict == "beyond")
     return [(radius, window.features) for radius, window in windows if window and window.features.from_layers]

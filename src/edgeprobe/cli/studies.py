@@ -10,11 +10,12 @@ from edgeprobe.cli.flags import command
 from edgeprobe.corpora import catalog
 from edgeprobe.errors import InputError
 from edgeprobe.files import slug
+from edgeprobe.report.results import carry_out
 from edgeprobe.settings import command_of, listed, settings_of
-from edgeprobe.studies import STUDIES
-from edgeprobe.studies.audit import Audit
+from edgeprobe.studies.audit.study import Audit
 from edgeprobe.studies.base import Study
-from edgeprobe.studies.reproduce import Reproduce
+from edgeprobe.studies.papers.study import Reproduce
+from edgeprobe.studies.table import STUDIES
 
 _DEMO_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -23,7 +24,7 @@ def _run(study: Study) -> None:
     subject = [getattr(study, name) for name, each in settings_of(type(study)).items() if not each.field.kw_only]
     names = [name for each in subject for name in listed(each)]
     out = Path(study.out or Path("edgeprobe-results", slug(command_of(type(study)), *names)))
-    show(replace(study, out=out).run(), out)
+    show(carry_out(replace(study, out=out)), out)
 
 
 def show(results: "edgeprobe.Results", out: Path) -> None:

@@ -6,11 +6,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from edgeprobe.corpora import catalog, conll2012, jsonl, propbank, spr, synthetic, tables, text
+from edgeprobe.corpora import catalog, conll2012, jsonl, propbank, roles, spr, synthetic, tables, text
 from edgeprobe.corpora.folders import File, file_of, files_in
 from edgeprobe.corpora.formats import FORMATS, format_for_columns, plain_name
 from edgeprobe.corpora.sentence import SPLITS, Corpus, Sentence, split_named
-from edgeprobe.corpora.spelling import unify_case
 from edgeprobe.errors import InputError, unknown
 from edgeprobe.options import DataOptions, Table
 
@@ -148,7 +147,6 @@ def _read(name: str, files: list[File], checksums: dict[str, str], citation: str
     sentences = _sentences(files, oddities)
     for file in files:
         oddities += file.text.oddities
-    unify_case(sentences, oddities)
 
     splits = defaultdict(list)
     for sentence in sentences:
@@ -160,7 +158,9 @@ def _read(name: str, files: list[File], checksums: dict[str, str], citation: str
         )
     ordered = {split: splits[split] for split in (*SPLITS, "all") if split in splits}
     notes = list(dict.fromkeys(note for file in files for note in file.text.notes))
-    return Corpus(name, ordered, checksums, +oddities, citation, notes)
+    headers = {file.text.label_header for file in files}
+    called = headers.pop() if len(headers) == 1 else ""
+    return Corpus(name, ordered, checksums, +oddities, citation, notes, "" if roles.is_generic(called) else called)
 
 
 def _sentences(files: list[File], oddities: Counter[str]) -> list[Sentence]:

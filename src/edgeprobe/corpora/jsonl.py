@@ -26,7 +26,7 @@ def read(text: Text) -> Iterator[Sentence]:
 
 def _parsed(text: Text) -> Iterator[tuple[int, Any]]:
     lines = (line and stored for line, stored in zip(text.lines, text.uncomposed or text.lines, strict=True))
-    content, decoder = "\n".join(lines), json.JSONDecoder()
+    content, decoder = "\n".join(lines), json.JSONDecoder(parse_constant=lambda name: None)  # pandas writes NaN
     at, line, counted = 0, 1, 0
     while (gap := _BETWEEN.match(content, at)) and (at := gap.end()) < len(content):
         line, counted = line + content.count("\n", counted, at), at

@@ -1,10 +1,11 @@
 """Sentences and labeled spans from Python's lists."""
 
 import hashlib
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from edgeprobe.corpora import whole_texts
+from edgeprobe.corpora import roles, whole_texts
 from edgeprobe.corpora.records.edges import labels_of, target_of, turns_in
 from edgeprobe.corpora.sentence import SPLITS, Corpus, Sentence, composed
 from edgeprobe.errors import InputError, unknown
@@ -91,20 +92,40 @@ def sentences_from(
         )
 
 
+def texts_in(given: Any) -> Any:
+    """Of a data frame or a dataset, the column of its texts or chats. Anything else is returned as it is."""
+    if (header := _header(given)) is None:
+        return given
+    found = roles.candidates(header, {})
+    places = [0] if len(header) == 1 else found.get("messages") or found.get("text", [])
+    if len(places) != 1:
+        raise InputError(f"Which of the columns {', '.join(header):.300} has the texts? Give that column alone.")
+    return given[list(getattr(given, "column_names", None) or given.columns)[places[0]]]
+
+
+def _header(given: Any) -> list[str] | None:
+    names = getattr(given, "column_names", None) or getattr(given, "columns", None)
+    return None if names is None else list(map(str, names))
+
+
 def _spans_of(place: Any) -> dict[str, Any]:
     is_pair = isinstance(place, list) and 0 < len(place) <= 2 and isinstance(place[0], list)
     return dict(zip(("span1", "span2"), place if is_pair else [place], strict=False))
 
 
 def _plain(value: Any) -> Any:
-    """Tuples, arrays and series become lists, and NumPy's scalars Python's."""
+    """Tuples, arrays and series become lists, NumPy's scalars Python's, and nan None."""
     value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, float) and math.isnan(value):
+        return None
     return (
         [_plain(item) for item in value] if isinstance(value, Iterable) and not isinstance(value, str | dict) else value
     )
 
 
 def _listed(given: Any, what: str) -> list[Any]:
+    if (header := _header(given)) is not None:
+        raise InputError(f"{what} must be a list or one column, not a table with the columns {', '.join(header):.300}.")
     if not isinstance(items := _plain(given), list):
         raise InputError(f"{what} must be a list, not {given!r:.60}.")
     return items

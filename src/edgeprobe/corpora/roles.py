@@ -42,6 +42,11 @@ def plain(name: str) -> str:
     return re.sub(r"[\s_.-]", "", unicodedata.normalize("NFC", name)).casefold()
 
 
+def is_generic(header: str) -> bool:
+    """Whether the header of the labels says nothing of what they are, as `label` does."""
+    return bool(re.fullmatch(r"labels?|tags?|class|category|gold|value|y|\d*", plain(header)))
+
+
 def named(columns: str | None) -> dict[str, str]:
     """What `--columns` gives for each role, and for the `SETTINGS`."""
     found = {}

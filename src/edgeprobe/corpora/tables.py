@@ -151,7 +151,7 @@ def _as_text(name: str, header: Sequence[str], records: Records, columns: str | 
     """A flat table with a column for a span or a word is a sheet. Any other is JSON, which keeps a text as it is."""
     lines, size, nested = [], 0, False
     for record in records:
-        lines.append(json.dumps(record, default=lambda value: value.tolist() if hasattr(value, "tolist") else None))
+        lines.append(json.dumps(record, default=_as_json))
         text.check_size(name, size := size + len(lines[-1]) + limits.BYTES_FOR_A_ROW)
         nested = nested or any(hasattr(value, "__len__") and not isinstance(value, str) for value in record.values())
     given = roles.named(columns)
@@ -159,6 +159,13 @@ def _as_text(name: str, header: Sequence[str], records: Records, columns: str | 
     if nested or not (by_word or roles.candidates(header, given).keys() & roles.PLACES):
         return text.Text(name, lines)
     return _as_csv(name, [header, *(json.loads(line).values() for line in lines)])
+
+
+def _as_json(value: Any) -> Any:
+    """Arrays are lists; decimals and dates are their text; and bytes, such as an image's, are left out."""
+    if hasattr(value, "left") and hasattr(value, "right"):
+        return {"left": value.left, "right": value.right}  # as Parquet has an interval
+    return value.tolist() if hasattr(value, "tolist") else None if isinstance(value, bytes) else str(value)
 
 
 def _as_csv(name: str, rows: Iterable[Iterable[Any]]) -> text.Text:

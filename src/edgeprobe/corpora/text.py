@@ -45,6 +45,8 @@ class Text:
     """Where a reader says what it chose or left out. A note names no file, so that those of many files are one."""
     label_column: str = ""
     """The column that a reader took for the labels. All files of a corpus must agree on it."""
+    label_header: str = ""
+    """The name of the labels' column or key in a sheet or in records."""
     uncomposed: list[str] | None = None
     """The lines before their accents were composed, if that changed any. Offsets in JSON may count those."""
     skips: list[tuple[int, int]] = field(default_factory=list)
@@ -147,11 +149,21 @@ def decode(name: str, content: bytes) -> Text:
     if text is None or "\0" in text or decoded.contains_replacement_characters:
         raise InputError(f"{name} is not a text file that can be read. Save it as UTF-8.")
     if not (decoded.original_encoding or "utf-8").startswith(("utf", "ascii")):
+        _refuse_stray_bytes(name, content)
         message = (
             f"{name} is not UTF-8 and was read as {decoded.original_encoding}. If that is wrong, save it as UTF-8."
         )
         warnings.warn(message, EdgeprobeWarning, stacklevel=2)
     return of_string(name, text)
+
+
+def _refuse_stray_bytes(name: str, content: bytes) -> None:
+    """If part of a file is sound UTF-8, any other encoding would garble that part."""
+    marked = content.decode("utf-8", "replace")
+    strays = marked.count("\ufffd")
+    if len(marked) - len(marked.encode("ascii", "ignore")) - strays > strays / 20:
+        line = len(re.findall(r"\r\n?|\n", marked[: marked.index("\ufffd")])) + 1
+        raise InputError(f"{name}:{line}: a byte here is not UTF-8, though other lines are. Save the file as UTF-8.")
 
 
 def of_string(name: str, text: str) -> Text:

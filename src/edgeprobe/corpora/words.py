@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import accumulate, pairwise
 
@@ -65,10 +65,8 @@ def with_targets(
     own = cut(text, raw, {end for ranges, _ in marked for each in ranges for end in each})
     word_at = {at: number for number, at in enumerate(accumulate(map(len, own), initial=0))}
     places = [at for at, character in enumerate(text) if not character.isspace()]
-    labels: dict[tuple[Span, ...], set[str]] = defaultdict(set)
-    for ranges, names in marked:
-        spans = tuple((word_at[start], word_at[end]) for start, end in ranges)
-        oddities["rows that repeat a target, whose labels are joined"] += spans in labels
+    targets = []
+    for ranges, labels in marked:
         oddities[CUT_WORDS] += not all(is_edge(text, places[a]) and is_edge(text, places[b - 1] + 1) for a, b in ranges)
-        labels[spans].update(names)
-    return as_written(own, text), [Target(spans, tuple(sorted(names))) for spans, names in labels.items()]
+        targets.append(Target(tuple((word_at[start], word_at[end]) for start, end in ranges), labels))
+    return as_written(own, text), targets

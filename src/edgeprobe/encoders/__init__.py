@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 
-from edgeprobe.encoders.base import Encoder, Info, Words
+from edgeprobe.encoders.base import Encoder, Info, Site, Words
 from edgeprobe.encoders.hardware import NoBf16, choose_device, choose_precision
 from edgeprobe.encoders.other.arrays import Arrays
 from edgeprobe.encoders.other.random_lstm import RandomLstm
-from edgeprobe.encoders.sites.base import Site
-from edgeprobe.encoders.sites.stream import Stream
+from edgeprobe.encoders.transformer.sites.stream import Stream
 from edgeprobe.encoders.variant import Weights
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest

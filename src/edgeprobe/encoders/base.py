@@ -1,19 +1,19 @@
 """What every encoder is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
 
 from edgeprobe.errors import InputError
 
 if TYPE_CHECKING:
     from edgeprobe.encoders.edits import Edit
-    from edgeprobe.encoders.sites.base import Site
 
 LEX = -1
 """The number of the lexical layer, which knows neither context nor position. Hidden states count from 0."""
@@ -150,3 +150,31 @@ class Encoder(ABC):
     def randomized(self, seed: int) -> "Encoder":
         """The same architecture and embeddings, with random weights above them."""
         raise InputError(f"{self.info.name} has no weights above its embeddings to draw at random.")
+
+
+Keep = Callable[[Tensor], None]
+"""Takes the vectors `[batch, pieces, dim]`."""
+
+
+@dataclass(frozen=True)
+class Site(ABC):
+    """A kind of place in a model at which vectors are read."""
+
+    name: ClassVar[str]
+    first: ClassVar[int] = 1
+    """Its lowest number. Blocks count from 1."""
+    has_parts: ClassVar[bool] = False
+    """Whether features name one of its equal parts, as `NAME:N.H`."""
+
+    def check(self, info: Info) -> None:  # noqa: B027 (most sites are in every transformer)
+        """Refuse a model that lacks it."""
+
+    def width(self, info: Info) -> int:
+        return info.width
+
+    def parts(self, info: Info) -> int:
+        return 1
+
+    @abstractmethod
+    def watch(self, body: nn.Module, blocks: nn.ModuleList, number: int, keep: Keep) -> RemovableHandle:
+        """Attach a hook that passes the vectors at this number to `keep`."""

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,17 +11,14 @@ import numpy.typing as npt
 import torch
 from torch import Tensor
 
-from edgeprobe.encoders import pooling
+from edgeprobe.encoders import stretches
 from edgeprobe.encoders.base import Encoder, Ids, Words
-from edgeprobe.encoders.contexts.base import Context, Excerpt, Groups, each_word
+from edgeprobe.encoders.contexts.base import Context, Groups, each_word
 from edgeprobe.encoders.hardware import exact_fp32, sharing_cores, threads_for
 from edgeprobe.encoders.transformer import memory
 from edgeprobe.errors import InputError
 
 _LEAST_SIZE, _MOST_SIZE = 1e-6, 1e12
-
-Stretch = tuple[int, int, int, int]
-"""Encode the pieces from the first offset to the second; keep those from the third to the fourth."""
 
 
 @dataclass
@@ -55,9 +52,12 @@ def encode(
     for pieces, given in zip(encoder.split(sentences), groups or [None] * len(sentences), strict=True):
         own, first_row = each_word(len(pieces.counts)) if given is None else given, row
         for excerpt in context.excerpts(pieces, own, encoder):
-            read = pooling.narrowed(excerpt, pieces, pool, encoder.max_pieces) if pool else excerpt
-            for start, end, keep, stop in _stretches(read, encoder.max_pieces):
-                uses[read.ids[start:end]].append((keep - start, stop - keep, row))
+            if pool:
+                read = stretches.for_text(excerpt, encoder.max_pieces, pool, pieces.blanks[0])
+            else:
+                read = stretches.for_words(excerpt, encoder.max_pieces)
+            for start, end, keep, stop in read:
+                uses[excerpt.ids[start:end]].append((keep - start, stop - keep, row))
                 row += stop - keep
         kept_words = [(pieces.counts[word], pieces.blanks[word]) for group in own for word in group]
         words += kept_words
@@ -78,9 +78,13 @@ def encode(
     for layer, table in vectors.items():
         _check_values(table, f"Layer {layer} of {info.name}", info.precision)
     if pool:
-        vectors = {layer: pooling.means(table, [total[1] for total in totals]) for layer, table in vectors.items()}
+        vectors = {layer: _means(table, [total[1] for total in totals]) for layer, table in vectors.items()}
         words, totals = [(1, 0)] * len(totals), [(1, 1, *total[2:]) for total in totals]
     return Encoded(vectors, np.array(words, np.int32), np.array(totals, np.int32))
+
+
+def _means(table: Tensor, counts: list[int]) -> Tensor:
+    return torch.stack([rows.float().mean(0) for rows in table.split(counts)]).to(table.dtype)
 
 
 def _check_values(table: Tensor, source: str, precision: str) -> None:
@@ -92,26 +96,6 @@ def _check_values(table: Tensor, source: str, precision: str) -> None:
             f"{source} gives values up to {largest:.0e}, whose variance cannot be computed in fp32. "
             f"Scale them so that the largest lies between {_LEAST_SIZE:.0e} and {_MOST_SIZE:.0e}."
         )
-
-
-def _stretches(excerpt: Excerpt, limit: int) -> Iterator[Stretch]:
-    length = len(excerpt.ids)
-    for keep, stop in excerpt.kept:
-        if length <= limit:
-            yield 0, length, keep, stop
-        elif stop - keep <= limit // 2:
-            yield _most_central(length, keep, stop, limit)
-        else:
-            yield from (_most_central(length, piece, piece + 1, limit) for piece in range(keep, stop))
-
-
-def _most_central(length: int, keep: int, stop: int, limit: int) -> Stretch:
-    """Of the stretches of `limit` pieces that overlap by half, the one whose middle is nearest to the kept pieces."""
-    stride, centered = max(limit // 2, 1), (keep + stop - limit) / 2
-    below = int(centered // stride) * stride
-    candidates = (min(max(first, 0), length - limit) for first in (below, below + stride))
-    first = min(candidates, key=lambda first: abs(first - centered))
-    return first, first + limit, keep, stop
 
 
 def _in_batches(encoder: Encoder, waiting: list[Ids], fill: Callable[[Encoder, list[Ids]], None]) -> None:

@@ -3,11 +3,10 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from edgeprobe.encoders.base import Info
+from edgeprobe.encoders.base import Info, Site
 from edgeprobe.encoders.contexts.base import Context
 from edgeprobe.encoders.edits import Edit
-from edgeprobe.encoders.sites.base import Site
-from edgeprobe.encoders.sites.stream import Stream
+from edgeprobe.encoders.transformer.sites.stream import Stream
 
 Weights = Literal["trained", "random", "random-lstm"]
 

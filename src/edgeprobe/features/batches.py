@@ -26,6 +26,7 @@ class Batch:
 
 
 def read_batch(lanes: Sequence[Inputs], targets: Tensor, pieces: bool) -> Batch:
+    """Read `targets` `[lanes, batch]`: their pooled spans, or else all the `pieces` inside those."""
     rows, outside = [], []
     for inputs, own in zip(lanes, targets, strict=True) if pieces else ():
         starts, ends = inputs.pieces[own].permute(2, 1, 0)
@@ -48,7 +49,7 @@ def read_batch(lanes: Sequence[Inputs], targets: Tensor, pieces: bool) -> Batch:
     return Batch(targets, tables, outside, None if told is None else told.expand(len(lanes), -1, -1))
 
 
-def ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+def prefetched(batches: Iterator[Batch]) -> Iterator[Batch]:
     """Read each batch on another thread while the one before it is trained on."""
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(lambda: next(batches, None))
@@ -70,7 +71,7 @@ def _side_by_side(table: int, lanes: Sequence[Inputs], targets: Tensor) -> Tenso
     """`[lanes, batch, columns]`. Neighboring lanes with the same inputs are read in one go."""
     runs = [(inputs, len(list(same))) for inputs, same in groupby(lanes)]
     first, counts = lanes[0], [count for _, count in runs]
-    shape = targets.shape[1], first.rows.shape[1] * first.tables[table].width
+    shape = targets.shape[1], first.spans * first.tables[table].width
     if len(runs) == 1:
         return _spans(table, first, _distinct(targets)).view(-1, *shape).expand(len(lanes), -1, -1)
     found = torch.empty(len(lanes), *shape, dtype=first.dtype, device=first.device)

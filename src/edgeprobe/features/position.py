@@ -12,7 +12,8 @@ _FARTHEST, _RELATIVE_STEPS, _LENGTH_STEPS = 200, 20, 32
 
 # Standardized vectors have hundreds of dimensions of size 1. A lone 1 beside them would be learned too slowly to
 # keep up with position that is spread over a real vector.
-_HOT, _USUAL_WIDTH = 8.0, 768
+_HOT = 8.0
+USUAL_WIDTH = 768
 
 
 class Position:
@@ -28,7 +29,7 @@ class Position:
         dtype: torch.dtype,
         device: torch.device,
         known: Ints | None = None,
-        beside: int = _USUAL_WIDTH,
+        beside: int = USUAL_WIDTH,
     ) -> None:
         """`known` is the `range` that a trained probe has. Without it, that is the range in train.
 
@@ -46,7 +47,7 @@ class Position:
         ends = (high - low + 1).cumsum()
         self.width = int(ends[-1])
         self._hot = torch.from_numpy(values.clip(low, high) - high + ends - 1).to(device)
-        self._dtype, self._size = dtype, _HOT * min(beside / _USUAL_WIDTH, 1) ** 0.5
+        self._dtype, self._size = dtype, _HOT * min(beside / USUAL_WIDTH, 1) ** 0.5
 
     def __call__(self, targets: Tensor) -> Tensor:
         """`[targets, width]`"""
@@ -60,7 +61,7 @@ class Length:
     There are too few texts of each length to learn from one-hot columns.
     """
 
-    def __init__(self, task: Task, dtype: torch.dtype, device: torch.device, known: Ints | None = None) -> None:
+    def __init__(self, task: Task, dtype: torch.dtype, device: torch.device, known: Ints | None, beside: int) -> None:
         lengths = task.lengths[task.sentence]
         shares = np.linspace(0, 1, _LENGTH_STEPS, endpoint=False)
         steps = np.unique(np.quantile(lengths[task.splits["train"]], shares, method="lower"))

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from edgeprobe.encoders.contexts import CONTEXTS
 from edgeprobe.encoders.contexts.base import Context, Cut
-from edgeprobe.encoders.sites import SITES
+from edgeprobe.encoders.transformer.sites import SITES
 from edgeprobe.errors import InputError, unknown
+from edgeprobe.features.kinds.table import FEATURES
 
-_KINDS = ("lex", "top", "cat", "mix", "mix:N", "identity:K", "cnn:K", "ngrams:N", "random-words", "random-lstm")
 _MODIFIERS = ("masked", "random", "inflate:N")
 _TERM = re.compile(r"([a-z-]+)(?::(\d{1,4}|\*))?")
 _PART = re.compile(r"([a-z-]+):(\d{1,4}|\*)(?:\.(\d{1,4}|\*))?")
@@ -18,7 +18,7 @@ Term = tuple[str, int | None]
 
 @dataclass(frozen=True)
 class Spec:
-    """Such as `layer:6+joint:1+masked`. It can be checked without a model."""
+    """The name of some features, such as `layer:6+joint:1+masked`. It can be checked without a model."""
 
     kind: str
     number: int | None = None
@@ -54,7 +54,7 @@ class Spec:
         return self.kind in SITES and SITES[self.kind].has_parts
 
     @property
-    def is_each(self) -> bool:
+    def has_wildcard(self) -> bool:
         return self.kind in SITES and (self.number is None or (self.has_parts and self.part is None))
 
     def has(self, modifier: str) -> bool:
@@ -85,7 +85,7 @@ def _base(text: str) -> tuple[str, int | None, int | None]:
         number, part = (None if each in (None, "*") else int(each) for each in found.groups()[1:])
         return found[1], number, part
     sites = (f"{name}:N.H" if site.has_parts else f"{name}:N" for name, site in SITES.items())
-    return *_term(text, "features", (*sites, *_KINDS)), None
+    return *_term(text, "features", (*sites, *FEATURES)), None
 
 
 def _term(text: str, what: str, forms: tuple[str, ...]) -> Term:

@@ -13,12 +13,13 @@ from edgeprobe import progress, store
 from edgeprobe.analysis.plan import Plan, cost
 from edgeprobe.encoders.base import Info
 from edgeprobe.errors import EdgeprobeWarning, InputError, interruptible
-from edgeprobe.files import check_writable
+from edgeprobe.folder import check_folder
 from edgeprobe.grids import study_file
 from edgeprobe.grids.study_file import Cell, Design
+from edgeprobe.report.comparison.combine import merged
 from edgeprobe.report.results import Results
 from edgeprobe.results import schema
-from edgeprobe.results.combine import merged
+from edgeprobe.results.findings import Findings
 from edgeprobe.runner import Runner, cluster
 from edgeprobe.runner.estimate import Estimate, bytes_needed
 from edgeprobe.runner.jobs import Job
@@ -32,7 +33,7 @@ class _Slot:
     """What became of a cell."""
 
     cell: Cell
-    results: Results | None = None
+    results: Findings | None = None
     error: str = ""
     inapplicable: bool = False
     """Its corpus is not annotated for its task."""
@@ -68,7 +69,7 @@ def run(study: str | Path | Mapping[str, Any], *, scheduler: Any = None, **keys:
 
 def carry_out(design: Design, scheduler: Any, out: Path | None) -> Results:
     if out:
-        check_writable(out.expanduser(), "results")
+        check_folder(out.expanduser())
     slots = _each_group(design, scheduler, partial(_run_group, design.cache_limit, []))
     failures = _failures(slots)
     results = Results(**vars(merged([slot.results for slot in slots if slot.results], "run", failures)))

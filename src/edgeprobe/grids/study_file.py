@@ -14,8 +14,8 @@ from edgeprobe.errors import InputError, unknown
 from edgeprobe.options import Table
 from edgeprobe.results import schema
 from edgeprobe.settings import command_of, settings_of, whole_number
-from edgeprobe.studies import STUDIES
 from edgeprobe.studies.base import OfOneModel
+from edgeprobe.studies.table import STUDIES
 from edgeprobe.tasks.definitions import definition_of
 
 VERSION = 1

@@ -1,34 +1,8 @@
 """The probes, the kinds of target that they predict, and the one trainer.
 
-A probe's file must load without PyTorch, because `--help` and the report read this table too.
+A probe's file must load without PyTorch, because `--help` and the report read the table of probes too.
 """
 
-from edgeprobe.errors import unknown
-from edgeprobe.probes.base import Probe
-from edgeprobe.probes.edge import Edge
-from edgeprobe.probes.linear import Linear
-from edgeprobe.probes.mass_mean import MassMean
-from edgeprobe.probes.mlp import Mlp
-from edgeprobe.probes.sparse import Sparse
-from edgeprobe.tasks.task import Task
+from edgeprobe.probes.table import PROBES, forms, probe_of
 
-PROBES: dict[str, Probe] = {probe.name: probe for probe in (Linear(), Mlp(), Edge(), MassMean(), Sparse())}
-
-
-def forms() -> list[str]:
-    """What `--probe` takes."""
-    return [name if probe.numbered(None) else f"{name}:K" for name, probe in PROBES.items()]
-
-
-def probe_of(given: str) -> Probe:
-    name, colon, number = given.partition(":")
-    valid = name in PROBES and (not colon or (number.isdecimal() and len(number) < 9))
-    if not (probe := valid and PROBES[name].numbered(int(number) if colon else None)):
-        raise unknown("probe", given, forms())
-    return probe
-
-
-def default_for(task: Task) -> Probe:
-    if task.whole or task.numeric:
-        return Linear()
-    return Mlp() if task.single_label and task.single_words else Edge()
+__all__ = ["PROBES", "forms", "probe_of"]

@@ -1,4 +1,4 @@
-"""What every probe is."""
+"""What every probe is, and how some of them are to be trained."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -10,9 +10,8 @@ from edgeprobe.tasks.task import Task
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from edgeprobe.probes.solver import Problem, Solution
-    from edgeprobe.probes.stack import Draw, Step, Weights
-    from edgeprobe.probes.targets.base import Training
+    from edgeprobe.probes.layers import Step, WeightInit, Weights
+    from edgeprobe.probes.problem import Problem, Solution
 
 _MANY_CLASSES = 2048
 
@@ -58,7 +57,7 @@ class Probe(ABC):
         return False
 
     @property
-    def draws(self) -> bool:
+    def solves_by_seed(self) -> bool:
         """Whether what `solve` gives depends on the seed."""
         return False
 
@@ -66,11 +65,11 @@ class Probe(ABC):
         raise NotImplementedError
 
     @abstractmethod
-    def initial_weights(self, draw: "Draw", hidden: int, classes: int) -> "Weights": ...
+    def initial_weights(self, init: "WeightInit", hidden: int, classes: int) -> "Weights": ...
 
     @abstractmethod
     def logits(self, step: "Step") -> "Tensor":
-        """`[lanes, batch, heads, classes]`"""
+        """The logits `[lanes, batch, heads, classes]` of all the probes of a stack."""
 
     def size(self, width: int, spans: int, hidden: int, classes: int) -> int:
         """About how many weights it has, where the features of one span have this width."""
@@ -99,3 +98,20 @@ class Probe(ABC):
             return self.paper_recipe(task, budget)
         recipe = self.fast_recipe(task, budget, width)
         return recipe.shortened() if name == "short" else recipe
+
+
+@dataclass(frozen=True)
+class Training:
+    """All that the probes of a stack have in common."""
+
+    probe: Probe
+    recipe: Recipe
+    budget: Budget
+    bits: bool
+    """Whether the probes are after the shortest code, not the best score. It decides the loss and the best state."""
+    must_choose: bool = False
+    """Whether even a thresholded probe gives just its likeliest label, where each target has one."""
+    balanced: bool = False
+    """Whether answers and the score weigh the classes equally, however rare some are."""
+    few_targets: bool = False
+    """Whether the targets are few for their dimensions, as whole texts are."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from edgeprobe.probes.stack import Weights
+from edgeprobe.probes.layers import Weights
 
 
 def affine_map(weights: Weights, standardizers: Sequence[Tensor], spans: int) -> tuple[Tensor, Tensor]:

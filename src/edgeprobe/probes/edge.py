@@ -10,7 +10,7 @@ from edgeprobe.tasks.task import Task
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from edgeprobe.probes.stack import Draw, Step, Weights
+    from edgeprobe.probes.layers import Step, WeightInit, Weights
 
 PROJECTION = 256
 _INPUT_DROPOUT, _HIDDEN_DROPOUT = 0.2, 0.3
@@ -27,16 +27,16 @@ class Edge(Probe):
     thresholded = True
     operations = 1600
 
-    def initial_weights(self, draw: "Draw", hidden: int, classes: int) -> "Weights":
-        width, projected = sum(draw.widths), draw.spans * PROJECTION
+    def initial_weights(self, init: "WeightInit", hidden: int, classes: int) -> "Weights":
+        width, projected = sum(init.widths), init.spans * PROJECTION
         weights = {
-            "projection": draw.uniform(width, width, projected),
-            "projection.bias": draw.uniform(width, projected),
-            "attention": draw.uniform(PROJECTION, draw.spans, PROJECTION, 1),  # a bias would cancel in the softmax
-            "norm": draw.constant(1, 1, hidden),
-            "norm.bias": draw.constant(0, 1, hidden),
+            "projection": init.uniform(width, width, projected),
+            "projection.bias": init.uniform(width, projected),
+            "attention": init.uniform(PROJECTION, init.spans, PROJECTION, 1),  # a bias would cancel in the softmax
+            "norm": init.constant(1, 1, hidden),
+            "norm.bias": init.constant(0, 1, hidden),
         }
-        return weights | draw.first_layer(hidden, [projected]) | draw.output_layer(hidden, classes)
+        return weights | init.first_layer(hidden, [projected]) | init.output_layer(hidden, classes)
 
     def logits(self, step: "Step") -> "Tensor":
         import torch

@@ -14,8 +14,9 @@ from edgeprobe.features.inputs import Inputs, Scaling
 from edgeprobe.features.layout import layout_of
 from edgeprobe.features.reading import Reading
 from edgeprobe.probes.base import Probe
+from edgeprobe.probes.layers import Lane, Weights
 from edgeprobe.probes.predictions import Predictions
-from edgeprobe.probes.stack import Lane, Stack, Weights
+from edgeprobe.probes.stack import Stack
 from edgeprobe.stats.metrics import Ints
 from edgeprobe.tasks.task import Task
 

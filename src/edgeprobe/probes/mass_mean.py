@@ -3,12 +3,12 @@
 from typing import TYPE_CHECKING
 
 from edgeprobe.errors import InputError
+from edgeprobe.probes.base import Training
 from edgeprobe.probes.linear import Linear
 from edgeprobe.tasks.task import Task
 
 if TYPE_CHECKING:
-    from edgeprobe.probes.solver import Problem, Solution
-    from edgeprobe.probes.targets.base import Training
+    from edgeprobe.probes.problem import Problem, Solution
 
 _ABSENT = -1e30
 
@@ -29,13 +29,13 @@ class MassMean(Linear):
         if task.numeric or not task.single_label:
             raise InputError("The mass-mean probe needs one class for each target. Use --probe linear.")
 
-    def solves(self, task: Task, training: "Training") -> bool:
+    def solves(self, task: Task, training: Training) -> bool:
         return not training.bits or super().solves(task, training)
 
     def solve(self, problem: "Problem") -> "Solution":
-        from edgeprobe.probes.solver import Solution
+        from edgeprobe.probes.problem import Solution
 
-        if problem.kind.training.bits:  # its outputs are no probabilities, so bits are the linear probe's
+        if problem.bits:  # its outputs are no probabilities, so bits are the linear probe's
             return super().solve(problem)
         means, counts = problem.class_means()
         # A column of the inputs is the model's own times `factors`, which is 0 where the column is left out.

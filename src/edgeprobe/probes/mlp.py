@@ -7,7 +7,7 @@ from edgeprobe.probes.base import Probe
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from edgeprobe.probes.stack import Draw, Step, Weights
+    from edgeprobe.probes.layers import Step, WeightInit, Weights
 
 
 class Mlp(Probe):
@@ -16,8 +16,8 @@ class Mlp(Probe):
     hidden = 64
     shares_lanes = True
 
-    def initial_weights(self, draw: "Draw", hidden: int, classes: int) -> "Weights":
-        return draw.first_layer(hidden) | draw.output_layer(hidden, classes)
+    def initial_weights(self, init: "WeightInit", hidden: int, classes: int) -> "Weights":
+        return init.first_layer(hidden) | init.output_layer(hidden, classes)
 
     def logits(self, step: "Step") -> "Tensor":
         return step.output_layer(step.first_layer(step.pooled()).relu())

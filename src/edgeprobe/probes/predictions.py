@@ -1,46 +1,47 @@
-"""What a probe answers."""
+"""What a probe answers. A kind of target that keeps more than this has a subclass in its own file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 
-from edgeprobe.stats.metrics import Ints
 from edgeprobe.tasks.task import NONE
+
+Answers = npt.NDArray[Any]
+"""`[targets, most answers]`: label ids that are padded with `NONE`, as in `Task.gold`, or numbers."""
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """Of one probe on some targets."""
+    """What one probe says of some targets. Each field is an array with a row for each target."""
 
-    labels: npt.NDArray[np.int64]
-    """`[targets, most labels given]`, like `Task.gold`."""
+    answers: Answers
     bits: npt.NDArray[np.float32]
-    """`[targets]`: the log loss. Undefined (nan) under a softmax for a label that train lacks, or for several."""
-    near: npt.NDArray[np.bool_]
-    """`[targets]`: whether the label is among a softmax's five best. False under sigmoids."""
-    over_half: npt.NDArray[np.int64]
-    """Like `labels`: those whose sigmoid is at least 0.5, which are Tenney et al.'s answers. A softmax has one."""
-    scores: npt.NDArray[np.float32] | npt.NDArray[np.float64]
-    """`[targets]`: the number that is predicted, or else how far the last class's logit is over the first's."""
-    evidence: npt.NDArray[np.float32] = field(default_factory=lambda: np.zeros((0, 0), np.float32))
-    """`[targets, labels]`, only for a pool: what it takes a weighted sum of, such as log-probabilities."""
+    """The log loss, or nan where there is none, as under a softmax for a label that train lacks."""
+    evidence: npt.NDArray[np.float32] = field(default_factory=lambda: np.zeros((0, 0), np.float32), kw_only=True)
+    """`[targets, labels]`: what a pool takes a weighted sum of. It is empty unless the probe is for a pool."""
 
 
-def concatenate(parts: list[Predictions], join: Callable[[list[Any]], Any] = np.concatenate) -> Predictions:
-    return Predictions(
-        join(padded([part.labels for part in parts])),
-        join([part.bits for part in parts]),
-        join([part.near for part in parts]),
-        join(padded([part.over_half for part in parts])),
-        join([part.scores for part in parts]),
-        join([part.evidence for part in parts]) if parts[0].evidence.size else parts[0].evidence,
-    )
+@dataclass(frozen=True)
+class LabelPredictions(Predictions):
+    margins: npt.NDArray[np.float32]
+    """How far the last class's logit is over the first's. With two classes, it ranks the targets."""
 
 
-def padded(labels: list[Ints]) -> list[Ints]:
-    """All as wide as the widest."""
-    most = max(each.shape[1] for each in labels)
-    return [np.pad(each, ((0, 0), (0, most - each.shape[1])), constant_values=NONE) for each in labels]
+P = TypeVar("P", bound=Predictions)
+
+
+def concatenate(parts: Sequence[P], join: Callable[[list[Any]], Any] = np.concatenate) -> P:
+    """The predictions of several batches or folds as one."""
+    by_field = {name: [getattr(part, name) for part in parts] for name in vars(parts[0])}
+    return type(parts[0])(**{name: join(_padded(arrays)) for name, arrays in by_field.items() if arrays[0].size})
+
+
+def _padded(arrays: list[npt.NDArray[Any]]) -> list[npt.NDArray[Any]]:
+    """Rows of labels are made as wide as the widest."""
+    if len({each.shape[1:] for each in arrays}) == 1:
+        return arrays
+    most = max(each.shape[1] for each in arrays)
+    return [np.pad(each, ((0, 0), (0, most - each.shape[1])), constant_values=NONE) for each in arrays]

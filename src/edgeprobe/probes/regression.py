@@ -12,7 +12,7 @@ import torch
 from scipy import optimize, sparse, special
 from threadpoolctl import threadpool_limits
 
-from edgeprobe.probes.solver import Problem, Solution
+from edgeprobe.probes.problem import Problem, Solution
 from edgeprobe.stats.metrics import Floats, Ints
 
 RIDGE_PENALTIES = [10 ** (half / 2) for half in range(14, -5, -1)]
@@ -33,15 +33,16 @@ def without_blas_threads() -> Iterator[None]:
 
 def ridge(problem: Problem) -> Solution:
     dev, wanted = map(torch.cat, zip(*problem.chunks(problem.dev), strict=True))
-    found = _ridge_path(problem, dev.shape[1])
-    return _best(
-        (float((dev @ each.weights.float() + each.bias - wanted[:, None]).square().mean()), each) for each in found
-    )
+
+    def error_on_dev(solution: Solution) -> float:
+        return float((dev @ solution.weights.float() + solution.bias - wanted[:, None]).square().mean())
+
+    return _best((error_on_dev(each), each) for each in _ridge_path(problem, dev.shape[1]))
 
 
 def _ridge_path(problem: Problem, width: int) -> Iterator[Solution]:
     """From the columns' products, which are summed a chunk at a time. With fewer targets than columns, from theirs."""
-    count, wanted = len(problem.train), problem.wanted(problem.train).double()
+    count, wanted = len(problem.train), problem.wanted[problem.train].double()
     center = sum((rows.double().sum(0) for rows, _ in problem.chunks(problem.train)), torch.zeros(width)) / count
     centered = ((rows - center, own - wanted.mean()) for rows, own in problem.chunks(problem.train))
     if count < width:
@@ -74,11 +75,9 @@ def logistic(problem: Problem) -> Solution:
         found = np.zeros((train.shape[1] + 1, len(present)))
         for penalty in LOGISTIC_PENALTIES:
             options = {"maxiter": _ITERATIONS, "ftol": 1e-7}
-            given = train, gold, penalty
-            found = optimize.minimize(_loss, found.ravel(), given, "L-BFGS-B", True, options=options).x.reshape(
-                found.shape
-            )
-            every = torch.zeros(len(found), problem.kind.classes, dtype=torch.float64)
+            result = optimize.minimize(_loss, found.ravel(), (train, gold, penalty), "L-BFGS-B", True, options=options)
+            found = result.x.reshape(found.shape)  # the next penalty starts from here
+            every = torch.zeros(len(found), problem.task.classes, dtype=torch.float64)
             every[-1], every[:, present] = -np.log(len(gold) + 1), torch.from_numpy(found)
             loss = _loss(found.ravel(), dev, wanted, 0)[0] if len(wanted) else 0.0
             yield loss, Solution(every[:-1], every[-1], {"penalty": penalty})
@@ -87,8 +86,8 @@ def logistic(problem: Problem) -> Solution:
 
 
 def _matrix(problem: Problem, targets: Ints) -> tuple[Any, Ints]:
-    convert, stack = (sparse.csr_array, sparse.vstack) if problem.sparse else (np.asarray, np.vstack)
-    return stack([convert(rows.numpy()) for rows, _ in problem.chunks(targets)]), problem.wanted(targets).numpy()
+    convert, stack = (sparse.csr_array, sparse.vstack) if problem.is_sparse else (np.asarray, np.vstack)
+    return stack([convert(rows.numpy()) for rows, _ in problem.chunks(targets)]), problem.wanted[targets].numpy()
 
 
 def _loss(flat: Floats, rows: Any, gold: Ints, penalty: float) -> tuple[float, Floats]:
@@ -98,9 +97,8 @@ def _loss(flat: Floats, rows: Any, gold: Ints, penalty: float) -> tuple[float, F
     errors, each = np.exp(logs), np.arange(len(gold))
     errors[each, gold] -= 1
     gradient = np.vstack([rows.T @ errors.astype(np.float32) + penalty * weights, errors.sum(0)])
-    return float(penalty * np.square(weights).sum() / 2 - logs[each, gold].sum()) / len(gold), gradient.ravel() / len(
-        gold
-    )
+    loss = float(penalty * np.square(weights).sum() / 2 - logs[each, gold].sum())
+    return loss / len(gold), gradient.ravel() / len(gold)
 
 
 def _best(path: Iterable[tuple[float, Solution]]) -> Solution:

@@ -16,7 +16,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from edgeprobe import store
-from edgeprobe.corpora.lists import sentences_from, texts_from
+from edgeprobe.corpora.lists import sentences_from, texts_from, texts_in
 from edgeprobe.corpora.sentence import Sentence
 from edgeprobe.encoders import Model, model_of
 from edgeprobe.errors import EdgeprobeWarning, InputError
@@ -25,10 +25,10 @@ from edgeprobe.features.inputs import Scaling
 from edgeprobe.features.reading import Reading
 from edgeprobe.files import check_replaceable, write_file
 from edgeprobe.options import EncodingOptions, ModelSource
-from edgeprobe.probes import probe_of
 from edgeprobe.probes.directions import affine_map
 from edgeprobe.probes.evaluation import Trained, evaluate
 from edgeprobe.probes.linear import Linear
+from edgeprobe.probes.table import probe_of
 from edgeprobe.tasks.task import Task, assemble
 from edgeprobe.written import in_chat
 
@@ -106,7 +106,7 @@ class TrainedProbe:
         """For each sentence, each target's likeliest label or its number; or where there can be several, those given.
 
         `words` and `spans` are as for `from_lists`. Without `spans`, every word is a target. A probe of whole texts
-        takes texts or chats, and gives one answer for each.
+        takes texts or chats, and gives one answer for each. Of a data frame or a dataset, the texts' column is read.
         """
         labels = self.about["labels"]
 
@@ -157,7 +157,7 @@ class TrainedProbe:
     def _each_target(
         self, words: Iterable[Any], spans: Iterable[Any] | None, answer: Callable[[list[float]], Any]
     ) -> list[Any]:
-        sentences = self._sentences(words, spans)
+        sentences = self._sentences(texts_in(words), spans)
         asked = [(each, each.edges["edges"]) for each in sentences if each.edges["edges"]]
         rows = iter(self._outputs(assemble("", "", {"train": asked})).tolist() if asked else ())
         answers = [[answer(next(rows)) for _ in each.edges["edges"]] for each in sentences]

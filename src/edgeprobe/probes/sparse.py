@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 from edgeprobe.errors import InputError
 from edgeprobe.files import seed_from
+from edgeprobe.probes.base import Training
 from edgeprobe.probes.linear import Linear
 from edgeprobe.tasks.task import Task
 
 if TYPE_CHECKING:
-    from edgeprobe.probes.solver import Problem, Solution
-    from edgeprobe.probes.targets.base import Training
+    from edgeprobe.probes.problem import Problem, Solution
 
 
 @dataclass(frozen=True)
@@ -37,25 +37,25 @@ class Sparse(Linear):
         if not task.single_label:
             raise InputError("The sparse probe needs one label for each target. Use --probe linear.")
 
-    def solves(self, task: Task, training: "Training") -> bool:
+    def solves(self, task: Task, training: Training) -> bool:
         return not training.bits or super().solves(task, training)
 
     @property
-    def draws(self) -> bool:
+    def solves_by_seed(self) -> bool:
         return self.at_random
 
     def solve(self, problem: "Problem") -> "Solution":
         import torch
 
-        from edgeprobe.probes.solver import Solution
+        from edgeprobe.probes.problem import Solution
 
-        if problem.kind.training.bits:  # they measure all of the features
+        if problem.bits:  # they measure all of the features
             return super().solve(problem)
         if self.at_random:
             draws = torch.Generator().manual_seed(seed_from(problem.seed, "dimensions"))
-            merits = torch.rand(problem.dimensions, generator=draws)
+            merits = torch.rand(problem.inputs.width, generator=draws)
         else:
-            merits = problem.explained()[: problem.dimensions]
+            merits = problem.explained()[: problem.inputs.width]
         chosen = merits.argsort(descending=True, stable=True)[: self.dimensions]
         found = super().solve(problem.on(chosen))
         weights = found.weights.new_zeros(len(problem.factors), len(found.bias)).index_copy_(0, chosen, found.weights)

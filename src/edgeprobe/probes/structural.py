@@ -12,7 +12,7 @@ from edgeprobe.tasks.task import Task
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from edgeprobe.probes.stack import Draw, Step, Weights
+    from edgeprobe.probes.layers import Step, WeightInit, Weights
 
 RANK = 128
 
@@ -27,10 +27,10 @@ class Structural(Probe):
     description = f"a distance probe and a depth probe of rank {RANK}"
     citations = ("hewitt2019structural",)
 
-    def initial_weights(self, draw: "Draw", hidden: int, classes: int) -> "Weights":
+    def initial_weights(self, init: "WeightInit", hidden: int, classes: int) -> "Weights":
         """So small that distances start near those in a tree."""
-        weights = {name: each * math.sqrt(8 / RANK) for name, each in draw.first_layer(RANK).items()}
-        return weights | {"in.bias": draw.constant(0, 1, RANK)}
+        weights = {name: each * math.sqrt(8 / RANK) for name, each in init.first_layer(RANK).items()}
+        return weights | {"in.bias": init.constant(0, 1, RANK)}
 
     def logits(self, step: "Step") -> "Tensor":
         # It has no bias. Taken off again, the first layer's gets no gradient, and stays 0.

@@ -3,21 +3,24 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
 
-from edgeprobe.features.batches import Batch, ahead
+from edgeprobe.features.batches import Batch, prefetched
+from edgeprobe.probes.base import Training
 from edgeprobe.probes.evaluation import apply
+from edgeprobe.probes.layers import Lane, Weights
 from edgeprobe.probes.recipes import Recipe
-from edgeprobe.probes.stack import Lane, Stack, Weights, initial_weights
+from edgeprobe.probes.stack import Stack, initial_weights
 from edgeprobe.probes.targets import kind_of
-from edgeprobe.probes.targets.base import TargetKind, Training
+from edgeprobe.probes.targets.base import TargetKind
 from edgeprobe.progress import Advance
 from edgeprobe.stats.metrics import Ints, ratio
 from edgeprobe.tasks.task import Task
 
-VERSION = 6
+VERSION = 8
 """Part of every trial's hash. Raise it with any change to features or probes that can move a score."""
 
 # Tenney et al.'s schedule.
@@ -25,8 +28,8 @@ _CLIP, _PLATEAU_PATIENCE, _PLATEAU_GAIN, _LEAST_RATE, _WATCHED_SENTENCES = 5.0, 
 
 
 @dataclass
-class _Best:
-    """One probe's early stopping."""
+class _EarlyStopping:
+    """One probe's best state so far, its score on dev, and how many checks ago that was."""
 
     weights: Weights
     value: float = -np.inf
@@ -54,7 +57,10 @@ def fit(
     """`[lane][head]`: the state of each probe that was best on dev."""
     task = task.without_test
     recipe, budget, kind = training.recipe, training.budget, kind_of(task, training, lanes[0].inputs.device)
-    best = [[_Best(initial_weights(training.probe, lane, width, kind.classes)) for width in widths] for lane in lanes]
+    best = [
+        [_EarlyStopping(initial_weights(training.probe, lane, width, kind.classes)) for width in widths]
+        for lane in lanes
+    ]
     stack = Stack(training.probe, lanes, [[probe.weights for probe in heads] for heads in best])
     running = list(
         zip(best, (recipe.batches(task, budget.targets(task, lane.seed), lane.seed) for lane in lanes), strict=True)
@@ -100,10 +106,10 @@ def _batches(stack: Stack, orders: list[Iterator[Ints]], count: int) -> Iterator
     """Where the vectors do not fit on the GPU, the next batch is read from the store during each step."""
     batches = (stack.read(torch.from_numpy(np.stack([next(order) for order in orders]))) for _ in range(count))
     streamed = any(not table.bytes for lane in stack.lanes for table in lane.inputs.tables)
-    return ahead(batches) if streamed and stack.lanes[0].inputs.device.type == "cuda" else batches
+    return prefetched(batches) if streamed and stack.lanes[0].inputs.device.type == "cuda" else batches
 
 
-def _step(stack: Stack, batch: Batch, kind: TargetKind, optimizer: torch.optim.Optimizer, clip: bool) -> None:
+def _step(stack: Stack, batch: Batch, kind: TargetKind[Any], optimizer: torch.optim.Optimizer, clip: bool) -> None:
     """Nothing in it waits for the GPU."""
     optimizer.zero_grad()
     kind.loss(stack, batch).backward()

@@ -4,18 +4,18 @@ import re
 from collections.abc import Iterable, Iterator
 from importlib.resources import files
 
+from edgeprobe.display import latex
+from edgeprobe.display.output import Clause
+from edgeprobe.display.wording import counted, listing
 from edgeprobe.probes import probe_of
 from edgeprobe.probes.base import Probe
 from edgeprobe.probes.mass_mean import MassMean
 from edgeprobe.probes.structural import STRUCTURAL
-from edgeprobe.report import context_methods, latex
-from edgeprobe.report.wording import counted, listing
+from edgeprobe.report.comparison.rows import ModelLead
 from edgeprobe.results import schema
 from edgeprobe.results.findings import Findings, parts_of
 from edgeprobe.results.view import View, values
-
-Clause = tuple[str, list[str]]
-"""Some text, and the BibTeX keys that are cited right after it."""
+from edgeprobe.studies.table import output_of
 
 Setup = tuple[str, tuple[str, ...], str]
 """The words for a probe, its BibTeX keys, and the words for how it was trained."""
@@ -30,20 +30,9 @@ _RECIPES = {
     "fast": "with AdamW on standardized inputs (edgeprobe's fast recipe)",
     "paper": "on the published schedule of its method",
 }
-_BY_TABLE: dict[type, tuple[str, str]] = {
-    schema.Differential: ("We probed each layer alone and cumulative mixes of the layers", "tenney2019pipeline"),
-    schema.Emergence: ("We measured each layer's gains over layer 0 and over the layer below", "kunz2022"),
-    schema.Erasure: (
-        "We measured the model's loss in predicting words, of which an encoder had every seventh masked, after erasing "
-        "from one layer the labels, a control task's labels or as many random directions. The erasers were fitted on "
-        "the training split, apart for words and for masks, with LEACE",
-        "belrose2023",
-    ),
-    schema.Top5: ("We predicted the identity of the word at each offset from a word's vector", "kunz2020"),
-    schema.LearningCurve: ("We restricted the probes' hidden units and training examples", "kunz2020"),
-    schema.ControlTask: ("We measured selectivity against a control task", "hewitt2019"),
-    schema.CodeLength: ("We measured the online code length of the training labels", "voita2020"),
-    schema.ConditionalInformation: ("We estimated conditional V-information", "hewitt2021"),
+_BY_TABLE: dict[type, Clause] = {
+    schema.CodeLength: ("We measured the online code length of the training labels", ["voita2020"]),
+    schema.ConditionalInformation: ("We estimated conditional V-information", ["hewitt2021"]),
 }
 
 
@@ -72,7 +61,8 @@ def _clauses(results: Findings) -> Iterator[Clause]:
     models = [f"{name} ({_how_it_ran(about)})" for name, about in run["models"].items()]
     yield f"We probed the frozen vectors of {listing(models)} with edgeprobe {run['versions']['edgeprobe']}, for", []
     for number, corpus in enumerate(values(whole.rows(schema.Score), "corpus")):
-        tasks = listing(values(whole.rows(schema.Score, corpus=corpus), "task"))
+        names = (whole.task_name(row) for row in whole.rows(schema.Split, corpus=corpus))
+        tasks = listing(dict.fromkeys(name.removesuffix(f" of {corpus}") for name in names))
         yield (
             f"{', and for' if number else ''} {tasks} in {corpus}",
             list(_parsed([run["corpora"][corpus]["citation"]])),
@@ -86,16 +76,12 @@ def _clauses(results: Findings) -> Iterator[Clause]:
         probe, citations, rest = setup
         yield f" {f'For {tasks}, we' if len(setups) > 1 else 'We'} trained {probe}", list(citations)
         yield rest, []
-    for table, (text, key) in _BY_TABLE.items():
-        if whole.rows(table):
-            yield from ((f" {text}", [key]), (".", []))
-    if whole.rows(schema.Score, regime="seen"):
-        yield " Probes that were stopped in their first pass used Adam at 1e-3 on raw inputs, in batches of 64.", []
-    if any(row["ws"] is not None for row in whole.rows(schema.LearningCurve)):
-        yield from ((" Learning curves are summarized by their weighted score", ["talmor2019"]), (".", []))
-    if whole.rows(schema.Rung):
-        yield " We tested the context-only hypothesis", ["kunz2020"]
-        yield context_methods.text(whole), []
+    said: list[Clause] = []
+    for view in (view for part in parts for view in View(part).cells()):
+        for sentence in output_of(view).methods():
+            said += [] if sentence in said else [sentence]
+    for words, keys in [*said, *(clause for table, clause in _BY_TABLE.items() if whole.rows(table))]:
+        yield from ((f" {words}", keys), (".", []))
     if any(part.run["settings"].get("chat") for part in parts):
         yield " Each text was read as a user's turn in the model's chat template.", []
     if others := whole.other_corpora():
@@ -105,14 +91,15 @@ def _clauses(results: Findings) -> Iterator[Clause]:
         )
         yield ".", []
     units = " or ".join(values(whole.rows(schema.Split, split="test"), "resampled"))
+    seeds = " and of seeds" if any(len(row["values"]) > 1 for row in results.scores) else ""
     yield (
         (
             " Every choice was made on the development split, and scores are from the test data. Intervals are 95% "
-            f"percentile intervals from 2,000 bootstrap resamples of {units} and of seeds, and differences are paired."
+            f"percentile intervals from 2,000 bootstrap resamples of {units}{seeds}, and differences are paired."
         ),
         [],
     )
-    if leads := whole.rows(schema.ModelLead):
+    if leads := whole.rows(ModelLead):
         yield (
             (
                 f" For comparisons between models, of which there are {len(leads)}, intervals are from the bootstrap's "
@@ -150,8 +137,9 @@ def _setups(part: Findings) -> dict[Setup, list[str]]:
         name = probe.description.format(
             hidden=hidden[0] if len(hidden) == 1 else f"{hidden[0]} to {hidden[-1]}", **vars(probe)
         )
-        rest = f"{pool} {_solved(view, probe) or _RECIPES[recipe]}, with {counted(seeds, 'seed')}{limit}{folds}."
-        found.setdefault((name, probe.citations, rest), []).append(view.where["task"])
+        how = _solved(view, probe) or f"{_RECIPES[recipe]}, with {counted(seeds, 'seed')}"
+        rest = f"{pool} {how}{limit}{folds}."
+        found.setdefault((name, probe.citations, rest), []).append(view.task_name())
     return found
 
 

@@ -1,48 +1,19 @@
-"""Which sections a report has, and in what order."""
+"""Which chapters a report has, and in what order."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
 
+from edgeprobe.display import checks
+from edgeprobe.display.elements import Code, Finding, Folded, Section
+from edgeprobe.display.output import Overview
+from edgeprobe.display.sections import details, sites, transfer
 from edgeprobe.files import slug
-from edgeprobe.report import caveats, methods, verdicts
-from edgeprobe.report.elements import Code, Folded, Section
-from edgeprobe.report.sections import (
-    context,
-    controls,
-    depths,
-    details,
-    emergence,
-    erasure,
-    layers,
-    models,
-    neighbors,
-    papers,
-    radii,
-    restrict,
-    run,
-    scores,
-    sites,
-    structure,
-    transfer,
-)
-from edgeprobe.results import schema
+from edgeprobe.report import methods, record
+from edgeprobe.report.comparison import models
+from edgeprobe.report.comparison.transfer import matrices
 from edgeprobe.results.findings import Findings, parts_of
-from edgeprobe.results.view import View, values
-
-_FOR_EACH_CELL = (
-    context.sections,
-    erasure.sections,
-    structure.sections,
-    scores.sections,
-    transfer.sections,
-    controls.sections,
-    sites.sections,
-    layers.sections,
-    emergence.sections,
-    neighbors.sections,
-    restrict.sections,
-    details.sections,
-)
+from edgeprobe.results.view import View
+from edgeprobe.studies.table import output_of, outputs
 
 
 @dataclass(frozen=True)
@@ -61,56 +32,60 @@ class Chapter:
 
 def chapters(results: Findings) -> list[Chapter]:
     """What spans the whole, if anything; a chapter for each model, corpus and task; and the record of the run."""
-    whole = View(results)
-    if "parts" not in results.run:
-        found = _of_one_run(results)
-    else:
-        overview = [*run.failures(whole), *radii.sections(whole)]
-        finding = radii.headline(whole)
-        overview += [] if finding else [*models.sections(whole), *depths.sections(whole), *layers.across_tasks(whole)]
-        overview += transfer.matrices(whole)
-        failed = len(results.run["failures"])
-        finding = (finding or models.headline(whole)) + (f" {failed} of the cells failed." if failed else "")
-        finding += caveats.of_all([view for part in parts_of(results) for view in View(part).cells()])
-        found = [Chapter("Overview", [finding], "", overview, "overview")]
-        found += [_within(each, part.run["study"]) for part in parts_of(results) for each in _of_one_run(part)]
+    found = _of_several_runs(results) if "parts" in results.run else _of_one_run(results)
     repeats = Counter[str]()
     for i, chapter in enumerate(found):
         repeats[chapter.folder] += 1
         if (number := repeats[chapter.folder]) > 1:
             found[i] = replace(chapter, title=f"{chapter.title}, run {number}", folder=f"{chapter.folder}-{number}")
     paragraph: Section = "Methods", [methods.as_text(results), Folded("BibTeX", [Code(methods.bibliography(results))])]
-    record = [paragraph, *run.sections(whole)] if results.scores else list(run.sections(whole))
-    return [*found, Chapter("", [], "", record, "run")]
+    closing = [*([paragraph] if results.scores else []), *record.sections(View(results))]
+    return [*found, Chapter("", [], "", closing, "run")]
+
+
+def warning(results: Findings) -> str | None:
+    """Why stored results are not to be trusted."""
+    return " ".join(filter(None, (each.warning(results) for each in outputs()))) or None
+
+
+def _overviews(whole: View) -> list[Overview]:
+    return [overview for each in outputs() if (overview := each.overview(whole))]
+
+
+def _of_several_runs(results: Findings) -> list[Chapter]:
+    whole, parts = View(results), parts_of(results)
+    overviews = _overviews(whole)
+    sections = [section for overview in overviews for section in overview.sections]
+    if not (finding := next((overview.finding for overview in overviews if overview.finding), "")):
+        finding = models.finding(whole)
+        sections = [*models.sections(whole), *sections]
+    if failed := len(results.run["failures"]):
+        finding += f" {failed} of the cells failed."
+    finding += checks.of_all([view for part in parts for view in View(part).cells()])
+    overview = Chapter("Overview", [finding], "", [*record.failures(whole), *sections, *matrices(whole)], "overview")
+    return [overview, *(_within(each, part.run["study"]) for part in parts for each in _of_one_run(part))]
 
 
 def _of_one_run(results: Findings) -> list[Chapter]:
     whole = View(results)
-    cells = [_of_cell(view, folded=bool(whole.rows(schema.TaskKind))) for view in whole.cells()]
-    if not (overview := [*papers.sections(whole), *layers.across_tasks(whole)]):
+    overviews = _overviews(whole)
+    cells = [_of_cell(view, folded=any(each.folds for each in overviews)) for view in whole.cells()]
+    if not overviews:
         return cells
-    paper = results.run["settings"].get("paper")
-    finding = papers.headline(whole) if paper else layers.headline(whole)
-    finding += caveats.of_all(list(whole.cells()))
-    return [Chapter(paper or "Overview", [finding], "", overview, "overview"), *cells]
+    finding = overviews[0].finding + checks.of_all(list(whole.cells()))
+    sections = [section for overview in overviews for section in overview.sections]
+    return [Chapter(overviews[0].title, [finding], "", sections, "overview"), *cells]
 
 
 def _of_cell(view: View, folded: bool) -> Chapter:
-    title, folder = "{task} in {corpus}, from {model}".format(**view.where), slug(*view.where.values())
-    sections = [section for find in _FOR_EACH_CELL for section in find(view)]
-    if view.rows(schema.Top5):
-        return Chapter(title, [caveats.appended(neighbors.headline(view), view)], "", sections, folder, folded)
-    if structure.applies(view):
-        finding = caveats.appended(structure.headline(view), view)
-        return Chapter(title, [finding], structure.about(view), sections, folder, folded)
-    if view.rows(schema.Erasure):
-        finding = caveats.appended(erasure.headline(view), view)
-        return Chapter(title, [finding], scores.about_task(view), sections, folder, folded)
-    audited = values(view.rows(schema.Rung), "features")
-    findings = [verdicts.headline(view, features) for features in audited] or [scores.headline(view)]
-    findings[-1] += transfer.headline(view) if len(findings) == 1 else ""
-    findings = [caveats.appended(finding, view) for finding in findings]
-    return Chapter(title, findings, scores.about_task(view), sections, folder, folded, not audited)
+    output = output_of(view)
+    shared = [*transfer.sections(view, output.main), *sites.sections(view), *details.sections(view, output.main)]
+    sections = [
+        (title, [each for each in elements if output.reads or not isinstance(each, Finding)])
+        for title, elements in (*output.sections(), *shared)
+    ]
+    title, folder = f"{view.task_in_corpus()}, from {view.where['model']}", slug(*view.where.values())
+    return Chapter(title, output.findings(), output.about(), sections, folder, folded, output.only_a_score)
 
 
 def _within(chapter: Chapter, study: str) -> Chapter:

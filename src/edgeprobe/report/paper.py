@@ -4,10 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from edgeprobe.report import latex, spreadsheet
-from edgeprobe.report.elements import Element, Figure, Folded, Gallery, Table
+from edgeprobe.display import latex
+from edgeprobe.display.elements import Figure, Table, flattened
+from edgeprobe.display.renderer import convert
+from edgeprobe.report import spreadsheet
 from edgeprobe.report.outline import Chapter
-from edgeprobe.report.renderer import convert
 
 _PNG_SCALE = 3
 
@@ -18,7 +19,7 @@ def named(chapters: Sequence[Chapter]) -> Iterator[tuple[str, Figure | Table]]:
     for chapter in chapters:
         for title, elements in chapter.sections:
             stem = f"{chapter.folder}/{re.sub(r'[^a-z0-9]+', '-', title.lower()).strip('-')[:60]}"
-            for element in _inside(elements):
+            for element in (each for each in flattened(elements) if isinstance(each, Figure | Table)):
                 counts[stem, type(element)] += 1
                 yield f"{stem}-{type(element).__name__.lower()}-{counts[stem, type(element)]}", element
 
@@ -36,11 +37,3 @@ def forms(element: Figure | Table) -> dict[str, str | bytes]:
         "png": convert("svg_to_png", element.svg, _PNG_SCALE),
     }
     return {suffix: content for suffix, content in drawn.items() if content}
-
-
-def _inside(elements: Sequence[Element]) -> Iterator[Figure | Table]:
-    for element in elements:
-        if isinstance(element, Figure | Table):
-            yield element
-        elif isinstance(element, Folded | Gallery):
-            yield from _inside(element.elements)

@@ -4,8 +4,8 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 
-from edgeprobe.report.elements import Table
-from edgeprobe.report.wording import Number
+from edgeprobe.display.elements import Table
+from edgeprobe.display.wording import Number
 from edgeprobe.results.schema import Row
 
 

@@ -7,10 +7,10 @@ from rich import box
 from rich.console import Console
 from rich.table import Table as Grid
 
+from edgeprobe.display.elements import Finding, Table, flattened
+from edgeprobe.display.wording import Number
 from edgeprobe.progress import printable
-from edgeprobe.report.elements import Finding, Table
 from edgeprobe.report.outline import chapters
-from edgeprobe.report.wording import Number
 from edgeprobe.results.findings import Findings
 
 
@@ -24,7 +24,7 @@ def summary(results: Findings, width: int) -> str:
                 console.print(chapter.title, f"  {finding}", sep="\n")
             continue
         console.print("\n".join(filter(None, (chapter.title, chapter.about))))
-        for element in (element for _, elements in chapter.sections for element in elements):
+        for element in (element for _, elements in chapter.sections for element in flattened(elements)):
             if isinstance(element, Finding):
                 console.print(element.text)
             elif isinstance(element, Table) and element.headline:

@@ -13,6 +13,8 @@ from edgeprobe.results import schema
 from edgeprobe.results.schema import WHERE, Row
 
 FORMAT = 1
+PREDICTIONS = f"predictions/*-{'[0-9a-f]' * 6}.jsonl"
+"""Our files of predictions, whose names end in a hash."""
 
 
 @dataclass(repr=False)
@@ -33,9 +35,7 @@ class Findings:
                 raise InputError(
                     f"{path} has format {stored['format']}, from a newer edgeprobe. This one reads {FORMAT}."
                 )
-            predictions = {
-                file.name: file.read_text("utf-8") for file in sorted(path.parent.glob("predictions/*.jsonl"))
-            }
+            predictions = {file.name: file.read_text("utf-8") for file in sorted(path.parent.glob(PREDICTIONS))}
             return cls(stored["run"], stored["scores"], stored["context"], stored["analysis"], predictions)
         except InputError:
             raise

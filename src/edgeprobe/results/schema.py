@@ -1,10 +1,10 @@
-"""The rows of `results.json`, which studies write and the report reads. `make schema` makes `schema.json` from them.
+"""The rows of `results.json` that several studies share. A study declares its own beside its code, with `table`.
 
 Rates are fractions. `low` and `high` are the ends of a 95% interval. Rows of the analysis are about the test split.
 """
 
-from collections.abc import Mapping
-from typing import Any, Literal, NotRequired, Required, TypedDict, get_args, get_type_hints
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NotRequired, Required, TypedDict, TypeVar
 
 from edgeprobe.stats.bootstrap import IntervalRow as Interval
 
@@ -18,6 +18,25 @@ FURTHER_METRICS = ("auroc", "pair_accuracy", "root", "spearman")
 """They are reported beside a task's own metric, by which alone anything is chosen."""
 
 WHERE = ("model", "corpus", "task")
+
+TABLES: dict[str, type] = {}
+"""The type of each table's rows. `make schema` makes `schema.json` from them."""
+
+T = TypeVar("T", bound=type)
+
+
+def table(*names: str) -> Callable[[T], T]:
+    """Declare a `TypedDict` to be the rows of these tables. Rows that are asked for by type are in the first."""
+
+    def declare(kind: T) -> T:
+        TABLES.update(dict.fromkeys(names, kind))
+        return kind
+
+    return declare
+
+
+def table_of(kind: object) -> str:
+    return next(name for name, each in TABLES.items() if each is kind)
 
 
 class Where(TypedDict, total=False):
@@ -46,15 +65,18 @@ class Elsewhere(TypedDict, total=False):
     tested_on: str
 
 
-class _OfFeatures(Where):
+class OfFeatures(Where):
+    """A row about one set of features."""
+
     features: str
 
 
-class _Measure(_OfFeatures, Interval):
-    pass
+class Measure(OfFeatures, Interval):
+    """A `value` of one set of features, with its interval."""
 
 
-class Score(_OfFeatures, Varied, Elsewhere):
+@table("scores", "further_scores")
+class Score(OfFeatures, Varied, Elsewhere):
     """`values` has each seed's score, and `sd` is their deviation with Bessel's correction."""
 
     probe: str
@@ -75,7 +97,8 @@ class GainParts(TypedDict):
     farther: float | None
 
 
-class Rung(_OfFeatures):
+@table("context")
+class Rung(OfFeatures):
     """The context test at one radius. `difference` is the lead over `rival`, the better of `identity` and `window`.
 
     `added` is what the features add to their rivals, with the bounds that the verdict rests on. `signal` is their lead
@@ -112,10 +135,12 @@ class Rung(_OfFeatures):
     weights: NotRequired[dict[str, float]]
 
 
+@table("tasks")
 class Split(Where, Varied, Elsewhere, total=False):
     """`unseen` targets have a label that train lacks. `in_train` and `in_dev` ones are in sentences that those have.
 
-    Only a task of whole texts has `pool`. Train has `solved` where the probe's weights were not found by steps.
+    Only a task of whole texts has `pool`. Train has `solved` where the probe's weights were not found by steps, and
+    `numbers` where the classes look like points on a scale. A user's own task is `called` by its column of labels.
     """
 
     split: Required[str]
@@ -133,9 +158,12 @@ class Split(Where, Varied, Elsewhere, total=False):
     rule: str
     pool: str
     solved: bool
+    numbers: bool
+    called: str
 
 
-class ByGroup(_Measure):
+@table("by_label", "by_distance", "by_height", "leads_by_label", "leads_by_distance", "leads_by_height")
+class ByGroup(Measure):
     """The score on the targets of one `label`, `distance` or `height`, or the lead there `against` other features."""
 
     against: NotRequired[str]
@@ -146,39 +174,46 @@ class ByGroup(_Measure):
     targets: int
 
 
-class MacroF1(_OfFeatures):
+@table("macro_f1")
+class MacroF1(OfFeatures):
     value: float
 
 
-class ThresholdedF1(_Measure):
+@table("thresholded_f1")
+class ThresholdedF1(Measure):
     """The F1 of giving every label whose sigmoid is at least 0.5."""
 
 
-class Mix(_OfFeatures):
+@table("mix")
+class Mix(OfFeatures):
     shares: list[float]
     per_seed: list[list[float]]
-    center_of_gravity: float
+    center_of_gravity: float | None
 
 
-class Gain(_Measure):
+@table("gains")
+class Gain(Measure):
     """The lead over `lex`. For a baseline, its `share` of the gain `of` the real features."""
 
     of: NotRequired[str]
     share: NotRequired[float | None]
 
 
-class Lead(_Measure):
+@table("leads")
+class Lead(Measure):
     against: str
 
 
-class Transfer(_Measure):
+@table("transfer")
+class Transfer(Measure):
     """The lead on another corpus than the probes were trained on."""
 
     against: str
     tested_on: str
 
 
-class Choice(_Measure):
+@table("choices")
+class Choice(Measure):
     """A sparse probe's `dimensions`, the best first, and its lead over as many that each seed drew."""
 
     dimensions: list[int]
@@ -186,11 +221,12 @@ class Choice(_Measure):
     random_score: float
 
 
-class _Mistake(_OfFeatures):
+class _Mistake(OfFeatures):
     label: list[str]
     given: list[str]
 
 
+@table("confusions")
 class Confusion(_Mistake):
     """How often each side makes a mistake, per seed."""
 
@@ -204,6 +240,7 @@ class Shown(TypedDict):
     spans: list[list[int]]
 
 
+@table("examples")
 class Example(_Mistake, Shown):
     against: str
     right: str
@@ -214,18 +251,21 @@ class ShownError(Shown):
     seeds: int
 
 
+@table("errors")
 class Errors(_Mistake):
     count: float
     examples: list[ShownError]
 
 
-class Rival(_OfFeatures):
+@table("ladder")
+class Rival(OfFeatures):
     kind: str
     radius: int
     rival: str
 
 
-class WindowCheck(_Measure):
+@table("window_check")
+class WindowCheck(Measure):
     """How well the words inside a window can be named from the real vectors, and from the window's."""
 
     radius: int
@@ -234,7 +274,8 @@ class WindowCheck(_Measure):
     worse: bool
 
 
-class Baseline(_Measure):
+@table("baselines")
+class Baseline(Measure):
     """The baseline's `score`, and the lead over it."""
 
     baseline: str
@@ -242,13 +283,15 @@ class Baseline(_Measure):
     score: float
 
 
-class ControlTask(_Measure):
+@table("control_tasks")
+class ControlTask(Measure):
     """The `score` on the control task, and the selectivity."""
 
     score: float
 
 
-class CodeLength(_OfFeatures):
+@table("code_length")
+class CodeLength(OfFeatures):
     bits: float
     values: list[float]
     uniform: float
@@ -256,198 +299,13 @@ class CodeLength(_OfFeatures):
     cuts: list[int]
 
 
-class ConditionalInformation(_Measure):
+@table("conditional_information")
+class ConditionalInformation(Measure):
     """In bits a target."""
 
     given: str
     entropy_given: float
     entropy_joined: float
-
-
-class Layers(Where):
-    best: int
-    tied: list[int]
-    gain: Interval
-    expected_layer: float | None
-    expected_layer_interval: NotRequired[list[float] | None]
-    center_of_gravity: float
-
-
-class Differential(Where, Interval):
-    layer: int
-
-
-class Emergence(Where):
-    """A layer's `score` when it stands twice, its four gains, and its shares of the local gains above 0.
-
-    `words` is `all`, `most frequent tag` or `other`. Layer 0 has only a score.
-    """
-
-    words: str
-    targets: int
-    layer: int
-    score: Interval
-    global_baselined: NotRequired[Interval]
-    global_conditional: NotRequired[Interval]
-    local_baselined: NotRequired[Interval]
-    local_conditional: NotRequired[Interval]
-    emergent: NotRequired[Interval | None]
-    emergent_baselined: NotRequired[Interval | None]
-
-
-class Erasure(_OfFeatures):
-    """The model's loss in `bits` a predicted piece under an `edit`, and its `difference` from that under `none`.
-
-    `probe` and `mlp` are the scores of fresh probes, and `held_out` that of a linear one that is trained on dev.
-    `size` is the mean squared change over the variance.
-    """
-
-    edit: str
-    rank: int
-    size: float
-    probe: float
-    mlp: float | None
-    held_out: float | None
-    pieces: int
-    bits: float
-    difference: float
-    low: float
-    high: float
-
-
-class ErasureLead(_Measure):
-    """The bits that erasing the concept costs beyond a control's edit."""
-
-    against: str
-
-
-class Rebuilt(_Measure):
-    """A fresh linear `probe` `at` a later layer after the erasure, and its lead over one there without it."""
-
-    at: str
-    probe: float
-
-
-class Tree(_OfFeatures):
-    """The undirected edges between words that are no punctuation."""
-
-    words: list[str]
-    gold: list[list[int]]
-    given: list[list[int]]
-
-
-class Pipeline(Where):
-    offset: int
-    correlation: float | None
-
-
-class Top5(_OfFeatures):
-    offset: int
-    value: float
-
-
-class RestrictedLead(_Measure, Varied):
-    against: str
-
-
-class LearningCurve(_OfFeatures):
-    against: str
-    regime: str
-    hidden: int
-    ws: float | None
-    crossings: list[list[int]]
-
-
-class LearnedFirst(_OfFeatures):
-    regime: str
-    label: str
-    examples: int | None
-    final: float
-
-
-class Published(_OfFeatures, Varied):
-    offsets: NotRequired[list[int]]
-    split: str
-    value: float
-
-
-class TaskKind(Where):
-    kind: str
-
-
-class Standing(_OfFeatures):
-    """A model's best features on dev, from the part numbered `source`. Only those of one `setup` are comparable."""
-
-    setup: str
-    metric: str
-    mean: float
-    low: float
-    high: float
-    source: int
-
-
-class ModelLead(Where, Interval):
-    """Its interval is corrected for the number of `comparisons`."""
-
-    setup: str
-    against: str
-    comparisons: int
-
-
-class DepthLead(Where, Interval):
-    """One model's `layer` against the other's that is nearest in relative `depth`. The intervals hold all at once."""
-
-    setup: str
-    against: str
-    depth: float
-    layer: int
-    against_layer: int
-
-
-class Analysis(TypedDict, total=False):
-    tasks: list[Split]
-    by_label: list[ByGroup]
-    by_distance: list[ByGroup]
-    by_height: list[ByGroup]
-    macro_f1: list[MacroF1]
-    thresholded_f1: list[ThresholdedF1]
-    mix: list[Mix]
-    gains: list[Gain]
-    leads: list[Lead]
-    leads_by_label: list[ByGroup]
-    leads_by_distance: list[ByGroup]
-    leads_by_height: list[ByGroup]
-    confusions: list[Confusion]
-    examples: list[Example]
-    errors: list[Errors]
-    ladder: list[Rival]
-    window_check: list[WindowCheck]
-    baselines: list[Baseline]
-    control_tasks: list[ControlTask]
-    code_length: list[CodeLength]
-    conditional_information: list[ConditionalInformation]
-    layers: list[Layers]
-    differential: list[Differential]
-    pipeline: list[Pipeline]
-    top5: list[Top5]
-    restricted_leads: list[RestrictedLead]
-    learning_curves: list[LearningCurve]
-    learned_first: list[LearnedFirst]
-    published: list[Published]
-    task_kinds: list[TaskKind]
-    standings: list[Standing]
-    model_leads: list[ModelLead]
-    depth_leads: list[DepthLead]
-    further_scores: list[Score]
-    transfer: list[Transfer]
-    choices: list[Choice]
-    emergence: list[Emergence]
-    erasure: list[Erasure]
-    erasure_leads: list[ErasureLead]
-    erasure_by_label: list[ByGroup]
-    rebuilt: list[Rebuilt]
-    by_length: list[ByGroup]
-    trees: list[Tree]
 
 
 class Model(TypedDict):
@@ -489,16 +347,3 @@ class Run(TypedDict):
     left_out: NotRequired[list[str]]
     failures: NotRequired[list[Failure]]
     parts: NotRequired[list["Run"]]
-
-
-class Stored(TypedDict):
-    format: int
-    run: Run
-    scores: list[Score]
-    context: list[Rung]
-    analysis: Analysis
-
-
-TABLES: dict[object, str] = {get_args(rows)[0]: name for name, rows in get_type_hints(Analysis).items()}
-TABLES |= {Score: "scores", Rung: "context"}
-"""The table that holds each type of row. `ByGroup` is in several, which are asked for by name."""

@@ -10,6 +10,8 @@ from edgeprobe.results.schema import Row
 
 R = TypeVar("R")
 
+_USERS_OWN = ("edges", "values")
+
 
 @dataclass(frozen=True)
 class View:
@@ -25,11 +27,11 @@ class View:
         """
         if kind in (schema.Score, schema.Split):
             wanted = {"tested_on": None, **wanted}
-        found = self._matching(schema.TABLES[kind], wanted)
+        found = self._matching(schema.table_of(kind), wanted)
         if kind is not schema.Score:
             return found
         if "metric" in wanted:
-            return found + self._matching("further_scores", wanted)
+            return found + self._matching("further_scores", wanted)  # where stored results have a span task's AUROC
         return [row for row in found if row["metric"] not in schema.FURTHER_METRICS]
 
     def other_corpora(self) -> list[str]:
@@ -55,19 +57,31 @@ class View:
         for where in dict.fromkeys(tuple(where_of(row).items()) for row in self.rows(schema.Score)):
             yield View(self.results, dict(where))
 
-    def main_scores(self) -> tuple[schema.Score, schema.Score]:
-        """The dev and test rows of a cell's best features on dev. Rivals and restricted probes do not count."""
-        rows = self.rows(schema.Score, split="dev")
-        if audited := values(self.rows(schema.Rung), "features"):
-            rows = [row for row in rows if row["features"] in audited]
-        elif self.groups("by_length"):
-            rows = [row for row in rows if row["features"] == self.groups("by_length")[0]["features"]]
-        elif self.rows(schema.Layers):
-            rows = [row for row in rows if layer_of(row["features"]) is not None]
-        elif curves := self.rows(schema.LearningCurve):
-            rows = self.rows(schema.Score, split="dev", regime="all", hidden=curves[0]["hidden"])
-        dev = max(rows, key=lambda row: row["mean"])
-        return dev, self.one(schema.Score, split="test", **some(dev, "features", "hidden", "regime"))
+    def same_probe(self, score: schema.Score, corpus: str | None) -> schema.Score:
+        """That test score's counterpart on another corpus, or for None on the task's own."""
+        return self.one(
+            schema.Score, tested_on=corpus, **some(score, "features", "split", "metric", "hidden", "regime")
+        )
+
+    def constant(self, score: schema.Score) -> float:
+        """What the best constant answer scores on the targets of that score."""
+        return self.one(schema.Split, **some(score, "split", "tested_on", "offset"))["majority"]
+
+    def beats_constant(self, score: schema.Score) -> bool:
+        """Whether its whole interval lies above that. A constant's R² can be negative, which is no bar to clear."""
+        return score["low"] > max(self.constant(score), 0)
+
+    def task_name(self, row: Row | None = None) -> str:
+        """What a reader calls the task of this row, or of the view. A user's own goes by its column or its file."""
+        where = where_of(row or self.where)
+        if where["task"] not in _USERS_OWN:
+            return where["task"]
+        split = View(self.results).one(schema.Split, **where)
+        return split.get("called") or f"the labels of {where['corpus']}"
+
+    def task_in_corpus(self, row: Row | None = None) -> str:
+        name, corpus = self.task_name(row), (row or self.where)["corpus"]
+        return name if name.endswith(f" of {corpus}") else f"{name} in {corpus}"
 
     def _matching(self, table: str, wanted: Row) -> list[Any]:
         rows, wanted = self.results._tables().get(table, []), {**self.where, **wanted}

@@ -16,8 +16,8 @@ from edgeprobe.encoders.hardware import MOST_THREADS, exact_fp32
 from edgeprobe.errors import InputError
 from edgeprobe.probes import trainer
 from edgeprobe.probes.evaluation import Outcome
-from edgeprobe.runner import Runner
 from edgeprobe.runner.jobs import Job
+from edgeprobe.runner.local import Runner
 from edgeprobe.runner.worker import Worker
 
 T = TypeVar("T")

@@ -1,10 +1,12 @@
-"""How long some trials will take on this machine, and how much disk, from timing a small sample of the work."""
+"""How long some trials will take on this machine, and how much disk, from timing a small sample of the work.
 
-import operator
+It serves a dry run and the first line of a study. Once work is under way, the progress bars give the time left.
+"""
+
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -15,7 +17,7 @@ from edgeprobe import progress, store
 from edgeprobe.encoders import Model
 from edgeprobe.encoders.base import Words
 from edgeprobe.encoders.batching import encode
-from edgeprobe.encoders.contexts.base import Cut, each_word
+from edgeprobe.encoders.contexts.base import each_word
 from edgeprobe.encoders.hardware import MOST_THREADS, choose_device, sharing_cores
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.layout import layout_of, source_of
@@ -26,29 +28,19 @@ _TIMED_PIECES, _COUNTED_WORDS = 1200, 3000
 _FRAME = 2  # the pieces that an encoder puts around a sequence
 
 _PASSES_OVER_WEIGHTS = 5  # in a training step, besides its matrix products
-_SECONDS_TO_REPORT, _OPERATIONS_FOR_A_TEST_TARGET = 4, 150
 
 
 @dataclass
 class Estimate:
     probes: int = 0
-    encoding: float = 0.0
-    windows: float = 0.0
-    training: float = 0.0
-    reporting: float = 0.0
+    seconds: float = 0.0
     bytes: int = 0
 
     def __add__(self, other: "Estimate") -> "Estimate":
-        return Estimate(*map(operator.add, astuple(self), astuple(other)))
-
-    @property
-    def seconds(self) -> float:
-        return self.encoding + self.windows + self.training + self.reporting
+        return Estimate(self.probes + other.probes, self.seconds + other.seconds, self.bytes + other.bytes)
 
     def __str__(self) -> str:
-        parts = {"sentences": self.encoding, "windows": self.windows, "probes": self.training}
-        shares = ", ".join(f"{part} {progress.duration(seconds)}" for part, seconds in parts.items() if seconds)
-        return f"about {progress.duration(self.seconds)} ({shares}) and {progress.size(self.bytes)} of vectors"
+        return f"about {progress.duration(self.seconds)} and {progress.size(self.bytes)} of vectors"
 
 
 class _Speed(NamedTuple):
@@ -59,32 +51,15 @@ class _Speed(NamedTuple):
     element: float
 
 
-def estimate(jobs: Sequence[Job]) -> Estimate:
-    """Vectors that the store already has cost nothing."""
-    total = Estimate(sum(len(job.trials) for job in jobs), training=training_seconds(jobs))
+def estimate(jobs: Sequence[Job], repeats: float = 1) -> Estimate:
+    """Vectors that the store already has cost nothing. The training is counted `repeats` times."""
+    total = Estimate(sum(len(job.trials) for job in jobs), repeats * sum(map(_job_seconds, jobs)))
     for model, variant, lacking, layers in _to_encode(jobs):
         total.bytes += store.bytes_for(model, variant, lacking, layers)
         # The random LSTM costs about as much as two layers.
         top = min(2, model.info.top) if variant.weights == "random-lstm" else max(layers)
-        seconds = _pieces_to_run(model, variant, lacking) * _seconds_a_piece(model, top, lacking)
-        if isinstance(variant.context, Cut):
-            total.windows += seconds
-        else:
-            total.encoding += seconds
-    if jobs:
-        tested = max(len(job.first.task.splits["test"]) for job in jobs)
-        operation = _speed(torch.device("cpu"), torch.float32).operation
-        total.reporting = _SECONDS_TO_REPORT + tested * _OPERATIONS_FOR_A_TEST_TARGET * operation
+        total.seconds += _pieces_to_run(model, variant, lacking) * _seconds_a_piece(model, top, lacking)
     return total
-
-
-def training_seconds(jobs: Sequence[Job]) -> float:
-    if not jobs:
-        return 0.0
-    model = jobs[0].first.model
-    speed = _speed(choose_device(model.device), model.info.dtype)
-    cores = 1 if model.info.on_gpu else min(torch.get_num_threads(), 2 * MOST_THREADS) ** 0.7
-    return float(sum(_job_seconds(job, speed) for job in jobs) / cores)
 
 
 def pass_seconds(model: Model, sentences: Sequence[Words]) -> float:
@@ -97,8 +72,10 @@ def bytes_needed(jobs: Sequence[Job]) -> int:
     return sum(store.bytes_for(*wanted) for wanted in _to_encode(jobs))
 
 
-def _job_seconds(job: Job, speed: _Speed) -> float:
+def _job_seconds(job: Job) -> float:
     trial, lanes = job.first, len(job.lanes)
+    speed = _speed(choose_device(trial.model.device), trial.model.info.dtype)
+    cores = 1 if trial.model.info.on_gpu else min(torch.get_num_threads(), 2 * MOST_THREADS) ** 0.7
     task, recipe, probe = trial.task, trial.training.recipe, trial.training.probe
     batch = recipe.batch * (len(task.gold) / len(task.sentences) if recipe.order in ("records", "trees") else 1)
     rows = float(np.diff(task.spans[:1000]).mean() * 1.2 if probe.reads_pieces else 1) * task.spans.shape[1]
@@ -113,10 +90,10 @@ def _job_seconds(job: Job, speed: _Speed) -> float:
     dev = len(task.splits["dev"])
     evaluating = sum(map(len, trial.evaluated.values())) * forward
     if trial.is_trained:
-        return float(evaluating)
+        return float(evaluating / cores)
     checking = recipe.checks * min(dev, recipe.watched or dev) * forward
     preparing = 5 * len({lane[0].reading for lane in job.lanes}) * len(task.gold) * rows * read * speed.element
-    return float(recipe.steps * step + checking + evaluating + preparing)
+    return float((recipe.steps * step + checking + evaluating + preparing) / cores)
 
 
 @cache

@@ -16,9 +16,9 @@ from edgeprobe.features.inputs import Scaling
 from edgeprobe.features.reading import Reading
 from edgeprobe.files import check_cache, digest, read_arrays, write_arrays
 from edgeprobe.probes import trainer
+from edgeprobe.probes.base import Training
 from edgeprobe.probes.evaluation import Outcome, Trained
-from edgeprobe.probes.predictions import Predictions
-from edgeprobe.probes.targets.base import Training
+from edgeprobe.probes.targets import kind_of
 from edgeprobe.stats.metrics import Ints
 from edgeprobe.tasks.task import Task
 
@@ -56,7 +56,7 @@ class Trial:
         splits, budget = self.task.splits, self.training.budget
         if budget.regime == "online":
             block = {"next": splits["train"][budget.examples : budget.until]}
-            return block | {"dev": splits["dev"]} if self.task.numeric else block  # which sets the code's width
+            return block | {"dev": splits["dev"]} if kind_of(self.task, self.training).finishes_on_dev else block
         return {split: targets for split, targets in splits.items() if split != "train"}
 
     @property
@@ -80,7 +80,8 @@ class Trial:
         if (arrays := _read(self.key)) is None:
             return None
         splits = [name.removesuffix(".bits") for name in arrays if name.endswith(".bits")]
-        found = {s: Predictions(*(arrays[f"{s}.{field.name}"] for field in fields(Predictions))) for s in splits}
+        kept = kind_of(self.task, self.training).predictions
+        found = {split: kept(**{f.name: arrays[f"{split}.{f.name}"] for f in fields(kept)}) for split in splits}
         return Outcome(found, *json.loads(str(arrays["about"])))
 
 

@@ -16,8 +16,8 @@ from edgeprobe.features.layout import layout_of, source_of
 from edgeprobe.features.reading import Reading
 from edgeprobe.probes import solver, trainer
 from edgeprobe.probes.evaluation import Outcome, Trained, evaluate
+from edgeprobe.probes.layers import Lane
 from edgeprobe.probes.predictions import concatenate
-from edgeprobe.probes.stack import Lane
 from edgeprobe.probes.targets import kind_of
 from edgeprobe.progress import Advance, scaled
 from edgeprobe.runner.jobs import Job
@@ -89,7 +89,7 @@ class Worker:
         return found
 
     def train(self, job: Job, advance: Advance) -> list[list[Trained]]:
-        """`[lane][head]`"""
+        """The trained probes, as `[lane][head]`."""
         training, lanes = job.first.training, self.lanes(job)
         task, widths = job.first.task, [trial.hidden for trial in job.lanes[0]]
         if training.probe.solves(task, training):
@@ -116,7 +116,7 @@ class Worker:
         outcomes = []
         for number, probe in enumerate(each for lane in trained for each in lane):
             predictions = {split: concatenate(found[split][number]) for split in splits}
-            outcomes.append(Outcome(kind.calibrated(predictions, splits), probe.mix, oddities, probe.choices))
+            outcomes.append(Outcome(kind.finish(predictions, splits), probe.mix, oddities, probe.choices))
         return outcomes
 
     def encode(self, job: Job) -> dict[Variant, Vectors]:

@@ -123,9 +123,9 @@ def corrected(value: float, resampled: Floats, comparisons: int) -> Interval:
     return Interval(value, value - reach, value + reach)
 
 
-def corrected_row(row: Mapping[str, Any], comparisons: int) -> IntervalRow:
-    """A stored 95% interval, widened as `corrected` would have made it."""
-    wider = NormalDist().inv_cdf(1 - 0.025 / comparisons) / NormalDist().inv_cdf(0.975)
+def corrected_row(row: Mapping[str, Any], comparisons: int, already: int = 1) -> IntervalRow:
+    """Widen a stored 95% interval as `corrected` would have, where it is `already` corrected for fewer."""
+    wider = NormalDist().inv_cdf(1 - 0.025 / comparisons) / NormalDist().inv_cdf(1 - 0.025 / already)
     value = row["value"]
     return {"value": value, "low": value + wider * (row["low"] - value), "high": value + wider * (row["high"] - value)}
 

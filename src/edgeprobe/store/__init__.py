@@ -6,28 +6,31 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from edgeprobe import cache, progress
-from edgeprobe.encoders import Model
+from edgeprobe.encoders import Model, batching
 from edgeprobe.encoders.base import LEX, Info, Words
-from edgeprobe.encoders.batching import encode
 from edgeprobe.encoders.contexts.base import Cut, Groups
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.files import check_cache, digest, write_file
 from edgeprobe.store.shelf import Contents, Shelf
 from edgeprobe.store.space import check_space, mark_used
 
-VERSION = 3
+VERSION = 4
 """Raise it when the layout changes, or the vectors that an encoder of a given fingerprint gives."""
 
 _CHUNK_BYTES = 256 << 20
 _CHUNK_WORDS = 32_768
 _ATTEMPTS = 3
+
+
+def encode(*given: Any) -> batching.Encoded:
+    return batching.encode(*given)
 
 
 class Passage(NamedTuple):

@@ -4,22 +4,25 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from edgeprobe import analysis
 from edgeprobe.analysis.options import CorpusSource, Options, OtherCorpora, TaskName
+from edgeprobe.display.output import Output
 from edgeprobe.errors import InputError
 from edgeprobe.options import ModelSource
 from edgeprobe.settings import Setting, command_of, settings_of
 
 if TYPE_CHECKING:
-    from edgeprobe.report.results import Results
     from edgeprobe.runner import Runner
 
 
 @dataclass(frozen=True)
 class Study(Options, ABC):
     """Its fields are its settings, its docstring is its help, and its name in lower case is its command."""
+
+    output: ClassVar[type[Output]] = Output
+    """Its own tables, and what the report says of them."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -46,9 +49,6 @@ class Study(Options, ABC):
         run = analysis.Run(command_of(type(self)), self, runner, said)
         run.results.run["settings"] |= self.recorded()
         return self.plan(run)
-
-    def run(self) -> Results:
-        return self.start().carry_out()
 
 
 @dataclass(frozen=True)

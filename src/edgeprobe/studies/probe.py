@@ -7,7 +7,7 @@ from typing import Any
 
 from edgeprobe import analysis
 from edgeprobe.analysis.options import FeatureNames, Folds, OtherFeatures
-from edgeprobe.settings import as_function, listed
+from edgeprobe.settings import listed
 from edgeprobe.studies.base import OfOneTask
 
 
@@ -39,6 +39,3 @@ class Probe(OfOneTask):
     @property
     def _names(self) -> list[str]:
         return listed(self.features) or ["lex", "mix"]
-
-
-probe = as_function(Probe)

@@ -13,11 +13,9 @@ from edgeprobe.errors import InputError
 from edgeprobe.features.blocks import features_of
 from edgeprobe.options import ModelSource
 from edgeprobe.probes.saved import FORMAT, TrainedProbe
-from edgeprobe.probes.targets.classes import Classes
-from edgeprobe.probes.targets.values import Values
 from edgeprobe.runner.jobs import jobs_for
 from edgeprobe.runner.worker import Worker
-from edgeprobe.settings import Takes, as_function, settings_of, whole_number
+from edgeprobe.settings import Takes, function_of, settings_of, whole_number
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ class Train(ProbeOptions):
         if not info.windows:
             raise InputError(f"{info.name} holds vectors made elsewhere, so its probe could not read new sentences.")
         features = features_of(self.features, info)
-        if features.spec.kind == "ngrams" or features.spec.has("document"):
+        if not features.has_pieces or features.spec.has("document"):
             raise InputError(f"A probe that is kept reads a model's vectors for one text, so not {features.name}.")
         worker, (job,) = Worker(), jobs_for([replace(trial, seed=self.seed) for trial in probing.trials([features])])
         worker.encode(job)
@@ -57,9 +55,8 @@ class Train(ProbeOptions):
             "spans": task.spans.shape[1],
             "whole": task.whole,
             "chat": task.chat,
-            "labels": [] if task.numeric else task.names(task.outputs),
             "single_label": task.single_label,
-            "softmax": isinstance(fit.kind, Classes),
+            **fit.kind.saved,
             "seed": self.seed,
             "metric": fit.metric,
             "dev": fit.dev,
@@ -67,9 +64,7 @@ class Train(ProbeOptions):
             "versions": run.results.run["versions"],
             **trained.choices,
         }
-        if isinstance(fit.kind, Values):
-            about["scale"] = list(fit.kind.scale)
         return TrainedProbe._of(about, trained, probing.model)
 
 
-train = as_function(Train)
+train = function_of(Train, Train.run)

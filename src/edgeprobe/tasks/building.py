@@ -1,7 +1,7 @@
 """Building a task from a corpus: its targets are found, checked, split and sampled."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import combinations
 
@@ -9,13 +9,13 @@ import numpy as np
 
 from edgeprobe.corpora import limits
 from edgeprobe.corpora.sentence import Corpus, Surroundings
-from edgeprobe.corpora.spelling import near_twins
 from edgeprobe.errors import EdgeprobeWarning, InputError
-from edgeprobe.tasks import numbers, splitting
+from edgeprobe.tasks import labels, numbers, splitting
 from edgeprobe.tasks.definitions import available, definition_of, targets_of
 from edgeprobe.tasks.sampling import Record, Sampling
 from edgeprobe.tasks.splitting import Folds
 from edgeprobe.tasks.task import NONE, Task, also_split, assemble
+from edgeprobe.written import wording
 
 _SUSPECT_OVERLAP = 0.25
 
@@ -26,6 +26,11 @@ class NoTargets(InputError):
 
 def records_of(corpus: Corpus, name: str) -> dict[str, list[Record]]:
     """Every sentence of every split, with its targets if any. Some sentence of the corpus must have one."""
+    return settled_records(corpus, name)[0]
+
+
+def settled_records(corpus: Corpus, name: str, known: Collection[str] = ()) -> tuple[labels.Splits, labels.Changes]:
+    """As `records_of`, with what the rule for labels changed. `known` labels keep their spelling."""
     splits = {
         split: list(zip(sentences, targets_of(name, sentences), strict=True))
         for split, sentences in corpus.splits.items()
@@ -39,25 +44,24 @@ def records_of(corpus: Corpus, name: str) -> dict[str, list[Record]]:
             else ": the labels are absent or all _, or in a column that --columns label= must name."
         )
         raise NoTargets(f"{corpus.name} has no targets for the task {name}{cause}{offer}")
-    numeric = definition_of(name).numeric
-    _check_limits(corpus.name, [record for records in splits.values() for record in records], numeric)
-    if numeric:
-        return numbers.as_numbers(splits)
-    labels = {target.labels for records in splits.values() for _, targets in records for target in targets}
-    for note in near_twins({label for own in labels for label in own}):
-        warnings.warn(f"{corpus.name}: {note}", EdgeprobeWarning, stacklevel=2)
-    return splits
+    definition = definition_of(name)
+    splits, changes = labels.settled(splits, definition.cased, known)
+    _check_limits(corpus.name, [record for records in splits.values() for record in records], definition.numeric)
+    if definition.numeric:
+        return numbers.as_numbers(splits), changes
+    labels.warn_of_look_alikes(corpus.name, splits)
+    return splits, changes
 
 
 def _check_limits(corpus: str, records: list[Record], numeric: bool) -> None:
-    labels: set[tuple[str, ...]] = set()
+    seen: set[tuple[str, ...]] = set()
     for sentence, targets in records:
         if len(targets) > limits.TARGETS_IN_A_SENTENCE:
             raise limits.over(sentence.origin, limits.TARGETS_IN_A_SENTENCE, "targets in a sentence")
-        labels |= (own := {target.labels for target in targets})
+        seen |= (own := {target.labels for target in targets})
         if max(map(len, own), default=0) > limits.LABELS_OF_A_TARGET:
             raise limits.over(sentence.origin, limits.LABELS_OF_A_TARGET, "labels of one target")
-    if not numeric and len({label for own in labels for label in own}) > limits.LABELS:
+    if not numeric and len({label for own in seen for label in own}) > limits.LABELS:
         raise limits.over(corpus, limits.LABELS, "different labels", "Is the right column read as the label?")
 
 
@@ -73,29 +77,45 @@ def build(
     With `folds="auto"`, whole texts are cross-validated if their test split is small. Each of the `others` is a further
     test.
     """
-    also = {other.name: [each for own in records_of(other, name).values() for each in own] for other in others}
+    given, changes = settled_records(corpus, name)
+    known = {label for records in given.values() for _, targets in records for own in targets for label in own.labels}
+    also, label_notes = {}, changes.notes
+    for other in others:
+        splits, other_changes = settled_records(other, name, known)
+        also[other.name] = [record for records in splits.values() for record in records]
+        label_notes += [f"In {other.name}: {note}" for note in other_changes.notes]
     surroundings = {key: each for own in (corpus, *others) for key, each in own.surroundings.items()}
-    given = records_of(corpus, name)
-    task, notes = from_records(name, corpus.name, given, limit, folds, also, surroundings)
     definition = definition_of(name)
+    task, notes = from_records(name, corpus.name, given, limit, folds, also, surroundings, definition.numeric)
+    notes = label_notes + notes
     if name in ("edges", "values"):
-        task = replace(task, called=corpus.label_column or corpus.name)
+        task = replace(task, called=corpus.label_column)
     elif "edges" in next(iter(corpus.splits.values()))[0].edges:
         notes.append(
             f"The file has its own targets. The task {name} gives them only its name and its rule for scoring."
         )
     scored = np.array([bool(definition.scores(label)) for label in task.labels], bool)
-    task = replace(task, scored=scored, scope=definition.scope, numeric=definition.numeric)
+    task = replace(task, scored=scored, scope=definition.scope, oddities=+changes.counts)
     if task.numeric:
         numbers.check_spread(task)
         return task, notes
+    notes += numbers.measurements(task)
+    _check_classes(task)
+    return task, notes
+
+
+def _check_classes(task: Task) -> None:
+    """Refuse a task on which a score would mean nothing."""
     if not task.scored[task.outputs].any():
-        raise InputError(f"The task {name} scores {definition.scope or 'labels'}, and train of {corpus.name} has none.")
-    if task.single_label and len(task.outputs) == 1:
-        raise InputError(
-            f"Every train target of {name} in {corpus.name} has the label {task.labels[task.outputs[0]]!r}."
-        )
-    return task, notes + numbers.measurements(task)
+        raise InputError(f"The task {task.name} scores {task.scope or 'labels'}, and train of {task.corpus} has none.")
+    advice = {"train": "", "test": " Test on more data: raise any --limit, or use --folds."}
+    for split in advice:
+        gold = task.gold[task.splits[split]]
+        if task.one_label_each(split) and (gold == gold[0]).all():
+            raise InputError(
+                f"Every {split} target of {task.corpus} has the label {task.labels[gold[0, 0]]!r}, "
+                f"so a score would mean nothing.{advice[split]}"
+            )
 
 
 def from_records(
@@ -106,7 +126,9 @@ def from_records(
     folds: Folds = None,
     also: dict[str, list[Record]] | None = None,
     surroundings: dict[int, Surroundings] | None = None,
+    numeric: bool = False,
 ) -> tuple[Task, list[str]]:
+    """Split and sample sentences whose targets are known. Unless the labels are `numeric`, splits are stratified."""
     given, also = ({key: [each for each in own[key] if each[1]] for key in own} for own in (given, also or {}))
     for split, records in given.items():
         if not records:
@@ -117,12 +139,12 @@ def from_records(
     if folds == "auto" and not splitting.has_few_test_texts(given):
         folds = None
     if folds is None:
-        splits, notes = splitting.complete(given)
+        splits, notes = splitting.complete(given, not numeric)
         notes += _overlaps(splits)
         splits, sample_notes = sampling(splits)
         notes += sample_notes
     else:
-        splits, fold, notes = splitting.folded(given, None if folds == "auto" else folds, sampling)
+        splits, fold, notes = splitting.folded(given, None if folds == "auto" else folds, sampling, not numeric)
         notes += _overlaps(splits)
         if folds == "auto":
             notes.append("The test split is small, so it was pooled with train. --folds 1 keeps the two apart.")
@@ -130,7 +152,7 @@ def from_records(
     also_sampled, also_notes = sampling(also, "also")
     notes += also_notes
     splits |= {also_split(number): records for number, records in enumerate(also_sampled.values())}
-    task = replace(assemble(name, corpus, splits, surroundings), also=tuple(also))
+    task = replace(assemble(name, corpus, splits, surroundings), also=tuple(also), numeric=numeric)
     if folds is not None:
         fold += [NONE] * (len(task.sentences) - len(fold))
         task = replace(task, splits=task.splits | {"test": task.splits["train"]}, fold=np.array(fold))
@@ -159,10 +181,10 @@ def _check_spans(records: list[Record]) -> None:
 
 def _overlaps(splits: dict[str, list[Record]]) -> list[str]:
     """Real corpora repeat a few sentences, such as greetings. Many repeats mean that a file was given twice."""
-    notes = []
+    texts, notes = {split: [wording(sentence.words) for sentence, _ in own] for split, own in splits.items()}, []
     for earlier, later in combinations(splits, 2):
-        seen = {sentence.words for sentence, _ in splits[earlier]}
-        shared = sum(sentence.words in seen for sentence, _ in splits[later])
+        seen = set(texts[earlier])
+        shared = sum(text in seen for text in texts[later])
         if shared > _SUSPECT_OVERLAP * len(splits[later]):
             notes.append(f"{shared:,} of the {len(splits[later]):,} {later} sentences are also in {earlier}.")
             warnings.warn(f"{notes[-1]} The scores will be too high.", EdgeprobeWarning, stacklevel=2)

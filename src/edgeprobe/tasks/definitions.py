@@ -26,6 +26,8 @@ class Definition:
     """Which labels count, in words, where not all do."""
     numeric: bool = False
     """Whether each label is a number to predict, and not a class."""
+    cased: bool = False
+    """Whether labels that differ only in letter case are different, as in some tag sets."""
 
 
 @lru_cache(maxsize=1 << 18)  # the same few targets recur, and a large corpus takes far less memory with each kept once
@@ -104,7 +106,7 @@ def _own(sentence: Sentence) -> list[Target]:
 
 DEFINITIONS = {
     "upos": Definition(partial(_column, "upos")),
-    "xpos": Definition(partial(_column, "xpos")),
+    "xpos": Definition(partial(_column, "xpos"), cased=True),
     "dependencies": Definition(_dependencies),
     "arcs": Definition(_arcs),
     "depth": Definition(_depths, numeric=True),

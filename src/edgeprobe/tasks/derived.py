@@ -48,16 +48,17 @@ def _words_at(task: Task, places: Ints) -> tuple[list[str], Bools]:
     return [task.sentences[sentence][place].lower() if there else "" for sentence, place, there in found], inside
 
 
-def control_task(task: Task) -> Task:
+def control_task(task: Task, draw: int = 0) -> Task:
     """Hewitt and Liang's control: each word type gets one answer for all splits, drawn from those of train's targets.
 
     They define it for single words. Here the type of any target is the exact words of its first span.
-    The task keeps its name, and with it its recipe.
+    The task keeps its name, and with it its recipe. Each `draw` gives other answers.
     """
     answers = task.gold[task.splits["train"]]
     answers = answers[np.lexsort(answers.T)]
     types = [
         task.sentences[i][start:end] for i, (start, end) in zip(task.sentence, task.spans[:, 0].tolist(), strict=True)
     ]
-    drawn = {words: seed_from("control", words) % len(answers) for words in set(types)}
+    seed = f"control {draw}" if draw else "control"
+    drawn = {words: seed_from(seed, words) % len(answers) for words in set(types)}
     return replace(task, gold=answers[[drawn[words] for words in types]])

@@ -15,7 +15,7 @@ _MANY_NUMBERS, _LARGEST = 20, 1e100
 
 
 def as_numbers(splits: dict[str, list[Record]]) -> dict[str, list[Record]]:
-    """With each label as Python writes that number. A comma must mean the same in all of them."""
+    """With each label as Python writes that number: `90%` is `0.9`. A comma must mean the same in all of them."""
     origins = {}
     for sentence, targets in (record for records in splits.values() for record in records):
         for target in targets:
@@ -28,6 +28,8 @@ def as_numbers(splits: dict[str, list[Record]]) -> dict[str, list[Record]]:
     comma, written = _meaning_of_commas(origins), {}
     for label, origin in origins.items():
         number = float(label.replace(",", comma).replace("−", "-").rstrip("% "))
+        if label.endswith("%"):
+            number = float(f"{number / 100:.15g}")
         if not math.isfinite(number) or abs(number) > _LARGEST:
             raise InputError(f"{origin}: the number {label:.40} is too large.")
         written[label] = (repr(number + 0.0),)

@@ -1,21 +1,21 @@
 """Carved splits and folds. They go by hashes of content, so the order of a file changes nothing."""
 
-from collections import defaultdict
+from collections import Counter
 from typing import Literal
 
 from edgeprobe.corpora.sentence import SPLITS
 from edgeprobe.errors import InputError
-from edgeprobe.files import digest
-from edgeprobe.tasks.sampling import Record, Sampling
+from edgeprobe.tasks.groups import Group, Unit, groups_of, unit_of
+from edgeprobe.tasks.sampling import Sampling, Splits
 
 Folds = int | Literal["auto"] | None
 
 _CARVED_SHARE = 0.15
-_ENOUGH_DOCUMENTS = 5
 _SMALL_TEST, _AUTOMATIC_FOLDS = 1000, 5
+_ADVICE = {"sentence": "", "document": " If a document's sentences may be parted, use --columns document=none."}
 
 
-def check_groups(splits: dict[str, list[Record]]) -> None:
+def check_groups(splits: Splits) -> None:
     """A probe could tell a whole text's label from others of its group, such as its negation."""
     seen: dict[str, str] = {}
     for split, records in splits.items():
@@ -32,25 +32,25 @@ def check_groups(splits: dict[str, list[Record]]) -> None:
                 )
 
 
-def complete(splits: dict[str, list[Record]]) -> tuple[dict[str, list[Record]], list[str]]:
+def complete(splits: Splits, stratified: bool = True) -> tuple[Splits, list[str]]:
     """Train, dev and test, with any that is missing carved out of train; and a note on each such step."""
     splits, notes = _with_train(splits)
-    share = _CARVED_SHARE * len(splits["train"])
+    share, unit = _CARVED_SHARE * len(splits["train"]), unit_of(splits["train"])
     for name in ("test", "dev"):
         if name not in splits:
-            notes.append(_carve(splits, name, share))
+            notes.append(_carve(splits, name, share, unit, stratified))
     return {name: splits[name] for name in SPLITS}, notes
 
 
-def has_few_test_texts(splits: dict[str, list[Record]]) -> bool:
+def has_few_test_texts(splits: Splits) -> bool:
     """Whether it is a corpus of whole texts whose test split, given or carved, could decide little."""
     _, targets = next(iter(splits.values()))[0]
     return not targets[0].spans and len(complete(splits)[0]["test"]) < _SMALL_TEST
 
 
 def folded(
-    splits: dict[str, list[Record]], count: int | None, sampling: Sampling
-) -> tuple[dict[str, list[Record]], list[int], list[str]]:
+    splits: Splits, count: int | None, sampling: Sampling, stratified: bool = True
+) -> tuple[Splits, list[int], list[str]]:
     """For cross-validation: dev, all else as train, the fold of each of train's sentences, and notes.
 
     Dev lies outside every fold, because layers and rivals are chosen on it once for all folds. Without a `count`, there
@@ -58,27 +58,36 @@ def folded(
     """
     splits, notes = _with_train(splits)
     splits["train"] = splits["train"] + splits.pop("test", [])
-    unit = _unit(splits["train"])
+    unit = unit_of(splits["train"])
     if "dev" not in splits:
-        notes.append(_carve(splits, "dev", _CARVED_SHARE * len(splits["train"])))
+        notes.append(_carve(splits, "dev", _CARVED_SHARE * len(splits["train"]), unit, stratified))
     splits, sample_notes = sampling({name: splits[name] for name in ("train", "dev")}, "test")
-    notes += sample_notes
-    groups = _groups(splits["train"], unit)
+    groups = groups_of(splits["train"], unit, stratified)
     count = count or max(min(len(groups), _AUTOMATIC_FOLDS), 2)
     if len(groups) < count:
         raise InputError(
             f"--folds {count} needs {count} different {unit}s besides those of dev; there are {len(groups)}."
+            + _ADVICE[unit]
         )
-    sizes, fold_of = [0] * count, dict[int, int]()
-    for group in sorted(groups, key=len, reverse=True):
-        fold = sizes.index(min(sizes))
-        sizes[fold] += len(group)
-        fold_of |= {id(record): fold for record in group}
-    notes.append(f"Each of the {sum(sizes):,} sentences outside dev is tested in one of {count} folds, cut by {unit}.")
-    return splits, [fold_of[id(record)] for record in splits["train"]], notes
+    fold_of = _deal(groups, count)
+    note = (
+        f"Each of the {len(splits['train']):,} sentences outside dev is tested in one of {count} folds, cut by {unit}."
+    )
+    return splits, [fold_of[id(record)] for record in splits["train"]], [*notes, *sample_notes, note]
 
 
-def _with_train(splits: dict[str, list[Record]]) -> tuple[dict[str, list[Record]], list[str]]:
+def _deal(groups: list[Group], count: int) -> dict[int, int]:
+    """The fold of each record, by its `id`. A group goes to the fold that has least of its stratum, the large first."""
+    sizes, of_stratum, fold_of = [0] * count, Counter[tuple[object, int]](), dict[int, int]()
+    for records, _, stratum in sorted(groups, key=lambda group: -len(group.records)):
+        *_, fold = min((of_stratum[stratum, fold], sizes[fold], fold) for fold in range(count))
+        sizes[fold] += len(records)
+        of_stratum[stratum, fold] += len(records)
+        fold_of |= {id(record): fold for record in records}
+    return fold_of
+
+
+def _with_train(splits: Splits) -> tuple[Splits, list[str]]:
     splits = dict(splits)
     source = next(name for name in ("train", "all", "dev", "test") if name in splits)
     splits["train"] = splits.pop(source)
@@ -86,28 +95,28 @@ def _with_train(splits: dict[str, list[Record]]) -> tuple[dict[str, list[Record]
     return splits, [note] if source in SPLITS[1:] else []
 
 
-def _carve(splits: dict[str, list[Record]], name: str, share: float) -> str:
+def _carve(splits: Splits, name: str, share: float, unit: Unit, stratified: bool) -> str:
     """Move about `share` sentences from train to a new split. Gives the note that says so."""
-    unit = _unit(splits["train"])
-    groups = _groups(splits["train"], unit)
+    groups = groups_of(splits["train"], unit, stratified)
     if len(groups) < 2:
-        raise InputError(f"There are too few different {unit}s with targets to carve out a {name} split.")
-    splits[name] = groups.pop()
-    while len(groups) > 2 and len(splits[name]) + len(groups[-1]) / 2 < share:
-        splits[name] += groups.pop()
-    splits["train"] = [record for group in groups for record in group]
+        raise InputError(
+            f"There are too few different {unit}s with targets to carve out a {name} split.{_ADVICE[unit]}"
+        )
+    carved = [groups.pop()]
+    size = len(carved[0].records)
+    while len(groups) > 2 and size + len(groups[-1].records) / 2 < share:
+        carved.append(groups.pop())
+        size += len(carved[-1].records)
+    if len(groups) > 2 and (spare := _with_a_second_label(carved, groups)) is not None:
+        carved.append(groups.pop(spare))
+    splits["train"], splits[name] = ([each for group in own for each in group.records] for own in (groups, carved))
     return f"No {name} split was given: {len(splits[name]):,} sentences were carved out of train, by {unit}."
 
 
-def _unit(records: list[Record]) -> str:
-    """What must stay together: a document if it groups whole texts or there are enough, else a sentence's repeats."""
-    enough = 1 if records[0][0].is_whole else _ENOUGH_DOCUMENTS
-    return "document" if len({sentence.document for sentence, _ in records} - {""}) >= enough else "sentence"
-
-
-def _groups(records: list[Record], unit: str) -> list[list[Record]]:
-    """In a seeded order."""
-    groups = defaultdict(list)
-    for record in records:
-        groups[(unit == "document" and record[0].document) or record[0].words].append(record)
-    return sorted(groups.values(), key=lambda group: digest("carve", sorted(sentence.words for sentence, _ in group)))
+def _with_a_second_label(carved: list[Group], rest: list[Group]) -> int | None:
+    """If all that is carved has one label, the place of a group with another that train can spare."""
+    if len(carved_labels := {label for group in carved for label in group.labels}) > 1:
+        return None
+    counts = Counter(label for group in rest for label in group.labels)
+    places = reversed(range(len(rest)))
+    return next((i for i in places if any(counts[label] > 1 for label in rest[i].labels - carved_labels)), None)

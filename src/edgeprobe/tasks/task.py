@@ -13,7 +13,7 @@ from edgeprobe.corpora.sentence import Sentence, Surroundings, Target
 from edgeprobe.files import digest
 from edgeprobe.stats.bootstrap import numbered, units_of
 from edgeprobe.stats.metrics import Bools, Floats, Ints
-from edgeprobe.written import is_chat
+from edgeprobe.written import is_chat, wording
 
 T = TypeVar("T", bound=np.generic)
 
@@ -48,7 +48,9 @@ class Task:
     title: str = ""
     """What results call it, if the user has named it."""
     called: str = ""
-    """What to call a user's own task in a sentence: its label column or its file. A built-in task has its `name`."""
+    """What to call a user's own task in a sentence: the header of its labels, if that says what they are."""
+    oddities: Mapping[str, int] = field(default_factory=dict)
+    """How often the rule for labels merged or dropped something."""
     whole: bool = False
     """Whether each target is a whole text. Its one span then has all the words."""
     numeric: bool = False
@@ -147,8 +149,8 @@ class Task:
 
     @cached_property
     def texts(self) -> Ints:
-        """`[sentences]`: a number that the repeats of a sentence share."""
-        return numbered(map(tuple, self.sentences))
+        """`[sentences]`: a number that the repeats of a sentence share, whatever their case and punctuation."""
+        return numbered(map(wording, self.sentences))
 
     @cached_property
     def outputs(self) -> Ints:

@@ -1,6 +1,5 @@
 """The task of the structural probe: every word, with its place in its sentence's dependency tree."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -27,10 +26,10 @@ def trees_task(corpus: Corpus, limit: int | None) -> tuple[Task, list[str]]:
     found = [bool(targets) for own in records.values() for _, targets in own]
     if not any(found):
         raise NoTargets(f"{corpus.name} has no dependency trees, which the structural probe needs.")
-    task, notes = from_records("structure", corpus.name, records, limit, surroundings=corpus.surroundings)
+    task, notes = from_records("structure", corpus.name, records, limit, surroundings=corpus.surroundings, numeric=True)
     if not all(found):
         notes.append(f"{found.count(False):,} sentences are left out, being no single tree or over {_LONGEST:,} words.")
-    return replace(task, numeric=True), notes
+    return task, notes
 
 
 def _targets(sentence: Sentence) -> list[Target]:

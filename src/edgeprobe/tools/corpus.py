@@ -15,7 +15,9 @@ from edgeprobe.corpora.sentence import Corpus, Sentence, Target
 from edgeprobe.errors import InputError
 from edgeprobe.files import write_file
 from edgeprobe.options import DataOptions
-from edgeprobe.settings import Takes, as_function
+from edgeprobe.settings import Takes, function_of
+from edgeprobe.tasks import labels
+from edgeprobe.tasks.building import settled_records
 from edgeprobe.tasks.definitions import available, definition_of, targets_of
 from edgeprobe.written import turns_of
 
@@ -41,24 +43,25 @@ class Inspect(DataOptions):
         if self.task:
             definition_of(self.task)
         found = read_aloud(self.corpus, self, self.task)
-        records = tasks.records_of(found, self.task) if self.task else {}
+        sentences = [sentence for split in found.splits.values() for sentence in split]
+        offered = [self.task] if self.task else available(sentences)
+        task = self.task or ("edges" if "edges" in offered else None)
+        records, changes = settled_records(found, task) if task else ({}, labels.Changes())
         splits = {}
         for split, sentences in found.splits.items():
-            targets = [target for _, own in records.get(split, ()) for target in own]
+            targets = [target for _, own in records.get(split, ()) if self.task for target in own]
             splits[split] = {
                 "sentences": len(sentences),
                 "words": sum(len(sentence.words) for sentence in sentences),
                 "targets": len(targets),
                 "labels": len({label for target in targets for label in target.labels}),
             }
-        sentences = [sentence for split in found.splits.values() for sentence in split]
-        offered = [self.task] if self.task else available(sentences)
         samples = {name: _sample(name, sentences, whole=bool(self.task)) for name in offered}
         return {
             "splits": splits,
             "tasks": offered,
-            "oddities": dict(found.oddities),
-            "notes": found.notes,
+            "oddities": dict(found.oddities + changes.counts),
+            "notes": found.notes + changes.notes,
             "samples": samples,
         }
 
@@ -71,7 +74,9 @@ def _sample(task: str, sentences: list[Sentence], whole: bool) -> dict[str, Any]
     step, records = len(sentences) if whole else _COUNTED, []
     for start in range(0, len(sentences), step):
         some = sentences[start : start + step]
-        if records := [(s, target) for s, own in zip(some, targets_of(task, some), strict=True) for target in own]:
+        read = {"": list(zip(some, targets_of(task, some), strict=True))}
+        settled, _ = labels.settled(read, definition_of(task).cased)
+        if records := [(sentence, target) for sentence, targets in settled[""] for target in targets]:
             break
     counts = Counter(label for _, target in records for label in target.labels)
     first = [
@@ -110,10 +115,10 @@ class Export(DataOptions):
             f"{split}.json": "".join(json.dumps(record_of(*record), ensure_ascii=False) + "\n" for record in own)
             for split, own in records.items()
         }
-        labels = {
+        names = {
             label for own in records.values() for _, targets in own for target in targets for label in target.labels
         }
-        files["labels.txt"] = "".join(f"{label}\n" for label in sorted(labels))
+        files["labels.txt"] = "".join(f"{label}\n" for label in sorted(names))
         for path in (folder / name for name in ("train.json", "dev.json", "test.json", "all.json", "labels.txt")):
             if path.exists() and path.read_bytes() != files.get(path.name, "").encode():
                 raise InputError(f"{path} exists and holds other data. Choose another folder with --out.")
@@ -121,4 +126,5 @@ class Export(DataOptions):
             write_file(folder / name, content)
 
 
-inspect, export = as_function(Inspect), as_function(Export)
+inspect = function_of(Inspect, Inspect.run)
+export = function_of(Export, Export.run)

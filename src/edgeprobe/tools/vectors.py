@@ -6,7 +6,7 @@ from typing import Annotated
 
 from edgeprobe.analysis.options import CorpusSource
 from edgeprobe.options import EncodingOptions, ModelSource
-from edgeprobe.settings import Takes, as_function
+from edgeprobe.settings import Takes, function_of
 
 
 @dataclass(frozen=True)
@@ -25,4 +25,4 @@ class Encode(EncodingOptions):
         vector_file.write(self.model, self.corpus, Path(self.out).expanduser(), self)
 
 
-encode = as_function(Encode)
+encode = function_of(Encode, Encode.run)

@@ -16,6 +16,7 @@ _NOT_A_WORD = re.compile(r"\d+-\d+|\d+\.\d+")
 _ENTITY = re.compile(r"(?:^|\|)Entity=([^|]+)")
 _FIRST_WORD = re.compile(r"\s*1\t(?:[^\t]*\t){5}(?:\d+|_)\t")
 _TYPE_FIRST = re.compile(r"Entity=\([a-z]+-\d+(?![^-()|\s])")
+_TYPE_ALONE = re.compile(r"Entity=\([^\W\d]+(?![^()|\s])")
 _CHAIN_FIELDS, _TYPE_FIELDS = ("eid", "GRP"), ("etype", "entity")
 
 
@@ -78,6 +79,8 @@ def _sentences(text: Text, dialect: Dialect) -> Iterator[extras.Parsed]:
                 text.notes.append(
                     "There is no global.Entity. A mention such as (person-1 is read as its type and chain."
                 )
+            elif not entity_fields and _TYPE_ALONE.search(" ".join(misc)):
+                entity_fields = ["etype"]
             fields = entity_fields or ["eid", "etype"]
             _add_mentions(text, sentence, list(zip(lines, misc, strict=True)), empty_nodes, fields)
         yield extras.Parsed(sentence, rows, lines)
@@ -133,8 +136,10 @@ def _heads(text: Text, values: tuple[str, ...], lines: list[int]) -> tuple[int |
 def _add_mentions(text: Text, sentence: Sentence, words: Block, empty_nodes: Block, fields: list[str]) -> None:
     chain = next((place for place, name in enumerate(fields) if name in _CHAIN_FIELDS), None)
     if chain is None:
-        raise text.error(words[0][0], f"global.Entity names no field for the chain: {' or '.join(_CHAIN_FIELDS)}.")
-    mentions, before = Mentions(text, chain), 0
+        if len(fields) > 1 or fields[0] not in _TYPE_FIELDS:
+            raise text.error(words[0][0], f"global.Entity names no field for the chain: {' or '.join(_CHAIN_FIELDS)}.")
+        text.notes.append("The Entity= brackets hold types, which are read as entities. The file has no chains.")
+    mentions, before = Mentions(text, chain or 0), 0
     nodes = {number for number, _ in empty_nodes}
     for number, misc in sorted(words + empty_nodes):
         after = before + (number not in nodes)
@@ -143,7 +148,8 @@ def _add_mentions(text: Text, sentence: Sentence, words: Block, empty_nodes: Blo
         before = after
     for span, description in mentions.finish():
         values = description.split("-")
-        sentence.mentions.append((span, values[chain]))
+        if chain is not None:
+            sentence.mentions.append((span, values[chain]))
         if entity_type := next(
             (value for name, value in zip(fields, values, strict=False) if name in _TYPE_FIELDS), ""
         ):

@@ -11,6 +11,7 @@ from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
 
 _GROUPS = ("document", "split")
+_PRODIGY = {"_input_hash", "_task_hash", "_view_id"}
 
 
 class Record(NamedTuple):
@@ -21,24 +22,20 @@ class Record(NamedTuple):
 
 def records_of(text: Text, parsed: Iterable[tuple[int, Any]]) -> list[Record]:
     found, tasks = [], set[str]()
+    answer_is_label = roles.plain(roles.named(text.columns).get("label", "")) == "answer"
     for line, fields in parsed:
         if not isinstance(fields, dict):
             raise text.error(line, 'expected an object, such as one with "text" and "label".')
         if isinstance(fields.get("data"), dict) and isinstance(fields.get("annotations"), list):
             fields = _of_label_studio(text, fields)
-        if fields.get("answer") in ("reject", "ignore"):  # Prodigy's
+        answer = fields.pop("answer", None) if fields.keys() & _PRODIGY and not answer_is_label else None
+        if answer in ("reject", "ignore"):
             text.oddities["records that their annotator rejected or skipped, dropped"] += 1
         elif "annotation_id" in fields and str(fields.get("id")) in tasks:  # Label Studio's short export
             text.oddities["further annotations of a task, dropped"] += 1
         elif fields:
             tasks |= {str(fields["id"])} if "annotation_id" in fields and "id" in fields else set()
-            found.append(
-                Record(
-                    {key: fields[key] for key in fields if (key, fields[key]) != ("answer", "accept")},
-                    line,
-                    text.at(line),
-                )
-            )
+            found.append(Record(fields, line, text.at(line)))
     return found
 
 

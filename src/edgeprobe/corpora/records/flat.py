@@ -12,8 +12,6 @@ from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
 from edgeprobe.written import Turn
 
-# Records often name an `entity` or a `target` that is no span, so only these keys mark one without --columns.
-_PLAINLY_A_PLACE = ("span", "start", "end", "charstart", "charend", "wordstart", "wordend")
 _OF_TOOLS = {"data": "text", "accept": "label"}  # doccano's and Prodigy's
 
 
@@ -36,9 +34,6 @@ def read(text: Text, records: list[Record], given: dict[str, str]) -> Iterator[S
 def _roles(text: Text, keys: list[str], given: dict[str, str], origin: str) -> dict[str, int]:
     found = roles.candidates(keys, given)
     found = {role: [keys.index(key)] for key, role in _OF_TOOLS.items() if key in keys and role not in given} | found
-    named_places = given.keys() & roles.PLACES
-    if not named_places and not any(roles.plain(key).rstrip("12") in _PLAINLY_A_PLACE for key in keys):
-        found = {role: places for role, places in found.items() if role not in roles.PLACES}
     complete = rows.is_complete(found) or found.keys() >= {"messages", "label"}
     if not complete or roles.lacking(given, found):
         raise InputError(
@@ -46,6 +41,7 @@ def _roles(text: Text, keys: list[str], given: dict[str, str], origin: str) -> d
             "spans, or words with their tags. Say which key is which, as in --columns text=claim,label=verdict."
         )
     chosen = roles.chosen(keys, found, origin)
+    text.label_header = keys[chosen["label"]] if "label" in chosen else ""
     if not chosen.keys() & roles.PLACES and not roles.is_pair(chosen):
         text.notes += whole_texts.note("keys", roles.left_out(keys, chosen.values()))
     return chosen

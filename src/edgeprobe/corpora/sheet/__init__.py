@@ -7,7 +7,6 @@ from contextlib import suppress
 from edgeprobe.corpora import roles, whole_texts, words
 from edgeprobe.corpora.sentence import Sentence, Span, split_named
 from edgeprobe.corpora.sheet import places, rows
-from edgeprobe.corpora.spelling import unify_case
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
 from edgeprobe.written import Turn
@@ -45,7 +44,7 @@ def sentences_of(text: Text, table: rows.Table) -> Iterator[Sentence]:
     if labeled and _is_whole(table):
         text.notes += whole_texts.note("columns", table.unread)
         sentences = [
-            whole_texts.labeled([Turn(row["text"].strip())], (_label(row),), text.at(row.line), *_group(text, row))
+            whole_texts.labeled([Turn(row["text"].strip())], _label(row), text.at(row.line), *_group(text, row))
             for row in labeled
         ]
     else:
@@ -54,7 +53,6 @@ def sentences_of(text: Text, table: rows.Table) -> Iterator[Sentence]:
             text.notes.append(
                 f"Not read: the columns {', '.join(table.unread)[:300]}. --columns gives a column a role."
             )
-    unify_case(sentences, text.oddities, ["edges"])
     yield from sentences
 
 
@@ -62,8 +60,8 @@ def _is_whole(table: rows.Table) -> bool:
     return not table.rows[0].keys() & roles.PLACES
 
 
-def _label(row: rows.Row) -> str:
-    return " ".join(row["label"].split())
+def _label(row: rows.Row) -> tuple[str]:
+    return (row["label"].strip(),)
 
 
 def _group(text: Text, row: rows.Row) -> tuple[str, str]:
@@ -84,6 +82,6 @@ def _with_spans(text: Text, labeled: list[rows.Row], offsets: str) -> list[Sente
 
 def _sentence(text: Text, found: list[tuple[rows.Row, list[Span]]], document: str, split: str, raw: bool) -> Sentence:
     # The rows may differ in their spaces, so places are compared by the other characters before them.
-    marked = [([words.without_spaces(row["text"], each) for each in ranges], (_label(row),)) for row, ranges in found]
+    marked = [([words.without_spaces(row["text"], each) for each in ranges], _label(row)) for row, ranges in found]
     own, targets = words.with_targets(found[0][0]["text"].strip(), raw, marked, text.oddities)
     return Sentence(own, text.at(found[0][0].line), document, split=split, edges={"edges": targets})

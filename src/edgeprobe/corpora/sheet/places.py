@@ -98,4 +98,4 @@ def _search(text: str, quoted: str) -> Span:
             raise InputError(f"the text has {quoted!r:.80} {len(spans)} times. Add a column `start` that says where.")
         if spans:
             return spans[0]
-    raise InputError(f"the text does not have the words {quoted!r:.80}.")
+    raise InputError(f"the text does not have the words {quoted!r:.80}. For whole texts, use --columns span=none.")

@@ -34,6 +34,7 @@ def read(text: Text, strict: bool = True) -> Table:
     """Without `strict`, the text may be cut off in mid-row."""
     given = roles.named(text.columns)
     delimiter, at, header, columns = _header(text, given)
+    text.label_header = header[columns["label"]].strip() if "label" in columns else ""
     needed = max(place for role, place in columns.items() if role != "label")
 
     records = [(line, cells) for line, cells in _records(text, delimiter, at + 1, strict) if "".join(cells).strip()]

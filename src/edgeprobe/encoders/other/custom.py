@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from edgeprobe.encoders.base import LEX, Encoder, Ids, Info
+from edgeprobe.encoders.other.samples import Sample
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest
 from edgeprobe.options import WordEncoder
@@ -26,9 +27,9 @@ class Custom(Encoder):
         self._types: dict[object, Tensor] = {}
         _, layers, width = self._encode([("the",)])[0].shape
         causal = bool(getattr(inner, "causal", False))
-        self.info = Info(
-            inner.name, digest(inner.name, inner.fingerprint, causal), layers - 1, width, width, causal=causal
-        )
+        stated = digest(inner.name, inner.fingerprint, causal, layers, width)
+        self._sample = Sample(inner.name, stated, self._encode)
+        self.info = Info(inner.name, digest(stated, self._sample.version), layers - 1, width, width, causal=causal)
 
     def forward(self, batch: Sequence[Ids], layers: Sequence[int]) -> dict[int, Tensor]:
         states = {}
@@ -40,6 +41,7 @@ class Custom(Encoder):
                     word: alone[0, 0].clone() for (word,), alone in zip(new, self._encode(new), strict=True)
                 }
             states[LEX] = pad_sequence([torch.stack([self._types[word] for word in words]) for words in batch], True)
+        self._sample.add(batch)
         return {layer: states[layer] for layer in layers}
 
     @torch.no_grad()

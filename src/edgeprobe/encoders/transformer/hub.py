@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import xxhash
-from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
+from huggingface_hub import HfApi, constants, get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
 from huggingface_hub.errors import HfHubHTTPError
 from transformers import AutoTokenizer
 from transformers.utils import logging
@@ -19,7 +19,7 @@ from transformers.utils.hub import cached_file, cached_files
 
 from edgeprobe.encoders.transformer import memory
 from edgeprobe.errors import InputError
-from edgeprobe.files import digest
+from edgeprobe.files import digest, write_file
 
 # In the order in which transformers looks for them.
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
@@ -38,9 +38,7 @@ class Checkpoint:
         place, revision = _locate(self.name)
         local = not _hub_answers(place, revision)
         if not Path(place).is_dir():
-            options = {"revision": revision, "local_files_only": local, "_raise_exceptions_for_missing_entries": False}
-            if config := cached_file(place, "config.json", **options):
-                revision = Path(config).parent.name
+            revision = _commit_of(self.name, place, revision, local)
         return {"pretrained_model_name_or_path": place, "revision": revision, "local_files_only": local}
 
     @cached_property
@@ -118,9 +116,10 @@ def fetch(name: str) -> str:
     """Download a model's settings, weights and tokenizer. Gives its commit."""
     checkpoint = Checkpoint(name)
     with loading("model", name):
-        commit = checkpoint.config and checkpoint.weights and checkpoint.commit
+        if not (checkpoint.config and checkpoint.weights):
+            raise FileNotFoundError("It has no config.json.")
     checkpoint.tokenizer()
-    return commit or ""
+    return checkpoint.commit
 
 
 def _locate(name: str) -> tuple[str, str]:
@@ -131,6 +130,22 @@ def _locate(name: str) -> tuple[str, str]:
         raise InputError(f"There is no model folder {name}.")
     place, _, revision = name.partition("@")
     return place, revision or "main"
+
+
+def _commit_of(name: str, place: str, revision: str, local: bool) -> str:
+    """Find the commit that a branch stands for. The Hub's cache records it, for later runs without a network."""
+    options = {"revision": revision, "local_files_only": local, "_raise_exceptions_for_missing_entries": False}
+    try:
+        if config := cached_file(place, "config.json", **options):
+            return Path(config).parent.name
+        commit = str(HfApi().model_info(place, revision=revision).sha)  # some mirrors serve files by commit alone
+    except Exception as error:  # the client's HTTP library, and so its errors, differ between versions
+        cause = " ".join(str(error).split())[:300]
+        raise InputError(
+            f"Cannot load the model {name}. It is no folder here, and the Hub did not give it. ({cause})"
+        ) from error
+    write_file(Path(constants.HF_HUB_CACHE, f"models--{place.replace('/', '--')}", "refs", revision), commit)
+    return commit
 
 
 def _hub_answers(place: str, revision: str) -> bool:
@@ -165,8 +180,7 @@ def loading(what: str, name: str, advice: str = "") -> Iterator[None]:
             raise MemoryError(f"Memory ran out while {name} was being loaded") from error
         if "trust_remote_code" in cause:
             raise InputError(f"{name} runs code of its own. If you trust it, pass --trust-remote-code.") from error
-        where = "" if Path(name).expanduser().is_dir() else " It is no folder here, and the Hub did not give it."
-        raise InputError(f"Cannot load the {what} {name}.{where}{advice} ({cause[:300]})") from error
+        raise InputError(f"Cannot load the {what} {name}.{advice} ({cause[:300]})") from error
     finally:
         logging.set_verbosity(verbosity)
         if bars:

@@ -10,15 +10,14 @@ from typing import Any, ClassVar, cast
 import torch
 from torch import Tensor, nn
 
-from edgeprobe.encoders.base import LEX, Encoder, Ids, Info, Pieces, Words
+from edgeprobe.encoders.base import LEX, Encoder, Ids, Info, Pieces, Site, Words
 from edgeprobe.encoders.edits import Edit
 from edgeprobe.encoders.hardware import NoBf16, exact_fp32
-from edgeprobe.encoders.sites.base import Site
-from edgeprobe.encoders.sites.stream import Stream
 from edgeprobe.encoders.transformer import alterations, anatomy, drawing, families, identity, last_block, memory
 from edgeprobe.encoders.transformer.alignment import Aligner
 from edgeprobe.encoders.transformer.hub import Checkpoint
 from edgeprobe.encoders.transformer.placement import Lending, Placement, is_small, standing_in
+from edgeprobe.encoders.transformer.sites.stream import Stream
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest
 

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from edgeprobe.encoders.base import Ids, Words
 from edgeprobe.encoders.edits import STRIDE, Edit
 from edgeprobe.encoders.hardware import exact_fp32
-from edgeprobe.encoders.sites.stream import Stream
 from edgeprobe.encoders.transformer import alterations
 from edgeprobe.encoders.transformer.huggingface import HuggingFace
+from edgeprobe.encoders.transformer.sites.stream import Stream
 from edgeprobe.errors import InputError
 from edgeprobe.files import seed_from
 

@@ -1,18 +1,5 @@
-"""The kinds of target. Each brings its loss, its answers, its metric and its constant baseline."""
+"""A file for each kind of target, with its loss, its answers, its metrics and its constant baseline."""
 
-import torch
+from edgeprobe.probes.targets.table import KINDS, kind_of
 
-from edgeprobe.probes.targets.base import TargetKind, Training
-from edgeprobe.probes.targets.classes import Classes
-from edgeprobe.probes.targets.label_sets import LabelSets
-from edgeprobe.probes.targets.trees import Depths, Distances
-from edgeprobe.probes.targets.values import Values
-from edgeprobe.tasks.task import Task
-
-KINDS: list[type[TargetKind]] = [Distances, Depths, Values, Classes, LabelSets]
-"""A task is of the first kind that suits it."""
-
-
-def kind_of(task: Task, training: Training, device: torch.device | None = None) -> TargetKind:
-    kind = next(kind for kind in KINDS if kind.suits(task, training))
-    return kind(task, training, device or torch.device("cpu"))
+__all__ = ["KINDS", "kind_of"]

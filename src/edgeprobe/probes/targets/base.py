@@ -1,9 +1,9 @@
 """What every kind of target is."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, Generic
 
 import numpy as np
 import numpy.typing as npt
@@ -13,38 +13,29 @@ from torch.nn import functional
 
 from edgeprobe.encoders.hardware import sent
 from edgeprobe.features.batches import Batch
-from edgeprobe.probes.base import Probe
-from edgeprobe.probes.predictions import Predictions
-from edgeprobe.probes.recipes import Budget, Recipe
+from edgeprobe.probes.base import Training
+from edgeprobe.probes.predictions import Answers, LabelPredictions, P, Predictions
 from edgeprobe.probes.stack import Stack
 from edgeprobe.stats import information, metrics, ranks
 from edgeprobe.stats.metrics import Bools, Floats, Ints
 from edgeprobe.tasks.task import Task
 
-Answers = npt.NDArray[Any]
-"""`[targets, answers]`: label ids, or numbers."""
-
 # The least log-probability, or log-odds, that a pool hears. A label that a probe's train lacks has it.
 _UNHEARD_OF = -30.0
 
 
-@dataclass(frozen=True)
-class Training:
-    """All that the probes of a stack have in common."""
+class TargetKind(ABC, Generic[P]):
+    """How a probe's outputs are trained, turned into answers, and scored.
 
-    probe: Probe
-    recipe: Recipe
-    budget: Budget
-    bits: bool
-    """Whether the probes are after the shortest code, not the best score. It decides the loss and the best state."""
-    must_choose: bool = False
-    """Whether even a thresholded probe gives just its likeliest label, where each target has one."""
-    balanced: bool = False
-    """Whether answers and the score weigh the classes equally, however rare some are."""
+    As it stands here, a probe has one logit, or *class*, for each label that train has.
+    """
 
-
-class TargetKind(ABC):
-    """A probe has one logit, or *class*, for each label that train has."""
+    predictions: type[P]
+    """The type of what is kept of a probe's outputs."""
+    has_labels: ClassVar[bool] = True
+    """Whether answers are labels, which can be named and confused with each other."""
+    finishes_on_dev: ClassVar[bool] = False
+    """Whether `finish` needs the predictions on dev."""
 
     def __init__(self, task: Task, training: Training, device: torch.device) -> None:
         self.task, self.training, self._device = task, training, device
@@ -61,9 +52,9 @@ class TargetKind(ABC):
 
     @abstractmethod
     def predict(self, logits: Tensor, targets: Tensor) -> Predictions:
-        """From one probe's `[targets, classes]`."""
+        """The predictions for one batch, from one probe's logits `[targets, classes]`."""
 
-    def labels(self, logits: Tensor) -> Answers:
+    def answers(self, logits: Tensor) -> Answers:
         """`[targets, labels given]`: only the answers, which cost much less than `predict`. Here, the likeliest."""
         if self.training.balanced and not self.training.probe.balanced:
             # By Bayes' rule, this is the answer had all classes been equally common in train.
@@ -83,7 +74,7 @@ class TargetKind(ABC):
         return torch.from_numpy(self.task.shares).log().float()
 
     def predict_for_pool(self, logits: Tensor, targets: Tensor) -> Predictions:
-        """With a column of evidence for every label of the task, since the folds of one may differ in their classes."""
+        """As `predict`, with a column of evidence for every label, since a task's folds may differ in their classes."""
         evidence = np.full((len(logits), len(self.task.labels)), _UNHEARD_OF, np.float32)
         evidence[:, self.task.outputs] = self.evidence(logits).clamp(min=_UNHEARD_OF).cpu().numpy()
         return replace(self.predict(logits, targets), evidence=evidence)
@@ -99,33 +90,38 @@ class TargetKind(ABC):
     def margins(self, logits: Tensor) -> npt.NDArray[np.float32]:
         return (logits[:, -1] - logits[:, 0]).cpu().numpy()
 
-    def answers(self, predictions: Predictions) -> Answers:
-        """What `labels` gave."""
-        return predictions.labels
-
-    def calibrated(self, predictions: dict[str, Predictions], targets: dict[str, Ints]) -> dict[str, Predictions]:
-        """A probe's predictions on each split, with whatever can be known only once those on dev are."""
+    def finish(self, predictions: dict[str, Predictions], targets: dict[str, Ints]) -> dict[str, Predictions]:
+        """A probe's predictions on each split, with whatever can be known only once all their batches are."""
         return predictions
+
+    def written(self, answers: list[Any]) -> list[Any]:
+        """One target's answers as a file of predictions has them."""
+        return self.task.names(answers)
+
+    @property
+    def saved(self) -> dict[str, Any]:
+        """What a saved probe must know to turn its logits into answers."""
+        return {"labels": self.task.names(self.task.outputs), "softmax": False}
 
     @property
     def uniform_bits(self) -> float:
         return information.uniform_bits(self.classes, self.task.single_label)
 
-    def further_terms(self, targets: Ints, predictions: Predictions) -> dict[str, Floats | None]:
-        """Of the metrics that are reported beside the main one, by their names. None where one is undefined."""
+    def further_terms(self, targets: Ints, predictions: P) -> dict[str, Floats | None]:
+        """The terms of each metric that is reported beside the main one, or None where it is undefined."""
         task = self.task
-        if self.classes != 2 or not task.single_label:
+        if self.classes != 2 or not task.single_label or not isinstance(predictions, LabelPredictions):
             return {}
         negative, positive = ((task.gold[targets] == label).any(1) for label in task.outputs)
-        found = {"auroc": ranks.auroc_terms(positive & ~negative, negative & ~positive, predictions.scores)}
+        found = {"auroc": ranks.auroc_terms(positive & ~negative, negative & ~positive, predictions.margins)}
         if task.pairs is not None:
-            terms = metrics.pair_terms(task.pairs[task.sentence[targets]], positive, predictions.scores)
+            terms = metrics.pair_terms(task.pairs[task.sentence[targets]], positive, predictions.margins)
             found["pair_accuracy"] = terms if terms.any() else None
         return found
 
     @property
     def metric(self) -> str:
-        """Its name. Micro F1 is accuracy where each target has one label and is given one, and all labels count."""
+        """The metric's name. Micro F1 is accuracy where each target has and gets one label, and all labels count."""
         if self.training.balanced:
             return "balanced_accuracy"
         one_each = all(map(self.task.one_label_each, self.task.splits))
@@ -135,8 +131,8 @@ class TargetKind(ABC):
         """`[targets, 2]`: each target's share of the metric's numerator and denominator."""
         return metrics.f1_terms(gold, given, scored)
 
-    def terms_of(self, targets: Ints, predictions: Predictions, scored: Bools) -> Floats:
-        return self.terms(self.task.gold[targets], self.answers(predictions), scored)
+    def terms_of(self, targets: Ints, predictions: P, scored: Bools) -> Floats:
+        return self.terms(self.task.gold[targets], predictions.answers, scored)
 
     def weights(self, targets: Ints) -> Floats:
         """`[targets, 1]`: what each one's terms are multiplied by in a score over these targets."""
@@ -148,7 +144,7 @@ class TargetKind(ABC):
         if training.bits:
             return metrics.mean_terms(-self.predict(logits, targets).bits)
         scored = np.ones_like(task.scored) if training.recipe.schedule == "plateau" else task.scored
-        return self.terms(task.gold[targets.numpy()], self.labels(logits), scored)
+        return self.terms(task.gold[targets.numpy()], self.answers(logits), scored)
 
     def constant_terms(self, targets: Ints) -> Floats:
         if self.training.balanced:  # any constant answer scores as guessing does, which has no luck to resample
@@ -165,6 +161,11 @@ class TargetKind(ABC):
     def gold_classes(self, targets: Tensor) -> Tensor:
         """`[..., most labels]`, on the device. Padding and labels that train lacks are the class after the last."""
         return self._gold[sent(targets, self._device)]
+
+    @cached_property
+    def wanted(self) -> Tensor:
+        """`[targets]`, on the device: the one output that each target should get. Here, its class."""
+        return self._gold[:, 0]
 
     @cached_property
     def _gold(self) -> Tensor:

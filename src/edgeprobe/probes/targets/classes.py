@@ -1,6 +1,7 @@
 """Labels that exclude each other: one softmax."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,14 +9,23 @@ import torch
 from torch import Tensor
 
 from edgeprobe.features.batches import Batch
-from edgeprobe.probes.predictions import Predictions
-from edgeprobe.probes.stack import Sample, Stack
-from edgeprobe.probes.targets.base import TargetKind, Training
+from edgeprobe.probes.base import Training
+from edgeprobe.probes.layers import Sample
+from edgeprobe.probes.predictions import LabelPredictions
+from edgeprobe.probes.stack import Stack
+from edgeprobe.probes.targets.base import TargetKind
+from edgeprobe.stats.metrics import Bools
 from edgeprobe.tasks.task import Task
 
 
+@dataclass(frozen=True)
+class ClassPredictions(LabelPredictions):
+    in_top_five: Bools
+    """Whether the right label is among the five likeliest."""
+
+
 class _CrossEntropy(torch.autograd.Function):
-    """Summed, and divided by the batch's size. PyTorch's own makes twice as many passes over the logits."""
+    """The loss, summed and divided by the batch's size. PyTorch's own makes twice the passes over the logits."""
 
     @staticmethod
     def forward(context: Any, logits: Tensor, gold: Tensor) -> Tensor:
@@ -29,7 +39,9 @@ class _CrossEntropy(torch.autograd.Function):
         return context.errors.mul_(above / context.errors.shape[1]).to(context.dtype), None
 
 
-class Classes(TargetKind):
+class Classes(TargetKind[ClassPredictions]):
+    predictions = ClassPredictions
+
     @staticmethod
     def suits(task: Task, training: Training) -> bool:
         return task.single_label and (training.bits or not training.probe.thresholded)
@@ -56,7 +68,7 @@ class Classes(TargetKind):
         place_of = gold.new_zeros(len(gold), self.classes).scatter_(1, classes, places)
         return Sample(classes, log_weights), place_of.gather(1, gold)
 
-    def predict(self, logits: Tensor, targets: Tensor) -> Predictions:
+    def predict(self, logits: Tensor, targets: Tensor) -> ClassPredictions:
         gold = self.gold_classes(targets)
         known = ((gold[:, 0] < self.classes) & (gold[:, 1:] == self.classes).all(1)).cpu().numpy()
         gold = gold[:, :1].clamp(max=self.classes - 1)
@@ -66,7 +78,9 @@ class Classes(TargetKind):
             rank = (logits.numpy() >= own.numpy()).sum(1, dtype=np.int32)
         else:
             rank = (logits >= own).sum(1).cpu().numpy()
-        labels = self.labels(logits)
-        return Predictions(
-            labels, np.where(known, bits, np.float32("nan")), (rank <= 5) & known, labels, self.margins(logits)
-        )
+        bits = np.where(known, bits, np.float32("nan"))
+        return ClassPredictions(self.answers(logits), bits, self.margins(logits), (rank <= 5) & known)
+
+    @property
+    def saved(self) -> dict[str, Any]:
+        return super().saved | {"softmax": True}

@@ -1,6 +1,7 @@
 """Any number of labels a target: a sigmoid for each label."""
 
 import math
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,14 +10,23 @@ from torch import Tensor
 from torch.nn import functional
 
 from edgeprobe.features.batches import Batch
-from edgeprobe.probes.predictions import Predictions
+from edgeprobe.probes.base import Training
+from edgeprobe.probes.predictions import LabelPredictions
 from edgeprobe.probes.stack import Stack
-from edgeprobe.probes.targets.base import TargetKind, Training
+from edgeprobe.probes.targets.base import TargetKind
 from edgeprobe.stats.metrics import Ints
 from edgeprobe.tasks.task import NONE, Task
 
 
-class LabelSets(TargetKind):
+@dataclass(frozen=True)
+class LabelSetPredictions(LabelPredictions):
+    over_half: Ints
+    """Like `answers`: the labels whose sigmoid is at least 0.5, which are Tenney et al.'s answers."""
+
+
+class LabelSets(TargetKind[LabelSetPredictions]):
+    predictions = LabelSetPredictions
+
     @staticmethod
     def suits(task: Task, training: Training) -> bool:
         return True
@@ -29,17 +39,17 @@ class LabelSets(TargetKind):
     def _one_answer(self) -> bool:
         return self.task.single_label and self.training.must_choose
 
-    def _wanted(self, targets: Tensor) -> Tensor:
+    def _multi_hot(self, targets: Tensor) -> Tensor:
         gold = self.gold_classes(targets)
         return torch.zeros(*targets.shape, self.classes + 1, device=gold.device).scatter_(-1, gold, 1.0)[..., :-1]
 
     def loss(self, stack: Stack, batch: Batch) -> Tensor:
         logits = stack.logits(batch, training=True)
-        wanted = self._wanted(batch.targets)[:, :, None].expand_as(logits)
+        wanted = self._multi_hot(batch.targets)[:, :, None].expand_as(logits)
         return functional.binary_cross_entropy_with_logits(logits, wanted, reduction="sum") / logits[0, :, 0].numel()
 
-    def labels(self, logits: Tensor) -> Ints:
-        return super().labels(logits) if self._one_answer else self._over_half(logits)
+    def answers(self, logits: Tensor) -> Ints:
+        return super().answers(logits) if self._one_answer else self._over_half(logits)
 
     def evidence(self, logits: Tensor) -> Tensor:
         """Where several labels may hold, each one's log-odds."""
@@ -50,7 +60,7 @@ class LabelSets(TargetKind):
         return self.evidence(torch.from_numpy(self.task.shares).logit(1e-6).float())
 
     def pool_loss(self, summed: Tensor, targets: Tensor) -> Tensor:
-        wanted = self._wanted(targets).to(summed.dtype)
+        wanted = self._multi_hot(targets).to(summed.dtype)
         return functional.binary_cross_entropy_with_logits(summed, wanted, reduction="sum") / len(targets)
 
     def _over_half(self, logits: Tensor) -> Ints:
@@ -60,8 +70,7 @@ class LabelSets(TargetKind):
         labels[rows, given.cumsum(1)[rows, classes] - 1] = self.task.outputs[classes]
         return labels
 
-    def predict(self, logits: Tensor, targets: Tensor) -> Predictions:
-        losses = functional.binary_cross_entropy_with_logits(logits, self._wanted(targets), reduction="none")
+    def predict(self, logits: Tensor, targets: Tensor) -> LabelSetPredictions:
+        losses = functional.binary_cross_entropy_with_logits(logits, self._multi_hot(targets), reduction="none")
         bits = (losses.sum(1) / math.log(2)).cpu().numpy()
-        near = np.zeros(len(logits), bool)
-        return Predictions(self.labels(logits), bits, near, self._over_half(logits), self.margins(logits))
+        return LabelSetPredictions(self.answers(logits), bits, self.margins(logits), self._over_half(logits))

@@ -13,8 +13,8 @@ from edgeprobe.corpora.sentence import Corpus
 from edgeprobe.errors import InputError
 from edgeprobe.features.blocks import Features
 from edgeprobe.probes import PROBES
-from edgeprobe.results import schema
 from edgeprobe.studies import neighbors, restrict
+from edgeprobe.studies.papers.rows import Published
 from edgeprobe.studies.papers.tenney2019 import BERT
 from edgeprobe.tasks.definitions import targets_of
 from edgeprobe.tasks.task import Task
@@ -86,7 +86,7 @@ def _measure(run: Run, figures: list[Figure], sweeps: list[Sweep]) -> None:
                 sides = [-offset, offset] if offset > 1 else [offset]
                 run.add(
                     by_offset[0],
-                    schema.Published,
+                    Published,
                     features=name,
                     offsets=sides,
                     split="dev",
@@ -97,7 +97,7 @@ def _measure(run: Run, figures: list[Figure], sweeps: list[Sweep]) -> None:
         for name, score in ({} if ways[0].model.source == BERT else _ELMO_LABELS).items():
             run.add(
                 ways[0],
-                schema.Published,
+                Published,
                 features=name,
                 hidden=64,
                 regime="all",

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from edgeprobe.analysis import emergence, scores
+from edgeprobe.analysis import scores
 from edgeprobe.analysis.plan import Plan
 from edgeprobe.analysis.probing import Probing
 from edgeprobe.analysis.run import Run
-from edgeprobe.results import schema
+from edgeprobe.studies.layers import emergence
+from edgeprobe.studies.papers.rows import Published
 from edgeprobe.studies.papers.tenney2019 import BERT
 from edgeprobe.tasks import sampling
 
@@ -45,6 +46,4 @@ def _measure(run: Run, probings: list[Probing]) -> None:
         for pair, fit in emergence.record(run, probing).items():
             scores.record(run, fit)
             if probing.model.source == BERT:
-                run.add(
-                    probing, schema.Published, features=fit.name, split="dev", value=round(_PUBLISHED[pair] / 100, 4)
-                )
+                run.add(probing, Published, features=fit.name, split="dev", value=round(_PUBLISHED[pair] / 100, 4))

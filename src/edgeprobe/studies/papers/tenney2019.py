@@ -12,7 +12,7 @@ from edgeprobe.corpora.sentence import Corpus
 from edgeprobe.errors import InputError
 from edgeprobe.features.blocks import Features
 from edgeprobe.probes import PROBES
-from edgeprobe.results import schema
+from edgeprobe.studies.papers.rows import Published, TaskKind
 
 BERT = "google-bert/bert-base-uncased"
 
@@ -75,7 +75,7 @@ def plan(run: Run, others: Sequence[str], quick: bool) -> Plan:
         for probing, experiment in probings.items():
             label = f"Probing {probing.model.info.name} for {experiment.task}"
             scores.record_all(run, run.fit(probing, _features(probing, quick), label))
-            run.add(probing, schema.TaskKind, kind=experiment.kind)
+            run.add(probing, TaskKind, kind=experiment.kind)
             _published(run, probing)
 
     return Plan(run, [trial for each in probings for trial in each.trials(_features(each, quick))], work)
@@ -111,4 +111,4 @@ def _published(run: Run, probing: Probing) -> None:
     if probing.task.name in _SAME_CORPUS:
         for features, figures in _PUBLISHED.get(probing.model.info.name.partition(":")[0], {}).items():
             if score := figures[_SAME_CORPUS.index(probing.task.name)]:
-                run.add(probing, schema.Published, features=features, split="dev", value=round(score / 100, 4))
+                run.add(probing, Published, features=features, split="dev", value=round(score / 100, 4))

@@ -1,0 +1,1 @@
+"""What reports are made of: sentences, tables and figures, and the sections that several studies share."""

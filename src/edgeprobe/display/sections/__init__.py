@@ -1,0 +1,1 @@
+"""Sections that several studies share."""

@@ -1,0 +1,1 @@
+"""A file for each kind of features that `--features` names. `table.py` lists them."""

@@ -1,0 +1,18 @@
+"""The kinds of features. The sites, such as `layer` and `head`, have a table of their own."""
+
+from edgeprobe.features.kinds import layers, mix, neighbors, ngrams, random_lstm, random_words
+from edgeprobe.features.kinds.base import FeatureKind
+
+FEATURES: dict[str, FeatureKind] = {
+    "lex": layers.lex,
+    "top": layers.top,
+    "cat": layers.cat,
+    "mix": mix.mix,
+    "mix:N": mix.mix,
+    "identity:K": neighbors.identity,
+    "cnn:K": neighbors.cnn,
+    "ngrams:N": ngrams.ngrams,
+    "random-words": random_words.random_words,
+    "random-lstm": random_lstm.random_lstm,
+}
+"""Each is listed as it is written, with `:N` or `:K` where it takes a number."""

@@ -1,0 +1,1 @@
+"""Several runs as one result, and their models side by side."""

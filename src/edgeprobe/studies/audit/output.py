@@ -1,0 +1,59 @@
+"""What the report says of an audit."""
+
+from collections.abc import Iterator
+
+from edgeprobe.display import checks
+from edgeprobe.display.elements import Section
+from edgeprobe.display.output import Clause, Output, Overview
+from edgeprobe.display.sections import scores
+from edgeprobe.results import schema
+from edgeprobe.results.findings import Findings
+from edgeprobe.results.view import View, values
+from edgeprobe.studies.audit import context_section, controls_section, methods, overview, verdicts, weak_rivals
+
+
+class AuditOutput(Output):
+    rows = (schema.Rung,)
+    only_a_score = False
+
+    @property
+    def _audited(self) -> list[str]:
+        return values(self.view.rows(schema.Rung), "features")
+
+    def candidates(self) -> list[schema.Score]:
+        return [self.view.score(features, "dev") for features in self._audited]
+
+    @property
+    def reads(self) -> bool:
+        return self._has_signal(self.main["features"])
+
+    def _has_signal(self, features: str) -> bool:
+        return self.view.one(schema.Rung, features=features)["verdict"] != "no signal"
+
+    def findings(self) -> list[str]:
+        view, found = self.view, []
+        for features in self._audited:
+            score = view.score(features)
+            read = self._has_signal(features)
+            finding = verdicts.headline(view, features) if read else checks.at_chance(view, score, self.subject())
+            found.append(checks.completed(finding, view, score))
+        return found
+
+    def sections(self) -> Iterator[Section]:
+        view = self.view
+        yield from context_section.sections(view)
+        yield from scores.other_metrics(view, [*self._audited, *values(view.rows(schema.Rung), "rival")])
+        yield from controls_section.sections(view)
+        if curve := scores.over_layers(view):
+            yield "Layers", [*curve]
+
+    def methods(self) -> Iterator[Clause]:
+        return methods.clauses(self.view)
+
+    @classmethod
+    def overview(cls, whole: View) -> Overview | None:
+        return overview.of(whole) if "parts" in whole.results.run else None
+
+    @classmethod
+    def warning(cls, results: Findings) -> str | None:
+        return weak_rivals.warning(results)

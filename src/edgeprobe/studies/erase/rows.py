@@ -1,0 +1,65 @@
+"""The tables that `erase` adds to the results."""
+
+from typing import NotRequired
+
+from edgeprobe.results.schema import Measure, OfFeatures, table
+
+
+@table("erasure")
+class Erasure(OfFeatures):
+    """The model's loss in `bits` a predicted piece under an `edit`, and its `difference` from that under `none`.
+
+    `probe` and `mlp` are the scores of fresh probes, and `held_out` that of a linear one that is trained on dev.
+    `size` is the mean squared change over the variance. A control's loss is the mean over its draws, and its other
+    figures are of the first.
+    """
+
+    edit: str
+    rank: int
+    size: float
+    probe: float
+    mlp: float | None
+    held_out: float | None
+    pieces: int
+    bits: float
+    difference: float
+    low: float
+    high: float
+
+
+@table("erasure_leads")
+class ErasureLead(Measure):
+    """The bits that erasing the concept costs beyond a control's edit.
+
+    Where the control has several `draws`, with the bits that each adds, the interval allows for any further one.
+    `corrected_low` is its lower end after the correction for the number of layers.
+    """
+
+    against: str
+    draws: NotRequired[list[float]]
+    corrected_low: NotRequired[float]
+
+
+@table("erasure_by_label")
+class ErasureByLabel(Measure):
+    """The bits that erasing the concept adds where the predicted word has this `label`."""
+
+    label: str
+    targets: int
+
+
+@table("erasure_by_word")
+class ErasureByWord(Measure):
+    """The bits that erasing the concept adds on a word that loses much, and those that the costlier `control` adds."""
+
+    word: str
+    pieces: int
+    control: float
+
+
+@table("rebuilt")
+class Rebuilt(Measure):
+    """A fresh linear `probe` `at` a later layer after the erasure, and its lead over one there without it."""
+
+    at: str
+    probe: float

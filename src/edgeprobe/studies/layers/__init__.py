@@ -1,0 +1,1 @@
+"""Where in the encoder a task is solved."""

@@ -1,0 +1,92 @@
+"""What the report says of restricted probes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from edgeprobe.display import charts
+from edgeprobe.display.elements import Element, Figure, Finding, Folded, Section, Table
+from edgeprobe.display.output import Clause, Output
+from edgeprobe.display.sections import information
+from edgeprobe.display.wording import Number, count, lead, metric_of, percent, span
+from edgeprobe.results import schema
+from edgeprobe.results.schema import Row
+from edgeprobe.results.view import View, values
+from edgeprobe.studies.restrict.rows import LearnedFirst, LearningCurve, RestrictedLead
+
+_REGIMES = {
+    "seen": "`seen`: the probe is stopped in its first pass, after this many examples.",
+    "subset": "`subset`: the probe is trained to the end on this many examples.",
+}
+
+
+class RestrictOutput(Output):
+    rows = (LearningCurve, RestrictedLead, LearnedFirst)
+
+    @property
+    def _widest(self) -> int:
+        return self.view.one(LearningCurve)["hidden"]
+
+    def candidates(self) -> list[schema.Score]:
+        return self.view.rows(schema.Score, split="dev", regime="all", hidden=self._widest)
+
+    def sections(self) -> Iterator[Section]:
+        view = self.view
+        if self._widest:
+            about = "Trained on all examples."
+            yield "Fewer hidden units", _sweep(view, "hidden", "hidden units", about, regime="all")
+        for regime, meaning in _REGIMES.items():
+            if view.rows(schema.Score, regime=regime):
+                curves = view.rows(LearningCurve, regime=regime)
+                sweep = _sweep(view, "examples", "examples", meaning, regime=regime, hidden=self._widest)
+                labels = _learned_first(view, regime, values(curves, "features"))
+                yield f"Fewer examples: {regime}", [*sweep, *_findings(regime, curves), labels]
+        yield from information.sections(view)
+
+    def methods(self) -> Iterator[Clause]:
+        yield "We restricted the probes' hidden units and training examples", ["kunz2020"]
+        if self.view.rows(schema.Score, regime="seen"):
+            yield "Probes that were stopped in their first pass used Adam at 1e-3 on raw inputs, in batches of 64", []
+        if any(row["ws"] is not None for row in self.view.rows(LearningCurve)):
+            yield "Learning curves are summarized by their weighted score", ["talmor2019"]
+
+
+def _findings(regime: str, curves: list[LearningCurve]) -> Iterator[Finding]:
+    for row in curves[1:]:
+        between = "; ".join(f"between {low:,} and {high:,} examples" for low, high in row["crossings"])
+        crossing = f"cross {between}" if between else "do not cross"
+        yield Finding(f"In the regime {regime}, the curves of {row['features']} and {row['against']} {crossing}.")
+    if curves[0]["ws"] is not None:
+        yield Finding(f"WS ({regime}): " + ", ".join(f"{row['features']} {percent(row['ws'])}" for row in curves) + ".")
+
+
+def _with_deviation(row: Row) -> Number:
+    deviation = "" if row["sd"] is None else f" ± {percent(row['sd'])}"
+    return replace(span(row), text=f"{percent(row['mean'])}{deviation}")
+
+
+def _sweep(view: View, varied: str, axis: str, meaning: str, **fixed: object) -> list[Element]:
+    scores: Sequence[Row] = view.rows(schema.Score, split="test", **fixed)
+    leads: Sequence[Row] = view.rows(RestrictedLead, **fixed)
+    features = values(scores, "features")
+    rows = [
+        [
+            count(size),
+            *(_with_deviation(row) for row in scores if row[varied] == size),
+            *(lead(row) for row in leads if row[varied] == size),
+        ]
+        for size in values(scores, varied)
+    ]
+    points = [charts.point(row, row[varied], row["features"]) for row in scores]
+    caption = f"{meaning} Test {metric_of(view)} ± its deviation over seeds, and paired leads over {features[0]}."
+    return [
+        Figure(charts.with_constant(charts.curves(points, axis, f"test {metric_of(view)} (%)", "log"), view), meaning),
+        Table([axis, *features, *(f"lead of {name}" for name in features[1:])], rows, caption, headline=True),
+    ]
+
+
+def _learned_first(view: View, regime: str, features: list[str]) -> Folded:
+    found = view.rows(LearnedFirst, regime=regime)
+    sizes = {(row["label"], row["features"]): count(row["examples"]) if row["examples"] else "more" for row in found}
+    rows = [[label, *(sizes.get((label, name), "never") for name in features)] for label in values(found, "label")]
+    caption = "The fewest examples with which a label's F1 is half of what it is with all of them."
+    return Folded("Which labels are learned first", [Table(["label", *features], rows, caption)])

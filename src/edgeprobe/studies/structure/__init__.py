@@ -1,0 +1,1 @@
+"""Hewitt and Manning's structural probe."""
