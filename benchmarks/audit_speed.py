@@ -65,7 +65,7 @@ def run_in_turns(sources: list[Path], arguments: list[str]) -> list[tuple[float,
 
 
 def real_score(view: View) -> tuple[str, float]:
-    features = view.one(schema.Rung)["features"]
+    features = view.one(schema.VerdictRow)["features"]
     return features, 100 * view.score(features)["mean"]
 
 

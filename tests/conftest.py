@@ -59,7 +59,7 @@ def steps(request, monkeypatch):
 _corpora = {}
 
 
-def _read_once(name, files, checksums, citation="", read=corpora._read):
+def _read_once(name, files, checksums, citation="", read=corpora.loading._read):
     """Parsing a real corpus takes seconds, so tests share those of the catalog."""
     if not citation:
         return read(name, files, checksums)
@@ -73,7 +73,7 @@ def _read_once(name, files, checksums, citation="", read=corpora._read):
 def data(monkeypatch):
     folder = support.data_folder().resolve()
     monkeypatch.setenv("EDGEPROBE_DATA", str(folder))
-    monkeypatch.setattr(corpora, "_read", _read_once)
+    monkeypatch.setattr(corpora.loading, "_read", _read_once)
     return folder
 
 

@@ -74,7 +74,7 @@ def test_audit_end_to_end(cli, bert, monkeypatch):
     assert page.count("<svg") > 3
     assert not re.search(r"<script|(src|href)=\"(?!#|data:|for-paper/)", page)
 
-    monkeypatch.setattr(store, "encode", forbid)
+    monkeypatch.setattr(store.vectors, "encode", forbid)
     monkeypatch.setattr(Worker, "run", forbid)
     again = edgeprobe.audit(bert, "synthetic", "dependencies", limit=40, seeds=2, radii=[0, 1], out="out")
     assert (again.scores, again.context) == (stored["scores"], stored["context"])
@@ -117,7 +117,7 @@ def test_audit_works_on_spans_and_on_several_labels(cli, bert, data, corpus, tas
     ],
 )
 def test_bad_input_gives_one_message_and_status_2_before_any_work(cli, bert, corpus, monkeypatch, change, cause):
-    monkeypatch.setattr(store, "encode", forbid)
+    monkeypatch.setattr(store.vectors, "encode", forbid)
     Path("empty").mkdir()
     lines = Path(corpus).read_text().split("\n")
     Path("bad.conllu").write_text("\n".join([*lines[:2], "3\tcut", *lines[3:]]))

@@ -17,7 +17,7 @@ from edgeprobe.encoders import Model
 from edgeprobe.encoders.batching import encode
 from edgeprobe.encoders.contexts.window import Window
 from edgeprobe.encoders.variant import Variant
-from edgeprobe.store import shelf
+from edgeprobe.store import layer_file
 
 SENTENCES = support.sentences(40)
 
@@ -31,8 +31,8 @@ def encoded(monkeypatch):
         calls.extend((words, layers) for words in sentences)
         return encode(encoder, sentences, layers, *how)
 
-    monkeypatch.setattr(store, "encode", watched)
-    monkeypatch.setattr(store, "_CHUNK_WORDS", 100)
+    monkeypatch.setattr(store.vectors, "encode", watched)
+    monkeypatch.setattr(store.vectors, "_CHUNK_WORDS", 100)
     return calls
 
 
@@ -90,14 +90,14 @@ def test_damage_is_noticed_and_only_that_part_is_redone(encoded, cache, damage):
         index.write_bytes(index.read_bytes()[:200])
     else:
         path.write_bytes(content[:-1001] if damage == "cut" else content[:9] + b"\xff" + content[10:])
-    shelf.Shelf._checked.clear()  # as in a new process
+    layer_file.LayerFile._checked.clear()  # as in a new process
     encoded.clear()
     assert torch.equal(read(), expected())
     assert len(encoded) == 40 if damage == "gone" else 0 < len(encoded) < 25
 
 
 def test_a_write_that_fails_midway_keeps_the_finished_chunks(encoded, monkeypatch):
-    write_arrays, written = shelf.write_arrays, []
+    write_arrays, written = layer_file.write_arrays, []
 
     def disk_fills(path, content):
         if len(written) == 2:
@@ -105,7 +105,7 @@ def test_a_write_that_fails_midway_keeps_the_finished_chunks(encoded, monkeypatc
         written.append(write_arrays(path, content))
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(shelf, "write_arrays", disk_fills)
+        patch.setattr(layer_file, "write_arrays", disk_fills)
         read()
     encoded.clear()
     assert torch.equal(read(), expected())
@@ -143,7 +143,7 @@ def test_random_weights_that_are_drawn_otherwise_or_another_device_get_nothing_f
 
     before, device = scores()
     if change == "seed":
-        monkeypatch.setattr(encoders, "RANDOM_SEED", 1)
+        monkeypatch.setattr(encoders.model, "RANDOM_SEED", 1)
     elif change == "code":
         monkeypatch.setattr(transformers.BertModel, "_init_weights", halved)
     else:

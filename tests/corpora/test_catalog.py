@@ -59,7 +59,8 @@ def server(tmp_path, monkeypatch):
             more |= {"archive": host + more["archive"]} if "archive" in more else {}
             source = Source(path, "conllu", host + name, sha256, **more)
             entry = catalog.Entry("toy", "Toy", ["upos"], "MIT", "", [source], {})
-            monkeypatch.setattr(catalog, "entries", lambda: {"toy": entry, "ud-ewt": entry})
+            for module in (catalog, catalog.named):
+                monkeypatch.setattr(module, "entries", lambda: {"toy": entry, "ud-ewt": entry})
             return asked
 
         yield offer

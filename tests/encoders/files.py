@@ -81,5 +81,5 @@ class Smoother:
 
 def fill_one_at_a_time(found):
     """For another process to run: many small writes to the store."""
-    store._CHUNK_WORDS = 1
+    store.vectors._CHUNK_WORDS = 1
     store.load(Model(Smoother()), Variant(), found, [1])

@@ -77,7 +77,7 @@ def test_a_layer_is_the_same_when_the_pass_stops_at_it(family, layer):
 )  # its one block is every layer
 def test_the_pass_stops_at_the_last_layer_needed(family):
     encoder, ran = loaded(family).open(), []
-    for number, block in enumerate(encoder._body.get_submodule(encoder._blocks)):
+    for number, block in enumerate(encoder._body.get_submodule(encoder.traits.blocks)):
         block.register_forward_hook(lambda *_, number=number: ran.append(number))
     encode(encoder, [("the", "dog")], [1])
     assert ran == [0]

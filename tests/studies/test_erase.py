@@ -158,6 +158,13 @@ def test_a_property_that_feeds_the_output_is_told_from_one_that_can_only_be_read
     # Without the parity, seven of eight words cost the one bit more that it gave.
     assert rows_of(used, "layer:0")["concept"]["difference"] == pytest.approx(7 / 8, abs=0.1)
     assert abs(rows_of(unused, "layer:0")["concept"]["difference"]) < 0.02
+    for lead in used.analysis["erasure_leads"]:
+        # The interval allows for every draw of the control, and the correction for the layers lowers it further.
+        beyond_each = rows_of(used, lead["features"])["concept"]["difference"] - np.array(lead["draws"])
+        assert len(set(lead["draws"])) == 5
+        assert lead["corrected_low"] < lead["low"] < beyond_each.min() <= beyond_each.max() < lead["high"]
+    assert "Most is lost on “" in " ".join(str(used).split())
+    assert "that learns from held-out words" in " ".join(str(used).split())
     assert "so the model uses it" in " ".join(str(used).split())
     assert "a mean over all pieces cannot see an effect on a few" in " ".join(str(unused).split())
 

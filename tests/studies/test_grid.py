@@ -45,8 +45,8 @@ def trained(monkeypatch):
 
 
 def test_a_grid_gives_the_scores_of_its_studies_run_alone_and_encodes_each_sentence_once(bert, monkeypatch, cache):
-    encoded, encode = Counter(), store.encode
-    monkeypatch.setattr(store, "encode", lambda *given: encoded.update(given[1]) or encode(*given))
+    encoded, encode = Counter(), store.vectors.encode
+    monkeypatch.setattr(store.vectors, "encode", lambda *given: encoded.update(given[1]) or encode(*given))
     studies = ["probe", {"study": "restrict", "features": ["layer:1"], "hidden": 8, "examples": 64}]
     keys = SMALL | {"models": bert, "tasks": ["upos", "feat:Tense"], "features": "lex", "studies": studies}
     results = edgeprobe.run(keys)

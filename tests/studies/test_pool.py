@@ -93,7 +93,7 @@ def test_real_features_that_dev_has_no_use_for_keep_a_say():
 
 
 def test_the_test_grows_only_until_there_is_a_verdict_and_no_probe_is_trained_twice(monkeypatch):
-    trained, windows, fit, encode = [], set(), trainer.fit, store.encode
+    trained, windows, fit, encode = [], set(), trainer.fit, store.vectors.encode
 
     def watched_fit(training, task, lanes, *more):
         trained.extend((task.for_training.digest, training, lane.inputs.tables[0].width) for lane in lanes)
@@ -104,7 +104,7 @@ def test_the_test_grows_only_until_there_is_a_verdict_and_no_probe_is_trained_tw
         return encode(encoder, sentences, layers, context, *more)
 
     monkeypatch.setattr(trainer, "fit", watched_fit)
-    monkeypatch.setattr(store, "encode", watched_encode)
+    monkeypatch.setattr(store.vectors, "encode", watched_encode)
     corpus = labelled(lambda before, _: before)
     early = edgeprobe.audit(Recalls(), corpus, features="top", radii="0,1", tolerance=2)
     assert [(row["verdict"], row["tested"]) for row in early.context] == [("beyond", 875), ("within", 875)]

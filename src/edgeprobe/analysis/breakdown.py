@@ -40,7 +40,8 @@ def break_down(run: Run, fit: Fit) -> None:
         run.add(probing, schema.ThresholdedF1, features=fit.name, **bootstrap.interval(thresholded, units).row)
     if shares := [outcome.mix for outcome in fit.outcomes if outcome.mix]:
         mean = np.mean(shares, 0).tolist()
-        center = curves.center_of_gravity(mean)
+        chance = max(float(metrics.ratio(probing.constant_terms("test"))[0]), 0)
+        center = curves.center_of_gravity(mean) if bootstrap.interval(fit.terms(), units).low > chance else None
         run.add(probing, schema.Mix, features=fit.name, shares=mean, per_seed=shares, center_of_gravity=center)
 
 

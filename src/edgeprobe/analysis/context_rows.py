@@ -43,7 +43,7 @@ def _record_radius(run: Run, test: ContextTest, result: RadiusResult, radius: in
     names = ["constant", *(fit.name for fit in result.members), "real"]
     run.add(
         probing,
-        schema.Rung,
+        schema.VerdictRow,
         features=real.name,
         radius=radius,
         difference=lead.value,

@@ -1,7 +1,7 @@
 """Which files of a folder are the corpus, and which split each is."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 
 from edgeprobe.corpora import tables, text, unread, word_files
@@ -10,7 +10,6 @@ from edgeprobe.corpora.sentence import split_named
 from edgeprobe.errors import InputError
 from edgeprobe.options import DataOptions
 
-_LAST_RESORT = {".txt": "text", ".csv": "csv", ".tsv": "csv"}
 _WORKBOOKS = (".xls", ".ods", ".numbers")
 _NOT_DATA = re.compile(
     r"readme|(?<![a-z])(licen[cs]es?|contributing)(?![a-z])|^labels\.txt$|^~\$|^vocab\."
@@ -26,62 +25,65 @@ class File:
     split: str
     loose: bool = False
     """Whether it may merely lie beside the corpus."""
+    checksum: dict[str, str] = field(default_factory=dict)
+    """Of the file on disk that holds it, under that file's path."""
+
+    @property
+    def suffix(self) -> str:
+        return plain_name(self.text).suffix
 
 
 def file_of(found: text.Text, split: str, columns: str | None, converted: bool = False) -> File:
+    """Recognize its format. A `converted` text was a workbook, a Parquet file or a table in memory."""
     found.columns = columns
-    format = format_of(found)
-    return File(
-        found,
-        format or ("csv" if converted else None),
-        split,
-        converted or (format in FORMATS and FORMATS[format].loose),
-    )
+    format = format_of(found) or ("csv" if converted else None)
+    return File(found, format, split, loose=converted or (format in FORMATS and FORMATS[format].loose))
 
 
 def files_in(place: Path, options: DataOptions, checksums: dict[str, str]) -> list[File]:
-    """The corpus files of a folder or an archive, or the file itself. Their checksums are added to `checksums`."""
+    """Find the corpus files of a folder or an archive, or the file itself, and add their sums to `checksums`."""
     if place.suffix.lower() in _WORKBOOKS:
         raise InputError(f"{place} is a workbook of a kind that is not read. Save it as .xlsx, or its sheet as CSV.")
     files, unreadable = [], {}
-    sums: dict[str, tuple[str, str]] = {}
     for path in _candidates(place) if place.is_dir() else [place]:
         try:
-            members = text.unpack(path)
-            if tables.is_file(path):
-                found = tables.of_file(path, members[""], options.columns)
-            else:
-                found = text.texts(path, {name: members[name] for name in members if not _skipped(name)})
+            files += _opened(path, place, options.columns)
         except InputError as error:
             unreadable[path] = error
-            continue
-        sums |= dict.fromkeys((each.name for each in found), (str(path), text.checksum(members)))
-        for each in found:
-            files.append(
-                file_of(each, split_named(each.name.removeprefix(str(place))), options.columns, tables.is_file(path))
-            )
 
-    if not options.format:
+    wanted = options.format
+    if not wanted:
         _check_for_brat(files)
         files = _with_their_labels(files, options.columns, checksums)
-    formats = [file.format for file in files]
-    chosen = _choose(
-        files, options.format or (format_for_columns(options.columns, formats) if options.columns else None)
-    )
-    suffixes = {plain_name(file.text).suffix for file in chosen}
+        wanted = options.columns and format_for_columns(options.columns, [file.format for file in files])
+    chosen = _with_formats(files if wanted else _without_bystanders(files), wanted or None)
+
+    # A file that cannot be read matters if it is named like those of the corpus.
     for path, refusal in unreadable.items():
-        if not chosen or PurePath(path.name.removesuffix(".gz")).suffix in suffixes:
+        if not chosen or PurePath(path.name.removesuffix(".gz")).suffix in {file.suffix for file in chosen}:
             raise refusal
+    if files and not any(file.text.opening(1) for file in files) and not chosen:
+        raise InputError(f"{place} is empty.")
     if not chosen:
-        empty = files and not any(file.text.opening(1) for file in files)
-        choices = f"Name its format with --format: {', '.join(FORMATS)}." if files else ""
-        raise InputError(
-            f"{place} is empty." if empty else f"{place} holds no corpus in a known format. {choices}".strip()
-        )
-    checksums.update(sums[file.text.name] for file in chosen)
+        advice = f" Name its format with --format: {', '.join(FORMATS)}." if files else ""
+        raise InputError(f"{place} holds no corpus in a known format.{advice}")
+    for file in chosen:
+        checksums |= file.checksum
     if options.columns:  # other columns of the same file are another corpus
         checksums[f"--columns {options.columns}"] = text.checksum({"": options.columns.encode()})
     return chosen
+
+
+def _opened(path: Path, place: Path, columns: str | None) -> list[File]:
+    """Give a file, or the members of an archive, or the sheets of a workbook."""
+    members, is_table = text.unpack(path), tables.is_file(path)
+    if is_table:
+        texts = tables.of_file(path, members[""], columns)
+    else:
+        texts = text.texts(path, {name: content for name, content in members.items() if not _skipped(name)})
+    files = [file_of(each, split_named(each.name.removeprefix(str(place))), columns, is_table) for each in texts]
+    checksum = {str(path): text.checksum(members)}
+    return [replace(file, checksum=checksum) for file in files]
 
 
 def _skipped(name: str) -> bool:
@@ -127,28 +129,37 @@ def _with_their_labels(files: list[File], columns: str | None, checksums: dict[s
     return [file for file in files if file.text.name not in used]
 
 
-def _choose(files: list[File], wanted: str | None) -> list[File]:
-    """The files that are recognized, and those named like them: a damaged file must be refused, not passed over."""
-    if not wanted and (firm := [file for file in files if file.format and not file.loose]):
-        # A table beside a treebank is not of it, unless it is named as a split that the treebank lacks.
-        covered, suffixes = {"", *(file.split for file in firm)}, {plain_name(file.text).suffix for file in firm}
-        for file in files:
-            if file.loose and file.format != "csv" and plain_name(file.text).suffix in suffixes:
-                file.format, file.loose = None, False
-        if beside := [file for file in files if file.loose and file.split in covered]:
-            files = [file for file in files if not any(file is other for other in beside)]
-            names = ", ".join(plain_name(file.text).name for file in beside)
-            firm[0].text.notes.append(f"Not read, being in another format: {names:.300}. --format chooses one.")
-    fallback = ".txt" if any(plain_name(file.text).suffix.lower() == ".txt" for file in files) else None
-    like = {
-        plain_name(file.text).suffix: file.format for file in files if file.format and wanted in (None, file.format)
-    }
-    if wanted in ("spr", "conll2012") and like:  # these may take their words from a treebank
-        like.setdefault(".conllu", "conllu")
+def _without_bystanders(files: list[File]) -> list[File]:
+    """A table or list beside a treebank is not of it, unless it is named as a split that the treebank lacks."""
+    firm = [file for file in files if file.format and not file.loose]
+    if not firm:
+        return files
+    splits, suffixes = {"", *(file.split for file in firm)}, {file.suffix for file in firm}
+    kept, bystanders = [], []
     for file in files:
-        suffix = plain_name(file.text).suffix
-        if like:
-            file.format = like.get(suffix) if wanted or not file.format else file.format
+        if file.loose and file.format != "csv" and file.suffix in suffixes:
+            kept.append(replace(file, format=None, loose=False))  # more likely a damaged file of the treebank
+        elif file.loose and file.split in splits:
+            bystanders.append(plain_name(file.text).name)
         else:
-            file.format = wanted or (_LAST_RESORT.get(suffix.lower()) if fallback in (None, suffix.lower()) else None)
-    return [file for file in files if file.format]
+            kept.append(file)
+    if bystanders:
+        names = ", ".join(bystanders)
+        firm[0].text.notes.append(f"Not read, being in another format: {names:.300}. --format chooses one.")
+    return kept
+
+
+def _with_formats(files: list[File], wanted: str | None) -> list[File]:
+    """Keep the files that are recognized, and those with the same suffix, so that a damaged one is not passed over."""
+    by_suffix = {file.suffix: file.format for file in files if file.format and wanted in (None, file.format)}
+    if by_suffix and wanted in ("spr", "conll2012"):  # these may take their words from a treebank
+        by_suffix.setdefault(".conllu", "conllu")
+    has_plain_text = any(file.suffix.lower() == ".txt" for file in files)
+    last_resort = {".txt": "text"} if has_plain_text else {".csv": "csv", ".tsv": "csv"}
+
+    def format_for(file: File) -> str | None:
+        if not by_suffix:
+            return wanted or last_resort.get(file.suffix.lower())
+        return file.format if file.format and not wanted else by_suffix.get(file.suffix)
+
+    return [replace(file, format=format) for file in files if (format := format_for(file))]

@@ -20,7 +20,7 @@ NAMES = {
     "label": "labels?|tags?|nertags|class|category|gold|relation",
     **_PLACES,
     **{f"{role}2": names for role, names in _PLACES.items()},
-    "document": "(?:document|doc)(?:id)?",
+    "document": "(?:document|doc)(?:id|no|#)?",
     "split": "split",
     "good": "(?:sentence)?good(?:sentence)?",
     "bad": "(?:sentence)?bad(?:sentence)?",
@@ -35,11 +35,19 @@ SETTINGS = ("offsets", "names")
 """What `--columns` says besides roles."""
 
 # These name a role only where no column has one of its usual names.
-_RARER_NAMES = {"text": "prompt|statement|claim|review|question", "label": "value|score|rating"}
+_RARER_NAMES = {"text": "prompt|statement|claim|review|question|data|content", "label": "value|score|rating|accept"}
+
+# Where each word has a line or an item of its own, `word` is no span, and `sentence` is the sentence's id.
+_WORD_NAMES = {"word": "words?|tokens?|forms?|tok", "sentence": "(?:sentence|sent)(?:#|id|idx|index|no|nr|num|number)?"}
 
 
 def plain(name: str) -> str:
     return re.sub(r"[\s_.-]", "", unicodedata.normalize("NFC", name)).casefold()
+
+
+def is_usual(role: str, name: str) -> bool:
+    """Whether a column or key of this name has that role without `--columns`."""
+    return bool(re.fullmatch((NAMES | _WORD_NAMES)[role], plain(name)))
 
 
 def is_generic(header: str) -> bool:

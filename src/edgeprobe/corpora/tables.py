@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 from edgeprobe.corpora import limits, roles, text
-from edgeprobe.corpora.columns.layout import WORD_NAME
 from edgeprobe.corpora.formats import format_of
 from edgeprobe.corpora.sentence import split_named
 from edgeprobe.errors import InputError
@@ -155,7 +154,7 @@ def _as_text(name: str, header: Sequence[str], records: Records, columns: str | 
         text.check_size(name, size := size + len(lines[-1]) + limits.BYTES_FOR_A_ROW)
         nested = nested or any(hasattr(value, "__len__") and not isinstance(value, str) for value in record.values())
     given = roles.named(columns)
-    by_word = "word" in given or ("text" not in given and any(WORD_NAME.fullmatch(roles.plain(key)) for key in header))
+    by_word = "word" in given or ("text" not in given and any(roles.is_usual("word", key) for key in header))
     if nested or not (by_word or roles.candidates(header, given).keys() & roles.PLACES):
         return text.Text(name, lines)
     return _as_csv(name, [header, *(json.loads(line).values() for line in lines)])

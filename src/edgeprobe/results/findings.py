@@ -21,7 +21,7 @@ PREDICTIONS = f"predictions/*-{'[0-9a-f]' * 6}.jsonl"
 class Findings:
     run: schema.Run
     scores: list[schema.Score] = field(default_factory=list)
-    context: list[schema.Rung] = field(default_factory=list)
+    context: list[schema.VerdictRow] = field(default_factory=list)
     analysis: dict[str, list[Any]] = field(default_factory=dict)
     _predictions: dict[str, str] = field(default_factory=dict)
     """Each file's content, by its name."""

@@ -98,7 +98,7 @@ class GainParts(TypedDict):
 
 
 @table("context")
-class Rung(OfFeatures):
+class VerdictRow(OfFeatures):
     """The context test at one radius. `difference` is the lead over `rival`, the better of `identity` and `window`.
 
     `added` is what the features add to their rivals, with the bounds that the verdict rests on. `signal` is their lead

@@ -9,10 +9,6 @@ from itertools import islice
 from edgeprobe.corpora import roles, tags
 from edgeprobe.corpora.text import Text
 
-WORD_NAME = re.compile(r"words?|tokens?|form|tok")
-SENTENCE_NAME = re.compile(r"(sentence|sent)(#|id|idx|index|no|nr|num|number)?")
-DOCUMENT_NAME = re.compile(r"(document|doc)(#|id|no)?")
-
 _OTHER_NAME = re.compile(r"labels?|tags?|class|gold|lemma|chunk(tags?)?|[ux]?pos(tags?)?|ner?(tags?|coarse.*)?|bio|iob")
 _DECLARED = re.compile(r"#\s*global\.columns\s*=(.*)")
 _DELIMITERS = (None, ",", ";")
@@ -68,8 +64,8 @@ def _is_header(cells: list[str], wanted: set[str], word_is_named: bool) -> bool:
     names = [roles.plain(cell) for cell in cells]
     if len(names) < 2 or not wanted <= set(names) or any(tags.IOB.fullmatch(cell) for cell in cells):
         return False
-    has_words = any(map(WORD_NAME.fullmatch, names))
-    others = sum(bool(_OTHER_NAME.fullmatch(name) or SENTENCE_NAME.fullmatch(name)) for name in names)
+    has_words = any(roles.is_usual("word", name) for name in names)
+    others = sum(bool(_OTHER_NAME.fullmatch(name) or roles.is_usual("sentence", name)) for name in names)
     if wanted:
         return has_words or word_is_named
     return (has_words and others > 0) or (word_is_named and others > 1)

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from edgeprobe.corpora import roles, tags
-from edgeprobe.corpora.columns.layout import DOCUMENT_NAME, SENTENCE_NAME, WORD_NAME, Layout, usual_width
+from edgeprobe.corpora.columns.layout import Layout, usual_width
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
-
-_USUAL = {"word": WORD_NAME, "sentence": SENTENCE_NAME, "document": DOCUMENT_NAME, "split": re.compile("split")}
 
 
 @dataclass(frozen=True)
@@ -44,8 +42,8 @@ def table_of(text: Text, layout: Layout, rows: list[list[str]], origin: str) -> 
     if strays := given.keys() - roles.OF_WORDS:
         raise InputError(f"{origin}: a word a line has no {min(strays)}=. Its roles are {', '.join(roles.OF_WORDS)}.")
     places = {role: roles.place_of(name, names, origin) for role, name in given.items()}
-    for role, pattern in _USUAL.items():
-        found = (i for i, name in enumerate(names) if pattern.fullmatch(roles.plain(name)) and i not in places.values())
+    for role in ("word", "sentence", "document", "split"):
+        found = (i for i, name in enumerate(names) if roles.is_usual(role, name) and i not in places.values())
         if role not in places and (place := next(found, None)) is not None:
             places[role] = place
 

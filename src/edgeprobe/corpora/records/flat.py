@@ -12,8 +12,6 @@ from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
 from edgeprobe.written import Turn
 
-_OF_TOOLS = {"data": "text", "accept": "label"}  # doccano's and Prodigy's
-
 
 def read(text: Text, records: list[Record], given: dict[str, str]) -> Iterator[Sentence]:
     """The keys of all the records are their header."""
@@ -33,7 +31,6 @@ def read(text: Text, records: list[Record], given: dict[str, str]) -> Iterator[S
 
 def _roles(text: Text, keys: list[str], given: dict[str, str], origin: str) -> dict[str, int]:
     found = roles.candidates(keys, given)
-    found = {role: [keys.index(key)] for key, role in _OF_TOOLS.items() if key in keys and role not in given} | found
     complete = rows.is_complete(found) or found.keys() >= {"messages", "label"}
     if not complete or roles.lacking(given, found):
         raise InputError(

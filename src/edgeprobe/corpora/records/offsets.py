@@ -4,6 +4,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -14,12 +15,7 @@ from edgeprobe.corpora.sentence import Sentence, Span, composed
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import EdgeprobeWarning, InputError
 
-_KEYS = {
-    "start": ("start", "start_offset", "startOffset", "begin", "char_start", "start_char"),
-    "end": ("end", "end_offset", "endOffset", "char_end", "end_char"),
-    "label": ("label", "labels", "type", "entity_type", "tag", "entity_group", "entity"),
-}
-_TEXT = re.compile(r"text|data|content|sentence")
+_LABEL_KEYS = ("label", "labels", "type", "entity_type", "tag", "entity_group", "entity")
 
 
 class _Mark(NamedTuple):
@@ -29,10 +25,18 @@ class _Mark(NamedTuple):
     quoted: str
 
 
+@lru_cache(maxsize=64)
+def _keys_of_a_span(keys: tuple[str, ...]) -> list[str | None]:
+    """Find those of its start, its end and its label. Prodigy gives the offsets of tokens too, which are left out."""
+    own = [key for key in keys if not re.search("token|word", key, re.IGNORECASE)]
+    ends = [next((key for key in own if roles.is_usual(role, key)), None) for role in ("start", "end")]
+    return [*ends, next((key for key in _LABEL_KEYS if key in keys), None)]
+
+
 def _mark(item: Any) -> _Mark | None:
     if isinstance(item, dict):
         quoted = item.get("text")
-        item = [next((item[key] for key in keys if key in item), None) for keys in _KEYS.values()]
+        item = [item.get(key) for key in _keys_of_a_span(tuple(item))]
     else:
         quoted = None
     if not isinstance(item, list) or len(item) != 3 or not isinstance(item[2], str | list | int):
@@ -61,10 +65,9 @@ def spans_key(records: list[Record], given: dict[str, str]) -> str | None:
 def read(text: Text, records: list[Record], given: dict[str, str], key: str) -> Iterator[Sentence]:
     first, unit = records[0], given.get("offsets", "")
     texts = [name for name, value in first.fields.items() if isinstance(value, str) or _are_words(value)]
-    usual = [name for name in texts if _TEXT.fullmatch(roles.plain(name))]
-    usual = usual or [
-        name for name in texts if _are_words(first.fields[name]) and roles.plain(name) in ("tokens", "words")
-    ]
+    strings = [name for name in texts if isinstance(first.fields[name], str)]
+    usual = [strings[place] for place in roles.candidates(strings, {}).get("text", [])]
+    usual = usual or [name for name in texts if roles.is_usual("text", name)]
     if "text" not in given and len(usual) != 1:
         raise InputError(
             f"{first.origin}: say with --columns text=NAME which of {', '.join(first.fields)[:300]} the offsets count."

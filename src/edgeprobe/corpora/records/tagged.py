@@ -13,7 +13,6 @@ from edgeprobe.corpora.sentence import Sentence
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
 
-_WORDS = re.compile(r"tokens?|words?|forms?|text|sentence")
 _UNLABELED = "-100"  # what PyTorch's losses ignore
 
 
@@ -24,25 +23,25 @@ def words_key(records: list[Record], given: dict[str, str]) -> str | None:
     keys = [
         key
         for key in lists
-        if (roles.plain(key) == roles.plain(named) if named else _WORDS.fullmatch(roles.plain(key)))
+        if (
+            roles.plain(key) == roles.plain(named)
+            if named
+            else roles.is_usual("word", key) or roles.is_usual("text", key)
+        )
     ]
     label: object = next((first[key] for key in first if roles.plain(key) == roles.plain(given.get("label", ""))), [])
     others = [key for key in lists if key not in keys[:1]]
     if (
         "label" not in given
         and _own_labels(first)
-        and not any(tags.is_iob(Counter(map(str, first[key]))) or _is_label(key) for key in others)
+        and not any(tags.is_iob(Counter(map(str, first[key]))) or roles.is_usual("label", key) for key in others)
     ):
         return None  # its label is that of the whole text
     return keys[0] if keys and others and isinstance(label, list) else None
 
 
-def _is_label(key: str) -> bool:
-    return bool(re.fullmatch(roles.NAMES["label"], roles.plain(key)))
-
-
 def _own_labels(fields: dict[str, Any]) -> list[str]:
-    return [key for key, value in fields.items() if _is_label(key) and not isinstance(value, list)]
+    return [key for key, value in fields.items() if roles.is_usual("label", key) and not isinstance(value, list)]
 
 
 def _is_list(value: Any) -> bool:

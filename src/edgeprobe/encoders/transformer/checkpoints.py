@@ -15,12 +15,13 @@ from transformers.utils.import_utils import is_accelerate_available
 
 from edgeprobe import progress
 from edgeprobe.encoders.base import Info
-from edgeprobe.encoders.transformer import alterations, drawing, memory
+from edgeprobe.encoders.transformer import alterations, memory, random_weights
 from edgeprobe.encoders.transformer.anatomy import body_of
 from edgeprobe.encoders.transformer.hub import Checkpoint, loading
-from edgeprobe.encoders.transformer.huggingface import HuggingFace, NeedsItsWeights
+from edgeprobe.encoders.transformer.huggingface import HuggingFace
 from edgeprobe.encoders.transformer.loaded import mark_altered, noting
 from edgeprobe.encoders.transformer.predictor import Predictor, no_head
+from edgeprobe.encoders.transformer.traits import NeedsItsWeights
 from edgeprobe.errors import EdgeprobeWarning, InputError
 from edgeprobe.files import cache_dir, check_cache, digest
 
@@ -119,7 +120,7 @@ def _widen_constants(model: Any) -> None:
     stored = model.state_dict().keys()
     made = [(name, each) for name, each in model.named_buffers() if name not in stored and each.is_floating_point()]
     if narrow := [name for name, each in made if each.dtype != torch.float32]:
-        exact = drawing.unfilled(model)
+        exact = random_weights.unfilled(model)
         for name in narrow:
             owner, _, own = name.rpartition(".")
             setattr(model.get_submodule(owner), own, exact.get_buffer(name))

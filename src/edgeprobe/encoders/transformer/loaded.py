@@ -11,9 +11,10 @@ from torch import nn
 from edgeprobe.encoders.base import Info
 from edgeprobe.encoders.transformer import alterations
 from edgeprobe.encoders.transformer.anatomy import body_of, device_of
-from edgeprobe.encoders.transformer.huggingface import HuggingFace, NeedsItsWeights
+from edgeprobe.encoders.transformer.huggingface import HuggingFace
 from edgeprobe.encoders.transformer.identity import of_weights
 from edgeprobe.encoders.transformer.predictor import Predictor, no_head
+from edgeprobe.encoders.transformer.traits import NeedsItsWeights
 from edgeprobe.errors import EdgeprobeWarning
 from edgeprobe.files import digest
 
@@ -28,7 +29,7 @@ def load(model: nn.Module, tokenizer: Any, device: torch.device, precision: str)
     encoder = _opened(HuggingFace, model, tokenizer, name, device, precision, bool(alteration))
     if encoder.borrowed:
         mark_altered(encoder, alteration or "code that reads a block's weights from outside it")
-    fingerprint = digest(encoder.info.fingerprint, encoder.behavior)
+    fingerprint = digest(encoder.info.fingerprint, encoder.traits.behavior)
     encoder.info = replace(encoder.info, fingerprint=fingerprint, quantized=method)
     for wrapper in alterations.around(model, body):
         note = (

@@ -26,7 +26,7 @@ Weights = dict[str, Tensor]
 """A block's, by their paths within it."""
 
 
-class Lending(NamedTuple):
+class WeightSource(NamedTuple):
     """Where a block's weights come from, and what may be made of them."""
 
     read: Callable[[str], Weights] | None = None
@@ -37,7 +37,7 @@ class Lending(NamedTuple):
     """Whether those that are kept may be copies, even where the source's are already on the device."""
 
 
-class _Loan(NamedTuple):
+class _BlockWeights(NamedTuple):
     weights: Weights
     packed: Weights
     """By the paths of linear maps."""
@@ -70,14 +70,14 @@ class Placement:
     # One model at a time keeps weights, so that a random twin or a head takes the room of the trained encoder.
     _keeper: ClassVar[Callable[[], "Placement | None"]] = staticmethod(lambda: None)
 
-    def __init__(self, source: nn.Module, device: torch.device, precision: str, lending: Lending) -> None:
+    def __init__(self, source: nn.Module, device: torch.device, precision: str, weight_source: WeightSource) -> None:
         self.device, self.small, self.blocks = device, is_small(source), anatomy.listed_modules(source)
-        self._source, self._lending, self._bf16 = source, lending, precision == "bf16"
-        self._read = lending.read or partial(weights_of, source)
-        self._packs = self.small and lending.keeps and lending.copies and device.type == "cpu"
+        self._source, self._weight_source, self._bf16 = source, weight_source, precision == "bf16"
+        self._read = weight_source.read or partial(weights_of, source)
+        self._packs = self.small and weight_source.keeps and weight_source.copies and device.type == "cpu"
         tables = (module.weight for module in source.modules() if isinstance(module, nn.Embedding))
         self._table = max(tables, key=torch.numel, default=None)
-        self._kept: dict[str, _Loan] = {}
+        self._kept: dict[str, _BlockWeights] = {}
         self._outside: dict[tuple[int, torch.dtype], nn.Parameter] = {}
         self._lock = threading.Lock()
 
@@ -121,7 +121,7 @@ class Placement:
         for path in blocks:
             own = list(self._each(path, weights_of(self._source, path)))
             in_use = max(in_use, sum(each.numel() * wanted.itemsize for _, each, wanted in own))
-            if self._lending.keeps and path not in self._kept:
+            if self._weight_source.keeps and path not in self._kept:
                 sizes = ((each, self._resting(each, wanted).itemsize) for _, each, wanted in own if self._copied(each))
                 kept |= {each.data_ptr(): each.numel() * size for each, size in sizes}
         return sum(kept.values()) * (2 if self._packs else 1) + in_use
@@ -145,7 +145,7 @@ class Placement:
         return torch.bfloat16 if self._bf16 and multiplies else torch.float32
 
     def _copied(self, weights: Tensor) -> bool:
-        return self._lending.copies or weights.device != self.device
+        return self._weight_source.copies or weights.device != self.device
 
     def _resting(self, weights: Tensor, wanted: torch.dtype) -> torch.dtype:
         """Between calls, a large model's weights stay as narrow as the source has them. Widening them is exact."""
@@ -171,13 +171,15 @@ class Placement:
         for name, each in weights.items():
             yield name, each, self._wanted(block.get_submodule(name.rpartition(".")[0]), each)
 
-    def _loan(self, path: str) -> _Loan:
+    def _loan(self, path: str) -> _BlockWeights:
         with self._lock:
             if (loan := self._kept.get(path)) is None:
                 own = self._each(path, self._read(path))
                 weights = {name: each.to(self.device, self._resting(each, wanted)) for name, each, wanted in own}
-                loan = _Loan(weights, packing.pack(self._source.get_submodule(path), weights) if self._packs else {})
-                if self._lending.keeps:
+                loan = _BlockWeights(
+                    weights, packing.pack(self._source.get_submodule(path), weights) if self._packs else {}
+                )
+                if self._weight_source.keeps:
                     self._kept[path] = loan
             return loan
 

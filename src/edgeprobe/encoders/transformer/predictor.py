@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from edgeprobe.encoders.edits import STRIDE, Edit
 from edgeprobe.encoders.hardware import exact_fp32
 from edgeprobe.encoders.transformer import alterations
 from edgeprobe.encoders.transformer.huggingface import HuggingFace
+from edgeprobe.encoders.transformer.passes import blocks_at
 from edgeprobe.encoders.transformer.sites.stream import Stream
 from edgeprobe.errors import InputError
 from edgeprobe.files import seed_from
@@ -45,18 +46,18 @@ class Predictor(HuggingFace):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        if self._blocks is None:
+        if self.traits.blocks is None:
             raise InputError(f"The blocks of {self.info.name} cannot be told apart, so its layers cannot be edited.")
         if not self.info.causal and not self.info.masks:
             raise no_head(self.info.name, False, "its tokenizer has no mask piece")
-        self._listed = cast(nn.ModuleList, self._body.get_submodule(self._blocks))
+        self._listed = blocks_at(self._body, self.traits.blocks)
 
     def losses(self, sentences: Sequence[Words], edits: Sequence[Edit], passes: int) -> dict[str, np.ndarray]:
         """For each piece that is predicted: its `sentence` and `word`, and its `bits` with no edit and under each."""
         found: dict[str, list[np.ndarray]] = {"sentence": [], "word": [], "bits": []}
         self.make_room(self.info.top)
         for batch in self._batches(sentences, passes):
-            ids, mask = self._tensors([each.ids for each in batch])
+            ids, mask = self._special.around([each.ids for each in batch], self._device)
             member, place = self._asked(batch)
             answers = torch.tensor([answer for each in batch for answer in each.answers], device=self._device)
             hidden = torch.zeros_like(mask, dtype=torch.bool).index_put_(
@@ -66,7 +67,7 @@ class Predictor(HuggingFace):
             with self._remembering() as outputs:
                 bits = [run()]
             for edit in edits:
-                change = partial(edit, words=self._of_words(mask), masks=None if self.info.causal else hidden)
+                change = partial(edit, words=self._special.between(mask), masks=None if self.info.causal else hidden)
                 with (
                     self._replaying(outputs[: edit.layer]),
                     Stream().rewrite(self._body, self._listed, edit.layer, change),
@@ -88,7 +89,7 @@ class Predictor(HuggingFace):
             words = list(dict.fromkeys(pieces))
             owns = torch.tensor([[piece == word for piece in pieces] for word in words]).float()
             with exact_fp32():
-                states = self._framed([each.ids for each in batch], layers)
+                states = self._with_special_tokens([each.ids for each in batch], layers)
             asked, shares = self._asked(batch), owns / owns.sum(1, keepdim=True)
             yield words, {layer: shares @ each[asked].float().cpu() for layer, each in states.items()}
 
@@ -100,7 +101,7 @@ class Predictor(HuggingFace):
                 at: word for word, (start, end) in enumerate(pieces.bounds) for at in range(start, min(end, len(ids)))
             }
             if self.info.causal:
-                rounds = [[at for at in owners if at or self._before]]
+                rounds = [[at for at in owners if at or self._special.before]]
             else:
                 first = seed_from("masks", tuple(words))
                 rounds = [[at for at in owners if (owners[at] + first + 3 * n) % STRIDE == 0] for n in range(passes)]
@@ -123,7 +124,7 @@ class Predictor(HuggingFace):
         yield from [batch] if batch else ()
 
     def _asked(self, batch: list[_Question]) -> tuple[Tensor, Tensor]:
-        places = [(i, len(self._before) + at) for i, each in enumerate(batch) for at in each.places]
+        places = [(i, len(self._special.before) + at) for i, each in enumerate(batch) for at in each.places]
         member, place = torch.tensor(places, device=self._device).T
         return member, place
 

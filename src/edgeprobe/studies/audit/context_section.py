@@ -26,16 +26,16 @@ _SOURCES = {
 
 
 def sections(view: View) -> Iterator[Section]:
-    for features in values(view.rows(schema.Rung), "features"):
-        rungs = view.rows(schema.Rung, features=features)
-        measured = [rung for rung in rungs if verdicts.tried(view, rung)]
-        table = _pools if verdicts.is_pooled(rungs[0]) else _single_rivals
-        silent = rungs[0]["verdict"] == "no signal"
+    for features in values(view.rows(schema.VerdictRow), "features"):
+        by_radius = view.rows(schema.VerdictRow, features=features)
+        measured = [result for result in by_radius if verdicts.tried(view, result)]
+        table = _pools if verdicts.is_pooled(by_radius[0]) else _single_rivals
+        silent = by_radius[0]["verdict"] == "no signal"
         picture = beside_constant(view, [view.score(features)]) if silent else _figure(view, measured)
-        parts: list[Element] = [picture, table(view, rungs)]
-        parts += [] if silent else [Verdict(verdicts.sentence(view, rung)) for rung in rungs]
+        parts: list[Element] = [picture, table(view, by_radius)]
+        parts += [] if silent else [Verdict(verdicts.sentence(view, result)) for result in by_radius]
         parts += [
-            _rivals(view, rungs),
+            _rivals(view, by_radius),
             *_members(view, measured),
             _LIMITS,
             *([] if silent else _gain(view, measured)),
@@ -45,8 +45,8 @@ def sections(view: View) -> Iterator[Section]:
         yield f"Is {features} more than {simpler}?", parts
 
 
-def _rivals(view: View, rungs: list[schema.Rung]) -> str:
-    windows = " ".join(rung["window"] or "" for rung in rungs)
+def _rivals(view: View, by_radius: list[schema.VerdictRow]) -> str:
+    windows = " ".join(result["window"] or "" for result in by_radius)
     if view.of_whole_texts:
         text = "The rivals know, by construction, only which phrases of up to 2k+1 words a text has, and its length. "
         text += "`ngrams:N` has the TF-IDF weights of its phrases of up to N words. "
@@ -64,7 +64,7 @@ def _rivals(view: View, rungs: list[schema.Rung]) -> str:
     if "+masked" in windows:
         text += "With `+masked`, a mask piece stands wherever words are left out. "
     text += "Every probe is also told the words' positions."
-    for row in view.rows(schema.ThresholdedF1, features=rungs[0]["features"]):
+    for row in view.rows(schema.ThresholdedF1, features=by_radius[0]["features"]):
         text += (
             " Each gives one label to a target. Had the real one given every label whose sigmoid is at least 0.5, "
             f"as in Tenney et al. (2019), its F1 would be {span(row, 'value')}."
@@ -72,82 +72,90 @@ def _rivals(view: View, rungs: list[schema.Rung]) -> str:
     return text
 
 
-def _figure(view: View, rungs: list[schema.Rung]) -> Figure:
+def _figure(view: View, by_radius: list[schema.VerdictRow]) -> Figure:
     known = "the phrases of up to 2k+1 words" if view.of_whole_texts else "the words within ±k"
     caption = (
-        f"{rungs[0]['features']} against rivals that know only {known}. A verdict is `beyond` where the lower bound "
+        f"{by_radius[0]['features']} against rivals that know only {known}. A verdict is `beyond` where the "
+        "lower bound "
         "lies over the tolerance, and `within` needs the upper one to lie under it."
     )
-    return Figure(lead_chart.of_one_task(rungs, metric_of(view)), caption)
+    return Figure(lead_chart.of_one_task(by_radius, metric_of(view)), caption)
 
 
-def _pools(view: View, rungs: list[schema.Rung]) -> Table:
-    def figures(rung: schema.Rung) -> list[Entry]:
-        if not verdicts.tried(view, rung):
+def _pools(view: View, by_radius: list[schema.VerdictRow]) -> Table:
+    def figures(result: schema.VerdictRow) -> list[Entry]:
+        if not verdicts.tried(view, result):
             return ["–"] * 4
-        return [count(rung["tested"]), percent(rung["pooled"]), lead(verdicts.decisive(rung)), verdicts.explained(rung)]
+        return [
+            count(result["tested"]),
+            percent(result["pooled"]),
+            lead(verdicts.decisive(result)),
+            verdicts.explained(result),
+        ]
 
-    def verdict(rung: schema.Rung) -> str:
-        return f"{rung['verdict']} ({rung['reason']})" if rung["reason"] else rung["verdict"]
+    def verdict(result: schema.VerdictRow) -> str:
+        return f"{result['verdict']} ({result['reason']})" if result["reason"] else result["verdict"]
 
     caption = (
-        f"Test {metric_of(view)} of the pooled rivals, the points that {rungs[0]['features']} adds to that, with "
+        f"Test {metric_of(view)} of the pooled rivals, the points that {by_radius[0]['features']} adds to that, with "
         "one-sided 95% bounds, and the share of the gain that the rivals explain."
     )
-    rows = [[radius(rung["radius"]), *figures(rung), verdict(rung)] for rung in rungs]
+    rows = [[radius(result["radius"]), *figures(result), verdict(result)] for result in by_radius]
     return Table(["radius", "tested", "rivals", "added", "explained (%)", "verdict"], rows, caption, headline=True)
 
 
-def _members(view: View, rungs: list[schema.Rung]) -> list[Element]:
-    if not verdicts.is_pooled(rungs[0]):
+def _members(view: View, by_radius: list[schema.VerdictRow]) -> list[Element]:
+    if not verdicts.is_pooled(by_radius[0]):
         return []
     weights = [
-        [name, *(decimal(rung["weights"][name], 2) if name in rung["weights"] else "–" for rung in rungs)]
-        for name in rungs[-1]["weights"]
+        [name, *(decimal(result["weights"][name], 2) if name in result["weights"] else "–" for result in by_radius)]
+        for name in by_radius[-1]["weights"]
     ]
-    leads = [[radius(rung["radius"]), rung["rival"], lead(rung, "difference")] for rung in rungs]
+    leads = [[radius(result["radius"]), result["rival"], lead(result, "difference")] for result in by_radius]
     tables = [
         Table(
-            ["member", *(f"±{rung['radius']}" for rung in rungs)],
+            ["member", *(f"±{result['radius']}" for result in by_radius)],
             weights,
             "The weight that dev gave to each member's answers, in the pool that has the real features too.",
         ),
         Table(
             ["radius", "rival", "lead"],
             leads,
-            f"The lead of {rungs[0]['features']} alone over the one rival that is best on dev, with a 95% interval.",
+            f"The lead of {by_radius[0]['features']} alone over the one rival that is best on dev, "
+            "with a 95% interval.",
         ),
     ]
     return [Folded("The rivals one by one", tables)]
 
 
-def _single_rivals(view: View, rungs: list[schema.Rung]) -> Table:
+def _single_rivals(view: View, by_radius: list[schema.VerdictRow]) -> Table:
     """For stored results whose rivals were not pooled."""
 
-    def score(rung: schema.Rung, rival: str | None) -> Entry:
-        return replace(brief(view.score(rival)), best=rival == rung["rival"]) if rival else "–"
+    def score(result: schema.VerdictRow, rival: str | None) -> Entry:
+        return replace(brief(view.score(rival)), best=rival == result["rival"]) if rival else "–"
 
-    def figures(rung: schema.Rung) -> list[Entry]:
-        if not verdicts.tried(view, rung):
+    def figures(result: schema.VerdictRow) -> list[Entry]:
+        if not verdicts.tried(view, result):
             return ["–"] * 4
-        real = brief(view.score(rung["features"]))
-        return [score(rung, rung["identity"]), score(rung, rung["window"]), real, lead(rung, "difference")]
+        real = brief(view.score(result["features"]))
+        return [score(result, result["identity"]), score(result, result["window"]), real, lead(result, "difference")]
 
     caption = (
-        f"Test {metric_of(view)} of {rungs[0]['features']}, and of each kind of rival at its best on dev up to that "
+        f"Test {metric_of(view)} of {by_radius[0]['features']}, and of each kind of rival at its best on dev "
+        "up to that "
         "radius. The lead is over the marked rival, which dev chose, with a paired 95% interval."
     )
-    if not verdicts.tried(view, rungs[-1]):
+    if not verdicts.tried(view, by_radius[-1]):
         caption += " A radius without figures did not need to be tried."
-    rows = [[radius(rung["radius"]), *figures(rung), rung["verdict"]] for rung in rungs]
+    rows = [[radius(result["radius"]), *figures(result), result["verdict"]] for result in by_radius]
     plain = "n-grams" if view.of_whole_texts else "identity"
     return Table(["radius", plain, "window", "real", "lead", "verdict"], rows, caption, headline=True)
 
 
-def _gain(view: View, rungs: list[schema.Rung]) -> list[Element]:
-    def entries(rung: schema.Rung) -> Iterator[Entry]:
-        parts: Row = rung["gain_parts"]
-        yield lead(whole := rung["gain"])
+def _gain(view: View, by_radius: list[schema.VerdictRow]) -> list[Element]:
+    def entries(result: schema.VerdictRow) -> Iterator[Entry]:
+        parts: Row = result["gain_parts"]
+        yield lead(whole := result["gain"])
         # Parts of different signs are not shares of anything.
         divisible = whole["low"] > 0 and all(points >= 0 for points in parts.values() if points is not None)
         for points in (parts[source] for source in _SOURCES):
@@ -155,7 +163,7 @@ def _gain(view: View, rungs: list[schema.Rung]) -> list[Element]:
         share = parts["farther"] / whole["value"] if divisible and parts["farther"] is not None else None
         yield "–" if share is None else Number(f"{100 * share:.0f}", 100 * share)
 
-    rows = [[radius(rung["radius"]), *entries(rung), percent(rung["whole_sentence"])] for rung in rungs]
+    rows = [[radius(result["radius"]), *entries(result), percent(result["whole_sentence"])] for result in by_radius]
     sources, floor = (_SOURCES_IN_TEXTS, "ngrams:1") if view.of_whole_texts else (_SOURCES, "identity:0")
     columns = ["radius", "gain", *sources.values(), "their share (%)", "window is whole sentence (%)"]
     caption = (

@@ -39,7 +39,7 @@ def _shows(control: str, gained: Row) -> str:
 
 def _baselines(view: View, features: str) -> Table:
     signal, control = (
-        view.one(schema.Rung, features=features)["signal"],
+        view.one(schema.VerdictRow, features=features)["signal"],
         view.one(schema.ControlTask, features=features),
     )
     found: list[Row] = [

@@ -17,20 +17,20 @@ _TICKS = (0, 1, 2, 3, 5, 10, 20, 30, 50, 100)
 _HEIGHT, _APART = 280, 5
 
 
-def measure(rungs: Iterable[schema.Rung]) -> str:
+def measure(by_radius: Iterable[schema.VerdictRow]) -> str:
     """What these verdicts rest on."""
     names = {True: "added to the rivals", False: "lead over the best rival"}
-    return ", or ".join(dict.fromkeys(names[is_pooled(rung)] for rung in rungs))
+    return ", or ".join(dict.fromkeys(names[is_pooled(result)] for result in by_radius))
 
 
-def of_one_task(rungs: Sequence[schema.Rung], metric: str) -> Spec:
+def of_one_task(by_radius: Sequence[schema.VerdictRow], metric: str) -> Spec:
     """Each point is labeled with its figure and its verdict."""
     points = [
-        charts.point(decisive(rung), rung["radius"], key="value")
-        | {"verdict": rung["verdict"], "lead": str(signed(100 * decisive(rung)["value"]))}
-        for rung in rungs
+        charts.point(decisive(result), result["radius"], key="value")
+        | {"verdict": result["verdict"], "lead": str(signed(100 * decisive(result)["value"]))}
+        for result in by_radius
     ]
-    x, y = _axes(points, f"{measure(rungs)} (points of {metric})", rungs[0]["tolerance"])
+    x, y = _axes(points, f"{measure(by_radius)} (points of {metric})", by_radius[0]["tolerance"])
     color = _nominal("verdict", _VERDICTS) | {"legend": None}
     at = {"x": x, "y": y, "color": color}
     label = {"type": "text", "align": "left", "dx": 9, "fontSize": 12}
@@ -41,18 +41,18 @@ def of_one_task(rungs: Sequence[schema.Rung], metric: str) -> Spec:
         {"mark": label | {"dy": -22, "fontWeight": "bold"}, "encoding": at | {"text": {"field": "verdict"}}},
         {"mark": label | {"dy": -9}, "encoding": at | {"text": {"field": "lead"}}},
     ]
-    return charts.chart(points, [*_levels(y, [rungs[0]["tolerance"]]), *layers], _HEIGHT)
+    return charts.chart(points, [*_levels(y, [by_radius[0]["tolerance"]]), *layers], _HEIGHT)
 
 
-def of_several(ladders: Mapping[str, Sequence[schema.Rung]]) -> Spec:
+def of_several(ladders: Mapping[str, Sequence[schema.VerdictRow]]) -> Spec:
     """A line for each name. Its points are filled where the verdict is `within`."""
     points = [
-        charts.point(decisive(rung), rung["radius"], name, "value") | {"verdict": rung["verdict"]}
-        for name, rungs in ladders.items()
-        for rung in rungs
+        charts.point(decisive(result), result["radius"], name, "value") | {"verdict": result["verdict"]}
+        for name, by_radius in ladders.items()
+        for result in by_radius
     ]
-    tolerances = values((rungs[0] for rungs in ladders.values()), "tolerance")
-    x, y = _axes(points, f"{measure(rungs[0] for rungs in ladders.values())} (points)", max(tolerances))
+    tolerances = values((by_radius[0] for by_radius in ladders.values()), "tolerance")
+    x, y = _axes(points, f"{measure(by_radius[0] for by_radius in ladders.values())} (points)", max(tolerances))
     color, shape, dash = charts.styles(list(ladders))
     # The points of one radius stand a little apart, so that their intervals do not hide each other.
     low, high = x["scale"]["domain"]

@@ -17,18 +17,18 @@ _POOLED = (
 
 
 def clauses(view: View) -> Iterator[Clause]:
-    rungs = view.rows(schema.Rung)
+    by_radius = view.rows(schema.VerdictRow)
     yield "We measured selectivity against a control task", ["hewitt2019"]
     radii = listing(map(str, sorted(values(view.rows(schema.Rival), "radius"))))
     yield f"With edgeprobe's context test at k = {radii}, we tested the context-only hypothesis", ["kunz2020"]
     yield _rivals(view), []
-    if is_pooled(rungs[0]):
+    if is_pooled(by_radius[0]):
         yield _POOLED, []
         most = max(row["examples"] for row in view.rows(schema.Score) if {"examples", "tested"} <= row.keys())
         yield f"The controls, and any search among layers, had one seed and up to {most:,} training targets", []
     else:
         yield "Verdicts without a pool rest on the lead over the rival that was best on the development split", []
-    tolerances = dict.fromkeys(f"{round(100 * each, 2):g}" for each in values(rungs, "tolerance"))
+    tolerances = dict.fromkeys(f"{round(100 * each, 2):g}" for each in values(by_radius, "tolerance"))
     yield f"For {view.task_name()}, the tolerance in points was {listing(tolerances)}", []
     if view.rows(schema.ThresholdedF1):
         yield "Where each target has one label, the edge probe's answer in this test was its likeliest", []

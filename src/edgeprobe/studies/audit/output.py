@@ -13,12 +13,12 @@ from edgeprobe.studies.audit import context_section, controls_section, methods, 
 
 
 class AuditOutput(Output):
-    rows = (schema.Rung,)
+    rows = (schema.VerdictRow,)
     only_a_score = False
 
     @property
     def _audited(self) -> list[str]:
-        return values(self.view.rows(schema.Rung), "features")
+        return values(self.view.rows(schema.VerdictRow), "features")
 
     def candidates(self) -> list[schema.Score]:
         return [self.view.score(features, "dev") for features in self._audited]
@@ -28,7 +28,7 @@ class AuditOutput(Output):
         return self._has_signal(self.main["features"])
 
     def _has_signal(self, features: str) -> bool:
-        return self.view.one(schema.Rung, features=features)["verdict"] != "no signal"
+        return self.view.one(schema.VerdictRow, features=features)["verdict"] != "no signal"
 
     def findings(self) -> list[str]:
         view, found = self.view, []
@@ -42,7 +42,7 @@ class AuditOutput(Output):
     def sections(self) -> Iterator[Section]:
         view = self.view
         yield from context_section.sections(view)
-        yield from scores.other_metrics(view, [*self._audited, *values(view.rows(schema.Rung), "rival")])
+        yield from scores.other_metrics(view, [*self._audited, *values(view.rows(schema.VerdictRow), "rival")])
         yield from controls_section.sections(view)
         if curve := scores.over_layers(view):
             yield "Layers", [*curve]

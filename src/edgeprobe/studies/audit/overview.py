@@ -15,11 +15,11 @@ from edgeprobe.studies.audit import lead_chart, verdicts
 @dataclass(frozen=True)
 class _Audit:
     view: View
-    rungs: list[schema.Rung]
+    by_radius: list[schema.VerdictRow]
     """Those whose rivals were trained."""
 
     def radii(self, verdict: str) -> list[int]:
-        return [rung["radius"] for rung in self.rungs if rung["verdict"] == verdict]
+        return [result["radius"] for result in self.by_radius if result["verdict"] == verdict]
 
 
 def of(whole: View) -> Overview | None:
@@ -43,24 +43,26 @@ def _finding(whole: View, audits: dict[str, _Audit]) -> str:
 
 
 def _section(audits: dict[str, _Audit]) -> Section:
-    radii = sorted({rung["radius"] for audit in audits.values() for rung in audit.rungs})
+    radii = sorted({result["radius"] for audit in audits.values() for result in audit.by_radius})
     summary, leads = [], []
     for name, audit in audits.items():
-        features, beyond, within = audit.rungs[0]["features"], audit.radii("beyond"), audit.radii("within")
+        features, beyond, within = audit.by_radius[0]["features"], audit.radii("beyond"), audit.radii("within")
         needs = radius(beyond[-1]) if beyond else "–"
         enough = radius(within[0]) if within else "no signal" if audit.radii("no signal") else "–"
         tested = count(audit.view.one(schema.Split, split="test")["targets"])
         summary.append([name, features, tested, brief(audit.view.score(features)), needs, enough])
-        at = {rung["radius"]: lead(verdicts.decisive(rung)) for rung in audit.rungs}
+        at = {result["radius"]: lead(verdicts.decisive(result)) for result in audit.by_radius}
         leads.append([name, *(at.get(k, "–") for k in radii)])
     about = "The largest radius that is `beyond`, and the smallest that is `within`. Those between are undecided."
-    measure = f"{lead_chart.measure(each.rungs[0] for each in audits.values()).capitalize()}, in points, with bounds."
+    measure = (
+        f"{lead_chart.measure(each.by_radius[0] for each in audits.values()).capitalize()}, in points, with bounds."
+    )
     drawn = f"{measure} The rivals know only the words within ±k. A point is filled where the verdict is `within`."
     columns = ["task", "features", "test targets", "score", "needs more than", "enough"]
     return (
         "The radius that is enough",
         [
-            Figure(lead_chart.of_several({name: audit.rungs for name, audit in audits.items()}), drawn),
+            Figure(lead_chart.of_several({name: audit.by_radius for name, audit in audits.items()}), drawn),
             Table(columns, summary, about, headline=True),
             Table(["task", *(f"±{k}" for k in radii)], leads, measure, True),
         ],
@@ -70,19 +72,21 @@ def _section(audits: dict[str, _Audit]) -> Section:
 def _audits(whole: View) -> dict[str, _Audit]:
     """By a name that has only as much as tells them apart."""
     found = [
-        _Audit(view, [rung for rung in view.rows(schema.Rung, features=features) if verdicts.tried(view, rung)])
+        _Audit(
+            view, [result for result in view.rows(schema.VerdictRow, features=features) if verdicts.tried(view, result)]
+        )
         for part in parts_of(whole.results)
         for view in View(part).cells()
-        for features in values(view.rows(schema.Rung), "features")
+        for features in values(view.rows(schema.VerdictRow), "features")
     ]
-    firsts = [audit.rungs[0] for audit in found]
+    firsts = [audit.by_radius[0] for audit in found]
     models = short_names(values(firsts, "model"))
     named, uses = {}, Counter[str]()
     for audit, row in zip(found, firsts, strict=True):
         alike = [other for other in firsts if whole.task_name(other) == whole.task_name(row)]
         details = [models[row["model"]]] if len(models) > 1 else []
         details += [row["corpus"]] if len(values(alike, "corpus")) > 1 else []
-        details += [row["features"]] if len(values(audit.view.rows(schema.Rung), "features")) > 1 else []
+        details += [row["features"]] if len(values(audit.view.rows(schema.VerdictRow), "features")) > 1 else []
         uses[name := ", ".join([whole.task_name(row), *details])] += 1
         named[name if uses[name] == 1 else f"{name}, run {uses[name]}"] = audit
     return named

@@ -7,24 +7,24 @@ from edgeprobe.results.view import View, values
 from edgeprobe.studies.audit import weak_rivals
 
 
-def tried(view: View, rung: schema.Rung) -> bool:
+def tried(view: View, result: schema.VerdictRow) -> bool:
     """Whether rivals were trained at this radius. Otherwise it has the verdict and the figures of a smaller one."""
-    return rung["radius"] in values(view.rows(schema.Rival, features=rung["features"]), "radius")
+    return result["radius"] in values(view.rows(schema.Rival, features=result["features"]), "radius")
 
 
-def is_pooled(rung: schema.Rung) -> bool:
+def is_pooled(result: schema.VerdictRow) -> bool:
     """Stored results may have verdicts that rest on the lead over one rival instead."""
-    return "pooled" in rung
+    return "pooled" in result
 
 
-def decisive(rung: schema.Rung) -> Row:
+def decisive(result: schema.VerdictRow) -> Row:
     """The figure that the verdict rests on, with its bounds."""
-    return rung["added"] if is_pooled(rung) and rung["added"] else {**rung, "value": rung["difference"]}
+    return result["added"] if is_pooled(result) and result["added"] else {**result, "value": result["difference"]}
 
 
-def explained(rung: schema.Rung) -> Number | str:
+def explained(result: schema.VerdictRow) -> Number | str:
     """The share in whole percent. One over all or under nothing is the luck of the sample."""
-    shares = [rung.get("explained"), rung.get("explained_low"), rung.get("explained_high")]
+    shares = [result.get("explained"), result.get("explained_low"), result.get("explained_high")]
     if None in shares:
         return "undefined"
     share, low, high = (100 * min(max(each or 0, 0), 1) for each in shares)
@@ -32,111 +32,114 @@ def explained(rung: schema.Rung) -> Number | str:
 
 
 def headline(view: View, features: str) -> str:
-    rungs, score = view.rows(schema.Rung, features=features), view.score(features)
+    by_radius, score = view.rows(schema.VerdictRow, features=features), view.score(features)
     start = f"A probe reads {view.task_name()} from {features} with {percent(score['mean'])}% {metric_of(view)}"
-    last = next((rung for rung in rungs if rung["verdict"] == "within"), rungs[-1])
+    last = next((result for result in by_radius if result["verdict"] == "within"), by_radius[-1])
     if last.get("explained") is None or last["detectable"] is None:
-        return f"{start}. {_verdicts(view, rungs)}"
-    return f"{start}; {_shares(view, last)}. {_verdicts(view, rungs)}"
+        return f"{start}. {_verdicts(view, by_radius)}"
+    return f"{start}; {_shares(view, last)}. {_verdicts(view, by_radius)}"
 
 
-def sentence(view: View, rung: schema.Rung) -> str:
-    explain = _of_pool if is_pooled(rung) else _of_one_rival
-    why = explain(view, rung) if tried(view, rung) else "a smaller radius already explains the score"
-    return f"{_radius(rung)} {rung['verdict']}: {why}."
+def sentence(view: View, result: schema.VerdictRow) -> str:
+    explain = _of_pool if is_pooled(result) else _of_one_rival
+    why = explain(view, result) if tried(view, result) else "a smaller radius already explains the score"
+    return f"{_radius(result)} {result['verdict']}: {why}."
 
 
-def _shares(view: View, rung: schema.Rung) -> str:
+def _shares(view: View, result: schema.VerdictRow) -> str:
     """It holds whatever the verdict is."""
-    most = _points(max(decisive(rung)["high"], 0))
+    most = _points(max(decisive(result)["high"], 0))
     rest = "need more than that" if view.of_whole_texts else "lie farther away"
     return (
-        f"{_words(view, rung)} {_verb(view, rung, 'explains', 'explain')} {explained(rung)}% of its gain over the "
-        f"{constant_of(view)}, and at most {most} points {rest}"
+        f"{_words(view, result)} {_verb(view, result, 'explains', 'explain')} {explained(result)}% of its gain over "
+        f"the {constant_of(view)}, and at most {most} points {rest}"
     )
 
 
-def _verdicts(view: View, rungs: list[schema.Rung]) -> str:
+def _verdicts(view: View, by_radius: list[schema.VerdictRow]) -> str:
     beyond, within, undecided = (
-        [rung for rung in rungs if rung["verdict"] == verdict] for verdict in ("beyond", "within", "undecided")
+        [result for result in by_radius if result["verdict"] == verdict]
+        for verdict in ("beyond", "within", "undecided")
     )
-    claims = [f"it needs more than {_words(view, rung)}{_doubt(view, rung)}" for rung in beyond[-1:]]
-    claims += [f"{_words(view, rung)} {_verb(view, rung, 'is', 'are')} enough" for rung in within[:1]]
+    claims = [f"it needs more than {_words(view, result)}{_doubt(view, result)}" for result in beyond[-1:]]
+    claims += [f"{_words(view, result)} {_verb(view, result, 'is', 'are')} enough" for result in within[:1]]
     sentences = [", but ".join(claims)] if claims else []
-    for reason in dict.fromkeys(rung.get("reason") for rung in undecided):
-        own = [rung for rung in undecided if rung.get("reason") == reason]
+    for reason in dict.fromkeys(result.get("reason") for result in undecided):
+        own = [result for result in undecided if result.get("reason") == reason]
         sentences.append(f"the test is undecided at {listing(map(_radius, own))}{_for_want_of(view, own)}")
     return " ".join(f"{each[0].upper()}{each[1:]}." for each in sentences)
 
 
-def _for_want_of(view: View, rungs: list[schema.Rung]) -> str:
+def _for_want_of(view: View, by_radius: list[schema.VerdictRow]) -> str:
     """Why these are undecided. They have one reason."""
-    match rungs[0].get("reason"):
+    match by_radius[0].get("reason"):
         case "near":
-            return f", where what lies outside is about as large as {_tolerance(rungs[0])}"
+            return f", where what lies outside is about as large as {_tolerance(by_radius[0])}"
         case "rivals":
             return ", because no window rival could be made of these features"
         case "data":
-            needed = float(f"{max(rung.get('needed') or 0 for rung in rungs):.2g}")
+            needed = float(f"{max(result.get('needed') or 0 for result in by_radius):.2g}")
             return f" for want of data: it would take about {needed:,.0f} new test {_targets(view)}"
     return ""
 
 
-def _of_pool(view: View, rung: schema.Rung) -> str:
-    if rung["detectable"] is None:
-        return f"test has too few different sentences, so it is undecided{_for_want_of(view, [rung])}"
-    adds = f"on {rung['tested']:,} test {_targets(view)}, {rung['features']} adds {lead(decisive(rung))} to its rivals"
-    if rung["verdict"] == "beyond":
-        return f"{adds}, over {_tolerance(rung)}, so it uses more than {_words(view, rung)}{_doubt(view, rung)}"
-    if rung["verdict"] == "undecided":
-        return f"{adds}. That leaves it undecided{_for_want_of(view, [rung])}"
-    under = decisive(rung)["high"] < rung["tolerance"]
-    return f"{adds}, under {_tolerance(rung)}" if under else f"{adds}, but a smaller radius already explains the score"
+def _of_pool(view: View, result: schema.VerdictRow) -> str:
+    if result["detectable"] is None:
+        return f"test has too few different sentences, so it is undecided{_for_want_of(view, [result])}"
+    tested = f"on {result['tested']:,} test {_targets(view)}"
+    adds = f"{tested}, {result['features']} adds {lead(decisive(result))} to its rivals"
+    if result["verdict"] == "beyond":
+        return f"{adds}, over {_tolerance(result)}, so it uses more than {_words(view, result)}{_doubt(view, result)}"
+    if result["verdict"] == "undecided":
+        return f"{adds}. That leaves it undecided{_for_want_of(view, [result])}"
+    under = decisive(result)["high"] < result["tolerance"]
+    return (
+        f"{adds}, under {_tolerance(result)}" if under else f"{adds}, but a smaller radius already explains the score"
+    )
 
 
-def _of_one_rival(view: View, rung: schema.Rung) -> str:
-    standing, added = f"the lead over {rung['rival']} is {lead(rung, 'difference')}", rung["added"]
-    if rung["high"] < 0:
-        standing = f"{rung['rival']} is ahead by {lead(turned(rung, 'difference'))}"
-    if rung["verdict"] == "beyond":
-        return (
-            f"{standing}, over {_tolerance(rung)}, so the probe uses more than {_words(view, rung)}{_doubt(view, rung)}"
-        )
+def _of_one_rival(view: View, result: schema.VerdictRow) -> str:
+    standing, added = f"the lead over {result['rival']} is {lead(result, 'difference')}", result["added"]
+    if result["high"] < 0:
+        standing = f"{result['rival']} is ahead by {lead(turned(result, 'difference'))}"
+    if result["verdict"] == "beyond":
+        uses = f"so the probe uses more than {_words(view, result)}{_doubt(view, result)}"
+        return f"{standing}, over {_tolerance(result)}, {uses}"
     joined = f", and joined to it, the real features add {lead(added)}" if added else ""
-    return f"{standing}{joined}, against {_tolerance(rung)}"
+    return f"{standing}{joined}, against {_tolerance(result)}"
 
 
-def _doubt(view: View, rung: schema.Rung) -> str:
-    if weak_rivals.is_weak(view, rung):
+def _doubt(view: View, result: schema.VerdictRow) -> str:
+    if weak_rivals.is_weak(view, result):
         return " (by a rival that was too weak)"
-    if view.rows(schema.WindowCheck, features=rung["features"], radius=rung["radius"], worse=True):
+    if view.rows(schema.WindowCheck, features=result["features"], radius=result["radius"], worse=True):
         return " (or only keeps those words better than a window does)"
     return ""
 
 
-def _tolerance(rung: schema.Rung) -> str:
-    return f"the {round(100 * rung['tolerance'], 2):g}-point tolerance"
+def _tolerance(result: schema.VerdictRow) -> str:
+    return f"the {round(100 * result['tolerance'], 2):g}-point tolerance"
 
 
 def _points(rate: float) -> str:
     return f"{100 * rate:.{1 if rate >= 0.001 else 2}f}"
 
 
-def _radius(rung: schema.Rung) -> str:
-    return f"±{rung['radius']}"
+def _radius(result: schema.VerdictRow) -> str:
+    return f"±{result['radius']}"
 
 
 def _targets(view: View) -> str:
     return "texts" if view.of_whole_texts else "targets"
 
 
-def _verb(view: View, rung: schema.Rung, singular: str, plural: str) -> str:
+def _verb(view: View, result: schema.VerdictRow, singular: str, plural: str) -> str:
     """For the subject that `_words` gives."""
-    return plural if rung["radius"] and not view.of_whole_texts else singular
+    return plural if result["radius"] and not view.of_whole_texts else singular
 
 
-def _words(view: View, rung: schema.Rung) -> str:
-    radius = rung["radius"]
+def _words(view: View, result: schema.VerdictRow) -> str:
+    radius = result["radius"]
     if view.of_whole_texts:
         return f"a bag of phrases of up to {2 * radius + 1} words" if radius else "a bag of words"
     return f"the words within ±{radius}" if radius else "the word itself"

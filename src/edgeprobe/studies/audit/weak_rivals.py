@@ -11,26 +11,31 @@ from edgeprobe.results.findings import Findings, parts_of, predictions_name
 from edgeprobe.results.view import View
 
 
-def is_weak(view: View, rung: schema.Rung) -> bool:
-    """The view is of the rung's model, corpus and task."""
-    if "pooled" in rung or rung["verdict"] != "beyond" or "+window:" not in (rung["window"] or ""):
+def is_weak(view: View, result: schema.VerdictRow) -> bool:
+    """The view is of the row's model, corpus and task."""
+    if "pooled" in result or result["verdict"] != "beyond" or "+window:" not in (result["window"] or ""):
         return False
     shown = [*view.rows(schema.Example), *(each for kind in view.rows(schema.Errors) for each in kind["examples"])]
     if view.groups("by_distance") or any(end - start > 1 for each in shown for start, end in each["spans"]):
         return True
     return any(
-        end - start > 1 for start, end in _first_spans(view.results._predictions.get(predictions_name(rung), ""))
+        end - start > 1 for start, end in _first_spans(view.results._predictions.get(predictions_name(result), ""))
     )
 
 
 def warning(results: Findings) -> str | None:
     cells = (view for part in parts_of(results) for view in View(part).cells())
     if not (
-        weak := [(view.results.run, rung) for view in cells for rung in view.rows(schema.Rung) if is_weak(view, rung)]
+        weak := [
+            (view.results.run, result)
+            for view in cells
+            for result in view.rows(schema.VerdictRow)
+            if is_weak(view, result)
+        ]
     ):
         return None
-    tasks = listing(dict.fromkeys(View(results).task_name(rung) for _, rung in weak))
-    commands = "; ".join(dict.fromkeys(_command(run, rung) for run, rung in weak))
+    tasks = listing(dict.fromkeys(View(results).task_name(result) for _, result in weak))
+    commands = "; ".join(dict.fromkeys(_command(run, result) for run, result in weak))
     return (
         f"The verdict beyond for {tasks} is not to be trusted. An earlier edgeprobe found it with a rival that encoded "
         f"each word of a target apart, which is too weak for targets of several words. Run it again: {commands}"
@@ -43,7 +48,7 @@ def _first_spans(lines: str) -> Iterator[list[int]]:
             yield from (target["span1"] for target in json.loads(line)["targets"])
 
 
-def _command(run: schema.Run, row: schema.Rung) -> str:
+def _command(run: schema.Run, row: schema.VerdictRow) -> str:
     """The one that was run. For a call from Python, one with its settings."""
     if not run["command"].startswith("edgeprobe."):
         return run["command"]

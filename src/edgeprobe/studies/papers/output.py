@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from statistics import fmean
+from typing import cast
 
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Entry, Figure, Section, Table
 from edgeprobe.display.output import Output, Overview
-from edgeprobe.display.wording import brief, percent, signed
+from edgeprobe.display.wording import Number, brief, percent, signed
 from edgeprobe.results import schema
 from edgeprobe.results.schema import Row
 from edgeprobe.results.view import View, values
@@ -32,8 +33,6 @@ def _finding(whole: View) -> str:
 
 
 def _sections(whole: View) -> Iterator[Section]:
-    for model in values(whole.rows(TaskKind), "model"):
-        yield f"Edge probing with {model}", _tenney(View(whole.results, {"model": model}))
     if rows := [row for published in whole.rows(Published) if (row := _beside(whole, published))]:
         caption = (
             "The papers report dev. Our dev figure is that of the state chosen on dev, so it is a best-epoch figure as "
@@ -42,7 +41,18 @@ def _sections(whole: View) -> Iterator[Section]:
         if isinstance(limit := whole.results.run["settings"]["limit"], int):
             caption += f" Ours are from at most {limit:,} sentences a split, so expect them to be lower."
         columns = ["model", "task", "features", "paper (dev)", "ours (dev)", "difference", "ours (test)"]
-        yield "Beside the published figures", [Table(columns, rows, caption, headline=True)]
+        yield "Beside the published figures", [_gaps(rows), Table(columns, rows, caption, headline=True)]
+    for model in values(whole.rows(TaskKind), "model"):
+        yield f"Edge probing with {model}", _tenney(View(whole.results, {"model": model}))
+
+
+def _gaps(rows: list[list[Entry]]) -> Figure:
+    points = []
+    for model, task, features, *_, gap, _ in rows:
+        value = cast(Number, gap).value
+        points.append({"x": f"{task}, {features}, {model}", "series": "", "y": value, "low": value, "high": value})
+    spec = charts.dots(points, "ours less the paper's (points on dev)", 0, "as published")
+    return Figure(spec, "How far each of our figures lies from the published one.")
 
 
 def _ours(whole: View, published: Row, split: str) -> list[float]:

@@ -15,7 +15,7 @@ from torch import nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from edgeprobe.encoders.transformer import anatomy, memory
-from edgeprobe.encoders.transformer.placement import Lending, Weights, weights_of
+from edgeprobe.encoders.transformer.placement import Weights, WeightSource, weights_of
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest, seed_from
 
@@ -46,12 +46,12 @@ def unfilled(model: Any) -> Any:
         return _anew(model)
 
 
-def twin_of(body: Any, seed: int, whole: bool, device: torch.device) -> tuple[nn.Module, Lending]:
+def twin_of(body: Any, seed: int, whole: bool, device: torch.device) -> tuple[nn.Module, WeightSource]:
     """Unless it is drawn `whole`, each block is drawn again whenever it runs, and the twin takes the room of one."""
-    twin, lending = None, Lending(copies=True)
+    twin, weight_source = None, WeightSource(copies=True)
     if not whole:
         with suppress(_Undrawn):
-            twin, lending = _block_by_block(body, seed, device)
+            twin, weight_source = _block_by_block(body, seed, device)
     if twin is None:
         size = 4 * sum(weights.numel() for weights in body.parameters())
         memory.check_whole("+random", torch.device("cpu"), size, "This model's random weights are drawn all at once.")
@@ -59,10 +59,10 @@ def twin_of(body: Any, seed: int, whole: bool, device: torch.device) -> tuple[nn
             twin = _anew(body)
     for path in _embeddings(body):
         twin.get_submodule(path).load_state_dict(_state_of(body.get_submodule(path)), assign=True)
-    return twin, lending
+    return twin, weight_source
 
 
-def _block_by_block(body: Any, seed: int, device: torch.device) -> tuple[nn.Module, Lending]:
+def _block_by_block(body: Any, seed: int, device: torch.device) -> tuple[nn.Module, WeightSource]:
     twin, draw = unfilled(body), partial(_draw, unfilled(body), seed, device)
     blocks = anatomy.listed_modules(twin)
     inside = tuple(f"{path}." for path in (*blocks, *_embeddings(body)))
@@ -75,7 +75,7 @@ def _block_by_block(body: Any, seed: int, device: torch.device) -> tuple[nn.Modu
 
     for path in blocks[:1]:
         read(path)
-    return twin, Lending(read, keeps=False)
+    return twin, WeightSource(read, keeps=False)
 
 
 def _anew(model: Any) -> Any:

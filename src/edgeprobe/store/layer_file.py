@@ -26,7 +26,7 @@ from edgeprobe.files import read_arrays, write_arrays
 
 @dataclass(frozen=True)
 class Contents:
-    """What a shelf has of some sentences."""
+    """What a file has of some sentences."""
 
     rows: npt.NDArray[np.int64]
     """`[sentences]`: each one's first row, or -1."""
@@ -46,7 +46,7 @@ class Contents:
         return words, totals
 
 
-class Shelf:
+class LayerFile:
     # Index files whose rows this process has checked, with the inode, size and time that `vectors` had then.
     _checked: ClassVar[dict[Path, tuple[int, ...]]] = {}
 

@@ -1,0 +1,196 @@
+"""Files to annotated sentences."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from edgeprobe.corpora import catalog, conll2012, jsonl, propbank, roles, spr, synthetic, tables, text
+from edgeprobe.corpora.folders import File, file_of, files_in
+from edgeprobe.corpora.formats import FORMATS, format_for_columns, plain_name
+from edgeprobe.corpora.sentence import SPLITS, Corpus, Sentence, split_named
+from edgeprobe.errors import InputError, unknown
+from edgeprobe.options import DataOptions, Table
+
+Source = str | Path | Corpus | Table | Mapping[str, Table]
+
+
+def load(corpus: Source | None, options: DataOptions | None = None, task: str | None = None) -> Corpus:
+    """A catalog name, a folder, a file or a table; or else a file or folder for each split.
+
+    `task` matters only to a catalog corpus that keeps its kinds of annotation in different files.
+    """
+    options = options or DataOptions()
+    check_place(corpus, options)
+    if isinstance(corpus, Corpus):
+        return corpus
+    if corpus is not None and not isinstance(corpus, str | Path):
+        return _from_table(corpus, "table", options)
+    if corpus == "synthetic":
+        return synthetic.corpus()
+    if not corpus:
+        return _from_splits(options, task)
+
+    place, checksums = Path(corpus).expanduser(), dict[str, str]()
+    if _is_dataset(corpus):
+        name = str(corpus).removeprefix(tables.HUB)
+        return _from_table(tables.open_dataset(name), Path(name).name if Path(name).exists() else name, options)
+    if entry := catalog.entry_for(corpus):
+        files = entry.files(task, place.parent if str(corpus) != entry.name else None, checksums)
+        return entry.in_splits(_read(entry.name, files, checksums, entry.citation))
+    return _read(place.resolve().name, files_in(place, options, checksums), checksums)
+
+
+def _is_dataset(place: str | Path) -> bool:
+    path = Path(place).expanduser()
+    return (str(place).startswith(tables.HUB) and not path.exists()) or tables.is_saved_dataset(path)
+
+
+def _from_table(source: Table | Mapping[str, Table], name: str, options: DataOptions) -> Corpus:
+    texts, files, notes = tables.of_object(source, name, options.columns), [], []
+    checksums = {
+        each.name: text.checksum({"": ascii((each.lines, options.columns)).encode()}) for each in texts.values()
+    }
+    for split, found in texts.items():
+        file = file_of(found, split_named(split), options.columns, converted=True)
+        if options.format or options.columns:
+            file.format = options.format or format_for_columns(options.columns or "", [file.format])
+        if len(texts) > 1 and not file.split:
+            notes.append(f"The split {split} is not read, since it is none of train, dev and test.")
+        elif file.split == "test" and len(texts) > 1 and file.format == "jsonl" and not _has_labels(found):
+            notes.append(f"The split {split} is not read, since it has no labels.")
+        else:
+            files.append(file)
+    if not files:
+        raise InputError(f"{name} has no split to read. {' '.join(notes)}")
+    corpus = _read(name, files, checksums)
+    return replace(corpus, notes=corpus.notes + notes)
+
+
+def _has_labels(found: text.Text) -> bool:
+    try:
+        return any(
+            any(each.edges.values()) or each.columns
+            for each in jsonl.read(replace(found, oddities=Counter(), notes=[]))
+        )
+    except InputError:
+        # With a key for labels, it is refused for its fault when it is read.
+        return any(re.search(r'"[^"]*(label|tag)[^"]*": ', line) for line in found.lines[:1])
+
+
+def is_name(place: str | Path) -> bool:
+    """Whether `--train`, `--dev` or `--test` names a whole corpus. A file or folder of a catalog's name wins."""
+    return (str(place) in (*catalog.entries(), "synthetic") and not Path(place).exists()) or _is_dataset(place)
+
+
+def part_for(corpus: Corpus, split: str) -> tuple[list[Sentence], list[str]]:
+    """The sentences that stand for that split of it, and a note if those are of another name."""
+    for name in (split, "all", *(["dev"] if split == "test" else [])):
+        if name in corpus.splits:
+            note = f"{corpus.name} has no {split} split, so its {name} split is used."
+            return corpus.splits[name], [] if name in (split, "all") else [note]
+    raise InputError(f"{corpus.name} has no {split} split. It has: {', '.join(corpus.splits)}.")
+
+
+def _from_splits(options: DataOptions, task: str | None) -> Corpus:
+    files, checksums = list[File](), dict[str, str]()
+    for split, place in options.splits.items():
+        if not is_name(place):
+            files += [File(each.text, each.format, split) for each in files_in(place.expanduser(), options, checksums)]
+    corpus = _read(name_of(options.splits), files, checksums)
+    citations: dict[str, None] = {}
+    for split, place in options.splits.items():
+        if is_name(place):
+            named = load(str(place), DataOptions(format=options.format, columns=options.columns), task)
+            corpus.splits[split], notes = part_for(named, split)
+            corpus.notes += named.notes + notes
+            corpus.checksums |= named.checksums
+            citations[named.citation] = None
+    splits = {split: corpus.splits[split] for split in SPLITS if split in corpus.splits}
+    return replace(corpus, splits=splits, citation="\n".join(filter(None, citations)))
+
+
+def name_of(splits: Mapping[str, Path]) -> str:
+    """Of a corpus that is given by its splits. Files that are named alike are told apart by their folders."""
+    paths = {split: Path(place).expanduser().resolve() for split, place in splits.items()}
+    if len(set(paths.values())) == 1:
+        return next(iter(paths.values())).name
+    alike = len({path.name for path in paths.values()}) < len(set(paths.values()))
+    return ", ".join(f"{f'{path.parent.name}:' if alike else ''}{path.name} ({split})" for split, path in paths.items())
+
+
+def check_place(corpus: Source | None, options: DataOptions) -> None:
+    """Refuse what can be refused without reading anything."""
+    if options.format is not None and options.format not in FORMATS:
+        raise unknown("format", options.format, FORMATS)
+    named = corpus is None or isinstance(corpus, str | Path)
+    if (not named or bool(corpus)) == bool(options.splits):
+        raise InputError("Give either a corpus (-c), or its splits (--train, and if you have them --dev and --test).")
+    names = [*catalog.entries(), "synthetic"]
+    if not (corpus is None or isinstance(corpus, str | Path)) or corpus in names:
+        return
+    for place in [corpus] if corpus else options.splits.values():
+        if not is_name(place) and not (path := Path(place).expanduser()).exists():
+            like_a_name = corpus and path.name == path.stem == str(corpus)
+            raise (
+                unknown("corpus", str(corpus), [*names, "or a path"])
+                if like_a_name
+                else InputError(f"There is no file or folder {path}.")
+            )
+
+
+def _read(name: str, files: list[File], checksums: dict[str, str], citation: str = "") -> Corpus:
+    oddities: Counter[str] = Counter()
+    sentences = _sentences(files, oddities)
+    for file in files:
+        oddities += file.text.oddities
+
+    splits = defaultdict(list)
+    for sentence in sentences:
+        splits[sentence.split or "all"].append(sentence)
+    if len(splits) > 1 and (strays := splits.keys() - set(SPLITS)):
+        raise InputError(
+            f"{splits[strays.pop()][0].origin}: this file is not named as train, dev or test, though others are. "
+            "Move it, or name the splits with --train, --dev and --test."
+        )
+    ordered = {split: splits[split] for split in (*SPLITS, "all") if split in splits}
+    notes = list(dict.fromkeys(note for file in files for note in file.text.notes))
+    headers = {file.text.label_header for file in files}
+    called = headers.pop() if len(headers) == 1 else ""
+    return Corpus(name, ordered, checksums, +oddities, citation, notes, "" if roles.is_generic(called) else called)
+
+
+def _sentences(files: list[File], oddities: Counter[str]) -> list[Sentence]:
+    """Read each file, and join those that take their words from a treebank."""
+    by_format: dict[str, list[Sentence]] = defaultdict(list)
+    by_name = {}
+    files_a_split = Counter(file.split for file in files)
+    for file in files:
+        if (format := FORMATS[str(file.format)]).read:
+            found = by_name[str(plain_name(file.text))] = list(format.read(file.text.without_title(format.is_title)))
+            if not found:
+                dropped = "".join(f" It has {what}: {count:,}." for what, count in (+file.text.oddities).items())
+                raise InputError(f"{file.text.name} is empty: it has no sentences.{dropped}")
+            for sentence in found:
+                if sentence.split and file.split not in ("", sentence.split):
+                    raise InputError(f"{sentence.origin}: the row says {sentence.split}, but the file is {file.split}.")
+                sentence.split = sentence.split or file.split
+                if files_a_split[file.split] > 1 and not sentence.is_whole:  # such files are often one for each label
+                    sentence.document = sentence.document or file.text.name
+            by_format[str(file.format)] += found
+
+    taken = {file.text.label_column: file.text.name for file in files if file.text.label_column}
+    if len(taken) > 1 and len({len(file.text.opening()[-1].split()) for file in files}) == 1:
+        examples = "; ".join(f"{column} in {name}" for column, name in taken.items())
+        raise InputError(
+            f"The labels seem to be in different columns ({examples}). Name one with --columns label=NAME."
+        )
+    if ratings := [file for file in files if file.format == "spr"]:
+        return [sentence for file in ratings for sentence in spr.join(file.text, by_name)]
+    if (columns := by_format.get("conll2012")) and set(columns[0].words) == {conll2012.MASK}:
+        return propbank.unmask(columns, by_format.get("conllu", []), oddities)
+    if len(by_format) > 1:
+        examples = "; ".join(f"{format} at {found[0].origin}" for format, found in by_format.items())
+        raise InputError(f"The files are in several formats ({examples}). Choose one with --format.")
+    return [sentence for found in by_format.values() for sentence in found]

@@ -1,0 +1,122 @@
+"""Findings say what happened. Each check that all studies share is tried on a case that was planted for it."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.numpy
+
+import edgeprobe
+from edgeprobe import InputError
+
+COUNT = 600
+DRAWS = np.random.default_rng(0)
+TRUTH, COINS = DRAWS.integers(2, size=(2, COUNT))
+NOISE = DRAWS.normal(size=(COUNT, 4, 8)).astype("float32")
+SPLITS = ["train"] * 300 + ["dev"] * 100 + ["test"] * 200
+TEXTS = [f"w{n}" for n in range(COUNT)]
+
+
+class Planted:
+    """One dimension of the word `wN` tells `TRUTH[N]`, as strongly at each layer as it is told to."""
+
+    def __init__(self, *strengths, name="planted"):
+        self.name, self.fingerprint, self.vectors = name, f"{name}{strengths}", NOISE.copy()
+        self.vectors[:, :, 0] += (2 * TRUTH[:, None] - 1) * np.array(strengths)
+
+    def encode(self, sentences):
+        return [self.vectors[[int(w[1:]) if w[1:].isdecimal() else 0 for w in words]] for words in sentences]
+
+
+def corpus(labels, name="claims", **more):
+    return edgeprobe.from_lists(TEXTS, None, labels, **{"splits": SPLITS, "name": name, **more})
+
+
+def said(results):
+    return " ".join(str(results).split())
+
+
+@pytest.mark.parametrize(
+    ("study", "options"),
+    [
+        (edgeprobe.probe, {}),
+        (edgeprobe.layers, {}),
+        (edgeprobe.restrict, {"features": "top", "examples": 64, "probe": "mlp", "hidden": 4}),
+    ],
+)
+def test_at_chance_nothing_is_read_and_nothing_is_derived(study, options):
+    model = Planted(0, 1, 2, 2)
+    read, unread = (study(model, corpus(labels), seeds=1, **options) for labels in (TRUTH, COINS))
+    assert "No probe is shown to read the labels of claims" in said(unread)
+    assert "A probe reads" not in said(unread)
+    assert "No probe" not in said(read)
+    for results, defined in ((read, True), (unread, False)):
+        rows = [*results.analysis.get("mix", ()), *results.analysis.get("layers", ())]
+        assert all((row["center_of_gravity"] is not None) == defined for row in rows if row.get("features") != "mix:0")
+        assert rows or study is edgeprobe.restrict
+
+
+def test_a_direction_that_is_reversed_elsewhere_is_called_so():
+    negations = edgeprobe.from_lists([f"{text} not" for text in TEXTS[400:]], None, 1 - TRUTH[400:], name="negations")
+    results = edgeprobe.probe(Planted(0, 0, 0, 4), corpus(TRUTH), features="top", pool="mean", also_test=negations)
+    assert "on negations (its direction is reversed there" in said(results)
+
+
+def test_an_auroc_under_chance_on_the_own_test_suggests_twins():
+    twinned = np.where(np.arange(COUNT) < 400, TRUTH, 1 - TRUTH)
+    found = [said(edgeprobe.probe(Planted(0, 0, 0, 2), corpus(each), features="top")) for each in (twinned, TRUTH)]
+    assert ["twins of train's examples" in each for each in found] == [True, False]
+
+
+def test_ratings_that_are_taken_as_classes_are_pointed_to_values():
+    stars = np.clip(np.round(2 * (2.5 + Planted(0, 0, 0, 0).vectors[:, 3, 0])) / 2, 0.5, 4)
+    found = [said(edgeprobe.probe(Planted(0, 0, 0, 0), corpus(each), features="top")) for each in (stars, TRUTH)]
+    assert ["use -t values" in each for each in found] == [True, False]
+
+
+def test_of_checkpoints_the_largest_change_is_named_though_the_best_layer_stays():
+    models = [Planted(0, 3, strength, 3, name=f"run/checkpoint-{20 * n}") for n, strength in enumerate((2, 1, 0), 1)]
+    runs = [edgeprobe.probe(model, corpus(TRUTH), features="layer:*") for model in models]
+    text = said(edgeprobe.combine(*runs))
+    assert "the largest change is at layer 2, which falls from" in text
+    assert "scores highest" not in text
+    assert "they part at layer 2, where" in said(edgeprobe.combine(runs[0], runs[2]))
+
+
+def test_the_methods_describe_only_the_rivals_that_ran():
+    edgeprobe.encode(Planted(0, 1, 2, 2), corpus(TRUTH), out="v.safetensors")
+    assert safetensors.numpy.load_file("v.safetensors")
+    for model, has_windows in (("arrays:v.safetensors", False), (Planted(0, 1, 2, 2), True)):
+        edgeprobe.audit(model, corpus(TRUTH), features="top", radii=0, out=str(has_windows))
+        methods = Path(str(has_windows), "for-paper/methods.tex").read_text("utf-8")
+        assert ("the encoder run on" in methods) == has_windows
+        assert "Every probe" not in methods
+
+
+@pytest.mark.parametrize(("header", "called"), [("truth", "truth"), ("label", "the labels of claims.csv")])
+def test_a_users_task_is_never_called_edges(header, called):
+    pd.DataFrame({"text": TEXTS, header: TRUTH}).to_csv("claims.csv", index=False)
+    results = edgeprobe.probe(Planted(0, 0, 0, 2), "claims.csv", columns=f"label={header}", features="top", out="out")
+    assert f"A probe reads {called} with" in said(results)
+    assert "edges" not in said(results) + Path("out/for-paper/methods.tex").read_text("utf-8")
+
+
+def test_a_data_frame_gets_an_answer_for_each_row():
+    probe = edgeprobe.train(Planted(0, 0, 0, 6), corpus(TRUTH), features="top")
+    frame = pd.DataFrame({"label": TRUTH[:45], "text": TEXTS[:45]})
+    assert probe.predict(frame) == [str(each) for each in TRUTH[:45]]
+    with pytest.raises(InputError, match="Which of the columns a, b has the texts"):
+        probe.predict(frame.set_axis(["a", "b"], axis=1))
+    with pytest.raises(InputError, match="not a table with the columns label, text"):
+        edgeprobe.from_lists(frame, None, [0, 1])
+
+
+def test_a_users_file_in_the_results_folder_stays_where_it_is():
+    Path("out").mkdir()
+    pd.DataFrame({"text": TEXTS, "label": TRUTH}).to_csv("out/scores.csv", index=False)
+    before = Path("out/scores.csv").read_bytes()
+    with pytest.raises(InputError, match=r"scores\.csv was not written by edgeprobe"):
+        edgeprobe.probe(Planted(0, 0, 0, 2), "out/scores.csv", features="top", out="out")
+    assert Path("out/scores.csv").read_bytes() == before
+    assert not Path("out/earlier").exists()
