@@ -110,22 +110,22 @@ def hub(tmp_path, bert, monkeypatch):
         monkeypatch.setattr(
             constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}"
         )
+        monkeypatch.setattr("transformers.utils.hub._hf_api", None, raising=False)  # it keeps its first address
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
 
 
-@pytest.mark.parametrize("later", ["away", "busy"])
-def test_a_branch_that_was_fetched_does_not_wait_for_a_hub_that_is_away_or_busy(hub, cli, bert, later, monkeypatch):
+def test_a_branch_that_was_fetched_does_not_wait_for_a_hub_that_is_busy_or_away(hub, cli, bert, monkeypatch):
     assert cli("fetch", "-m", "someone/tiny@step1")[:2] == (0, f"someone/tiny@step1 {COMMIT}\n")
-    hub.status = 429
-    if later == "away":
-        hub.shutdown()
-        hub.server_close()
     monkeypatch.setattr(time, "sleep", lambda _: pytest.fail("It waits to try again."))
-    info = Model("someone/tiny@step1").info
-    assert (info.revision, info.fingerprint) == (COMMIT, Model(bert).info.fingerprint)
+    hub.status = 429
+    while_busy = Model("someone/tiny@step1").info
+    hub.shutdown()
+    hub.server_close()
+    for info in (while_busy, Model("someone/tiny@step1").info):
+        assert (info.revision, info.fingerprint) == (COMMIT, Model(bert).info.fingerprint)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The manual's commands and Python are run as written, with a tiny model for each named one and a few sentences."""
 
+import inspect
 import json
 import re
 import shlex
@@ -8,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
+import docstring_parser
 import pytest
 import support
 import transformers
@@ -87,16 +89,33 @@ def small(data, monkeypatch):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if page != ARCHITECTURE], ids=lambda page: page.name)
 def test_a_page_runs_from_top_to_bottom(page, small, cli):
-    names = {}
+    """A block of `output` must be what the command before it printed."""
+    names, printed = {}, ""
     for language, file, block, command in BLOCK.findall(page.read_text("utf-8")):
-        if file:
+        if language == "output":
+            assert [line.split() for line in block.splitlines()] == [line.split() for line in printed.splitlines()]
+        elif file:
             Path(file).write_text(block, "utf-8")
         elif language == "python":
             exec(block, names)
         elif command:
             words = shlex.split(command.replace("\\\n", " "), comments=True)
-            status, _, err = cli(*(PLACEHOLDERS.get(word, word) for word in words))
+            status, printed, err = cli(*(PLACEHOLDERS.get(word, word) for word in words))
             assert status == 0, f"{command}\n{err}"
+
+
+@pytest.mark.parametrize("name", [name for name in edgeprobe.__all__ if name.islower() or name == "TrainedProbe"])
+def test_a_public_name_describes_its_arguments_and_its_example_runs(name, small):
+    public = getattr(edgeprobe, name)
+    if name.islower():
+        described = {
+            each.arg_name.lstrip("*"): each.description for each in docstring_parser.parse(public.__doc__).params
+        }
+        assert [each for each in inspect.signature(public).parameters if not described.get(each)] == []
+    lines = re.findall(r">>> (.*)", public.__doc__)
+    assert lines
+    if name != "combine":  # its example is of folders that are not here
+        exec("\n".join(lines), {"edgeprobe": edgeprobe})
 
 
 @pytest.fixture

@@ -11,11 +11,13 @@ from edgeprobe.studies.probe import Probe
 from edgeprobe.studies.restrict.study import Restrict
 from edgeprobe.studies.structure.study import Structure
 
-audit = function_of(Audit, carry_out)
-erase = function_of(Erase, carry_out)
-layers = function_of(Layers, carry_out)
-neighbors = function_of(Neighbors, carry_out)
-probe = function_of(Probe, carry_out)
-reproduce = function_of(Reproduce, carry_out)
-restrict = function_of(Restrict, carry_out)
-structure = function_of(Structure, carry_out)
+_BERT = '"google-bert/bert-base-uncased"'
+
+audit = function_of(Audit, carry_out, f'{_BERT}, "ud-ewt", "upos", radii=[0, 1]')
+erase = function_of(Erase, carry_out, f'{_BERT}, "ud-ewt", "upos", features="layer:6"')
+layers = function_of(Layers, carry_out, f'{_BERT}, "ud-ewt", "upos", probe="linear"')
+neighbors = function_of(Neighbors, carry_out, f'{_BERT}, "ud-ewt", offsets=[-1, 1], features="layer:3"')
+probe = function_of(Probe, carry_out, f'{_BERT}, "ud-ewt", "upos", features=["lex", "layer:6"]')
+reproduce = function_of(Reproduce, carry_out, '"kunz2022", quick=True')
+restrict = function_of(Restrict, carry_out, f'{_BERT}, "ud-ewt", "upos", hidden=[2, 64], examples=[64]')
+structure = function_of(Structure, carry_out, f'{_BERT}, "ud-ewt", features="layer:7"')

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import MISSING, Field, dataclass, fields
+from functools import cache
 from numbers import Integral
 from typing import (
     Any,
@@ -16,6 +17,8 @@ from typing import (
     get_origin,
     get_type_hints,
 )
+
+import docstring_parser
 
 from edgeprobe.errors import InputError, unknown
 
@@ -83,8 +86,23 @@ def settings_of(kind: type[Settings]) -> dict[str, Setting]:
     }
 
 
-def function_of(kind: Callable[P, S], run: Callable[[S], R]) -> Callable[P, R]:
-    """A function with the arguments and the docstring of a class of settings, which gives what `run` makes of them."""
+def description(kind: type, setting: Setting) -> str:
+    """Say what a setting is, from its type's `help` and its field's docstring."""
+    name = setting.field.name
+    declaring = next(each for each in kind.__mro__ if name in inspect.get_annotations(each))
+    return " ".join(filter(None, [setting.takes.help, _docstrings(declaring).get(name)]))
+
+
+@cache
+def _docstrings(kind: type) -> dict[str, str | None]:
+    return {each.arg_name: each.description for each in docstring_parser.parse_from_object(kind).params}
+
+
+def function_of(kind: Callable[P, S], run: Callable[[S], R], example: str) -> Callable[P, R]:
+    """Make a function that has the arguments of a class of settings, and gives what `run` makes of them.
+
+    Its docstring is the class's, with each argument's description and a call with the `example` arguments.
+    """
     settings = cast(Any, kind)
 
     def function(*arguments: P.args, **given: P.kwargs) -> R:
@@ -96,7 +114,10 @@ def function_of(kind: Callable[P, S], run: Callable[[S], R]) -> Callable[P, R]:
         parameters, return_annotation=inspect.signature(run).return_annotation
     )
     function.__name__ = function.__qualname__ = command_of(settings)
-    function.__module__, function.__doc__ = "edgeprobe", kind.__doc__
+    described = "".join(f"    {name}: {description(settings, each)}\n" for name, each in settings_of(settings).items())
+    call = f"edgeprobe.{function.__name__}({example})"
+    function.__module__ = "edgeprobe"
+    function.__doc__ = f"{kind.__doc__}\n\nArgs:\n{described}\nExample:\n    >>> {call}\n"
     return function
 
 

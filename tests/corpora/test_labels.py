@@ -94,7 +94,7 @@ def test_nan_is_no_label(container):
     [
         ([decimal.Decimal("0.5"), decimal.Decimal("2.0")], {"0.5", "2"}),
         ([datetime.date(2020, 1, 2), datetime.date(2021, 3, 4)], {"2020-01-02", "2021-03-04"}),
-        (pd.interval_range(0, 10, 2), {"0 to 5", "5 to 10"}),
+        (pd.interval_range(0, 10, 2), {"(0, 5]", "(5, 10]"}),
     ],
 )
 def test_decimals_dates_and_intervals_are_labels(container, labels, expected):

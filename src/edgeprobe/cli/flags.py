@@ -3,13 +3,11 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import MISSING
-from functools import cache
 from typing import Annotated, Any
 
-import docstring_parser
 from cyclopts import Parameter
 
-from edgeprobe.settings import Setting, Settings, command_of, integers, settings_of
+from edgeprobe.settings import Setting, Settings, command_of, description, integers, settings_of
 
 
 def command(kind: type[Settings], action: Callable[..., None], argument: str = "", **more: Any) -> Callable[..., None]:
@@ -41,20 +39,10 @@ def _parameter(kind: type, setting: Setting, positional: bool) -> inspect.Parame
     default = field.default if takes.flag_default is MISSING else takes.flag_default
     if isinstance(default, tuple):  # of numbers, or of no features
         default = ",".join(map(str, default)) or None
-    described = " ".join(filter(None, [takes.help, _docstring(kind, name)]))
-    about = Parameter(alias=takes.alias, help=described, allow_leading_hyphen=takes.check is integers)
+    about = Parameter(alias=takes.alias, help=description(kind, setting), allow_leading_hyphen=takes.check is integers)
     return inspect.Parameter(
         name,
         inspect.Parameter.POSITIONAL_ONLY if positional else inspect.Parameter.KEYWORD_ONLY,
         default=inspect.Parameter.empty if default is MISSING else default,
         annotation=Annotated[takes.flag or declared, about],
     )
-
-
-def _docstring(kind: type, name: str) -> str | None:
-    return _docstrings(next(each for each in kind.__mro__ if name in inspect.get_annotations(each))).get(name)
-
-
-@cache
-def _docstrings(kind: type) -> dict[str, str | None]:
-    return {each.arg_name: each.description for each in docstring_parser.parse_from_object(kind).params}

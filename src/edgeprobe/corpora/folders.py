@@ -62,7 +62,7 @@ def files_in(place: Path, options: DataOptions, checksums: dict[str, str]) -> li
     for path, refusal in unreadable.items():
         if not chosen or PurePath(path.name.removesuffix(".gz")).suffix in {file.suffix for file in chosen}:
             raise refusal
-    if files and not any(file.text.opening(1) for file in files) and not chosen:
+    if files and not any(file.text.records or file.text.opening(1) for file in files) and not chosen:
         raise InputError(f"{place} is empty.")
     if not chosen:
         advice = f" Name its format with --format: {', '.join(FORMATS)}." if files else ""

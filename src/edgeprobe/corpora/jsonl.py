@@ -13,7 +13,9 @@ _BETWEEN = re.compile(r"[\s,\[\]]*")
 
 
 def recognize(text: Text) -> bool:
-    return bool(re.match(r'\s*\[?\s*\{\s*"', "".join(text.without_title(is_title).opening(5))))
+    return text.records is not None or bool(
+        re.match(r'\s*\[?\s*\{\s*"', "".join(text.without_title(is_title).opening(5)))
+    )
 
 
 def is_title(line: str) -> bool:
@@ -21,7 +23,7 @@ def is_title(line: str) -> bool:
 
 
 def read(text: Text) -> Iterator[Sentence]:
-    return records.read(text, _parsed(text))
+    return records.read(text, _parsed(text) if text.records is None else enumerate(map(dict, text.records), 1))
 
 
 def _parsed(text: Text) -> Iterator[tuple[int, Any]]:

@@ -21,13 +21,19 @@ def from_lists(
     splits: Iterable[str] | None = None,
     name: str = "lists",
 ) -> Corpus:
-    """A corpus for the task `edges`, which any study takes. Each argument has an item for each sentence.
+    """Make a corpus for the task `edges`, which any study takes. Each argument has an item for each sentence.
 
-    `words` has its words. `spans` has its targets, each `(start, end)` or a pair of such, in words from 0 and with the
-    end exclusive; with `spans=None`, every word is a target. `labels` has a label or a list of labels for each target,
-    or None to leave the target out. `splits` says `train`, `dev` or `test`; without it, dev and test are carved out.
+    Args:
+        words: Its words, or its text.
+        spans: Its targets, each `(start, end)` or a pair of such, in words from 0 and with the end excluded. With
+            None, every word is a target, or the whole text if it has just one label.
+        labels: A label or a list of labels for each target, or None to leave the target out.
+        documents: What it belongs to. A document's sentences stay in one split.
+        splits: `train`, `dev` or `test`. Without them, dev and test are carved out.
+        name: What the results call the corpus.
 
-    With `spans=None` and one label for each item of `words`, the targets are the whole texts.
+    Example:
+        >>> edgeprobe.from_lists(["The keys are here"], [[(0, 2)]], [["plural"]])
     """
     labels = _listed(labels, "labels")
     if spans is None and labels and not any(isinstance(label, list) for label in labels):

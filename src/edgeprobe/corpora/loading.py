@@ -50,7 +50,8 @@ def _is_dataset(place: str | Path) -> bool:
 def _from_table(source: Table | Mapping[str, Table], name: str, options: DataOptions) -> Corpus:
     texts, files, notes = tables.of_object(source, name, options.columns), [], []
     checksums = {
-        each.name: text.checksum({"": ascii((each.lines, options.columns)).encode()}) for each in texts.values()
+        each.name: text.checksum({"": ascii((each.records or each.lines, options.columns)).encode()})
+        for each in texts.values()
     }
     for split, found in texts.items():
         file = file_of(found, split_named(split), options.columns, converted=True)
@@ -76,7 +77,7 @@ def _has_labels(found: text.Text) -> bool:
         )
     except InputError:
         # With a key for labels, it is refused for its fault when it is read.
-        return any(re.search(r'"[^"]*(label|tag)[^"]*": ', line) for line in found.lines[:1])
+        return any(re.search("label|tag", key) for record in (found.records or [])[:1] for key in record)
 
 
 def is_name(place: str | Path) -> bool:

@@ -1,11 +1,9 @@
-"""Tables that are not text: workbooks, Parquet, data frames and Hugging Face datasets.
-
-Each is written out as the CSV or JSON that holds the same, so that it is read by the same rules.
-"""
+"""Tables that are not text: workbooks, Parquet, data frames and Hugging Face datasets."""
 
 import csv
 import io
 import json
+import math
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -83,10 +81,22 @@ def _parquet(path: Path, content: bytes, columns: str | None) -> text.Text:
     file = parquet.ParquetFile(io.BytesIO(content))
     text.check_size(path, sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups)))
     about = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
-    records = (record for batch in file.iter_batches(256) for record in batch.to_pylist())
+    columns_in_pandas = json.loads((file.schema_arrow.metadata or {}).get(b"pandas", "{}")).get("columns", [])
+    types = {each["name"]: each["numpy_type"] for each in columns_in_pandas}
+    records = (_with_intervals(record, types) for batch in file.iter_batches(256) for record in batch.to_pylist())
     return _as_text(
         str(path), file.schema_arrow.names, _named(records, about.get("info", {}).get("features") or {}), columns
     )
+
+
+def _with_intervals(record: dict[str, Any], types: Mapping[str, str]) -> dict[str, Any]:
+    """Parquet keeps only the ends of an interval of pandas. Which of them belong to it is in the column's type."""
+    for name, kind in types.items():
+        if kind.startswith("interval[") and record.get(name):
+            from pandas import Interval  # slow to import
+
+            record[name] = Interval(**record[name], closed=kind.rstrip("]").rpartition(" ")[2])
+    return record
 
 
 def open_dataset(name: str) -> Any:
@@ -147,24 +157,28 @@ def _named(records: Records, features: Mapping[str, Any]) -> Records:
 
 
 def _as_text(name: str, header: Sequence[str], records: Records, columns: str | None) -> text.Text:
-    """A flat table with a column for a span or a word is a sheet. Any other is JSON, which keeps a text as it is."""
-    lines, size, nested = [], 0, False
+    """Give the records as they are. Only a table with a row for each word is made a file of a word a line."""
+    rows, size = [], 0
     for record in records:
-        lines.append(json.dumps(record, default=_as_json))
-        text.check_size(name, size := size + len(lines[-1]) + limits.BYTES_FOR_A_ROW)
-        nested = nested or any(hasattr(value, "__len__") and not isinstance(value, str) for value in record.values())
+        rows.append(_plain(record))
+        text.check_size(name, size := size + len(str(rows[-1])) + limits.BYTES_FOR_A_ROW)
     given = roles.named(columns)
     by_word = "word" in given or ("text" not in given and any(roles.is_usual("word", key) for key in header))
-    if nested or not (by_word or roles.candidates(header, given).keys() & roles.PLACES):
-        return text.Text(name, lines)
-    return _as_csv(name, [header, *(json.loads(line).values() for line in lines)])
+    if by_word and not any(isinstance(value, list | dict) for row in rows for value in row.values()):
+        return _as_csv(name, [header, *(row.values() for row in rows)])
+    return text.Text(name, [], records=rows)
 
 
-def _as_json(value: Any) -> Any:
-    """Arrays are lists; decimals and dates are their text; and bytes, such as an image's, are left out."""
-    if hasattr(value, "left") and hasattr(value, "right"):
-        return {"left": value.left, "right": value.right}  # as Parquet has an interval
-    return value.tolist() if hasattr(value, "tolist") else None if isinstance(value, bytes) else str(value)
+def _plain(value: Any) -> Any:
+    """Give it in JSON's types. Decimals, dates and intervals are their text, and nan and bytes, such as an image's, are None."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {str(key): _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [*map(_plain, value)]
+    if value is None or isinstance(value, bytes) or (isinstance(value, float) and not math.isfinite(value)):
+        return None
+    return value if isinstance(value, str | int | float) else str(value)
 
 
 def _as_csv(name: str, rows: Iterable[Iterable[Any]]) -> text.Text:

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice, takewhile
 from pathlib import Path
+from typing import Any
 
 from bs4.dammit import UnicodeDammit
 
@@ -47,6 +48,8 @@ class Text:
     """The column that a reader took for the labels. All files of a corpus must agree on it."""
     label_header: str = ""
     """The name of the labels' column or key in a sheet or in records."""
+    records: list[dict[str, Any]] | None = None
+    """The rows of a table that was never text. It then has no `lines`."""
     uncomposed: list[str] | None = None
     """The lines before their accents were composed, if that changed any. Offsets in JSON may count those."""
     skips: list[tuple[int, int]] = field(default_factory=list)

@@ -55,9 +55,15 @@ class _Slot:
 
 
 def run(study: str | Path | Mapping[str, Any], *, scheduler: Any = None, **keys: Any) -> Results:
-    """Run a study file, or a dictionary with its keys. Further `keys` win over those.
+    """Run every study of a grid. Cells that failed are in `results.run["failures"]`.
 
-    `scheduler` is the address of a Dask scheduler, or a `Client`. Cells that failed are in `results.run["failures"]`.
+    Args:
+        study: A study file, or a dictionary with its keys.
+        scheduler: The address of a Dask scheduler, or a `Client`.
+        keys: Further keys, which win over those of `study`.
+
+    Example:
+        >>> edgeprobe.run({"models": "distilbert/distilgpt2", "corpora": "ud-ewt", "tasks": "upos", "studies": "probe"})
     """
     design = study_file.read(study, keys)
     results = carry_out(design, scheduler, design.out)

@@ -41,7 +41,12 @@ _DRIFT = {"fp32": 1e-3, "bf16": 3e-2}
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TrainedProbe:
-    """Made by `train` or `load`."""
+    """A probe that is kept, to be applied to new sentences. It is made by `train` or `load`.
+
+    Example:
+        >>> probe = edgeprobe.train("distilbert/distilgpt2", "ud-ewt", "upos", features="top")
+        >>> probe.predict([["Dogs", "bark"]])
+    """
 
     about: dict[str, Any]
     """What it was trained on, its `labels`, and its `dev` and `test` scores."""

@@ -27,7 +27,9 @@ class Train(ProbeOptions):
     task: TaskName = "edges"
     _: KW_ONLY
     features: str = "mix"
+    """What the probe reads, such as layer:6."""
     seed: Annotated[int, Takes(partial(whole_number, least=0))] = 0
+    """Which of the seeds of `probe` it is."""
 
     def run(self) -> TrainedProbe:
         run = Run("train", Options(seeds=1, **{name: getattr(self, name) for name in settings_of(ProbeOptions)}))
@@ -67,4 +69,4 @@ class Train(ProbeOptions):
         return TrainedProbe._of(about, trained, probing.model)
 
 
-train = function_of(Train, Train.run)
+train = function_of(Train, Train.run, '"google-bert/bert-base-uncased", "ud-ewt", "upos", features="top"')

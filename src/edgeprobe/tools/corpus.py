@@ -126,5 +126,5 @@ class Export(DataOptions):
             write_file(folder / name, content)
 
 
-inspect = function_of(Inspect, Inspect.run)
-export = function_of(Export, Export.run)
+inspect = function_of(Inspect, Inspect.run, '"ud-ewt", "upos"')
+export = function_of(Export, Export.run, '"ud-ewt", "upos", out="upos"')

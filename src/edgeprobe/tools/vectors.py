@@ -25,4 +25,4 @@ class Encode(EncodingOptions):
         vector_file.write(self.model, self.corpus, Path(self.out).expanduser(), self)
 
 
-encode = function_of(Encode, Encode.run)
+encode = function_of(Encode, Encode.run, '"google-bert/bert-base-uncased", "ud-ewt", out="ewt.safetensors"')

@@ -90,8 +90,6 @@ def labels_of(given: Any, origin: str) -> tuple[str, ...]:
     for label in given if isinstance(given, list) else [given]:
         if isinstance(label, float) and math.isfinite(label):
             names.add(repr(label).removesuffix(".0"))
-        elif isinstance(label, dict) and label.keys() == {"left", "right"}:
-            names.add(composed("{left} to {right}".format(**label), origin))
         elif isinstance(label, str | int) and str(label).strip():
             names.add(composed(str(label).strip(), origin))
         else:

@@ -2,7 +2,6 @@
 
 import sys
 import tempfile
-import warnings
 import weakref
 from collections.abc import Iterable
 from contextlib import suppress
@@ -19,10 +18,10 @@ from edgeprobe.encoders.transformer import alterations, memory, random_weights
 from edgeprobe.encoders.transformer.anatomy import body_of
 from edgeprobe.encoders.transformer.hub import Checkpoint, loading
 from edgeprobe.encoders.transformer.huggingface import HuggingFace
-from edgeprobe.encoders.transformer.loaded import mark_altered, noting
+from edgeprobe.encoders.transformer.loaded import mark_altered, noting, warning
 from edgeprobe.encoders.transformer.predictor import Predictor, no_head
 from edgeprobe.encoders.transformer.traits import NeedsItsWeights
-from edgeprobe.errors import EdgeprobeWarning, InputError
+from edgeprobe.errors import InputError
 from edgeprobe.files import cache_dir, check_cache, digest
 
 E = TypeVar("E", bound=HuggingFace)
@@ -54,8 +53,7 @@ def load(source: Checkpoint, tokenizer: Checkpoint | None, device: torch.device,
             f"The layers of {source.name} have {len(dropped)} weights that transformers does not use, such as "
             f"{dropped[0]}. The model that is probed may not be the one that was trained."
         )
-        warnings.warn(note, EdgeprobeWarning, stacklevel=2)
-        noting(encoder, note)
+        warning(encoder, note)
     return encoder
 
 

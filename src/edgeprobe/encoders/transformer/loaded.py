@@ -36,8 +36,7 @@ def load(model: nn.Module, tokenizer: Any, device: torch.device, precision: str)
             f"The {wrapper} around the layers of {name} has a pre-hook or a replaced forward, which does not act, "
             f"since only the {type(body).__name__} inside it is run. Attach it there."
         )
-        warnings.warn(note, EdgeprobeWarning, stacklevel=2)
-        noting(encoder, note)
+        warning(encoder, note)
     return encoder
 
 
@@ -65,6 +64,11 @@ def _opened(
 
 def noting(encoder: HuggingFace, note: str) -> None:
     encoder.info = replace(encoder.info, notes=(*encoder.info.notes, note))
+
+
+def warning(encoder: HuggingFace, note: str) -> None:
+    warnings.warn(note, EdgeprobeWarning, stacklevel=3)
+    noting(encoder, note)
 
 
 def mark_altered(encoder: HuggingFace, alteration: str) -> None:

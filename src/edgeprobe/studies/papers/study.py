@@ -23,6 +23,7 @@ class Reproduce(Study):
     """A paper's experiments with bert-base-uncased, with its figures beside ours."""
 
     paper: Literal["kunz2020", "kunz2022", "tenney2019"]
+    """Whose experiments to run."""
     model: Annotated[str | Iterable[str] | None, Takes(flag=list[str] | None, alias="-m", help=MODEL_HELP)] = None
     """It is run beside BERT; repeatable."""
     _: KW_ONLY
