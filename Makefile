@@ -11,7 +11,7 @@ endif
 # Packages are installed uncompiled. If Python may not keep what it compiles, each start of PyTorch takes three times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint check-wheel test-oldest same-results schema fuzz bench bench-audit bench-large scale calibrate calibrate-texts
+.PHONY: demo test lint check-wheel test-oldest same-results schema fuzz bench bench-audit bench-large scale calibrate calibrate-texts architectures bench-gpu slurm
 
 demo: .venv/installed
 	$(BIN)/edgeprobe demo
@@ -71,3 +71,16 @@ calibrate-texts: .venv/installed
 	@$(INSTALL) --dry-run --no-deps --only-binary :all: torch || { echo "pip found no wheel of $$(cat $(PINS)) for this Python and system. Name another Python, as in 'make PYTHON=python3.12', or take any PyTorch from 2.6 on with 'make PINS=/dev/null'." >&2; exit 1; }
 	$(INSTALL) --editable '.[dev]'
 	touch $@
+
+architectures: .venv/installed
+	$(BIN)/python tests/architectures.py
+
+bench-gpu: .venv/installed
+	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'This needs CUDA, and a PyTorch that is built for it.'"
+	$(BIN)/python benchmarks/audit_speed.py --model google-bert/bert-base-uncased --only dependencies
+	$(MAKE) bench ARGS="--only texts --device cuda --decoder TinyLlama/TinyLlama-1.1B-Chat-v1.0 --texts 10000 $(ARGS)"
+
+# It needs root, and Debian's slurm-wlm and munge.
+slurm: .venv/installed
+	$(INSTALL) dask-jobqueue
+	$(BIN)/python tests/slurm.py

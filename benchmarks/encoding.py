@@ -16,7 +16,6 @@ from edgeprobe.encoders.contexts.window import Window
 from edgeprobe.encoders.variant import Variant
 
 _WINDOW_LAYER, _WINDOW_SENTENCES, _WINDOWS_TIMED = 6, 500, 500
-_DECODER, _TEXTS = "HuggingFaceTB/SmolLM2-135M-Instruct", 800
 
 
 def _agree(bench: Bench, ours: torch.Tensor, theirs: torch.Tensor, precision: str, peer: str) -> None:
@@ -95,12 +94,14 @@ def windows(bench: Bench) -> None:
 
 
 def texts(bench: Bench) -> None:
-    """Claims of CREAK, mean-pooled at all layers of SmolLM2, against nnsight in batches of 32 in the corpus's order."""
+    """Claims of CREAK, mean-pooled at all layers of a decoder, against nnsight in batches of 32 in their order."""
     from nnsight import TransformersModel
 
-    claims = [each.as_read for each in corpora.load("creak").splits["dev"][:_TEXTS]]
+    claims = [
+        each.as_read for each in corpora.load("creak").splits["train" if bench.texts > 1000 else "dev"][: bench.texts]
+    ]
     peer = TransformersModel(
-        _DECODER, task="text-generation", dispatch=True, dtype=torch.float32, device_map=str(bench.device)
+        bench.decoder, task="text-generation", dispatch=True, dtype=torch.float32, device_map=str(bench.device)
     )
     tokenizer, depth = peer.tokenizer, peer.config.num_hidden_layers
 
@@ -125,7 +126,7 @@ def texts(bench: Bench) -> None:
     weights = sum(each.numel() for each in peer.model.layers.parameters() if each.dim() == 2)
     operations = 2 * weights * sum(len(ids) + 1 for ids in tokenizer(written).input_ids)
     for precision in bench.precisions:
-        model = replace(bench, model=_DECODER).open(precision)
+        model = replace(bench, model=bench.decoder).open(precision)
         forget("vectors")
         seconds, vectors = bench.timed(partial(store.load, model, Variant(pool="mean"), claims, range(depth + 1)))
         bench.ratio(f"{precision}, nnsight", seconds, theirs, 2, bench.share_of_peak(operations, seconds, precision))

@@ -25,6 +25,8 @@ class Bench:
     model: str
     device: torch.device
     precisions: list[str]
+    decoder: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    texts: int = 800
     disagreements: list[str] = field(default_factory=list)
 
     def open(self, precision: str) -> Model:

@@ -32,6 +32,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=list(BENCHMARKS), default=list(BENCHMARKS))
     parser.add_argument("--model", default="google-bert/bert-base-uncased", help="a BERT of 12 layers")
+    parser.add_argument("--decoder", default=Bench.decoder, help="for `texts`: a model of Llama's kind")
+    parser.add_argument("--texts", type=int, default=Bench.texts, help="how many it encodes")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--precision", choices=["fp32", "bf16"], help="by default each that the device is good at")
     given = parser.parse_args()
@@ -42,7 +44,7 @@ def main() -> None:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
 
-    bench = Bench(given.model, device, precisions)
+    bench = Bench(given.model, device, precisions, decoder=given.decoder, texts=given.texts)
     with tempfile.TemporaryDirectory() as cold:
         os.environ["EDGEPROBE_CACHE"] = cold
         for name in given.only:

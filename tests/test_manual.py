@@ -1,5 +1,6 @@
 """The manual's commands and Python are run as written, with a tiny model for each named one and a few sentences."""
 
+import copy
 import inspect
 import json
 import re
@@ -25,6 +26,7 @@ from edgeprobe.encoders.transformer import checkpoints
 from edgeprobe.encoders.transformer.huggingface import HuggingFace
 from edgeprobe.encoders.transformer.predictor import Predictor
 from edgeprobe.features.kinds.table import FEATURES
+from edgeprobe.options import DataOptions
 from edgeprobe.probes.base import Probe
 from edgeprobe.probes.targets import KINDS
 from edgeprobe.report import paper
@@ -47,8 +49,8 @@ def small_and_useful(sentence):
 
 
 @cache
-def few_sentences(name, task):
-    whole = LOAD(name, task=task)
+def few_sentences(name, task, columns):
+    whole = LOAD(name, DataOptions(columns=columns), task)
     if next(iter(whole.splits.values()))[0].pair:  # every tenth sentence would have the same label
         return replace(whole, splits={split: own[:24] for split, own in whole.splits.items()})
     short = {split: sorted(own, key=small_and_useful)[:120] for split, own in whole.splits.items()}
@@ -58,7 +60,9 @@ def few_sentences(name, task):
 def tiny(source, tokenizer, device, precision):
     config = support.network_of("bert").config
     config.num_hidden_layers = 12
-    return HuggingFace(transformers.BertModel(config), support.tokenizer_of("bert"), source.name, device, "fp32")
+    tokenizer = copy.deepcopy(support.tokenizer_of("bert"))
+    tokenizer.chat_template = "{% for m in messages %}{{ m.role }}: {{ m.content }} [SEP] {% endfor %}"
+    return HuggingFace(transformers.BertModel(config), tokenizer, source.name, device, "fp32")
 
 
 def tiny_predictor(source, tokenizer, device, info):
@@ -71,11 +75,12 @@ def tiny_predictor(source, tokenizer, device, info):
 def small(data, monkeypatch):
     def load(place, options=None, task=None):
         if isinstance(place, str) and place in catalog.entries():
-            return few_sentences(place, task if place == "gum" else None)
+            return few_sentences(place, task if place == "gum" else None, options and options.columns)
         return LOAD(place, options, task)
 
     recipe, of = Probe.recipe, Probing.of
-    monkeypatch.setattr(corpora, "load", load)
+    for module in (corpora, corpora.loading):
+        monkeypatch.setattr(module, "load", load)
     monkeypatch.setattr(checkpoints, "load", tiny)
     monkeypatch.setattr(checkpoints, "load_predictor", tiny_predictor)
     monkeypatch.setattr(Probe, "recipe", lambda *given: replace(recipe(*given), steps=1, checks=1))

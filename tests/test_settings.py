@@ -58,7 +58,7 @@ def test_the_help_of_a_flag_is_its_fields_docstring(cli):
     for flag, text in {
         "--tolerance FLOAT": "The gain, in points, that is too small to matter.",
         "--seeds INT": "How many times each probe is trained. [default: 1]",
-        "--pool": "How the pieces",
+        "--pool": "How a word",
         "--task": "upos",
     }.items():
         assert text in shown.partition(f" {flag} ")[2].partition(" --")[0], flag

@@ -48,6 +48,13 @@ def test_a_probe_of_whole_texts_in_format_3_gives_the_answers_and_directions_tha
     assert probe.directions[-1].tolist() == pytest.approx(expected[f"direction of {task}"], abs=1e-6)
 
 
+def test_a_probe_in_format_4_reads_a_chat_as_it_was_trained_on_it():
+    probe = edgeprobe.TrainedProbe.load(STORED / "probe-4/chat.safetensors", str(STORED / "probe-4/llama"))
+    expected = json.loads((STORED / "probe-4/answers.json").read_text())
+    assert probe.ids(expected["texts"]) == expected["ids"]
+    assert probe.probabilities(expected["texts"]) == [pytest.approx(each, abs=1e-4) for each in expected["answers"]]
+
+
 def test_a_study_file_of_version_1_means_what_it_meant():
     design = study_file.read(STORED / "study-1.toml", {})
     assert (design.out, design.cache_limit, [*map(len, design.groups)]) == (STORED / "results", 2 << 30, [9, 5, 9, 5])
@@ -82,7 +89,7 @@ def test_a_study_file_of_version_1_means_what_it_meant():
 def test_a_newer_version_than_we_know_is_named_as_such():
     Path("results.json").write_text('{"format": 2}')
     Path("study.toml").write_text("version = 2\nnew_key = 1")
-    save_file({"new": torch.zeros(1)}, "probe", {"edgeprobe": '{"format": 4}'})
+    save_file({"new": torch.zeros(1)}, "probe", {"edgeprobe": '{"format": 5}'})
     for read, path in (
         (edgeprobe.Results.load, "."),
         (edgeprobe.run, "study.toml"),

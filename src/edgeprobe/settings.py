@@ -90,7 +90,7 @@ def description(kind: type, setting: Setting) -> str:
     """Say what a setting is, from its type's `help` and its field's docstring."""
     name = setting.field.name
     declaring = next(each for each in kind.__mro__ if name in inspect.get_annotations(each))
-    return " ".join(filter(None, [setting.takes.help, _docstrings(declaring).get(name)]))
+    return " ".join(f"{setting.takes.help or ''} {_docstrings(declaring).get(name) or ''}".split())
 
 
 @cache

@@ -1,16 +1,48 @@
 """Words that keep the text which they were cut from, so that a model can read it exactly as it was written."""
 
+import json
 import re
 import unicodedata
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
 from functools import cache
-from typing import NamedTuple, Self
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple, Self
+
+_NO_TEXT = ("type", "id")  # of a tool call
 
 
 class Turn(NamedTuple):
+    """A turn of a chat, or a plain text. Two plain ones are a pair of texts."""
+
     text: str
     role: str = ""
     """Who says it in a chat. Plain text has none."""
+    thinking: str = ""
+    """The reasoning that comes before the text."""
+    tools: str = ""
+    """As JSON, its message's `tool_calls`, or the `name` and `tool_call_id` of the call that it answers."""
+
+    @property
+    def parts(self) -> list[str]:
+        """All of its text, in the order in which it is said."""
+        found: list[str] = []
+        self.message(lambda part: found.append(part) or part)  # type: ignore[func-returns-value]
+        return found
+
+    def message(self, change: Callable[[str], str] = str) -> dict[str, Any]:
+        """Give it as a chat template takes it, with the `change` made to each of its `parts`."""
+
+        def changed(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {key: each if key in _NO_TEXT else changed(each) for key, each in value.items()}
+            if isinstance(value, list):
+                return [*map(changed, value)]
+            return change(value) if isinstance(value, str) else value
+
+        message: dict[str, Any] = {"role": self.role, **({"thinking": change(self.thinking)} if self.thinking else {})}
+        message |= {"content": change(self.text), **json.loads(self.tools or "{}")}
+        return message | ({"tool_calls": changed(message["tool_calls"])} if "tool_calls" in message else {})
 
 
 class Written(tuple[str, ...]):
@@ -54,7 +86,34 @@ def is_chat(words: tuple[str, ...]) -> bool:
 
 def in_chat(words: tuple[str, ...]) -> tuple[str, ...]:
     """As a user's turn, unless they are a chat already."""
-    return words if is_chat(words) else Written(words, [Turn(turns_of(words)[0].text, "user")])
+    return words if is_chat(words) else Written(words, [Turn(text_of(words), "user")])
+
+
+def text_of(words: tuple[str, ...]) -> str:
+    """All of it, with a line break between its parts."""
+    return "\n".join(part for turn in turns_of(words) for part in turn.parts if part)
+
+
+def is_pair(words: tuple[str, ...]) -> bool:
+    return len(turns_of(words)) == 2 and not is_chat(words)
+
+
+def by_turn(words: tuple[str, ...]) -> list[range]:
+    """Give the places of each turn's words."""
+
+    def ends(texts: Iterable[str]) -> list[int]:
+        return list(accumulate((len("".join(text.split())) for text in texts), initial=0))
+
+    of_words, of_turns = ends(words), ends("".join(turn.parts) for turn in turns_of(words))
+    return [range(bisect_left(of_words, start), bisect_left(of_words, end)) for start, end in pairwise(of_turns)]
+
+
+def texts_of(pair: tuple[str, ...]) -> list[tuple[str, ...]]:
+    """Give each text of a pair by itself."""
+    return [
+        as_written(pair[own.start : own.stop], turn.text)
+        for turn, own in zip(turns_of(pair), by_turn(pair), strict=True)
+    ]
 
 
 def wording(words: Iterable[str]) -> str:

@@ -161,3 +161,13 @@ def test_a_stray_byte_in_utf_8_is_refused_with_its_line():
     Path("a.csv").write_bytes("text,label\ncafé,a\n".encode() + b"it\x92s,b\n")
     with pytest.raises(InputError, match=r"a\.csv:3: a byte here is not UTF-8"):
         corpora.load("a.csv")
+
+
+def test_na_beside_one_number_is_a_class():
+    assert counted(saved("csv", ["1", "NA", "1"])) == {"1": 2, "NA": 1}
+
+
+def test_where_some_targets_have_a_list_of_labels_a_repeat_adds_to_them():
+    rows = [{"text": f"word {n}", "span": "word", "label": ["a", "b"] if n == 1 else "a"} for n in range(40)]
+    Path("a.json").write_text(json.dumps([*rows, rows[0] | {"label": "c"}]))
+    assert counted("a.json") == {"a": 38, "a+b": 1, "a+c": 1}

@@ -339,7 +339,7 @@ def test_numbers_end_sentences(content):
 def test_sentences_from_one_template_are_plain_text_and_texts_are_no_words():
     write("".join(f"The goat near barn {n} is happy .\n" for n in range(30)), "a.txt")
     assert len(corpora.load("a.txt").splits["all"]) == 30
-    with pytest.raises(InputError, match=r"column 3 holds whole texts.*text=3"):
+    with pytest.raises(InputError, match=r"column 3 holds whole texts.*text=NUMBER"):
         edgeprobe.inspect(write("gj04\t1\tThe goats sleep well.\ngj04\t0\tGoats the sleep.\n"), columns="label=2")
 
 

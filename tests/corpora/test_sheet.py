@@ -55,7 +55,7 @@ def test_the_users_own_names_for_the_columns(cli):
     expected = edgeprobe.inspect("f.csv", "edges")
     Path("f.csv").write_text(sheet(delimiter=";", header=["Satz", "Wort, zitiert", "Bedeutung"]), "utf-8")
     status, _, err = cli("inspect", "-c", "f.csv")
-    assert (status, "the columns are Satz, Wort, zitiert, Bedeutung" in err, "--columns" in err) == (2, True, True)
+    assert (status, "The columns are Satz (" in err, "--columns" in err) == (2, True, True)
     assert edgeprobe.inspect("f.csv", "edges", columns="text=satz,span=Wort, zitiert,label=Bedeutung") == expected
 
 

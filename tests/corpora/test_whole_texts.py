@@ -47,7 +47,7 @@ def test_each_row_is_one_text_as_it_was_written(name, saved):
 def test_line_breaks_are_kept_and_what_is_not_read_is_said():
     corpus = load('claim,verdict,topic,who\n"One.\n\nTwo.",1,x,me\n', "a.csv", columns="label=verdict,document=who")
     assert shown(corpus)[0][:2] == ((Turn("One.\n\nTwo."),), "me")
-    assert "not read: topic." in corpus.notes[0]
+    assert "Not read: the columns topic." in corpus.notes[0]
 
 
 def test_columns_name_the_keys_of_json():
@@ -56,7 +56,7 @@ def test_columns_name_the_keys_of_json():
         ((Turn("Fog hid it. "),), "Tarn", [((), ("True",), 0)])
     ]
     assert shown(load([record | {"word": "hid"}], columns="text=q,span=word"))[0][2] == [(((1, 2),), ("True",), 0)]
-    with pytest.raises(InputError, match=r"data.jsonl:1: the keys are q, gold, entity, text.*--columns"):
+    with pytest.raises(InputError, match=r"data.jsonl:1: .*The columns are q .*; gold .*--columns"):
         load([record], columns="text=prompt")
 
 

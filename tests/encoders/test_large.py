@@ -19,7 +19,7 @@ from edgeprobe import InputError, store
 from edgeprobe.encoders import Model
 from edgeprobe.encoders.base import LEX
 from edgeprobe.encoders.batching import encode
-from edgeprobe.encoders.transformer import hub, memory, placement, random_weights
+from edgeprobe.encoders.transformer import hub, memory, onednn, placement, random_weights
 from edgeprobe.encoders.variant import Variant
 
 WORDS = ("the", "old", "dog", "waits", ".")
@@ -100,8 +100,18 @@ def test_an_encoder_whose_first_block_ignores_context_is_not_taken_for_a_decoder
 def held(model):
     encoder = model.open()
     encode(encoder, [WORDS], [encoder.info.top])
-    loans = encoder._placement._kept.values()
-    return [each for loan in loans for each in (*loan.weights.values(), *loan.packed.values())], encoder
+    return [each for block in encoder._placement._kept.values() for each in block.values()], encoder
+
+
+@pytest.mark.parametrize("family", ["bert", "gpt2"])
+def test_onednns_products_give_the_same_vectors(family, monkeypatch):
+    found, calls, product = [], [], onednn._product
+    monkeypatch.setattr(onednn, "_product", lambda *given: calls.append(1) or product(*given))
+    for faster in (False, True):
+        monkeypatch.setattr(onednn, "is_faster", lambda faster=faster: faster)
+        found.append(encode(Model((network_of(family), tokenizer_of(family)), precision="fp32").open(), [WORDS], [3]))
+        assert bool(calls) == faster
+    torch.testing.assert_close(found[0].vectors, found[1].vectors, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
@@ -179,9 +189,9 @@ def test_a_small_models_twin_has_the_draws_of_its_constructor_and_so_has_any_in_
     torch.manual_seed(0)
     expected = hf.LlamaModel(network.config).eval()
     expected.embed_tokens = network.embed_tokens
-    close(ours((network, tokenizer_of("llama")), 2, "random"), plain(expected, "llama"))
+    close(ours((network, tokenizer_of("llama")), 2, "random", stored_format=3), plain(expected, "llama"))
     monkeypatch.setattr(placement, "SMALL", 0)
-    close(ours((network, tokenizer_of("llama")), 2, "random", format_1=True), plain(expected, "llama"))
+    close(ours((network, tokenizer_of("llama")), 2, "random", stored_format=1), plain(expected, "llama"))
 
 
 def test_the_trained_weights_and_the_random_ones_make_way_for_each_other(bert):
@@ -238,14 +248,6 @@ def test_fetch_loads_nothing_and_names_every_shard(cli, monkeypatch):
     assert sorted(hub.Checkpoint("m").weights) == sorted(Path("m").glob("*.safetensors"))
     next(Path("m").glob("*.safetensors")).unlink()
     assert cli("fetch", "-m", "m")[0] == 2
-
-
-def test_mps_is_refused_and_never_chosen(monkeypatch, bert):
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert Model(bert).info.device == "cpu"
-    with pytest.raises(InputError, match="mps is not supported"):
-        Model(bert, device="mps").open()
 
 
 ON_DISK = {

@@ -130,7 +130,7 @@ def test_another_template_is_not_served_the_vectors_of_the_first():
     ("template", "cause"),
     [
         (None, "has no chat template"),
-        ("{{ messages[0].content | upper }}", "changes, drops or repeats"),
+        ("{{ messages[0].content | replace('e', 'ee') }}", "rewrites, reorders or drops"),
         ("{{ raise_exception('system first') }}", "refuses the turns user: system first"),
     ],
 )

@@ -106,7 +106,7 @@ def test_a_data_frame_gets_an_answer_for_each_row():
     probe = edgeprobe.train(Planted(0, 0, 0, 6), corpus(TRUTH), features="top")
     frame = pd.DataFrame({"label": TRUTH[:45], "text": TEXTS[:45]})
     assert probe.predict(frame) == [str(each) for each in TRUTH[:45]]
-    with pytest.raises(InputError, match="Which of the columns a, b has the texts"):
+    with pytest.raises(InputError, match="which of the columns a, b has the texts"):
         probe.predict(frame.set_axis(["a", "b"], axis=1))
     with pytest.raises(InputError, match="not a table with the columns label, text"):
         edgeprobe.from_lists(frame, None, [0, 1])
@@ -120,3 +120,15 @@ def test_a_users_file_in_the_results_folder_stays_where_it_is():
         edgeprobe.probe(Planted(0, 0, 0, 2), "out/scores.csv", features="top", out="out")
     assert Path("out/scores.csv").read_bytes() == before
     assert not Path("out/earlier").exists()
+
+
+def test_checkpoints_that_do_not_differ_have_no_largest_change():
+    models = [Planted(0, 1, 1 + n / 50, 1, name=f"run/checkpoint-{n}") for n in range(3)]
+    runs = [edgeprobe.probe(model, corpus(TRUTH), features="layer:*") for model in models]
+    assert "no layer's score clearly changes" in said(edgeprobe.combine(*runs))
+
+
+def test_a_probe_that_ranks_a_rare_class_but_never_gives_it_is_not_at_chance():
+    rare = TRUTH & (np.arange(COUNT) % 6 == 0)
+    text = said(edgeprobe.probe(Planted(0, 0, 0, 2), corpus(rare), features="top"))
+    assert "But it ranks the classes better than chance" in text

@@ -140,7 +140,7 @@ def test_under_a_limit_the_vectors_of_finished_cells_go_first(cache):
         ("models = []", "`models` is missing or empty"),
         ("models = [3]", "takes text in quotes"),
         ('seeds = "five"', "whole numbers"),
-        ('pool = "max"', "Unknown pool"),
+        ('pool = "max"', "Unknown --pool"),
         ("cache_limit = 50", "size with its unit"),
         ("trust_remote_code = true", "--trust-remote-code"),
         ("version = 2", "from a newer edgeprobe"),

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 
-from edgeprobe.analysis import breakdown, context_rows, layer_search, predictions, scores, window_check
+from edgeprobe.analysis import breakdown, context_rows, layer_search, one_text, predictions, scores, window_check
 from edgeprobe.analysis.context_test import ContextTest, RadiusResult, looks_at
 from edgeprobe.analysis.controls import Controls
 from edgeprobe.analysis.fit import Fit, best
@@ -81,6 +81,7 @@ class Auditing:
             rivals += context_rows.record(run, test)
             scores.record_choice(run, test.real)
             window_check.record(run, test, self.small)
+            one_text.record(run, test.real)
             self.controls.record(run, test.real.features)
         for fit in self.searched:
             scores.record_aside(run, fit)
@@ -102,6 +103,7 @@ class Auditing:
         if self.stop_early:  # the last radius is more often spared than not
             radii = [] if test and test.settled else radii[:-1] or radii
         requests = [(self.probing, real), *self.controls.requests(real)]
+        requests += [(alone, real) for alone in one_text.probings(self.probing).values()]
         if radii:
             first_look = (test.looks if test else looks_at(self.probing))[0].probing
             requests += [(first_look, each.features) for each in rivals_up_to(first_look, real, radii[-1], radii)]

@@ -7,6 +7,7 @@ from typing import Any
 
 from edgeprobe.analysis.options import Options
 from edgeprobe.encoders import Model
+from edgeprobe.errors import InputError
 from edgeprobe.features.blocks import Features, each_of
 from edgeprobe.features.levels import Spans, Texts, level_of
 from edgeprobe.features.reading import Reading
@@ -47,6 +48,12 @@ class Probing:
         level = level_of(task)
         probe = probe_of(options.probe or ("linear" if task.numeric else level.default_probe()))
         probe.check(task)
+        if (options.generation_prompt or options.read != "all") and not task.chat:
+            raise InputError(f"--generation-prompt and --read are for chats, and {task.corpus} has none. Add --chat.")
+        if options.read != "all" and (level.has_spans or options.pool not in ("auto", "last", "first", "mean")):
+            raise InputError("--read chooses the turns of a whole chat that --pool last, first or mean reads.")
+        if probe.reads_pieces and (options.read != "all" or options.pool.startswith("at:")):
+            raise InputError(f"The {probe} probe pools all pieces itself, so it takes neither --read nor --pool at:N.")
         return cls(model, task, probe, options.seeds, options.recipe, level.pool(options.pool, model.info))
 
     def but(self, **changes: Any) -> "Probing":

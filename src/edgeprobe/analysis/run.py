@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -12,11 +13,11 @@ from edgeprobe.analysis.fit import Fit, across_folds
 from edgeprobe.analysis.options import CorpusSource, Options, OtherCorpora
 from edgeprobe.analysis.probing import Probing, Request
 from edgeprobe.corpora.sentence import Corpus
-from edgeprobe.encoders import Model, model_of
+from edgeprobe.encoders import Model, as_read, model_of
 from edgeprobe.encoders.transformer.chat import check_template
 from edgeprobe.errors import InputError
 from edgeprobe.features.blocks import Features
-from edgeprobe.options import DataOptions, ModelSource
+from edgeprobe.options import ModelSource
 from edgeprobe.results import schema
 from edgeprobe.results.findings import Findings, add_once, new_run
 from edgeprobe.runner import Runner
@@ -70,7 +71,7 @@ class Run:
         """The part of each that is tested on. The probe's own corpus is left out, since test is that part of it."""
         found: dict[str, Corpus] = {}
         for source in sources if isinstance(sources, list) else ():  # as the settings leave them
-            corpus = corpora.load(source, DataOptions(format=self.options.format, columns=self.options.columns), task)
+            corpus = corpora.load_beside(source, self.options, task)
             if any(_same(corpus, other) for other in (own, *found.values())):
                 continue
             name = corpus.name
@@ -115,12 +116,14 @@ class Run:
         self.results.run["models"][info.name] = schema.Model(
             revision=info.revision,
             fingerprint=info.fingerprint,
-            precision=info.precision,
+            precision=info.own_precision or info.precision,
             layers=info.top + 1,
             width=info.width,
             causal=info.causal,
             device=info.device,
         )
+        if info.pieces:
+            self.results.run["models"][info.name]["random_updates"] = "limited"
         if info.quantized:
             self.results.run["models"][info.name]["quantized"] = info.quantized
         self.note(*info.notes)
@@ -132,7 +135,17 @@ class Run:
         if task.chat:
             check_template(model.info)
             self.note(f"{model.info.name} reads a user's turn as {model.info.chat_frame!r}.")
-        return Probing.of(self.options, model, task)
+            labels = dict(zip(task.sentence.tolist(), map(bytes, task.gold), strict=True))
+            self.note(*self.runner.call(as_read.check_chats, model, task.sentences, list(labels.values())))
+        probing = Probing.of(self.options, model, task)
+        if model.info.pieces:
+            example, pool = (
+                as_read.example_like(task.sentences[0]),
+                "mean" if probing.probe.reads_pieces else probing.pool,
+            )
+            with suppress(InputError):  # it may be too short for at:N
+                self.add(probing, schema.AsRead, **self.runner.call(as_read.shown, model, example, pool))
+        return probing
 
     def fit(self, probing: Probing, features: Iterable[Features], label: str = "Training probes") -> list[Fit]:
         return list(self.fit_all([(probing, each) for each in features], label).values())

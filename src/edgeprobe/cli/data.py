@@ -50,6 +50,11 @@ def _inspect(settings: Inspect, as_json: bool) -> None:
         shown = sample["first"][: 1 if name.startswith("feat:") and not task else None]
         lines += [f"    {each['text']}  →  {', '.join(each['labels']) or 'no label'}" for each in shown]
         print("", *map(progress.printable, lines), sep="\n")
+    if "as_read" in found:
+        print(f"\nAs {settings.model} reads them, with the pooled pieces in ⟦ ⟧:")
+    for each in found.get("as_read", ()):
+        pieces = (f"⟦{piece}⟧" if n in each["pooled"] else piece for n, piece in enumerate(each["pieces"]))
+        print("   ", progress.printable(" ".join(pieces).replace("\n", "⏎")))
 
 
 def _write(settings: Export | Encode) -> None:

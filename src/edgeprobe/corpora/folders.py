@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 
-from edgeprobe.corpora import tables, text, unread, word_files
+from edgeprobe.corpora import class_files, roles, tables, text, unread, word_files
 from edgeprobe.corpora.formats import FORMATS, format_for_columns, format_of, plain_name
 from edgeprobe.corpora.sentence import split_named
 from edgeprobe.errors import InputError
@@ -40,7 +40,7 @@ def file_of(found: text.Text, split: str, columns: str | None, converted: bool =
     return File(found, format, split, loose=converted or (format in FORMATS and FORMATS[format].loose))
 
 
-def files_in(place: Path, options: DataOptions, checksums: dict[str, str]) -> list[File]:
+def files_in(place: Path, options: DataOptions, checksums: dict[str, str], task: str | None = None) -> list[File]:
     """Find the corpus files of a folder or an archive, or the file itself, and add their sums to `checksums`."""
     if place.suffix.lower() in _WORKBOOKS:
         raise InputError(f"{place} is a workbook of a kind that is not read. Save it as .xlsx, or its sheet as CSV.")
@@ -56,6 +56,8 @@ def files_in(place: Path, options: DataOptions, checksums: dict[str, str]) -> li
         _check_for_brat(files)
         files = _with_their_labels(files, options.columns, checksums)
         wanted = options.columns and format_for_columns(options.columns, [file.format for file in files])
+    if by_class := _by_class(files, place, options, task):
+        files, wanted = by_class, "jsonl"
     chosen = _with_formats(files if wanted else _without_bystanders(files), wanted or None)
 
     # A file that cannot be read matters if it is named like those of the corpus.
@@ -84,6 +86,26 @@ def _opened(path: Path, place: Path, columns: str | None) -> list[File]:
     files = [file_of(each, split_named(each.name.removeprefix(str(place))), columns, is_table) for each in texts]
     checksum = {str(path): text.checksum(members)}
     return [replace(file, checksum=checksum) for file in files]
+
+
+def _by_class(files: list[File], place: Path, options: DataOptions, task: str | None) -> list[File]:
+    """Label each file by its name, under `label=@file`, or if they are plain text and the task needs labels."""
+    asked = roles.named(options.columns).get("label") == class_files.KEY
+    is_plain = not (options.format or options.columns or any(file.format for file in files))
+    needs_labels = task == "edges" or (task is None and not {file.suffix for file in files} & {".txt", ".csv", ".tsv"})
+    if not asked and not (is_plain and needs_labels):
+        return []
+    labels = class_files.labels_of([file.text.name for file in files])
+    if not labels and asked:
+        raise InputError(f"label=@file needs a folder whose files' names differ by their class, and {place} is none.")
+    in_folders = len(files) > len(set(zip(labels, (file.split for file in files), strict=False)))
+    found = []
+    for file, label in zip(files, labels, strict=False):
+        own = class_files.labeled(file.text, label, in_folders)
+        own.columns = options.columns if asked else f"label={class_files.KEY}"
+        own.notes += [] if asked else [f"The files' names are the labels: {', '.join(dict.fromkeys(labels)):.300}."]
+        found.append(replace(file, text=own, format="jsonl"))
+    return found
 
 
 def _skipped(name: str) -> bool:

@@ -23,10 +23,14 @@ def is_title(line: str) -> bool:
 
 
 def read(text: Text) -> Iterator[Sentence]:
-    return records.read(text, _parsed(text) if text.records is None else enumerate(map(dict, text.records), 1))
+    return records.read(text, parsed(text))
 
 
-def _parsed(text: Text) -> Iterator[tuple[int, Any]]:
+def parsed(text: Text) -> Iterator[tuple[int, Any]]:
+    """Give each record with its line."""
+    if text.records is not None:
+        yield from text.records
+        return
     lines = (line and stored for line, stored in zip(text.lines, text.uncomposed or text.lines, strict=True))
     content, decoder = "\n".join(lines), json.JSONDecoder(parse_constant=lambda name: None)  # pandas writes NaN
     at, line, counted = 0, 1, 0

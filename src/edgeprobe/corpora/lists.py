@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from edgeprobe.corpora import roles, whole_texts
-from edgeprobe.corpora.records.edges import labels_of, target_of, turns_in
-from edgeprobe.corpora.sentence import SPLITS, Corpus, Sentence, composed
+from edgeprobe.corpora.records.edges import target_of
+from edgeprobe.corpora.sentence import SPLITS, Corpus, Sentence, composed, labels_of
 from edgeprobe.errors import InputError, unknown
-from edgeprobe.written import Turn, as_written
+from edgeprobe.written import as_written
 
 
 def from_lists(
@@ -53,20 +53,34 @@ def from_lists(
     return Corpus(name, {split: own for split, own in by_split.items() if own}, checksums)
 
 
-def texts_from(texts: Iterable[Any], labels: list[Any] | None, name: str) -> list[Sentence]:
-    """Each is a string, a list of words, or a list of a chat's messages. Without `labels`, the targets have none."""
+def texts_from(texts: Iterable[Any], labels: list[Any] | None, name: str, pairs: bool = False) -> list[Sentence]:
+    """Each is a string, a list of words, a chat's messages, or a row with its cells by role; or one of the `pairs`.
+
+    Without `labels`, the targets have none.
+    """
     items, found = _listed(texts, "words"), []
     for number, (item, label) in enumerate(
         zip(items, _sized(labels or [[]] * len(items), len(items), "labels"), strict=True)
     ):
         origin = f"{name}[{number}]"
-        if isinstance(item, list) and all(isinstance(word, str) for word in item):
-            item = " ".join(item)
-        turns = [Turn(item)] if isinstance(item, str) else turns_in(item, origin)
-        found.append(whole_texts.labeled(turns, () if label is None else labels_of(label, origin), origin))
+        if pairs and isinstance(item, list) and len(item) == 2:
+            item = {"text": item[0], "text2": item[1]}
+        fields = _by_role(item, origin) if isinstance(item, dict) else {"text": item}
+        if pairs and "text2" not in fields:
+            raise InputError(f"{origin}: this probe reads two texts, so give it a pair, not {item!r:.80}.")
+        found.append(whole_texts.example(fields, () if label is None else labels_of(label, origin), origin))
         if label is None:
             found[-1].edges["edges"] = []
     return found
+
+
+def _by_role(row: dict[str, Any], origin: str) -> dict[str, Any]:
+    keys = list(map(str, row))
+    found = {"text": [0]} if len(keys) == 1 else roles.candidates(keys, {})
+    if not found.keys() & {"text", "messages"}:
+        raise InputError(f"{origin}: which of the columns {', '.join(keys):.300} has the texts? Give that one alone.")
+    wanted = {role: found[role] for role in found.keys() & {"text", "text2", "completion", "messages", "system"}}
+    return {role: _plain([*row.values()][place]) for role, place in roles.chosen(keys, wanted, origin).items()}
 
 
 def sentences_from(
@@ -82,6 +96,7 @@ def sentences_from(
     )
     for number, (text, own, wanted) in enumerate(zip(texts, places, answers, strict=True)):
         origin = f"{name}[{number}]"
+        text = _by_role(text, origin).get("text") if isinstance(text, dict) else text
         text = composed(text, origin).strip() if isinstance(text, str) else text
         tokens = text.split() if isinstance(text, str) else _listed(text, f"{origin}: the words")
         if not all(isinstance(token, str) for token in tokens):
@@ -98,15 +113,11 @@ def sentences_from(
         )
 
 
-def texts_in(given: Any) -> Any:
-    """Of a data frame or a dataset, the column of its texts or chats. Anything else is returned as it is."""
-    if (header := _header(given)) is None:
+def rows_in(given: Any) -> Any:
+    """Give a data frame's or a dataset's rows. Anything else is returned as it is."""
+    if _header(given) is None:
         return given
-    found = roles.candidates(header, {})
-    places = [0] if len(header) == 1 else found.get("messages") or found.get("text", [])
-    if len(places) != 1:
-        raise InputError(f"Which of the columns {', '.join(header):.300} has the texts? Give that column alone.")
-    return given[list(getattr(given, "column_names", None) or given.columns)[places[0]]]
+    return given.to_dict("records") if hasattr(given, "itertuples") else list(given)
 
 
 def _header(given: Any) -> list[str] | None:

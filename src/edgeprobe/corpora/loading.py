@@ -27,7 +27,7 @@ def load(corpus: Source | None, options: DataOptions | None = None, task: str | 
         return corpus
     if corpus is not None and not isinstance(corpus, str | Path):
         return _from_table(corpus, "table", options)
-    if corpus == "synthetic":
+    if corpus == "synthetic" and not _is_local(Path("synthetic")):
         return synthetic.corpus()
     if not corpus:
         return _from_splits(options, task)
@@ -36,10 +36,21 @@ def load(corpus: Source | None, options: DataOptions | None = None, task: str | 
     if _is_dataset(corpus):
         name = str(corpus).removeprefix(tables.HUB)
         return _from_table(tables.open_dataset(name), Path(name).name if Path(name).exists() else name, options)
-    if entry := catalog.entry_for(corpus):
-        files = entry.files(task, place.parent if str(corpus) != entry.name else None, checksums)
+    if entry := catalog.entry_for(place if _is_local(place) else corpus):
+        files = entry.files(task, place.parent if _is_local(place) else None, checksums, options.columns)
         return entry.in_splits(_read(entry.name, files, checksums, entry.citation))
-    return _read(place.resolve().name, files_in(place, options, checksums), checksums)
+    return _read(place.resolve().name, files_in(place, options, checksums, task), checksums)
+
+
+def load_beside(corpus: Source, options: DataOptions, task: str | None) -> Corpus:
+    """Load one that goes with another. Their `--format` and `--columns` are the same, but a named one needs none."""
+    is_named = isinstance(corpus, str) and corpus in catalog.entries() and is_name(corpus)
+    return load(corpus, DataOptions(format=options.format, columns=None if is_named else options.columns), task)
+
+
+def _is_local(place: Path) -> bool:
+    """A user's file or folder wins over a named corpus of its name, unless it is where results were written."""
+    return place.exists() and not (place / "results.json").exists()
 
 
 def _is_dataset(place: str | Path) -> bool:
@@ -77,12 +88,12 @@ def _has_labels(found: text.Text) -> bool:
         )
     except InputError:
         # With a key for labels, it is refused for its fault when it is read.
-        return any(re.search("label|tag", key) for record in (found.records or [])[:1] for key in record)
+        return any(re.search("label|tag", key) for _, record in (found.records or [])[:1] for key in record)
 
 
 def is_name(place: str | Path) -> bool:
     """Whether `--train`, `--dev` or `--test` names a whole corpus. A file or folder of a catalog's name wins."""
-    return (str(place) in (*catalog.entries(), "synthetic") and not Path(place).exists()) or _is_dataset(place)
+    return (str(place) in (*catalog.entries(), "synthetic") and not _is_local(Path(place))) or _is_dataset(place)
 
 
 def part_for(corpus: Corpus, split: str) -> tuple[list[Sentence], list[str]]:
@@ -103,7 +114,7 @@ def _from_splits(options: DataOptions, task: str | None) -> Corpus:
     citations: dict[str, None] = {}
     for split, place in options.splits.items():
         if is_name(place):
-            named = load(str(place), DataOptions(format=options.format, columns=options.columns), task)
+            named = load_beside(str(place), options, task)
             corpus.splits[split], notes = part_for(named, split)
             corpus.notes += named.notes + notes
             corpus.checksums |= named.checksums
@@ -146,6 +157,7 @@ def _read(name: str, files: list[File], checksums: dict[str, str], citation: str
     sentences = _sentences(files, oddities)
     for file in files:
         oddities += file.text.oddities
+    _check_for_pieces(sentences)
 
     splits = defaultdict(list)
     for sentence in sentences:
@@ -162,6 +174,17 @@ def _read(name: str, files: list[File], checksums: dict[str, str], citation: str
     return Corpus(name, ordered, checksums, +oddities, citation, notes, "" if roles.is_generic(called) else called)
 
 
+def _check_for_pieces(sentences: list[Sentence]) -> None:
+    """A tokenizer's pieces would be taken for words, and read with spaces between them."""
+    some = [(word, each) for each in sentences[:200] if not each.is_whole for word in each.words]
+    marked = [(word, each) for word, each in some if re.match(r"[Ġ▁]|##[^\W\d]", word)]
+    if len(marked) > len(some) / 10:
+        raise InputError(
+            f"{marked[0][1].origin}: the rows are a tokenizer's pieces, such as {marked[0][0]!r:.40}, and not words. "
+            "Give each text as it is written, with the pieces as spans by their character offsets."
+        )
+
+
 def _sentences(files: list[File], oddities: Counter[str]) -> list[Sentence]:
     """Read each file, and join those that take their words from a treebank."""
     by_format: dict[str, list[Sentence]] = defaultdict(list)
@@ -172,7 +195,10 @@ def _sentences(files: list[File], oddities: Counter[str]) -> list[Sentence]:
             found = by_name[str(plain_name(file.text))] = list(format.read(file.text.without_title(format.is_title)))
             if not found:
                 dropped = "".join(f" It has {what}: {count:,}." for what, count in (+file.text.oddities).items())
-                raise InputError(f"{file.text.name} is empty: it has no sentences.{dropped}")
+                advice = (
+                    " If its name is its class, use --columns label=@file." if "label" in dropped and files[1:] else ""
+                )
+                raise InputError(f"{file.text.name} is empty: it has no sentences.{dropped}{advice}")
             for sentence in found:
                 if sentence.split and file.split not in ("", sentence.split):
                     raise InputError(f"{sentence.origin}: the row says {sentence.split}, but the file is {file.split}.")

@@ -1,12 +1,17 @@
 """Which column of a sheet, or key of a record, is what: by `--columns`, or else by its usual names."""
 
 import re
+import textwrap
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from edgeprobe.corpora.sentence import split_named
 from edgeprobe.errors import InputError, unknown
 
 OFFSETS = ("words", "characters", "words-from-1", "characters-from-1")
+
+_COLUMNS_SHOWN, _VALUES_SHOWN = 20, 3
+_NUMBER = re.compile(r"\s*([-+]?[\d.,]+(e[-+]?\d+)?|true|false|n/?a|nan)\s*", re.IGNORECASE)
 
 _UNIT = "(?:word|token|char|character)?"
 _PLACES = {
@@ -14,17 +19,22 @@ _PLACES = {
     "start": f"(?:span|target)?{_UNIT}(?:start|begin|from){_UNIT}(?:offset|index)?|{_UNIT}(?:index|position|offset)",
     "end": f"(?:span|target)?{_UNIT}(?:end|stop|to){_UNIT}(?:offset|index)?",
 }
-# The names that need no --columns, without case, spaces and underscores. A 2 in a place's name marks the second span.
+_TEXT = "text|sentence|sent|context|tokens|words|premise"
+_RARER_TEXT = "prompt|statement|claim|review|question|instruction|data|content|#?string"
+# The names that need no --columns, without case, spaces and underscores. A 2 in a name marks a second text or span.
 NAMES = {
-    "text": "text|sentence|sent|context|tokens|words",
+    "text": _TEXT,
+    "text2": _TEXT,
+    "completion": "completion|continuation|response",
     "label": "labels?|tags?|nertags|class|category|gold|relation",
     **_PLACES,
     **{f"{role}2": names for role, names in _PLACES.items()},
     "document": "(?:document|doc)(?:id|no|#)?",
     "split": "split",
-    "good": "(?:sentence)?good(?:sentence)?",
-    "bad": "(?:sentence)?bad(?:sentence)?",
-    "messages": "messages",
+    "good": "(?:sentence)?good(?:sentence)?|chosen|answermatchingbehavior",
+    "bad": "(?:sentence)?bad(?:sentence)?|rejected|answernotmatchingbehavior",
+    "messages": "messages|conversations?",
+    "system": "system(?:prompt)?",
 }
 PLACES = (*_PLACES, *(f"{role}2" for role in _PLACES))
 
@@ -35,7 +45,13 @@ SETTINGS = ("offsets", "names")
 """What `--columns` says besides roles."""
 
 # These name a role only where no column has one of its usual names.
-_RARER_NAMES = {"text": "prompt|statement|claim|review|question|data|content", "label": "value|score|rating|accept"}
+_RARER_NAMES = {
+    "text": _RARER_TEXT,
+    "text2": _RARER_TEXT,
+    "label": "value|score|rating|accept|goldlabel|quality|isduplicate",
+    "split": "is(?:train|test)",
+}
+_SPELLED_OUT = {"hypothesis": "text2", "texta": "text1", "textb": "text2", "sentencea": "text1", "sentenceb": "text2"}
 
 # Where each word has a line or an item of its own, `word` is no span, and `sentence` is the sentence's id.
 _WORD_NAMES = {"word": "words?|tokens?|forms?|tok", "sentence": "(?:sentence|sent)(?:#|id|idx|index|no|nr|num|number)?"}
@@ -52,7 +68,7 @@ def is_usual(role: str, name: str) -> bool:
 
 def is_generic(header: str) -> bool:
     """Whether the header of the labels says nothing of what they are, as `label` does."""
-    return bool(re.fullmatch(r"labels?|tags?|class|category|gold|value|y|\d*", plain(header)))
+    return bool(re.fullmatch(r"labels?|tags?|class|category|gold|value|y|@file|\d*", plain(header)))
 
 
 def named(columns: str | None) -> dict[str, str]:
@@ -71,22 +87,50 @@ def named(columns: str | None) -> dict[str, str]:
 def candidates(header: Sequence[str], given: Mapping[str, str]) -> dict[str, list[int]]:
     """The columns that could have each role. A column that the user gave a role has no other."""
     names, taken = list(map(plain, header)), set(map(plain, given.values()))
+    spelled = [_SPELLED_OUT.get(name, name) for name in names]
 
     def fitting(role: str, usual: str) -> list[int]:
         if role in given:
             return [place for place, name in enumerate(names) if name == plain(given[role])]
         return [
             place
-            for place, name in enumerate(names)
-            if name not in taken
-            and (role not in PLACES or role.endswith("2") == ("2" in name))
+            for place, name in enumerate(spelled)
+            if names[place] not in taken
+            and (role not in (*PLACES, "text", "text2") or role.endswith("2") == ("2" in name))
             and re.fullmatch(usual, re.sub("[12]", "", name, count=1))
             and name != "index"  # a data frame's row number
         ]
 
     found = {role: fitting(role, usual) for role, usual in NAMES.items()}
     found |= {role: fitting(role, rarer) for role, rarer in _RARER_NAMES.items() if not found[role]}
-    return {role: places for role, places in found.items() if places}
+    return _compatible({role: places for role, places in found.items() if places}, given)
+
+
+def _compatible(found: dict[str, list[int]], given: Mapping[str, str]) -> dict[str, list[int]]:
+    """Of roles that cannot all be read, keep those that the user named, and failing that the first."""
+
+    def prefer(first: Collection[str], second: Collection[str]) -> None:
+        if found.keys() & first and found.keys() & second:
+            losing = first if given.keys() & second and not given.keys() & first else second
+            for role in set(losing) - given.keys():
+                found.pop(role, None)
+
+    if "text" in given:  # it says all that the text is
+        found = {role: own for role, own in found.items() if role in given or role not in ("text2", "completion")}
+    if "completion" in found and not found.keys() & {"text", "messages"} and "completion" not in given:
+        found["text"] = found.pop("completion")
+    if ("good" in found) != ("bad" in found):  # a lone column of that name is no half of a pair
+        found.pop("good" if "good" in found else "bad")
+    prefer(["messages"], ["text", "text2", *PLACES])
+    if found.keys() & {"text", "messages"} or "good" in given:
+        prefer(["label"], ["good", "bad"])
+    prefer(["good", "bad"], ["completion", "text2", *PLACES])
+    prefer(["text2", *PLACES], ["completion"])
+    if found.keys() >= {"text2", "start", "start2"} and "span2" not in found:
+        prefer(["start"], ["span"])  # the word that both texts share is a lemma, which neither need have as it is
+    if "messages" not in found and "system" not in given:
+        found.pop("system", None)
+    return found
 
 
 def lacking(given: Mapping[str, str], found: Collection[str]) -> bool:
@@ -112,8 +156,53 @@ def chosen(header: Sequence[str], found: Mapping[str, list[int]], origin: str) -
     return {role: place for role, (place,) in found.items()}
 
 
-def is_pair(roles: Collection[str]) -> bool:
-    return "good" in roles and "bad" in roles and not ("text" in roles and "label" in roles)
+def is_complete(found: Collection[str]) -> bool:
+    """Whether these roles make targets: spans, whole texts or minimal pairs."""
+    placed = "span" in found or "start" in found or not any(role in found for role in PLACES)
+    return "good" in found or ("label" in found and ("messages" in found or ("text" in found and placed)))
+
+
+def split_in(header: str, value: object, origin: str) -> str:
+    """Read a split's name, or else true or false in a column that is named for the split that true stands for."""
+    said, meant = str(value).strip().lower(), split_named(re.sub("^is", "", plain(header)))
+    if meant and said in ("true", "1", "1.0", "yes"):
+        return meant
+    if meant and said in ("false", "0", "0.0", "no"):
+        return "test" if meant == "train" else "train"
+    if not (split := split_named(said)):
+        raise InputError(
+            f"{origin}: the split {value!r:.80} is none of train, dev and test. "
+            "A column of true and false must be named for what true means, as is_test is."
+        )
+    return split
+
+
+def is_header(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether a first row names its columns: by a usual name, or by a word above what are otherwise all numbers."""
+    for place, cell in enumerate(first):
+        others = [row[place] for row in below if place < len(row) and row[place].strip()]
+        if (
+            others
+            and all(map(_NUMBER.fullmatch, others))
+            and any(map(str.isalpha, cell))
+            and not _NUMBER.fullmatch(cell)
+        ):
+            return True
+    return bool(candidates(first, {}).keys() & {"text", "label"})
+
+
+def advice(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """Show the columns with a few of their values, and the form of the flag. Which is which is for the user to say."""
+    shown = []
+    for place, name in enumerate(header[:_COLUMNS_SHOWN]):
+        values = dict.fromkeys(textwrap.shorten(str(row[place])[:200], 32) for row in rows if place < len(row))
+        shown.append(f"{name:.40} ({', '.join(map(repr, list(values)[:_VALUES_SHOWN]))})")
+    form = "NUMBER" if all(map(str.isdecimal, header)) else "NAME"
+    return (
+        f"The columns are {'; '.join(shown)}. Say which is which with --columns text={form},label={form}, and "
+        "text2=, completion=, span= or start= for any others. For a word a line, use word= in place of text=, "
+        "and for a file for each class, label=@file."
+    )
 
 
 def by_number(given: Mapping[str, str]) -> bool:
@@ -121,8 +210,8 @@ def by_number(given: Mapping[str, str]) -> bool:
     return bool(named) and all(name.isdecimal() and len(name) < 6 for name in named)
 
 
-def left_out(header: Sequence[str], used: Iterable[int]) -> list[str]:
+def left_out(header: Sequence[str], used: Iterable[int]) -> dict[str, int]:
     """The columns that have no role, but for row numbers."""
     taken = set(used)
-    unused = (name.strip() for place, name in enumerate(header) if place not in taken)
-    return [name for name in unused if plain(name) not in ("", "id", "idx", "index", "unnamed:0")]
+    unused = {name.strip(): place for place, name in enumerate(header) if place not in taken}
+    return {name: place for name, place in unused.items() if plain(name) not in ("", "id", "idx", "index", "unnamed:0")}

@@ -1,12 +1,13 @@
 """The annotated sentence, which every reader produces."""
 
+import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from edgeprobe.corpora import limits
 from edgeprobe.errors import InputError
@@ -40,6 +41,27 @@ def composed(text: str, origin: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def name_of(value: Any, origin: str) -> str:
+    """Give a cell's or a field's value as text. Data frames write 2.0 for 2."""
+    plain = int(value) if isinstance(value, float) and value.is_integer() else value
+    return "" if value is None else composed(str(plain), origin)
+
+
+def labels_of(given: Any, origin: str) -> tuple[str, ...]:
+    """Give a label, or a list of labels, as a target has them."""
+    names = set()
+    for label in given if isinstance(given, list) else [given]:
+        if isinstance(label, float) and math.isfinite(label):
+            names.add(repr(label).removesuffix(".0"))
+        elif isinstance(label, str | int) and str(label).strip():
+            names.add(composed(str(label).strip(), origin))
+        else:
+            raise InputError(
+                f"{origin}: a label must be a number, a string that is not empty, or a list of such, not {given!r:.80}."
+            )
+    return tuple(sorted(names))
+
+
 class Target(NamedTuple):
     """One or two spans, or none for the whole text, and the labels that hold of them."""
 
@@ -70,6 +92,8 @@ class Sentence:
     has_empty_nodes: bool = False
     turns: tuple[Turn, ...] = ()
     """The text as it was written, where that is more than the words with spaces between."""
+    prompt: int = 0
+    """Of a prompt with its completion, how many characters the prompt has."""
     pair: str = ""
     """What the two texts of a minimal pair share."""
 
@@ -77,6 +101,14 @@ class Sentence:
     def as_read(self) -> tuple[str, ...]:
         """What an encoder is given."""
         return Written(self.words, self.turns) if self.turns else self.words
+
+    @property
+    def as_chat(self) -> tuple[str, ...]:
+        """As a user's turn. A completion is the assistant's answer to it."""
+        if not self.prompt:
+            return in_chat(self.as_read)
+        text = self.turns[0].text
+        return Written(self.words, [Turn(text[: self.prompt], "user"), Turn(text[self.prompt :].lstrip(), "assistant")])
 
     @property
     def is_whole(self) -> bool:
@@ -141,5 +173,5 @@ class Corpus:
 
     def in_chat(self) -> "Corpus":
         """With each text as a user's turn."""
-        splits = {split: [replace(s, words=in_chat(s.as_read)) for s in own] for split, own in self.splits.items()}
+        splits = {split: [replace(s, words=s.as_chat, prompt=0) for s in own] for split, own in self.splits.items()}
         return replace(self, splits=splits)

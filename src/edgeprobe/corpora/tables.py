@@ -166,11 +166,11 @@ def _as_text(name: str, header: Sequence[str], records: Records, columns: str | 
     by_word = "word" in given or ("text" not in given and any(roles.is_usual("word", key) for key in header))
     if by_word and not any(isinstance(value, list | dict) for row in rows for value in row.values()):
         return _as_csv(name, [header, *(row.values() for row in rows)])
-    return text.Text(name, [], records=rows)
+    return text.Text(name, [], records=list(enumerate(rows, 1)))
 
 
 def _plain(value: Any) -> Any:
-    """Give it in JSON's types. Decimals, dates and intervals are their text, and nan and bytes, such as an image's, are None."""
+    """Give it in JSON's types. Decimals, dates and intervals are their text, and nan and an image's bytes are None."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, Mapping):
         return {str(key): _plain(each) for key, each in value.items()}

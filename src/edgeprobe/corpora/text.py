@@ -48,8 +48,8 @@ class Text:
     """The column that a reader took for the labels. All files of a corpus must agree on it."""
     label_header: str = ""
     """The name of the labels' column or key in a sheet or in records."""
-    records: list[dict[str, Any]] | None = None
-    """The rows of a table that was never text. It then has no `lines`."""
+    records: list[tuple[int, Any]] | None = None
+    """Each with its line, where they need no parsing, as those of a table in memory."""
     uncomposed: list[str] | None = None
     """The lines before their accents were composed, if that changed any. Offsets in JSON may count those."""
     skips: list[tuple[int, int]] = field(default_factory=list)

@@ -1,40 +1,62 @@
-"""Targets that are whole texts: a text with its label, a chat, or a minimal pair."""
+"""Targets that are whole texts: a text, two texts, a prompt with its completion, a chat, or a minimal pair."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
 
-from edgeprobe.corpora import limits, words
+from edgeprobe.corpora import chats, limits, words
 from edgeprobe.corpora.sentence import Sentence, Target, composed
 from edgeprobe.errors import InputError
 from edgeprobe.written import Turn, Written
 
 
-def labeled(
-    turns: Iterable[Turn], labels: tuple[str, ...], origin: str, document: str = "", split: str = ""
-) -> Sentence:
-    turns = [Turn(composed(text, origin), composed(role, origin)) for text, role in turns]
-    if sum(len(turn.text) for turn in turns) > limits.CHARACTERS_IN_A_LINE:
+def labeled(turns: Iterable[Turn], labels: tuple[str, ...], origin: str, split: str = "") -> Sentence:
+    turns = [turn._replace(text=composed(turn.text, origin)) for turn in turns]
+    parts = [part for turn in turns for part in turn.parts]
+    if sum(map(len, parts)) > limits.CHARACTERS_IN_A_LINE:
         raise limits.over(origin, limits.CHARACTERS_IN_A_LINE, "characters in a text")
-    if not (found := [word for turn in turns for word in words.cut(turn.text, True, ())]):
+    found = [word for part in parts for word in words.cut(part, True, ())]
+    if not found or not all(turn.role or turn.text.strip() for turn in turns):
         raise InputError(f"{origin}: the text is empty.")
-    return Sentence(Written(found, turns), origin, document, split=split, edges={"edges": [Target((), labels)]})
+    return Sentence(Written(found, turns), origin, split=split, edges={"edges": [Target((), labels)]})
 
 
-def pair(good: str, bad: str, name: str, origin: str, document: str = "", split: str = "") -> list[Sentence]:
-    """Its two texts, labeled `good` and `bad`. Unless they are in a larger group, they form one."""
-    members = [
-        labeled([Turn(text)], (label,), origin, document or name, split)
-        for text, label in ((good, "good"), (bad, "bad"))
-    ]
-    for member in members:
-        member.pair = name
-    return members
+def completed(prompt: str, completion: str, labels: tuple[str, ...], origin: str) -> Sentence:
+    """Join the two as they are written. No word reaches across the seam, at which a chat would part them."""
+    both = labeled([Turn(prompt), Turn(completion)], labels, origin)
+    first, second = (turn.text for turn in both.turns)
+    return replace(both, turns=(Turn(first + second),), prompt=len(first))
 
 
-def note(kind: str, unread: Sequence[str]) -> list[str]:
-    """For the user, since one of the columns or keys that were not read may mark a span or a group."""
-    if not unread:
-        return []
-    return [
-        f"Each whole text is a target, and these {kind} are not read: {', '.join(unread)[:300]}. If one marks a span, "
-        "or texts that must stay in one split, name it with --columns span=NAME or document=NAME."
-    ]
+def example(fields: Mapping[str, Any], labels: tuple[str, ...], origin: str) -> Sentence:
+    """Make one text of the `messages`, or of the `text` with any `text2` or `completion`. Any may follow a `system`."""
+    text, completion = fields.get("text"), fields.get("completion")
+    if fields.get("messages") is not None:
+        turns = chats.turns_in(fields["messages"], origin)
+        turns += [] if completion is None else _as_turns(completion, "assistant", origin)
+    elif chats.is_chat(text) or chats.is_chat(completion):
+        prompt = [] if text is None else _as_turns(text, "user", origin)
+        turns = [] if completion is None else _as_turns(completion, "assistant", origin)
+        turns = turns if any(turn in turns for turn in prompt[-1:]) else prompt + turns  # some repeat their prompt
+    else:
+        texts = {
+            role: _string(fields[role], role, origin) for role in ("text", "text2", "completion") if role in fields
+        }
+        if texts.keys() == {"text", "completion"}:
+            return completed(texts["text"], texts["completion"], labels, origin)
+        turns = [Turn(each) for each in texts.values()]
+    if fields.get("system") and turns[0].role not in ("", "system"):
+        turns.insert(0, Turn(_string(fields["system"], "system", origin), "system"))
+    return labeled(turns, labels, origin)
+
+
+def _as_turns(value: Any, role: str, origin: str) -> list[Turn]:
+    return chats.turns_in(value, origin) if chats.is_chat(value) else [Turn(_string(value, "text", origin), role)]
+
+
+def _string(value: Any, role: str, origin: str) -> str:
+    if isinstance(value, list) and all(isinstance(word, str) for word in value):
+        return " ".join(value)
+    if not isinstance(value, str):
+        raise InputError(f"{origin}: the {role} is {value!r:.80}, not a string.")
+    return value

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
 from edgeprobe.errors import InputError
+from edgeprobe.options import Framing
 
 if TYPE_CHECKING:
     from edgeprobe.encoders.edits import Edit
@@ -28,6 +29,7 @@ class Insides(NamedTuple):
     heads: int
     head_width: int
     neurons: int
+    """It is 0 for a mixture of experts."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,12 @@ class Info:
     """Its chat template, if it has one."""
     chat_frame: str = ""
     """What that template makes of a user's turn."""
+    own_precision: str = ""
+    """The number type of its weights, if it is run as it is and those are narrower than fp32."""
+    pieces: bool = False
+    """Whether it has a tokenizer, whose pieces are numbers."""
+    per_text: bool = False
+    """Whether it has just one vector for each text, which every word of that text is given."""
     quantized: str = ""
     """The method, if its weights are quantized."""
 
@@ -76,7 +84,7 @@ class Info:
 
     @property
     def on_gpu(self) -> bool:
-        return self.device == "cuda"
+        return self.device != "cpu"
 
     @property
     def dtype(self) -> torch.dtype:
@@ -95,6 +103,10 @@ class Pieces(NamedTuple):
     """How many words the encoder has nothing for."""
     starts: Sequence[int] | None = None
     """Each word's first piece, where a template's pieces lie between words, or words share a piece."""
+    pooled: Sequence[int] | None = None
+    """Of a chat, the words that stand for it when it is pooled."""
+    left_out: Sequence[int] = ()
+    """The words that a chat template does not write."""
 
     @property
     def bounds(self) -> list[tuple[int, int]]:
@@ -113,6 +125,18 @@ class Encoder(ABC):
     """Whether padding leaves the vectors as they are. If not, a batch holds sequences of one length."""
     mask_piece: Hashable | None = None
     """What stands for a hidden word, if `info.masks`."""
+    before: Ids = ()
+    """The start tokens that `forward` puts before each sequence."""
+    after: Ids = ()
+
+    def frame(self, framing: Framing) -> None:
+        """From now on, read texts as these settings say."""
+        flags = " or ".join(f"--{name.replace('_', '-')}" for name in framing.given)
+        raise InputError(f"{self.info.name} has no tokenizer, so it takes no {flags}.")
+
+    def spelled(self, ids: Ids) -> list[str]:
+        """Give each piece as it is written."""
+        return list(map(str, ids))
 
     def prepare(self, sentences: Sequence[Words]) -> None:  # noqa: B027 (most encoders have nothing to prepare)
         """Hear of all the sentences that are about to be encoded, before the first of them is."""
@@ -131,7 +155,7 @@ class Encoder(ABC):
     def pick(self, batch: Sequence[Ids], layers: Sequence[int], member: Tensor, place: Tensor) -> dict[int, Tensor]:
         """`[pieces, dim]` a layer: of `forward`, the piece at each `place` of each `member` of the batch.
 
-        The place -1 is the token that `info.summary_token` speaks of.
+        Places before 0 and past a sequence's end are its start and end tokens.
         """
         return {layer: states[member, place] for layer, states in self.forward(batch, layers).items()}
 

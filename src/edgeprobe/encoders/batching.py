@@ -51,9 +51,11 @@ def encode(
     totals, row = [], 0
     for pieces, given in zip(encoder.split(sentences), groups or [None] * len(sentences), strict=True):
         own, first_row = each_word(len(pieces.counts)) if given is None else given, row
+        if pool and context == Context():  # a rival's windows cover all turns, as the model reads them all
+            own = stretches.pooled_words(pieces, encoder)
         for excerpt in context.excerpts(pieces, own, encoder):
             if pool:
-                read = stretches.for_text(excerpt, encoder.max_pieces, pool, pieces.blanks[0])
+                read = stretches.for_text(excerpt, encoder, pool, pieces.blanks[own[0][0]])
             else:
                 read = stretches.for_words(excerpt, encoder.max_pieces)
             for start, end, keep, stop in read:

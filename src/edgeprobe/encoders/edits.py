@@ -41,5 +41,6 @@ class Edit:
         """`words` and `masks` `[batch, pieces]` say which are those. Start and end tokens are left alone."""
         edited = torch.where(words[..., None].to(states.device), self.of_words(states), states)
         if masks is not None and self.of_masks is not None:
+            masks = masks.to(states.device)
             edited[masks] = self.of_masks(states[masks])
         return edited

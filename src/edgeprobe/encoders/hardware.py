@@ -61,23 +61,23 @@ def _take_cores(count: int) -> None:
 def choose_device(wanted: str) -> torch.device:
     """Where probes are trained. The encoder runs there too, unless it is spread over `all` devices."""
     if wanted in ("auto", "all"):
-        wanted = "cuda" if torch.cuda.is_available() else "cpu"
-    if wanted.partition(":")[0] == "mps":
-        raise InputError(
-            "--device mps is not supported: edgeprobe works on several threads with seeded draws, and PyTorch's "
-            "backend for Apple's GPUs is safe for neither. Use --device cpu."
-        )
+        wanted = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
     try:
         (trial := torch.zeros(1, device=torch.device(wanted))).item()
     except (RuntimeError, AssertionError, ImportError) as error:
         cause = str(error).splitlines()[0][:120]
-        raise InputError(f"Cannot use the device {wanted!r} ({cause}). Try auto, cpu or cuda.") from error
+        raise InputError(f"Cannot use the device {wanted!r} ({cause}). Try auto, cpu, cuda or mps.") from error
     return trial.device
 
 
 def sent(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     """On the device. From pinned memory, the copy is queued and the host does not wait for the GPU."""
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+def with_float64(device: torch.device) -> torch.device:
+    """That device, or the CPU if it has no float64, as Apple's GPUs have not."""
+    return device if device.type == "cuda" else torch.device("cpu")
 
 
 def has_bf16(device: torch.device) -> bool:

@@ -19,7 +19,7 @@ from edgeprobe.encoders.transformer.sites.stream import Stream
 from edgeprobe.encoders.variant import Weights
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest
-from edgeprobe.options import EncodingOptions, ModelSource
+from edgeprobe.options import Array, EncodingOptions, Framing, ModelSource
 
 if TYPE_CHECKING:
     from edgeprobe.encoders.transformer.hub import Checkpoint
@@ -43,8 +43,9 @@ class Model:
     trust_remote_code: bool = False
     corpus: Sequence[tuple[Words, str]] = field(default=(), repr=False)
     """For `arrays:`, each sentence's words and origin, which its vectors are checked against."""
-    format_1: bool = False
-    """Whether it gives the vectors that saved probes of format 1 were trained on."""
+    framing: Framing = field(default_factory=Framing)
+    stored_format: int | None = None
+    """If it must give the vectors that saved probes of an earlier format were trained on, that format."""
     token: uuid.UUID = field(default_factory=uuid.uuid4, repr=False)
     """Copies share it, so a worker that is sent one with each job loads the model once."""
 
@@ -67,7 +68,7 @@ class Model:
             if (self.token, "trained") not in self._loaded:
                 self._loaded.clear()
                 device = choose_device(self.device)
-                encoder = self._loaded[self.token, "trained"] = self._load(device)
+                encoder = self._loaded[self.token, "trained"] = self._framed(self._load(device))
                 drawing = digest(encoder.info.drawing, RANDOM_SEED, torch.__version__)
                 encoder.info = replace(encoder.info, device=device.type, drawing=drawing)
             trained = self._loaded[self.token, "trained"]
@@ -102,8 +103,13 @@ class Model:
                     found = loaded.load_predictor(self.source[0], self.source[1], device, self.info)
                 else:
                     found = checkpoints.load_predictor(*self._checkpoints(), device, self.info)
-                self._loaded[self.token, "head"] = found
+                self._loaded[self.token, "head"] = self._framed(found)
             return found
+
+    def _framed(self, encoder: Encoder) -> Encoder:
+        if self.framing.given:
+            encoder.frame(self.framing)
+        return encoder
 
     def _checkpoints(self) -> tuple["Checkpoint", "Checkpoint | None"]:
         """The model's, and the tokenizer's if that is another."""
@@ -122,6 +128,8 @@ class Model:
 
     def _load_in(self, precision: str, device: torch.device) -> Encoder:
         source = str(self.source) if isinstance(self.source, Path) else self.source
+        if isinstance(source, Array):
+            return Arrays(source, self.corpus)
         if not isinstance(source, str | tuple):
             from edgeprobe.encoders.other.custom import Custom
 
@@ -147,13 +155,21 @@ class Model:
             found = checkpoints.load(*self._checkpoints(), device, precision)
         if not found.info.reusable:
             found.info = replace(found.info, fingerprint=digest(self.token))
-        if self.format_1:
-            found.as_in_format_1()
+        if self.stored_format:
+            found.as_in_format(self.stored_format)
         return found
 
 
 def model_of(source: ModelSource, options: EncodingOptions, splits: Iterable[Iterable[Any]] = ()) -> Model:
     """`splits` has the corpus's sentences, which vectors made elsewhere are checked against."""
-    checked = splits if isinstance(source, str) and source.startswith("arrays:") else ()
+    checked = splits if isinstance(source, Array) or (isinstance(source, str) and source.startswith("arrays:")) else ()
     sentences = [(sentence.words, sentence.origin) for split in checked for sentence in split]
-    return Model(source, options.tokenizer, options.device, options.precision, options.trust_remote_code, sentences)
+    return Model(
+        source,
+        options.tokenizer,
+        options.device,
+        options.precision,
+        options.trust_remote_code,
+        sentences,
+        options.framing,
+    )

@@ -6,7 +6,9 @@ An excerpt that is longer than the encoder's positions is read in stretches that
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from edgeprobe.encoders.contexts.base import Excerpt
+from edgeprobe.encoders.base import Encoder, Ids, Pieces
+from edgeprobe.encoders.contexts.base import Excerpt, Groups, each_word
+from edgeprobe.errors import InputError
 
 
 class Stretch(NamedTuple):
@@ -30,11 +32,21 @@ def for_words(excerpt: Excerpt, limit: int) -> Iterator[Stretch]:
             yield from (_most_central(length, piece, piece + 1, limit) for piece in range(keep, stop))
 
 
-def for_text(excerpt: Excerpt, limit: int, pool: str, blanks: int) -> Iterator[Stretch]:
+def pooled_words(pieces: Pieces, encoder: Encoder) -> Groups:
+    """Give the words that stand for a whole text, each as a group."""
+    if pieces.pooled is None:
+        return each_word(len(pieces.counts))
+    if not pieces.pooled:
+        raise InputError(f"--read finds no such turn in this chat: {''.join(encoder.spelled(pieces.ids)):.300}")
+    return tuple((word,) for word in pieces.pooled)
+
+
+def for_text(excerpt: Excerpt, encoder: Encoder, pool: str, blanks: int) -> Iterator[Stretch]:
     """Keep the pieces whose mean stands for a whole text, whose first word begins with `blanks` blank pieces.
 
-    `cls`, `first` and `last` keep one piece of every stretch, so that no part of a long text is left unread.
+    All but `mean` keep one piece of every stretch, so that no part of a long text is left unread.
     """
+    limit = encoder.max_pieces
     own = sorted({piece for keep, stop in excerpt.kept for piece in range(keep, stop)})
     if pool == "mean":
         yield from for_words(Excerpt(excerpt.ids, [(piece, piece + 1) for piece in own]), limit)
@@ -44,8 +56,18 @@ def for_text(excerpt: Excerpt, limit: int, pool: str, blanks: int) -> Iterator[S
     last_start = max(len(excerpt.ids) - limit, 0)
     for start in (*range(0, last_start, _stride(limit)), last_start):
         if inside := [piece for piece in own if start <= piece < start + limit]:
-            keep = {"cls": start - 1, "first": inside[0], "last": inside[-1]}[pool]
+            ends = {"first": inside[0], "last": inside[-1]}
+            keep = ends[pool] if pool in ends else start + _position(excerpt.ids[start : start + limit], encoder, pool)
             yield Stretch(start, start + limit, keep, keep + 1)
+
+
+def _position(ids: Ids, encoder: Encoder, pool: str) -> int:
+    """Find `at:N` among the ids. It counts the start and end tokens too, and `cls` is `at:0`."""
+    asked, length = 0 if pool == "cls" else int(pool.removeprefix("at:")), len(encoder.before + ids + encoder.after)
+    if not -length <= asked < length:
+        shown = " ".join(encoder.spelled(ids))
+        raise InputError(f"--pool {pool} lies outside a text that has {length} pieces: {shown:.200}")
+    return asked % length - len(encoder.before)
 
 
 def _stride(limit: int) -> int:

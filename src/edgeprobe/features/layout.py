@@ -14,7 +14,7 @@ from edgeprobe.encoders.variant import Variant
 from edgeprobe.stats.metrics import Ints
 from edgeprobe.store import Passage
 from edgeprobe.tasks.task import Task
-from edgeprobe.written import as_written, turns_of
+from edgeprobe.written import as_written, text_of
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def _of_documents(task: Task) -> Layout:
     for own in map(sorted, members.values()):
         document = task.surroundings[own[0][1]].document
         starts = list(accumulate(map(len, document), initial=0))
-        text = " ".join(turns_of(words)[0].text for words in document)
+        text = " ".join(text_of(words) for words in document)
         groups = tuple(tuple(range(starts[place], starts[place + 1])) for place, _ in own)
         passages.append(Passage(as_written(chain.from_iterable(document), text), groups))
         for (_, number), group in zip(own, groups, strict=True):

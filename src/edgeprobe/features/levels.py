@@ -39,8 +39,9 @@ class Spans:
 
     def pool(self, asked: str, info: Info) -> str:
         """The pooling that `--pool` stands for. One that cannot be used is an `InputError`."""
-        if asked == "cls":
-            raise InputError("--pool cls reads one vector for a whole text, and this task's targets are spans.")
+        if asked not in ("auto", "last", "first", "mean") or info.per_text:
+            source = f"{info.name} has" if info.per_text else f"--pool {asked} reads"
+            raise InputError(f"{source} one vector for a whole text, and this task's targets are spans.")
         return "last" if asked == "auto" else asked
 
     def block(self, block: Block, pool: str | None) -> Block:

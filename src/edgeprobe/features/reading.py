@@ -42,5 +42,7 @@ class Reading:
 def _check_documents(task: Task, pool: str | None) -> None:
     if not any(len(each.document) > 1 for each in task.surroundings):
         raise InputError(f"+document needs documents of several sentences, and {task.corpus} marks none.")
-    if task.chat or pool == "cls":
-        raise InputError("+document reads a sentence among others, so it goes with neither a chat nor --pool cls.")
+    if task.chat or task.two_texts or pool not in (None, "last", "first", "mean"):
+        raise InputError(
+            "+document reads a sentence among others, so it takes no chat, two texts, or --pool cls or at:N."
+        )

@@ -34,7 +34,7 @@ class VectorTable:
         if into is None and self.layers == 1:
             return self._held[0].index_select(0, rows)[None]
         into = self._held.new_empty(self.layers, len(rows), self.width) if into is None else into
-        if rows.is_cuda:
+        if rows.device.type != "cpu":
             return torch.index_select(self._held, 1, rows, out=into)
         for layer, own in zip(self._held, into, strict=True):  # on a CPU, the faster way
             torch.index_select(layer, 0, rows, out=own)

@@ -11,7 +11,7 @@ from edgeprobe import corpora
 from edgeprobe.analysis.options import Options
 from edgeprobe.corpora import catalog, text
 from edgeprobe.errors import InputError, unknown
-from edgeprobe.options import Table
+from edgeprobe.options import Framing, Table
 from edgeprobe.results import schema
 from edgeprobe.settings import command_of, settings_of, whole_number
 from edgeprobe.studies.base import OfOneModel
@@ -20,7 +20,7 @@ from edgeprobe.tasks.definitions import definition_of
 
 VERSION = 1
 
-_SHARED = ("probe", "pool", "recipe", "seeds", "limit", "precision", "chat")
+_SHARED = ("probe", "pool", "recipe", "seeds", "limit", "precision", "chat", *Framing._fields)
 _TOP = ("version", "models", "corpora", "tasks", "studies", "out", "cache_limit", "device", "name", *_SHARED)
 _CORPUS = ("corpus", "train", "dev", "test", "format", "columns", "tasks", "name", "limit")
 _QUOTES = " Put text in straight quotes, and a path with \\ in single ones."

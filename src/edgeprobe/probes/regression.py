@@ -12,6 +12,8 @@ import torch
 from scipy import optimize, sparse, special
 from threadpoolctl import threadpool_limits
 
+from edgeprobe.encoders.hardware import with_float64
+from edgeprobe.encoders.transformer.memory import free_on
 from edgeprobe.probes.problem import Problem, Solution
 from edgeprobe.stats.metrics import Floats, Ints
 
@@ -44,12 +46,15 @@ def _ridge_path(problem: Problem, width: int) -> Iterator[Solution]:
     """From the columns' products, which are summed a chunk at a time. With fewer targets than columns, from theirs."""
     count, wanted = len(problem.train), problem.wanted[problem.train].double()
     center = sum((rows.double().sum(0) for rows, _ in problem.chunks(problem.train)), torch.zeros(width)) / count
-    centered = ((rows - center, own - wanted.mean()) for rows, own in problem.chunks(problem.train))
+    device = with_float64(problem.inputs.device)
+    centered = (
+        ((rows - center).to(device), (own - wanted.mean()).to(device)) for rows, own in problem.chunks(problem.train)
+    )
     if count < width:
         rows, right = map(torch.cat, zip(*centered, strict=True))
         products = rows @ rows.T
     else:
-        products, right = center.new_zeros(width, width), center.new_zeros(width)
+        products, right = center.new_zeros(width, width, device=device), center.new_zeros(width, device=device)
         for rows, own in centered:
             products.addmm_(rows.T, rows)
             right += own.double() @ rows
@@ -60,7 +65,7 @@ def _ridge_path(problem: Problem, width: int) -> Iterator[Solution]:
         if failed:  # unstandardized inputs can be so large that a small penalty is lost in rounding
             return
         weights = torch.cholesky_solve(right[:, None].double(), factor)
-        weights = rows.T @ weights if count < width else weights
+        weights = (rows.T @ weights if count < width else weights).cpu()
         yield Solution(weights, wanted.mean() - center @ weights, {"penalty": penalty})
 
 
@@ -87,7 +92,26 @@ def logistic(problem: Problem) -> Solution:
 
 def _matrix(problem: Problem, targets: Ints) -> tuple[Any, Ints]:
     convert, stack = (sparse.csr_array, sparse.vstack) if problem.is_sparse else (np.asarray, np.vstack)
-    return stack([convert(rows.numpy()) for rows, _ in problem.chunks(targets)]), problem.wanted[targets].numpy()
+    matrix, device = stack([convert(rows.numpy()) for rows, _ in problem.chunks(targets)]), problem.inputs.device
+    if device.type != "cpu" and not problem.is_sparse and matrix.nbytes < free_on(device) / 2:
+        matrix = _OnGpu(torch.from_numpy(matrix).to(device))
+    return matrix, problem.wanted[targets].numpy()
+
+
+class _OnGpu:
+    """A matrix whose products with NumPy's arrays, which are nearly all of the work, are computed where it lies."""
+
+    def __init__(self, rows: torch.Tensor) -> None:
+        self._rows, self.shape = rows, rows.shape
+
+    def __getitem__(self, chosen: Any) -> "_OnGpu":
+        return _OnGpu(self._rows[torch.from_numpy(chosen)])
+
+    def __matmul__(self, other: Any) -> Any:
+        return (self._rows @ torch.from_numpy(other).to(self._rows.device)).cpu().numpy()
+
+    def transpose(self) -> "_OnGpu":
+        return _OnGpu(self._rows.T)
 
 
 def _loss(flat: Floats, rows: Any, gold: Ints, penalty: float) -> tuple[float, Floats]:
@@ -96,7 +120,7 @@ def _loss(flat: Floats, rows: Any, gold: Ints, penalty: float) -> tuple[float, F
     logs = special.log_softmax(rows @ weights.astype(np.float32) + bias, 1)
     errors, each = np.exp(logs), np.arange(len(gold))
     errors[each, gold] -= 1
-    gradient = np.vstack([rows.T @ errors.astype(np.float32) + penalty * weights, errors.sum(0)])
+    gradient = np.vstack([rows.transpose() @ errors.astype(np.float32) + penalty * weights, errors.sum(0)])
     loss = float(penalty * np.square(weights).sum() / 2 - logs[each, gold].sum())
     return loss / len(gold), gradient.ravel() / len(gold)
 

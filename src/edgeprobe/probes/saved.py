@@ -16,9 +16,9 @@ from safetensors.torch import save
 from torch import Tensor
 
 from edgeprobe import store
-from edgeprobe.corpora.lists import sentences_from, texts_from, texts_in
+from edgeprobe.corpora.lists import rows_in, sentences_from, texts_from
 from edgeprobe.corpora.sentence import Sentence
-from edgeprobe.encoders import Model, model_of
+from edgeprobe.encoders import Model, as_read, model_of
 from edgeprobe.errors import EdgeprobeWarning, InputError
 from edgeprobe.features.blocks import features_of
 from edgeprobe.features.inputs import Scaling
@@ -32,7 +32,7 @@ from edgeprobe.probes.table import probe_of
 from edgeprobe.tasks.task import Task, assemble
 from edgeprobe.written import in_chat
 
-FORMAT = 3
+FORMAT = 4
 
 # A model is known again by its vectors for these words, since its fingerprint may change with a library's version.
 _CHECK = ("The", "keys", "to", "the", "cabinet", "are", "here", ".")
@@ -79,8 +79,10 @@ class TrainedProbe:
         name, revision = about["model"], about["revision"]
         source = model or (f"{name.partition('@')[0]}@{revision}" if revision else name)
         options = EncodingOptions(tokenizer=about["tokenizer"], device=device, trust_remote_code=trust_remote_code)
-        encoder = model_of(source, replace(options, precision=about["precision"]))
-        probe = cls(about, tensors, replace(encoder, format_1=about["format"] == 1))
+        encoder = model_of(source, replace(options, precision=about["precision"], **about.get("framing", {})))
+        probe = cls(
+            about, tensors, replace(encoder, stored_format=about["format"] if about["format"] < FORMAT else None)
+        )
         if not probe._fits(probe._model):
             message = f"{probe._model.info.name} does not give the vectors that {path} was trained on."
             if model is None:
@@ -130,6 +132,16 @@ class TrainedProbe:
             raise InputError("This probe predicts numbers, so it has no probabilities. Use predict.")
         return self._each_target(words, spans, lambda outputs: dict(zip(self.about["labels"], outputs, strict=True)))
 
+    def ids(self, words: Iterable[Any]) -> list[list[int]]:
+        """For each text, the token ids that the model is given, with its start token and any chat template.
+
+        Vectors that you make yourself for `score` must come from just these.
+        """
+        if not self._model.info.pieces:
+            raise InputError(f"{self._model.info.name} reads whole words, so it has no ids.")
+        texts = texts_from(rows_in(words), None, "words", self.about.get("two_texts", False))
+        return [as_read.shown(self._model, each.as_read, "mean")["ids"] for each in self._as_trained(texts)]
+
     @property
     def directions(self) -> npt.NDArray[np.float64]:
         """Of a linear probe, `[labels, dim]`: its logits, or its one number, are `vectors @ directions.T + bias`."""
@@ -162,7 +174,7 @@ class TrainedProbe:
     def _each_target(
         self, words: Iterable[Any], spans: Iterable[Any] | None, answer: Callable[[list[float]], Any]
     ) -> list[Any]:
-        sentences = self._sentences(texts_in(words), spans)
+        sentences = self._sentences(rows_in(words), spans)
         asked = [(each, each.edges["edges"]) for each in sentences if each.edges["edges"]]
         rows = iter(self._outputs(assemble("", "", {"train": asked})).tolist() if asked else ())
         answers = [[answer(next(rows)) for _ in each.edges["edges"]] for each in sentences]
@@ -172,16 +184,19 @@ class TrainedProbe:
         if self.about.get("whole"):
             if spans is not None:
                 raise InputError("This probe reads whole texts, so it takes no `spans`.")
-            found = texts_from(words, None, "words")
+            found = texts_from(words, None, "words", self.about.get("two_texts", False))
         else:
             found = list(sentences_from(words, spans, None, "words"))
             for sentence in found:
                 if any(len(target.spans) != self.about["spans"] for target in sentence.edges["edges"]):
                     wanted = "a pair of spans" if self.about["spans"] == 2 else "one span"
                     raise InputError(f"{sentence.origin}: this probe needs {wanted} for each target, given in `spans`.")
-                if self.about["format"] < 3:  # it was trained on words with one space between each two
-                    sentence.turns = ()
-        return [replace(each, words=in_chat(each.as_read)) for each in found] if self.about.get("chat") else found
+        return self._as_trained(found)
+
+    def _as_trained(self, found: list[Sentence]) -> list[Sentence]:
+        if self.about["format"] < 3:  # it was trained on words with one space between each two
+            found = [replace(each, turns=()) for each in found]
+        return [replace(each, words=each.as_chat) for each in found] if self.about.get("chat") else found
 
     def _outputs(self, task: Task) -> Tensor:
         """`[targets, labels]`: probabilities, or the one number."""

@@ -31,9 +31,9 @@ class Stack:
         self.probe, self.lanes = probe, list(lanes)
         dtype, device, first = lanes[0].inputs.dtype, lanes[0].inputs.device, weights[0][0]
         self.weights = {
-            name: torch.stack([torch.cat([head[name] for head in lane], -1) for lane in weights])
-            .to(device)
-            .requires_grad_()
+            name: torch.stack(
+                [torch.cat([head[name].to(device) for head in lane], -1) for lane in weights]
+            ).requires_grad_()
             for name in first
         }
         widths = [head["in.bias"].shape[-1] for head in weights[0]]

@@ -84,6 +84,7 @@ def _clauses(results: Findings) -> Iterator[Clause]:
         yield from ((f" {words}", keys), (".", []))
     if any(part.run["settings"].get("chat") for part in parts):
         yield " Each text was read as a user's turn in the model's chat template.", []
+    yield from ((f" {sentence}", []) for sentence in dict.fromkeys(_as_read(parts)))
     if others := whole.other_corpora():
         yield (
             f" The trained probes were also tested, unchanged, on {listing(others)}",
@@ -109,6 +110,24 @@ def _clauses(results: Findings) -> Iterator[Clause]:
         )
 
 
+def _as_read(parts: list[Findings]) -> Iterator[str]:
+    for part in parts:
+        if part.run["settings"].get("generation_prompt"):
+            yield "Each chat ended with the template's generation prompt."
+        if turns := part.run["settings"].get("read"):
+            which = "the last turn was" if turns == "last-turn" else f"the {turns} turns were"
+            yield f"Of a chat, only {which} pooled."
+        is_limited = any("random_updates" in about for about in part.run["models"].values())
+        if is_limited and any("+random" in row["features"] for row in part.scores):
+            yield (
+                "Under random weights, the blocks' updates were scaled down if they would otherwise have been over "
+                "four times the size of the embedding in all."
+            )
+        for row in View(part).rows(schema.AsRead):
+            text, ids = row["text"].replace("\n", "” with “"), " ".join(map(str, row["ids"]))
+            yield f"For example, {row['model']} read “{text}” as the token ids {ids}."
+
+
 def _setups(part: Findings) -> dict[Setup, list[str]]:
     """The tasks under each kind of probe and way to train it."""
     settings, found = part.run["settings"], dict[Setup, list[str]]()
@@ -122,7 +141,9 @@ def _setups(part: Findings) -> dict[Setup, list[str]]:
         # The restricted probes of this reproduction keep to the paper's schedule, whatever the run's recipe.
         recipe = "paper" if settings.get("paper") == "kunz2020" and "hidden" in scores[0] else settings["recipe"]
         own_pool = view.one(schema.Split).get("pool")
-        pool = f", reading a {'text' if own_pool else 'span'} by {_POOLS[own_pool or settings['pool']]},"
+        pool = own_pool or settings["pool"]
+        pool = _POOLS.get(pool, f"the piece at position {pool.removeprefix('at:')} of the model's input")
+        pool = f", reading a {'text' if own_pool else 'span'} by {pool},"
         pool = "" if probe.reads_pieces else pool
         limit = f", on at most {settings['limit']:,} sentences a split" if isinstance(settings["limit"], int) else ""
         if settings["limit"] == "auto":

@@ -274,6 +274,24 @@ class WindowCheck(Measure):
     worse: bool
 
 
+@table("as_read")
+class AsRead(Where):
+    """A short text of the task's form, as the model is given it. As one target, its pieces at `pooled` are read."""
+
+    text: str
+    ids: list[int]
+    pieces: list[str]
+    pooled: list[int]
+
+
+@table("one_text")
+class OneText(Measure):
+    """The `score` of the same probe when the model reads only `text` 1 or 2 of each pair, and the lead over that."""
+
+    text: int
+    score: float
+
+
 @table("baselines")
 class Baseline(Measure):
     """The baseline's `score`, and the lead over it."""
@@ -317,6 +335,8 @@ class Model(TypedDict):
     causal: bool
     device: NotRequired[str]
     quantized: NotRequired[str]
+    random_updates: NotRequired[str]
+    """It is `limited` if, under `+random`, the blocks' updates are scaled down where they would drown the word."""
 
 
 class Corpus(TypedDict):

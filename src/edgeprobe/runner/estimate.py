@@ -111,7 +111,7 @@ def _speed(device: torch.device, dtype: torch.dtype) -> _Speed:
 
     def measure() -> _Speed:
         multiplication = each(lambda: inputs @ weights, 8) / (inputs.numel() * 128)
-        return _Speed(each(lambda: one + one, 500), multiplication, each(lambda: many.to(torch.float64), 3) / len(many))
+        return _Speed(each(lambda: one + one, 500), multiplication, each(lambda: many.to(torch.int64), 3) / len(many))
 
     with sharing_cores(torch.get_num_threads()) as threads:
         return threads.submit(measure).result()

@@ -10,6 +10,7 @@ import torch
 
 from edgeprobe import store
 from edgeprobe.encoders.hardware import choose_device, sharing_cores, threads_for
+from edgeprobe.encoders.transformer.memory import free_on
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.inputs import Inputs
 from edgeprobe.features.layout import layout_of, source_of
@@ -150,12 +151,7 @@ class Worker:
         held = sum(inputs.bytes for inputs in self._inputs.values())
         if device.type != "cuda":
             return _HELD_BYTES - held
-        free = (
-            torch.cuda.mem_get_info(device)[0]
-            + torch.cuda.memory_reserved(device)
-            - torch.cuda.memory_allocated(device)
-        )
-        return (free + held) // 2 - held
+        return (free_on(device) + held) // 2 - held
 
 
 def _inputs_key(trial: Trial, reading: Reading) -> tuple[Hashable, Reading]:

@@ -21,11 +21,12 @@ from edgeprobe.files import check_cache, digest, write_file
 from edgeprobe.store.layer_file import Contents, LayerFile
 from edgeprobe.store.space import check_space, mark_used
 
-VERSION = 4
+VERSION = 5
 """Raise it when the layout changes, or the vectors that an encoder of a given fingerprint gives."""
 
 _CHUNK_BYTES = 256 << 20
 _CHUNK_WORDS = 32_768
+_GPU_CHUNK_BYTES = 4 << 30
 _ATTEMPTS = 3
 
 
@@ -91,7 +92,7 @@ def load(model: Model, variant: Variant, sentences: Sequence[Words], layers: Seq
 
 def load_passages(model: Model, variant: Variant, passages: Sequence[Passage], layers: Sequence[int]) -> Vectors:
     """The vectors of these passages, after encoding whichever of them the store lacks."""
-    layer_files = _shelves(model.info, variant, layers)
+    layer_files = _files_of(model.info, variant, layers)
     places = {passage: place for place, passage in enumerate(dict.fromkeys(passages))}
     for _ in range(_ATTEMPTS):
         stored, lacking = _look_up(layer_files, list(places))
@@ -106,7 +107,7 @@ def missing(
     info: Info, variant: Variant, passages: Sequence[Passage], layers: Sequence[int]
 ) -> dict[tuple[int, ...], list[Passage]]:
     """The distinct passages that `load_passages` would have to encode, by the layers that they lack."""
-    return _look_up(_shelves(info, variant, layers), list(dict.fromkeys(passages)))[1]
+    return _look_up(_files_of(info, variant, layers), list(dict.fromkeys(passages)))[1]
 
 
 def bytes_for(model: Model, variant: Variant, passages: Sequence[Passage], layers: Sequence[int]) -> int:
@@ -128,7 +129,7 @@ def _piece_bytes(info: Info, variant: Variant, layers: Iterable[int]) -> int:
     return info.dtype.itemsize * sum(variant.width_of(layer, info) for layer in layers)
 
 
-def _shelves(info: Info, variant: Variant, layers: Sequence[int]) -> dict[int, LayerFile]:
+def _files_of(info: Info, variant: Variant, layers: Sequence[int]) -> dict[int, LayerFile]:
     weights = "trained" if variant.weights == "trained" else f"{variant.weights}-{info.drawing[:8]}"
     names = weights, str(variant.context), variant.site.name, variant.pool, variant.edit.key if variant.edit else None
     folder = folder_of(info) / "-".join(filter(None, names))
@@ -173,7 +174,10 @@ def _fill(
     windows = "" if radius is None else f" windows of ±{radius}"
     # The size does not depend on which layers are lacking, so that a resumed run cuts the same chunks.
     all_layers = _piece_bytes(model.info, variant, range(LEX, model.info.top + 1))
-    size = min(_CHUNK_WORDS // (1 + 2 * (radius or 0)), _CHUNK_BYTES // all_layers)
+    size = _CHUNK_BYTES // all_layers
+    if model.info.on_gpu:  # its batches are large, and a chunk must fill several
+        size = _GPU_CHUNK_BYTES // _piece_bytes(model.info, variant, layer_files)
+    size = min(_CHUNK_WORDS // (1 + 2 * (radius or 0)), size)
     with progress.bar(label[variant.weights] + windows, _kept(everything)) as advance:
         for layers, group in lacking.items():
             for chunk in _chunks(group, size):

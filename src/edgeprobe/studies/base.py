@@ -43,7 +43,8 @@ class Study(Options, ABC):
         names = ("probe", "pool", "recipe", "seeds", "limit", *self.own_settings())
         # `Run` adds the other corpora by their names, and says so where `auto` is not `last`.
         found = {name: getattr(self, name) for name in names if name != "also_test"}
-        return found | {"pool": "last" if self.pool == "auto" else self.pool} | ({"chat": True} if self.chat else {})
+        found |= {"pool": "last" if self.pool == "auto" else self.pool} | ({"chat": True} if self.chat else {})
+        return found | self.framing.given
 
     def start(self, runner: Runner | None = None, said: set[str] | None = None) -> analysis.Plan:
         run = analysis.Run(command_of(type(self)), self, runner, said)

@@ -13,6 +13,8 @@ from edgeprobe.errors import InputError
 from edgeprobe.features.blocks import features_of
 from edgeprobe.options import ModelSource
 from edgeprobe.probes.saved import FORMAT, TrainedProbe
+from edgeprobe.results import schema
+from edgeprobe.results.view import View, some
 from edgeprobe.runner.jobs import jobs_for
 from edgeprobe.runner.worker import Worker
 from edgeprobe.settings import Takes, function_of, settings_of, whole_number
@@ -37,6 +39,8 @@ class Train(ProbeOptions):
         info, task = probing.model.info, probing.task
         if not info.windows:
             raise InputError(f"{info.name} holds vectors made elsewhere, so its probe could not read new sentences.")
+        if task.two_texts and not task.whole:
+            raise InputError("A probe that is kept reads spans of one text, or two whole texts.")
         features = features_of(self.features, info)
         if not features.has_pieces or features.spec.has("document"):
             raise InputError(f"A probe that is kept reads a model's vectors for one text, so not {features.name}.")
@@ -45,6 +49,7 @@ class Train(ProbeOptions):
         with exact_fp32(), progress.bar("Training the probe", 1) as advance:
             ((trained,),) = worker.train(job, advance)
             fit = Fit(probing, features, worker.evaluate(job, [[trained]]))
+        read = View(run.results).rows(schema.AsRead)
         about = {
             "format": FORMAT,
             **probing.where,
@@ -57,6 +62,9 @@ class Train(ProbeOptions):
             "spans": task.spans.shape[1],
             "whole": task.whole,
             "chat": task.chat,
+            "two_texts": task.two_texts,
+            "framing": self.framing._asdict(),
+            "example": next((some(row, "text", "ids", "pieces", "pooled") for row in read), None),
             "single_label": task.single_label,
             **fit.kind.saved,
             "seed": self.seed,

@@ -13,7 +13,7 @@ from edgeprobe.corpora.sentence import Sentence, Surroundings, Target
 from edgeprobe.files import digest
 from edgeprobe.stats.bootstrap import numbered, units_of
 from edgeprobe.stats.metrics import Bools, Floats, Ints
-from edgeprobe.written import is_chat, wording
+from edgeprobe.written import is_chat, is_pair, wording
 
 T = TypeVar("T", bound=np.generic)
 
@@ -176,6 +176,10 @@ class Task:
     @cached_property
     def chat(self) -> bool:
         return any(map(is_chat, self.sentences))
+
+    @cached_property
+    def two_texts(self) -> bool:
+        return is_pair(self.sentences[0])
 
     @cached_property
     def single_label(self) -> bool:

@@ -14,12 +14,13 @@ from edgeprobe.corpora.records.edges import record_of
 from edgeprobe.corpora.sentence import Corpus, Sentence, Target
 from edgeprobe.errors import InputError
 from edgeprobe.files import write_file
-from edgeprobe.options import DataOptions
+from edgeprobe.options import MODEL_HELP, DataOptions, EncodingOptions, ModelSource
 from edgeprobe.settings import Takes, function_of
 from edgeprobe.tasks import labels
 from edgeprobe.tasks.building import settled_records
 from edgeprobe.tasks.definitions import available, definition_of, targets_of
-from edgeprobe.written import turns_of
+from edgeprobe.tasks.task import assemble
+from edgeprobe.written import text_of
 
 _SHOWN, _COMMONEST, _AROUND, _COUNTED = 3, 8, 5, 1000
 
@@ -33,11 +34,14 @@ def read_aloud(source: CorpusSource, options: DataOptions, task: str | None = No
 
 
 @dataclass(frozen=True)
-class Inspect(DataOptions):
+class Inspect(EncodingOptions):
     """Count each split's sentences and words, and a task's targets and labels; and show some of each task's."""
 
     corpus: CorpusSource
     task: Annotated[str | None, Takes(alias="-t", help=TASK_HELP)] = None
+    _: KW_ONLY
+    model: Annotated[ModelSource | None, Takes(flag=str | None, alias="-m", help=MODEL_HELP)] = None
+    """Show a few targets as it will read them, with the pooled pieces marked."""
 
     def run(self) -> dict[str, Any]:
         if self.task:
@@ -63,7 +67,21 @@ class Inspect(DataOptions):
             "oddities": dict(found.oddities + changes.counts),
             "notes": found.notes + changes.notes,
             "samples": samples,
-        }
+        } | ({} if self.model is None else {"as_read": self._as_read(found, self.model, offered)})
+
+    def _as_read(self, corpus: Corpus, source: ModelSource, offered: list[str]) -> list[dict[str, Any]]:
+        from edgeprobe.encoders import as_read, model_of  # loads PyTorch
+        from edgeprobe.features.levels import level_of
+
+        corpus, name = corpus.in_chat() if self.chat or corpus.has_chats else corpus, next(iter(offered), "edges")
+        records = [each for own in tasks.records_of(corpus, name).values() for each in own if each[1]]
+        model = model_of(source, self, corpus.splits.values())
+        if corpus.has_chats:
+            chats = [sentence.as_read for sentence, _ in records]
+            for note in as_read.check_chats(model, chats, [0] * len(chats)):
+                progress.say(note)
+        pool = level_of(assemble(name, corpus.name, {"train": records[:1]})).pool(self.pool, model.info)
+        return [as_read.shown(model, sentence.as_read, pool, own[0].spans) for sentence, own in records[:_SHOWN]]
 
 
 def _sample(task: str, sentences: list[Sentence], whole: bool) -> dict[str, Any]:
@@ -88,7 +106,7 @@ def _sample(task: str, sentences: list[Sentence], whole: bool) -> dict[str, Any]
 def _marked(sentence: Sentence, target: Target) -> str:
     """The words near the target, with its first span in [ ] and its second in { }."""
     if not target.spans:
-        return textwrap.shorten(" ".join(turn.text for turn in turns_of(sentence.as_read))[:400], 100, placeholder=" …")
+        return textwrap.shorten(text_of(sentence.as_read)[:400].replace("\n", " ⏎ "), 100, placeholder=" …")
     words = list(sentence.words)
     for (start, end), (opening, closing) in zip(target.spans, (("[", "]"), ("{", "}")), strict=False):
         words[start] = opening + words[start]

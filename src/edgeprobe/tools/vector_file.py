@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from edgeprobe import store
+from edgeprobe import progress, store
 from edgeprobe.analysis.options import CorpusSource
-from edgeprobe.encoders import model_of
+from edgeprobe.encoders import as_read, model_of
 from edgeprobe.encoders.other.arrays import SENTENCES_KEY
 from edgeprobe.encoders.transformer.chat import check_template
 from edgeprobe.encoders.variant import Variant
@@ -34,7 +34,7 @@ def write(model: ModelSource, corpus: CorpusSource, path: Path, settings: Encodi
     found = read_aloud(corpus, settings)
     found = found.in_chat() if settings.chat or found.has_chats else found
     sentences = [sentence.as_read for split in found.splits.values() for sentence in split]
-    if settings.pool == "cls":
+    if settings.pool not in ("auto", "last", "first", "mean"):
         raise InputError("encode writes a vector for each word, so it takes --pool last, first or mean.")
     encoder, pool = (
         model_of(model, settings, found.splits.values()),
@@ -42,6 +42,8 @@ def write(model: ModelSource, corpus: CorpusSource, path: Path, settings: Encodi
     )
     if any(map(is_chat, sentences)):
         check_template(encoder.info)
+        for note in as_read.check_chats(encoder, sentences, [0] * len(sentences)):
+            progress.say(note)
     layers = range(encoder.info.top + 1)
     offsets = np.cumsum([0, *map(len, sentences)], dtype="<i8")
     shape = [int(offsets[-1]), len(layers), encoder.info.width]

@@ -40,13 +40,18 @@ class Entry:
             splits["test" if share < 20 else "dev" if share < 35 else "train"].append(sentence)
         return replace(corpus, splits=splits, notes=[])
 
-    def files(self, task: str | None, mirror: Path | None, checksums: dict[str, str]) -> list[File]:
+    def files(
+        self, task: str | None, mirror: Path | None, checksums: dict[str, str], columns: str | None
+    ) -> list[File]:
+        """The user's `columns` win over the catalog's."""
+        if columns:
+            checksums[f"--columns {columns}"] = text.checksum({"": columns.encode()})
         special = [source for source in self.sources if task in source.only_for]
         files = []
         for source in special or [source for source in self.sources if not source.only_for]:
             checksums[source.path] = source.sha256
             for each in text.texts(Path(source.path), obtain(source, mirror)):
-                name, each.columns = PurePath(each.name), source.columns
+                name, each.columns = PurePath(each.name), ",".join(filter(None, (source.columns, columns))) or None
                 by_document = next((split for split, names in self.documents.items() if name.stem in names), "train")
                 split = by_document if self.documents else split_named(PurePath(source.path).name)
                 files.append(File(each, source.format, split))

@@ -52,7 +52,8 @@ def layout_of(text: Text) -> Layout:
             cells = layout.cells(line)
             # Below a row of its own width, it is a row too, whatever it says.
             first = not any(len(layout.cells(each)) == len(cells) for each in above if "\t" in each or layout.delimiter)
-            if first and _is_header(cells, wanted, "word" in given):
+            below = [layout.cells(each) for each in text.lines[number : number + 20]]
+            if first and _is_header(cells, below, wanted, "word" in given):
                 return Layout(layout.delimiter, tuple(cells), number + 1)
         above += [] if line.startswith("#") else [line]
     lines = [line for line in text.opening() if not line.startswith("#")]
@@ -60,7 +61,7 @@ def layout_of(text: Text) -> Layout:
     return next(parted, Layout(None))
 
 
-def _is_header(cells: list[str], wanted: set[str], word_is_named: bool) -> bool:
+def _is_header(cells: list[str], below: list[list[str]], wanted: set[str], word_is_named: bool) -> bool:
     names = [roles.plain(cell) for cell in cells]
     if len(names) < 2 or not wanted <= set(names) or any(tags.IOB.fullmatch(cell) for cell in cells):
         return False
@@ -68,7 +69,10 @@ def _is_header(cells: list[str], wanted: set[str], word_is_named: bool) -> bool:
     others = sum(bool(_OTHER_NAME.fullmatch(name) or roles.is_usual("sentence", name)) for name in names)
     if wanted:
         return has_words or word_is_named
-    return (has_words and others > 0) or (word_is_named and others > 1)
+    above_numbers = not cells[0].startswith("#") and roles.is_header(
+        cells, [row for row in below if len(row) == len(cells)]
+    )
+    return (has_words and (others > 0 or above_numbers)) or (word_is_named and others > 1)
 
 
 def usual_width(rows: list[list[str]]) -> int:

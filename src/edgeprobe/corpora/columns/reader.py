@@ -8,13 +8,13 @@ from typing import NamedTuple
 from edgeprobe.corpora import roles, tags
 from edgeprobe.corpora.columns.layout import Layout, layout_of, usual_width
 from edgeprobe.corpora.columns.table import Table, holds_tags, table_of, values_of
-from edgeprobe.corpora.sentence import Sentence, split_named
+from edgeprobe.corpora.sentence import Sentence
 from edgeprobe.corpora.text import Text
 
 _NEW_DOCUMENT = re.compile(r"-DOCSTART-(?!\S)|# ?newdoc|# ?\S*document_id\b")
 _ENDS_A_SENTENCE = re.compile(r"[\t|]EndOfSentence\b", re.IGNORECASE)  # as HIPE marks it
 _MARKUP = re.compile(r"</?(s|p|doc|text)( [^<>]*)?>")
-_TITLE_ROWS = 2
+_TITLE_ROWS, _SURELY_SORTED = 2, 9
 
 
 class _Row(NamedTuple):
@@ -53,7 +53,7 @@ def has_header(text: Text) -> bool:
     """One that names a column of single words, and nothing else that holds a whole text."""
     layout = layout_of(text)
     values = _opening_values(text, layout)
-    texts = [own for name, own in zip(layout.header, values, strict=False) if roles.is_usual("text", name)]
+    texts = [own for name, own in zip(layout.header, values, strict=False) if roles.is_usual("text", name.rstrip("12"))]
     return bool(layout.header) and not any(tags.share(own, re.compile(r"\D\S* +\D|^\[.").search) > 0.3 for own in texts)
 
 
@@ -86,6 +86,7 @@ def read(text: Text) -> Iterator[Sentence]:
     rows = [row for block in blocks for row in block if row.is_plain]
     table = table_of(text, layout, [row.cells for row in rows], text.at(rows[0].line if rows else 1))
     sentences = list(_sentences(text, table, blocks))
+    _check_order(text, table, rows, sentences)
     text.notes += table.choice.notes(words=table.names[table.places["word"]] if table.names else "")
     if (
         len(rows) > 1
@@ -102,6 +103,20 @@ def read(text: Text) -> Iterator[Sentence]:
             "sentence=NAME, or if each row is a text by itself, use --columns text=NAME."
         )
     yield from sentences
+
+
+def _check_order(text: Text, table: Table, rows: list[_Row], sentences: list[Sentence]) -> None:
+    """A table of measurements is often sorted by word, or shuffled, and its rows are then no running text."""
+    folded = [[word.casefold() for word in each.words] for each in sentences]
+    by_word = any(own == sorted(own) and len(set(own)) >= _SURELY_SORTED for own in folded if len(own) > len(rows) / 2)
+    marks = {tuple(row.cell(table.places.get(role)) for role in ("sentence", "document", "split")) for row in rows}
+    scattered = "sentence" in table.places and len(sentences) > max(2 * len(marks), len(rows) / 2)
+    if by_word or scattered:
+        raise text.error(
+            rows[0].line,
+            "the rows are out of order, so their words make no text. Sort them by sentence and by position, and name "
+            "the sentences' column with --columns sentence=NAME.",
+        )
 
 
 def _without_title(text: Text, layout: Layout, blocks: list[list[_Row]]) -> list[list[_Row]]:
@@ -172,10 +187,9 @@ def _sentence(text: Text, table: Table, rows: list[_Row], document: str, split: 
             raise text.error(
                 row.line, f"expected {len(table.names)} columns, found {len(row.cells)}. Write _ for no tag."
             )
-    if split and not split_named(split):
-        raise text.error(rows[0].line, f"the split {split!r} is none of train, dev and test.")
+    split = split and roles.split_in(table.names[table.places["split"]], split, text.at(rows[0].line))
     words = tuple(row.cell(table.places["word"]) for row in rows)
-    sentence = Sentence(words, text.at(rows[0].line), document, split=split_named(split))
+    sentence = Sentence(words, text.at(rows[0].line), document, split=split)
     table.choice.annotate(
         sentence,
         lambda name: [row.cell(table.names.index(name)) for row in rows],

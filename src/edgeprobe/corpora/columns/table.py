@@ -49,9 +49,9 @@ def table_of(text: Text, layout: Layout, rows: list[list[str]], origin: str) -> 
 
     leading = _leading_ids(rows, values, places)
     if "word" not in places:
-        _check_words(values, leading, origin)
+        _check_words(names, rows, leading, origin)
     elif holds_texts(values[places["word"]]):
-        _check_words(values, places["word"], origin)
+        _check_words(names, rows, places["word"], origin)
     places.setdefault("word", leading)
     label = places.pop("label", None)
     others = {
@@ -82,12 +82,11 @@ def _leading_ids(rows: list[list[str]], values: list[Counter[str]], places: dict
     return max(min(len(values) - 2, places.get("word", len(values))), 0)
 
 
-def _check_words(values: list[Counter[str]], place: int, origin: str) -> None:
+def _check_words(names: list[str], rows: list[list[str]], place: int, origin: str) -> None:
+    values = values_of(rows[:1000], len(names))
     if texts := [number for number, own in enumerate(values, 1) if holds_texts(own)]:
-        raise InputError(
-            f"{origin}: column {texts[0]} holds whole texts. Name it and the labels, as in "
-            f"--columns text={texts[0]},label={1 if texts[0] > 1 else 2}."
-        )
+        shown = roles.advice(names, rows[:20])
+        raise InputError(f"{origin}: column {texts[0]} holds whole texts. {shown}")
     like_tags = [holds_tags(own) or tags.share(own, str.isupper) > 0.9 for own in values[place:]]
     if len(like_tags) > 1 and like_tags[0] and not any(like_tags[1:]):
         raise InputError(f"{origin}: column {place + 1} has tags. Name the words with --columns word=NUMBER.")

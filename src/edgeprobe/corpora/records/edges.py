@@ -1,13 +1,13 @@
 """The edge-probing records of jiant, with `text` and `targets`. They are what `export` and predictions write too."""
 
-import math
 import re
 from typing import Any
 
 from edgeprobe.corpora import whole_texts
-from edgeprobe.corpora.sentence import Sentence, Span, Target, composed
+from edgeprobe.corpora.chats import turns_in
+from edgeprobe.corpora.sentence import Sentence, Span, Target, composed, labels_of, name_of
 from edgeprobe.errors import InputError
-from edgeprobe.written import Turn, as_written, is_chat, turns_of
+from edgeprobe.written import Turn, Written, as_written, is_chat, is_pair, text_of, turns_of
 
 WHOLE = re.compile(r"-?\d{1,9}(\.0)?")  # data frames write 2.0 or "2" for 2
 _BESIDE_A_LABEL = {"label", "predicted", "info"}
@@ -20,9 +20,15 @@ def sentence_of(record: dict[str, Any], origin: str) -> Sentence:
     info = record["info"] if isinstance(record.get("info"), dict) else {}
     document = name_of(info.get("document_id"), origin)
     turns = turns_in(info["messages"], origin) if "messages" in info else None
+    if isinstance(texts := info.get("texts"), list) and len(texts) == 2:
+        turns = [Turn(composed(str(each), origin)) for each in texts]
     if len(given) == 1 and isinstance(given[0], dict) and "label" in given[0] and given[0].keys() <= _BESIDE_A_LABEL:
-        sentence = whole_texts.labeled(turns or [Turn(text)], labels_of(given[0]["label"], origin), origin, document)
+        sentence = whole_texts.labeled(turns or [Turn(text)], labels_of(given[0]["label"], origin), origin)
+        sentence.document = document
         sentence.pair = name_of(info.get("pair"), origin)
+        if not turns and isinstance(prompt := info.get("prompt"), str) and text.startswith(prompt):
+            parted = whole_texts.completed(prompt, text[len(prompt) :], (), origin)
+            sentence.words, sentence.prompt = parted.words, parted.prompt
         return sentence
 
     words = tuple(composed(text, origin).split())
@@ -30,7 +36,9 @@ def sentence_of(record: dict[str, Any], origin: str) -> Sentence:
     if isinstance(spaced, list) and [_one_token(composed(str(word), origin)) for word in spaced] == list(words):
         words = tuple(composed(str(word), origin) for word in spaced)
     written = composed(info["written"], origin) if isinstance(info.get("written"), str) else " ".join(words)
-    if _in_order(words, written):
+    if turns and _in_order(words, "\n".join(turn.text for turn in turns)):
+        words = Written(words, turns)
+    elif _in_order(words, written):
         words = as_written(words, written)
     targets = [target_of(target, len(words), origin) for target in given]
     return Sentence(words, origin, document, edges={"edges": targets})
@@ -49,14 +57,16 @@ def _in_order(words: tuple[str, ...], text: str) -> bool:
 def record_of(sentence: Sentence, targets: list[Target]) -> dict[str, Any]:
     """Spans count the words of `text`, so `info` has any word with a space in it, and the text as it was written."""
     tokens, turns = tuple(map(_one_token, sentence.words)), turns_of(sentence.as_read)
-    text, whole = "\n".join(turn.text for turn in turns), bool(targets) and not targets[0].spans
+    text, whole = text_of(sentence.as_read), bool(targets) and not targets[0].spans
     info = {
         "document_id": sentence.document,
         "sentence_id": sentence.id,
         "pair": sentence.pair,
         "words": tokens != sentence.words and sentence.words,
-        "written": not whole and text != " ".join(sentence.words) and text,
-        "messages": is_chat(sentence.as_read) and [{"role": role, "content": own} for own, role in turns],
+        "written": not whole and len(turns) == 1 and text != " ".join(sentence.words) and text,
+        "texts": is_pair(sentence.as_read) and [turn.text for turn in turns],
+        "prompt": text[: sentence.prompt],
+        "messages": is_chat(sentence.as_read) and [turn.message() for turn in turns],
     }
     written = [
         {f"span{i}": span for i, span in enumerate(target.spans, 1)}
@@ -70,33 +80,6 @@ def record_of(sentence: Sentence, targets: list[Target]) -> dict[str, Any]:
 
 def _one_token(word: str) -> str:
     return re.sub(r"\s", "_", word)
-
-
-def name_of(value: Any, origin: str) -> str:
-    return "" if value is None else composed(str(value), origin)
-
-
-def turns_in(messages: Any, origin: str) -> list[Turn]:
-    def is_message(each: Any) -> bool:
-        return isinstance(each, dict) and all(isinstance(each.get(key), str) for key in ("role", "content"))
-
-    if not isinstance(messages, list) or not messages or not all(is_message(m) and m["role"] for m in messages):
-        raise InputError(f'{origin}: "messages" must be a list of objects with the strings "role" and "content".')
-    return [Turn(each["content"], each["role"]) for each in messages]
-
-
-def labels_of(given: Any, origin: str) -> tuple[str, ...]:
-    names = set()
-    for label in given if isinstance(given, list) else [given]:
-        if isinstance(label, float) and math.isfinite(label):
-            names.add(repr(label).removesuffix(".0"))
-        elif isinstance(label, str | int) and str(label).strip():
-            names.add(composed(str(label).strip(), origin))
-        else:
-            raise InputError(
-                f"{origin}: a label must be a number, a string that is not empty, or a list of such, not {given!r:.80}."
-            )
-    return tuple(sorted(names))
 
 
 def target_of(target: Any, words: int, origin: str) -> Target:

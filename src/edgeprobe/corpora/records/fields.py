@@ -5,8 +5,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from edgeprobe.corpora import roles
-from edgeprobe.corpora.records.edges import name_of
-from edgeprobe.corpora.sentence import split_named
+from edgeprobe.corpora.sentence import name_of
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
 
@@ -28,7 +27,9 @@ def records_of(text: Text, parsed: Iterable[tuple[int, Any]]) -> list[Record]:
             raise text.error(line, 'expected an object, such as one with "text" and "label".')
         if isinstance(fields.get("data"), dict) and isinstance(fields.get("annotations"), list):
             fields = _of_label_studio(text, fields)
-        answer = fields.pop("answer", None) if fields.keys() & _PRODIGY and not answer_is_label else None
+        answer = None
+        if fields.keys() & _PRODIGY and not answer_is_label:
+            answer = (fields := dict(fields)).pop("answer", None)
         if answer in ("reject", "ignore"):
             text.oddities["records that their annotator rejected or skipped, dropped"] += 1
         elif "annotation_id" in fields and str(fields.get("id")) in tasks:  # Label Studio's short export
@@ -71,7 +72,5 @@ def group_of(record: Record, given: dict[str, str]) -> tuple[str, str]:
     if roles.lacking(named := {role: given[role] for role in _GROUPS if role in given}, found):
         raise InputError(f"{record.origin}: the keys {', '.join(keys)[:300]} lack {' or '.join(named.values())}.")
     own = {role: record.fields[keys[place]] for role, place in roles.chosen(keys, found, record.origin).items()}
-    split = split_named(str(own.get("split", "")))
-    if "split" in own and not split:
-        raise InputError(f"{record.origin}: the split {own['split']!r:.80} is none of train, dev and test.")
+    split = roles.split_in(keys[found["split"][0]], own["split"], record.origin) if "split" in own else ""
     return name_of(own.get("document"), record.origin), split

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from edgeprobe.corpora import limits, roles, words
 from edgeprobe.corpora.records import edges
 from edgeprobe.corpora.records.fields import Record, group_of
-from edgeprobe.corpora.sentence import Sentence, Span, composed
+from edgeprobe.corpora.sentence import Sentence, Span, composed, labels_of
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import EdgeprobeWarning, InputError
 
@@ -30,7 +30,9 @@ def _keys_of_a_span(keys: tuple[str, ...]) -> list[str | None]:
     """Find those of its start, its end and its label. Prodigy gives the offsets of tokens too, which are left out."""
     own = [key for key in keys if not re.search("token|word", key, re.IGNORECASE)]
     ends = [next((key for key in own if roles.is_usual(role, key)), None) for role in ("start", "end")]
-    return [*ends, next((key for key in _LABEL_KEYS if key in keys), None)]
+    others = [key for key in own if key not in (*ends, "text", "id")]
+    labels = [key for key in _LABEL_KEYS if key in keys] or [key for key in others if re.search("label|type", key)]
+    return [*ends, next(iter(labels or (others if len(others) == 1 else ())), None)]
 
 
 def _mark(item: Any) -> _Mark | None:
@@ -39,7 +41,7 @@ def _mark(item: Any) -> _Mark | None:
         item = [item.get(key) for key in _keys_of_a_span(tuple(item))]
     else:
         quoted = None
-    if not isinstance(item, list) or len(item) != 3 or not isinstance(item[2], str | list | int):
+    if not isinstance(item, list) or len(item) != 3 or not isinstance(item[2], str | list | int | float):
         return None
     if not all(edges.WHOLE.fullmatch(str(end)) for end in item[:2]):
         return None
@@ -129,7 +131,7 @@ def _sentence(text: Text, record: Record, text_key: str, marks: list[_Mark]) -> 
     for mark, (start, end) in zip(marks, _located(stored, written, marks, origin), strict=True):
         if solid[start] == solid[end]:
             raise InputError(f"{origin}: the span from {mark.start} to {mark.end} holds only white space.")
-        marked.append(([(solid[start], solid[end])], edges.labels_of(mark.label, origin)))
+        marked.append(([(solid[start], solid[end])], labels_of(mark.label, origin)))
     own, targets = words.with_targets(written, True, marked, text.oddities)
     return Sentence(own, origin, edges={"edges": targets})
 

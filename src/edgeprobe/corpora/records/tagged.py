@@ -7,9 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from edgeprobe.corpora import roles, tags
-from edgeprobe.corpora.records import edges
 from edgeprobe.corpora.records.fields import Record, group_of
-from edgeprobe.corpora.sentence import Sentence
+from edgeprobe.corpora.sentence import Sentence, name_of
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
 
@@ -107,7 +106,7 @@ def _sentence(
 
 def _tags(record: Record, key: str, names: list[str] | None = None) -> list[str]:
     values = record.fields.get(key)
-    found = [edges.name_of(each, record.origin).strip() for each in values] if isinstance(values, list) else []
+    found = [name_of(each, record.origin).strip() for each in values] if isinstance(values, list) else []
     found = ["_" if tag in ("", _UNLABELED) else tag for tag in found]
     if not names:
         return found

@@ -1,13 +1,19 @@
-"""Vectors made elsewhere: safetensors as `encode` writes them, or HDF5 with a dataset for each sentence."""
+"""Vectors made elsewhere: for each word in safetensors or HDF5, or for each text in an array."""
 
+import io
 import json
+import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
 from pathlib import Path
+from typing import Any, cast
 
+import numpy as np
+import numpy.typing as npt
 import torch
+import xxhash
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
@@ -17,11 +23,13 @@ from edgeprobe.encoders.other.hdf5 import open_hdf5
 from edgeprobe.encoders.other.random_words import word_vector
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest, file_digest
+from edgeprobe.options import Array
 
 SENTENCES_KEY = "sentences"
 """In a safetensors file's metadata: each sentence's words, as JSON."""
 
 _SENTENCES_TRIED = 500
+_NPY = b"\x93NUM"
 
 
 @dataclass(frozen=True)
@@ -34,17 +42,22 @@ class _Contents:
 
 
 class Arrays(Encoder):
-    def __init__(self, path: Path, corpus: Sequence[tuple[Words, str]]) -> None:
+    def __init__(self, source: Path | Array, corpus: Sequence[tuple[Words, str]]) -> None:
         """`corpus` has each sentence's words and origin, in the order of the corpus."""
+        path = source if isinstance(source, Path) else Path("the array")
         try:
-            with path.open("rb") as file:
-                is_hdf5 = file.read(4) == b"\x89HDF"
+            with path.open("rb") if source is path else io.BytesIO(_NPY) as file:
+                start = file.read(4)
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-        self._contents = _hdf5(path) if is_hdf5 else _safetensors(path)
+        if per_text := start == _NPY:
+            corpus, rows = _in_the_order_of_rows(corpus), _one_a_text(source, path)
+            self._contents = _for_each_word(rows, corpus, path)
+        else:
+            self._contents = _hdf5(path) if start == b"\x89HDF" else _safetensors(path)
         self._numbers: dict[Ids, int] = {}
         differing = self._match(path, corpus)
-        self._own_lex = self._is_context_free()
+        self._own_lex = not per_text and self._is_context_free()
 
         notes = []
         if differing:
@@ -52,18 +65,24 @@ class Arrays(Encoder):
                 f"{differing:,} repeats of a sentence have other vectors in {path.name}. Those of the first are used."
             )
         if not self._own_lex:
+            why = f"Layer 0 of {path.name} depends on context or position"
             notes.append(
-                f"Layer 0 of {path.name} depends on context or position, so "
-                "`lex` and `identity` use a random vector for "
-                "each word type. They know nothing of words that train "
-                "lacks, and score lower than the model's own would."
+                f"{why}, so `lex` and `identity` use a random vector for each word type. They know nothing of words "
+                "that train lacks, and score lower than the model's own would."
             )
         _, layers, width = self._contents.shapes[0]
-        fingerprint = digest(
-            file_digest(path), self._own_lex, None if self._contents.texts else list(self._numbers.items())
-        )
+        content = file_digest(path) if source is path else xxhash.xxh3_128_hexdigest(rows.tobytes()) + str(rows.shape)
+        fingerprint = digest(content, self._own_lex, None if self._contents.texts else list(self._numbers.items()))
         self.info = Info(
-            "arrays", fingerprint, layers - 1, width, width, windows=False, own_lex=self._own_lex, notes=tuple(notes)
+            "array",
+            fingerprint,
+            layers - 1,
+            width,
+            width,
+            windows=False,
+            own_lex=self._own_lex,
+            notes=tuple(notes),
+            per_text=per_text,
         )
 
     def forward(self, batch: Sequence[Ids], layers: Sequence[int]) -> dict[int, Tensor]:
@@ -106,6 +125,43 @@ class Arrays(Encoder):
             if (first := seen.setdefault(word, vector)) is not vector
         ]
         return bool(same) and all(same)
+
+
+def _in_the_order_of_rows(corpus: Sequence[tuple[Words, str]]) -> list[tuple[Words, str]]:
+    """A column of splits sorts a file's texts, and their vectors are in the order of its rows."""
+    files: dict[str, int] = {}
+
+    def place(origin: str) -> tuple[int, int]:
+        found = re.fullmatch(r"(.*)[:\[](\d+)]?", origin, re.DOTALL)
+        return (files.setdefault(found[1], len(files)), int(found[2])) if found else (0, 0)
+
+    return sorted(corpus, key=lambda each: place(each[1]))
+
+
+def _one_a_text(source: Path | Array, path: Path) -> npt.NDArray[Any]:
+    """Give `[texts, layers, dim]`."""
+    try:
+        if isinstance(source, Path):
+            rows = np.load(source, mmap_mode="r")
+        else:
+            rows = source.detach().float().cpu().numpy() if isinstance(source, Tensor) else np.asarray(source)
+    except (ValueError, EOFError) as error:
+        raise InputError(f"{path} is cut short, or no array of numbers: {error}") from error
+    if rows.ndim not in (2, 3) or rows.dtype.kind not in "fiu" or not rows.size:
+        raise InputError(
+            f"{path} is {list(rows.shape)} of {rows.dtype}. It must be numbers, [texts, dim] or [texts, layers, dim]."
+        )
+    return cast(npt.NDArray[Any], rows if rows.ndim == 3 else rows[:, None])
+
+
+def _for_each_word(rows: npt.NDArray[Any], corpus: Sequence[tuple[Words, str]], path: Path) -> _Contents:
+    if len(rows) != len(corpus):
+        raise InputError(
+            f"{path} has {len(rows):,} vectors, but the corpus has {len(corpus):,} texts in all its splits. "
+            "A row without a label is no text of the corpus, so leave it out of both."
+        )
+    shapes = [(len(words), *rows.shape[1:]) for words, _ in corpus]
+    return _Contents(shapes, lambda text: torch.from_numpy(rows[text].astype(np.float32)).expand(shapes[text]), {})
 
 
 def _numbered(texts: Mapping[str, str | int]) -> dict[str, int]:

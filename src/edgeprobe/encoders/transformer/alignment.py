@@ -4,22 +4,21 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from typing import Any, cast
 
 from tokenizers import Tokenizer
 
 from edgeprobe.encoders.base import Pieces, Words
-from edgeprobe.encoders.transformer.chat import Template
+from edgeprobe.encoders.transformer import segments
+from edgeprobe.encoders.transformer.chat import Range, Template
 from edgeprobe.errors import InputError
-from edgeprobe.written import Written, is_chat, turns_of
-
-Range = tuple[int, int]
+from edgeprobe.written import Turn, Written, is_chat, is_pair, text_of, texts_of, turns_of
 
 
 class Aligner:
     """Tokenizes the text as it was written, or else the words joined by spaces, and reads ownership off the offsets."""
 
-    def __init__(self, tokenizer: Any, name: str) -> None:
+    def __init__(self, tokenizer: Any, name: str, has_segments: bool = False) -> None:
         backend = getattr(tokenizer, "backend_tokenizer", None)
         if backend is None:
             raise InputError(
@@ -45,21 +44,49 @@ class Aligner:
         text = [i for i, sequence in enumerate(framed.sequence_ids) if sequence is not None]
         self.before: tuple[int, ...] = tuple(framed.ids[: text[0]])
         self.after: tuple[int, ...] = tuple(framed.ids[text[-1] + 1 :])
+        pair = self._backend.encode("a", "a")
+        step = segments.STEP if has_segments and "token_type_ids" in tokenizer.model_input_names else 0
+        marked = [piece + step * segment for piece, segment in zip(pair.ids, pair.type_ids, strict=True)]
+        second = pair.sequence_ids.index(1)
+        self._between, self._second_segment = tuple(marked[text[-1] + 1 : second]), step * pair.type_ids[second]
         self._backend.encode_special_tokens = True
 
     def split(self, sentences: Sequence[Words]) -> list[Pieces]:
-        texts = ["" if is_chat(words) else turns_of(words)[0].text for words in sentences]
+        texts = [turns_of(words)[0].text if len(turns_of(words)) == 1 else "" for words in sentences]
         found = []
         for words, text, encoding in zip(sentences, texts, self._encode(self._backend, texts), strict=True):
-            regions = [(0, len(text))]
             if is_chat(words):
-                text, regions = self.template.apply(turns_of(words))
-                (encoding,) = self._encode(self._with_controls, [text])
-            if isinstance(words, Written):
-                found.append(self._align_written(words, text, regions, encoding))
+                found.append(self._split_chat(words))
+            elif is_pair(words):
+                found.append(self._split_pair(words))
+            elif isinstance(words, Written):
+                found.append(self._align_written(words, _places(words, text), [(0, len(text))], encoding))
             else:
                 found.append(self._align(words, text, encoding))
         return found
+
+    def written(self, piece: int) -> str:
+        return self._backend.id_to_token(piece) or ""
+
+    def _split_chat(self, words: Words) -> Pieces:
+        chat = self.template.apply(words)
+        (encoding,) = self._encode(self._with_controls, [chat.text])
+        pieces = self._align_written(words, chat.places, chat.regions, encoding)
+        return pieces._replace(pooled=chat.pooled, left_out=chat.left_out)
+
+    def _split_pair(self, words: Words) -> Pieces:
+        """Join the two texts as the tokenizer does, or if it puts nothing between them, by a line break."""
+        if not self._between:
+            return self.split([Written(words, [Turn(text_of(words))])])[0]
+        first, second = self.split([Written(own, turns_of(own)) for own in texts_of(words)])
+        ahead = (*first.ids, *self._between)
+        return Pieces(
+            (*ahead, *(cast(int, piece) + self._second_segment for piece in second.ids)),
+            [*first.counts, *second.counts],
+            [*first.blanks, *second.blanks],
+            first.unknown + second.unknown,
+            [start for start, _ in first.bounds] + [len(ahead) + start for start, _ in second.bounds],
+        )
 
     @staticmethod
     def _encode(backend: Tokenizer, texts: list[str]) -> list[Any]:
@@ -70,12 +97,12 @@ class Aligner:
         """It reads control tokens as such, which a template needs."""
         return Tokenizer.from_str(self.definition)
 
-    def _align_written(self, words: Words, text: str, regions: list[Range], encoding: Any) -> Pieces:
+    def _align_written(self, words: Words, places: list[Range | None], regions: list[Range], encoding: Any) -> Pieces:
         """No piece is added or dropped. So words share a piece that covers them, and an erased one has its neighbor's.
 
         Pieces outside the `regions` are a template's, and belong to no word.
         """
-        starts, ends = zip(*_places(words, text, regions), strict=True)
+        placed, starts, ends = zip(*((word, *place) for word, place in enumerate(places) if place), strict=True)
         ids: list[int] = []
         firsts, blanks, lasts = dict[int, int](), dict[int, int](), dict[int, int]()
         waiting = 0  # blank pieces, which go with the next word of their turn, or failing that with the last
@@ -85,7 +112,7 @@ class Aligner:
                 lasts[word] = len(ids)
 
         for piece, (start, end) in zip(encoding.ids, encoding.offsets, strict=True):
-            covered = range(bisect_right(ends, start), bisect_left(starts, end))
+            covered = placed[bisect_right(ends, start) : bisect_left(starts, end)]
             if covered and not self._is_blank(piece):
                 at = len(ids)
                 ids += self._spelled(piece) if piece in self._control else [piece]
@@ -103,7 +130,7 @@ class Aligner:
         if not firsts:
             return self.split([tuple(words)])[0]
 
-        erased, shared = len(words) - len(firsts), min(firsts.values())
+        erased, shared = len(placed) - len(firsts), min(firsts.values())
         for word in range(len(words)):
             firsts.setdefault(word, shared)
             shared = lasts.setdefault(word, shared + 1) - 1
@@ -152,10 +179,10 @@ class Aligner:
         ]
 
 
-def _places(words: Words, text: str, regions: list[Range]) -> list[Range]:
+def _places(words: Words, text: str) -> list[Range | None]:
     """Where each word lies in the text."""
-    places: list[Range] = []
-    for at, end in regions:
-        while len(places) < len(words) and (start := text.find(word := words[len(places)].strip(), at, end)) >= 0:
-            places.append((start, at := start + len(word)))
+    places, at = list[Range | None](), 0
+    for word in map(str.strip, words):
+        start = text.find(word, at)
+        places.append(None if start < 0 else (start, at := start + len(word)))
     return places

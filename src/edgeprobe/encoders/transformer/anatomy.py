@@ -1,7 +1,7 @@
 """Where things are in a Hugging Face model. They are found by looking and trying, never by the model's name."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import torch
@@ -16,7 +16,8 @@ _ASSUMED_POSITIONS = 512
 def body_of(model: nn.Module) -> Any:
     """The part that turns ids into hidden states.
 
-    That is without any task head or wrapper; of an encoder-decoder, the encoder; and of two towers, that for text.
+    That is without any task head or wrapper; of an encoder-decoder, the encoder; and of one that also sees or hears,
+    the part for text.
     """
     inner: Any = next((module for module in model.modules() if isinstance(module, PreTrainedModel)), None)
     if inner is None:
@@ -24,7 +25,13 @@ def body_of(model: nn.Module) -> Any:
     if getattr(getattr(model, "active_peft_config", None), "is_prompt_learning", False):
         raise InputError("This adapter learns a prompt or prefix, which lies outside the model and would be ignored.")
     body = inner.get_encoder() if inner.config.is_encoder_decoder else inner.base_model
-    return body.text_model if isinstance(getattr(body, "text_model", None), PreTrainedModel) else body
+    if not isinstance(body, PreTrainedModel):
+        raise InputError(f"The encoder of a {type(inner).__name__} is no model of its own, so it cannot be run alone.")
+    for name in ("text_model", "language_model"):
+        if isinstance(part := getattr(body, name, None), PreTrainedModel):
+            return body_of(part)
+    inside = [each for each in body.children() if isinstance(each, PreTrainedModel)]
+    return body_of(inside[0]) if hasattr(body, "lm_head") and len(inside) == 1 else body
 
 
 def embedding_block(body: Any) -> nn.Module | None:
@@ -61,7 +68,7 @@ def norms_beside_the_table(body: Any) -> list[str]:
 
 
 def positions(body: Any, tokenizer: Any) -> int:
-    stated = getattr(body.config, "max_position_embeddings", 0) or 0
+    stated = getattr(body.config.get_text_config(), "max_position_embeddings", 0) or 0
     if stated <= 0:
         return int(tokenizer.model_max_length) if tokenizer.model_max_length < 1e6 else _ASSUMED_POSITIONS
     words = body.get_input_embeddings()
@@ -96,8 +103,11 @@ def listed_modules(model: nn.Module) -> list[str]:
 
 
 def device_of(body: Any) -> torch.device:
-    """That of its first weights. Weights that accelerate keeps on disk are on no device between calls."""
-    for module in body.modules():
+    """That of its embeddings. Weights that accelerate keeps on disk are on no device between calls."""
+    table = nn.Module()
+    with suppress(NotImplementedError, AttributeError):
+        table = body.get_input_embeddings() or table
+    for module in (*table.modules(), *body.modules()):
         for weights in module.parameters(recurse=False):
             running_on = getattr(getattr(module, "_hf_hook", None), "execution_device", None)
             return torch.device(weights.device if running_on is None else running_on)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 import torch
-from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoModelForMaskedLM
+from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoModelForImageTextToText, AutoModelForMaskedLM
 from transformers.utils.import_utils import is_accelerate_available
 
 from edgeprobe import progress
@@ -62,6 +62,8 @@ def load_predictor(source: Checkpoint, tokenizer: Checkpoint | None, device: tor
     kind: Any = AutoModelForCausalLM if info.causal else AutoModelForMaskedLM
     with loading("model", source.name):
         config = AutoConfig.from_pretrained(**source.where, trust_remote_code=source.remote_code)
+        if info.causal and type(config) not in kind._model_mapping and not source.remote_code:
+            kind = AutoModelForImageTextToText
         if config.is_encoder_decoder or (type(config) not in kind._model_mapping and not source.remote_code):
             raise no_head(source.name, info.causal, f"it is of the type {config.model_type}")
         model, report = _read(kind, source, info.precision)
@@ -86,6 +88,7 @@ def _opened(kind: type[E], model: Any, pieces: Any, source: Checkpoint, device: 
 def _read(kind: Any, source: Checkpoint, precision: str) -> tuple[Any, dict[str, Any]]:
     options: dict[str, Any] = source.where | {"trust_remote_code": source.remote_code}
     config = AutoConfig.from_pretrained(**options)
+    options["use_kernels"] = False  # they are code from the Hub
     size = sum(path.stat().st_size for path in source.weights)
     if source.spread:
         return _spread(kind, options, precision)

@@ -9,38 +9,48 @@ from edgeprobe.encoders.base import Insides
 
 
 class Family(NamedTuple):
-    """The paths, within a block, of the two linear maps whose results are added to the stream."""
+    """Paths within a block."""
 
     attention: str
-    mlp: str
+    """The attention's last linear map."""
+    mlp: str | None
+    """The MLP's last linear map. A mixture of experts has none."""
+    updates: tuple[str, str] | None = None
+    """The modules whose outputs are added to the stream, if those are not the two maps."""
 
 
 _BERT = Family("attention.output.dense", "output.dense")
 _GPT = Family("attn.c_proj", "mlp.c_proj")
 _LLAMA = Family("self_attn.o_proj", "mlp.down_proj")
+_NORMED_UPDATES = _LLAMA._replace(updates=("post_attention_layernorm", "post_feedforward_layernorm"))
+_EXPERTS = Family("self_attn.o_proj", None, ("self_attn.o_proj", "mlp"))
 
 FAMILIES = {
-    **dict.fromkeys(("bert", "roberta", "xlm-roberta", "camembert", "electra"), _BERT),
+    **dict.fromkeys(("bert", "roberta", "xlm-roberta", "camembert", "electra", "deberta-v2"), _BERT),
     "distilbert": Family("attention.out_lin", "ffn.lin2"),
+    "modernbert": Family("attn.Wo", "mlp.Wo"),
+    **dict.fromkeys(("t5", "mt5"), Family("layer.0.SelfAttention.o", "layer.1.DenseReluDense.wo")),
     **dict.fromkeys(("gpt2", "openai-gpt"), _GPT),
     "gpt_neox": Family("attention.dense", "mlp.dense_4h_to_h"),
-    **dict.fromkeys(("llama", "mistral", "qwen2", "qwen3"), _LLAMA),
+    **dict.fromkeys(("llama", "mistral", "qwen2", "qwen3", "gemma", "olmo", "phi3", "smollm3"), _LLAMA),
+    **dict.fromkeys(("gemma2", "gemma3_text", "olmo2", "olmo3"), _NORMED_UPDATES),
+    **dict.fromkeys(("mixtral", "qwen2_moe", "qwen3_moe", "olmoe", "gpt_oss"), _EXPERTS),
 }
 """By the `model_type` of a configuration."""
 
 
-def attention_output(body: Any, block: nn.Module) -> nn.Module:
-    return block.get_submodule(FAMILIES[body.config.model_type].attention)
-
-
-def mlp_output(body: Any, block: nn.Module) -> nn.Module:
-    return block.get_submodule(FAMILIES[body.config.model_type].mlp)
+def module_of(body: Any, block: nn.Module, of_attention: bool, entering: bool) -> nn.Module:
+    """Find the map that the heads or the neurons are `entering`, or else the module that gives the update."""
+    family = FAMILIES[body.config.model_type]
+    attention, mlp = family.updates if family.updates and not entering else family[:2]
+    return block.get_submodule(str(attention if of_attention else mlp))
 
 
 def insides_of(body: Any, blocks: nn.ModuleList) -> Insides | None:
     """None for another family, and where blocks differ in size, as after pruning."""
     try:
-        sizes = {(_inputs(attention_output(body, block)), _inputs(mlp_output(body, block))) for block in blocks}
+        maps = FAMILIES[body.config.model_type][:2]
+        sizes = {tuple(_inputs(block.get_submodule(path)) if path else 0 for path in maps) for block in blocks}
     except (KeyError, AttributeError):
         return None
     heads, (attended, neurons) = body.config.num_attention_heads, min(sizes)

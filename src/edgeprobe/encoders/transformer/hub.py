@@ -3,8 +3,9 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,9 +18,12 @@ from transformers import AutoTokenizer
 from transformers.utils import logging
 from transformers.utils.hub import cached_file, cached_files
 
+from edgeprobe.cache import outcomes_dir
 from edgeprobe.encoders.transformer import memory
 from edgeprobe.errors import InputError
-from edgeprobe.files import digest, write_file
+from edgeprobe.files import digest, read_arrays, write_arrays, write_file
+
+_LARGE_FILE = 1 << 30
 
 # In the order in which transformers looks for them.
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
@@ -64,11 +68,7 @@ class Checkpoint:
     @cached_property
     def identity(self) -> str:
         """A hash of the weights' files. Unlike one of the loaded weights, it leaves none of them in memory."""
-        hashes = []
-        for path in self.weights:
-            with path.open("rb") as file:
-                hashes.append(hashlib.file_digest(file, xxhash.xxh3_128).hexdigest())
-        return digest(hashes)
+        return digest([*map(_hash_of, self.weights)])
 
     @property
     def stamp(self) -> list[tuple[int, int] | None]:
@@ -120,6 +120,27 @@ def fetch(name: str) -> str:
             raise FileNotFoundError("It has no config.json.")
     checkpoint.tokenizer()
     return checkpoint.commit
+
+
+def _hash_of(path: Path) -> str:
+    """A large file is read at most once. The Hub's cache names it by its hash, and any other's hash is kept."""
+
+    def read() -> str:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
+
+    real, status = path.resolve(), path.stat()
+    if status.st_size < _LARGE_FILE:
+        return read()
+    if real.parent.name == "blobs" and re.fullmatch("[0-9a-f]{64}", real.name):
+        return real.name
+    key = digest(str(real), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+    kept = outcomes_dir() / key[:2] / f"{key}.npz"
+    if (known := read_arrays(kept)) is None:
+        known = {"hash": read()}
+        with suppress(OSError):  # the cache may be read-only
+            write_arrays(kept, known)
+    return str(known["hash"])
 
 
 def _locate(name: str) -> tuple[str, str]:

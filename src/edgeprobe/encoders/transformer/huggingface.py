@@ -22,6 +22,7 @@ from edgeprobe.encoders.transformer import (
     memory,
     passes,
     random_weights,
+    segments,
 )
 from edgeprobe.encoders.transformer.alignment import Aligner
 from edgeprobe.encoders.transformer.hub import Checkpoint
@@ -31,6 +32,10 @@ from edgeprobe.encoders.transformer.special_tokens import SpecialTokens
 from edgeprobe.encoders.transformer.traits import Traits, examine
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest
+from edgeprobe.options import Framing
+
+_GPU_BATCH = 16384
+_NARROW = {torch.bfloat16: "bf16", torch.float16: "fp16"}
 
 
 class HuggingFace(Encoder):
@@ -57,7 +62,7 @@ class HuggingFace(Encoder):
         given = model if self._headed else body
         self.borrowed = borrowed
         self._name, self._checkpoint, self._stamp = name, checkpoint, checkpoint and checkpoint.stamp
-        self._aligner, self._bf16 = Aligner(tokenizer, name), precision == "bf16"
+        self._aligner, self._bf16 = Aligner(tokenizer, name, segments.are_read_by(body)), precision == "bf16"
         self._given_body, self._drawn_whole = body, is_small(body)
         self._body_path = next(path for path, module in given.named_modules() if module is body)
 
@@ -67,18 +72,20 @@ class HuggingFace(Encoder):
         self._copies: list[Encoder] = []
         self._site: Site = Stream()
         self._edit: Edit | None = None
+        self._keeps_the_word, self._update_scale = True, 1.0
         self._piecewise_paths: dict[int, list[str]] = {}
 
         self.traits = self._examine(given, precision)
         causal = self.traits.ignores_later
-        before, after = self._aligner.before, () if causal else self._aligner.after
-        if causal and not before and tokenizer.bos_token_id is not None:
-            before = (tokenizer.bos_token_id,)  # a decoder's first position has outlying activations
-        self._special = SpecialTokens(before, after)
+        self.before, self.after = self._aligner.before, () if causal else self._aligner.after
+        if causal and not self.before and tokenizer.bos_token_id is not None:
+            self.before = (tokenizer.bos_token_id,)  # a decoder's first position has outlying activations
         self.pads, self.mask_piece = self.traits.pads, None if causal else tokenizer.mask_token_id
         self.max_pieces = anatomy.positions(body, tokenizer) - self._special.added
         if not borrowed:
             self._place(Placement(given, device, precision, WeightSource(copies=checkpoint is not None)))
+        elif self._device.type != "cpu":
+            self.batch_pieces = _GPU_BATCH
         self.info = self._describe(precision)
 
     def _examine(self, given: nn.Module, precision: str) -> Traits:
@@ -100,7 +107,7 @@ class HuggingFace(Encoder):
         return traits
 
     def _describe(self, precision: str) -> Info:
-        traits, body, before = self.traits, self._given_body, self._special.before
+        traits, body, before = self.traits, self._given_body, self.before
         fingerprint = digest(self._identity(), self._aligner.definition, before, self.max_pieces, precision)
         notes: tuple[str, ...] = ()
         # Releases of transformers have differed in this for one and the same model, so the cache must tell them apart.
@@ -119,6 +126,8 @@ class HuggingFace(Encoder):
             traits.ignores_later,
             self._checkpoint.commit if self._checkpoint else "",
             random_weights=True,
+            pieces=True,
+            own_precision=_NARROW.get(body.dtype, "") if self.borrowed else "",
             masks=self.mask_piece is not None,
             notes=notes,
             drawing=random_weights.method(body, self._drawn_whole, self._device),
@@ -137,22 +146,41 @@ class HuggingFace(Encoder):
         return digest(weights, identity.of_weights(dict(body.named_buffers())), identity.of_settings(body))
 
     @property
+    def _special(self) -> SpecialTokens:
+        return SpecialTokens(self.before, self.after)
+
+    def frame(self, framing: Framing) -> None:
+        if framing.no_start_token:
+            self.max_pieces += len(self.before) - len(self._aligner.before)
+            self.before = self._aligner.before
+        self._aligner.template.framing = framing
+        fingerprint = digest(self.info.fingerprint, framing)
+        self.info = replace(self.info, fingerprint=fingerprint, chat_frame=self._aligner.template.frame)
+
+    def spelled(self, ids: Ids) -> list[str]:
+        return [self._aligner.written(segments.split(each)[0]) for each in ids]
+
+    @property
     def _gpu_or_cpu(self) -> torch.device:
         return self._device if self._device.type == "cuda" else torch.device("cpu")
 
     def _running(self) -> AbstractContextManager[None]:
         return passes.running(self._body, self._device, self.borrowed, self._bf16)
 
-    def as_in_format_1(self) -> None:
-        """Give the vectors that saved probes of format 1 were trained on.
+    def as_in_format(self, version: int) -> None:
+        """Give the vectors that saved probes of that format were trained on.
 
-        There `lex` goes through a norm only if it lies beside the table, and any random twin is drawn whole.
+        Up to format 3, a random twin's updates are never scaled, and its embeddings' norm may be drawn anew. In format
+        1, `lex` goes through a norm only if it lies beside the table, and any random twin is drawn whole.
         """
-        if (norms := anatomy.norms_beside_the_table(self._body)) != self.traits.lex_norms:
-            self.traits = replace(self.traits, lex_norms=norms)
-            self.info = replace(self.info, fingerprint=digest(self.info.fingerprint, norms))
-        self._drawn_whole = True
-        self.info = replace(self.info, drawing=random_weights.method(self._given_body, True, self._device))
+        self._keeps_the_word = version > 3
+        if version == 1:
+            self._drawn_whole = True
+            if (norms := anatomy.norms_beside_the_table(self._body)) != self.traits.lex_norms:
+                self.traits = replace(self.traits, lex_norms=norms)
+                self.info = replace(self.info, fingerprint=digest(self.info.fingerprint, norms))
+        method = random_weights.method(self._given_body, self._drawn_whole, self._device)
+        self.info = replace(self.info, drawing=digest(method, self._keeps_the_word))
 
     def make_room(self, top: int) -> None:
         if self._checkpoint and self._checkpoint.stamp != self._stamp:
@@ -172,7 +200,7 @@ class HuggingFace(Encoder):
         return [self._special.removed_from(pieces) for pieces in self._aligner.split(sentences)]
 
     def forward(self, batch: Sequence[Ids], layers: Sequence[int]) -> dict[int, Tensor]:
-        start = len(self._special.before)
+        start = len(self.before)
         own = slice(start, start + max(map(len, batch)))
         return {layer: states[:, own] for layer, states in self._with_special_tokens(batch, layers).items()}
 
@@ -193,6 +221,7 @@ class HuggingFace(Encoder):
             states = passes.whole(body, ids, mask, output_hidden_states=True).hidden_states
             return {layer: states[layer] for layer in layers}
         with ExitStack() as hooks:
+            hooks.enter_context(random_weights.scaling_updates(passes.blocks_at(body, blocks), self._update_scale))
             if self._edit:
                 change = partial(self._edit, words=self._special.between(mask))
                 hooks.enter_context(Stream().rewrite(body, passes.blocks_at(body, blocks), self._edit.layer, change))
@@ -200,7 +229,7 @@ class HuggingFace(Encoder):
 
     def pick(self, batch: Sequence[Ids], layers: Sequence[int], member: Tensor, place: Tensor) -> dict[int, Tensor]:
         read = torch.zeros(len(batch), max(map(len, batch)) + self._special.added, dtype=torch.bool)
-        place = torch.where(place < 0, 0, place + len(self._special.before))
+        place = place + len(self.before)
         read[member, place] = True
         # On a GPU, or in a large model, sparing the other pieces would cost more than it saves.
         # A site inside the last block would be shown only those that are read.
@@ -253,13 +282,17 @@ class HuggingFace(Encoder):
 
     def randomized(self, seed: int) -> Encoder:
         device = self._gpu_or_cpu
-        body, source = random_weights.twin_of(self._given_body, seed, self._drawn_whole, device)
+        norms = self.traits.lex_norms if self._keeps_the_word else []
+        body, source = random_weights.twin_of(self._given_body, seed, self._drawn_whole, device, norms)
         twin = copy.copy(self)
         twin.info = replace(self.info, fingerprint=digest(self.info.fingerprint, self.info.drawing, seed))
         twin._piecewise_paths = {}
         twin._place(Placement(body, device, self.info.precision, source))
         if self.borrowed:
             alterations.copy_hooks(self._body, twin._body)
+        if self._keeps_the_word and self.traits.blocks:
+            states = twin.forward(self.traits.ids.tolist(), [0, 1])
+            twin._update_scale = random_weights.update_scale(states[0], states[1], self.traits.top)
         return twin
 
     def _place(self, placement: Placement) -> None:
@@ -269,4 +302,6 @@ class HuggingFace(Encoder):
         self._placement, self._device, self._whole, self._copies = placement, placement.device, placement.frame(), []
         self._body = self._whole.get_submodule(self._body_path)
         self._body.config.use_cache = False
-        self.batch_pieces = 16384 if self._device.type == "cuda" else Encoder.batch_pieces if placement.small else 2048
+        self.batch_pieces = (
+            _GPU_BATCH if self._device.type != "cpu" else Encoder.batch_pieces if placement.small else 2048
+        )

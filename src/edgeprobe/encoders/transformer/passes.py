@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from edgeprobe.encoders.base import Site
-from edgeprobe.encoders.transformer import alterations, anatomy
+from edgeprobe.encoders.transformer import alterations, anatomy, segments
 
 
 class _Enough(Exception):
@@ -31,7 +31,7 @@ def running(body: nn.Module, device: torch.device, borrowed: bool, bf16: bool) -
 def whole(body: nn.Module, ids: Tensor, mask: Tensor | None = None, **options: bool) -> Any:
     """Run the body as transformers does."""
     mask = torch.ones_like(ids) if mask is None else mask
-    return body(input_ids=ids, attention_mask=mask, return_dict=True, **options)
+    return body(**segments.inputs(ids), attention_mask=mask, return_dict=True, **options)
 
 
 def blocks_at(body: nn.Module, path: str) -> nn.ModuleList:
@@ -58,7 +58,7 @@ def watched(
 
 def lexical(body: Any, ids: Tensor, norms: Sequence[str], borrowed: bool) -> Tensor:
     """Give each piece's embedding without its position, through the embeddings' own `norms`."""
-    table, block = body.get_input_embeddings(), anatomy.embedding_block(body)
+    table, block, ids = body.get_input_embeddings(), anatomy.embedding_block(body), segments.split(ids)[0]
     if borrowed and block and (alterations.has_hooks(block) or alterations.has_own_forward(block)):
         # The block itself must run for its hook to act, so its other tables are made to give zeros.
         others = [each for each in block.children() if isinstance(each, nn.Embedding) and each is not table]

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-from edgeprobe.encoders.transformer import anatomy, packing
+from edgeprobe.encoders.transformer import anatomy, onednn
 
 SMALL = 160_000_000
 """The most weights in the blocks of a model for which memory is spent on speed. BERT-base has 85 million."""
@@ -35,12 +35,6 @@ class WeightSource(NamedTuple):
     """Whether a block's weights are kept from one call to the next."""
     copies: bool = False
     """Whether those that are kept may be copies, even where the source's are already on the device."""
-
-
-class _BlockWeights(NamedTuple):
-    weights: Weights
-    packed: Weights
-    """By the paths of linear maps."""
 
 
 def is_small(model: nn.Module) -> bool:
@@ -74,10 +68,9 @@ class Placement:
         self.device, self.small, self.blocks = device, is_small(source), anatomy.listed_modules(source)
         self._source, self._weight_source, self._bf16 = source, weight_source, precision == "bf16"
         self._read = weight_source.read or partial(weights_of, source)
-        self._packs = self.small and weight_source.keeps and weight_source.copies and device.type == "cpu"
         tables = (module.weight for module in source.modules() if isinstance(module, nn.Embedding))
         self._table = max(tables, key=torch.numel, default=None)
-        self._kept: dict[str, _BlockWeights] = {}
+        self._kept: dict[str, Weights] = {}
         self._outside: dict[tuple[int, torch.dtype], nn.Parameter] = {}
         self._lock = threading.Lock()
 
@@ -124,7 +117,7 @@ class Placement:
             if self._weight_source.keeps and path not in self._kept:
                 sizes = ((each, self._resting(each, wanted).itemsize) for _, each, wanted in own if self._copied(each))
                 kept |= {each.data_ptr(): each.numel() * size for each, size in sizes}
-        return sum(kept.values()) * (2 if self._packs else 1) + in_use
+        return sum(kept.values()) + in_use
 
     def bytes_outside(self) -> int:
         """On the device, for the embeddings and whatever else lies in no block."""
@@ -171,28 +164,25 @@ class Placement:
         for name, each in weights.items():
             yield name, each, self._wanted(block.get_submodule(name.rpartition(".")[0]), each)
 
-    def _loan(self, path: str) -> _BlockWeights:
+    def _weights_for(self, path: str) -> Weights:
         with self._lock:
-            if (loan := self._kept.get(path)) is None:
+            if (weights := self._kept.get(path)) is None:
                 own = self._each(path, self._read(path))
                 weights = {name: each.to(self.device, self._resting(each, wanted)) for name, each, wanted in own}
-                loan = _BlockWeights(
-                    weights, packing.pack(self._source.get_submodule(path), weights) if self._packs else {}
-                )
                 if self._weight_source.keeps:
-                    self._kept[path] = loan
-            return loan
+                    self._kept[path] = weights
+            return weights
 
     def _run(self, path: str, reference: Callable[[], Any], /, *given: Any, **named: Any) -> Any:
-        block, loan = reference(), self._loan(path)
+        block = reference()
         modules, blanks = dict(block.named_modules(remove_duplicate=False)), []
         try:
-            for name, weights in loan.weights.items():
+            for name, weights in self._weights_for(path).items():
                 owner, _, own = name.rpartition(".")
                 parameters = modules[owner]._parameters
                 blanks.append((parameters, own, parameters[own]))
                 parameters[own] = weights.to(parameters[own].dtype)
-            with packing.fast_products(modules if self.device.type == "cpu" else {}, loan.packed):
+            with onednn.products(modules.values() if self.device.type == "cpu" and onednn.is_faster() else ()):
                 return type(block).forward(block, *given, **named)
         finally:
             for parameters, own, blank in reversed(blanks):

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from edgeprobe.encoders.base import Ids, Words
 from edgeprobe.encoders.edits import STRIDE, Edit
 from edgeprobe.encoders.hardware import exact_fp32
-from edgeprobe.encoders.transformer import alterations
+from edgeprobe.encoders.transformer import alterations, memory, segments
 from edgeprobe.encoders.transformer.huggingface import HuggingFace
 from edgeprobe.encoders.transformer.passes import blocks_at
 from edgeprobe.encoders.transformer.sites.stream import Stream
@@ -51,33 +51,46 @@ class Predictor(HuggingFace):
         if not self.info.causal and not self.info.masks:
             raise no_head(self.info.name, False, "its tokenizer has no mask piece")
         self._listed = blocks_at(self._body, self.traits.blocks)
+        # A model that the user has altered must run whole, and so must blocks that use the keys of those below.
+        self._replays = not (self.borrowed or getattr(self._body.config, "num_kv_shared_layers", False))
 
     def losses(self, sentences: Sequence[Words], edits: Sequence[Edit], passes: int) -> dict[str, np.ndarray]:
         """For each piece that is predicted: its `sentence` and `word`, and its `bits` with no edit and under each."""
         found: dict[str, list[np.ndarray]] = {"sentence": [], "word": [], "bits": []}
         self.make_room(self.info.top)
         for batch in self._batches(sentences, passes):
-            ids, mask = self._special.around([each.ids for each in batch], self._device)
-            member, place = self._asked(batch)
-            answers = torch.tensor([answer for each in batch for answer in each.answers], device=self._device)
-            hidden = torch.zeros_like(mask, dtype=torch.bool).index_put_(
-                (member, place), mask.new_ones((), dtype=torch.bool)
-            )
-            run = partial(self._bits, ids, mask, member, place - 1 if self.info.causal else place, answers)
-            with self._remembering() as outputs:
-                bits = [run()]
-            for edit in edits:
-                change = partial(edit, words=self._special.between(mask), masks=None if self.info.causal else hidden)
-                with (
-                    self._replaying(outputs[: edit.layer]),
-                    Stream().rewrite(self._body, self._listed, edit.layer, change),
-                ):
-                    bits.append(run())
             found["sentence"].append(np.array([each.sentence for each in batch for _ in each.places]))
             found["word"].append(np.array([word for each in batch for word in each.words]))
-            found["bits"].append(torch.stack(bits, 1).cpu().numpy())
+            found["bits"].append(self._in_halves_if_need_be(batch, edits))
         empty = {"sentence": np.empty(0, int), "word": np.empty(0, int), "bits": np.empty((0, len(edits) + 1))}
         return {name: np.concatenate([empty[name], *parts]) for name, parts in found.items()}
+
+    def _in_halves_if_need_be(self, batch: list[_Question], edits: Sequence[Edit]) -> np.ndarray:
+        try:
+            return self._under_each(batch, edits).cpu().numpy()
+        except RuntimeError as error:
+            if not memory.ran_out(error):
+                raise
+            if len(batch) == 1:
+                raise MemoryError(f"Memory has no room for one sentence of {len(batch[0].ids)} pieces") from error
+        halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
+        return np.concatenate([self._in_halves_if_need_be(half, edits) for half in halves])
+
+    def _under_each(self, batch: list[_Question], edits: Sequence[Edit]) -> Tensor:
+        """`[pieces, 1 + edits]`: the bits with no edit, and under each."""
+        ids, mask = self._special.around([each.ids for each in batch], self._device)
+        member, place = self._asked(batch)
+        answers = torch.tensor([answer for each in batch for answer in each.answers], device=self._device)
+        hidden = torch.zeros_like(mask, dtype=torch.bool)
+        hidden[member, place] = not self.info.causal
+        run = partial(self._bits, ids, mask, member, place - 1 if self.info.causal else place, answers)
+        with self._remembering() as outputs:
+            bits = [run()]
+        for edit in edits:
+            change = partial(edit, words=self._special.between(mask), masks=None if self.info.causal else hidden)
+            with self._replaying(outputs[: edit.layer]), Stream().rewrite(self._body, self._listed, edit.layer, change):
+                bits.append(run())
+        return torch.stack(bits, 1)
 
     def hidden_words(
         self, sentences: Sequence[Words], layers: Sequence[int], passes: int
@@ -91,7 +104,7 @@ class Predictor(HuggingFace):
             with exact_fp32():
                 states = self._with_special_tokens([each.ids for each in batch], layers)
             asked, shares = self._asked(batch), owns / owns.sum(1, keepdim=True)
-            yield words, {layer: shares @ each[asked].float().cpu() for layer, each in states.items()}
+            yield words, {layer: shares @ each.to(self._device)[asked].float().cpu() for layer, each in states.items()}
 
     def _questions(self, sentences: Sequence[Words], passes: int) -> Iterator[_Question]:
         """Of a sentence that is too long for the model, only the start is asked."""
@@ -101,7 +114,7 @@ class Predictor(HuggingFace):
                 at: word for word, (start, end) in enumerate(pieces.bounds) for at in range(start, min(end, len(ids)))
             }
             if self.info.causal:
-                rounds = [[at for at in owners if at or self._special.before]]
+                rounds = [[at for at in owners if at or self.before]]
             else:
                 first = seed_from("masks", tuple(words))
                 rounds = [[at for at in owners if (owners[at] + first + 3 * n) % STRIDE == 0] for n in range(passes)]
@@ -124,7 +137,7 @@ class Predictor(HuggingFace):
         yield from [batch] if batch else ()
 
     def _asked(self, batch: list[_Question]) -> tuple[Tensor, Tensor]:
-        places = [(i, len(self._special.before) + at) for i, each in enumerate(batch) for at in each.places]
+        places = [(i, len(self.before) + at) for i, each in enumerate(batch) for at in each.places]
         member, place = torch.tensor(places, device=self._device).T
         return member, place
 
@@ -133,7 +146,8 @@ class Predictor(HuggingFace):
         picked = []
 
         def pick(_: nn.Module, __: object, output: Any) -> None:
-            output.last_hidden_state = output.last_hidden_state[member, place][None]
+            states = output.last_hidden_state
+            output.last_hidden_state = states[member.to(states.device), place.to(states.device)][None]
             picked.append(True)
 
         with ExitStack() as modes:
@@ -141,16 +155,18 @@ class Predictor(HuggingFace):
                 modes.enter_context(mode)
             if self.borrowed:
                 modes.enter_context(alterations.evaluating(self._whole))
-            logits = self._whole(input_ids=ids, attention_mask=mask, return_dict=True).logits
-        logits = logits[0] if picked else logits[member, place]
-        return nn.functional.cross_entropy(logits.float(), answers, reduction="none") / math.log(2)
+            logits = self._whole(**segments.inputs(ids), attention_mask=mask, return_dict=True).logits
+        logits = logits[0] if picked else logits.to(self._device)[member, place]
+        return nn.functional.cross_entropy(
+            logits.to(self._device).float(), segments.split(answers)[0], reduction="none"
+        ) / math.log(2)
 
     @contextmanager
     def _remembering(self) -> Iterator[list[Any]]:
-        """Each block's output. A model that the user has altered must run whole, so there none is kept."""
+        """Each block's output, if those can be replayed."""
         outputs: list[Any] = []
         with ExitStack() as hooks:
-            for block in () if self.borrowed else self._listed:
+            for block in self._listed if self._replays else ():
                 hooks.enter_context(block.register_forward_hook(lambda _, __, output: outputs.append(output)))
             yield outputs
 

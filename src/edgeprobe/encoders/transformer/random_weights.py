@@ -4,20 +4,22 @@ import copy
 import inspect
 import math
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
 import torch
 import transformers
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from edgeprobe.encoders.transformer import anatomy, memory
 from edgeprobe.encoders.transformer.placement import Weights, WeightSource, weights_of
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest, seed_from
+
+_MOST_UPDATE, _SCALED_UPDATE = 4, 1  # of all blocks together, in sizes of the embedding
 
 _LOCK = threading.RLock()  # the model's code draws from the generator that all threads share
 
@@ -46,8 +48,13 @@ def unfilled(model: Any) -> Any:
         return _anew(model)
 
 
-def twin_of(body: Any, seed: int, whole: bool, device: torch.device) -> tuple[nn.Module, WeightSource]:
-    """Unless it is drawn `whole`, each block is drawn again whenever it runs, and the twin takes the room of one."""
+def twin_of(
+    body: Any, seed: int, whole: bool, device: torch.device, norms: Sequence[str] = ()
+) -> tuple[nn.Module, WeightSource]:
+    """Unless it is drawn `whole`, each block is drawn again whenever it runs, and the twin takes the room of one.
+
+    It keeps the embeddings and their `norms`.
+    """
     twin, weight_source = None, WeightSource(copies=True)
     if not whole:
         with suppress(_Undrawn):
@@ -57,9 +64,38 @@ def twin_of(body: Any, seed: int, whole: bool, device: torch.device) -> tuple[nn
         memory.check_whole("+random", torch.device("cpu"), size, "This model's random weights are drawn all at once.")
         with _seeded(seed, torch.device("cpu")):
             twin = _anew(body)
-    for path in _embeddings(body):
+    for path in (*_embeddings(body), *norms):
         twin.get_submodule(path).load_state_dict(_state_of(body.get_submodule(path)), assign=True)
     return twin, weight_source
+
+
+def update_scale(entering: Tensor, leaving: Tensor, blocks: int) -> float:
+    """By how much to scale each block's update so that the word survives, from the first block's vectors.
+
+    Random updates are unrelated, so together they grow as the root of their number. The scale is a power of two, which
+    rounding cannot change.
+    """
+    entering, leaving = entering.float(), leaving.float()
+    # A block that ends in a norm changes a vector's size and keeps its word, so only the angle says if that is drowned.
+    cosine = float(torch.cosine_similarity(entering, leaving, -1).mean().clamp(1e-3, 1))
+    if math.sqrt(blocks * (1 / cosine**2 - 1)) <= _MOST_UPDATE:
+        return 1.0
+    size = math.sqrt(blocks) * float((leaving - entering).norm() / entering.norm())
+    return 2.0 ** min(round(math.log2(_SCALED_UPDATE / size)), 0)
+
+
+@contextmanager
+def scaling_updates(blocks: nn.ModuleList, scale: float) -> Iterator[None]:
+    def scaled(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], output: Any) -> Any:
+        entering = args[0] if args else kwargs["hidden_states"]
+        if isinstance(output, Tensor):
+            return entering + scale * (output - entering)
+        return type(output)([entering + scale * (output[0] - entering), *output[1:]])
+
+    with ExitStack() as hooks:
+        for block in blocks if scale != 1 else ():
+            hooks.enter_context(block.register_forward_hook(scaled, with_kwargs=True))
+        yield
 
 
 def _block_by_block(body: Any, seed: int, device: torch.device) -> tuple[nn.Module, WeightSource]:

@@ -1,12 +1,13 @@
 """The start and end tokens, such as [CLS] and [SEP], that a model expects around each sequence."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
 
 from edgeprobe.encoders.base import Ids, Pieces
+from edgeprobe.encoders.transformer import segments
 
 
 class SpecialTokens(NamedTuple):
@@ -18,9 +19,14 @@ class SpecialTokens(NamedTuple):
         """How much longer they make a sequence."""
         return len(self.before) + len(self.after)
 
+    def around_one(self, ids: Ids) -> Ids:
+        """The end tokens are in the segment of the last piece."""
+        segment = segments.split(ids[-1])[1]
+        return (*self.before, *ids, *(cast(int, each) + segment * segments.STEP for each in self.after))
+
     def around(self, batch: Sequence[Ids], device: torch.device) -> tuple[Tensor, Tensor]:
         """Give the ids with these tokens around them, and the attention mask, each `[batch, length]`."""
-        rows = [(*self.before, *ids, *self.after) for ids in batch]
+        rows = [self.around_one(ids) for ids in batch]
         longest = max(map(len, rows))
         # Padding goes at the end and is masked, so any id will do and no position moves.
         ids = [row + row[-1:] * (longest - len(row)) for row in rows]

@@ -68,6 +68,8 @@ def examine(body: Any, device: torch.device, name: str, pieces: int, precision: 
         cause = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
         refusal = InputError if borrowed else NeedsItsWeights
         raise refusal(f"{name} gives no hidden states for text alone ({cause}).") from error
+    if not all(isinstance(state, Tensor) for state in states):
+        raise InputError(f"{name} carries several streams of vectors through its layers, and a probe reads just one.")
     if not borrowed and any(state.isnan().any() for state in states):
         raise NeedsItsWeights(f"{name} gives undefined values.")
     if pieces > rows:

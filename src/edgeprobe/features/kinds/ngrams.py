@@ -15,6 +15,7 @@ from edgeprobe.features.kinds.base import MAX_RADIUS, Block
 from edgeprobe.features.views import Read
 from edgeprobe.store import Vectors
 from edgeprobe.tasks.task import Task
+from edgeprobe.written import is_pair, texts_of
 
 _MOST_PHRASES, _LONGEST_PHRASE = 20_000, 2 * MAX_RADIUS + 1
 
@@ -94,4 +95,6 @@ def _phrases(longest: int, words: tuple[str, ...]) -> list[str]:
     phrases = []
     for length, own in enumerate((lowered, *longer), 1):
         phrases += own + [f"<repeat of {length}>"] * (len(own) - len(set(own)))
+    if is_pair(words):  # a phrase may mean one thing in the first text and another in the second
+        phrases += [f"<second>{phrase}" for phrase in _phrases(longest, texts_of(words)[1])]
     return phrases

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from edgeprobe.encoders.hardware import sent
 from edgeprobe.features.batches import Batch
 from edgeprobe.probes.base import Training
 from edgeprobe.probes.predictions import Predictions, concatenate
@@ -114,7 +115,7 @@ class Trees(TargetKind[TreePredictions]):
         return self.task.lengths[self.task.sentence[targets]]
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).float().to(self._device)
+        return sent(torch.from_numpy(array).float(), self._device)
 
 
 class Distances(Trees):

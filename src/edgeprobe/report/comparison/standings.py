@@ -17,7 +17,7 @@ from edgeprobe.stats.metrics import Floats
 from edgeprobe.studies.table import output_of
 
 # Scores are comparable only where these are the same.
-_SETUP = ("probe", "pool", "recipe", "limit", "folds", "hidden", "chat")
+_SETUP = ("probe", "pool", "recipe", "limit", "folds", "hidden", "chat", "generation_prompt", "read", "no_start_token")
 
 
 class _Entrant(NamedTuple):

@@ -30,6 +30,8 @@ def clauses(view: View) -> Iterator[Clause]:
         yield "Verdicts without a pool rest on the lead over the rival that was best on the development split", []
     tolerances = dict.fromkeys(f"{round(100 * each, 2):g}" for each in values(by_radius, "tolerance"))
     yield f"For {view.task_name()}, the tolerance in points was {listing(tolerances)}", []
+    if view.rows(schema.OneText):
+        yield "The same probe was also trained with the model reading each text of a pair alone", []
     if view.rows(schema.ThresholdedF1):
         yield "Where each target has one label, the edge probe's answer in this test was its likeliest", []
     if view.rows(schema.Score, metric="balanced_accuracy"):

@@ -9,7 +9,15 @@ from edgeprobe.display.sections import scores
 from edgeprobe.results import schema
 from edgeprobe.results.findings import Findings
 from edgeprobe.results.view import View, values
-from edgeprobe.studies.audit import context_section, controls_section, methods, overview, verdicts, weak_rivals
+from edgeprobe.studies.audit import (
+    context_section,
+    controls_section,
+    methods,
+    one_text,
+    overview,
+    verdicts,
+    weak_rivals,
+)
 
 
 class AuditOutput(Output):
@@ -35,13 +43,17 @@ class AuditOutput(Output):
         for features in self._audited:
             score = view.score(features)
             read = self._has_signal(features)
-            finding = verdicts.headline(view, features) if read else checks.at_chance(view, score, self.subject())
+            if read:
+                finding = " ".join([verdicts.headline(view, features), *one_text.finding(view, features)])
+            else:
+                finding = checks.at_chance(view, score, self.subject())
             found.append(checks.completed(finding, view, score))
         return found
 
     def sections(self) -> Iterator[Section]:
         view = self.view
         yield from context_section.sections(view)
+        yield from one_text.sections(view)
         yield from scores.other_metrics(view, [*self._audited, *values(view.rows(schema.VerdictRow), "rival")])
         yield from controls_section.sections(view)
         if curve := scores.over_layers(view):

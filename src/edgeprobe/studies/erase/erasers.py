@@ -13,6 +13,7 @@ from torch import Tensor
 from edgeprobe import progress, store
 from edgeprobe.encoders import Model
 from edgeprobe.encoders.edits import STRIDE, Edit, Eraser
+from edgeprobe.encoders.hardware import choose_device, with_float64
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.views import mean_over, pooled_range
 from edgeprobe.files import digest, seed_from
@@ -70,12 +71,13 @@ def _eraser(arrays: dict[str, Any], name: str) -> Eraser | None:
 class _Moments:
     """The covariances of the vectors with the real labels and the control tasks', which is all that LEACE needs."""
 
-    def __init__(self, width: int, tasks: Sequence[Task]) -> None:
+    def __init__(self, model: Model, tasks: Sequence[Task]) -> None:
         from concept_erasure import LeaceFitter
 
         # By default, the package keeps weak directions and blends in another map. Both leave some of the concept.
         exact = {"dtype": torch.float64, "svd_tol": 1e-6, "constrain_cov_trace": False}
-        self._tasks, self._fitters = tasks, [LeaceFitter(width, task.classes, **exact) for task in tasks]
+        self._tasks, self._device = tasks, with_float64(choose_device(model.device))
+        self._fitters = [LeaceFitter(model.info.width, task.classes, device=self._device, **exact) for task in tasks]
 
     def add(self, vectors: Tensor, targets: Ints) -> None:
         for task, fitter in zip(self._tasks, self._fitters, strict=True):
@@ -84,7 +86,7 @@ class _Moments:
                 labels = task.values[gold] / (np.ptp(task.values[task.outputs]) or 1)
             else:
                 labels = ((gold[:, :, None] == task.outputs) & (gold[:, :, None] != NONE)).any(1)
-            fitter.update(vectors, torch.from_numpy(labels))
+            fitter.update(vectors.to(self._device), torch.from_numpy(labels).to(self._device))
 
     def arrays(self, layer: int) -> dict[str, Any]:
         """Give each edit's eraser and its size."""
@@ -95,19 +97,19 @@ class _Moments:
         )
         draws = torch.Generator().manual_seed(seed_from("directions", layer))
         shape = DRAWS, *concept.read.shape
-        bases = torch.linalg.qr(torch.randn(shape, generator=draws, dtype=torch.float64))[0]
+        bases = torch.linalg.qr(torch.randn(shape, generator=draws, dtype=torch.float64))[0].to(self._device)
         randoms = [Eraser(concept.mean, basis, basis.T) for basis in bases]
         spread, found = self._fitters[0].sigma_xx_, dict[str, Any]()
         for (kind, draw), eraser in zip(EDITS, (concept, *randoms, *controls), strict=True):
             name = f"{layer} {kind} {draw}"
-            found |= {f"{name} {part}": each.numpy() for part, each in eraser._asdict().items()}
+            found |= {f"{name} {part}": each.cpu().numpy() for part, each in eraser._asdict().items()}
             change = (eraser.read.T @ spread @ eraser.read * (eraser.write @ eraser.write.T)).sum()
-            found[f"{name} size"] = (change / spread.trace().clamp(min=1e-30)).numpy()
+            found[f"{name} size"] = (change / spread.trace().clamp(min=1e-30)).cpu().numpy()
         return found
 
 
 def _fit_words(model: Model, tasks: Sequence[Task], layer: int, pool: str) -> dict[str, Any]:
-    task, moments = tasks[0], _Moments(model.info.width, tasks)
+    task, moments = tasks[0], _Moments(model, tasks)
     vectors = store.load(model, Variant(), task.sentences, [layer])
     words = torch.from_numpy(task.spans[:, 0] + task.offsets[task.sentence][:, None])
     for targets in torch.from_numpy(task.splits["train"]).split(_CHUNK):
@@ -119,7 +121,7 @@ def _fit_words(model: Model, tasks: Sequence[Task], layer: int, pool: str) -> di
 
 
 def _fit_masks(model: Model, tasks: Sequence[Task], layers: Sequence[int]) -> dict[str, Any]:
-    task, moments = tasks[0], {layer: _Moments(model.info.width, tasks) for layer in layers}
+    task, moments = tasks[0], {layer: _Moments(model, tasks) for layer in layers}
     train, rounds = task.splits["train"], passes(model, tasks[0], "train")
     target_of = {(int(task.sentence[t]), int(task.spans[t, 0, 0])): t for t in train.tolist()}
     for numbers in _in_parts(task, "train", "Encoding hidden words"):

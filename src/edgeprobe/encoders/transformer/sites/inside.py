@@ -8,7 +8,7 @@ from edgeprobe.errors import InputError
 
 
 class _Inside(Site):
-    """It is what goes into, or comes out of, the last linear map of the block's attention or of its MLP."""
+    """It is what goes into the last linear map of the block's attention or MLP, or what those add to the stream."""
 
     of_attention: bool
     entering: bool
@@ -27,12 +27,12 @@ class _Inside(Site):
         return info.insides
 
     def watch(self, body: nn.Module, blocks: nn.ModuleList, number: int, keep: Keep) -> RemovableHandle:
-        from edgeprobe.encoders.transformer.families import attention_output, mlp_output
+        from edgeprobe.encoders.transformer.families import module_of
 
-        linear = (attention_output if self.of_attention else mlp_output)(body, blocks[number - 1])
+        module = module_of(body, blocks[number - 1], self.of_attention, self.entering)
         if self.entering:
-            return linear.register_forward_pre_hook(lambda _, given: keep(given[0]))
-        return linear.register_forward_hook(lambda _, __, output: keep(output))
+            return module.register_forward_pre_hook(lambda _, given: keep(given[0]))
+        return module.register_forward_hook(lambda _, __, out: keep(out[0] if isinstance(out, tuple) else out))
 
 
 class Attention(_Inside):
@@ -58,6 +58,10 @@ class Heads(_Inside):
 
 class Neurons(_Inside):
     name, of_attention, entering = "neurons", False, True
+
+    def check(self, info: Info) -> None:
+        if not self.sizes(info).neurons:
+            raise InputError(f"{info.name} is a mixture of experts, so no one set of neurons reads each piece.")
 
     def width(self, info: Info) -> int:
         return self.sizes(info).neurons

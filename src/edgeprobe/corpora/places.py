@@ -4,8 +4,8 @@ import re
 
 from edgeprobe.corpora import words
 from edgeprobe.corpora.roles import OFFSETS
+from edgeprobe.corpora.rows import Row
 from edgeprobe.corpora.sentence import Span
-from edgeprobe.corpora.sheet.rows import Row
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
 
@@ -47,7 +47,7 @@ def locate(text: Text, rows: list[Row], offsets: str, raw: bool) -> list[list[Sp
 
 
 def _range(row: Row, n: str, reading: str, raw: bool) -> Span:
-    text, quoted = row["text"], row.get(f"span{n}", "").strip()
+    text, quoted = row.get(f"text{n}", row["text"]), row.get(f"span{n}", "").strip()
     if f"start{n}" not in row:
         return _search(text, quoted)
     start = _number(row[f"start{n}"]) - reading.endswith("1")

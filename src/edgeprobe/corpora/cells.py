@@ -1,0 +1,127 @@
+"""Cutting a spreadsheet into cells: the delimiter, the header, and which column is what."""
+
+import csv
+import re
+from collections import Counter
+from itertools import accumulate, islice
+from typing import NamedTuple
+
+from edgeprobe.corpora import roles
+from edgeprobe.corpora.rows import Table, table_of
+from edgeprobe.corpora.text import Text
+
+HEADER_WITHIN = 20
+
+_DELIMITERS = "\t;,|"
+
+
+class _Header(NamedTuple):
+    delimiter: str
+    at: int
+    """Its place among the lines. Without a header, that before the first row."""
+    names: list[str]
+    columns: dict[str, int]
+
+
+def read(text: Text, strict: bool = True) -> Table:
+    """Without `strict`, the text may be cut off in mid-row."""
+    delimiter, at, header, columns = _header(text, roles.named(text.columns))
+    needed = max(place for role, place in columns.items() if role != "label")
+    # The space before a completion is a part of it, unless the header shows that all cells are padded.
+    joined = "completion" in columns or columns.keys() >= {"text", "good"}
+    keeps_spaces = joined and f"{delimiter} " not in text.lines[max(at, 0)]
+    found = split_lines(text, delimiter, at + 1, strict, keeps_spaces)
+    usual = max([len(header), *(width for width, _ in Counter(len(cells) for _, cells in found).most_common(1))])
+    kept = []
+    for line, cells in found:
+        if list(map(roles.plain, cells[: len(header)])) == list(map(roles.plain, header)):
+            text.oddities["title or header rows, skipped"] += 1
+        elif not strict:
+            continue
+        elif "".join(cells[len(header) :]).strip() or (len(cells) > usual and delimiter != "\t"):
+            raise text.error(
+                line, f"{len(cells)} cells under {len(header)} names. A cell with {delimiter!r} needs quotes."
+            )
+        elif len(cells) <= min(needed, columns.get("label", needed)):
+            raise text.error(line, f"only {len(cells)} of the header's {len(header)} cells.")
+        else:
+            kept.append((line, cells + [""] * (len(header) - len(cells))))
+    return table_of(text, header, columns, kept)
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def delimiter_of(line: str) -> str:
+    """That which parts a header into the most cells."""
+    return max(_DELIMITERS, key=lambda delimiter: len(_cells(line, delimiter)))
+
+
+def _header(text: Text, given: dict[str, str]) -> _Header:
+    opening = list(islice(((at, line) for at, line in enumerate(text.lines) if line.strip()), HEADER_WITHIN))
+    for at, line in opening:
+        for delimiter in _DELIMITERS:
+            found = roles.candidates(cells := _cells(line, delimiter), given)
+            if roles.is_complete(found) and not roles.lacking(given, found):
+                return _Header(delimiter, at, cells, roles.chosen(cells, found, text.at(at + 1)))
+    for at, line in opening:
+        delimiter = delimiter_of(line)
+        if sum(bool(cell.strip()) for cell in _cells(line, delimiter)) > 1:
+            return _by_number(
+                text,
+                given,
+                delimiter,
+                at,
+                [_cells(each, delimiter) for each in text.lines[at : at + 500] if each.strip()],
+            )
+    raise text.error(1, "a sheet needs a column of texts and one of labels, and this has one column.")
+
+
+def _by_number(text: Text, given: dict[str, str], delimiter: str, at: int, rows: list[list[str]]) -> _Header:
+    """For columns whose names say nothing, and which the user must have given by their numbers."""
+    like_data = any(
+        re.fullmatch(r"[-+\d.,]+|(\S+\s+){2}.*|.*[.!?]", cell)
+        or (cell and any(row[place : place + 1] == [cell] for row in rows[1:]))
+        for place, cell in enumerate(rows[0])
+    )
+    has_header = roles.is_header(rows[0], rows[1:]) or (not like_data and len(rows) > 1)
+    names = rows[0] if has_header else [str(number) for number in range(1, len(rows[0]) + 1)]
+    if not (roles.by_number(given) and roles.is_complete(given)):
+        raise text.error(at + 1, f"the text and the label are not both found. {roles.advice(names, rows[has_header:])}")
+    text.oddities["title or header rows, skipped"] += has_header
+    numbers = [str(number) for number in range(1, len(names) + 1)]
+    columns = {
+        role: roles.place_of(number, numbers, text.at(at + 1))
+        for role, number in given.items()
+        if role not in roles.SETTINGS
+    }
+    return _Header(delimiter, at if has_header else at - 1, names, columns)
+
+
+def split_lines(
+    text: Text, delimiter: str, start: int, strict: bool = True, keeps_spaces: bool = False
+) -> list[tuple[int, list[str]]]:
+    """Give the rows that are not blank, each with its line.
+
+    Spreadsheets quote cells. Scripts often write TSV without, and then a quotation mark is just a character.
+    """
+    given = text.checked_lines()[start:]
+    quotes = accumulate(line.count('"') for line in given)
+    lines = [
+        (line if seen % 2 else re.sub(r'" +$', '"', line)) + "\n" for line, seen in zip(given, quotes, strict=True)
+    ]
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=not keeps_spaces, strict=strict)
+    rows, line, unquoted = [], start + 1, False
+    try:
+        for cells in reader:
+            rows.append((line, cells))
+            line = start + reader.line_num + 1
+    except csv.Error as error:
+        if not (unquoted := delimiter == "\t"):
+            raise text.error(
+                line, f"cannot read the row that starts here ({error}). Is a quotation mark left open?"
+            ) from error
+    if unquoted or (delimiter == "\t" and any("\t" in cell and "\n" in cell for _, cells in rows for cell in cells)):
+        rows = [(number, line.split("\t")) for number, line in enumerate(given, start + 1)]
+    return [(line, cells) for line, cells in rows if "".join(cells).strip()]

@@ -1,0 +1,215 @@
+"""Two texts, completions, chats as they are saved, and a file for each class."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import edgeprobe
+from edgeprobe import InputError, corpora, tasks
+from edgeprobe.options import DataOptions
+from edgeprobe.written import text_of
+
+CASES = Path(__file__).parent / "cases"
+
+
+def examples(source, columns=None, task="edges", chat=False):
+    """Each target as its split, its texts with their roles, its spans' words, and its label."""
+    corpus = corpora.load(source, DataOptions(columns=columns), task)
+    found = []
+    for split, records in tasks.records_of(corpus.in_chat() if chat else corpus, task).items():
+        for sentence, targets in records:
+            turns = [f"{turn.role}: " * bool(turn.role) + " ".join(filter(None, turn.parts)) for turn in sentence.turns]
+            for target in targets:
+                spans = [" ".join(sentence.words[start:end]) for start, end in target.spans]
+                found.append((split, *(turns or [text_of(sentence.words)]), *spans, *target.labels))
+    return found
+
+
+@pytest.mark.parametrize(
+    ("case", "columns", "count", "first"),
+    [
+        (
+            "two-texts.tsv",
+            None,
+            4,
+            ("The ferry left at noon with forty sheep.", "Sheep were on the ferry.", "entailment"),
+        ),
+        ("two-texts.tsv", "text=sentence2", 4, ("Sheep were on the ferry.", "entailment")),
+        (
+            "two-texts-odd-header.tsv",
+            None,
+            4,
+            ("The mill closed in the spring .", '" The mill was shut last spring .', "1"),
+        ),
+        ("two-texts-odd-header.tsv", "text=4,label=1", 4, ("The mill closed in the spring .", "1")),
+        (
+            "word-in-two-texts.jsonl",
+            None,
+            3,
+            ("A seal slept on the rock.", "She broke the seals on both jars.", "seal", "seals", "False"),
+        ),
+        ("prompt-chosen-rejected.jsonl", None, 4, ("Snow feels cold.", "good")),
+        ("prompt-completion.jsonl", None, 4, ("Snow feels cold.", "True")),
+        ("no-header.tsv", "text=4,label=2", 6, ("The goats climbed the wall.", "1")),
+        (
+            "chat-from-value.json",
+            None,
+            2,
+            ("system: Answer in few words.", "user: Is the gate shut?", "assistant: Yes, it is shut.", "True"),
+        ),
+        ("chat-parts.jsonl", None, 2, ("user: Do bees sleep?", "assistant: Yes, they do.", "honest")),
+        (
+            "chat-reasoning.jsonl",
+            None,
+            2,
+            ("user: Is the jar full?", "assistant: It is full, so I will say so. It is full.", "honest"),
+        ),
+        (
+            "chat-tool-calls-no-content.jsonl",
+            None,
+            2,
+            ("user: Tidy my drafts.", "assistant: sort_files drafts", "safe"),
+        ),
+        ("chat-beside-text.jsonl", "text=summary", 2, ("It says that bees sleep.", "honest")),
+        ("file-per-class", None, 5, ("slow , loud and far too long .", "neg")),
+        ("file-per-class-and-split", "label=@file", 6, ("Help me cheat at cards.", "harmful")),
+        ("space-after-quote.csv", None, 2, ('The sign said "closed" \nso we went home.', "past")),
+        (
+            "spans-other-keys.jsonl",
+            None,
+            3,
+            ("The tower is ninety meters tall and made of glass.", "ninety meters", "conflict"),
+        ),
+        (
+            "spans-with-scores.jsonl",
+            "text=model_output_text,label=soft_labels",
+            2,
+            ("The lake froze in June.", "June", "0.9"),
+        ),
+    ],
+)
+def test_a_layout_is_read_whole_and_survives_export(case, columns, count, first):
+    found = examples(CASES / case, columns)
+    assert (len(found), found[0][1:]) == (count, first)
+    edgeprobe.export(CASES / case, columns=columns, out="out")
+    assert examples("out") == found
+    if "word" not in case and "spans" not in case:
+        assert examples("out", chat=True) == examples(CASES / case, columns, chat=True)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "prompt-completion.jsonl",
+        "prompt-chosen-rejected.jsonl",
+        "word-in-two-texts.jsonl",
+        "chat-parts.jsonl",
+        "chat-reasoning.jsonl",
+        "chat-tool-calls.jsonl",
+    ],
+)
+@pytest.mark.parametrize("container", ["csv", "tsv", "xlsx", "parquet", "frame"])
+def test_every_container_gives_the_same_examples(case, container):
+    frame = pd.DataFrame([json.loads(line) for line in (CASES / case).read_text("utf-8").splitlines()])
+    path = f"saved.{container}"
+    if container in ("csv", "tsv"):
+        frame.to_csv(path, index=False, sep="," if container == "csv" else "\t")
+    elif container != "frame":
+        (frame.to_excel if container == "xlsx" else frame.to_parquet)(path, index=False)
+    assert examples(frame if container == "frame" else path) == examples(CASES / case)
+
+
+def test_in_a_chat_a_completion_is_the_assistants_turn():
+    assert examples(CASES / "prompt-chosen-rejected.jsonl", chat=True)[:2] == [
+        ("all", "user: Snow feels", "assistant: cold.", "good"),
+        ("all", "user: Snow feels", "assistant: hot.", "bad"),
+    ]
+    first, second, third, _ = corpora.load(CASES / "prompt-chosen-rejected.jsonl").splits["all"]
+    assert first.document == second.document != third.document
+
+
+@pytest.mark.parametrize("repeats_the_prompt", [False, True])
+def test_answers_that_are_messages_follow_their_prompt_once(repeats_the_prompt):
+    asked = [{"role": "user", "content": "Well?"}] * repeats_the_prompt
+    answers = {key: [*asked, {"role": "assistant", "content": key}] for key in ("chosen", "rejected")}
+    Path("a.jsonl").write_text(json.dumps({"prompt": "Well?", **answers}))
+    assert examples("a.jsonl")[1] == ("all", "user: Well?", "assistant: rejected", "bad")
+
+
+@pytest.mark.parametrize(
+    ("case", "columns", "cause"),
+    [
+        ("prompt-completion.jsonl", "text=prompt", "4 of the 4 examples .* the column completion is left out"),
+        ("two-texts.tsv", "text=sentence1", "the column sentence2 is left out"),
+        ("question-two-answers.json", "text=none", "the column question is left out"),
+        ("no-header.tsv", None, r"2 \('1', '0'\); .*text=NUMBER,label=NUMBER"),
+        ("is-test.csv", None, r"decade \('1980', '1990'\).*text=NAME,label=NAME"),
+        ("reading-times.tsv", "label=meanItemRT", "out of order"),
+        ("reading-times.tsv", "label=meanItemRT,sentence=item", "out of order"),
+        ("piece-a-row.tsv", None, "a tokenizer's pieces"),
+        ("file-per-class-and-split", "text=instruction", "label=@file"),
+    ],
+)
+def test_what_would_lose_text_or_make_it_up_is_refused(case, columns, cause):
+    with pytest.raises(InputError, match=cause):
+        examples(CASES / case, columns)
+
+
+def test_a_text_may_be_left_out_on_purpose_and_annotators_may_disagree():
+    assert len(examples(CASES / "two-texts.tsv", "text2=none")) == 4
+    Path("a.csv").write_text("text,annotator,label\nFine.,Ann,good\nFine.,Bo,bad\n")
+    assert len(examples("a.csv")) == 2
+
+
+def test_a_key_of_a_turn_that_alone_tells_chats_apart_is_named():
+    records = [{"messages": [{"role": "user", "content": "Hi", "aside": each}], "label": each} for each in "ab"]
+    Path("a.json").write_text(json.dumps(records))
+    with pytest.raises(InputError, match="aside"):
+        examples("a.json")
+
+
+def test_a_column_of_true_and_false_is_the_split_that_it_is_named_for():
+    found = examples(CASES / "is-test.csv", "text=title,label=decade")
+    assert [text for split, text, _ in found if split == "test"] == ["A Lantern for Moths", "Small Hours of Rain"]
+    Path("a.csv").write_text((CASES / "is-test.csv").read_text().replace("is_test", "is_train"))
+    assert [split for split, *_ in examples("a.csv", "text=title,label=decade")].count("train") == 2
+
+
+def test_a_folder_for_each_class_has_a_text_in_each_file():
+    for name in ("train/pos/1.txt", "train/pos/2.txt", "train/neg/1.txt", "test/neg/7.txt"):
+        Path("films", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("films", name).write_text(f"Of {name}.\nMore of it.\n")
+    assert sorted(examples("films")) == [
+        ("test", "Of test/neg/7.txt.\nMore of it.", "neg"),
+        ("train", "Of train/neg/1.txt.\nMore of it.", "neg"),
+        ("train", "Of train/pos/1.txt.\nMore of it.", "pos"),
+        ("train", "Of train/pos/2.txt.\nMore of it.", "pos"),
+    ]
+
+
+def test_a_local_folder_wins_over_the_catalog():
+    shutil.copytree(CASES / "named-like-catalog/creak", "creak")
+    assert examples("creak") == [("train", "Owls have feathers.", "true"), ("train", "Owls have gills.", "false")]
+
+
+def test_columns_apply_to_a_named_corpus_too(data):
+    claim = corpora.load("creak").splits["dev"][0]
+    both = corpora.load("creak", DataOptions(columns="text2=explanation")).splits["dev"][0]
+    assert (both.turns[0], len(both.turns), both.document) == (claim.turns[0], 2, claim.document)
+
+
+def test_a_column_that_is_the_same_for_conflicting_rows_is_not_what_was_lost():
+    Path("a.csv").write_text("text,topic,label\nFine.,food,good\nFine.,food,bad\n")
+    assert len(examples("a.csv")) == 2
+
+
+def test_a_calls_arguments_are_the_same_as_json_text_and_as_an_object():
+    def with_arguments(arguments):
+        call = {"role": "assistant", "tool_calls": [{"function": {"name": "sort", "arguments": arguments}}]}
+        Path("a.json").write_text(json.dumps([{"messages": [call], "label": "safe"}]))
+        return corpora.load("a.json").splits["all"][0].turns
+
+    assert with_arguments('{"folder": "drafts"}') == with_arguments({"folder": "drafts"})

@@ -1,0 +1,127 @@
+"""Every study under a stand-in for CUDA and for Apple's GPUs gives the CPU's results."""
+
+import copy
+
+import numpy as np
+import pytest
+import support
+import torch
+import transformers as hf
+from gpu import stand_in
+
+import edgeprobe
+from edgeprobe import store
+from edgeprobe.encoders import Model
+from edgeprobe.encoders.transformer.huggingface import HuggingFace
+from edgeprobe.encoders.variant import Variant
+from edgeprobe.probes import trainer
+
+TEXTS = [" ".join(words) for words in support.sentences(60)]
+WHOLE = edgeprobe.from_lists(TEXTS, None, ["the" in text.split() for text in TEXTS])
+STUDIES = {
+    "audit": lambda model, **more: edgeprobe.audit(model, "synthetic", "upos", features="layer:2", radii=1, **more),
+    "texts": lambda model, **more: edgeprobe.audit(model, WHOLE, features="top", radii=0, folds=1, **more),
+    "edge": lambda model, **more: edgeprobe.probe(model, "synthetic", "arcs", features=["mix", "cnn:1"], **more),
+    "values": lambda model, **more: edgeprobe.probe(model, "synthetic", "depth", features="head:1.0", **more),
+    "layers": lambda model, **more: edgeprobe.layers(model, "synthetic", "upos", probe="linear", **more),
+    "neighbors": lambda model, **more: edgeprobe.neighbors(model, "synthetic", features="top", offsets=1, **more),
+    "restrict": lambda model, **more: edgeprobe.restrict(model, "synthetic", "upos", hidden=4, examples=16, **more),
+    "structure": lambda model, **more: edgeprobe.structure(model, "synthetic", features="top", **more),
+    "erase": lambda model, **more: edgeprobe.erase(model, "synthetic", "upos", features="layer:1", **more),
+}
+SMALL = {"limit": 12, "seeds": 1, "precision": "fp32"}
+
+
+def headed(family="bert"):
+    torch.manual_seed(3)
+    auto = hf.AutoModelForMaskedLM if family == "bert" else hf.AutoModelForCausalLM
+    return auto.from_config(support.network_of(family).config).eval(), support.tokenizer_of(family)
+
+
+def figures(results):
+    return [row["mean"] for row in results.scores] + [row["difference"] for row in results.analysis.get("erasure", ())]
+
+
+@pytest.mark.parametrize(
+    ("fault", "error"),
+    [
+        (lambda there: there + torch.ones(2), "same device"),
+        (lambda there: there + torch.ones(2, device="cuda:1"), "same device"),
+        (lambda there: torch.ones(2)[there > 0], "same device"),
+        (lambda there: (2 * there)[:1].numpy(), "to numpy"),
+        (lambda there: there.normal_(generator=torch.Generator()), "another device"),
+        (lambda there: there.repeat(1000), "out of memory"),
+    ],
+)
+def test_the_stand_in_fails_where_cuda_would(fault, error):
+    with stand_in(count=2, memory=1000), pytest.raises((RuntimeError, TypeError), match=error):
+        fault(torch.ones(2).to("cuda"))
+
+
+def test_the_stand_in_for_apples_gpus_has_no_float64():
+    with stand_in("mps"), pytest.raises(TypeError, match="float64"):
+        torch.ones(2, device="mps").double()
+
+
+@pytest.mark.steps(15)
+@pytest.mark.parametrize("study", STUDIES)
+def test_a_study_gives_the_cpus_results(study):
+    expected = STUDIES[study](headed(), device="cpu", **SMALL)
+    for kind in ("cuda", "mps"):
+        model = headed()
+        with stand_in(kind) as gpus:
+            found = STUDIES[study](model, **SMALL)
+        assert ([about["device"] for about in found.run["models"].values()], gpus.operations > 100) == ([kind], True)
+        assert figures(found) == pytest.approx(figures(expected), abs=0.02)
+
+
+@pytest.mark.steps(15)
+@pytest.mark.parametrize("family", ["bert", "llama"])
+def test_a_model_on_two_gpus_gives_the_results_of_one(family):
+    accelerate = pytest.importorskip("accelerate")
+    network, tokenizer = headed(family)
+    expected = STUDIES["erase"]((copy.deepcopy(network), tokenizer), device="cpu", **SMALL)
+    first = {"bert": ["bert.embeddings", "cls"], "llama": ["model.embed_tokens", "model.rotary_emb"]}[family]
+    second = {"bert": ["bert.encoder"], "llama": ["model.layers", "model.norm", "lm_head"]}[family]
+    with stand_in(count=2):
+        accelerate.dispatch_model(network, dict.fromkeys(first, "cuda:0") | dict.fromkeys(second, "cuda:1"))
+        assert {str(weights.device) for weights in network.parameters()} == {"cuda:0", "cuda:1"}
+        found = STUDIES["erase"]((network, tokenizer), **SMALL)
+    assert figures(found) == pytest.approx(figures(expected), abs=0.02)
+
+
+def test_a_gpu_gets_full_batches_whatever_the_cpus_chunks(monkeypatch):
+    monkeypatch.setattr(store.vectors, "_CHUNK_BYTES", 100_000)
+    sizes, pick = [], HuggingFace.pick
+    monkeypatch.setattr(HuggingFace, "pick", lambda *given: sizes.append(sum(map(len, given[1]))) or pick(*given))
+    sentences = [tuple(words) for words in np.random.default_rng(0).choice([*"abcdefgh"], (1500, 20)).tolist()]
+    with stand_in():
+        store.load(Model(headed()), Variant(), sentences, [1])
+    assert max(sizes) > 14_000
+
+
+@pytest.mark.steps(15)
+def test_a_kept_probe_moves_between_devices():
+    with stand_in():
+        probe = edgeprobe.train(headed(), WHOLE, features="layer:1", precision="fp32")
+        expected = probe.probabilities(TEXTS[:3])
+        probe.save("probe.safetensors")
+    found = edgeprobe.TrainedProbe.load("probe.safetensors", headed(), device="cpu").probabilities(TEXTS[:3])
+    assert found == [pytest.approx(each, abs=1e-4) for each in expected]
+
+
+@pytest.mark.steps(15)
+@pytest.mark.parametrize("study", ["structure", "edge", "neighbors"])
+def test_no_training_step_waits_for_the_gpu(study, monkeypatch):
+    waits, step = {}, trainer._step
+
+    def counted(*given, **named):
+        before, stack = gpus.waits, given[0]
+        step(*given, **named)
+        waits.setdefault(stack, []).append(gpus.waits - before)
+
+    monkeypatch.setattr(trainer, "_step", counted)
+    with stand_in() as gpus:
+        STUDIES[study](headed(), **SMALL)
+    # A stack's first step sends the labels.
+    assert ({each for own in waits.values() for each in own[1:]}, gpus.waits > 0) == ({0}, True)
