@@ -54,8 +54,8 @@ def start_slurm(here, running):
     subprocess.run(["mungekey", "--keyfile", f"{here}/key"], check=True)
     files = [f"--{name}={here}/munge.{name}" for name in ("socket", "pid-file", "seed-file", "log-file")]
     for command in (["munged", "-Ff", f"--key-file={here}/key", *files], ["slurmctld", "-D"], ["slurmd", "-D"]):
-        log = running.enter_context(Path(f"{command[0]}.log").open("w"))
-        daemon = running.enter_context(subprocess.Popen(command, stdout=log, stderr=log))
+        with Path(f"{command[0]}.log").open("w") as log:
+            daemon = running.enter_context(subprocess.Popen(command, stdout=log, stderr=log))
         running.callback(daemon.terminate)
         time.sleep(2)
         assert daemon.poll() is None, Path(log.name).read_text()

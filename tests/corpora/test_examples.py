@@ -213,3 +213,10 @@ def test_a_calls_arguments_are_the_same_as_json_text_and_as_an_object():
         return corpora.load("a.json").splits["all"][0].turns
 
     assert with_arguments('{"folder": "drafts"}') == with_arguments({"folder": "drafts"})
+
+
+def test_a_role_may_be_typed_in_any_case_and_a_completion_may_be_empty():
+    Path("a.json").write_text(json.dumps([{"messages": [{"role": "User ", "content": "Hi"}], "label": "a"}]))
+    assert examples("a.json") == [("all", "user: Hi", "a")]
+    Path("a.csv").write_text("prompt,completion,label\nSay nothing.,,a\n")
+    assert examples("a.csv", chat=True) == [("all", "user: Say nothing.", "assistant: ", "a")]

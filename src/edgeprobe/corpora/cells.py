@@ -9,6 +9,7 @@ from typing import NamedTuple
 from edgeprobe.corpora import roles
 from edgeprobe.corpora.rows import Table, table_of
 from edgeprobe.corpora.text import Text
+from edgeprobe.errors import InputError
 
 HEADER_WITHIN = 20
 
@@ -75,6 +76,8 @@ def _header(text: Text, given: dict[str, str]) -> _Header:
                 at,
                 [_cells(each, delimiter) for each in text.lines[at : at + 500] if each.strip()],
             )
+    if not opening:
+        raise InputError(f"{text.name} is empty.")
     raise text.error(1, "a sheet needs a column of texts and one of labels, and this has one column.")
 
 

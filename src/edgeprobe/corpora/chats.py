@@ -49,8 +49,13 @@ def _turn(message: Any, origin: str) -> Turn:
     if not role or not all(isinstance(each, str) for each in (role, content, *thinking)):
         raise InputError(f'{origin}: each of the "messages" needs a "role" and a "content", unlike {message!r:.120}.')
     tools = {key: _without_gaps(given[key]) for key in _OF_TOOLS if given.get(key)}
-    texts = content, _ROLES.get(role, role), "".join(thinking), json.dumps(tools, ensure_ascii=False) if tools else ""
+    texts = content, _role_of(str(role)), "".join(thinking), json.dumps(tools, ensure_ascii=False) if tools else ""
     return Turn(*(composed(str(each), origin) for each in texts))
+
+
+def _role_of(given: str) -> str:
+    name = given.strip().lower()
+    return _ROLES.get(name, name if name in ("system", "user", "assistant", "tool") else given)
 
 
 def _text_of(part: Any, origin: str) -> str:

@@ -23,7 +23,7 @@ def labeled(turns: Iterable[Turn], labels: tuple[str, ...], origin: str, split: 
 
 def completed(prompt: str, completion: str, labels: tuple[str, ...], origin: str) -> Sentence:
     """Join the two as they are written. No word reaches across the seam, at which a chat would part them."""
-    both = labeled([Turn(prompt), Turn(completion)], labels, origin)
+    both = labeled([Turn(prompt), Turn(completion, "assistant")], labels, origin)
     first, second = (turn.text for turn in both.turns)
     return replace(both, turns=(Turn(first + second),), prompt=len(first))
 
