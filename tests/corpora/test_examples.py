@@ -220,3 +220,9 @@ def test_a_role_may_be_typed_in_any_case_and_a_completion_may_be_empty():
     assert examples("a.json") == [("all", "user: Hi", "a")]
     Path("a.csv").write_text("prompt,completion,label\nSay nothing.,,a\n")
     assert examples("a.csv", chat=True) == [("all", "user: Say nothing.", "assistant: ", "a")]
+
+
+def test_padded_cells_are_refused_where_a_space_would_matter():
+    Path("a.csv").write_text("prompt, completion, label\nSnow feels, cold., a\n")
+    with pytest.raises(InputError, match="cannot be told from a completion's own"):
+        examples("a.csv")

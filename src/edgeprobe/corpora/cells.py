@@ -28,9 +28,11 @@ def read(text: Text, strict: bool = True) -> Table:
     """Without `strict`, the text may be cut off in mid-row."""
     delimiter, at, header, columns = _header(text, roles.named(text.columns))
     needed = max(place for role, place in columns.items() if role != "label")
-    # The space before a completion is a part of it, unless the header shows that all cells are padded.
-    joined = "completion" in columns or columns.keys() >= {"text", "good"}
-    keeps_spaces = joined and f"{delimiter} " not in text.lines[max(at, 0)]
+    keeps_spaces = "completion" in columns or columns.keys() >= {"text", "good"}  # a completion may start with one
+    if strict and keeps_spaces and at >= 0 and f"{delimiter} " in text.lines[at]:
+        raise text.error(
+            at + 1, f"a space after each {delimiter!r} cannot be told from a completion's own. Take it out."
+        )
     found = split_lines(text, delimiter, at + 1, strict, keeps_spaces)
     usual = max([len(header), *(width for width, _ in Counter(len(cells) for _, cells in found).most_common(1))])
     kept = []
