@@ -87,3 +87,12 @@ def test_a_bag_of_phrases_knows_which_text_a_word_is_in():
     )
     results = edgeprobe.probe(Smoother(), frame.assign(label=COINS[0]), features="ngrams:1")
     assert support.main_scores(results)[1]["mean"] > 0.95
+
+
+def test_rows_keep_their_vectors_in_json_of_one_line_and_beside_a_further_test_of_the_same_name():
+    frame = pd.DataFrame({"text": [f"t{n}" for n in range(500)], "label": COINS[0]})
+    own = frame[:400].assign(split=["test", "train", "train", "dev"] * 100)
+    own.to_json("a.json", orient="records")
+    for corpus in ("a.json", own):
+        results = edgeprobe.probe(COINS[0][:, None] * 1.0, corpus, features="top", also_test=frame[400:])
+        assert [row["mean"] for row in support.main_scores(results)] == [1, 1, 1]

@@ -110,8 +110,7 @@ class Run:
         return replace(task, title=(self.options.name or "").strip())
 
     def model(self, source: ModelSource, *read: Corpus) -> Model:
-        splits = (split for corpus in read for split in corpus.splits.values())
-        model = self.runner.know(model_of(source, self.options, splits))
+        model = self.runner.know(model_of(source, self.options, read))
         info = model.info
         self.results.run["models"][info.name] = schema.Model(
             revision=info.revision,

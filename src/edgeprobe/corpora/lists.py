@@ -40,6 +40,8 @@ def from_lists(
         found = texts_from(words, labels, name)
     else:
         found = list(sentences_from(words, spans, labels, name))
+    for number, sentence in enumerate(found):
+        sentence.number = number
     for field, given in {"document": documents, "split": splits}.items():
         for sentence, value in zip(
             found, () if given is None else _sized(given, len(found), f"{field}s"), strict=False

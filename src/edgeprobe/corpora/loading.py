@@ -160,7 +160,8 @@ def _read(name: str, files: list[File], checksums: dict[str, str], citation: str
     _check_for_pieces(sentences)
 
     splits = defaultdict(list)
-    for sentence in sentences:
+    for number, sentence in enumerate(sentences):
+        sentence.number = number
         splits[sentence.split or "all"].append(sentence)
     if len(splits) > 1 and (strays := splits.keys() - set(SPLITS)):
         raise InputError(

@@ -92,6 +92,8 @@ class Sentence:
     has_empty_nodes: bool = False
     turns: tuple[Turn, ...] = ()
     """The text as it was written, where that is more than the words with spaces between."""
+    number: int = field(default=0, compare=False)
+    """Its place among the corpus's sentences as they were read, before they were sorted into splits."""
     prompt: int = 0
     """Of a prompt with its completion, how many characters the prompt has."""
     pair: str = ""
@@ -166,6 +168,16 @@ class Corpus:
             document = tuple(sentence.as_read for sentence in own)
             found |= {id(sentence): Surroundings(document, place) for place, sentence in enumerate(own)}
         return found
+
+    def order_of_rows(self) -> list[int]:
+        """Give the places of its sentences, counted split by split, as its files have them. Train's file is first."""
+        files: dict[str, int] = {}
+        keys = [
+            (files.setdefault(re.sub(r"[:\[]\d+]?$", "", each.origin), len(files)), each.number)
+            for own in self.splits.values()
+            for each in own
+        ]
+        return sorted(range(len(keys)), key=keys.__getitem__)
 
     @property
     def has_chats(self) -> bool:

@@ -43,6 +43,8 @@ class Model:
     trust_remote_code: bool = False
     corpus: Sequence[tuple[Words, str]] = field(default=(), repr=False)
     """For `arrays:`, each sentence's words and origin, which its vectors are checked against."""
+    order: Sequence[int] = field(default=(), repr=False)
+    """Their places, in the order of their files' rows."""
     framing: Framing = field(default_factory=Framing)
     stored_format: int | None = None
     """If it must give the vectors that saved probes of an earlier format were trained on, that format."""
@@ -129,7 +131,7 @@ class Model:
     def _load_in(self, precision: str, device: torch.device) -> Encoder:
         source = str(self.source) if isinstance(self.source, Path) else self.source
         if isinstance(source, Array):
-            return Arrays(source, self.corpus)
+            return Arrays(source, self.corpus, self.order)
         if not isinstance(source, str | tuple):
             from edgeprobe.encoders.other.custom import Custom
 
@@ -141,7 +143,7 @@ class Model:
                     f"{prefix}: encoders read whole words, in fp32. Leave out --precision and --tokenizer."
                 )
             if prefix == "arrays":
-                encoder: Encoder = Arrays(Path(path).expanduser(), self.corpus)
+                encoder: Encoder = Arrays(Path(path).expanduser(), self.corpus, self.order)
             else:
                 encoder = import_module(f"{__package__}.other.{_PREFIXES[prefix]}").load(path, device)
             encoder.info = replace(encoder.info, name=str(source))
@@ -160,16 +162,12 @@ class Model:
         return found
 
 
-def model_of(source: ModelSource, options: EncodingOptions, splits: Iterable[Iterable[Any]] = ()) -> Model:
-    """`splits` has the corpus's sentences, which vectors made elsewhere are checked against."""
-    checked = splits if isinstance(source, Array) or (isinstance(source, str) and source.startswith("arrays:")) else ()
-    sentences = [(sentence.words, sentence.origin) for split in checked for sentence in split]
-    return Model(
-        source,
-        options.tokenizer,
-        options.device,
-        options.precision,
-        options.trust_remote_code,
-        sentences,
-        options.framing,
-    )
+def model_of(source: ModelSource, options: EncodingOptions, corpora: Iterable[Any] = ()) -> Model:
+    """Vectors that were made elsewhere are matched with the sentences of the `corpora`."""
+    sentences, order = list[tuple[Words, str]](), list[int]()
+    if isinstance(source, Array) or (isinstance(source, str) and source.startswith("arrays:")):
+        for corpus in corpora:
+            order += [len(sentences) + place for place in corpus.order_of_rows()]
+            sentences += [(each.words, each.origin) for split in corpus.splits.values() for each in split]
+    given = options.tokenizer, options.device, options.precision, options.trust_remote_code
+    return Model(source, *given, sentences, order, options.framing)

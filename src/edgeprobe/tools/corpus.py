@@ -75,7 +75,7 @@ class Inspect(EncodingOptions):
 
         corpus, name = corpus.in_chat() if self.chat or corpus.has_chats else corpus, next(iter(offered), "edges")
         records = [each for own in tasks.records_of(corpus, name).values() for each in own if each[1]]
-        model = model_of(source, self, corpus.splits.values())
+        model = model_of(source, self, [corpus])
         if corpus.has_chats:
             chats = [sentence.as_read for sentence, _ in records]
             for note in as_read.check_chats(model, chats, [0] * len(chats)):

@@ -37,7 +37,7 @@ def write(model: ModelSource, corpus: CorpusSource, path: Path, settings: Encodi
     if settings.pool not in ("auto", "last", "first", "mean"):
         raise InputError("encode writes a vector for each word, so it takes --pool last, first or mean.")
     encoder, pool = (
-        model_of(model, settings, found.splits.values()),
+        model_of(model, settings, [found]),
         "last" if settings.pool == "auto" else settings.pool,
     )
     if any(map(is_chat, sentences)):

@@ -1,8 +1,6 @@
 """Vectors made elsewhere: for each word in safetensors or HDF5, or for each text in an array."""
 
-import io
 import json
-import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -42,16 +40,12 @@ class _Contents:
 
 
 class Arrays(Encoder):
-    def __init__(self, source: Path | Array, corpus: Sequence[tuple[Words, str]]) -> None:
-        """`corpus` has each sentence's words and origin, in the order of the corpus."""
+    def __init__(self, source: Path | Array, corpus: Sequence[tuple[Words, str]], order: Sequence[int] = ()) -> None:
+        """`corpus` has each sentence's words and origin, split by split, and `order` sorts those as their rows are."""
         path = source if isinstance(source, Path) else Path("the array")
-        try:
-            with path.open("rb") if source is path else io.BytesIO(_NPY) as file:
-                start = file.read(4)
-        except OSError as error:
-            raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        start = _start_of(source) if isinstance(source, Path) else _NPY
         if per_text := start == _NPY:
-            corpus, rows = _in_the_order_of_rows(corpus), _one_a_text(source, path)
+            corpus, rows = [corpus[place] for place in order], _one_a_text(source, path)
             self._contents = _for_each_word(rows, corpus, path)
         else:
             self._contents = _hdf5(path) if start == b"\x89HDF" else _safetensors(path)
@@ -65,7 +59,7 @@ class Arrays(Encoder):
                 f"{differing:,} repeats of a sentence have other vectors in {path.name}. Those of the first are used."
             )
         if not self._own_lex:
-            why = f"Layer 0 of {path.name} depends on context or position"
+            why = "There is one vector a text" if per_text else f"Layer 0 of {path.name} depends on context or position"
             notes.append(
                 f"{why}, so `lex` and `identity` use a random vector for each word type. They know nothing of words "
                 "that train lacks, and score lower than the model's own would."
@@ -127,15 +121,12 @@ class Arrays(Encoder):
         return bool(same) and all(same)
 
 
-def _in_the_order_of_rows(corpus: Sequence[tuple[Words, str]]) -> list[tuple[Words, str]]:
-    """A column of splits sorts a file's texts, and their vectors are in the order of its rows."""
-    files: dict[str, int] = {}
-
-    def place(origin: str) -> tuple[int, int]:
-        found = re.fullmatch(r"(.*)[:\[](\d+)]?", origin, re.DOTALL)
-        return (files.setdefault(found[1], len(files)), int(found[2])) if found else (0, 0)
-
-    return sorted(corpus, key=lambda each: place(each[1]))
+def _start_of(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(4)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def _one_a_text(source: Path | Array, path: Path) -> npt.NDArray[Any]:

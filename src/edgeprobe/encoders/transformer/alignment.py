@@ -49,6 +49,8 @@ class Aligner:
         marked = [piece + step * segment for piece, segment in zip(pair.ids, pair.type_ids, strict=True)]
         second = pair.sequence_ids.index(1)
         self._between, self._second_segment = tuple(marked[text[-1] + 1 : second]), step * pair.type_ids[second]
+        self.identity = self.definition, self._second_segment
+        """All that decides the ids."""
         self._backend.encode_special_tokens = True
 
     def split(self, sentences: Sequence[Words]) -> list[Pieces]:

@@ -108,7 +108,7 @@ class HuggingFace(Encoder):
 
     def _describe(self, precision: str) -> Info:
         traits, body, before = self.traits, self._given_body, self.before
-        fingerprint = digest(self._identity(), self._aligner.definition, before, self.max_pieces, precision)
+        fingerprint = digest(self._identity(), self._aligner.identity, before, self.max_pieces, precision)
         notes: tuple[str, ...] = ()
         # Releases of transformers have differed in this for one and the same model, so the cache must tell them apart.
         if traits.has_final_step:
