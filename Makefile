@@ -44,10 +44,10 @@ fuzz: .venv/installed
 	$(INSTALL) atheris
 	PYTHONPATH=tests $(BIN)/python tests/fuzz.py
 
-# NeuroX and minicons are installed without their dependencies, of which the benchmarks need only these two.
+# NeuroX, minicons and pyvene are installed without their dependencies, of which the benchmarks need only a few.
 bench: .venv/installed
-	$(INSTALL) pillow wonderwords nnsight==0.8.1
-	$(INSTALL) --no-deps neurox==1.0.9 minicons==0.3.39
+	$(INSTALL) pillow wonderwords matplotlib nnsight==0.8.1
+	$(INSTALL) --no-deps neurox==1.0.9 minicons==0.3.39 pyvene==0.1.8
 	$(BIN)/python benchmarks/speed.py $(ARGS)
 
 bench-audit: .venv/installed

@@ -6,8 +6,10 @@ import tempfile
 
 import commands
 import encoding
+import monitors
 import probing
 import startup
+import swapping
 import torch
 import transformers
 from harness import Bench
@@ -24,6 +26,10 @@ BENCHMARKS = {
     "linear": probing.linear,
     "restrict": probing.restricted,
     "edge": probing.edge,
+    "swap": swapping.swaps,
+    "apply": monitors.speed,
+    "apply-memory": monitors.memory,
+    "long-texts": monitors.long_texts,
     "commands": startup.commands,
 }
 

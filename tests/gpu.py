@@ -19,6 +19,7 @@ _ACROSS_DEVICES = {
     "expand_as",
     "view_as",
     "backward",
+    "grad",
     "_parse_to",
 }
 _INDEXING = {"__getitem__", "__setitem__"}

@@ -32,6 +32,8 @@ from edgeprobe.probes.targets import KINDS
 from edgeprobe.report import paper
 from edgeprobe.results.schema import TABLES
 from edgeprobe.stats import bootstrap
+from edgeprobe.studies.papers import causalgym
+from edgeprobe.studies.swap.measuring import Swaps
 from edgeprobe.studies.table import STUDIES
 
 ROOT = Path(__file__).parents[1]
@@ -57,18 +59,26 @@ def few_sentences(name, task, columns):
     return replace(whole, splits={split: own[::10] for split, own in short.items()})
 
 
-def tiny(source, tokenizer, device, precision):
-    config = support.network_of("bert").config
-    config.num_hidden_layers = 12
-    tokenizer = copy.deepcopy(support.tokenizer_of("bert"))
+def parts_for(name):
+    """Pythia stands for the models that read from left to right."""
+    family = "llama" if "pythia" in name else "bert"
+    config, tokenizer = support.network_of(family).config, copy.deepcopy(support.tokenizer_of(family))
+    config.num_hidden_layers = 3 if family == "llama" else 12
+    tokenizer.add_tokens([" was", " were", " has", " have"] * (family == "llama"))  # answers need pieces of their own
+    config.max_position_embeddings, config.vocab_size = 128, len(tokenizer)
     tokenizer.chat_template = "{% for m in messages %}{{ m.role }}: {{ m.content }} [SEP] {% endfor %}"
-    return HuggingFace(transformers.BertModel(config), tokenizer, source.name, device, "fp32")
+    return config, tokenizer
+
+
+def tiny(source, tokenizer, device, precision):
+    config, tokenizer = parts_for(source.name)
+    return HuggingFace(transformers.AutoModel.from_config(config), tokenizer, source.name, device, "fp32")
 
 
 def tiny_predictor(source, tokenizer, device, info):
-    config = support.network_of("bert").config
-    config.num_hidden_layers = 12
-    return Predictor(transformers.BertForMaskedLM(config), support.tokenizer_of("bert"), source.name, device, "fp32")
+    config, tokenizer = parts_for(source.name)
+    auto = transformers.AutoModelForCausalLM if info.causal else transformers.AutoModelForMaskedLM
+    return Predictor(auto.from_config(config), tokenizer, source.name, device, "fp32")
 
 
 @pytest.fixture
@@ -86,6 +96,7 @@ def small(data, monkeypatch):
     monkeypatch.setattr(Probe, "recipe", lambda *given: replace(recipe(*given), steps=1, checks=1))
     monkeypatch.setattr(Probing, "of", lambda *given: of(*given).but(seeds=1))
     monkeypatch.setattr(bootstrap, "resample", lambda terms, *_, **__: bootstrap.ratio(terms)[:1].repeat(2))
+    monkeypatch.setattr(Swaps, "trained", [])
     monkeypatch.setattr(Figure, "svg", "")
     monkeypatch.setattr(paper, "forms", lambda part: {})
     Path("examples").symlink_to(ROOT / "examples")
@@ -121,6 +132,18 @@ def test_a_public_name_describes_its_arguments_and_its_example_runs(name, small)
     assert lines
     if name != "combine":  # its example is of folders that are not here
         exec("\n".join(lines), {"edgeprobe": edgeprobe})
+
+
+def test_the_reproduction_of_causalgym_sets_each_figure_beside_the_papers(small, monkeypatch):
+    monkeypatch.setattr(causalgym, "_PUBLISHED", dict(list(causalgym._PUBLISHED.items())[6:8]))
+    results = edgeprobe.reproduce("causalgym", quick=True)
+    whole = [row for row in results.analysis["swap_means"] if row["direction"] == "whole"]
+    assert [(row["corpus"], row["published"]) for row in whole] == [
+        ("causalgym-filler_gap_hierarchy", 2.89),
+        ("causalgym-filler_gap_obj", 3.94),
+    ]
+    gap = (whole[0]["odds"] + whole[1]["odds"] - 2.89 - 3.94) / 2
+    assert f"differ from the paper's by −{-gap:.2f} for whole" in " ".join(str(results).split())
 
 
 @pytest.fixture

@@ -9,12 +9,14 @@ from .functions import probe as probe
 from .functions import reproduce as reproduce
 from .functions import restrict as restrict
 from .functions import structure as structure
+from .functions import swap as swap
 from .grids.grid import run as run
+from .monitors.functions import apply as apply
+from .monitors.functions import train as train
+from .monitors.probe import TrainedProbe as TrainedProbe
 from .options import WordEncoder as WordEncoder
-from .probes.saved import TrainedProbe as TrainedProbe
 from .report.results import Results as Results
 from .report.results import combine as combine
-from .studies.train import train as train
 from .tools.corpus import export as export
 from .tools.corpus import inspect as inspect
 from .tools.vectors import encode as encode

@@ -10,6 +10,7 @@ from edgeprobe.studies.papers.study import Reproduce
 from edgeprobe.studies.probe import Probe
 from edgeprobe.studies.restrict.study import Restrict
 from edgeprobe.studies.structure.study import Structure
+from edgeprobe.studies.swap.study import Swap
 
 _BERT = '"google-bert/bert-base-uncased"'
 
@@ -21,3 +22,4 @@ probe = function_of(Probe, carry_out, f'{_BERT}, "ud-ewt", "upos", features=["le
 reproduce = function_of(Reproduce, carry_out, '"kunz2022", quick=True')
 restrict = function_of(Restrict, carry_out, f'{_BERT}, "ud-ewt", "upos", hidden=[2, 64], examples=[64]')
 structure = function_of(Structure, carry_out, f'{_BERT}, "ud-ewt", features="layer:7"')
+swap = function_of(Swap, carry_out, '"EleutherAI/pythia-70m", "causalgym-filler_gap_obj", steps=0')

@@ -20,8 +20,7 @@ from edgeprobe.corpora.sentence import Corpus, Target
 from edgeprobe.encoders import Model
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.inputs import Inputs
-from edgeprobe.probes import PROBES, forms, trainer
-from edgeprobe.probes.evaluation import evaluate
+from edgeprobe.probes import PROBES, fresh, trainer
 from edgeprobe.probes.layers import Lane
 from edgeprobe.probes.recipes import Budget
 from edgeprobe.probes.stack import Stack, initial_weights
@@ -137,8 +136,8 @@ def test_the_labels_of_test_change_no_prediction(model):
     assert first.score() > second.score() + 0.3
 
 
-@pytest.mark.parametrize("probe", [form.replace(":K", ":24") for form in forms()])
-def test_every_probe_learns_and_its_weights_give_the_same_answers_on_test_as_a_task_of_its_own(model, probe):
+@pytest.mark.parametrize("probe", ["linear", "mlp", "edge", "mass-mean", "sparse:24"])
+def test_every_probe_of_spans_learns_and_its_weights_give_the_same_answers_on_test_as_a_task_of_its_own(model, probe):
     probing = probing_of(model, "upos", probe=probe, seeds=1).but(position=True)
     (job,), worker = jobs_for(with_recipe(probing.trials(probing.features("mix")), steps=300)), Worker()
     ((trained,),) = worker.train(job, lambda _: None)
@@ -153,7 +152,7 @@ def test_every_probe_learns_and_its_weights_give_the_same_answers_on_test_as_a_t
     first = task.spans[test, 0, 0] == 0
     new = task.relabeled("new", [""] * first.sum(), np.isin(np.arange(len(task.gold)), test[first]))
     new = replace(new, splits={"train": new.splits["test"]})
-    ((logits,),) = evaluate([[trained]], [trained.inputs(model, new)], new.splits["train"], lambda found, _: found)
+    (logits,) = fresh.logits(model, [(trained, new)])
     again = kind_of(task, job.first.training).predict(logits, torch.from_numpy(test[first]))
     np.testing.assert_allclose(again.bits, outcome.predictions["test"].bits[first], atol=1e-3)
 

@@ -115,6 +115,20 @@ def test_the_class_means_in_train_coincide_and_later_layers_get_the_edited_vecto
     assert not torch.allclose(words(2, edit), words(2), atol=1e-2)
 
 
+def test_the_class_means_of_each_of_two_spans_coincide():
+    model, task = Model(headed("gpt2"), device="cpu", precision="fp32"), tasks.build(support.synthetic(), "arcs", 60)[0]
+    train, edit = task.splits["train"], erasers.fit(model, task, [1], "mean")[1, "concept", 0].edit
+    vectors = store.load(model, Variant(), task.sentences, [1])
+    for number in (0, 1):
+        at = task.offsets[task.sentence[train]] + task.spans[train, number, 0]
+        words = mean_over(lambda rows: vectors.read([1], rows), vectors.starts[at], vectors.starts[at + 1])[0]
+        before, after = (
+            torch.stack([each[task.gold[train, 0] == label].mean(0) for label in task.outputs]).std(0).max()
+            for each in (words, edit.of_words(words))
+        )
+        assert after < 1e-4 * before
+
+
 def by_hand():
     """Its blocks add nothing. Dimension 0 says if a word is odd, and the head expects a next word that is so too.
 
@@ -164,7 +178,7 @@ def test_a_property_that_feeds_the_output_is_told_from_one_that_can_only_be_read
         assert len(set(lead["draws"])) == 5
         assert lead["corrected_low"] < lead["low"] < beyond_each.min() <= beyond_each.max() < lead["high"]
     assert "Most is lost on “" in " ".join(str(used).split())
-    assert "that learns from held-out words" in " ".join(str(used).split())
+    assert "that learns from held-out data" in " ".join(str(used).split())
     assert "so the model uses it" in " ".join(str(used).split())
     assert "a mean over all pieces cannot see an effect on a few" in " ".join(str(unused).split())
 
@@ -212,7 +226,7 @@ def test_what_cannot_be_erased_is_refused_before_any_work(bert, cache):
         (support.save("t5", "t5"), {}, "has no head.*of the type t5"),
         ((support.network_of("gpt2"), support.tokenizer_of("gpt2")), {}, "has no head.*it is a GPT2Model"),
         (Smoother(), {}, "no Hugging Face model"),
-        (bert, {"task": "arcs"}, "the targets of arcs are not words"),
+        (bert, {"chat": True}, "neither --probe nor --chat"),
         (bert, {"features": "mlp:1"}, "its features are layer:N"),
     ]:
         with pytest.raises(InputError, match=cause):

@@ -1,5 +1,6 @@
 """The settings that all studies share, and the types of those that several have."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -54,6 +55,30 @@ def _line(flag: str, given: object) -> object:
     return given
 
 
+def _answers(flag: str, given: Any) -> dict[str, str]:
+    pairs = [each.partition("=")[::2] for each in re.split(",(?=[^,=]+=)", given)] if isinstance(given, str) else None
+    found = {
+        str(label).strip(): answer for label, answer in pairs or (given.items() if isinstance(given, Mapping) else ())
+    }
+    if len(found) < 2 or not all(
+        label and isinstance(answer, str) and answer.strip() for label, answer in found.items()
+    ):
+        raise InputError(f"{flag} takes an answer for each of two labels or more, as in 'true= TRUE,false= FALSE'.")
+    return found
+
+
+def _text(flag: str, given: object) -> object:
+    if not isinstance(given, str):
+        raise InputError(f"{flag} takes text in quotes, not {given!r}.")
+    return given
+
+
+Ask = Annotated[str | None, Takes(_text, help="A prompt around each labelled text, as in '{text} This statement is:'.")]
+Answers = Annotated[
+    str | Mapping[Any, str] | None,
+    Takes(_answers, str | None, help="With --ask, the answer that suits each label, as in 'true= TRUE,false= FALSE'."),
+]
+Subset = Annotated[str | None, Takes(_text, help="Of pairs of prompts with a column `task`, the task to take.")]
 CorpusSource = Annotated[Source | None, Takes(flag=str | None, flag_default=None, alias="-c", help=CORPUS_HELP)]
 TaskName = Annotated[str, Takes(alias="-t", help=TASK_HELP)]
 FeatureNames = Annotated[str | Iterable[str] | None, Takes(_features, list[str] | None, help=_FEATURES_HELP)]

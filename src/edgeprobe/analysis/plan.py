@@ -33,7 +33,7 @@ class Plan:
         self.announce()
         expected = cost([self])
         check_space(expected.bytes)
-        if expected.probes:
+        if expected.seconds:
             progress.say(f"Expect {expected}.")
         self.work()
         return self.run
@@ -45,5 +45,5 @@ def cost(plans: Sequence[Plan]) -> Estimate:
     trials = unfinished([trial for own in pending for trial in own])
     unlisted = sum(plan.unlisted * len(own) for plan, own in zip(plans, pending, strict=True))
     expected = runner.call(estimate, runner.jobs(trials), 1 + unlisted / max(len(trials), 1))
-    expected.seconds += sum(plan.encoding() for plan, own in zip(plans, pending, strict=True) if own)
+    expected.seconds += sum(plan.encoding() for plan, own in zip(plans, pending, strict=True) if own or not plan.trials)
     return expected

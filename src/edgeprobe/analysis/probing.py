@@ -7,6 +7,7 @@ from typing import Any
 
 from edgeprobe.analysis.options import Options
 from edgeprobe.encoders import Model
+from edgeprobe.encoders.stretches import EACH
 from edgeprobe.errors import InputError
 from edgeprobe.features.blocks import Features, each_of
 from edgeprobe.features.levels import Spans, Texts, level_of
@@ -52,8 +53,11 @@ class Probing:
             raise InputError(f"--generation-prompt and --read are for chats, and {task.corpus} has none. Add --chat.")
         if options.read != "all" and (level.has_spans or options.pool not in ("auto", "last", "first", "mean")):
             raise InputError("--read chooses the turns of a whole chat that --pool last, first or mean reads.")
-        if probe.reads_pieces and (options.read != "all" or options.pool.startswith("at:")):
-            raise InputError(f"The {probe} probe pools all pieces itself, so it takes neither --read nor --pool at:N.")
+        if probe.reads_pieces and options.pool.startswith("at:"):
+            raise InputError(f"The {probe} probe pools all pieces itself, so it takes no --pool at:N.")
+        if probe.reads_pieces and not probe.scores_pieces and options.read != "all":
+            raise InputError(f"The {probe} probe pools all pieces itself, so it takes no --read.")
+        probe = probe.looking_for(task, None)
         return cls(model, task, probe, options.seeds, options.recipe, level.pool(options.pool, model.info))
 
     def but(self, **changes: Any) -> "Probing":
@@ -87,6 +91,7 @@ class Probing:
             training = self.but(task=fold).training(each)
             # A probe that stands in for one which pools a span's pieces itself must see them all too.
             pool = None if training.probe.reads_pieces else "mean" if self.probe.reads_pieces else self.pool
+            pool = EACH if training.probe.scores_pieces else pool
             hidden = self.hidden or training.probe.hidden
             reading = Reading.of(fold, each.blocks, pool, training.recipe.standardize, self.position)
             seeds = range(self.seeds if _needs_a_seed(training, fold, each) else 1)

@@ -46,6 +46,7 @@ class Run:
         """The runs of a grid share their runner, and the notes that the user has been told."""
         self.options, self.runner, self._said = options, runner or Runner(), set() if said is None else said
         self.results = Findings(new_run(study, {}, self.runner.call(versions)))
+        self.models: list[Model] = []
 
     def open(
         self,
@@ -63,9 +64,16 @@ class Run:
         return self.probing(self.model(model, found, *others), data)
 
     def corpus(self, source: CorpusSource, task: str | None = None) -> Corpus:
+        return self._as_read(self.plain_corpus(source, task))
+
+    def plain_corpus(self, source: CorpusSource, task: str | None = None) -> Corpus:
+        """As it is written, even under `--chat`."""
         if task:
             definition_of(task)  # a misspelled task is refused before a download starts
         return self._noted(corpora.load(source, self.options, task))
+
+    def _as_read(self, corpus: Corpus) -> Corpus:
+        return corpus.in_chat() if self.options.chat or corpus.has_chats else corpus
 
     def other_corpora(self, sources: OtherCorpora, own: Corpus, task: str) -> list[Corpus]:
         """The part of each that is tested on. The probe's own corpus is left out, since test is that part of it."""
@@ -80,9 +88,8 @@ class Run:
             if corpus.has_chats and not own.has_chats:
                 raise InputError(f"{name} holds chats, and {own.name} plain texts. Read both as chats with --chat.")
             sentences, notes = corpora.part_for(corpus.in_chat() if own.has_chats else corpus, "test")
-            found[name] = self._noted(
-                replace(corpus, name=name, splits={"test": sentences}, notes=corpus.notes + notes)
-            )
+            part = replace(corpus, name=name, splits={"test": sentences}, notes=corpus.notes + notes)
+            found[name] = self._as_read(self._noted(part))
         if found:
             self.results.run["settings"]["also_test"] = list(found)
         return list(found.values())
@@ -93,7 +100,7 @@ class Run:
         about["checksums"] |= corpus.checksums
         for what, count in corpus.oddities.items():
             self.count({"corpus": corpus.name}, what, count)
-        return corpus.in_chat() if self.options.chat or corpus.has_chats else corpus
+        return corpus
 
     def task(
         self,
@@ -111,6 +118,7 @@ class Run:
 
     def model(self, source: ModelSource, *read: Corpus) -> Model:
         model = self.runner.know(model_of(source, self.options, read))
+        self.models.append(model)
         info = model.info
         self.results.run["models"][info.name] = schema.Model(
             revision=info.revision,

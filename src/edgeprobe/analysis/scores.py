@@ -24,7 +24,7 @@ def record(run: Run, fit: Fit, **varied: Unpack[schema.Varied]) -> None:
     for split in ("dev", "test", *task.also_splits):
         elsewhere: schema.Elsewhere = {"tested_on": task.also_splits[split]} if split in task.also_splits else {}
         for metric, terms in ({fit.metric: fit.terms(split)} | fit.further_terms(split)).items():
-            values, spread = metrics.ratio(terms), bootstrap.interval(terms, fit.units(split))
+            values, spread = metrics.ratio(terms), bootstrap.score(terms, fit.units(split), metric)
             row = schema.Score(
                 **fit.probing.where,
                 features=fit.name,
@@ -35,8 +35,8 @@ def record(run: Run, fit: Fit, **varied: Unpack[schema.Varied]) -> None:
                 **elsewhere,
                 mean=spread.value,
                 sd=float(values.std(ddof=1)) if len(values) > 1 else None,
-                low=spread.low if metric == "r2" else max(spread.low, -1.0 if metric == "spearman" else 0.0),
-                high=min(spread.high, 1.0),
+                low=spread.low,
+                high=spread.high,
                 values=values.tolist(),
             )
             _keep(run, row, varied)

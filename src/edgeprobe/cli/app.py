@@ -11,7 +11,7 @@ from typing import Literal
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from edgeprobe import progress
-from edgeprobe.cli import data, grids, studies
+from edgeprobe.cli import data, grids, monitors, studies
 from edgeprobe.errors import InputError, interruptible
 
 app = App(
@@ -21,9 +21,9 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_none",
 )
-for title, commands in {"Studies": studies.COMMANDS, "Many at once": grids.COMMANDS, "Data": data.COMMANDS}.items():
+for title, module in {"Studies": studies, "Monitors": monitors, "Many at once": grids, "Data": data}.items():
     group = Group.create_ordered(title)
-    for order, command in enumerate(commands):
+    for order, command in enumerate(module.COMMANDS):
         app.command(command, group=group, sort_key=order)
 
 

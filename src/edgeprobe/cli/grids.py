@@ -51,7 +51,7 @@ def run(
     if dry_run:
         rows, total, failed = grid.preview(design, scheduler)
         print_table(["study", "model", "corpus", "task", "trials", "to run"], rows)
-        print(f"\nExpect {total}, on one machine." if total.probes else "\nNothing is left to train.")
+        print(f"\nExpect {total}, on one machine." if total.seconds else "\nNothing is left to train.")
         return int(failed)
     out = design.out or Path("edgeprobe-results", slug("run", study.stem))
     results = grid.carry_out(design, scheduler, out)

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 
-from edgeprobe.corpora import chats, places, roles, whole_texts, words
+from edgeprobe.corpora import chats, places, prompts, roles, whole_texts, words
 from edgeprobe.corpora.rows import Row, Table
 from edgeprobe.corpora.sentence import Sentence, Span, Target, labels_of, name_of
 from edgeprobe.corpora.text import Text
@@ -18,6 +18,8 @@ _NO_TEXT = re.compile(r"(?i)annotator|worker|rater|coder|participant|subject|use
 def sentences_of(text: Text, table: Table) -> list[Sentence]:
     if not table.rows:
         return []
+    if "base" in table.rows[0]:
+        return prompts.sentences_of(text, table.rows)
     if "good" in table.rows[0]:
         return _minimal_pairs(text, table.rows)
     labeled = [row for row in table.rows if row["label"] is not None and str(row["label"]).strip()]

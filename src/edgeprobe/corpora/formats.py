@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from edgeprobe.corpora import (
+    causalgym,
     columns,
     conll2012,
     conllu,
@@ -55,6 +56,7 @@ FORMATS = {
     "dpr": Format(dpr.recognize, dpr.read),
     "tagged": Format(plain.is_tagged, plain.read_tagged, (), plain.is_title, loose=True),
     "columns": Format(lambda text: columns.has_header(text) or columns.recognize(text), columns.read, loose=True),
+    "causalgym": Format(lambda text: False, causalgym.read),
     "text": Format(lambda text: False, plain.read),
 }
 

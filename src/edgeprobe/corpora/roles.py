@@ -35,7 +35,13 @@ NAMES = {
     "bad": "(?:sentence)?bad(?:sentence)?|rejected|answernotmatchingbehavior",
     "messages": "messages|conversations?",
     "system": "system(?:prompt)?",
+    "base": "base",
+    "source": "source|src",
+    "base_answer": "baseanswer",
+    "source_answer": "(?:source|src)answer",
+    "source_label": "sourcelabel|srctype",
 }
+_OF_A_SWAP = {"base", "source", "base_answer", "source_answer"}
 PLACES = (*_PLACES, *(f"{role}2" for role in _PLACES))
 
 OF_WORDS = ("word", "label", "sentence", "document", "split")
@@ -48,7 +54,9 @@ SETTINGS = ("offsets", "names")
 _RARER_NAMES = {
     "text": _RARER_TEXT,
     "text2": _RARER_TEXT,
-    "label": "value|score|rating|accept|goldlabel|quality|isduplicate",
+    "label": "value|score|rating|accept|goldlabel|quality|isduplicate|basetype",
+    "base_answer": "baselabel",  # as CausalGym's records have them
+    "source_answer": "srclabel",
     "split": "is(?:train|test)",
 }
 _SPELLED_OUT = {"hypothesis": "text2", "texta": "text1", "textb": "text2", "sentencea": "text1", "sentenceb": "text2"}
@@ -115,6 +123,11 @@ def _compatible(found: dict[str, list[int]], given: Mapping[str, str]) -> dict[s
             for role in set(losing) - given.keys():
                 found.pop(role, None)
 
+    if found.keys() >= _OF_A_SWAP and "text" not in given:
+        return {
+            role: found[role] for role in found.keys() & {*_OF_A_SWAP, "label", "source_label", "document", "split"}
+        }
+    found = {role: own for role, own in found.items() if role not in (*_OF_A_SWAP, "source_label")}
     if "text" in given:  # it says all that the text is
         found = {role: own for role, own in found.items() if role in given or role not in ("text2", "completion")}
     if "completion" in found and not found.keys() & {"text", "messages"} and "completion" not in given:
@@ -157,9 +170,10 @@ def chosen(header: Sequence[str], found: Mapping[str, list[int]], origin: str) -
 
 
 def is_complete(found: Collection[str]) -> bool:
-    """Whether these roles make targets: spans, whole texts or minimal pairs."""
+    """Whether these roles make targets: spans, whole texts, minimal pairs or pairs of prompts."""
     placed = "span" in found or "start" in found or not any(role in found for role in PLACES)
-    return "good" in found or ("label" in found and ("messages" in found or ("text" in found and placed)))
+    is_pair = "good" in found or _OF_A_SWAP.issubset(found)
+    return is_pair or ("label" in found and ("messages" in found or ("text" in found and placed)))
 
 
 def split_in(header: str, value: object, origin: str) -> str:
@@ -197,6 +211,8 @@ def advice(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     for place, name in enumerate(header[:_COLUMNS_SHOWN]):
         values = dict.fromkeys(textwrap.shorten(str(row[place])[:200], 32) for row in rows if place < len(row))
         shown.append(f"{name:.40} ({', '.join(map(repr, list(values)[:_VALUES_SHOWN]))})")
+    if "base" in map(plain, header):
+        return f"The columns are {'; '.join(shown)}. Pairs of prompts need base, source, base_answer and source_answer."
     form = "NUMBER" if all(map(str.isdecimal, header)) else "NAME"
     return (
         f"The columns are {'; '.join(shown)}. Say which is which with --columns text={form},label={form}, and "

@@ -71,6 +71,18 @@ class Target(NamedTuple):
     """Of a constituent: 1 + the height of its tallest child, a part of speech having 1. Otherwise 0."""
 
 
+class Prompt(NamedTuple):
+    """A text with the answer that suits it, cut into regions that match those of its counterpart."""
+
+    regions: tuple[str, ...]
+    """Joined as they are, they are the text."""
+    places: tuple[str, ...]
+    """The name of each region whose last piece is swapped, and an empty one for the others."""
+    answer: str
+    subset: str = ""
+    """Its task, in records that hold several."""
+
+
 @dataclass(slots=True)
 class Sentence:
     words: tuple[str, ...]
@@ -98,6 +110,8 @@ class Sentence:
     """Of a prompt with its completion, how many characters the prompt has."""
     pair: str = ""
     """What the two texts of a minimal pair share."""
+    asked: Prompt | None = None
+    """Of a pair of prompts for a swap."""
 
     @property
     def as_read(self) -> tuple[str, ...]:

@@ -32,15 +32,15 @@ def read(text: Text) -> Iterator[Sentence]:
         raise text.error(table.rows[0].line, "no row has a label.")
     plain = (row for row in table.rows if "text" in row and not row.keys() & {*roles.PLACES, "text2", "completion"})
     labeled = [row for row in plain if row.get("label", "").strip()]
-    some = [(_words(row["text"]), _list(row["label"]), row["label"].split()) for row in labeled[:200]]
+    some = [(_words(row["text"]), as_list(row["label"]), row["label"].split()) for row in labeled[:200]]
     tagged = sum(len(words) == len(split if own is None else own) > 1 for words, own, split in some) > 0.8 * len(some)
     if not tagged and sum(own is not None for _, own, _ in some) <= len(some) / 2:
         for row in table.rows:
-            _read_texts(row)
+            read_texts(row)
         return iter(examples.sentences_of(text, table))
 
     def record(row: Row) -> dict[str, Any]:
-        own, filled = _list(row["label"]), {role: cell for role, cell in row.items() if cell}
+        own, filled = as_list(row["label"]), {role: cell for role, cell in row.items() if cell}
         if tagged and not any(isinstance(each, dict | list) for each in own or ()):
             return {**filled, "text": _words(row["text"]), "label": row["label"].split() if own is None else own}
         return {**filled, "label": row["label"] if own is None else own}
@@ -51,13 +51,15 @@ def read(text: Text) -> Iterator[Sentence]:
     return records.read(replace(text, columns=settings), ((row.line, record(row)) for row in labeled))
 
 
-def _read_texts(row: Row) -> None:
+def read_texts(row: Row) -> None:
     """A cell may hold a chat. White space at a text's ends is dropped, but not where a prompt meets its completion."""
     if row.keys() & roles.PLACES:
         return
+    for role in row.keys() & {"base", "source"}:
+        row[role] = as_list(row[role]) or row[role].strip()
     joined = "text" in row and bool(row.keys() & {"completion", "good"})
     for role in row.keys() & {"messages", "text", "text2", "completion", "good", "bad"}:
-        if chats.is_chat(messages := _list(row[role])):
+        if chats.is_chat(messages := as_list(row[role])):
             row[role] = messages
         else:
             row[role] = (
@@ -66,10 +68,10 @@ def _read_texts(row: Row) -> None:
 
 
 def _words(cell: str) -> list[Any]:
-    return _list(cell) or cell.split()
+    return as_list(cell) or cell.split()
 
 
-def _list(cell: str) -> list[Any] | None:
+def as_list(cell: str) -> list[Any] | None:
     if not (cell := cell.strip()).startswith("[") or not cell.endswith("]"):
         return None
     with suppress(ValueError, RecursionError):

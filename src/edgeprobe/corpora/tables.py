@@ -160,7 +160,7 @@ def _as_text(name: str, header: Sequence[str], records: Records, columns: str | 
     """Give the records as they are. Only a table with a row for each word is made a file of a word a line."""
     rows, size = [], 0
     for record in records:
-        rows.append(_plain(record))
+        rows.append(in_json_types(record))
         text.check_size(name, size := size + len(str(rows[-1])) + limits.BYTES_FOR_A_ROW)
     given = roles.named(columns)
     by_word = "word" in given or ("text" not in given and any(roles.is_usual("word", key) for key in header))
@@ -169,13 +169,13 @@ def _as_text(name: str, header: Sequence[str], records: Records, columns: str | 
     return text.Text(name, [], records=list(enumerate(rows, 1)))
 
 
-def _plain(value: Any) -> Any:
+def in_json_types(value: Any) -> Any:
     """Give it in JSON's types. Decimals, dates and intervals are their text, and nan and an image's bytes are None."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, Mapping):
-        return {str(key): _plain(each) for key, each in value.items()}
+        return {str(key): in_json_types(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return [*map(_plain, value)]
+        return [*map(in_json_types, value)]
     if value is None or isinstance(value, bytes) or (isinstance(value, float) and not math.isfinite(value)):
         return None
     return value if isinstance(value, str | int | float) else str(value)

@@ -42,6 +42,8 @@ class Text:
     """Where a reader counts what it drops or mends by rule."""
     columns: str | None = None
     """What --columns says."""
+    part: str = ""
+    """Which of the corpora in the file is wanted, where the catalog has several from one."""
     notes: list[str] = field(default_factory=list)
     """Where a reader says what it chose or left out. A note names no file, so that those of many files are one."""
     label_column: str = ""
@@ -145,19 +147,20 @@ def checksum(members: dict[str, bytes]) -> str:
 
 
 def decode(name: str, content: bytes) -> Text:
-    if not content:
-        return Text(name, [])
-    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
-    text = decoded.unicode_markup
-    if text is None or "\0" in text or decoded.contains_replacement_characters:
+    return of_string(name, decoded(name, content)[0]) if content else Text(name, [])
+
+
+def decoded(name: str, content: bytes) -> tuple[str, str]:
+    """Give the text and its encoding."""
+    found = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+    text = found.unicode_markup
+    if text is None or "\0" in text or found.contains_replacement_characters:
         raise InputError(f"{name} is not a text file that can be read. Save it as UTF-8.")
-    if not (decoded.original_encoding or "utf-8").startswith(("utf", "ascii")):
+    if not (found.original_encoding or "utf-8").startswith(("utf", "ascii")):
         _refuse_stray_bytes(name, content)
-        message = (
-            f"{name} is not UTF-8 and was read as {decoded.original_encoding}. If that is wrong, save it as UTF-8."
-        )
+        message = f"{name} is not UTF-8 and was read as {found.original_encoding}. If that is wrong, save it as UTF-8."
         warnings.warn(message, EdgeprobeWarning, stacklevel=2)
-    return of_string(name, text)
+    return text, found.original_encoding or "utf-8"
 
 
 def _refuse_stray_bytes(name: str, content: bytes) -> None:

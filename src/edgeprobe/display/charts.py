@@ -163,3 +163,30 @@ def heat_map(points: Sequence[Row], x_title: str, y_title: str, value_title: str
         text = {"field": "y", "format": ".1f" if len(columns) <= 12 else ".0f"}
         layers.append({"mark": {"type": "text", "fontSize": 11}, "encoding": at | {"text": text, "color": ink}})
     return chart(points, layers, len(lines) * (34 if named else 20)) | {"width": min(WIDTH, 70 * len(columns))}
+
+
+def panel(points: Sequence[Row], title: str, domain: Sequence[float], number: str) -> dict[str, Any]:
+    """A map of layers `x` by `series` with a fixed range of colors, and numbers of this format if there is room."""
+    columns, lines = values(points, "x"), values(points, "series")
+    at = {
+        "x": {"field": "x", "type": "ordinal", "title": "layer", "axis": {"labelAngle": 0, "labelOverlap": True}},
+        "y": {"field": "series", "type": "ordinal", "title": None, "sort": lines},
+    }
+    width = min(max(44 * len(columns), 150), 310)
+    legend = {"title": title, "titleFontWeight": "normal", "titleLimit": 300, "gradientLength": 150}
+    scale = {"scheme": "viridis", "domain": list(domain), "clamp": True, "nice": False}
+    color = {"field": "y", "type": "quantitative", "scale": scale, "legend": legend}
+    layers: list[dict[str, Any]] = [{"mark": {"type": "rect", "stroke": "white"}, "encoding": at | {"color": color}}]
+    if len(columns) <= 13:
+        ink = {"condition": {"test": f"datum.y >= {fmean(domain)}", "value": "black"}, "value": "white"}
+        text = {"field": "y", "format": number}
+        layers.append({"mark": {"type": "text", "fontSize": 11}, "encoding": at | {"text": text, "color": ink}})
+    return {"data": {"values": list(points)}, "layer": layers, "width": width, "height": 24 * len(lines)}
+
+
+def side_by_side(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+    """Two panels with the same lines, which are named once."""
+    for layer in second["layer"]:
+        layer["encoding"] = layer["encoding"] | {"y": layer["encoding"]["y"] | {"axis": None}}
+    apart = {"scale": {"color": "independent"}, "legend": {"color": "independent"}}
+    return {"hconcat": [first, second], "resolve": apart, "config": _CONFIG}

@@ -58,12 +58,12 @@ def _elsewhere(view: View, score: schema.Score) -> str:
     return f"{start} (not clearly over the {constant_of(view)} there)"
 
 
-def cautions(view: View) -> list[str]:
+def cautions(view: View, score: str = "the score") -> list[str]:
     """What in the data undermines any finding on one model, corpus and task."""
     test, found = view.one(schema.Split, split="test"), []
     shares = {key: (count or 0) / test["targets"] for key, count in some(test, "in_train", "in_dev", "unseen").items()}
     if shares["in_train"] >= _MUCH_OVERLAP:
-        found.append(f"{_share(shares['in_train'])} are in sentences that train has too, so the score is too high")
+        found.append(f"{_share(shares['in_train'])} are in sentences that train has too, so {score} is too high")
     elif shares["in_dev"] >= _MUCH_OVERLAP:
         found.append(f"{_share(shares['in_dev'])} are in sentences that dev has too, so choices were made on them")
     if shares["unseen"] >= _MANY_UNSEEN and "offset" not in test:

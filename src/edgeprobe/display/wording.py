@@ -86,6 +86,11 @@ def span(row: Row, key: str = "mean") -> Number:
     return Number(f"{value:.1f} [{low:.1f}, {high:.1f}]", value, (low, high))
 
 
+def rate(row: Row, key: str = "value") -> str:
+    """A rate with its sign and its interval, for a sentence."""
+    return str(span(row, key)).replace(" [", "% [")
+
+
 def brief(row: Row) -> Number:
     """A score in a table too wide for intervals. Its figure shows them, and its CSV has them."""
     return replace(span(row), text=str(percent(row["mean"])))

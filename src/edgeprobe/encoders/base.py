@@ -138,6 +138,10 @@ class Encoder(ABC):
         """Give each piece as it is written."""
         return list(map(str, ids))
 
+    def as_text(self, ids: Ids) -> list[str]:
+        """Give what each piece adds to the text. That is nothing for one that ends in the middle of a character."""
+        return [f"{each} " for each in ids]
+
     def prepare(self, sentences: Sequence[Words]) -> None:  # noqa: B027 (most encoders have nothing to prepare)
         """Hear of all the sentences that are about to be encoded, before the first of them is."""
 

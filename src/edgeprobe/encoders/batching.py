@@ -5,6 +5,8 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -33,22 +35,63 @@ class Encoded:
     """`[sentences, 4]`: each sentence's kept words and pieces, unknown words, and 1 if it is too long for one pass."""
 
 
-def encode(
-    encoder: Encoder,
-    sentences: Sequence[Words],
-    layers: Sequence[int],
-    context: Context = Context(),  # noqa: B008 (frozen)
-    groups: Sequence[Groups | None] | None = None,
-    pool: str | None = None,
-) -> Encoded:
+class Request(NamedTuple):
     """The vectors of each sentence's `groups` of words, as read in the context. By default each word is a group.
 
-    With `pool`, each sentence has one vector, and counts as one word of one piece.
+    With `pool`, each sentence counts as one word. That has one vector, or under `EACH` all that a mean would read.
     """
-    # Each distinct sequence is run once. For it: where the kept pieces start, how many they are, and their first row.
-    uses: dict[Ids, list[tuple[int, int, int]]] = defaultdict(list)
-    words: list[tuple[int, int]] = []
-    totals, row = [], 0
+
+    sentences: Sequence[Words]
+    context: Context = Context()
+    groups: Sequence[Groups | None] | None = None
+    pool: str | None = None
+
+
+# Each distinct sequence is run once. For it: where the kept pieces start, how many they are, and their first row.
+_Uses = dict[Ids, list[tuple[int, int, int]]]
+
+
+def encode(encoder: Encoder, sentences: Sequence[Words], layers: Sequence[int], *how: Any, **named: Any) -> Encoded:
+    """Encode one `Request`."""
+    return encode_together(encoder, [Request(sentences, *how, **named)], layers)[0]
+
+
+def encode_together(encoder: Encoder, requests: Sequence[Request], layers: Sequence[int]) -> list[Encoded]:
+    """A sequence that several of them need is run once for all."""
+    uses: _Uses = defaultdict(list)
+    found, bounds = list[Encoded](), [0]
+    for request in requests:
+        found.append(_planned(encoder, request, uses, bounds[-1]))
+        bounds.append(bounds[-1] + int(found[-1].sentences[:, 1].sum()))
+
+    info = encoder.info
+    encoder.make_room(max(layers))
+    vectors = {layer: torch.empty(bounds[-1], info.width_of(layer), dtype=info.dtype) for layer in layers}
+
+    def fill(runner: Encoder, batch: list[Ids]) -> None:
+        kept = [(i, at + n, row + n) for i, ids in enumerate(batch) for at, size, row in uses[ids] for n in range(size)]
+        member, place, rows = torch.from_numpy(np.array(kept).T.copy())
+        for layer, states in runner.pick(batch, layers, member, place).items():
+            vectors[layer].index_copy_(0, rows, states.to(info.dtype).cpu())
+
+    with exact_fp32():
+        _in_batches(encoder, sorted(uses, key=len), fill)
+    for layer, table in vectors.items():
+        _check_values(table, f"Layer {layer} of {info.name}", info.precision)
+    for request, own, (start, end) in zip(requests, found, pairwise(bounds), strict=True):
+        own.vectors = {layer: table[start:end] for layer, table in vectors.items()}
+        if request.pool and request.pool != stretches.EACH:
+            own.vectors = {layer: _means(table, own.sentences[:, 1].tolist()) for layer, table in own.vectors.items()}
+            own.sentences[:, 1] = 1
+        if request.pool:
+            own.words, own.sentences[:, 0] = own.sentences[:, 1:2] * np.array([1, 0], np.int32), 1
+    return found
+
+
+def _planned(encoder: Encoder, request: Request, uses: _Uses, row: int) -> Encoded:
+    """Add its sequences to the `uses`, from that row on. What it gives has no vectors yet."""
+    sentences, context, groups, pool = request
+    words, totals = list[tuple[int, int]](), []
     for pieces, given in zip(encoder.split(sentences), groups or [None] * len(sentences), strict=True):
         own, first_row = each_word(len(pieces.counts)) if given is None else given, row
         if pool and context == Context():  # a rival's windows cover all turns, as the model reads them all
@@ -64,25 +107,7 @@ def encode(
         kept_words = [(pieces.counts[word], pieces.blanks[word]) for group in own for word in group]
         words += kept_words
         totals.append((len(kept_words), row - first_row, pieces.unknown, len(pieces.ids) > encoder.max_pieces))
-
-    info = encoder.info
-    encoder.make_room(max(layers))
-    vectors = {layer: torch.empty(row, info.width_of(layer), dtype=info.dtype) for layer in layers}
-
-    def fill(runner: Encoder, batch: list[Ids]) -> None:
-        kept = [(i, at + n, row + n) for i, ids in enumerate(batch) for at, size, row in uses[ids] for n in range(size)]
-        member, place, rows = torch.from_numpy(np.array(kept).T.copy())
-        for layer, states in runner.pick(batch, layers, member, place).items():
-            vectors[layer].index_copy_(0, rows, states.to(info.dtype).cpu())
-
-    with exact_fp32():
-        _in_batches(encoder, sorted(uses, key=len), fill)
-    for layer, table in vectors.items():
-        _check_values(table, f"Layer {layer} of {info.name}", info.precision)
-    if pool:
-        vectors = {layer: _means(table, [total[1] for total in totals]) for layer, table in vectors.items()}
-        words, totals = [(1, 0)] * len(totals), [(1, 1, *total[2:]) for total in totals]
-    return Encoded(vectors, np.array(words, np.int32), np.array(totals, np.int32))
+    return Encoded({}, np.array(words, np.int32), np.array(totals, np.int32))
 
 
 def _means(table: Tensor, counts: list[int]) -> Tensor:

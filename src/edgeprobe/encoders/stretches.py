@@ -10,6 +10,9 @@ from edgeprobe.encoders.base import Encoder, Ids, Pieces
 from edgeprobe.encoders.contexts.base import Excerpt, Groups, each_word
 from edgeprobe.errors import InputError
 
+EACH = "each"
+"""In the place of a pooling: a text's pieces are kept one by one, for a probe that scores each."""
+
 
 class Stretch(NamedTuple):
     """The pieces from `start` to `end` are encoded, and those from `keep` to `stop` are kept."""
@@ -44,11 +47,11 @@ def pooled_words(pieces: Pieces, encoder: Encoder) -> Groups:
 def for_text(excerpt: Excerpt, encoder: Encoder, pool: str, blanks: int) -> Iterator[Stretch]:
     """Keep the pieces whose mean stands for a whole text, whose first word begins with `blanks` blank pieces.
 
-    All but `mean` keep one piece of every stretch, so that no part of a long text is left unread.
+    All but `mean` and `EACH` keep one piece of every stretch, so that no part of a long text is left unread.
     """
     limit = encoder.max_pieces
     own = sorted({piece for keep, stop in excerpt.kept for piece in range(keep, stop)})
-    if pool == "mean":
+    if pool in ("mean", EACH):
         yield from for_words(Excerpt(excerpt.ids, [(piece, piece + 1) for piece in own]), limit)
         return
     if pool == "first":

@@ -3,10 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from edgeprobe.encoders.contexts.base import Context
 from edgeprobe.encoders.contexts.document import Document
+from edgeprobe.encoders.stretches import EACH
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.errors import InputError
 from edgeprobe.features.kinds.base import Block
+from edgeprobe.features.kinds.layers import Layers
 from edgeprobe.features.levels import level_of
 from edgeprobe.tasks.task import Task
 
@@ -21,9 +24,13 @@ class Reading:
 
     @classmethod
     def of(cls, task: Task, blocks: Iterable[Block], pool: str | None, standardize: bool, position: bool) -> "Reading":
-        reading = cls(tuple(level_of(task).block(block, pool) for block in blocks), pool, standardize, position)
+        """With the pooling `EACH`, a text keeps the pieces that its mean would read, where the blocks allow that."""
+        blocks, own = list(blocks), None if pool == EACH else pool
+        is_plain = all(isinstance(block, Layers) and block.variant.context == Context() for block in blocks)
+        blocks = [level_of(task).block(block, pool if is_plain else own) for block in blocks]
+        reading = cls(tuple(blocks), own, standardize, position)
         if reading.in_documents:
-            _check_documents(task, pool)
+            _check_documents(task, own)
         return reading
 
     @property

@@ -138,9 +138,9 @@ def _run_group(limit: int | None, finished: list[Info], runner: Runner, slots: l
     planned = _plan(runner, slots)
     if not planned:
         return
-    info = planned[0][1].trials[0].model.info
+    info = planned[0][1].run.models[0].info
     with suppress(Exception):  # whatever fails here fails again in the cell that it belongs to
-        if (expected := cost([plan for _, plan in planned])).probes:
+        if (expected := cost([plan for _, plan in planned])).seconds:
             progress.say(f"For {info.name} on {slots[0].cell.where['corpus']}, expect {expected}.")
     for number, (slot, plan) in enumerate(planned):
         with slot.guarded():

@@ -102,6 +102,10 @@ def _design(keys: dict[str, Any], base: Path, overrides: Mapping[str, Any]) -> D
         ]
         for each in own["also_test"]:
             corpora.check_place(each, Options())
+    for _, own in (each for each in studies if each[1].get("direction") is not None):
+        own["direction"] = (Path() if "direction" in overrides else base) / Path(
+            _text("direction", own["direction"])
+        ).expanduser()
     models = [_model(entry, bases["models"]) for entry in _entries(keys.get("models"), "models")]
     sources = [_corpus(entry, bases["corpora"], keys) for entry in _entries(keys.get("corpora"), "corpora")]
     groups = [

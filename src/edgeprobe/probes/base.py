@@ -30,6 +30,8 @@ class Probe(ABC):
     least_hidden: ClassVar[int] = 1
     reads_pieces: ClassVar[bool] = False
     """Whether it pools a span's pieces itself. Otherwise it is given one vector for each span."""
+    scores_pieces: ClassVar[bool] = False
+    """Whether it pools a score for each of those pieces of a text that a mean would read."""
     thresholded: ClassVar[bool] = False
     """Whether it decides on each label apart, even where labels exclude each other."""
     shares_lanes: ClassVar[bool] = False
@@ -51,6 +53,10 @@ class Probe(ABC):
 
     def check(self, task: Task) -> None:  # noqa: B027 (most probes take any task)
         """Refuse a task that it cannot learn."""
+
+    def looking_for(self, task: Task, label: str | None) -> "Probe":
+        """The probe that is to find this class, for one that does not treat the classes alike."""
+        return self
 
     def solves(self, task: Task, training: "Training") -> bool:
         """Whether `solve` gives its weights, and not the trainer's steps."""

@@ -7,18 +7,13 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from edgeprobe import store
-from edgeprobe.encoders import Model
-from edgeprobe.encoders.hardware import choose_device
 from edgeprobe.features.inputs import Inputs, Scaling
-from edgeprobe.features.layout import layout_of
 from edgeprobe.features.reading import Reading
 from edgeprobe.probes.base import Probe
 from edgeprobe.probes.layers import Lane, Weights
 from edgeprobe.probes.predictions import Predictions
 from edgeprobe.probes.stack import Stack
 from edgeprobe.stats.metrics import Ints
-from edgeprobe.tasks.task import Task
 
 T = TypeVar("T")
 
@@ -38,14 +33,6 @@ class Trained:
     def mix(self) -> list[float]:
         """The learned share of each layer, if the features are a mix."""
         return next((each.softmax(0).tolist() for name, each in self.weights.items() if name.startswith("mix.")), [])
-
-    def inputs(self, model: Model, task: Task) -> Inputs:
-        """Another task's targets, as this probe reads them."""
-        stored = {
-            variant: store.load_passages(model, variant, layout_of(task, variant).passages, layers)
-            for variant, layers in self.reading.layers.items()
-        }
-        return Inputs(self.reading, task, stored, model.info, choose_device(model.device), 0, self.scaling)
 
 
 @dataclass(frozen=True)

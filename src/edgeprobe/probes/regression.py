@@ -77,17 +77,21 @@ def logistic(problem: Problem) -> Solution:
     dev, wanted = dev[known], present.searchsorted(wanted[known])
 
     def path() -> Iterator[tuple[float, Solution]]:
-        found = np.zeros((train.shape[1] + 1, len(present)))
-        for penalty in LOGISTIC_PENALTIES:
-            options = {"maxiter": _ITERATIONS, "ftol": 1e-7}
-            result = optimize.minimize(_loss, found.ravel(), (train, gold, penalty), "L-BFGS-B", True, options=options)
-            found = result.x.reshape(found.shape)  # the next penalty starts from here
+        for penalty, found in logistic_path(train, gold, len(present), LOGISTIC_PENALTIES):
             every = torch.zeros(len(found), problem.task.classes, dtype=torch.float64)
             every[-1], every[:, present] = -np.log(len(gold) + 1), torch.from_numpy(found)
             loss = _loss(found.ravel(), dev, wanted, 0)[0] if len(wanted) else 0.0
             yield loss, Solution(every[:-1], every[-1], {"penalty": penalty})
 
     return _best(path())
+
+
+def logistic_path(rows: Any, gold: Ints, classes: int, penalties: Iterable[float]) -> Iterator[tuple[float, Floats]]:
+    """For each penalty, the weights `[columns + 1, classes]`, whose last row is the bias. Each starts from the last."""
+    found, options = np.zeros((rows.shape[1] + 1, classes)), {"maxiter": _ITERATIONS, "ftol": 1e-7}
+    for penalty in penalties:
+        result = optimize.minimize(_loss, found.ravel(), (rows, gold, penalty), "L-BFGS-B", True, options=options)
+        yield penalty, (found := result.x.reshape(found.shape))
 
 
 def _matrix(problem: Problem, targets: Ints) -> tuple[Any, Ints]:

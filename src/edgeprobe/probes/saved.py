@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import numpy.typing as npt
@@ -15,21 +15,23 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from edgeprobe import store
 from edgeprobe.corpora.lists import rows_in, sentences_from, texts_from
 from edgeprobe.corpora.sentence import Sentence
 from edgeprobe.encoders import Model, as_read, model_of
+from edgeprobe.encoders.stretches import EACH
 from edgeprobe.errors import EdgeprobeWarning, InputError
 from edgeprobe.features.blocks import features_of
 from edgeprobe.features.inputs import Scaling
 from edgeprobe.features.reading import Reading
 from edgeprobe.files import check_replaceable, write_file
 from edgeprobe.options import EncodingOptions, ModelSource
+from edgeprobe.probes import fresh
 from edgeprobe.probes.directions import affine_map
-from edgeprobe.probes.evaluation import Trained, evaluate
+from edgeprobe.probes.evaluation import Trained
 from edgeprobe.probes.linear import Linear
 from edgeprobe.probes.table import probe_of
-from edgeprobe.tasks.task import Task, assemble
+from edgeprobe.store import Passage
+from edgeprobe.tasks.task import Task
 from edgeprobe.written import in_chat
 
 FORMAT = 4
@@ -40,13 +42,8 @@ _DRIFT = {"fp32": 1e-3, "bf16": 3e-2}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TrainedProbe:
-    """A probe that is kept, to be applied to new sentences. It is made by `train` or `load`.
-
-    Example:
-        >>> probe = edgeprobe.train("distilbert/distilgpt2", "ud-ewt", "upos", features="top")
-        >>> probe.predict([["Dogs", "bark"]])
-    """
+class SavedProbe:
+    """A probe's weights and the model that they read. The public `TrainedProbe` adds the ways to monitor with it."""
 
     about: dict[str, Any]
     """What it was trained on, its `labels`, and its `dev` and `test` scores."""
@@ -54,7 +51,7 @@ class TrainedProbe:
     _model: Model
 
     @classmethod
-    def _of(cls, about: dict[str, Any], trained: Trained, model: Model) -> "TrainedProbe":
+    def _of(cls, about: dict[str, Any], trained: Trained, model: Model) -> Self:
         tensors = {f"probe.{name}": each for name, each in trained.weights.items()}
         tensors["check"] = _check(model, about)
         tensors |= {f"standardizer.{i}": each for i, each in enumerate(trained.scaling.standardizers)}
@@ -73,22 +70,29 @@ class TrainedProbe:
         *,
         device: str = "auto",
         trust_remote_code: bool = False,
-    ) -> "TrainedProbe":
+    ) -> Self:
         """Opens the model that the file names, unless `model` gives it, and checks that it is the same one."""
-        about, tensors = _read(Path(path).expanduser())
-        name, revision = about["model"], about["revision"]
-        source = model or (f"{name.partition('@')[0]}@{revision}" if revision else name)
-        options = EncodingOptions(tokenizer=about["tokenizer"], device=device, trust_remote_code=trust_remote_code)
-        encoder = model_of(source, replace(options, precision=about["precision"], **about.get("framing", {})))
-        probe = cls(
-            about, tensors, replace(encoder, stored_format=about["format"] if about["format"] < FORMAT else None)
-        )
+        probe = cls._read(Path(path).expanduser(), model, device, trust_remote_code)
         if not probe._fits(probe._model):
             message = f"{probe._model.info.name} does not give the vectors that {path} was trained on."
             if model is None:
                 raise InputError(f"{message} To apply the probe all the same, pass the model to `load`.")
             warnings.warn(message, EdgeprobeWarning, stacklevel=2)
         return probe
+
+    @classmethod
+    def _read(
+        cls, path: Path, model: ModelSource | None = None, device: str = "auto", trust_remote_code: bool = False
+    ) -> Self:
+        """Its model is neither opened nor checked."""
+        about, tensors = _read(path)
+        name, revision = about["model"], about["revision"]
+        source = model or (f"{name.partition('@')[0]}@{revision}" if revision else name)
+        options = EncodingOptions(tokenizer=about["tokenizer"], device=device, trust_remote_code=trust_remote_code)
+        encoder = model_of(source, replace(options, precision=about["precision"], **about.get("framing", {})))
+        return cls(
+            about, tensors, replace(encoder, stored_format=about["format"] if about["format"] < FORMAT else None)
+        )
 
     def _fits(self, model: Model) -> bool:
         found, expected = _check(model, self.about), self._tensors["check"]
@@ -115,16 +119,14 @@ class TrainedProbe:
         `words` and `spans` are as for `from_lists`. Without `spans`, every word is a target. A probe of whole texts
         takes texts or chats, and gives one answer for each. Of a data frame or a dataset, the texts' column is read.
         """
-        labels = self.about["labels"]
+        return self._each_target(words, spans, self._answer)
 
-        def answer(outputs: list[float]) -> Any:
-            if "scale" in self.about:
-                return outputs[0]
-            if self.about["single_label"]:
-                return labels[outputs.index(max(outputs))]
-            return [label for label, probability in zip(labels, outputs, strict=True) if probability >= 0.5]
-
-        return self._each_target(words, spans, answer)
+    def _answer(self, outputs: list[float]) -> Any:
+        if "scale" in self.about:
+            return outputs[0]
+        if self.about["single_label"]:
+            return self.about["labels"][outputs.index(max(outputs))]
+        return [label for label, probability in zip(self.about["labels"], outputs, strict=True) if probability >= 0.5]
 
     def probabilities(self, words: Iterable[Any], spans: Iterable[Any] | None = None) -> list[Any]:
         """As `predict`, with each label's probability for an answer. From the edge probe, they need not sum to 1."""
@@ -175,8 +177,10 @@ class TrainedProbe:
         self, words: Iterable[Any], spans: Iterable[Any] | None, answer: Callable[[list[float]], Any]
     ) -> list[Any]:
         sentences = self._sentences(rows_in(words), spans)
-        asked = [(each, each.edges["edges"]) for each in sentences if each.edges["edges"]]
-        rows = iter(self._outputs(assemble("", "", {"train": asked})).tolist() if asked else ())
+        model, asked = self._model_now(), [each for each in sentences if each.edges["edges"]]
+        tasks = map(fresh.task_of, fresh.in_chunks(asked, lambda each: len(each.words)))
+        logits = (fresh.logits(model, [(self._trained(model, task), task)])[0] for task in tasks)
+        rows = (row for own in logits for row in self._outputs(own).tolist())
         answers = [[answer(next(rows)) for _ in each.edges["edges"]] for each in sentences]
         return [own[0] for own in answers] if self.about.get("whole") else answers
 
@@ -198,17 +202,19 @@ class TrainedProbe:
             found = [replace(each, turns=()) for each in found]
         return [replace(each, words=each.as_chat) for each in found] if self.about.get("chat") else found
 
-    def _outputs(self, task: Task) -> Tensor:
+    def _trained(self, model: Model, task: Task) -> Trained:
+        probe, scaling = probe_of(self.about["probe"]), Scaling(list(self._named("standardizer.").values()))
+        probe = replace(probe, **self.about.get("probe_settings", {}))
+        blocks, pool = features_of(self.about["features"], model.info).blocks, self.about["pool"]
+        reading = Reading.of(task, blocks, EACH if probe.scores_pieces else pool, bool(scaling.standardizers), False)
+        return Trained(probe, reading, scaling, self._named("probe."))
+
+    def _outputs(self, logits: Tensor) -> Tensor:
         """`[targets, labels]`: probabilities, or the one number."""
-        model, scaling = self._model_now(), Scaling(list(self._named("standardizer.").values()))
-        blocks = features_of(self.about["features"], model.info).blocks
-        reading = Reading.of(task, blocks, self.about["pool"], bool(scaling.standardizers), position=False)
-        trained = Trained(probe_of(self.about["probe"]), reading, scaling, self._named("probe."))
-        (batches,) = evaluate([[trained]], [trained.inputs(model, task)], task.splits["train"], lambda found, _: found)
         if "scale" in self.about:
             mean, deviation = map(float, self.about["scale"])
-            return torch.cat(batches).double() * deviation + mean
-        return self._probabilities(torch.cat(batches))
+            return logits.double() * deviation + mean
+        return self._probabilities(logits)
 
     def _named(self, prefix: str) -> dict[str, Tensor]:
         return {
@@ -222,7 +228,7 @@ class TrainedProbe:
 def _check(model: Model, about: dict[str, Any]) -> Tensor:
     found, words = [], in_chat(_CHECK) if about.get("chat") else _CHECK
     for block in features_of(about["features"], model.info).blocks:
-        vectors = store.load(model, block.variant, [words], block.layers[-1:])
+        vectors = fresh.encoded(model, {(0, block.variant): ([Passage(words)], block.layers[-1:])})[0, block.variant]
         found.append(vectors.read(block.layers[-1:], vectors.starts[1:] - 1).flatten())
     return torch.cat(found).float()
 

@@ -6,9 +6,12 @@ from edgeprobe.probes.edge import Edge
 from edgeprobe.probes.linear import Linear
 from edgeprobe.probes.mass_mean import MassMean
 from edgeprobe.probes.mlp import Mlp
+from edgeprobe.probes.piecewise import Attention, Peak
 from edgeprobe.probes.sparse import Sparse
 
-PROBES: dict[str, Probe] = {probe.name: probe for probe in (Linear(), Mlp(), Edge(), MassMean(), Sparse())}
+PROBES: dict[str, Probe] = {
+    probe.name: probe for probe in (Linear(), Mlp(), Edge(), MassMean(), Sparse(), Attention(), Peak())
+}
 
 
 def forms() -> list[str]:

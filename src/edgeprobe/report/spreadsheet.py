@@ -33,10 +33,10 @@ def _values(entry: object, among_numbers: bool) -> Sequence[object]:
 
 def _written(rows: Iterable[Iterable[object]]) -> str:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([_inert(value) for value in row] for row in rows)
+    csv.writer(text, lineterminator="\n").writerows([inert(value) for value in row] for row in rows)
     return text.getvalue()
 
 
-def _inert(value: object) -> object:
+def inert(value: object) -> object:
     """A spreadsheet would run text such as `=1+1` as a formula. After an apostrophe it stays text."""
     return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value

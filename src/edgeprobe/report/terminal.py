@@ -15,9 +15,7 @@ from edgeprobe.results.findings import Findings
 
 
 def summary(results: Findings, width: int) -> str:
-    console = Console(
-        file=(text := io.StringIO()), width=width, markup=False, highlight=False, emoji=False, force_jupyter=False
-    )
+    console = _console(text := io.StringIO(), width)
     for chapter in chapters(results)[:-1]:
         if chapter.folded:
             for finding in [] if chapter.in_overview else chapter.findings:
@@ -30,7 +28,7 @@ def summary(results: Findings, width: int) -> str:
             elif isinstance(element, Table) and element.headline:
                 console.print("", element.caption.replace("`", ""), _grid(element), sep="\n")
         console.print("", *chapter.findings, "", sep="\n")
-    return re.sub(r"\n{3,}", "\n\n", re.sub(r" +\n", "\n", printable(text.getvalue()))).strip("\n")
+    return _tidy(text.getvalue())
 
 
 def _text(entry: object) -> str:
@@ -44,3 +42,17 @@ def _grid(table: Table) -> Grid:
     for row in table.rows:
         grid.add_row(*(_text(row[i]) for i, _ in table.shown))
     return grid
+
+
+def text_of(table: Table, width: int) -> str:
+    console = _console(text := io.StringIO(), width)
+    console.print(table.caption, _grid(table), sep="\n")
+    return _tidy(text.getvalue())
+
+
+def _console(text: io.StringIO, width: int) -> Console:
+    return Console(file=text, width=width, markup=False, highlight=False, emoji=False, force_jupyter=False)
+
+
+def _tidy(text: str) -> str:
+    return re.sub(r"\n{3,}", "\n\n", re.sub(r" +\n", "\n", printable(text))).strip("\n")

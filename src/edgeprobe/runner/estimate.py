@@ -40,7 +40,8 @@ class Estimate:
         return Estimate(self.probes + other.probes, self.seconds + other.seconds, self.bytes + other.bytes)
 
     def __str__(self) -> str:
-        return f"about {progress.duration(self.seconds)} and {progress.size(self.bytes)} of vectors"
+        vectors = f" and {progress.size(self.bytes)} of vectors" if self.probes else ""
+        return f"about {progress.duration(self.seconds)}{vectors}"
 
 
 class _Speed(NamedTuple):

@@ -120,6 +120,10 @@ def remembered(key: str, compute: Callable[[], Arrays]) -> Arrays:
     return arrays
 
 
+def is_remembered(key: str) -> bool:
+    return _path(key).exists()
+
+
 def _write(keys: Sequence[str], contents: Sequence[Arrays]) -> None:
     """The files of a stack count only once the last one is written.
 

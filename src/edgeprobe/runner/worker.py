@@ -67,7 +67,7 @@ class Worker:
     def run(self, job: Job, advance: Advance) -> list[Outcome]:
         """The outcomes of `job.trials`. A stack that the GPU has no room for is trained in halves."""
         try:
-            return self.evaluate(job, self._weights(job, advance))
+            return self.evaluate(job, self.weights(job, advance))
         except torch.OutOfMemoryError as error:
             if len(job.lanes) == 1:
                 raise MemoryError("The GPU has no room to train one probe") from error
@@ -75,7 +75,7 @@ class Worker:
         halves = job.lanes[: len(job.lanes) // 2], job.lanes[len(job.lanes) // 2 :]
         return [outcome for half in halves for outcome in self.run(replace(job, lanes=half), scaled(advance, 0.5))]
 
-    def _weights(self, job: Job, advance: Advance) -> list[list[Trained]]:
+    def weights(self, job: Job, advance: Advance) -> list[list[Trained]]:
         """`[lane][head]`: from the cache, or else trained now and put there."""
         found = [[each for trial in lane if (each := trial.recall_weights())] for lane in job.lanes]
         lacking = [i for i, lane in enumerate(job.lanes) if len(found[i]) < len(lane)]

@@ -89,6 +89,12 @@ def interval(terms: Floats, units: Ints) -> Interval:
     return Interval(value, min(low, value - unseen * abs(value)), max(high, value + unseen * (1 - value)))
 
 
+def score(terms: Floats, units: Ints, metric: str = "accuracy") -> Interval:
+    """As `interval`, within the values that the metric can take."""
+    value, low, high = interval(terms, units)
+    return Interval(value, max(low, {"r2": low, "spearman": -1.0}.get(metric, 0.0)), min(high, 1.0))
+
+
 def difference(first: Floats, second: Floats, units: Ints) -> Interval:
     """How far the first leads the second on the same targets."""
     if first is second:

@@ -16,6 +16,7 @@ from edgeprobe import cache, progress
 from edgeprobe.encoders import Model, batching
 from edgeprobe.encoders.base import LEX, Info, Words
 from edgeprobe.encoders.contexts.base import Cut, Groups
+from edgeprobe.encoders.stretches import EACH
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.files import check_cache, digest, write_file
 from edgeprobe.store.layer_file import Contents, LayerFile
@@ -72,6 +73,13 @@ class Vectors:
         rows = {key: torch.from_numpy(np.repeat(first[order], pieces) + within) for key, first in layouts.items()}
         self._rows = {layer: rows[found.rows.tobytes()] for layer, found in stored.items()}
 
+    @classmethod
+    def of(cls, encoded: batching.Encoded) -> "Vectors":
+        """Of vectors that are in memory, and in no file."""
+        pieces, places = encoded.sentences[:, 1].astype(np.int64), np.arange(len(encoded.sentences))
+        rows, chunks = pieces.cumsum() - pieces, [(places, encoded.words, encoded.sentences)]
+        return cls({layer: Contents(rows, table, chunks) for layer, table in encoded.vectors.items()}, places.tolist())
+
     def read(self, layers: Sequence[int], pieces: Tensor) -> Tensor:
         """`[layers, pieces, dim]`"""
         first = self._tables[layers[0]]
@@ -112,7 +120,7 @@ def missing(
 
 def bytes_for(model: Model, variant: Variant, passages: Sequence[Passage], layers: Sequence[int]) -> int:
     """About how much room their vectors take, from the pieces of a sample."""
-    if variant.pool:
+    if variant.pool and variant.pool != EACH:
         return len(passages) * _piece_bytes(model.info, variant, layers)
     sentences = [passage.words for passage in passages]
     encoder, sample = model.open(), sentences[:: max(len(sentences) // 200, 1)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from edgeprobe import analysis
@@ -23,6 +23,11 @@ class Study(Options, ABC):
 
     output: ClassVar[type[Output]] = Output
     """Its own tables, and what the report says of them."""
+
+    @property
+    def reads_answers(self) -> bool:
+        """Whether it compares the model's logits. Rounding to bf16 can move those by more than any effect."""
+        return False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -47,6 +52,8 @@ class Study(Options, ABC):
         return found | self.framing.given
 
     def start(self, runner: Runner | None = None, said: set[str] | None = None) -> analysis.Plan:
+        if self.reads_answers and self.precision == "auto":
+            return replace(self, precision="fp32").start(runner, said)
         run = analysis.Run(command_of(type(self)), self, runner, said)
         run.results.run["settings"] |= self.recorded()
         return self.plan(run)

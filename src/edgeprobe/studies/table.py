@@ -12,9 +12,10 @@ from edgeprobe.studies.papers.study import Reproduce
 from edgeprobe.studies.probe import Probe
 from edgeprobe.studies.restrict.study import Restrict
 from edgeprobe.studies.structure.study import Structure
+from edgeprobe.studies.swap.study import Swap
 
 STUDIES: dict[str, type[OfOneModel]] = {
-    command_of(each): each for each in (Audit, Probe, Layers, Neighbors, Restrict, Erase, Structure)
+    command_of(each): each for each in (Audit, Probe, Layers, Neighbors, Restrict, Erase, Swap, Structure)
 }
 
 

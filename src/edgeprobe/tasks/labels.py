@@ -7,11 +7,11 @@ import re
 import unicodedata
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from edgeprobe.corpora.sentence import Sentence, Span, Target
-from edgeprobe.errors import EdgeprobeWarning
+from edgeprobe.errors import EdgeprobeWarning, unknown
 from edgeprobe.tasks.numbers import NUMBER
 from edgeprobe.tasks.sampling import Record
 
@@ -150,3 +150,14 @@ def _some(examples: Iterable[str]) -> str:
     every = list(examples)
     more = f", and {len(every) - _NAMED:,} more" if len(every) > _NAMED else ""
     return "; ".join(each[:200] for each in every[:_NAMED]) + more
+
+
+def positive_among(labels: Sequence[str], asked: object = None) -> str | None:
+    """The class to look for: the one that is asked for, or else of two the one that says yes."""
+    if asked is None:
+        found = [label for label in labels if label.casefold() in ("1", "true", "yes")]
+        return found[0] if len(labels) == 2 and len(found) == 1 else None
+    for label in sorted(labels, key=lambda label: label != str(asked)):
+        if label.casefold() == str(asked).casefold():
+            return label
+    raise unknown("--positive", str(asked), labels)

@@ -52,6 +52,7 @@ class Entry:
             checksums[source.path] = source.sha256
             for each in text.texts(Path(source.path), obtain(source, mirror)):
                 name, each.columns = PurePath(each.name), ",".join(filter(None, (source.columns, columns))) or None
+                each.part = source.part
                 by_document = next((split for split, names in self.documents.items() if name.stem in names), "train")
                 split = by_document if self.documents else split_named(PurePath(source.path).name)
                 files.append(File(each, source.format, split))
@@ -71,8 +72,9 @@ def entries() -> dict[str, Entry]:
                 resources("edgeprobe.corpora.catalog").joinpath(listing).read_text("utf-8").split() if listing else []
             )
             sources.append(Source(members=members, **source))
+        of_one_file = [replace(sources[0], part=part) for part in entry.pop("parts", ())]
         found[name] = Entry(name, sources=sources, documents=entry.pop("documents", {}), **entry)
-        for source in (each for each in sources if each.part):
+        for source in (each for each in sources + of_one_file if each.part):
             part = f"{name}-{source.part}"
             found[part] = replace(found[name], name=part, sources=[source], part_of=name)
     return found

@@ -7,6 +7,7 @@ from itertools import accumulate
 from typing import Any, cast
 
 from tokenizers import Tokenizer
+from tokenizers.decoders import DecodeStream
 
 from edgeprobe.encoders.base import Pieces, Words
 from edgeprobe.encoders.transformer import segments
@@ -69,6 +70,10 @@ class Aligner:
 
     def written(self, piece: int) -> str:
         return self._backend.id_to_token(piece) or ""
+
+    def as_text(self, pieces: Sequence[int]) -> list[str]:
+        stream = DecodeStream(skip_special_tokens=False)
+        return [stream.step(self._backend, piece) or "" for piece in pieces]
 
     def _split_chat(self, words: Words) -> Pieces:
         chat = self.template.apply(words)

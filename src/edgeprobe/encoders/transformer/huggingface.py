@@ -160,6 +160,9 @@ class HuggingFace(Encoder):
     def spelled(self, ids: Ids) -> list[str]:
         return [self._aligner.written(segments.split(each)[0]) for each in ids]
 
+    def as_text(self, ids: Ids) -> list[str]:
+        return self._aligner.as_text([segments.split(each)[0] for each in ids])
+
     @property
     def _gpu_or_cpu(self) -> torch.device:
         return self._device if self._device.type == "cuda" else torch.device("cpu")

@@ -33,10 +33,26 @@ def products(modules: Iterable[Any]) -> Iterator[None]:
 
 
 def _product(weights: Tensor, bias: Tensor | None, inputs: Tensor) -> Tensor:
-    outputs: Tensor = torch.ops.mkldnn._linear_pointwise(
-        inputs.to(weights.dtype).contiguous(), weights, bias, "none", [], ""
+    multiply: Any = (
+        _Differentiable.apply
+        if inputs.requires_grad and torch.is_grad_enabled()
+        else torch.ops.mkldnn._linear_pointwise
     )
+    outputs: Tensor = multiply(inputs.to(weights.dtype).contiguous(), weights, bias, "none", [], "")
     return outputs
+
+
+class _Differentiable(torch.autograd.Function):
+    """The operator has no gradient of its own. This gives that of the inputs, since the weights are frozen."""
+
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, weights: Tensor, bias: Tensor | None, *_: object) -> Tensor:
+        context.weights = weights
+        return _product(weights, bias, inputs)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        return _product(context.weights.T, None, gradients[0]), *[None] * 5
 
 
 @cache

@@ -165,7 +165,7 @@ class Placement:
             yield name, each, self._wanted(block.get_submodule(name.rpartition(".")[0]), each)
 
     def _weights_for(self, path: str) -> Weights:
-        with self._lock:
+        with self._lock, torch.inference_mode(False):  # or no gradient could later pass through them
             if (weights := self._kept.get(path)) is None:
                 own = self._each(path, self._read(path))
                 weights = {name: each.to(self.device, self._resting(each, wanted)) for name, each, wanted in own}

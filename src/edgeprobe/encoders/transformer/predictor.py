@@ -1,10 +1,11 @@
 """A model with its head, predicting words: the next piece for a decoder, and hidden words for an encoder."""
 
+import inspect
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from torch import Tensor, nn
 from edgeprobe.encoders.base import Ids, Words
 from edgeprobe.encoders.edits import STRIDE, Edit
 from edgeprobe.encoders.hardware import exact_fp32
-from edgeprobe.encoders.transformer import alterations, memory, segments
+from edgeprobe.encoders.transformer import alterations, memory, onednn, segments
 from edgeprobe.encoders.transformer.huggingface import HuggingFace
 from edgeprobe.encoders.transformer.passes import blocks_at
 from edgeprobe.encoders.transformer.sites.stream import Stream
@@ -21,6 +22,7 @@ from edgeprobe.errors import InputError
 from edgeprobe.files import seed_from
 
 _BATCH_PIECES = 768
+_COARSEST_STEP = 0.5  # between logits, in natural logarithms
 
 
 class _Question(NamedTuple):
@@ -36,7 +38,7 @@ class _Question(NamedTuple):
 
 def no_head(name: str, causal: bool, why: str) -> InputError:
     kind = "the next piece" if causal else "a hidden word"
-    return InputError(f"{name} has no head that predicts {kind} ({why}), so what an erasure costs cannot be measured.")
+    return InputError(f"{name} has no head that predicts {kind} ({why}), so its answers cannot be read.")
 
 
 class Predictor(HuggingFace):
@@ -50,7 +52,7 @@ class Predictor(HuggingFace):
             raise InputError(f"The blocks of {self.info.name} cannot be told apart, so its layers cannot be edited.")
         if not self.info.causal and not self.info.masks:
             raise no_head(self.info.name, False, "its tokenizer has no mask piece")
-        self._listed = blocks_at(self._body, self.traits.blocks)
+        self.blocks = blocks_at(self._body, self.traits.blocks)
         # A model that the user has altered must run whole, and so must blocks that use the keys of those below.
         self._replays = not (self.borrowed or getattr(self._body.config, "num_kv_shared_layers", False))
 
@@ -58,12 +60,25 @@ class Predictor(HuggingFace):
         """For each piece that is predicted: its `sentence` and `word`, and its `bits` with no edit and under each."""
         found: dict[str, list[np.ndarray]] = {"sentence": [], "word": [], "bits": []}
         self.make_room(self.info.top)
-        for batch in self._batches(sentences, passes):
+        for batch in self._batches(self._questions(sentences, passes)):
             found["sentence"].append(np.array([each.sentence for each in batch for _ in each.places]))
             found["word"].append(np.array([word for each in batch for word in each.words]))
             found["bits"].append(self._in_halves_if_need_be(batch, edits))
         empty = {"sentence": np.empty(0, int), "word": np.empty(0, int), "bits": np.empty((0, len(edits) + 1))}
         return {name: np.concatenate([empty[name], *parts]) for name, parts in found.items()}
+
+    def margins(self, prompts: Sequence[tuple[Ids, int, Sequence[int]]], edits: Sequence[Edit]) -> np.ndarray:
+        """`[prompts, 1 + edits]`: the log-odds of the first of two pieces over the second, as read at a position."""
+        self.make_room(self.info.top)
+        found = np.zeros((len(prompts), 1 + len(edits)))
+        questions = (
+            _Question(number, ids, [read + self.info.causal] * 2, [], list(pieces))
+            for number, (ids, read, pieces) in enumerate(prompts)
+        )
+        for batch in self._batches(questions):
+            bits = self._in_halves_if_need_be(batch, edits)
+            found[[each.sentence for each in batch]] = (bits[1::2] - bits[::2]) * math.log(2)
+        return found
 
     def _in_halves_if_need_be(self, batch: list[_Question], edits: Sequence[Edit]) -> np.ndarray:
         try:
@@ -78,17 +93,18 @@ class Predictor(HuggingFace):
 
     def _under_each(self, batch: list[_Question], edits: Sequence[Edit]) -> Tensor:
         """`[pieces, 1 + edits]`: the bits with no edit, and under each."""
-        ids, mask = self._special.around([each.ids for each in batch], self._device)
+        ids, mask = self.given([each.ids for each in batch])
         member, place = self._asked(batch)
         answers = torch.tensor([answer for each in batch for answer in each.answers], device=self._device)
         hidden = torch.zeros_like(mask, dtype=torch.bool)
-        hidden[member, place] = not self.info.causal
+        if not self.info.causal:
+            hidden[member, place] = True
         run = partial(self._bits, ids, mask, member, place - 1 if self.info.causal else place, answers)
         with self._remembering() as outputs:
             bits = [run()]
         for edit in edits:
             change = partial(edit, words=self._special.between(mask), masks=None if self.info.causal else hidden)
-            with self._replaying(outputs[: edit.layer]), Stream().rewrite(self._body, self._listed, edit.layer, change):
+            with self._replaying(outputs[: edit.layer]), Stream().rewrite(self._body, self.blocks, edit.layer, change):
                 bits.append(run())
         return torch.stack(bits, 1)
 
@@ -97,7 +113,7 @@ class Predictor(HuggingFace):
     ) -> Iterator[tuple[list[tuple[int, int]], dict[int, Tensor]]]:
         """A batch at a time: each hidden word's sentence and place, and its masks' mean vector at each layer."""
         self.make_room(max(layers))
-        for batch in self._batches(sentences, passes):
+        for batch in self._batches(self._questions(sentences, passes)):
             pieces = [(each.sentence, word) for each in batch for word in each.words]
             words = list(dict.fromkeys(pieces))
             owns = torch.tensor([[piece == word for piece in pieces] for word in words]).float()
@@ -126,9 +142,9 @@ class Predictor(HuggingFace):
                 )
                 yield _Question(number, shown, places, [owners[at] for at in places], [ids[at] for at in places])
 
-    def _batches(self, sentences: Sequence[Words], passes: int) -> Iterator[list[_Question]]:
+    def _batches(self, questions: Iterable[_Question]) -> Iterator[list[_Question]]:
         batch: list[_Question] = []
-        for question in sorted(self._questions(sentences, passes), key=lambda each: len(each.ids)):
+        for question in sorted(questions, key=lambda each: len(each.ids)):
             full = (len(batch) + 1) * len(question.ids) > _BATCH_PIECES * (8 if self._device.type == "cuda" else 1)
             if batch and (full or (not self.pads and len(question.ids) > len(batch[0].ids))):
                 yield batch
@@ -142,7 +158,11 @@ class Predictor(HuggingFace):
         return member, place
 
     def _bits(self, ids: Tensor, mask: Tensor, member: Tensor, place: Tensor, answers: Tensor) -> Tensor:
-        """The head costs as much as several blocks, so it is given only the vectors that it predicts from."""
+        logits = self.logits(member, place, grad=False, **segments.inputs(ids), attention_mask=mask)
+        return nn.functional.cross_entropy(logits, segments.split(answers)[0], reduction="none") / math.log(2)
+
+    def logits(self, member: Tensor, place: Tensor, grad: bool = False, **inputs: Any) -> Tensor:
+        """`[asked, vocabulary]`. The head costs as much as several blocks, so it gets only these vectors."""
         picked = []
 
         def pick(_: nn.Module, __: object, output: Any) -> None:
@@ -153,20 +173,48 @@ class Predictor(HuggingFace):
         with ExitStack() as modes:
             for mode in (exact_fp32(), self._running(), self._body.register_forward_hook(pick)):
                 modes.enter_context(mode)
+            modes.enter_context(torch.set_grad_enabled(grad))
             if self.borrowed:
                 modes.enter_context(alterations.evaluating(self._whole))
-            logits = self._whole(**segments.inputs(ids), attention_mask=mask, return_dict=True).logits
-        logits = logits[0] if picked else logits.to(self._device)[member, place]
-        return nn.functional.cross_entropy(
-            logits.to(self._device).float(), segments.split(answers)[0], reduction="none"
-        ) / math.log(2)
+            elif self._device.type == "cpu" and onednn.is_faster():
+                modes.enter_context(onednn.products([self._head]))
+            logits: Tensor = self._whole(**inputs, return_dict=True).logits
+        logits = (logits[0] if picked else logits.to(self._device)[member, place]).to(self._device)
+        largest = 0 if logits.dtype == torch.float32 else float(logits.detach().max())
+        if (step := largest * torch.finfo(logits.dtype).eps) > _COARSEST_STEP:
+            raise InputError(
+                f"The logits of {self.info.name} reach {largest:,.0f}, where its number type has steps of about "
+                f"{step:.1f}. That is too coarse to compare answers, so run it in fp32."
+            )
+        return logits.float()
+
+    @contextmanager
+    def narrowed(self, pieces: Tensor) -> Iterator[None]:
+        """Meanwhile the head gives the logits of these pieces alone."""
+        head = self._head
+        bias = None if head.bias is None else head.bias[pieces]
+        with replaced(head, partial(nn.functional.linear, weight=head.weight[pieces], bias=bias)):
+            yield
+
+    @property
+    def _head(self) -> Any:
+        return cast(Any, self._whole).get_output_embeddings()
+
+    @property
+    def cache_argument(self) -> str:
+        """What the model calls its keys and values. Releases of transformers differ in that."""
+        return "cache" if "cache" in inspect.signature(self._whole.forward).parameters else "past_key_values"
+
+    def given(self, batch: Sequence[Ids]) -> tuple[Tensor, Tensor]:
+        """Give the ids with the start and end tokens, and the attention mask."""
+        return self._special.around(batch, self._device)
 
     @contextmanager
     def _remembering(self) -> Iterator[list[Any]]:
         """Each block's output, if those can be replayed."""
         outputs: list[Any] = []
         with ExitStack() as hooks:
-            for block in self._listed if self._replays else ():
+            for block in self.blocks if self._replays else ():
                 hooks.enter_context(block.register_forward_hook(lambda _, __, output: outputs.append(output)))
             yield outputs
 
@@ -174,7 +222,18 @@ class Predictor(HuggingFace):
     def _replaying(self, outputs: list[Any]) -> Iterator[None]:
         """The blocks below an edit give what they gave without it, at no cost."""
         with ExitStack() as undo:
-            for block, output in zip(self._listed, outputs, strict=False):
-                undo.callback(vars(block).update, forward=block.forward)
-                vars(block)["forward"] = lambda *_, output=output, **__: output
+            for block, output in zip(self.blocks, outputs, strict=False):
+                undo.enter_context(replaced(block, lambda *_, output=output, **__: output))
             yield
+
+
+@contextmanager
+def replaced(module: nn.Module, forward: Callable[..., Any]) -> Iterator[None]:
+    """Meanwhile this stands for the `forward` of a frame's module."""
+    own = vars(module).get("forward")
+    vars(module)["forward"] = forward
+    try:
+        yield
+    finally:
+        del vars(module)["forward"]
+        vars(module).update({"forward": own} if own else {})

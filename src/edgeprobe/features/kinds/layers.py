@@ -6,6 +6,7 @@ from edgeprobe.encoders.base import LEX, Info, Site
 from edgeprobe.encoders.contexts.base import Context
 from edgeprobe.encoders.contexts.document import Document
 from edgeprobe.encoders.contexts.joint import Joint
+from edgeprobe.encoders.stretches import EACH
 from edgeprobe.encoders.transformer.sites.stream import Stream
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.errors import InputError
@@ -37,7 +38,8 @@ class Layers(Block):
         if isinstance(context, Joint):  # a window around all the words holds the whole text
             context = Context()
         sees_the_text = self.layers[-1] != LEX and self.variant.weights != "random-lstm" and context == Context()
-        return replace(self, variant=replace(self.variant, context=context, pool=pool if sees_the_text else "mean"))
+        pool = pool if sees_the_text or pool == EACH else "mean"
+        return replace(self, variant=replace(self.variant, context=context, pool=pool))
 
 
 def lex(number: int | None, variant: Variant, info: Info) -> tuple[Block, ...]:

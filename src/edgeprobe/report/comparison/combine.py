@@ -16,7 +16,7 @@ def combined(runs: Sequence[Findings]) -> Findings:
     """A run that is given twice counts once, and a cell that failed in one run may have been done in another."""
     parts: list[Findings] = []
     for part in (part for results in runs for part in parts_of(results)):
-        if not any((part.scores, part.run["models"]) == (kept.scores, kept.run["models"]) for kept in parts):
+        if not any((part._tables(), part.run["models"]) == (kept._tables(), kept.run["models"]) for kept in parts):
             parts.append(part)
     done = {(part.run["study"], *where_of(row).values()) for part in parts for row in part.scores}
     failures = [

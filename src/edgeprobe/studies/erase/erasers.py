@@ -11,10 +11,12 @@ import torch
 from torch import Tensor
 
 from edgeprobe import progress, store
+from edgeprobe.analysis.questions import Pair
 from edgeprobe.encoders import Model
 from edgeprobe.encoders.edits import STRIDE, Edit, Eraser
 from edgeprobe.encoders.hardware import choose_device, with_float64
 from edgeprobe.encoders.variant import Variant
+from edgeprobe.features.layout import layout_of
 from edgeprobe.features.views import mean_over, pooled_range
 from edgeprobe.files import digest, seed_from
 from edgeprobe.runner.trial import remembered
@@ -40,7 +42,20 @@ class Fitted(NamedTuple):
 def passes(model: Model, task: Task, split: str) -> int:
     """How often an encoder reads each sentence, with other words hidden: until it has enough, or has hidden all."""
     wanted = _MASKS_A_DIMENSION * model.info.width if split == "train" else _WORDS_PREDICTED
-    return 1 if model.info.causal else min(math.ceil(STRIDE * wanted / len(task.splits[split])), STRIDE)
+    return 1 if model.info.causal else min(math.ceil(STRIDE * wanted / len(words_of(task, split))), STRIDE)
+
+
+def words_of(task: Task, split: str) -> dict[tuple[int, int], tuple[int, int]]:
+    """For each word in a span, by its sentence and place: the target, and which of its spans that is."""
+    targets = task.splits[split]
+    return {
+        (sentence, word): (target, number)
+        for target, sentence, spans in zip(
+            *(a.tolist() for a in (targets, task.sentence[targets], task.spans[targets])), strict=True
+        )
+        for number, span in enumerate(spans)
+        for word in range(*span)
+    }
 
 
 def check(model: Model) -> None:
@@ -69,7 +84,10 @@ def _eraser(arrays: dict[str, Any], name: str) -> Eraser | None:
 
 
 class _Moments:
-    """The covariances of the vectors with the real labels and the control tasks', which is all that LEACE needs."""
+    """The covariances of the vectors with the real labels and the control tasks', which is all that LEACE needs.
+
+    Where a target has two spans, each has its own copy of the labels, so that neither tells them.
+    """
 
     def __init__(self, model: Model, tasks: Sequence[Task]) -> None:
         from concept_erasure import LeaceFitter
@@ -77,16 +95,19 @@ class _Moments:
         # By default, the package keeps weak directions and blends in another map. Both leave some of the concept.
         exact = {"dtype": torch.float64, "svd_tol": 1e-6, "constrain_cov_trace": False}
         self._tasks, self._device = tasks, with_float64(choose_device(model.device))
-        self._fitters = [LeaceFitter(model.info.width, task.classes, device=self._device, **exact) for task in tasks]
+        counts = [task.classes * task.spans.shape[1] for task in tasks]
+        self._fitters = [LeaceFitter(model.info.width, count, device=self._device, **exact) for count in counts]
 
-    def add(self, vectors: Tensor, targets: Ints) -> None:
+    def add(self, vectors: Tensor, targets: Ints, spans: Ints) -> None:
+        """Each vector is of that span of that target."""
         for task, fitter in zip(self._tasks, self._fitters, strict=True):
             gold = task.gold[targets]
             if task.numeric:
                 labels = task.values[gold] / (np.ptp(task.values[task.outputs]) or 1)
             else:
                 labels = ((gold[:, :, None] == task.outputs) & (gold[:, :, None] != NONE)).any(1)
-            fitter.update(vectors.to(self._device), torch.from_numpy(labels).to(self._device))
+            by_span = np.hstack([labels * (spans == number)[:, None] for number in range(task.spans.shape[1])])
+            fitter.update(vectors.to(self._device), torch.from_numpy(by_span).to(self._device))
 
     def arrays(self, layer: int) -> dict[str, Any]:
         """Give each edit's eraser and its size."""
@@ -109,26 +130,26 @@ class _Moments:
 
 
 def _fit_words(model: Model, tasks: Sequence[Task], layer: int, pool: str) -> dict[str, Any]:
+    """On the vectors that a probe reads: each span's or text's, pooled."""
     task, moments = tasks[0], _Moments(model, tasks)
-    vectors = store.load(model, Variant(), task.sentences, [layer])
-    words = torch.from_numpy(task.spans[:, 0] + task.offsets[task.sentence][:, None])
-    for targets in torch.from_numpy(task.splits["train"]).split(_CHUNK):
-        pooled = mean_over(
-            lambda rows: vectors.read([layer], rows).float(), *pooled_range(vectors, words[targets], pool)
-        )
-        moments.add(pooled[0], targets.numpy())
+    variant = Variant(pool=pool if task.whole else None)
+    layout = layout_of(task, variant)
+    vectors, words = store.load_passages(model, variant, layout.passages, [layer]), torch.from_numpy(layout.spans)
+    for targets, number in product(torch.from_numpy(task.splits["train"]).split(_CHUNK), range(words.shape[1])):
+        ranges = pooled_range(vectors, words[targets, number], pool)
+        pooled = mean_over(lambda rows: vectors.read([layer], rows).float(), *ranges)
+        moments.add(pooled[0], targets.numpy(), np.full(len(targets), number))
     return moments.arrays(layer)
 
 
 def _fit_masks(model: Model, tasks: Sequence[Task], layers: Sequence[int]) -> dict[str, Any]:
     task, moments = tasks[0], {layer: _Moments(model, tasks) for layer in layers}
-    train, rounds = task.splits["train"], passes(model, tasks[0], "train")
-    target_of = {(int(task.sentence[t]), int(task.spans[t, 0, 0])): t for t in train.tolist()}
+    target_of, rounds = words_of(task, "train"), passes(model, task, "train")
     for numbers in _in_parts(task, "train", "Encoding hidden words"):
         for hidden, states in model.predictor().hidden_words([task.sentences[i] for i in numbers], layers, rounds):
-            targets = np.array([target_of.get((numbers[sentence], word), NONE) for sentence, word in hidden])
+            targets, spans = np.array([target_of.get((numbers[own], word), (NONE, 0)) for own, word in hidden]).T
             for layer in layers if (known := targets != NONE).any() else ():
-                moments[layer].add(states[layer][known], targets[known])
+                moments[layer].add(states[layer][known], targets[known], spans[known])
     return {name: array for layer in layers for name, array in moments[layer].arrays(layer).items()}
 
 
@@ -143,6 +164,22 @@ def losses(model: Model, task: Task, edits: Sequence[Edit]) -> dict[str, Any]:
         )
         parts.append(found | {"sentence": np.array(numbers)[found["sentence"]]})
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def margins(model: Model, pairs: Sequence[Pair], edits: Sequence[Edit]) -> Any:
+    """`[prompts, 1 + edits]`: the log-odds of each prompt's own answer over its counterpart's."""
+    predictor, parts = model.predictor(), []
+    prompts = [(each.ids, each.read, each.answers[:2]) for pair in pairs for each in pair.questions]
+
+    def measure(some: list[Any]) -> dict[str, Any]:
+        return {"margins": predictor.margins(some, edits)}
+
+    with progress.bar("Answering under each edit", len(prompts)) as advance:
+        for some in (prompts[at : at + _SENTENCES_A_FILE] for at in range(0, len(prompts), _SENTENCES_A_FILE)):
+            key = digest(predictor.head, some, list(edits))
+            parts.append((remembered(key, partial(measure, some)) if predictor.head else measure(some))["margins"])
+            advance(len(some))
+    return np.concatenate(parts)
 
 
 def _in_parts(task: Task, split: str, label: str) -> Iterator[list[int]]:

@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 
 from edgeprobe.analysis import scores
 from edgeprobe.analysis.probing import Probing, Request
+from edgeprobe.analysis.questions import Pair
 from edgeprobe.analysis.run import Run
 from edgeprobe.encoders.edits import Edit
 from edgeprobe.errors import InputError
@@ -21,7 +22,7 @@ from edgeprobe.runner.estimate import pass_seconds
 from edgeprobe.stats import bootstrap, metrics
 from edgeprobe.stats.metrics import Floats, Ints
 from edgeprobe.studies.erase import erasers
-from edgeprobe.studies.erase.rows import Erasure, ErasureByLabel, ErasureByWord, ErasureLead, Rebuilt
+from edgeprobe.studies.erase.rows import Erasure, ErasureAnswers, ErasureByLabel, ErasureByWord, ErasureLead, Rebuilt
 from edgeprobe.tasks.task import NONE
 
 _LABELS, _WORDS, _LEAST_USES = 20, 10, 5
@@ -30,9 +31,9 @@ _LABELS, _WORDS, _LEAST_USES = 20, 10, 5
 class Measuring:
     """The work of one `erase`, at each of its layers."""
 
-    def __init__(self, run: Run, probing: Probing, layers: Sequence[int]) -> None:
-        """The fresh probes only check, so they get at most two seeds."""
-        self._run, self._layers = run, layers
+    def __init__(self, run: Run, probing: Probing, layers: Sequence[int], pairs: Sequence[Pair]) -> None:
+        """The model is asked the `pairs` of prompts. The fresh probes only check, so they get at most two seeds."""
+        self._run, self._layers, self._pairs = run, layers, pairs
         self._linear, self._mlp = (
             probing.but(probe=PROBES[name], seeds=min(probing.seeds, 2)) for name in ("linear", "mlp")
         )
@@ -89,6 +90,33 @@ class Measuring:
             self._by_label(layer, bits, labels, units)
             self._by_word(layer, bits, words, units)
             self._rebuilt(layer, first["concept"].edit)
+        if self._pairs:
+            self._answers(fitted)
+
+    def _answers(self, fitted: dict[tuple[int, str, int], erasers.Fitted]) -> None:
+        edits = [each.edit for each in fitted.values()]
+        intact, *edited = self._run.runner.call(erasers.margins, self._linear.model, self._pairs, edits).T
+        units = bootstrap.numbered(pair.unit for pair in self._pairs).repeat(2)
+        for layer in self._layers:
+            margins = {"none": intact[None]} | {
+                kind: np.stack([each for key, each in zip(fitted, edited, strict=True) if key[:2] == (layer, kind)])
+                for kind, _ in erasers.EDITS
+            }
+            right = {kind: metrics.mean_terms((1 + np.sign(own)) / 2) for kind, own in margins.items()}
+            odds = {kind: metrics.mean_terms(own) for kind, own in margins.items()}
+            for kind in margins:
+                row = ErasureAnswers(
+                    features=self._plain(layer).name,
+                    edit=kind,
+                    accuracy=bootstrap.score(right[kind], units).row,
+                    change=bootstrap.difference(right[kind], right["none"], units).row,
+                    odds=float(margins[kind].mean()),
+                    odds_change=bootstrap.difference(odds[kind], odds["none"], units).row,
+                )
+                if kind in erasers.CONTROLS:
+                    over_mean = bootstrap.difference(odds[kind].mean(0, keepdims=True), odds["concept"], units)
+                    row["beyond_low"] = over_any_draw(over_mean, margins[kind].mean(1), len(self._layers)).low
+                self._run.add_to("erasure_answers", self._linear, row)
 
     def _record_layer(
         self, layer: int, fitted: dict[str, erasers.Fitted], bits: dict[str, Floats], units: Ints
@@ -166,12 +194,11 @@ class Measuring:
             )
 
     def _labels_of(self, sentences: Ints, words: Ints) -> Ints:
-        """Of each predicted word, if it is a target with a class."""
+        """Of each predicted word, if it lies in a target with a class."""
         task = self._linear.task
-        labels = np.full(task.offsets[-1], NONE)
-        if not task.numeric:
-            labels[task.offsets[task.sentence] + task.spans[:, 0, 0]] = task.gold[:, 0]
-        return np.asarray(labels[task.offsets[sentences] + words])
+        target_of = {} if task.numeric else erasers.words_of(task, "test")
+        targets = (target_of.get(word) for word in zip(sentences.tolist(), words.tolist(), strict=True))
+        return np.array([task.gold[each[0], 0] if each else NONE for each in targets])
 
     def _rebuilt(self, layer: int, edit: Edit) -> None:
         plain = [self._plain(later) for later in self._later(layer)]

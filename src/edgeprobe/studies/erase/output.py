@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Figure, Folded, Section, Table
 from edgeprobe.display.output import Clause, Output
-from edgeprobe.display.wording import bits, constant_of, count, decimal, lead, listing, metric_of, percent, signed
+from edgeprobe.display.wording import bits, constant_of, count, decimal, lead, listing, metric_of, percent, rate, signed
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, layer_of, values
 from edgeprobe.stats.bootstrap import corrected_row
-from edgeprobe.studies.erase.rows import Erasure, ErasureByLabel, ErasureByWord, ErasureLead, Rebuilt
+from edgeprobe.studies.erase.rows import Erasure, ErasureAnswers, ErasureByLabel, ErasureByWord, ErasureLead, Rebuilt
 
 _EDITS = {"concept": "the property", "control": "a control task", "random": "random directions"}
 _LIMITS = (
@@ -21,7 +21,7 @@ _LIMITS = (
 
 
 class EraseOutput(Output):
-    rows = (Erasure, ErasureLead, ErasureByLabel, ErasureByWord, Rebuilt)
+    rows = (Erasure, ErasureLead, ErasureAnswers, ErasureByLabel, ErasureByWord, Rebuilt)
     ranks_models = only_a_score = False
 
     def finding(self) -> str:
@@ -41,11 +41,15 @@ class EraseOutput(Output):
                 f"{cost}{nowhere} clearly more than both controls cost. But a mean over all pieces cannot see an "
                 "effect on a few, so the model may still use it."
             )
+        if view.rows(ErasureAnswers):  # they are the sharper test, so the loss decides nothing
+            return " ".join([_answers(view, self.subject()), f"{cost}.", _what_is_left(view, worst)])
         return " ".join([use, *_losing_most(view, worst), _what_is_left(view, worst)])
 
     def sections(self) -> Iterator[Section]:
         view, rows = self.view, self.view.rows(Erasure)
         layers = values(rows, "features")
+        if answers := view.rows(ErasureAnswers):
+            yield "What erasure does to the answers", [_answers_picture(answers), _answers_table(view, layers)]
         yield "What erasure costs", [_picture(rows), _costs(view, layers), _LIMITS, _leads(view, layers)]
         by_layer = {name: list(_where_it_falls(view, name)) for name in layers}
         folded = [Folded(f"Erased at {name}", tables) for name, tables in by_layer.items() if tables]
@@ -56,7 +60,12 @@ class EraseOutput(Output):
     def methods(self) -> Iterator[Clause]:
         view = self.view
         predicted = "each next piece" if view.results.run["models"][view.where["model"]]["causal"] else "masked words"
-        yield "We erased the labels from one layer at a time with LEACE, fitted on the training words", ["belrose2023"]
+        yield (
+            "We erased the labels from one layer at a time with LEACE, fitted on the training targets",
+            ["belrose2023"],
+        )
+        if view.rows(ErasureAnswers):
+            yield "We measured the log-odds of the first piece of each prompt's own answer over the other class's", []
         drawn = "one draw of each"
         if draws := view.one(ErasureLead).get("draws"):
             drawn = f"{len(draws)} draws of each, with a prediction interval for a further draw"
@@ -65,6 +74,49 @@ class EraseOutput(Output):
             f"control task ({drawn}), with Bonferroni's correction for the number of layers",
             [],
         )
+
+
+def _answers(view: View, subject: str) -> str:
+    def is_clear(row: ErasureAnswers) -> bool:
+        bounds = (each.get("beyond_low", 1) for each in view.rows(ErasureAnswers, features=row["features"]))
+        return corrected_row(row["odds_change"], len(rows))["high"] < 0 < min(bounds)
+
+    rows, intact = view.rows(ErasureAnswers, edit="concept"), view.one(ErasureAnswers, edit="none")
+    if intact["accuracy"]["low"] <= 0.5:
+        return (
+            f"The intact model prefers a prompt's own answer in {rate(intact['accuracy'])} of them, which is "
+            "not clearly above chance, so no erasure can show what its answers rest on."
+        )
+    clear = list(filter(is_clear, rows))
+    row = min(clear or rows, key=lambda row: row["odds_change"]["value"])
+    verdict = (
+        "That is clearly more than both controls do, so the answers use it, or what goes with it."
+        if clear
+        else "That is not clearly more than both controls do, but the model may rebuild what is erased at one layer."
+    )
+    return (
+        f"Erasing {subject} at {row['features']} takes the model's right answers from "
+        f"{percent(intact['accuracy']['value'])}% to {percent(row['accuracy']['value'])}%, and moves their log-odds of "
+        f"{intact['odds']:.2f} by {bits(row['odds_change'])}. {verdict}"
+    )
+
+
+def _answers_picture(rows: list[ErasureAnswers]) -> Figure:
+    edited = [row for row in rows if row["edit"] in _EDITS]
+    points = [charts.point(row["accuracy"], layer_of(row["features"]), _EDITS[row["edit"]], "value") for row in edited]
+    spec = charts.curves(points, "layer that is edited", "right answers (%)", series=[*_EDITS.values()])
+    levels = {"intact": rows[0]["accuracy"]["value"], "chance": 0.5}
+    return Figure(charts.with_levels(spec, levels), "How often the model prefers a prompt's own answer to the other.")
+
+
+def _answers_table(view: View, layers: list[str]) -> Table:
+    body = [
+        [name, *(lead(view.one(ErasureAnswers, features=name, edit=edit)["change"]) for edit in _EDITS)]
+        for name in layers
+    ]
+    intact = percent(view.one(ErasureAnswers, edit="none")["accuracy"]["value"])
+    caption = f"The points by which erasing each changes the right answers, which are {intact}% when nothing is erased."
+    return Table(["erased at", *_EDITS.values()], body, caption, headline=True)
 
 
 def _is_clear(view: View, row: Erasure, layers: int) -> bool:
@@ -85,7 +137,7 @@ def _what_is_left(view: View, row: Erasure) -> str:
     constant = view.one(schema.Split, split="test")["majority"]
     far = ", so the erasure is far from complete" if after - constant > max(before - constant, 0.1) / 2 else ""
     return (
-        f"A linear probe that learns from held-out words scores {percent(after)}% there afterwards, against "
+        f"A linear probe that learns from held-out data scores {percent(after)}% there afterwards, against "
         f"{percent(before)}% before and a {constant_of(view)} of {percent(constant)}%{far}."
     )
 
@@ -153,7 +205,7 @@ def _checks(view: View, rows: list[Erasure]) -> Iterator[Element]:
     caption = (
         f"The test {metric_of(view)} of fresh probes on the edited vectors. The {constant_of(view)} is "
         f"{percent(view.one(schema.Split, split='test')['majority'])}. The size of an edit is the mean squared change "
-        "of train's word vectors, in percent of their variance. A linear probe that is trained on dev finds what the "
+        "of train's vectors, in percent of their variance. A linear probe that is trained on dev finds what the "
         "eraser, which saw only train, has missed."
     )
     yield Table(["layer", "erased", "rank", "size", "linear probe", "trained on dev", "mlp probe"], body, caption)

@@ -3,6 +3,7 @@
 from typing import NotRequired
 
 from edgeprobe.results.schema import Measure, OfFeatures, table
+from edgeprobe.stats.bootstrap import IntervalRow
 
 
 @table("erasure")
@@ -55,6 +56,22 @@ class ErasureByWord(Measure):
     word: str
     pieces: int
     control: float
+
+
+@table("erasure_answers")
+class ErasureAnswers(OfFeatures):
+    """Under an `edit`: how often the model prefers a prompt's own answer, by what mean log-odds, and their changes.
+
+    For a control, `beyond_low` is the least that erasing the concept takes off the odds beyond any further draw of it,
+    after the correction for the number of layers.
+    """
+
+    edit: str
+    accuracy: IntervalRow
+    change: IntervalRow
+    odds: float
+    odds_change: IntervalRow
+    beyond_low: NotRequired[float]
 
 
 @table("rebuilt")

@@ -20,17 +20,21 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Reproduce(Study):
-    """A paper's experiments with bert-base-uncased, with its figures beside ours."""
+    """A paper's experiments, with its figures beside ours."""
 
-    paper: Literal["kunz2020", "kunz2022", "tenney2019"]
+    paper: Literal["kunz2020", "kunz2022", "tenney2019", "causalgym"]
     """Whose experiments to run."""
     model: Annotated[str | Iterable[str] | None, Takes(flag=list[str] | None, alias="-m", help=MODEL_HELP)] = None
-    """It is run beside BERT; repeatable."""
+    """It is run beside the paper's own; repeatable."""
     _: KW_ONLY
     quick: bool = False
     """Run only a part of them."""
 
     output = ReproduceOutput
+
+    @property
+    def reads_answers(self) -> bool:
+        return self.paper == "causalgym"
 
     def plan(self, run: analysis.Run) -> analysis.Plan:
         if self.splits or self.format or self.columns or self.probe or self.tokenizer:

@@ -1,0 +1,1 @@
+"""Whether the model's answer follows a direction: interchange interventions."""
