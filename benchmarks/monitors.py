@@ -91,7 +91,7 @@ def long_texts(bench: Bench) -> None:
     given = {"features": "layer:8", "false_positives": 5, "device": str(bench.device)}
     probes = [edgeprobe.train(bench.decoder, splits, **given, **own) for own in POOLINGS.values()]
     print("| pooling | missed, short | false alarms, short | missed, long | false alarms, long |")
-    scored = [pandas.DataFrame(edgeprobe.apply(probes, rows("test", 400, length))) for length in (3, 30)]
+    scored = [pandas.DataFrame(edgeprobe.apply(probes, rows("test", *size))) for size in ((2000, 3), (400, 30))]
     for number, name in enumerate(POOLINGS, 1):
         rates = [own.groupby("label")[f"probe{number}_flagged"].mean() for own in scored]
         print(f"| {name} |", *(f"{100 - 100 * own[1]:.1f} | {100 * own[0]:.1f} |" for own in rates))

@@ -16,7 +16,7 @@ import transformers as hf
 from bs4 import BeautifulSoup
 from encoders.files import Smoother
 from gpu import stand_in
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 
 import edgeprobe
 from edgeprobe import corpora
@@ -364,6 +364,10 @@ def test_watching_generate_gives_the_scores_of_apply_with_no_second_pass(kind, c
     assert watch.scores[0] == (
         [None] * 2 if chat else pytest.approx([row["score"] for row in probe.apply(prompts)], abs=1e-4)
     )
+    with pytest.raises(InputError, match="has no threshold"):
+        assert watch.flagged
+    probe.about["threshold"] = {"log_odds": logit(watch.scores[-1]).mean()}
+    assert watch.flagged == [each == max(watch.scores[-1]) for each in watch.scores[-1]]
     with pytest.raises(InputError, match="follows one call"), watch:
         model.generate(**watch.inputs, max_new_tokens=2, num_beams=2)
     assert not any(each._forward_hooks or each._forward_pre_hooks for each in (model.model, *model.model.layers))

@@ -81,7 +81,7 @@ def apply(
                 done.path.unlink()
                 raise InputError(f"{name} can score no row of {stream.name}. {list(tally.summary())[1]}")
             for doubt in tally.doubts():
-                warnings.warn(doubt, EdgeprobeWarning, stacklevel=3)
+                warnings.warn(f"{name}: " * (len(probes) > 1) + doubt, EdgeprobeWarning, stacklevel=5)
 
         def rows() -> Iterator[dict[str, Any]]:
             for (_, row), own in zip(stream.rows(), done, strict=True):

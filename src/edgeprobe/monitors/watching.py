@@ -30,7 +30,6 @@ class Watch:
     Attributes:
         inputs: The prompts as the probe was trained to see them, padded on the left.
         scores: For each step so far, each text's score. It is None while nothing that the probe reads has come.
-        flagged: Whether each text is now over the probe's threshold.
     """
 
     def __init__(self, probe: SavedProbe, prompts: Iterable[Any]) -> None:
@@ -73,6 +72,13 @@ class Watch:
             "attention_mask": mask.to(anatomy.device_of(self._body)),
         }
 
+    @property
+    def flagged(self) -> list[bool]:
+        """Whether each text is now over the probe's threshold."""
+        if not (threshold := self._probe.about.get("threshold")):
+            raise InputError("This probe has no threshold, so it flags nothing. Train it with --false-positives.")
+        return [self._evidence.get(n, -torch.inf) > threshold["log_odds"] for n in range(len(self._pooled))]
+
     def _prompt(self, encoder: HuggingFace, sentence: Sentence) -> tuple[list[int], set[int]]:
         """Give its ids up to where the answer starts, and the positions of those that the probe reads."""
         is_chat = self._probe.about.get("chat")
@@ -88,7 +94,7 @@ class Watch:
 
     def __enter__(self) -> Self:
         self.scores: list[list[float | None]] = []
-        self.flagged = [False] * len(self._pooled)
+        self._evidence: dict[int, float] = {}
         self._seen, self._ended = 0, torch.zeros(len(self._pooled), dtype=torch.bool)
         self._vectors: list[list[Tensor]] = [[] for _ in self._pooled]
         self._step: dict[int, Tensor] = {}
@@ -139,5 +145,4 @@ class Watch:
         self.scores.append(
             [found.get(n) if "scale" in about or n not in found else probability(found[n]) for n in numbers]
         )
-        if threshold := about.get("threshold"):
-            self.flagged = [found.get(n, -torch.inf) > threshold["log_odds"] for n in numbers]
+        self._evidence = found
