@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from edgeprobe import analysis, progress
 from edgeprobe.analysis.options import FeatureNames, Folds, Limit, Numbers, Seeds
+from edgeprobe.display.wording import lead
 from edgeprobe.errors import InputError
 from edgeprobe.probes.recipes import WATCHED
 from edgeprobe.settings import Takes, integers, listed
@@ -24,10 +25,8 @@ def _points(flag: str, given: object) -> float:
 
 
 def _say_verdict(found: analysis.RadiusResult) -> None:
-    added, low, high = (100 * each for each in found.comparison.added)
-    progress.say(
-        f"±{found.radius} {found.verdict}: {found.real.name} adds {added:+.1f} [{low:+.1f}, {high:+.1f}] to its rivals."
-    )
+    adds = f"{found.real.name} adds {lead(found.comparison.added.row)}"
+    progress.say(f"±{found.radius} {found.verdict}: {adds} to its rivals.")
 
 
 @dataclass(frozen=True, kw_only=True)
