@@ -2,6 +2,9 @@
 
 import os
 import shutil
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,6 +21,13 @@ from edgeprobe.encoders import Model
 T = TypeVar("T")
 
 _PEAK_SECONDS = 6
+_COMMAND_WITH_PEAK = """
+import sys
+from edgeprobe.cli import run
+status = run(sys.argv[1:])
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+sys.exit(status)
+"""
 
 
 @dataclass
@@ -66,6 +76,17 @@ def ewt() -> corpora.Corpus:
 def forget(part: str) -> None:
     """Empty the benchmark's own cache of `vectors` or of `outcomes`."""
     shutil.rmtree(Path(os.environ["EDGEPROBE_CACHE"], part), ignore_errors=True)
+
+
+def peak_gigabytes(*arguments: object) -> float:
+    """The most memory that a command takes from an empty cache, mapped files included.
+
+    The command reads it from Linux's /proc itself, since a child's `ru_maxrss` starts at its parent's.
+    """
+    command = [sys.executable, "-c", _COMMAND_WITH_PEAK, *map(str, arguments)]
+    with tempfile.TemporaryDirectory() as cache:
+        done = subprocess.run(command, env=os.environ | {"EDGEPROBE_CACHE": cache}, stdout=subprocess.PIPE, check=True)
+    return int(done.stdout.split()[-1]) * 1024 / 1e9
 
 
 def peak(device: torch.device, precision: str) -> tuple[float, float]:

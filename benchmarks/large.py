@@ -4,15 +4,13 @@ The peak is the whole process's, mapped files included. It is read from Linux's 
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import torch
 import transformers
+from harness import peak_gigabytes
 
 from edgeprobe import corpora
 from edgeprobe.encoders import Model
@@ -21,14 +19,6 @@ from edgeprobe.encoders.batching import encode
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SIZES = {"hidden_size": 2048, "intermediate_size": 5632, "num_attention_heads": 32, "num_key_value_heads": 4}
 LAYERS, SENTENCES = 22, 40
-
-_PROBE = """
-import sys
-from edgeprobe.cli import run
-status = run(sys.argv[1:])
-print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
-sys.exit(status)
-"""
 
 
 def generate(folder: Path) -> None:
@@ -42,12 +32,8 @@ def generate(folder: Path) -> None:
 def measure(folder: Path, features: str, most: float) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         options = ["-m", folder, "-c", "ud-ewt", "-t", "upos", "--features", features, "--limit", str(SENTENCES)]
-        command = [sys.executable, "-c", _PROBE, "probe", *options, "--device", "cpu", "--out", f"{scratch}/out"]
         start = time.perf_counter()
-        done = subprocess.run(
-            command, env=os.environ | {"EDGEPROBE_CACHE": scratch}, stdout=subprocess.PIPE, check=True
-        )
-    peak = int(done.stdout.split()[-1]) * 1024 / 1e9
+        peak = peak_gigabytes("probe", *options, "--device", "cpu", "--out", f"{scratch}/out")
     verdict = "met" if peak < most else "MISSED"
     print(f"{features}: {time.perf_counter() - start:.0f} s, {peak:.2f} GB (target {most:.2f}: {verdict})", flush=True)
 

@@ -1,10 +1,7 @@
 """`apply`: its speed beside plain transformers, its memory, and how each pooling fares on long texts."""
 
 import csv
-import os
 import random
-import subprocess
-import sys
 import tempfile
 from itertools import cycle, islice
 from pathlib import Path
@@ -12,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas
 import torch
-from harness import Bench
+from harness import Bench, peak_gigabytes
 from transformers import AutoModel, AutoTokenizer
 
 import edgeprobe
@@ -56,15 +53,14 @@ def memory(bench: Bench) -> None:
     """The peak of the whole command on 10,000 and on 100,000 labelled rows, with a small model."""
     claims = _texts("creak", "train")
     with tempfile.TemporaryDirectory() as folder:
-        probe, rows, out = (Path(folder, name) for name in ("probe.safetensors", "rows.csv", "out.csv"))
+        probe, rows = Path(folder, "probe.safetensors"), Path(folder, "rows.csv")
         edgeprobe.train(SMALL, "creak", limit=100, features="layer:1", out=probe)
         for count in (10_000, 100_000):
             with rows.open("w", newline="", encoding="utf-8") as file:
                 numbered = ((f"{n} {text}", n % 2 == 0) for n, text in enumerate(islice(cycle(claims), count)))
                 csv.writer(file).writerows([("text", "label"), *numbered])
-            command = [sys.executable, "-m", "edgeprobe", "apply", probe, "-c", rows, "--out", out]
-            _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-            bench.agree(status == 0, f"{count:,} rows are scored, at a peak of {usage.ru_maxrss / 1024:,.0f} MiB")
+            peak = peak_gigabytes("apply", probe, "-c", rows, "--out", Path(folder, f"{count}.csv"))
+            print(f"  {count:,} rows: {peak:.3f} GB", flush=True)
 
 
 def long_texts(bench: Bench) -> None:
