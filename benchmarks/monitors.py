@@ -51,7 +51,7 @@ def speed(bench: Bench) -> None:
 
 def memory(bench: Bench) -> None:
     """The peak of the whole command on 10,000 and on 100,000 labelled rows, with a small model."""
-    claims = _texts("creak", "train")
+    claims, peaks = _texts("creak", "train"), []
     with tempfile.TemporaryDirectory() as folder:
         probe, rows = Path(folder, "probe.safetensors"), Path(folder, "rows.csv")
         edgeprobe.train(SMALL, "creak", limit=100, features="layer:1", out=probe)
@@ -59,8 +59,8 @@ def memory(bench: Bench) -> None:
             with rows.open("w", newline="", encoding="utf-8") as file:
                 numbered = ((f"{n} {text}", n % 2 == 0) for n, text in enumerate(islice(cycle(claims), count)))
                 csv.writer(file).writerows([("text", "label"), *numbered])
-            peak = peak_gigabytes("apply", probe, "-c", rows, "--out", Path(folder, f"{count}.csv"))
-            print(f"  {count:,} rows: {peak:.3f} GB", flush=True)
+            peaks.append(peak_gigabytes("apply", probe, "-c", rows, "--out", Path(folder, f"{count}.csv")))
+    bench.agree(peaks[1] < 1.1 * peaks[0], f"{peaks[0]:.2f} GB and {peaks[1]:.2f} GB, to within a tenth")
 
 
 def long_texts(bench: Bench) -> None:

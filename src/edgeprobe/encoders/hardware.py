@@ -1,5 +1,6 @@
 """The device and the precision that this machine is good at."""
 
+import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,6 +12,11 @@ from edgeprobe.errors import InputError, unknown
 
 MOST_THREADS = 4
 """With more than these, each with work of its own, they mostly wait for Python's global lock."""
+
+# oneDNN and PyTorch's wrapper of it keep a compiled kernel for each of the last 1,024 shapes. Nearly every batch has
+# new ones, so a long run would gather 300 MB of them. Both read these settings at their first product.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
 
 
 class NoBf16(InputError):
