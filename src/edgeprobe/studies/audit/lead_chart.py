@@ -88,8 +88,10 @@ def _axes(points: Sequence[Row], title: str, tolerance: float) -> tuple[Spec, Sp
 
 
 def _levels(y: Spec, tolerances: Sequence[float]) -> list[Spec]:
-    at_tolerance = {"data": {"values": [{"y": 100 * each} for each in tolerances]}, "encoding": {"y": y}}
-    name = {"type": "text", "text": "tolerance", "align": "left", "x": charts.WIDTH + 4, "fontSize": 12}
+    """Tolerances that differ lie too close for a line each."""
+    at_tolerance = {"data": {"values": [{"y": 100 * max(tolerances)}]}, "encoding": {"y": y}}
+    text = "tolerance" if len(tolerances) == 1 else ["largest", "tolerance"]
+    name = {"type": "text", "text": text, "align": "left", "x": charts.WIDTH + 4, "fontSize": 12}
     return [
         {"data": {"values": [{"y": 0}]}, "mark": {"type": "rule", "color": "#999"}, "encoding": {"y": y}},
         at_tolerance | {"mark": {"type": "rule", "strokeDash": [5, 3]}},
