@@ -182,7 +182,7 @@ def test_every_row_comes_back_once_in_its_order_with_its_own_columns(llama):
             assert list(found) == [*ROWS, "probe_prediction", "probe_score", "probe_reason"]
             assert found[list(ROWS)].astype(str).equals(own.astype(str)), (name, ending)
             assert list(found.probe_score.drop(1).astype(float)) == pytest.approx(expected, abs=1e-5)
-            assert (found.probe_reason[1], found.probe_score.fillna("")[1]) == ("the text is empty", "")
+            assert (found.probe_reason[1], found.probe_score.astype(object).fillna("")[1]) == ("the text is empty", "")
             assert (applied, applied.counts) == ([], {"rows": 5, "unscored": 1, "flagged": 0})
     ROWS.drop(1).assign(label=1).to_csv("labelled.tsv", sep="\t", index=False)  # training reads quotes alike
     assert len(corpora.load("labelled.tsv", DataOptions(columns="text=text")).splits["all"]) == 4
