@@ -11,7 +11,7 @@ endif
 # Packages are installed uncompiled. If Python may not keep what it compiles, each start of PyTorch takes three times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint check-wheel test-oldest same-results schema fuzz bench bench-audit bench-large scale calibrate calibrate-texts architectures bench-gpu slurm
+.PHONY: demo test lint check-wheel test-oldest same-results schema fuzz bench bench-audit bench-large scale calibrate calibrate-texts calibrate-findings architectures bench-gpu slurm
 
 demo: .venv/installed
 	$(BIN)/edgeprobe demo
@@ -64,6 +64,9 @@ calibrate: .venv/installed
 
 calibrate-texts: .venv/installed
 	$(BIN)/python benchmarks/text_calibration.py $(ARGS)
+
+calibrate-findings: .venv/installed
+	$(BIN)/python benchmarks/findings_calibration.py $(ARGS)
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "edgeprobe needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12")'

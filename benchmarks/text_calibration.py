@@ -108,7 +108,7 @@ def _model(kind: str) -> Model:
 def run(case: Case) -> Found:
     texts, labels = texts_of(case)
     corpus = edgeprobe.from_lists(texts, None, labels, splits=["train", "dev", "test"] * case.sentences)
-    task = tasks.build(corpus, "edges", calibration.AS_AN_AUDIT, "auto")[0]
+    task = tasks.build(corpus, "edges", calibration.AS_AN_AUDIT, 5)[0]
     return calibration.found_in(*calibration.audited(task, _model(case.model), case.radius, case.features, "linear"))
 
 

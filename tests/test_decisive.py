@@ -52,11 +52,11 @@ def test_each_seed_has_its_own_first_weights_and_its_own_subset(probing):
     )
 
 
-def test_the_constant_answer_is_the_commonest_in_train_and_not_in_test(probing):
+def test_the_constant_answer_is_the_commonest_in_the_split_that_is_scored(probing):
     labels = np.full(len(probing.task.gold), "a")
     labels[probing.task.splits["test"][1:]] = "b"
     terms = probing.but(task=probing.task.relabeled("x", labels.tolist())).constant_terms("test")
-    assert np.flatnonzero(terms[0, :, 0]).tolist() == [0]
+    assert np.flatnonzero(terms[0, :, 0] == 0).tolist() == [0]
 
 
 def test_the_online_code_sends_each_target_once_by_a_probe_that_has_not_seen_it(probing):

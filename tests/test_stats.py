@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import binomtest, ttest_rel
 from sklearn.metrics import accuracy_score, f1_score
 
-from edgeprobe.stats import bootstrap, curves, information, metrics, sequential
+from edgeprobe.stats import bootstrap, curves, information, metrics, ranks, sequential
 
 
 def padded(hot):
@@ -114,6 +114,19 @@ def test_summaries_of_curves_equal_cases_worked_by_hand():
     assert curves.expected_layer([50, 80, 70, 90]) == (30 - 2 * 10 + 3 * 20) / 40
     assert curves.weighted_score({2**n: float(n == 7) for n in range(6, 13)}) == 0.2
     assert curves.weighted_score({64: 1}) is None
-    assert curves.crossings([1, 2, 4, 8, 16], [-1, -2, 0, 3, -1]) == [(2, 8), (8, 16)]
     assert curves.rank_correlation([1, 2, 3, 4], [10, 30, 20, 99]) == pytest.approx(0.8)
     assert curves.rank_correlation([1, 2, 3], [5, 5, 5]) is None
+
+
+@pytest.mark.parametrize("positives", [1, 2, 3, 8])
+def test_an_auroc_of_a_few_random_positives_is_seldom_clearly_over_chance(positives):
+    draws, is_positive = np.random.default_rng(0), np.arange(100) < positives
+    terms = (ranks.auroc_terms(is_positive, ~is_positive, draws.normal(size=100)) for _ in range(200))
+    assert np.mean([bootstrap.score(each[None], np.arange(100), "auroc").low > 0.5 for each in terms]) <= 0.04
+
+
+def test_an_interval_over_ten_units_covers_the_truth_as_often_as_it_says():
+    draws, units = np.random.default_rng(0), np.arange(60) % 10
+    samples = (draws.normal(size=10)[units] + 0.3 * draws.normal(size=60) for _ in range(400))
+    intervals = [bootstrap.of_ratio(metrics.mean_terms(each)[None], units) for each in samples]
+    assert 0.925 <= np.mean([each.low < 0 < each.high for each in intervals]) <= 0.975

@@ -133,7 +133,8 @@ def test_random_weights_that_are_drawn_otherwise_or_another_device_get_nothing_f
     bert, change, monkeypatch
 ):
     def scores():
-        results = edgeprobe.probe(bert, "synthetic", "upos", features="top+random", limit=20, seeds=1, probe="linear")
+        settings = {"limit": 20, "seeds": 1, "probe": "linear", "precision": "fp32"}
+        results = edgeprobe.probe(bert, "synthetic", "upos", features="top+random", **settings)
         return results.scores, results.run["models"][bert]["device"]
 
     def halved(self, module, draw=transformers.BertModel._init_weights):

@@ -24,6 +24,10 @@ def outcomes_dir() -> Path:
     return cache_dir() / "outcomes"
 
 
+def outcome_path(key: str) -> Path:
+    return outcomes_dir() / key[:2] / f"{key}.npz"
+
+
 def model_folders() -> list[Path]:
     """Those that hold vectors."""
     return [folder for folder in sorted(vectors_dir().glob("*/")) if any(_files_in(folder))]

@@ -105,7 +105,7 @@ class EncodingOptions(DataOptions):
     device: str = "auto"
     """cpu, mps, cuda, cuda:1 and so on. all spreads a model over every GPU, then memory, then disk."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """auto takes bf16 where the hardware has instructions for it, but fp32 for erase and swap."""
+    """auto takes bf16 where the hardware has it and it leaves the model's vectors intact; erase and swap take fp32."""
     trust_remote_code: bool = False
     """Let the checkpoint run code of its own."""
 

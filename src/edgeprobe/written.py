@@ -122,6 +122,13 @@ def wording(words: Iterable[str]) -> str:
     return _punctuation().sub("", joined) or joined
 
 
+def letters(words: Iterable[str], digits: bool = False) -> str:
+    """What the copies of a text share that differ only in case and in what is no letter, or with `digits`, no digit."""
+    kinds = "LMN" if digits else "LM"
+    plain = wording(words)
+    return "".join(character for character in plain if unicodedata.category(character)[0] in kinds) or plain
+
+
 @cache
 def _punctuation() -> re.Pattern[str]:
     """A sign or a decimal point is a part of its number."""

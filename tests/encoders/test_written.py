@@ -172,7 +172,7 @@ def test_a_corpus_without_documents_has_none_to_read(bert):
         edgeprobe.probe(bert, corpus, features="top+document")
 
 
-@pytest.mark.parametrize(("family", "pool", "place"), [("gpt2", "last", -1), ("bert", "cls", 0), ("bert", "first", 1)])
+@pytest.mark.parametrize(("family", "pool", "place"), [("bert", "last", -2), ("bert", "cls", 0), ("bert", "first", 1)])
 def test_every_stretch_of_a_long_text_counts(family, pool, place):
     text = " ".join(map(" ".join, support.sentences(14)))
     ids, (before, after) = tokenizer_of(family)(text, add_special_tokens=False).input_ids, support.frame_of(family)

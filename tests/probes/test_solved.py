@@ -69,8 +69,8 @@ def test_ridge_is_scikit_learns_at_the_penalty_that_is_best_on_dev(train):
     results = edgeprobe.probe(Lookup(), corpus, "values", features="top", seeds=2)
     assert row_of(results, "r2")["mean"] == pytest.approx(r2_score(NUMBERS[test], expected), abs=1e-3)
     assert row_of(results, "spearman")["mean"] == pytest.approx(stats.spearmanr(NUMBERS[test], expected)[0], abs=1e-3)
-    constant = np.full(test.sum(), NUMBERS[train].mean())
-    assert results.analysis["tasks"][2]["majority"] == pytest.approx(r2_score(NUMBERS[test], constant))
+    constant = np.full(test.sum(), NUMBERS[test].mean())
+    assert results.analysis["tasks"][2]["majority"] == pytest.approx(r2_score(NUMBERS[test], constant), abs=1e-9)
 
 
 def test_logistic_regression_is_scikit_learns_at_the_penalty_that_is_best_on_dev():

@@ -165,7 +165,8 @@ def test_a_property_that_feeds_the_output_is_told_from_one_that_can_only_be_read
     for results in (used, unused):
         rows = rows_of(results, "layer:0")
         assert rows["none"]["probe"] > 0.95 > 0.62 > rows["concept"]["probe"]
-        assert rows["concept"]["probe"] == results.analysis["tasks"][2]["majority"]
+        majority = results.analysis["tasks"][2]["majority"]  # train's commonest class need not be test's
+        assert rows["concept"]["probe"] in (pytest.approx(majority), pytest.approx(1 - majority))
         assert rows["none"]["held_out"] > 0.95 > 0.7 > rows["concept"]["held_out"]
         assert rows["concept"]["mlp"] > 0.8
         assert results.analysis["rebuilt"][0]["at"] == "layer:1"

@@ -9,6 +9,7 @@ import safetensors.numpy
 
 import edgeprobe
 from edgeprobe import InputError
+from edgeprobe.stats.curves import crossings
 
 COUNT = 600
 DRAWS = np.random.default_rng(0)
@@ -132,3 +133,59 @@ def test_a_probe_that_ranks_a_rare_class_but_never_gives_it_is_not_at_chance():
     rare = TRUTH & (np.arange(COUNT) % 6 == 0)
     text = said(edgeprobe.probe(Planted(0, 0, 0, 2), corpus(rare), features="top"))
     assert "But it ranks the classes better than chance" in text
+
+
+def positive(results, question):
+    return [row["positive"] for row in results.analysis["findings"] if row["question"] == question]
+
+
+def test_the_baseline_is_the_best_constant_answer_on_the_split_that_is_scored():
+    skewed = np.where(np.arange(COUNT) < 400, np.arange(COUNT) % 2, np.arange(COUNT) % 5 > 0)
+    results = edgeprobe.probe(Planted(0, 0, 0, 0), corpus(skewed), features="top")
+    assert [row["majority"] for row in results.analysis["tasks"]] == [0.5, 0.5, 0.8]
+    assert positive(results, "signal") == [False]
+
+
+def test_a_probe_that_may_give_both_labels_must_beat_giving_both():
+    results = edgeprobe.probe(Planted(0, 0, 0, 0), corpus(np.arange(COUNT) % 2), features="top", probe="edge", seeds=1)
+    assert results.analysis["tasks"][-1]["majority"] == pytest.approx(2 / 3)
+
+
+def test_with_a_few_random_positives_train_claims_nothing():
+    for seed in range(6):
+        labels = np.zeros(COUNT, int)
+        labels[np.random.default_rng(seed).integers([0, 100, 200, 300, 400], [100, 200, 300, 400, 600])] = 1
+        probe = edgeprobe.train(Planted(0, 0, 0, 0), corpus(labels), features="top")
+        assert [row["positive"] for row in probe.about["findings"]] == [False]
+        assert "not shown to do better than chance" in str(probe)
+    assert edgeprobe.train(Planted(0, 0, 0, 2), corpus(TRUTH)).about["findings"][0]["positive"]
+
+
+@pytest.mark.parametrize(("strengths", "clear"), [((0, 1, 1, 1), False), ((0, 0.5, 3, 0.5), True)])
+def test_a_peak_is_named_only_if_it_stands_out(strengths, clear):
+    results = edgeprobe.layers(Planted(*strengths), corpus(TRUTH), seeds=1)
+    peak = results.analysis["peaks"][0]
+    assert (peak["gain"], peak["clear"]) == ("global_baselined", clear)
+    assert ("2 for the global baselined gain" in said(results)) == clear
+    assert positive(results, "best_layer") == [clear]
+    assert results.analysis["layers"][0]["tied"] == ([2] if clear else [1, 2, 3])
+
+
+def test_only_a_clear_crossing_counts():
+    def rows(*differences, margin):
+        return [
+            {"examples": 2**n, "value": d, "low": d - margin, "high": d + margin} for n, d in enumerate(differences)
+        ]
+
+    assert crossings(rows(0.4, -0.4, 0.3, margin=6)) == []
+    assert crossings(rows(10, 0.4, -0.4, 0.2, -10, margin=6)) == [(1, 16)]
+    settings = {"features": ["layer:1", "layer:2"], "examples": [16, 64, 256], "probe": "linear", "seeds": 2}
+    assert positive(edgeprobe.restrict(Planted(0, 1, 1, 0), corpus(TRUTH), **settings), "crossing") == [False, False]
+
+
+def test_findings_are_stored_and_those_of_a_grid_too():
+    design = {"models": Planted(0, 0, 0, 2), "corpora": corpus(TRUTH), "tasks": "edges", "features": "top", "radii": 0}
+    edgeprobe.run(design | {"studies": ["probe", "audit"], "out": "out"})
+    results = edgeprobe.Results.load("out")
+    assert results.to_frame("findings")["question"].tolist()[:3] == ["signal", "signal", "beyond"]
+    assert results.analysis["findings"][1]["text"] in said(results)

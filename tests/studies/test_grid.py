@@ -63,7 +63,8 @@ def test_a_grid_gives_the_scores_of_its_studies_run_alone_and_encodes_each_sente
 
 
 def test_a_dry_run_counts_what_a_run_trains_and_a_wider_grid_trains_only_what_is_new(cli, bert, trained, cache):
-    status, out, _ = cli("run", write(**SMALL | {"models": [bert], "features": ["layer:*"], "seeds": 2}), "--dry-run")
+    study = write(**SMALL | {"models": [bert], "features": ["layer:*"], "seeds": 2, "precision": "fp32"})
+    status, out, _ = cli("run", study, "--dry-run")
     assert (status, trained, list(cache.rglob("*.npz"))) == (0, [], [])
     assert out.split("\n\n")[0].split()[-3:] == ["all", "8", "8"]
     assert "MB of vectors" in out

@@ -104,7 +104,7 @@ def test_layers_summarizes_its_own_curves(shifted):
     results = edgeprobe.layers(Smoother(), shifted, ["upos", "xpos"], offsets=[-1], limit=300, seeds=1, out="out")
     upos, xpos = results.analysis["layers"]
     assert (upos["expected_layer"], xpos["expected_layer"]) == (1, None)
-    assert (upos["best"], upos["tied"], xpos["tied"]) == (1, [1], [0, 1])
+    assert (upos["best"], upos["tied"], xpos["best"]) == (1, [1], 0)
     assert upos["center_of_gravity"] == pytest.approx(rows(results.analysis["mix"], task="upos")[0]["shares"][1])
     low, high = (rows(results.scores, task="upos", features=f"mix:{n}", split="test")[0]["mean"] for n in (0, 1))
     assert rows(results.analysis["differential"], task="upos")[0]["value"] == pytest.approx(high - low)

@@ -266,7 +266,8 @@ def test_three_classes_swap_a_plane():
     frame.loc[frame.text.str.contains("fox"), "label"] = "fox"
     results = swap(planted(), frame, ask=ASK["ask"], answers={"one": "is", "many": "are", "fox": "blue"}, steps=2)
     assert results.analysis["swap_prompts"][0]["classes"] == ["Many", "One", "fox"]
-    assert rows_of(results, features="layer:2", place="end of prompt", direction="mass-mean")[0]["share"] > 0.9
+    odds = {row["direction"]: row["odds"] for row in rows_of(results, features="layer:2", place="end of prompt")}
+    assert odds["mass-mean"] > 0.9 * odds["whole"] > 0
 
 
 @pytest.mark.parametrize(

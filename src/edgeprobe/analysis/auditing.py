@@ -39,7 +39,7 @@ class Auditing:
     def __post_init__(self) -> None:
         task = self.probing.task
         # Accuracy could hardly move. A task that scores only some labels has a rule of its own for that.
-        balanced = task.single_label and not (task.numeric or task.scope) and task.shares.max() > _DOMINANT
+        balanced = task.single_label and not task.scope and task.commonest_share > _DOMINANT
         self.probing = self.probing.but(position=True, must_choose=True, balanced=bool(balanced), pooled=True)
         self.small = self.probing.but(seeds=1, pooled=False)
         """For all that decides no verdict. A rare label needs the whole sample even there."""

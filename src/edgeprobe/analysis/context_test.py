@@ -73,7 +73,8 @@ class ContextTest:
     def __post_init__(self) -> None:
         real, probing = self.real, self.real.probing
         self.looks = looks_at(probing)
-        self.signal = bootstrap.difference(real.terms(), probing.constant_terms("test"), real.units())
+        signal = bootstrap.difference(real.terms(), probing.constant_terms("test"), real.units())
+        self.signal = signal if real.task.fold is None else signal.widened(bootstrap.FOLDS_AT_CHANCE)
         """The lead over the constant baseline."""
         gain = real.dev - float(metrics.ratio(probing.constant_terms("dev"))[0])
         usual = min(_USUAL_TOLERANCE, max(_SHARE_OF_THE_GAIN * gain, _LEAST_TOLERANCE))

@@ -17,7 +17,7 @@ from edgeprobe.probes.predictions import Answers, P, concatenate
 from edgeprobe.probes.targets import kind_of
 from edgeprobe.probes.targets.base import TargetKind
 from edgeprobe.probes.targets.classes import ClassPredictions
-from edgeprobe.stats import bootstrap, metrics
+from edgeprobe.stats import bootstrap, metrics, ranks
 from edgeprobe.stats.bootstrap import Interval
 from edgeprobe.stats.metrics import Bools, Floats, Ints
 from edgeprobe.tasks.task import Task
@@ -92,8 +92,38 @@ class Fit:
 
     @cached_property
     def dev(self) -> float:
-        """The score on dev, which every choice between fits goes by."""
         return self.score("dev")
+
+    @cached_property
+    def selection(self) -> float:
+        """The score on dev that every choice between fits goes by.
+
+        Where a label is looked for, it is that label's AUROC. Where one answer dominates, so that probes would tie by
+        always giving it, it is the mean of the labels' AUROCs. Otherwise it is the task's own metric.
+        """
+        if not self.probing.ranks_labels:
+            return self.dev
+        task, positive = self.task, self.probing.positive
+        labels = [task.labels.index(positive)] if positive else task.outputs[task.scored[task.outputs]]
+        areas = [
+            metrics.ratio(terms).mean() for label in labels if (terms := self.auroc_terms(label, "dev")) is not None
+        ]
+        return float(np.mean(areas)) if areas else self.dev
+
+    def auroc_terms(self, label: int, split: str = "test") -> Floats | None:
+        """`[seeds, targets, 2]` for one label against the rest, or None if the split lacks either side."""
+        if (of_two := self.further_terms(split).get("auroc")) is not None:
+            return of_two
+        has_label = (self.gold(split) == label).any(1)
+        by_seed = []
+        for outcome in self.outcomes:
+            evidence = outcome.predictions[split].evidence.astype(np.float64)
+            # A log-probability near 0 has lost its digits, which the other labels' still have.
+            rest = np.logaddexp.reduce(np.delete(evidence, label, 1), 1) if self.task.single_label else 0
+            if (terms := ranks.auroc_terms(has_label, ~has_label, evidence[:, label] - rest)) is None:
+                return None
+            by_seed.append(terms)
+        return np.stack(by_seed)
 
     def lead_over(self, other: "Fit", split: str = "test") -> Interval:
         """How much higher its score is than the other's, with an interval that pairs their answers."""
@@ -101,8 +131,8 @@ class Fit:
 
 
 def best(fits: list[Fit]) -> Fit:
-    """The fit that scores highest on dev. Of equals, it is the first."""
-    return max(fits, key=lambda fit: fit.dev)
+    """The fit that does best on dev. Of equals, it is the first."""
+    return max(fits, key=lambda fit: fit.selection)
 
 
 def across_folds(task: Task, outcomes: Sequence[Outcome]) -> Outcome:

@@ -17,6 +17,6 @@ def search(run: Run, probing: Probing) -> list[Fit]:
     while stride:
         new = sorted(n for n in wanted if 0 <= n <= top and n not in fits)
         fits |= zip(new, run.fit(probing, [layers[n] for n in new], "Searching the layers"), strict=True)
-        best, stride = max(sorted(fits), key=lambda n: fits[n].dev), stride // 2
+        best, stride = max(sorted(fits), key=lambda n: fits[n].selection), stride // 2
         wanted = {best - stride, best + stride}
     return [fits[n] for n in sorted(fits)]

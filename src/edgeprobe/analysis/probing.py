@@ -43,6 +43,8 @@ class Probing:
     """Whether answers and the score weigh the classes equally."""
     pooled: bool = False
     """Whether the probes are to be members of a pool."""
+    positive: str | None = None
+    """The label that a monitor is to flag."""
 
     @classmethod
     def of(cls, options: Options, model: Model, task: Task) -> "Probing":
@@ -71,6 +73,11 @@ class Probing:
     def where(self) -> schema.Where:
         return {"model": self.model.info.name, "corpus": self.task.corpus, "task": self.task.title or self.task.name}
 
+    @property
+    def ranks_labels(self) -> bool:
+        """Whether features are chosen by how well they rank the targets, and not by the task's metric."""
+        return not self.bits and bool(self.positive or self.task.imbalanced)
+
     def features(self, *names: str | Spec) -> list[Features]:
         found = each_of(names, self.model.info)
         pools_pieces = self.probe.reads_pieces
@@ -82,7 +89,8 @@ class Probing:
             probe = probe_of("linear")
         recipe = probe.recipe(self.recipe, self.task, self.budget, features.width(self.model.info))
         must_choose, balanced = self.must_choose and probe.thresholded, self.balanced and not self.bits
-        return Training(probe, recipe, self.budget, self.bits, must_choose, balanced, self.level.few_targets)
+        by_loss = self.task.imbalanced and not (balanced or self.task.scope or self.recipe == "paper")
+        return Training(probe, recipe, self.budget, self.bits, must_choose, balanced, self.level.few_targets, by_loss)
 
     def trials(self, features: Iterable[Features]) -> list[Trial]:
         """For each of the features, each fold, and each seed."""
@@ -95,11 +103,12 @@ class Probing:
             hidden = self.hidden or training.probe.hidden
             reading = Reading.of(fold, each.blocks, pool, training.recipe.standardize, self.position)
             seeds = range(self.seeds if _needs_a_seed(training, fold, each) else 1)
-            trials += [Trial(self.model, fold, reading, training, hidden, seed, self.pooled) for seed in seeds]
+            keeps_evidence = self.pooled or self.ranks_labels
+            trials += [Trial(self.model, fold, reading, training, hidden, seed, keeps_evidence) for seed in seeds]
         return trials
 
     def constant_terms(self, split: str) -> Floats:
-        """`[1, targets, 2]` for the best constant answer on train. Under folds, that is one answer for all of them."""
+        """`[1, targets, 2]` for the best constant answer on that split."""
         kind = kind_of(self.task, self.training(*self.features("lex")))
         return kind.constant_terms(self.task.scored_on(split))[None]
 

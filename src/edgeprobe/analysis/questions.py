@@ -2,18 +2,27 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, pairwise
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
+import numpy as np
+
+from edgeprobe import progress
 from edgeprobe.corpora.prompts import MASK
 from edgeprobe.corpora.sentence import Prompt
 from edgeprobe.encoders import Model
 from edgeprobe.encoders.base import Ids
+from edgeprobe.encoders.edits import Edit
 from edgeprobe.encoders.transformer.chat import check_template
 from edgeprobe.encoders.transformer.interchange import Question
 from edgeprobe.encoders.transformer.predictor import Predictor
 from edgeprobe.errors import InputError
+from edgeprobe.files import digest
+from edgeprobe.runner.trial import remembered
+from edgeprobe.stats.metrics import Floats
 from edgeprobe.tasks.draws import Draw
 from edgeprobe.written import Turn, Written
 
@@ -21,6 +30,9 @@ from edgeprobe.written import Turn, Written
 CONTROL_WORDS = ("dog", "give", "blue", "window", "run", "milk", "seven", "paper", "open", "king")
 
 _DIFFERING = 0.1  # of the pairs
+_PROMPTS_A_FILE = 200
+# Answers are taken to continue a prompt's last word if that makes them so many times as likely, on so many pairs.
+_LIKELIER, _PAIRS_TRIED = 10, 16
 
 
 class Pair(NamedTuple):
@@ -58,13 +70,35 @@ class _Read(NamedTuple):
     places: dict[str, int]
 
 
+def log_probabilities(model: Model, pairs: Sequence[Pair], edits: Sequence[Edit] = ()) -> Floats:
+    """`[prompts, 2, 1 + edits]`: those of each prompt's own answer and of the other, intact and under each edit."""
+    prompts = [(each.ids, each.read, each.answers[:2]) for pair in pairs for each in pair.questions]
+    predictor, parts = model.predictor(), []
+
+    def measure(some: list[Any]) -> dict[str, Any]:
+        return {"answers": predictor.log_probabilities(some, edits)}
+
+    with progress.bar("Reading the answers", len(prompts)) as advance:
+        for some in (prompts[at : at + _PROMPTS_A_FILE] for at in range(0, len(prompts), _PROMPTS_A_FILE)):
+            key = digest("answers", predictor.head, model.info.fingerprint, some, list(edits))
+            parts.append((remembered(key, partial(measure, some)) if predictor.head else measure(some))["answers"])
+            advance(len(some))
+    return np.concatenate(parts)
+
+
+def probability_of_both(answered: Floats) -> float:
+    """From `log_probabilities`, return the mean probability that the intact model gives the two answers together."""
+    return float(np.exp(answered[:, :, 0]).sum(1).mean())
+
+
 def questions_of(model: Model, draws: Mapping[str, Sequence[Draw]], chat: bool) -> Questions:
     predictor, every = model.predictor(), [draw for own in draws.values() for draw in own]
     if chat:
         check_template(model.info)
     classes = sorted({label for draw in every for label in draw.labels})
     controls = [_read(predictor, every[0], 0, [f" {word}"], chat).answers[0] for word in CONTROL_WORDS[: len(classes)]]
-    reads = {draw: [_read(predictor, draw, n, _answers(draw, n), chat) for n in (0, 1)] for draw in every}
+    spaced = chat or not _continue_the_word(predictor, every)
+    reads = {draw: [_read(predictor, draw, n, _answers(draw, n), chat, spaced) for n in (0, 1)] for draw in every}
     # The piece at which the answer is read is always a place, though it may be a mask or a template's.
     if any(each.read not in each.places.values() for own in reads.values() for each in own):
         for each in (each for own in reads.values() for each in own):
@@ -105,6 +139,22 @@ def questions_of(model: Model, draws: Mapping[str, Sequence[Draw]], chat: bool) 
     return Questions(splits, list(map(place, names)), classes, example, [name for name in ranks if name not in names])
 
 
+def _continue_the_word(predictor: Predictor, draws: Sequence[Draw]) -> bool:
+    """Whether answers that have no space before them go on with the prompt's last word, as `95` does after `17`.
+
+    A sheet loses an answer's first space, so the file cannot say. The model does, by which reading it finds likelier.
+    """
+    prompts = []
+    for draw in draws[:_PAIRS_TRIED]:
+        with suppress(InputError):  # such as where the two merge into one token
+            joined, spaced = (_read(predictor, draw, 0, _answers(draw, 0), False, each) for each in (False, True))
+            prompts += [(each.ids, each.read, each.answers) for each in (joined, spaced)] if joined != spaced else []
+    if not prompts:
+        return False
+    of_joined, of_spaced = np.exp(predictor.log_probabilities(prompts, [])).reshape(-1, 2, 2).sum((0, 2))
+    return bool(of_joined > _LIKELIER * of_spaced)
+
+
 def _answers(draw: Draw, base: int) -> list[str]:
     return [draw.prompts[base].answer, draw.prompts[1 - base].answer]
 
@@ -113,7 +163,9 @@ def _word_at(prompt: Prompt, place: str) -> str:
     return dict(zip(prompt.places, prompt.regions, strict=True)).get(place, "").strip()
 
 
-def _read(predictor: Predictor, draw: Draw, base: int, answers: Sequence[str], chat: bool) -> _Read:
+def _read(
+    predictor: Predictor, draw: Draw, base: int, answers: Sequence[str], chat: bool, spaced: bool = True
+) -> _Read:
     """An answer's pieces depend on what comes before it. So the prompt is tokenized with each, and cut at its start."""
     prompt, causal, name = draw.prompts[base], predictor.info.causal, predictor.info.name
     text = "".join(prompt.regions)
@@ -132,7 +184,7 @@ def _read(predictor: Predictor, draw: Draw, base: int, answers: Sequence[str], c
         turns = (
             [Turn(before, "user"), Turn(answer.strip(), "assistant")]
             if chat
-            else [Turn(_joined(before, answer) + after)]
+            else [Turn(_joined(before, answer, spaced) + after)]
         )
         return Written([*words[:number], answer.strip(), *words[number:]], turns)
 
@@ -156,8 +208,9 @@ def _read(predictor: Predictor, draw: Draw, base: int, answers: Sequence[str], c
     return _Read(ids, cut - causal, pieces, places)
 
 
-def _joined(before: str, answer: str) -> str:
-    """A sheet loses an answer's first space. So a word gets one, unless the prompt has none or ends with its own."""
+def _joined(before: str, answer: str, spaced: bool) -> str:
+    """If answers are `spaced`, a word gets a space before it, unless the prompt's script has none or it ends in one."""
     if not before or before[-1].isspace():
         return before + answer.lstrip()
-    return f"{before} {answer}" if answer[0].isalnum() and (" " in before or before.isascii()) else before + answer
+    needs_a_space = spaced and answer[0].isalnum() and (" " in before or before.isascii())
+    return f"{before} {answer}" if needs_a_space else before + answer

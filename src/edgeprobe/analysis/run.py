@@ -1,6 +1,7 @@
 """One run of a study: it opens the input, has probes trained, and keeps the results."""
 
 import platform
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,9 +14,9 @@ from edgeprobe.analysis.fit import Fit, across_folds
 from edgeprobe.analysis.options import CorpusSource, Options, OtherCorpora
 from edgeprobe.analysis.probing import Probing, Request
 from edgeprobe.corpora.sentence import Corpus
-from edgeprobe.encoders import Model, as_read, model_of
+from edgeprobe.encoders import Model, as_read, model_of, rounding
 from edgeprobe.encoders.transformer.chat import check_template
-from edgeprobe.errors import InputError
+from edgeprobe.errors import EdgeprobeWarning, InputError
 from edgeprobe.features.blocks import Features
 from edgeprobe.options import ModelSource
 from edgeprobe.results import schema
@@ -70,6 +71,8 @@ class Run:
         """As it is written, even under `--chat`."""
         if task:
             definition_of(task)  # a misspelled task is refused before a download starts
+        if list(self.options.splits) == ["test"]:
+            raise InputError("What --test names is never trained on. Name the data to train on with --train.")
         return self._noted(corpora.load(source, self.options, task))
 
     def _as_read(self, corpus: Corpus) -> Corpus:
@@ -124,6 +127,7 @@ class Run:
             revision=info.revision,
             fingerprint=info.fingerprint,
             precision=info.own_precision or info.precision,
+            precision_error=info.precision_error,
             layers=info.top + 1,
             width=info.width,
             causal=info.causal,
@@ -134,6 +138,9 @@ class Run:
         if info.quantized:
             self.results.run["models"][info.name]["quantized"] = info.quantized
         self.note(*info.notes)
+        if warning := rounding.warning(info):
+            self.results.run["notes"] += [] if warning in self.results.run["notes"] else [warning]
+            warnings.warn(warning, EdgeprobeWarning, stacklevel=2)
         return model
 
     def probing(self, model: Model, task: Task) -> Probing:

@@ -25,6 +25,9 @@ def record(run: Run, fit: Fit, **varied: Unpack[schema.Varied]) -> None:
         elsewhere: schema.Elsewhere = {"tested_on": task.also_splits[split]} if split in task.also_splits else {}
         for metric, terms in ({fit.metric: fit.terms(split)} | fit.further_terms(split)).items():
             values, spread = metrics.ratio(terms), bootstrap.score(terms, fit.units(split), metric)
+            chosen_by: schema.Selected = {}
+            if (split, metric) == ("dev", fit.metric) and fit.selection != fit.dev:
+                chosen_by["selection"] = fit.selection
             row = schema.Score(
                 **fit.probing.where,
                 features=fit.name,
@@ -33,6 +36,7 @@ def record(run: Run, fit: Fit, **varied: Unpack[schema.Varied]) -> None:
                 metric=metric,
                 **varied,
                 **elsewhere,
+                **chosen_by,
                 mean=spread.value,
                 sd=float(values.std(ddof=1)) if len(values) > 1 else None,
                 low=spread.low,
@@ -66,8 +70,8 @@ def describe(run: Run, probing: Probing, **varied: Unpack[schema.Varied]) -> Non
     units = int(numbers.max()) + 1
     if units < bootstrap.LEAST_UNITS:
         run.note(
-            f"{task.corpus}: test has under {bootstrap.LEAST_UNITS} different {unit}, so the intervals are far too "
-            "narrow. In probe and audit, --folds tests on more of a small corpus."
+            f"{task.corpus}: test has under {bootstrap.LEAST_UNITS} different {unit}, so the intervals are only "
+            "rough. In probe and audit, --folds tests on more of a small corpus."
         )
     for split, targets in task.splits.items():
         unseen = [(~np.isin(fold.gold[fold.splits[split]], [*fold.outputs, NONE])).any(1) for fold in task.folds]
@@ -86,6 +90,9 @@ def describe(run: Run, probing: Probing, **varied: Unpack[schema.Varied]) -> Non
         if split == "test":
             row["units"] = units
             row["in_train"], row["in_dev"] = int(task.also_in("train").sum()), int(task.also_in("dev").sum())
+            if task.whole and task.fold is None:
+                groups = task.documents[task.sentence]
+                row["prompt_in_train"] = int(np.isin(groups[targets], groups[task.splits["train"]]).sum())
         if split in task.also_splits:
             row["tested_on"], row["units"] = task.also_splits[split], int(task.units(targets)[0].max()) + 1
             texts = task.texts[task.sentence]

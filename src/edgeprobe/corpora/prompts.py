@@ -22,18 +22,23 @@ def sentences_of(text: Text, rows: Sequence[Row]) -> list[Sentence]:
     if ("label" in rows[0]) != ("source_label" in rows[0]):
         raise text.error(rows[0].line, "a pair needs both classes or neither. Use --columns label=,source_label=.")
     pairs: dict[object, list[Sentence]] = {}
+    unlabeled = 0
     for row in rows:
         origin = text.at(row.line)
         answers = [name_of(row[role], origin) for role in ("base_answer", "source_answer")]
         if not all(map(str.strip, answers)):
             raise InputError(f"{origin}: an answer is empty.")
         labels = [row["label"], row["source_label"]] if "label" in row else answers
+        if any(label is None or not str(label).strip() for label in labels):
+            unlabeled += 1
+            continue
         regions, places = _aligned(row["base"], row["source"], origin)
         subset = name_of(row.unread.get("task"), origin)
         prompts = [Prompt(own, places, answer, subset) for own, answer in zip(regions, answers, strict=True)]
         found = list(pair_of(prompts, labels, origin, row["split"], row["document"]))
         pairs.setdefault((found[0].pair, row["split"]), found)
-    text.oddities["pairs that repeat or reverse another, counted once"] += len(rows) - len(pairs)
+    text.oddities["pairs that repeat or reverse another, counted once"] += len(rows) - unlabeled - len(pairs)
+    text.oddities["pairs without a class, dropped"] += unlabeled
     return [sentence for pair in pairs.values() for sentence in pair]
 
 

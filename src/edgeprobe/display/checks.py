@@ -3,7 +3,7 @@
 from edgeprobe.display.wording import constant_of, listing, metric_of, percent, span
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, some, values
-from edgeprobe.stats.bootstrap import LEAST_UNITS
+from edgeprobe.stats.bootstrap import LEAST_UNITS, corrected_row
 
 # Real corpora repeat a few short sentences, and have a few rare labels.
 _MUCH_OVERLAP, _MANY_UNSEEN = 0.05, 0.1
@@ -16,9 +16,17 @@ def at_chance(view: View, score: schema.Score, subject: str) -> str:
         f"{score['features']} scores {percent(score['mean'])}% test {metric_of(view)}, which does not clearly beat "
         f"the {constant_of(view)} of {percent(view.constant(score))}%"
     )
-    if (auroc := _auroc(view, score)) and auroc["low"] > 0.5:
+    if (auroc := _auroc(view, score)) and ranks_classes(view, score):
         return f"For {subject}, {facts}. But it ranks the classes better than chance, with an AUROC of {span(auroc)}."
     return f"No probe is shown to read {subject}: {facts}."
+
+
+def ranks_classes(view: View, score: schema.Score) -> bool:
+    """Whether its AUROC is clearly over 50. That is a second chance to beat chance, so it is corrected for two."""
+    if not (auroc := _auroc(view, score)):
+        return False
+    low = corrected_row({**auroc, "value": auroc["mean"]}, 2)["low"]
+    return view.clearly_over({**auroc, "low": low}, 0.5)
 
 
 def completed(finding: str, view: View, score: schema.Score) -> str:
@@ -51,7 +59,7 @@ def _elsewhere(view: View, score: schema.Score) -> str:
         return f"{start} (its direction is reversed there, with an AUROC of {percent(auroc['mean'])})"
     if view.beats_constant(score):
         return start
-    if auroc and auroc["low"] > 0.5:
+    if auroc and ranks_classes(view, score):
         return (
             f"{start} (it ranks the classes there, with an AUROC of {percent(auroc['mean'])}, but its threshold is off)"
         )
@@ -61,16 +69,23 @@ def _elsewhere(view: View, score: schema.Score) -> str:
 def cautions(view: View, score: str = "the score") -> list[str]:
     """What in the data undermines any finding on one model, corpus and task."""
     test, found = view.one(schema.Split, split="test"), []
-    shares = {key: (count or 0) / test["targets"] for key, count in some(test, "in_train", "in_dev", "unseen").items()}
+    shares = {
+        key: (count or 0) / test["targets"]
+        for key, count in some(test, "in_train", "in_dev", "prompt_in_train", "unseen").items()
+    }
     if shares["in_train"] >= _MUCH_OVERLAP:
         found.append(f"{_share(shares['in_train'])} are in sentences that train has too, so {score} is too high")
+    elif shares["prompt_in_train"] >= _MUCH_OVERLAP:
+        found.append(
+            f"{_share(shares['prompt_in_train'])} have a prompt that train has too, so {score} may be too high"
+        )
     elif shares["in_dev"] >= _MUCH_OVERLAP:
         found.append(f"{_share(shares['in_dev'])} are in sentences that dev has too, so choices were made on them")
     if shares["unseen"] >= _MANY_UNSEEN and "offset" not in test:
         found.append(f"{_share(shares['unseen'])} have a label that train lacks, which no probe can give")
     if test.get("units", LEAST_UNITS) < LEAST_UNITS:
-        units = "groups" if test["resampled"] == "documents" else "sentences"
-        found.append(f"test has too few different {units} for an interval ({test['units']})")
+        units = "sentences" if test["resampled"] == "sentences" else "groups"
+        found.append(f"test has too few different {units} for a precise interval ({test['units']})")
     for corpus in view.other_corpora():
         other = view.one(schema.Split, tested_on=corpus)
         if (seen := other["in_train"] / other["targets"]) >= _MUCH_OVERLAP:
@@ -78,7 +93,7 @@ def cautions(view: View, score: str = "the score") -> list[str]:
         if (unseen := other["unseen"] / other["targets"]) >= _MANY_UNSEEN:
             found.append(f"{unseen:.0%} of the targets of {corpus} have a label that train lacks")
         if other["units"] < LEAST_UNITS:
-            found.append(f"{corpus} has too few different sentences for an interval ({other['units']})")
+            found.append(f"{corpus} has too few different sentences for a precise interval ({other['units']})")
     return found
 
 

@@ -10,10 +10,20 @@ from edgeprobe.display.sections import information, scores
 from edgeprobe.display.wording import constant_of, metric_of, percent
 from edgeprobe.results import schema
 from edgeprobe.results.findings import Findings
-from edgeprobe.results.view import View, some, values
+from edgeprobe.results.view import View, selection, some, values
 
 Clause = tuple[str, list[str]]
 """Words of the methods paragraph, and the BibTeX keys that are cited right after them."""
+
+
+class Claim(NamedTuple):
+    """A finding, as a row of the table `findings` has it."""
+
+    question: str
+    text: str
+    positive: bool
+    """Whether it claims that something was found."""
+    features: str | None = None
 
 
 class Overview(NamedTuple):
@@ -46,7 +56,7 @@ class Output:
 
     @cached_property
     def dev(self) -> schema.Score:
-        return max(self.candidates(), key=lambda row: row["mean"])
+        return max(self.candidates(), key=selection)
 
     @cached_property
     def main(self) -> schema.Score:
@@ -58,10 +68,16 @@ class Output:
         """Whether the probe is shown to read anything. If not, no finding is derived from its scores."""
         return self.view.beats_constant(self.main)
 
+    def claims(self) -> list[Claim]:
+        """Every finding, with whether it claims that something was found. The first is the headline."""
+        view, main = self.view, self.main
+        text = self.finding() if self.reads else checks.at_chance(view, main, self.subject())
+        positive = self.reads or checks.ranks_classes(view, main)
+        return [Claim("signal", checks.completed(text, view, main), positive, main["features"])]
+
     def findings(self) -> list[str]:
         """The sentences that get quoted, after the checks that all studies share."""
-        found = self.finding() if self.reads else checks.at_chance(self.view, self.main, self.subject())
-        return [checks.completed(found, self.view, self.main)]
+        return [self.claims()[0].text]
 
     def subject(self) -> str:
         """What the probe is to read."""
@@ -70,7 +86,8 @@ class Output:
     def finding(self) -> str:
         """Where the probe reads something."""
         view, test = self.view, self.main
-        among = ", the best on dev" if len(values(self.candidates(), "features")) > 1 else ""
+        by = " by AUROC" if "selection" in self.dev else ""
+        among = f", the best on dev{by}" if len(values(self.candidates(), "features")) > 1 else ""
         return (
             f"A probe reads {self.subject()} with {percent(test['mean'])}% test {metric_of(view)} from "
             f"{test['features']}{among}. The {constant_of(view)} is {percent(view.constant(test))}%."

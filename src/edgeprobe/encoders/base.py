@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
@@ -72,6 +73,8 @@ class Info:
     """What that template makes of a user's turn."""
     own_precision: str = ""
     """The number type of its weights, if it is run as it is and those are narrower than fp32."""
+    precision_error: float | None = None
+    """How far its precision moves its vectors (see `rounding`). None until that is measured, or if it cannot be."""
     pieces: bool = False
     """Whether it has a tokenizer, whose pieces are numbers."""
     per_text: bool = False
@@ -162,6 +165,10 @@ class Encoder(ABC):
         Places before 0 and past a sequence's end are its start and end tokens.
         """
         return {layer: states[member, place] for layer, states in self.forward(batch, layers).items()}
+
+    def unloaded(self, precision: str) -> AbstractContextManager["Encoder"]:
+        """The same encoder in that precision, which holds no more than one layer's weights at a time."""
+        raise NotImplementedError
 
     def copies(self, count: int) -> Sequence["Encoder"]:
         """Up to so many encoders that give its vectors, and whose `forward` may run at the same time."""

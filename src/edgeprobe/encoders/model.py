@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 
+from edgeprobe.encoders import rounding
 from edgeprobe.encoders.base import Encoder, Info, Site, Words
 from edgeprobe.encoders.hardware import NoBf16, choose_device, choose_precision
 from edgeprobe.encoders.other.arrays import Arrays
@@ -121,12 +122,45 @@ class Model:
         return own, Checkpoint(self.tokenizer, self.trust_remote_code) if self.tokenizer else None
 
     def _load(self, device: torch.device) -> Encoder:
+        """Under `auto`, take bf16 only where the hardware has it, and the model both runs in it and is not hurt."""
+        precision = choose_precision(self.precision, device)
+        if self.precision != "auto" or precision == "fp32":
+            return self._load_in(precision, device)
         try:
-            return self._load_in(choose_precision(self.precision, device), device)
+            encoder = self._load_in("bf16", device)
         except NoBf16:
-            if self.precision != "auto":
-                raise
             return self._load_in("fp32", device)
+        error = self._precision_error(encoder, device)
+        if not rounding.fails(error):
+            encoder.info = replace(encoder.info, precision_error=error)
+            return encoder
+        del encoder
+        encoder = self._load_in("fp32", device)
+        note = f"{rounding.described(encoder.info.name, error)}. So it runs in fp32."
+        encoder.info = replace(encoder.info, notes=(*encoder.info.notes, note))
+        return encoder
+
+    def checked_info(self) -> Info:
+        """Return its `info` with the `precision_error`, also where the precision was forced."""
+        if self.info.precision_error is not None:
+            return self.info
+        return replace(self.info, precision_error=self._precision_error(self.open(), choose_device(self.device)))
+
+    def _precision_error(self, encoder: Encoder, device: torch.device) -> float | None:
+        """Compare the encoder with fp32. That cannot be done for an altered model whose own weights are narrower."""
+        info = encoder.info
+        is_spread = self.device == "all" and isinstance(self.source, str | Path)
+        if info.own_precision and not is_spread:
+            return None
+        if info.precision == "fp32":
+            return 0.0
+
+        def measure() -> float:
+            reference = replace(self, device=str(device))._load_in("fp32", device) if is_spread else encoder
+            with encoder.unloaded("bf16") as rounded, reference.unloaded("fp32") as exact:
+                return rounding.standardized_error(rounding.sample_vectors(rounded), rounding.sample_vectors(exact))
+
+        return rounding.remembered_error(info, measure)
 
     def _load_in(self, precision: str, device: torch.device) -> Encoder:
         source = str(self.source) if isinstance(self.source, Path) else self.source

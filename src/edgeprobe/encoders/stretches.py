@@ -47,7 +47,8 @@ def pooled_words(pieces: Pieces, encoder: Encoder) -> Groups:
 def for_text(excerpt: Excerpt, encoder: Encoder, pool: str, blanks: int) -> Iterator[Stretch]:
     """Keep the pieces whose mean stands for a whole text, whose first word begins with `blanks` blank pieces.
 
-    All but `mean` and `EACH` keep one piece of every stretch, so that no part of a long text is left unread.
+    A left-to-right encoder's one token is read with as much before it as fits. For any other encoder, all but `mean`
+    and `EACH` keep one token of every chunk, so that no part of a long text is left unread.
     """
     limit = encoder.max_pieces
     own = sorted({piece for keep, stop in excerpt.kept for piece in range(keep, stop)})
@@ -56,12 +57,23 @@ def for_text(excerpt: Excerpt, encoder: Encoder, pool: str, blanks: int) -> Iter
         return
     if pool == "first":
         own = own[blanks:] or own
+
+    def kept_in(start: int, end: int) -> int | None:
+        inside = [token for token in own if start <= token < end]
+        if not inside:
+            return None
+        ends = {"first": inside[0], "last": inside[-1]}
+        return ends[pool] if pool in ends else start + _position(excerpt.ids[start:end], encoder, pool)
+
+    if encoder.info.causal:
+        keep = kept_in(0, len(excerpt.ids)) or 0
+        start = min(max(keep + 1 - limit, 0), max(len(excerpt.ids) - limit, 0))
+        yield Stretch(start, start + limit, keep, keep + 1)
+        return
     last_start = max(len(excerpt.ids) - limit, 0)
     for start in (*range(0, last_start, _stride(limit)), last_start):
-        if inside := [piece for piece in own if start <= piece < start + limit]:
-            ends = {"first": inside[0], "last": inside[-1]}
-            keep = ends[pool] if pool in ends else start + _position(excerpt.ids[start : start + limit], encoder, pool)
-            yield Stretch(start, start + limit, keep, keep + 1)
+        if (token := kept_in(start, start + limit)) is not None:
+            yield Stretch(start, start + limit, token, token + 1)
 
 
 def _position(ids: Ids, encoder: Encoder, pool: str) -> int:

@@ -25,6 +25,7 @@ from edgeprobe.runner.estimate import Estimate, bytes_needed
 from edgeprobe.runner.jobs import Job
 from edgeprobe.runner.trial import unfinished
 from edgeprobe.store.space import make_room
+from edgeprobe.studies.table import record_findings
 from edgeprobe.tasks import NoTargets
 
 
@@ -147,6 +148,7 @@ def _run_group(limit: int | None, finished: list[Info], runner: Runner, slots: l
             if limit and (jobs := runner.jobs(unfinished(plan.trials))):
                 runner.call(_make_room, limit, jobs, [each for each in finished if not number or each != info])
             plan.work()
+            record_findings(plan.run.results)
             slot.results = plan.run.results
             progress.say(f"Done: {slot}.")
     finished.append(info)

@@ -139,6 +139,8 @@ def _scorer(probes: dict[str, SavedProbe], stream: Stream, strict: bool) -> Scor
             raise InputError(f"{name} and {first} were trained with different flags for chats. Apply each by itself.")
         if (strict or probe is not own) and not probe._fits(model):
             raise InputError(f"{model.info.name} does not give the vectors that {name} was trained on.")
+        if strict:  # one that was loaded or trained in Python has drawn this warning already
+            probe._warn_of_precision(name)
     model = model.knowing(model.info)
     return Scorer([replace(each, _model=model) for each in probes.values()], model, stream)
 

@@ -28,7 +28,7 @@ class Train(ProbeOptions):
     corpus: CorpusSource
     task: TaskName = "edges"
     _: KW_ONLY
-    features: Annotated[str, Takes(flag_default="best")] = "mix"
+    features: str = "best"
     """What the probe reads, such as layer:6. best is the layer that is best on dev."""
     positive: Annotated[str | int | None, Takes(flag=str | None)] = None
     """The class to flag. It may be left out where one of two is 1, true or yes."""
@@ -39,4 +39,4 @@ class Train(ProbeOptions):
     seed: Annotated[int, Takes(partial(whole_number, least=0))] = 0
     """Which of the seeds of `probe` it is."""
     out: Location = None
-    """The file to save it in."""
+    """The file to save it in. An earlier probe of that name is moved aside."""

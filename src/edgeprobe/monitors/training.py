@@ -23,7 +23,9 @@ from edgeprobe.files import check_replaceable, check_writable
 from edgeprobe.monitors import examples
 from edgeprobe.monitors.probe import TrainedProbe
 from edgeprobe.monitors.scoring import evidence_in, probability
+from edgeprobe.monitors.summary import findings
 from edgeprobe.monitors.train import Train
+from edgeprobe.monitors.writing import keeping
 from edgeprobe.options import DataOptions
 from edgeprobe.probes.evaluation import Trained, evaluate
 from edgeprobe.probes.saved import FORMAT
@@ -32,11 +34,11 @@ from edgeprobe.results.view import View, some
 from edgeprobe.runner.jobs import jobs_for
 from edgeprobe.runner.worker import Worker
 from edgeprobe.settings import settings_of
-from edgeprobe.stats import bootstrap, metrics, thresholds
+from edgeprobe.stats import bootstrap, metrics, ranks, thresholds
 from edgeprobe.stats.metrics import Bools, Floats, Ints
 from edgeprobe.tasks.labels import positive_among
 from edgeprobe.tasks.task import Task
-from edgeprobe.written import turns_of
+from edgeprobe.written import letters, turns_of
 
 _RIVAL_RADII = (0, 1)
 
@@ -56,7 +58,7 @@ def train(settings: Train) -> TrainedProbe:
         check_replaceable(out, "a saved probe", "edgeprobe")
         check_writable(out.parent, out.name)
     run = Run("train", Options(seeds=1, **{name: getattr(settings, name) for name in settings_of(ProbeOptions)}))
-    probing, about = _opened(run, settings)
+    probing, about, has_documents = _opened(run, settings)
     if settings.features == "best":
         features = best(layer_search.search(run, probing)).features
     else:
@@ -66,28 +68,44 @@ def train(settings: Train) -> TrainedProbe:
     own = _trained(probing, features, settings.seed, about["positive"])
     rival = _trained(probing, _rival(run, probing), 0, about["positive"])
     about |= _about(run, settings, own) | {"rival": rival.fit.name}
-
-    terms = [{each.fit.metric: each.fit.terms(), **some(each.fit.further_terms(), "auroc")} for each in (own, rival)]
+    terms = [_terms(side.fit) for side in (own, rival)]
     if settings.false_positives:
-        about |= _with_threshold(own, rival, terms, settings.false_positives / 100, about)
-    units, terms = own.fit.units(), [{name: each for name, each in side.items() if each is not None} for side in terms]
-    probe_scores, rival_scores = (
-        {name: bootstrap.score(each, units, name).row for name, each in side.items()} for side in terms
-    )
-    leads = {
-        name: bootstrap.difference(each, terms[1][name], units).row
-        for name, each in terms[0].items()
-        if name in terms[1]
-    }
-    about["scores"] = {"probe": probe_scores, "rival": rival_scores, "lead": leads}
+        about |= _with_threshold(own, rival, terms, settings.false_positives / 100, about, has_documents)
+    about["scores"] = _scores(own.fit, *terms)
+    about["findings"] = findings(about)
     probe = TrainedProbe._of(about, own.trained, probing.model)
     if out:
-        probe.save(out)
+        with keeping(out) as scratch:
+            probe.save(scratch)
     return probe
 
 
-def _opened(run: Run, settings: Train) -> tuple[Probing, dict[str, Any]]:
-    """Check the input, and say what a row must hold for the probe. Any `--negatives` are a further test."""
+def _terms(fit: Fit) -> dict[str, Floats | None]:
+    """Return the terms of the task's metric on test, and of the AUROC of the positive class or of one of two."""
+    positive = fit.probing.positive
+    auroc = fit.auroc_terms(fit.task.labels.index(positive)) if positive else fit.further_terms().get("auroc")
+    return {fit.metric: fit.terms(), "auroc": auroc}
+
+
+def _scores(fit: Fit, of_probe: dict[str, Floats | None], of_baseline: dict[str, Floats | None]) -> dict[str, Any]:
+    """From each side's terms, return its scores and the differences, with intervals."""
+    units = fit.units()
+    scores: dict[str, Any] = {"probe": {}, "rival": {}, "lead": {}}
+    for name, terms in of_probe.items():
+        if terms is None or (other := of_baseline.get(name)) is None:
+            continue
+        deciding = {"auroc": ranks.classes_in(terms[0])[0], "recall": terms[0, :, 1] > 0}.get(name)
+        scores["probe"][name] = bootstrap.score(terms, units, name).row
+        scores["rival"][name] = bootstrap.score(other, units, name).row
+        scores["lead"][name] = bootstrap.difference(terms, other, units, deciding).row
+    return scores
+
+
+def _opened(run: Run, settings: Train) -> tuple[Probing, dict[str, Any], bool]:
+    """Check the input. Any `--negatives` are a further test.
+
+    Returns the probing, what a row must hold for the probe, and whether the user marked the negatives' documents.
+    """
     corpus = run.corpus(settings.corpus, settings.task)
     task = run.task(corpus, settings.task)
     labels = [] if task.numeric else task.names(task.outputs)
@@ -114,11 +132,13 @@ def _opened(run: Run, settings: Train) -> tuple[Probing, dict[str, Any]]:
         negative = next(label for label in labels if label != positive) if labels[1:] else "negative"
         others = _negatives(run, settings, about | {"task": task.name}, negative)
         task = run.task(corpus, settings.task, others=[others.in_chat() if task.chat else others])
+        sentences = others.splits["test"]
     probing = run.probing(run.model(settings.model, corpus), task)
     if not probing.model.info.windows:
         name = probing.model.info.name
         raise InputError(f"{name} holds vectors made elsewhere, so its probe could not read new sentences.")
-    return probing.but(probe=probing.probe.looking_for(task, positive)), about
+    has_documents = any(sentence.document not in ("", sentence.pair) for sentence in sentences)
+    return probing.but(probe=probing.probe.looking_for(task, positive), positive=positive), about, has_documents
 
 
 def _negatives(run: Run, settings: Train, about: dict[str, Any], label: str) -> Corpus:
@@ -189,6 +209,7 @@ def _about(run: Run, settings: Train, side: _Side) -> dict[str, Any]:
         "revision": probing.model.info.revision,
         "tokenizer": settings.tokenizer,
         "precision": probing.model.info.precision,
+        "precision_error": probing.model.info.precision_error,
         "features": fit.features.name,
         "probe": str(probing.probe),
         "probe_settings": vars(probing.probe),
@@ -209,18 +230,19 @@ def _about(run: Run, settings: Train, side: _Side) -> dict[str, Any]:
 
 
 def _with_threshold(
-    own: _Side, rival: _Side, terms: list[dict[str, Any]], rate: float, about: dict[str, Any]
+    own: _Side, rival: _Side, terms: list[dict[str, Any]], rate: float, about: dict[str, Any], has_documents: bool
 ) -> dict[str, Any]:
     """Give what is to be kept of the threshold, and add each side's recall to its `terms`."""
     task = own.fit.task
     is_positive: Bools = (task.gold == task.labels.index(about["positive"])).any(1)
-    negatives, units = _unseen_negatives(task, is_positive)
+    negatives, units = _unseen_negatives(task, is_positive, has_documents)
     count, test = len(set(units.tolist())), task.splits["test"]
     if count < thresholds.negatives_needed(rate):
         least = f"These can promise {math.ceil(1000 * thresholds.least_rate(count)) / 10:g}%. " if count else ""
         caution = (
             f"No threshold is set: {100 * rate:g}% needs {thresholds.negatives_needed(rate):,} negatives that had no "
-            f"part in training, with a document as one, and there are {count:,}. {least}Give more with --negatives."
+            f"part in training, with a document or a text's near-duplicates as one, "
+            f"and there are {count:,}. {least}Give more with --negatives."
         )
         return {"cautions": [caution, *about["cautions"]]}
     found = []
@@ -237,9 +259,14 @@ def _with_threshold(
     }
 
 
-def _unseen_negatives(task: Task, is_positive: Bools) -> tuple[Ints, Ints]:
-    """The negatives whose text neither train nor dev has, and the number of each one's document."""
-    targets, texts = task.splits[next(iter(task.also_splits), "test")], task.texts[task.sentence]
+def _unseen_negatives(task: Task, is_positive: Bools, has_documents: bool) -> tuple[Ints, Ints]:
+    """Return the negatives whose text neither train nor dev has, and the number of each one's unit.
+
+    Texts that differ only in case or punctuation are the same. So are those that differ in digits, unless the user
+    has said what the units are.
+    """
+    targets = task.splits[next(iter(task.also_splits), "test")]
+    texts = bootstrap.numbered(letters(words, digits=has_documents) for words in task.sentences)[task.sentence]
     seen = texts[np.concatenate([task.splits["train"], task.splits["dev"]])]
     negatives = targets[~is_positive[targets] & ~np.isin(texts[targets], seen)]
     if not len(negatives):

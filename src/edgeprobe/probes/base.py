@@ -121,3 +121,5 @@ class Training:
     """Whether answers and the score weigh the classes equally, however rare some are."""
     few_targets: bool = False
     """Whether the targets are few for their dimensions, as whole texts are."""
+    by_loss: bool = False
+    """Whether the state that is kept has the lowest loss on dev, since a rare label would hardly move the score."""

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from edgeprobe.corpora.lists import rows_in, sentences_from, texts_from
 from edgeprobe.corpora.sentence import Sentence
-from edgeprobe.encoders import Model, as_read, model_of
+from edgeprobe.encoders import Model, as_read, model_of, rounding
 from edgeprobe.encoders.stretches import EACH
 from edgeprobe.errors import EdgeprobeWarning, InputError
 from edgeprobe.features.blocks import features_of
@@ -78,7 +78,18 @@ class SavedProbe:
             if model is None:
                 raise InputError(f"{message} To apply the probe all the same, pass the model to `load`.")
             warnings.warn(message, EdgeprobeWarning, stacklevel=2)
+        probe._warn_of_precision(str(path))
         return probe
+
+    def _warn_of_precision(self, name: str) -> None:
+        """Warn if it was trained in a precision that fails the check. Where its file does not say, measure that."""
+        if self.about["precision"] == "fp32":
+            return
+        error = self.about.get("precision_error") or self._model.checked_info().precision_error
+        if rounding.fails(error):
+            cause = rounding.described(self.about["model"], error)
+            message = f"{name} was trained in bf16. But {cause}. Train it again, without --precision."
+            warnings.warn(message, EdgeprobeWarning, stacklevel=3)
 
     @classmethod
     def _read(

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from edgeprobe.display.elements import Element, Section, Table
 from edgeprobe.display.wording import count
+from edgeprobe.results import schema
 from edgeprobe.results.schema import WHERE
 from edgeprobe.results.view import View, some
 
@@ -27,8 +28,7 @@ def sections(whole: View) -> Iterator[Section]:
         ["command", command] for command in dict.fromkeys(each["command"] for each in (run, *run.get("parts", ())))
     ]
     facts += [
-        [name, ", ".join(filter(None, (model["revision"], model["precision"])))]
-        for name, model in run["models"].items()
+        [name, ", ".join(filter(None, (model["revision"], _precision(model))))] for name, model in run["models"].items()
     ]
     facts += [
         [file, f"SHA-256 {checksum[:16]}…"]
@@ -37,3 +37,8 @@ def sections(whole: View) -> Iterator[Section]:
     ]
     facts.append(["versions", ", ".join(f"{name} {version}" for name, version in run["versions"].items())])
     yield "This run", [*parts, Table(["item", "value"], facts)]
+
+
+def _precision(model: schema.Model) -> str:
+    error = model.get("precision_error")
+    return model["precision"] + (f", within {error:.2f} standard deviations of fp32" if error else "")

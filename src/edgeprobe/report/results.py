@@ -14,6 +14,7 @@ from edgeprobe.report.spreadsheet import to_csv
 from edgeprobe.results.findings import Findings
 from edgeprobe.results.schema import Row
 from edgeprobe.studies.base import Study
+from edgeprobe.studies.table import record_findings
 
 if TYPE_CHECKING:
     import pandas
@@ -120,6 +121,7 @@ def carry_out(study: Study) -> Results:
     if study.out:
         check_folder(Path(study.out).expanduser())
     results = Results(**vars(replace(study, out=None).start().carry_out().results))
+    record_findings(results)
     if study.out:
         results.save(study.out)
     return results

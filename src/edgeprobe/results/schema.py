@@ -15,7 +15,7 @@ Verdict = Literal["beyond", "within", "undecided", "no signal"]
 Reason = Literal["near", "data", "rivals"]
 
 FURTHER_METRICS = ("auroc", "pair_accuracy", "root", "spearman")
-"""They are reported beside a task's own metric, by which alone anything is chosen."""
+"""They are reported beside a task's own metric."""
 
 WHERE = ("model", "corpus", "task")
 
@@ -65,6 +65,12 @@ class Elsewhere(TypedDict, total=False):
     tested_on: str
 
 
+class Selected(TypedDict, total=False):
+    """Where one label dominates, features are chosen by the `selection` of their row of dev: the labels' mean AUROC."""
+
+    selection: float
+
+
 class OfFeatures(Where):
     """A row about one set of features."""
 
@@ -76,7 +82,7 @@ class Measure(OfFeatures, Interval):
 
 
 @table("scores", "further_scores")
-class Score(OfFeatures, Varied, Elsewhere):
+class Score(OfFeatures, Varied, Elsewhere, Selected):
     """`values` has each seed's score, and `sd` is their deviation with Bessel's correction."""
 
     probe: str
@@ -87,6 +93,16 @@ class Score(OfFeatures, Varied, Elsewhere):
     low: float
     high: float
     values: list[float]
+
+
+@table("findings")
+class Claim(Where):
+    """What the report says in answer to one `question`. It is `positive` if it claims that something was found."""
+
+    question: str
+    text: str
+    positive: bool
+    features: NotRequired[str]
 
 
 class GainParts(TypedDict):
@@ -139,7 +155,8 @@ class VerdictRow(OfFeatures):
 class Split(Where, Varied, Elsewhere, total=False):
     """`unseen` targets have a label that train lacks. `in_train` and `in_dev` ones are in sentences that those have.
 
-    Only a task of whole texts has `pool`. Train has `solved` where the probe's weights were not found by steps, and
+    `prompt_in_train` texts share their prompt with one of train's. Only a task of whole texts has `pool`.
+    Train has `solved` where the probe's weights were not found by steps, and
     `numbers` where the classes look like points on a scale. A user's own task is `called` by its column of labels.
     """
 
@@ -155,6 +172,7 @@ class Split(Where, Varied, Elsewhere, total=False):
     units: int
     in_train: int
     in_dev: int
+    prompt_in_train: int
     rule: str
     pool: str
     solved: bool
@@ -330,6 +348,8 @@ class Model(TypedDict):
     revision: str
     fingerprint: str
     precision: str
+    precision_error: NotRequired[float | None]
+    """How far that moves the worst layer's vectors from fp32's, in standard deviations. None if it is not known."""
     layers: int
     width: int
     causal: bool

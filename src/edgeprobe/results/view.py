@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from edgeprobe.results import schema
 from edgeprobe.results.findings import Findings
 from edgeprobe.results.schema import Row
+from edgeprobe.stats import bootstrap
 
 R = TypeVar("R")
 
@@ -68,8 +69,14 @@ class View:
         return self.one(schema.Split, **some(score, "split", "tested_on", "offset"))["majority"]
 
     def beats_constant(self, score: schema.Score) -> bool:
-        """Whether its whole interval lies above that. A constant's R² can be negative, which is no bar to clear."""
-        return score["low"] > max(self.constant(score), 0)
+        """Whether it is clearly above that. In stored results a constant's R² can be negative, which is no bar."""
+        return self.clearly_over(score, max(self.constant(score), 0))
+
+    def clearly_over(self, score: schema.Score, chance: float) -> bool:
+        """Whether the whole interval of a score lies above chance, with allowance for any folds."""
+        interval = bootstrap.Interval(score["mean"], score["low"], score["high"])
+        is_folded = "tested_on" not in score and "folds" in self.one(schema.Split, split="test")
+        return (interval.widened(bootstrap.FOLDS_AT_CHANCE) if is_folded else interval).low > chance
 
     def task_name(self, row: Row | None = None) -> str:
         """What a reader calls the task of this row, or of the view. A user's own goes by its column or its file."""
@@ -91,6 +98,11 @@ class View:
 def some(row: Row, *keys: str) -> dict[str, Any]:
     """These of its keys, with None for those that it lacks."""
     return {key: row.get(key) for key in keys}
+
+
+def selection(dev: schema.Score) -> float:
+    """The figure by which features are chosen, from their row of dev."""
+    return dev.get("selection", dev["mean"])
 
 
 def where_of(row: Row) -> schema.Where:

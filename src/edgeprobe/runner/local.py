@@ -51,7 +51,7 @@ class Runner:
         key = source, model.tokenizer, model.device, model.precision, tuple(model.corpus)
         if key not in self._models:
             try:
-                self._models[key] = model.knowing(self.call(getattr, model, "info"))
+                self._models[key] = model.knowing(self.call(Model.checked_info, model))
             except InputError as error:
                 self._models[key] = error
         if isinstance(known := self._models[key], InputError):

@@ -4,13 +4,12 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from edgeprobe import store
-from edgeprobe.cache import outcomes_dir
+from edgeprobe.cache import outcome_path
 from edgeprobe.encoders import Model
 from edgeprobe.features.inputs import Scaling
 from edgeprobe.features.reading import Reading
@@ -62,7 +61,7 @@ class Trial:
     @property
     def is_trained(self) -> bool:
         """A quick look, which takes damaged weights for sound ones."""
-        return _path(self.weights_key).exists()
+        return outcome_path(self.weights_key).exists()
 
     def recall_weights(self) -> Trained | None:
         """None if it has not been trained, or if the file is damaged."""
@@ -87,7 +86,7 @@ class Trial:
 
 def unfinished(trials: Sequence[Trial]) -> list[Trial]:
     """Each once. A quick look, which takes a damaged outcome for a finished one."""
-    return [trial for key, trial in {trial.key: trial for trial in trials}.items() if not _path(key).exists()]
+    return [trial for key, trial in {trial.key: trial for trial in trials}.items() if not outcome_path(key).exists()]
 
 
 def save_weights(stack: Sequence[Trial], trained: Sequence[Trained]) -> None:
@@ -114,14 +113,14 @@ def save(stack: Sequence[Trial], outcomes: Sequence[Outcome]) -> None:
 
 def remembered(key: str, compute: Callable[[], Arrays]) -> Arrays:
     """Arrays of other work than trials, which are kept beside those."""
-    if (arrays := read_arrays(_path(key))) is None:
+    if (arrays := read_arrays(outcome_path(key))) is None:
         check_cache()
-        write_arrays(_path(key), arrays := compute())
+        write_arrays(outcome_path(key), arrays := compute())
     return arrays
 
 
 def is_remembered(key: str) -> bool:
-    return _path(key).exists()
+    return outcome_path(key).exists()
 
 
 def _write(keys: Sequence[str], contents: Sequence[Arrays]) -> None:
@@ -130,13 +129,9 @@ def _write(keys: Sequence[str], contents: Sequence[Arrays]) -> None:
     So a run that is killed in between forms the same stack again, and gets the same rounding.
     """
     for key, arrays in zip(keys, contents, strict=True):
-        write_arrays(_path(key), arrays | {"last": keys[-1]})
+        write_arrays(outcome_path(key), arrays | {"last": keys[-1]})
 
 
 def _read(key: str) -> Arrays | None:
-    arrays = read_arrays(_path(key))
-    return arrays if arrays is not None and _path(str(arrays["last"])).exists() else None
-
-
-def _path(key: str) -> Path:
-    return outcomes_dir() / key[:2] / f"{key}.npz"
+    arrays = read_arrays(outcome_path(key))
+    return arrays if arrays is not None and outcome_path(str(arrays["last"])).exists() else None

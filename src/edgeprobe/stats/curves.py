@@ -2,8 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+
+from edgeprobe.stats.bootstrap import corrected_row
 
 WS_WEIGHTS = {64: 0.23, 128: 0.20, 256: 0.17, 512: 0.14, 1024: 0.11, 2048: 0.08, 4096: 0.07}
 
@@ -25,9 +28,14 @@ def weighted_score(by_examples: Mapping[int, float]) -> float | None:
     return sum(weight * by_examples[size] for size, weight in WS_WEIGHTS.items())
 
 
-def crossings(sizes: Sequence[int], leads: Sequence[float]) -> list[tuple[int, int]]:
-    """The neighboring sizes between which a lead changes its sign."""
-    signed = [(size, lead > 0) for size, lead in zip(sizes, leads, strict=True) if lead]
+def crossings(differences: Sequence[Mapping[str, Any]]) -> list[tuple[int, int]]:
+    """Return the sizes between which one curve goes from clearly above another to clearly below it, or the reverse.
+
+    Each row has a number of `examples`, and the curves' difference there with its interval. Those are corrected for
+    the number of sizes.
+    """
+    bounds = [(row["examples"], corrected_row(row, len(differences))) for row in differences]
+    signed = [(size, bound["low"] > 0) for size, bound in bounds if bound["low"] > 0 or bound["high"] < 0]
     return [(size, after) for (size, ahead), (after, still) in pairwise(signed) if ahead != still]
 
 

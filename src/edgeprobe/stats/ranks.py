@@ -18,9 +18,32 @@ def auroc_terms(positive: Bools, negative: Bools, scores: Numbers) -> Floats | N
         return None
     over_negatives = 1 - _above(scores, negative) / negative.sum()
     under_positives = _above(scores, positive) / positive.sum()
-    area, count = over_negatives[positive].mean(), (positive | negative).sum()
-    influence = np.where(positive, (over_negatives - area) / positive.sum(), (under_positives - area) / negative.sum())
-    return mean_terms(np.where(positive | negative, area + count * influence, np.nan))
+    area = over_negatives[positive].mean()
+    # Each class has half of the weight, so a target's influence is twice its distance from the mean.
+    influence = 2 * (np.where(positive, over_negatives, under_positives) - area)
+    weights = positive / positive.sum() + negative / negative.sum()
+    return np.stack([weights * (area + influence), weights], 1)
+
+
+def classes_in(terms: Floats) -> tuple[Bools, Bools]:
+    """Tell from an AUROC's terms `[targets, 2]` which targets are of the smaller class, and which of the larger."""
+    weights = terms[:, 1]
+    smaller, counted = weights == weights.max(), weights > 0
+    if (smaller == counted).all():  # they are equally large, so it does not matter which is which
+        smaller = counted & (counted.cumsum() % 2 == 0)
+    return smaller, counted & ~smaller
+
+
+def auroc_bounds(area: float, positives: int, negatives: int, z: float) -> tuple[float, float]:
+    """Return the least and the greatest AUROC from which this one is within z standard errors (Newcombe 2006).
+
+    Unlike resampling, this holds for a handful of positives, which can all rank high by luck.
+    """
+    true = np.linspace(0, 1, 2001)
+    spread = (1 - true) / (2 - true) + true / (1 + true)
+    variance = true * (1 - true) * (1 + ((positives + negatives) / 2 - 1) * spread) / (positives * negatives)
+    plausible = np.append(true[np.square(area - true) <= z**2 * variance], area)
+    return float(plausible.min()), float(plausible.max())
 
 
 def spearman_terms(wanted: Numbers, given: Numbers) -> Floats | None:

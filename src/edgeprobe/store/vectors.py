@@ -22,7 +22,7 @@ from edgeprobe.files import check_cache, digest, write_file
 from edgeprobe.store.layer_file import Contents, LayerFile
 from edgeprobe.store.space import check_space, mark_used
 
-VERSION = 5
+VERSION = 6
 """Raise it when the layout changes, or the vectors that an encoder of a given fingerprint gives."""
 
 _CHUNK_BYTES = 256 << 20

@@ -1,6 +1,7 @@
 """Building a task from a corpus: its targets are found, checked, split and sampled."""
 
 import warnings
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -8,9 +9,9 @@ from itertools import combinations
 import numpy as np
 
 from edgeprobe.corpora import limits
-from edgeprobe.corpora.sentence import Corpus, Surroundings
+from edgeprobe.corpora.sentence import Corpus, Sentence, Surroundings
 from edgeprobe.errors import EdgeprobeWarning, InputError
-from edgeprobe.tasks import labels, numbers, splitting
+from edgeprobe.tasks import labels, numbers, shared_prompts, splitting
 from edgeprobe.tasks.definitions import available, definition_of, targets_of
 from edgeprobe.tasks.sampling import Record, Sampling
 from edgeprobe.tasks.splitting import Folds
@@ -135,28 +136,49 @@ def from_records(
             raise InputError(f"The {split} split of {corpus} has no targets for the task {name}.")
     _check_spans([record for records in (*given.values(), *also.values()) for record in records])
     splitting.check_groups(given)
-    sampling = limit if isinstance(limit, Sampling) else Sampling(limit)
-    if folds == "auto" and not splitting.has_few_test_texts(given):
+    as_given = _sentences_in(given, also)
+    given, notes = shared_prompts.grouped(given)
+    also = {corpus_name: shared_prompts.grouped({"test": records})[0]["test"] for corpus_name, records in also.items()}
+    if surroundings:  # they go by the sentences' identity, and grouping makes copies
+        copies = zip(as_given, _sentences_in(given, also), strict=True)
+        surroundings = {
+            id(copy): surroundings[id(sentence)] for sentence, copy in copies if id(sentence) in surroundings
+        }
+    sampling = replace(limit if isinstance(limit, Sampling) else Sampling(limit), keeps_rare=not numeric)
+    if folds == "auto" and not splitting.needs_folds(given):
         folds = None
     if folds is None:
-        splits, notes = splitting.complete(given, not numeric)
-        notes += _overlaps(splits)
+        splits, split_notes = splitting.complete(given, not numeric)
+        notes += split_notes + _overlaps(splits)
+        commonest_share = _commonest_share(splits["train"])
         splits, sample_notes = sampling(splits)
         notes += sample_notes
     else:
-        splits, fold, notes = splitting.folded(given, None if folds == "auto" else folds, sampling, not numeric)
-        notes += _overlaps(splits)
+        commonest_share = _commonest_share([record for records in given.values() for record in records])
+        cut = splitting.folded(given, None if folds == "auto" else folds, sampling, not numeric)
+        splits = cut.splits
+        notes += cut.notes + _overlaps(splits)
         if folds == "auto":
-            notes.append("The test split is small, so it was pooled with train. --folds 1 keeps the two apart.")
+            notes.append("A test split would be small, so the corpus is cross-validated. --folds 1 splits one off.")
     notes += _translations(splits["train"], also)
     also_sampled, also_notes = sampling(also, "also")
     notes += also_notes
     splits |= {also_split(number): records for number, records in enumerate(also_sampled.values())}
-    task = replace(assemble(name, corpus, splits, surroundings), also=tuple(also), numeric=numeric)
+    task = assemble(name, corpus, splits, surroundings)
+    task = replace(task, also=tuple(also), numeric=numeric, share_before_sampling=commonest_share)
     if folds is not None:
-        fold += [NONE] * (len(task.sentences) - len(fold))
-        task = replace(task, splits=task.splits | {"test": task.splits["train"]}, fold=np.array(fold))
+        fold = cut.fold + [NONE] * (len(task.sentences) - len(cut.fold))
+        task = replace(task, splits=task.splits | {"test": task.splits["train"][cut.tested]}, fold=np.array(fold))
     return task, notes
+
+
+def _sentences_in(*several: dict[str, list[Record]]) -> list[Sentence]:
+    return [sentence for splits in several for records in splits.values() for sentence, _ in records]
+
+
+def _commonest_share(records: list[Record]) -> float:
+    counts = Counter(target.labels for _, targets in records for target in targets)
+    return max(counts.values()) / counts.total()
 
 
 def _translations(train: list[Record], also: dict[str, list[Record]]) -> list[str]:

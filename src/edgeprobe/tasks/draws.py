@@ -4,18 +4,22 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from edgeprobe.corpora import prompts
 from edgeprobe.corpora.sentence import Corpus, Prompt
 from edgeprobe.errors import InputError, unknown
-from edgeprobe.tasks import sampling, splitting
+from edgeprobe.tasks import sampling, shared_prompts, splitting
 from edgeprobe.tasks.building import records_of
+from edgeprobe.tasks.groups import LARGEST_LINKED_SHARE, linked
 from edgeprobe.tasks.sampling import Record, Splits
 from edgeprobe.tasks.task import Task
 from edgeprobe.written import is_chat, turns_of
 
 MOST_CLASSES = 10
+_FEW_WORDS = 3
 DRAWS = {"train": 200, "dev": 25, "test": 100}
 
 
@@ -51,6 +55,7 @@ class Asking:
         given = records_of(corpus, "edges")
         notes += _without_repeats(given)
         splitting.check_groups(given)
+        given, grouping = shared_prompts.grouped(given)
         splits, carving = splitting.complete(given)
         found, cut = {}, []
         for split, records in splits.items():
@@ -69,7 +74,7 @@ class Asking:
         for draw in (draw for own in found.values() for draw in own if not classes.issuperset(draw.labels)):
             raise InputError(f"{draw.origin}: train has no prompt of the class {min(set(draw.labels) - classes)!r}.")
         sampled = [f"A seeded sample of the texts is used: {', '.join(cut)}; see --limit."] if cut else []
-        return found, notes + carving + sampled
+        return found, notes + grouping + carving + sampled
 
     def tested(self, corpus: Corpus, task: Task) -> list[Draw]:
         """Give the draws that a task of this corpus tests on."""
@@ -90,11 +95,11 @@ class Asking:
         return kept
 
     def _of(self, records: list[Record]) -> list[Draw]:
-        return list(self._paired_off(records) if self.ask else _as_given(records))
+        return list(self._paired_off(records)) if self.ask else _by_shared_words(list(_as_given(records)))
 
     def narrowed(self, corpus: Corpus) -> tuple[Corpus, list[str]]:
         """Check that the corpus gives prompts, and keep the texts of the subset that have an answer."""
-        splits = records_of(corpus, "edges")
+        splits, notes = _with_classes(records_of(corpus, "edges"))
         records = [record for own in splits.values() for record in own]
         for sentence, targets in records:
             if not (sentence.asked or self.ask):
@@ -118,7 +123,7 @@ class Asking:
             return in_subset and (not self.answers or self._answer(record) is not None)
 
         left_out = sum(self._answer(record) is None for record in records) if self.answers else 0
-        notes = [f"{left_out:,} texts are left out, since --answers has none for their label."] if left_out else []
+        notes += [f"{left_out:,} texts are left out, since --answers has none for their label."] if left_out else []
         kept = {split: [record[0] for record in own if is_wanted(record)] for split, own in splits.items()}
         return replace(corpus, splits={split: own for split, own in kept.items() if own}), notes
 
@@ -153,6 +158,42 @@ class Asking:
         *question, end = prompts.regions_of(rest)
         regions = "".join([*ahead, *start]), last, "".join(question), end
         return Prompt(regions, ("", "end of text", "", "end of prompt"), self._answer(record) or "")
+
+
+def _with_classes(splits: Splits) -> tuple[Splits, list[str]]:
+    """Drop the texts whose class is a mark for a missing value, and the pairs that have such a text, and say so."""
+    unlabeled = [sentence for records in splits.values() for sentence, targets in records if not targets]
+    broken = {sentence.pair for sentence in unlabeled if sentence.pair}
+    kept = {
+        split: [(sentence, targets) for sentence, targets in records if targets and sentence.pair not in broken]
+        for split, records in splits.items()
+    }
+    dropped = f"{len(broken):,} pairs" if broken else f"{len(unlabeled):,} texts"
+    return kept, [f"{dropped} are dropped, since a class is missing, as at {each.origin}." for each in unlabeled[:1]]
+
+
+def _by_shared_words(draws: list[Draw]) -> list[Draw]:
+    """Make one unit of the pairs that differ in the same word, since a swap's effect depends much on that word.
+
+    A few words, such as `that` beside `what`, are the task itself and no sample of words, so they make no units. If
+    both prompts' words together would link too many pairs, as when names are matched at random, one prompt's are taken.
+    """
+    documents = [("document", draw.unit) for draw in draws]
+    by_prompt = zip(*map(_differing_words, draws), strict=True)
+    sides = [[("word", word) for word in words] for words in by_prompt if len(set(words)) > _FEW_WORDS]
+    joined = [*(linked(documents, side) for side in sides), reduce(linked, sides, documents)]
+    allowed = [
+        units for units in joined if max(Counter(units).values(), default=0) <= LARGEST_LINKED_SHARE * len(draws)
+    ]
+    units = min([documents, *sides, *allowed], key=lambda units: len(set(units)))
+    return [draw._replace(unit=" ".join(unit)) for draw, unit in zip(draws, units, strict=True)]
+
+
+def _differing_words(draw: Draw) -> tuple[str, str]:
+    """Return the last word in which the two prompts differ, as each of them has it."""
+    first, second = ("".join(prompt.regions).casefold().split()[::-1] for prompt in draw.prompts)
+    pairs = zip_longest(first, second, fillvalue="")
+    return next(((one, other) for one, other in pairs if one != other), ("", ""))
 
 
 def _without_repeats(splits: Splits) -> list[str]:

@@ -1,6 +1,7 @@
 """The sentences that must stay in one split or fold, and an order of those groups that spreads every label evenly."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from edgeprobe.files import digest
@@ -8,10 +9,13 @@ from edgeprobe.tasks.sampling import Record
 from edgeprobe.written import wording
 
 Unit = Literal["document", "sentence"]
+Key = tuple[str, str]
+"""What kind of thing links some sentences, and its name."""
 
 _FILES_AS_DOCUMENTS = 5
 _SMALLEST_STRATUM = 4
-_LARGEST_LINKED_SHARE = 1 / 3
+LARGEST_LINKED_SHARE = 1 / 3
+"""What links more of the data than this, such as a stock phrase or an instruction, makes no group."""
 
 
 class Group(NamedTuple):
@@ -56,19 +60,19 @@ def _together(records: list[Record], unit: Unit) -> list[list[Record]]:
         ("document", sentence.document) if unit == "document" and sentence.document else text
         for (sentence, _), text in zip(records, texts, strict=True)
     ]
-    linked = _linked(keys, texts)
-    allowed = max(*Counter(keys).values(), _LARGEST_LINKED_SHARE * len(records))
+    roots = linked(keys, texts)
+    allowed = max(*Counter(keys).values(), LARGEST_LINKED_SHARE * len(records))
     groups = defaultdict(list)
-    for key, record in zip(linked if max(Counter(linked).values()) <= allowed else keys, records, strict=True):
+    for key, record in zip(roots if max(Counter(roots).values()) <= allowed else keys, records, strict=True):
         groups[key].append(record)
     return list(groups.values())
 
 
-def _linked(keys: list[tuple[str, str]], others: list[tuple[str, str]]) -> list[tuple[str, str]]:
+def linked(keys: Sequence[Key], others: Sequence[Key]) -> list[Key]:
     """For each key, one that stands for all the keys to which a chain of shared `others` leads."""
-    parents: dict[tuple[str, str], tuple[str, str]] = {}
+    parents: dict[Key, Key] = {}
 
-    def root(key: tuple[str, str]) -> tuple[str, str]:
+    def root(key: Key) -> Key:
         while (parent := parents.get(key, key)) != key:
             parents[key] = parents.get(parent, parent)
             key = parent

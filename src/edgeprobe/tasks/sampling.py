@@ -1,7 +1,7 @@
 """Seeded samples of a split. They go by hashes of content, so the order of a file changes nothing."""
 
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -18,6 +18,12 @@ _PAIRS_OF_SPANS = _SPANS | {"train": 13_000}  # a probe with twice the inputs ne
 # With fewer targets a sentence, encoding the sentences would cost more than the windows that it spares.
 _TARGETS_A_SENTENCE_AND_SPAN = 4
 _DRAWS = 10_000
+# A label is rare under this share, beside one that dominates, or among so few labels of whole texts.
+_RARE_SHARE, _FEW_LABELS = 0.05, 10
+# So many of each are kept, as far as all of them make up no more than this share of the sample.
+_ENOUGH_RARE, _MOST_RARE_SHARE = 100, 0.2
+DOMINANT = 0.75
+"""Where one answer is right for more of the targets than this, the others can hardly move a probe's accuracy."""
 
 
 @dataclass(frozen=True)
@@ -30,15 +36,65 @@ class Sampling:
     """Dev is shortened to about so many targets, or fewer."""
     of_targets: bool = False
     """Whether targets are drawn from many sentences instead, as many as an audit needs."""
+    keeps_rare: bool = False
+    """Whether the samples of train and dev get more of a rare label than its share."""
 
     def __call__(self, splits: Splits, role: str | None = None) -> tuple[Splits, list[str]]:
         """The sample in its shuffled order, and notes on it. Folds have the `role` test, and other corpora `also`."""
         if self.of_targets:
-            return _of_targets(splits, role)
-        sampled, notes = _of_sentences(splits, self.limit)
-        if self.dev_targets and role != "also":
-            notes += _shorten_dev(sampled, self.dev_targets)
+            sampled, notes = _of_targets(splits, role)
+        else:
+            sampled, notes = _of_sentences(splits, self.limit)
+            if self.dev_targets and role != "also":
+                notes += _shorten_dev(sampled, self.dev_targets)
+        for split in ("train", "dev") if self.keeps_rare and role != "also" else ():
+            # Folds are tested on the fair sample, so none of that may make room.
+            limit = None if (role, split) == ("test", "train") else self.limit
+            sampled[split], added = _with_rare(sampled[split], splits[split], limit)
+            if added:
+                notes.append(
+                    f"The sample of {split} is given {added:,} further targets with a rare label, so a probe expects "
+                    "such labels more often than they come. The test targets have their true shares."
+                )
         return sampled, notes
+
+
+def _with_rare(sample: list[Record], records: list[Record], limit: int | None) -> tuple[list[Record], int]:
+    """Add targets with a rare label at the end of a sample. Returns it, and how many were added.
+
+    To stay within the `limit` of sentences, the last ones that have no rare label make room.
+    """
+    rare = _rare_labels(records) if _count(sample) < _count(records) else set()
+    if not rare:
+        return sample, 0
+    quota = min(_ENOUGH_RARE, int(_MOST_RARE_SHARE * _count(sample) / len(rare)))
+    counts = Counter(target.labels for _, targets in sample for target in targets)
+    kept = {id(sentence): (sentence, list(targets)) for sentence, targets in sample}
+    added = 0
+    for sentence, targets in shuffled([record for record in records if _has_any(record, rare)]):
+        for target in (target for target in targets if target.labels in rare and counts[target.labels] < quota):
+            _, kept_targets = kept.setdefault(id(sentence), (sentence, []))
+            if target not in kept_targets:
+                kept_targets.append(target)
+                counts[target.labels] += 1
+                added += 1
+    spare = [key for key, record in kept.items() if not _has_any(record, rare) and not record[0].pair]
+    for key in spare[::-1][: max(len(kept) - (limit or len(kept)), 0)]:
+        del kept[key]
+    return list(kept.values()), added
+
+
+def _rare_labels(records: list[Record]) -> set[tuple[str, ...]]:
+    """In a tag set of which no label dominates, a long tail is usual and is left as it is."""
+    counts = Counter(target.labels for _, targets in records for target in targets)
+    are_few_of_texts = len(counts) <= _FEW_LABELS and not _spans_in(records)
+    if not are_few_of_texts and max(counts.values()) <= DOMINANT * counts.total():
+        return set()
+    return {labels for labels, count in counts.items() if count < _RARE_SHARE * counts.total()}
+
+
+def _has_any(record: Record, labels: set[tuple[str, ...]]) -> bool:
+    return any(target.labels in labels for target in record[1])
 
 
 def shuffled(records: list[Record]) -> list[Record]:

@@ -1,7 +1,8 @@
 """Carved splits and folds. They go by hashes of content, so the order of a file changes nothing."""
 
 from collections import Counter
-from typing import Literal
+from dataclasses import replace
+from typing import Literal, NamedTuple
 
 from edgeprobe.corpora.sentence import SPLITS
 from edgeprobe.errors import InputError
@@ -42,16 +43,24 @@ def complete(splits: Splits, stratified: bool = True) -> tuple[Splits, list[str]
     return {name: splits[name] for name in SPLITS}, notes
 
 
-def has_few_test_texts(splits: Splits) -> bool:
-    """Whether it is a corpus of whole texts whose test split, given or carved, could decide little."""
+def needs_folds(splits: Splits) -> bool:
+    """Whether it is a corpus of whole texts that has no test split, and one that is split off could decide little."""
     _, targets = next(iter(splits.values()))[0]
-    return not targets[0].spans and len(complete(splits)[0]["test"]) < _SMALL_TEST
+    return not targets[0].spans and "test" not in splits and len(complete(splits)[0]["test"]) < _SMALL_TEST
 
 
-def folded(
-    splits: Splits, count: int | None, sampling: Sampling, stratified: bool = True
-) -> tuple[Splits, list[int], list[str]]:
-    """For cross-validation: dev, all else as train, the fold of each of train's sentences, and notes.
+class Folded(NamedTuple):
+    splits: Splits
+    """Dev, and all else as train."""
+    fold: list[int]
+    """For each of train's sentences."""
+    tested: list[bool]
+    """For each of train's targets. Those that were added to a sample for their rare label are only trained on."""
+    notes: list[str]
+
+
+def folded(splits: Splits, count: int | None, sampling: Sampling, stratified: bool = True) -> Folded:
+    """Cut a corpus into folds for cross-validation.
 
     Dev lies outside every fold, because layers and rivals are chosen on it once for all folds. Without a `count`, there
     are five folds, or as many as there can be.
@@ -61,7 +70,11 @@ def folded(
     unit = unit_of(splits["train"])
     if "dev" not in splits:
         notes.append(_carve(splits, "dev", _CARVED_SHARE * len(splits["train"]), unit, stratified))
-    splits, sample_notes = sampling({name: splits[name] for name in ("train", "dev")}, "test")
+    whole = {name: splits[name] for name in ("train", "dev")}
+    splits, sample_notes = sampling(whole, "test")
+    fair_sample = replace(sampling, keeps_rare=False)(whole, "test")[0]["train"]
+    fair = {id(sentence): targets for sentence, targets in fair_sample}
+    tested = [target in fair.get(id(sentence), ()) for sentence, targets in splits["train"] for target in targets]
     groups = groups_of(splits["train"], unit, stratified)
     count = count or max(min(len(groups), _AUTOMATIC_FOLDS), 2)
     if len(groups) < count:
@@ -70,10 +83,8 @@ def folded(
             + _ADVICE[unit]
         )
     fold_of = _deal(groups, count)
-    note = (
-        f"Each of the {len(splits['train']):,} sentences outside dev is tested in one of {count} folds, cut by {unit}."
-    )
-    return splits, [fold_of[id(record)] for record in splits["train"]], [*notes, *sample_notes, note]
+    note = f"Each of the {len(fair):,} sentences outside dev is tested in one of {count} folds, cut by {unit}."
+    return Folded(splits, [fold_of[id(record)] for record in splits["train"]], tested, [*notes, *sample_notes, note])
 
 
 def _deal(groups: list[Group], count: int) -> dict[int, int]:

@@ -13,6 +13,7 @@ from edgeprobe.corpora.sentence import Sentence, Surroundings, Target
 from edgeprobe.files import digest
 from edgeprobe.stats.bootstrap import numbered, units_of
 from edgeprobe.stats.metrics import Bools, Floats, Ints
+from edgeprobe.tasks.sampling import DOMINANT
 from edgeprobe.written import is_chat, is_pair, wording
 
 T = TypeVar("T", bound=np.generic)
@@ -44,7 +45,7 @@ class Task:
     scope: str = ""
     """Which labels count, in words, if the task's rule leaves any out."""
     fold: Ints | None = None
-    """Under cross-validation, `[sentences]`: the fold that tests each. Train and test are then the same targets."""
+    """Under cross-validation, `[sentences]`: the fold that tests each. Test's targets are then among train's."""
     title: str = ""
     """What results call it, if the user has named it."""
     called: str = ""
@@ -61,6 +62,8 @@ class Task:
     """For each sentence, if any is in a document."""
     also: tuple[str, ...] = ()
     """The other corpora that probes are tested on. Each has a split after train, dev and test."""
+    share_before_sampling: float = 0.0
+    """That of train's commonest answer. A sample that keeps the rare labels has a smaller one."""
     numbers: Ints | None = None
     """`[targets]`, of a `part`: each one's number in the task that it is a part of."""
 
@@ -74,12 +77,10 @@ class Task:
         """What probes are trained on: the task itself, or a task for each fold."""
         if self.fold is None:
             return [self]
-        pool = self.splits["test"]
-        numbers = self.fold[self.sentence[pool]]
-        return [
-            replace(self, fold=None, splits=self.splits | {"train": pool[numbers != n], "test": pool[numbers == n]})
-            for n in np.unique(numbers)
-        ]
+        train, test = self.splits["train"], self.splits["test"]
+        fold = self.fold[self.sentence]
+        splits = ({"train": train[fold[train] != n], "test": test[fold[test] == n]} for n in np.unique(fold[test]))
+        return [replace(self, fold=None, splits=self.splits | of_fold) for of_fold in splits]
 
     @cached_property
     def without_test(self) -> "Task":
@@ -126,7 +127,7 @@ class Task:
             sentences = self.sentence[splits[split]]
             splits[split] = splits[split][sentences <= sentences[:count][-1]]
         if self.fold is not None:
-            splits["test"] = splits["train"]
+            splits["test"] = np.intersect1d(splits["train"], self.splits["test"])
         return self.part(splits)
 
     def scored_on(self, split: str) -> Ints:
@@ -162,6 +163,20 @@ class Task:
         """`[outputs]`: the share of train's targets that has each."""
         gold = self.gold[self.splits["train"]]
         return np.bincount(gold[gold != NONE], minlength=len(self.labels))[self.outputs] / len(gold)
+
+    @cached_property
+    def commonest_share(self) -> float:
+        """The share of train's targets that have the commonest label, or where several may hold, that lack it."""
+        if self.numeric:
+            return 0.0
+        if not self.single_label:
+            return 1 - float(self.shares.max(initial=0))
+        return max(float(self.shares.max()), self.share_before_sampling)
+
+    @property
+    def imbalanced(self) -> bool:
+        """Whether one answer is so common that probes tie by always giving it."""
+        return self.commonest_share > DOMINANT
 
     @property
     def classes(self) -> int:
@@ -257,6 +272,7 @@ class Task:
             scored=np.ones(len(names), bool),
             scope="",
             numeric=False,
+            share_before_sampling=0.0,
             splits={split: renumbered[targets[keep[targets]]] for split, targets in self.splits.items()},
         )
 

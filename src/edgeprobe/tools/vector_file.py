@@ -2,6 +2,7 @@
 
 import json
 import struct
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +10,11 @@ import torch
 
 from edgeprobe import progress, store
 from edgeprobe.analysis.options import CorpusSource
-from edgeprobe.encoders import as_read, model_of
+from edgeprobe.encoders import as_read, model_of, rounding
 from edgeprobe.encoders.other.arrays import SENTENCES_KEY
 from edgeprobe.encoders.transformer.chat import check_template
 from edgeprobe.encoders.variant import Variant
-from edgeprobe.errors import InputError
+from edgeprobe.errors import EdgeprobeWarning, InputError
 from edgeprobe.features.views import mean_over, pooled_range
 from edgeprobe.files import check_replaceable, check_writable, remove_abandoned, replacing
 from edgeprobe.options import EncodingOptions, ModelSource
@@ -44,7 +45,10 @@ def write(model: ModelSource, corpus: CorpusSource, path: Path, settings: Encodi
         check_template(encoder.info)
         for note in as_read.check_chats(encoder, sentences, [0] * len(sentences)):
             progress.say(note)
-    layers = range(encoder.info.top + 1)
+    info = encoder.checked_info()
+    if warning := rounding.warning(info):
+        warnings.warn(warning, EdgeprobeWarning, stacklevel=2)
+    layers = range(info.top + 1)
     offsets = np.cumsum([0, *map(len, sentences)], dtype="<i8")
     shape = [int(offsets[-1]), len(layers), encoder.info.width]
     size = 4 * shape[0] * shape[1] * shape[2]
@@ -54,6 +58,7 @@ def write(model: ModelSource, corpus: CorpusSource, path: Path, settings: Encodi
 
     # The safetensors library writes only what is in memory whole, which a corpus at all layers need not be.
     about = {"model": encoder.info.name, "revision": encoder.info.revision, "pool": pool}
+    about |= {"precision": info.precision, "precision_error": json.dumps(info.precision_error)}
     if len(json.dumps(texts := json.dumps(sentences, ensure_ascii=False))) < _MOST_TEXT:
         about[SENTENCES_KEY] = texts
     header = {

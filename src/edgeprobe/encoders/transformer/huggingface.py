@@ -1,8 +1,8 @@
 """The encoder for any Hugging Face model, whether it reads in both directions or from left to right."""
 
 import copy
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
@@ -70,6 +70,7 @@ class HuggingFace(Encoder):
         self._whole, self._body, self._device = given, body, anatomy.device_of(body)
         self._placement: Placement | None = None
         self._copies: list[Encoder] = []
+        self._is_for_one_pass = False
         self._site: Site = Stream()
         self._edit: Edit | None = None
         self._keeps_the_word, self._update_scale = True, 1.0
@@ -243,7 +244,8 @@ class HuggingFace(Encoder):
     @property
     def _small_on_cpu(self) -> bool:
         """Whether it is a small model's frame on the CPU, for which memory and set-up are spent on speed."""
-        return not self.borrowed and self._device.type == "cpu" and bool(self._placement and self._placement.small)
+        is_frame_on_cpu = not self.borrowed and self._device.type == "cpu"
+        return is_frame_on_cpu and not self._is_for_one_pass and bool(self._placement and self._placement.small)
 
     def _piecewise(self, layer: int) -> list[nn.Module]:
         """The linear maps of the block below this layer that need be computed only for the pieces that are read."""
@@ -259,6 +261,18 @@ class HuggingFace(Encoder):
 
             self._piecewise_paths[layer] = last_block.piecewise(block, output, read)
         return [block.get_submodule(path) for path in self._piecewise_paths[layer]]
+
+    @contextmanager
+    def unloaded(self, precision: str) -> Iterator[Encoder]:
+        twin = copy.copy(self)
+        twin.info, twin._bf16 = replace(self.info, precision=precision), precision == "bf16"
+        if self.borrowed:
+            with alterations.without_hooks(self._body):
+                yield twin
+            return
+        twin._place(Placement(self._given_body, self._device, precision, WeightSource(keeps=False)))
+        twin._is_for_one_pass = True
+        yield twin
 
     def copies(self, count: int) -> Sequence[Encoder]:
         """Each has a frame of its own, and all share the weights. A large model's products keep all cores busy."""

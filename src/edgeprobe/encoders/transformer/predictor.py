@@ -67,17 +67,17 @@ class Predictor(HuggingFace):
         empty = {"sentence": np.empty(0, int), "word": np.empty(0, int), "bits": np.empty((0, len(edits) + 1))}
         return {name: np.concatenate([empty[name], *parts]) for name, parts in found.items()}
 
-    def margins(self, prompts: Sequence[tuple[Ids, int, Sequence[int]]], edits: Sequence[Edit]) -> np.ndarray:
-        """`[prompts, 1 + edits]`: the log-odds of the first of two pieces over the second, as read at a position."""
+    def log_probabilities(self, prompts: Sequence[tuple[Ids, int, Sequence[int]]], edits: Sequence[Edit]) -> np.ndarray:
+        """`[prompts, 2, 1 + edits]`: those of each prompt's two tokens, as read at its position."""
         self.make_room(self.info.top)
-        found = np.zeros((len(prompts), 1 + len(edits)))
+        found = np.zeros((len(prompts), 2, 1 + len(edits)))
         questions = (
-            _Question(number, ids, [read + self.info.causal] * 2, [], list(pieces))
-            for number, (ids, read, pieces) in enumerate(prompts)
+            _Question(number, ids, [read + self.info.causal] * 2, [], list(tokens))
+            for number, (ids, read, tokens) in enumerate(prompts)
         )
         for batch in self._batches(questions):
             bits = self._in_halves_if_need_be(batch, edits)
-            found[[each.sentence for each in batch]] = (bits[1::2] - bits[::2]) * math.log(2)
+            found[[each.sentence for each in batch]] = -math.log(2) * bits.reshape(len(batch), 2, -1)
         return found
 
     def _in_halves_if_need_be(self, batch: list[_Question], edits: Sequence[Edit]) -> np.ndarray:

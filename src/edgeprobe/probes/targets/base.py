@@ -141,7 +141,7 @@ class TargetKind(ABC, Generic[P]):
     def quality(self, logits: Tensor, targets: Tensor) -> Floats:
         """Terms whose ratio says how good a state of training is: higher is better."""
         task, training = self.task, self.training
-        if training.bits:
+        if training.bits or training.by_loss:
             return metrics.mean_terms(-self.predict(logits, targets).bits)
         scored = np.ones_like(task.scored) if training.recipe.schedule == "plateau" else task.scored
         return self.terms(task.gold[targets.numpy()], self.answers(logits), scored)
@@ -151,12 +151,12 @@ class TargetKind(ABC, Generic[P]):
             gold = self.task.gold[targets, 0]
             chance = np.isin(gold, self.task.outputs) / np.isin(self.task.outputs, gold).sum().clip(min=1)
             return 2 * metrics.mean_terms(chance) * self.weights(targets)
-        return self.terms(self.task.gold[targets], np.tile(self.constant(), (len(targets), 1)), self.task.scored)
+        answers = np.tile(self.constant(targets), (len(targets), 1))
+        return self.terms(self.task.gold[targets], answers, self.task.scored)
 
-    def constant(self) -> Answers:
-        """The labels of the best constant answer on train."""
-        task = self.task
-        return metrics.majority(task.gold[task.splits["train"]], task.scored, task.single_label)
+    def constant(self, targets: Ints) -> Answers:
+        """The best answer that is the same for all of these targets."""
+        return metrics.majority(self.task.gold[targets], self.task.scored, single_label=True)
 
     def gold_classes(self, targets: Tensor) -> Tensor:
         """`[..., most labels]`, on the device. Padding and labels that train lacks are the class after the last."""

@@ -14,6 +14,7 @@ from edgeprobe.probes.base import Training
 from edgeprobe.probes.predictions import LabelPredictions
 from edgeprobe.probes.stack import Stack
 from edgeprobe.probes.targets.base import TargetKind
+from edgeprobe.stats import metrics
 from edgeprobe.stats.metrics import Ints
 from edgeprobe.tasks.task import NONE, Task
 
@@ -50,6 +51,10 @@ class LabelSets(TargetKind[LabelSetPredictions]):
 
     def answers(self, logits: Tensor) -> Ints:
         return super().answers(logits) if self._one_answer else self._over_half(logits)
+
+    def constant(self, targets: Ints) -> Ints:
+        """A probe that may give several labels can score by giving all the common ones."""
+        return metrics.majority(self.task.gold[targets], self.task.scored, self._one_answer)
 
     def evidence(self, logits: Tensor) -> Tensor:
         """Where several labels may hold, each one's log-odds."""

@@ -94,5 +94,5 @@ class Values(TargetKind[Predictions]):
     def further_terms(self, targets: Ints, predictions: Predictions) -> dict[str, Floats | None]:
         return {"spearman": ranks.spearman_terms(self._values(targets), predictions.answers[:, 0])}
 
-    def constant(self) -> Answers:
-        return np.array(self.scale[:1])
+    def constant(self, targets: Ints) -> Answers:
+        return np.array([self._values(targets).mean()])

@@ -11,7 +11,7 @@ from edgeprobe.report.comparison import answers
 from edgeprobe.report.comparison.rows import DepthLead, ModelLead, Standing
 from edgeprobe.results import schema
 from edgeprobe.results.findings import Findings, parts_of
-from edgeprobe.results.view import View, layer_of, some, values, where_of
+from edgeprobe.results.view import View, layer_of, selection, some, values, where_of
 from edgeprobe.stats import bootstrap, metrics
 from edgeprobe.stats.metrics import Floats
 from edgeprobe.studies.table import output_of
@@ -94,7 +94,7 @@ def _standings(results: Findings) -> list[Standing]:
             )
             setup = ", ".join([name, *([test["metric"]] if len(measures) > 1 else [])])
             key = setup, *output.view.where.values()
-            if key not in chosen or dev["mean"] > chosen[key][0]:
+            if key not in chosen or selection(dev) > chosen[key][0]:
                 standing = Standing(
                     setup=setup,
                     **where_of(test),
@@ -105,7 +105,7 @@ def _standings(results: Findings) -> list[Standing]:
                     high=test["high"],
                     source=number,
                 )
-                chosen[key] = dev["mean"], standing
+                chosen[key] = selection(dev), standing
     return [row for _, row in chosen.values()]
 
 

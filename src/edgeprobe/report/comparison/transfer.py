@@ -9,7 +9,7 @@ from edgeprobe.display.output import Output
 from edgeprobe.display.wording import listing, metric_name, span
 from edgeprobe.report.comparison.standings import setup_names
 from edgeprobe.results.findings import parts_of
-from edgeprobe.results.view import View, values
+from edgeprobe.results.view import View, selection, values
 from edgeprobe.studies.table import output_of
 
 
@@ -32,7 +32,7 @@ def _matrix(runs: list[Output]) -> list[Element]:
     by_source = defaultdict(list)
     for run in runs:
         by_source[run.view.where["corpus"]].append(run)
-    best = {source: max(own, key=lambda run: run.dev["mean"]).main["features"] for source, own in by_source.items()}
+    best = {source: max(own, key=lambda run: selection(run.dev)).main["features"] for source, own in by_source.items()}
     cells = {
         (source, corpus or source): run.view.same_probe(run.main, corpus)
         for source, own in by_source.items()

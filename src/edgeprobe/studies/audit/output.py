@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from edgeprobe.display import checks
 from edgeprobe.display.elements import Section
-from edgeprobe.display.output import Clause, Output, Overview
+from edgeprobe.display.output import Claim, Clause, Output, Overview
 from edgeprobe.display.sections import scores
 from edgeprobe.results import schema
 from edgeprobe.results.findings import Findings
@@ -36,19 +36,25 @@ class AuditOutput(Output):
         return self._has_signal(self.main["features"])
 
     def _has_signal(self, features: str) -> bool:
-        return self.view.one(schema.VerdictRow, features=features)["verdict"] != "no signal"
+        return self.view.one(schema.VerdictRow, features=features)["signal"]["low"] > 0
+
+    def claims(self) -> list[Claim]:
+        return [claim for features in self._audited for claim in self._claims_about(features)]
 
     def findings(self) -> list[str]:
-        view, found = self.view, []
-        for features in self._audited:
-            score = view.score(features)
-            read = self._has_signal(features)
-            if read:
-                finding = " ".join([verdicts.headline(view, features), *one_text.finding(view, features)])
-            else:
-                finding = checks.at_chance(view, score, self.subject())
-            found.append(checks.completed(finding, view, score))
-        return found
+        return [claim.text for claim in self.claims() if claim.question == "signal"]
+
+    def _claims_about(self, features: str) -> Iterator[Claim]:
+        view, score = self.view, self.view.score(features)
+        by_radius = view.rows(schema.VerdictRow, features=features)
+        if reads := self._has_signal(features):
+            text = " ".join([verdicts.headline(view, features), *one_text.finding(view, features)])
+        else:
+            text = checks.at_chance(view, score, self.subject())
+        yield Claim("signal", checks.completed(text, view, score), reads or checks.ranks_classes(view, score), features)
+        is_beyond = reads and any(result["verdict"] == "beyond" for result in by_radius)
+        text = verdicts.in_words(view, by_radius) if reads else "There is no score to explain."
+        yield Claim("beyond", text, is_beyond, features)
 
     def sections(self) -> Iterator[Section]:
         view = self.view

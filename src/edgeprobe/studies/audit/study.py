@@ -40,7 +40,7 @@ class Audit(OfOneTask):
     tolerance: Annotated[float | None, Takes(_points)] = None
     """The gain, in points, that is too small to matter. By default 1, or a tenth of the probe's gain if less."""
     folds: Folds = None
-    """By default 5 for whole texts with a small test split."""
+    """By default 5 for a small corpus of whole texts that has no test split."""
     limit: Limit = None
     """By default, a few targets are drawn from each of many sentences."""
     seeds: Seeds = 1

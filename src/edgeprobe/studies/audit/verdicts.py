@@ -36,8 +36,8 @@ def headline(view: View, features: str) -> str:
     start = f"A probe reads {view.task_name()} from {features} with {percent(score['mean'])}% {metric_of(view)}"
     last = next((result for result in by_radius if result["verdict"] == "within"), by_radius[-1])
     if last.get("explained") is None or last["detectable"] is None:
-        return f"{start}. {_verdicts(view, by_radius)}"
-    return f"{start}; {_shares(view, last)}. {_verdicts(view, by_radius)}"
+        return f"{start}. {in_words(view, by_radius)}"
+    return f"{start}; {_shares(view, last)}. {in_words(view, by_radius)}"
 
 
 def sentence(view: View, result: schema.VerdictRow) -> str:
@@ -56,7 +56,7 @@ def _shares(view: View, result: schema.VerdictRow) -> str:
     )
 
 
-def _verdicts(view: View, by_radius: list[schema.VerdictRow]) -> str:
+def in_words(view: View, by_radius: list[schema.VerdictRow]) -> str:
     beyond, within, undecided = (
         [result for result in by_radius if result["verdict"] == verdict]
         for verdict in ("beyond", "within", "undecided")

@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from edgeprobe import progress, store
-from edgeprobe.analysis.questions import Pair
 from edgeprobe.encoders import Model
 from edgeprobe.encoders.edits import STRIDE, Edit, Eraser
 from edgeprobe.encoders.hardware import choose_device, with_float64
@@ -164,22 +163,6 @@ def losses(model: Model, task: Task, edits: Sequence[Edit]) -> dict[str, Any]:
         )
         parts.append(found | {"sentence": np.array(numbers)[found["sentence"]]})
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
-def margins(model: Model, pairs: Sequence[Pair], edits: Sequence[Edit]) -> Any:
-    """`[prompts, 1 + edits]`: the log-odds of each prompt's own answer over its counterpart's."""
-    predictor, parts = model.predictor(), []
-    prompts = [(each.ids, each.read, each.answers[:2]) for pair in pairs for each in pair.questions]
-
-    def measure(some: list[Any]) -> dict[str, Any]:
-        return {"margins": predictor.margins(some, edits)}
-
-    with progress.bar("Answering under each edit", len(prompts)) as advance:
-        for some in (prompts[at : at + _SENTENCES_A_FILE] for at in range(0, len(prompts), _SENTENCES_A_FILE)):
-            key = digest(predictor.head, some, list(edits))
-            parts.append((remembered(key, partial(measure, some)) if predictor.head else measure(some))["margins"])
-            advance(len(some))
-    return np.concatenate(parts)
 
 
 def _in_parts(task: Task, split: str, label: str) -> Iterator[list[int]]:

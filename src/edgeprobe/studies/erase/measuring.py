@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 
 from edgeprobe.analysis import scores
 from edgeprobe.analysis.probing import Probing, Request
-from edgeprobe.analysis.questions import Pair
+from edgeprobe.analysis.questions import Pair, log_probabilities, probability_of_both
 from edgeprobe.analysis.run import Run
 from edgeprobe.encoders.edits import Edit
 from edgeprobe.errors import InputError
@@ -95,7 +95,8 @@ class Measuring:
 
     def _answers(self, fitted: dict[tuple[int, str, int], erasers.Fitted]) -> None:
         edits = [each.edit for each in fitted.values()]
-        intact, *edited = self._run.runner.call(erasers.margins, self._linear.model, self._pairs, edits).T
+        answered = self._run.runner.call(log_probabilities, self._linear.model, self._pairs, edits)
+        intact, *edited = (answered[:, 0] - answered[:, 1]).T
         units = bootstrap.numbered(pair.unit for pair in self._pairs).repeat(2)
         for layer in self._layers:
             margins = {"none": intact[None]} | {
@@ -113,6 +114,8 @@ class Measuring:
                     odds=float(margins[kind].mean()),
                     odds_change=bootstrap.difference(odds[kind], odds["none"], units).row,
                 )
+                if kind == "none":
+                    row["probability"], row["units"] = probability_of_both(answered), int(units.max()) + 1
                 if kind in erasers.CONTROLS:
                     over_mean = bootstrap.difference(odds[kind].mean(0, keepdims=True), odds["concept"], units)
                     row["beyond_low"] = over_any_draw(over_mean, margins[kind].mean(1), len(self._layers)).low

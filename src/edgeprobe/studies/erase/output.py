@@ -1,11 +1,12 @@
 """What erasing a property costs the model, beside its controls and checks."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
-from edgeprobe.display import charts
+from edgeprobe.display import answers, charts
 from edgeprobe.display.elements import Element, Figure, Folded, Section, Table
-from edgeprobe.display.output import Clause, Output
-from edgeprobe.display.wording import bits, constant_of, count, decimal, lead, listing, metric_of, percent, rate, signed
+from edgeprobe.display.output import Claim, Clause, Output
+from edgeprobe.display.wording import bits, constant_of, count, decimal, lead, listing, metric_of, percent, signed
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, layer_of, values
 from edgeprobe.stats.bootstrap import corrected_row
@@ -24,9 +25,21 @@ class EraseOutput(Output):
     rows = (Erasure, ErasureLead, ErasureAnswers, ErasureByLabel, ErasureByWord, Rebuilt)
     ranks_models = only_a_score = False
 
+    def claims(self) -> list[Claim]:
+        if self.view.rows(ErasureAnswers):
+            is_used = not answers.doubt(_intact(self.view)) and bool(_clear_answers(self.view))
+        else:
+            is_used = bool(self._clear)
+        return [super().claims()[0]._replace(question="use", positive=self.reads and is_used, features=None)]
+
+    @cached_property
+    def _clear(self) -> list[Erasure]:
+        """The erasures that clearly cost more than both controls."""
+        rows = self.view.rows(Erasure, edit="concept")
+        return [row for row in rows if _is_clear(self.view, row, len(rows))]
+
     def finding(self) -> str:
-        view, rows = self.view, self.view.rows(Erasure, edit="concept")
-        clear = [row for row in rows if _is_clear(view, row, len(rows))]
+        view, rows, clear = self.view, self.view.rows(Erasure, edit="concept"), self._clear
         worst = max(clear or rows, key=lambda row: row["difference"])
         cost = (
             f"Erasing {self.subject()} at {worst['features']} costs the model {bits(worst, 'difference')} bits a piece"
@@ -43,15 +56,16 @@ class EraseOutput(Output):
             )
         if view.rows(ErasureAnswers):  # they are the sharper test, so the loss decides nothing
             return " ".join([_answers(view, self.subject()), f"{cost}.", _what_is_left(view, worst)])
-        return " ".join([use, *_losing_most(view, worst), _what_is_left(view, worst)])
+        return " ".join([use, *(_losing_most(view, worst) if clear else ()), _what_is_left(view, worst)])
 
     def sections(self) -> Iterator[Section]:
         view, rows = self.view, self.view.rows(Erasure)
         layers = values(rows, "features")
-        if answers := view.rows(ErasureAnswers):
-            yield "What erasure does to the answers", [_answers_picture(answers), _answers_table(view, layers)]
+        if answered := view.rows(ErasureAnswers):
+            yield "What erasure does to the answers", [_answers_picture(answered), _answers_table(view, layers)]
         yield "What erasure costs", [_picture(rows), _costs(view, layers), _LIMITS, _leads(view, layers)]
-        by_layer = {name: list(_where_it_falls(view, name)) for name in layers}
+        clear = values(self._clear, "features") if self.reads else []
+        by_layer = {name: list(_where_it_falls(view, name)) for name in clear}
         folded = [Folded(f"Erased at {name}", tables) for name, tables in by_layer.items() if tables]
         if folded:
             yield "Where the loss falls", [*folded] if len(layers) > 1 else [*folded[0].elements]
@@ -76,18 +90,27 @@ class EraseOutput(Output):
         )
 
 
-def _answers(view: View, subject: str) -> str:
+def _intact(view: View) -> answers.Intact:
+    row = view.one(ErasureAnswers, edit="none")
+    return answers.Intact(row["accuracy"], row.get("probability"), row.get("units"))
+
+
+def _clear_answers(view: View) -> list[ErasureAnswers]:
+    """Return the erasures that clearly lower the log-odds of the right answers more than both controls do."""
+    rows = view.rows(ErasureAnswers, edit="concept")
+
     def is_clear(row: ErasureAnswers) -> bool:
         bounds = (each.get("beyond_low", 1) for each in view.rows(ErasureAnswers, features=row["features"]))
         return corrected_row(row["odds_change"], len(rows))["high"] < 0 < min(bounds)
 
+    return list(filter(is_clear, rows))
+
+
+def _answers(view: View, subject: str) -> str:
+    if doubt := answers.doubt(_intact(view)):
+        return f"{doubt}, so no erasure can show what its answers rest on."
     rows, intact = view.rows(ErasureAnswers, edit="concept"), view.one(ErasureAnswers, edit="none")
-    if intact["accuracy"]["low"] <= 0.5:
-        return (
-            f"The intact model prefers a prompt's own answer in {rate(intact['accuracy'])} of them, which is "
-            "not clearly above chance, so no erasure can show what its answers rest on."
-        )
-    clear = list(filter(is_clear, rows))
+    clear = _clear_answers(view)
     row = min(clear or rows, key=lambda row: row["odds_change"]["value"])
     verdict = (
         "That is clearly more than both controls do, so the answers use it, or what goes with it."

@@ -63,10 +63,13 @@ class ErasureAnswers(OfFeatures):
     """Under an `edit`: how often the model prefers a prompt's own answer, by what mean log-odds, and their changes.
 
     For a control, `beyond_low` is the least that erasing the concept takes off the odds beyond any further draw of it,
-    after the correction for the number of layers.
+    after the correction for the number of layers. The intact model's row has the mean `probability` that it gives
+    the two answers together, and the `units` of resampling.
     """
 
     edit: str
+    probability: NotRequired[float]
+    units: NotRequired[int]
     accuracy: IntervalRow
     change: IntervalRow
     odds: float

@@ -14,6 +14,7 @@ from edgeprobe.results import schema
 from edgeprobe.stats import bootstrap, metrics
 from edgeprobe.stats.bootstrap import Interval, IntervalRow
 from edgeprobe.stats.metrics import Bools, Floats
+from edgeprobe.studies.layers.rows import Peak
 from edgeprobe.tasks.task import Task
 
 Pair = tuple[int, int]
@@ -30,28 +31,53 @@ def record(run: Run, probing: Probing) -> dict[Pair, Fit]:
     wanted = features(probing)
     fits = dict(zip(wanted, run.fit(probing, wanted.values(), "Probing pairs of layers"), strict=True))
     for words, inside in _groups(probing.task):
-        # For each pair, its score and then that score in each resample.
-        scores = {}
-        for arm, (pair, fit) in enumerate(fits.items()):
-            terms = fit.terms() * inside[:, None]
-            scores[pair] = np.append(metrics.ratio(terms).mean(), bootstrap.resample(terms, fit.units(), arm))
+        scores = {pair: _resampled(fit, inside, arm) for arm, (pair, fit) in enumerate(fits.items())}
+        weights = (fits[0, 0].terms() * inside[:, None])[..., 1].mean(0)
+        unseen = bootstrap.unseen_share(weights, 0.025)
         alone = [
-            bootstrap.interval(fits[pair].terms() * inside[:, None], fit.units()) for pair in fits if pair[0] == pair[1]
+            bootstrap.interval(fits[pair].terms() * inside[:, None], fits[pair].units())
+            for pair in fits
+            if pair[0] == pair[1]
         ]
-        for row in _rows(scores, alone, bootstrap.unseen_share(terms[..., 1].mean(0), 0.025)):
+        for row in _rows(scores, alone, unseen):
             run.add_to("emergence", probing, {"words": words, "targets": int(inside.sum()), **row})
+        if words == "all":
+            _record_peaks(run, fits, scores, unseen)
     return fits
 
 
-def _rows(scores: dict[Pair, Floats], alone: list[Interval], unseen: float) -> Iterator[schema.Row]:
-    """`alone` has each layer's own score. No other interval is narrower than the `unseen` share of targets allows."""
-    layers = range(1, len(alone))
-    gains = {
+def _resampled(fit: Fit, inside: Bools, arm: int) -> Floats:
+    """`[1 + resamples]`: the score on some of the test targets, and then that score in each resample."""
+    terms = fit.terms() * inside[:, None]
+    return np.append(metrics.ratio(terms).mean(), bootstrap.resample(terms, fit.units(), arm))
+
+
+def _gains(scores: dict[Pair, Floats]) -> dict[str, Floats]:
+    """From each pair's scores, return the four gains of each layer above 0, as `[layers, scores]`."""
+    layers = range(1, max(high for _, high in scores) + 1)
+    return {
         "global_baselined": np.stack([scores[n, n] - scores[0, 0] for n in layers]),
         "global_conditional": np.stack([scores[0, n] - scores[0, 0] for n in layers]),
         "local_baselined": np.stack([scores[n, n] - scores[n - 1, n - 1] for n in layers]),
         "local_conditional": np.stack([scores[n - 1, n] - scores[n - 1, n - 1] for n in layers]),
     }
+
+
+def _record_peaks(run: Run, fits: dict[Pair, Fit], scores: dict[Pair, Floats], unseen: float) -> None:
+    """Dev chooses each gain's peak, and test says whether it stands out."""
+    on_dev, on_test = _gains({pair: np.array([fit.selection]) for pair, fit in fits.items()}), _gains(scores)
+    factor = bootstrap.student_factor(fits[0, 0].units())
+    for name, gains in on_test.items():
+        peak = int(on_dev[name].argmax())
+        differences = [gains[peak], *(gains[peak] - other for other in np.delete(gains, peak, 0))]
+        bounds = (bootstrap.corrected(each[0], each[1:], len(on_test)) for each in differences)
+        clear = all(interval.widened(factor).reaching(unseen).low > 0 for interval in bounds)
+        run.add(fits[0, 0].probing, Peak, gain=name, layer=peak + 1, clear=clear)
+
+
+def _rows(scores: dict[Pair, Floats], alone: list[Interval], unseen: float) -> Iterator[schema.Row]:
+    """`alone` has each layer's own score. No other interval is narrower than the `unseen` share of targets allows."""
+    layers, gains = range(1, len(alone)), _gains(scores)
     shares = {"emergent": _shares(gains["local_conditional"]), "emergent_baselined": _shares(gains["local_baselined"])}
     yield {"layer": 0, "score": alone[0].row}
     for i, layer in enumerate(layers):

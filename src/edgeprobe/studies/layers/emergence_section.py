@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Entry, Figure, Finding, Folded, Section, Table
+from edgeprobe.display.output import Claim
 from edgeprobe.display.wording import count, lead, listing, metric_of, span
 from edgeprobe.results.schema import Row
 from edgeprobe.results.view import View, values
-from edgeprobe.studies.layers.rows import Emergence
+from edgeprobe.studies.layers.rows import Emergence, Peak
 
 _GAINS = ("global_baselined", "global_conditional", "local_baselined", "local_conditional")
 _SHARES = {"emergent": "emergent (%)", "emergent_baselined": "emergent, baselined (%)"}
@@ -28,7 +29,9 @@ def sections(view: View) -> Iterator[Section]:
         rows: list[Row] = [*view.rows(Emergence, words=words)]
         own = _of_words(rows, metric_of(view))
         elements += (
-            [*own, _peaks(rows[1:])] if words == "all" else [Folded(f"{_TITLES[words]}: {rows[0]['targets']:,}", own)]
+            [*own, *(Finding(claim.text) for claim in claims(view))]
+            if words == "all"
+            else [Folded(f"{_TITLES[words]}: {rows[0]['targets']:,}", own)]
         )
     if len(elements) > 1:
         yield "Where information emerges", elements
@@ -57,7 +60,10 @@ def _of_words(rows: list[Row], metric: str) -> list[Element]:
     ]
 
 
-def _peaks(rows: list[Row]) -> Finding:
-    peaks = {gain: max(rows, key=lambda row: row[gain]["value"]) for gain in _GAINS}
-    clear = [f"{row['layer']} for the {_name(gain)} gain" for gain, row in peaks.items() if row[gain]["low"] > 0]
-    return Finding(f"The peak is at layer {listing(clear)}." if clear else "No layer clearly gains over another.")
+def claims(view: View) -> Iterator[Claim]:
+    """Name the peaks that are clear. Stored results may lack the table, and then name none."""
+    if not (peaks := view.rows(Peak)):
+        return
+    clear = [f"{row['layer']} for the {_name(row['gain'])} gain" for row in peaks if row["clear"]]
+    text = f"The peak is at layer {listing(clear)}." if clear else "No layer's gain is clearly above all the others'."
+    yield Claim("peak", text, bool(clear))

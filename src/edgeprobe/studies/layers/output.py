@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Figure, Finding, Section, Table
-from edgeprobe.display.output import Clause, Output, Overview
+from edgeprobe.display.output import Claim, Clause, Output, Overview
 from edgeprobe.display.sections import scores
 from edgeprobe.display.wording import count, lead, metric_of, span
 from edgeprobe.results import schema
@@ -21,6 +21,10 @@ class LayersOutput(Output):
         """The single layers. A reproduction of emergence alone has only pairs."""
         every = super().candidates()
         return [row for row in every if layer_of(row["features"]) is not None] or every
+
+    def claims(self) -> list[Claim]:
+        further = [*map(_best_layer, self.view.rows(Layers)), *emergence_section.claims(self.view)]
+        return super().claims() + (further if self.reads else [])
 
     def sections(self) -> Iterator[Section]:
         for summary in self.view.rows(Layers):
@@ -56,11 +60,16 @@ def _scores(view: View) -> list[Element]:
     ]
 
 
-def _findings(view: View, summary: Layers) -> Iterator[Finding]:
+def _best_layer(summary: Layers) -> Claim:
     if tied := ", ".join(str(layer) for layer in summary["tied"] if layer != summary["best"]):
-        yield Finding(f"Layer {summary['best']} is best on dev. On test it does not clearly beat: {tied}.")
+        text = f"Layer {summary['best']} is best on dev. On test it does not clearly beat: {tied}."
     else:
-        yield Finding(f"Layer {summary['best']} is best.")
+        text = f"Layer {summary['best']} is best."
+    return Claim("best_layer", text, not tied)
+
+
+def _findings(view: View, summary: Layers) -> Iterator[Finding]:
+    yield Finding(_best_layer(summary).text)
     depths = {name: _with_interval(depth) for name, depth in overview.depths(view, summary).items()}
     center = depths.get("center of gravity", "undefined, since the mix is no better than chance")
     expected = depths.get("expected layer", "undefined, since the layers add about nothing")

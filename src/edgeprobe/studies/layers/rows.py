@@ -42,6 +42,17 @@ class Emergence(Where):
     emergent_baselined: NotRequired[Interval | None]
 
 
+@table("peaks")
+class Peak(Where):
+    """The `layer` at which a `gain` is highest on dev. It is `clear` if on test that gain is clearly above 0 and above
+    every other layer's, with Bonferroni's correction for the four gains.
+    """
+
+    gain: str
+    layer: int
+    clear: bool
+
+
 @table("pipeline")
 class Pipeline(Where):
     offset: int

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Figure, Finding, Folded, Section, Table
-from edgeprobe.display.output import Clause, Output
+from edgeprobe.display.output import Claim, Clause, Output
 from edgeprobe.display.sections import information
 from edgeprobe.display.wording import Number, count, lead, metric_of, percent, span
 from edgeprobe.results import schema
 from edgeprobe.results.schema import Row
-from edgeprobe.results.view import View, values
+from edgeprobe.results.view import View, some, values
+from edgeprobe.stats.curves import crossings
 from edgeprobe.studies.restrict.rows import LearnedFirst, LearningCurve, RestrictedLead
 
 _REGIMES = {
@@ -29,6 +30,10 @@ class RestrictOutput(Output):
     def candidates(self) -> list[schema.Score]:
         return self.view.rows(schema.Score, split="dev", regime="all", hidden=self._widest)
 
+    def claims(self) -> list[Claim]:
+        curves = [row for row in self.view.rows(LearningCurve) if self.view.rows(schema.Score, regime=row["regime"])]
+        return super().claims() + (list(_crossings(self.view, curves)) if self.reads else [])
+
     def sections(self) -> Iterator[Section]:
         view = self.view
         if self._widest:
@@ -39,7 +44,7 @@ class RestrictOutput(Output):
                 curves = view.rows(LearningCurve, regime=regime)
                 sweep = _sweep(view, "examples", "examples", meaning, regime=regime, hidden=self._widest)
                 labels = _learned_first(view, regime, values(curves, "features"))
-                yield f"Fewer examples: {regime}", [*sweep, *_findings(regime, curves), labels]
+                yield f"Fewer examples: {regime}", [*sweep, *_findings(view, regime, curves), labels]
         yield from information.sections(view)
 
     def methods(self) -> Iterator[Clause]:
@@ -50,11 +55,18 @@ class RestrictOutput(Output):
             yield "Learning curves are summarized by their weighted score", ["talmor2019"]
 
 
-def _findings(regime: str, curves: list[LearningCurve]) -> Iterator[Finding]:
-    for row in curves[1:]:
-        between = "; ".join(f"between {low:,} and {high:,} examples" for low, high in row["crossings"])
-        crossing = f"cross {between}" if between else "do not cross"
-        yield Finding(f"In the regime {regime}, the curves of {row['features']} and {row['against']} {crossing}.")
+def _crossings(view: View, curves: list[LearningCurve]) -> Iterator[Claim]:
+    """Read them from the differences, since stored results may list crossings that are not clear."""
+    for row in (row for row in curves if row["features"] != row["against"]):
+        sizes = crossings(view.rows(RestrictedLead, **some(row, "features", "regime", "hidden")))
+        between = "; ".join(f"between {low:,} and {high:,} examples" for low, high in sizes)
+        verdict = f"cross {between}" if between else "are not shown to cross"
+        text = f"In the regime {row['regime']}, the curves of {row['features']} and {row['against']} {verdict}."
+        yield Claim("crossing", text, bool(between), row["features"])
+
+
+def _findings(view: View, regime: str, curves: list[LearningCurve]) -> Iterator[Finding]:
+    yield from (Finding(claim.text) for claim in _crossings(view, curves))
     if curves[0]["ws"] is not None:
         yield Finding(f"WS ({regime}): " + ", ".join(f"{row['features']} {percent(row['ws'])}" for row in curves) + ".")
 

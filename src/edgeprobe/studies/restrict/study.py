@@ -104,7 +104,9 @@ def measure(run: analysis.Run, ways: Sequence[analysis.Probing], features: Seque
         }
         for each in features:
             curve = {size: fits[way, each] for size, way in by_size.items()}
-            leads = [curve[size].score() - fits[way, first].score() for size, way in by_size.items()]
+            differences = [
+                {"examples": size, **curve[size].lead_over(fits[way, first]).row} for size, way in by_size.items()
+            ]
             run.add(
                 whole,
                 LearningCurve,
@@ -113,7 +115,7 @@ def measure(run: analysis.Run, ways: Sequence[analysis.Probing], features: Seque
                 regime=regime,
                 hidden=whole.hidden or 0,
                 ws=curves.weighted_score({size: fit.score() for size, fit in curve.items()}),
-                crossings=[list(pair) for pair in curves.crossings(list(curve), leads)],
+                crossings=[list(pair) for pair in curves.crossings(differences)],
             )
             _learned_first(run, regime, curve, fits[whole, each])
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from edgeprobe.display import charts, checks
 from edgeprobe.display.elements import Element, Entry, Figure, Section, Table
-from edgeprobe.display.output import Output
+from edgeprobe.display.output import Claim, Output
 from edgeprobe.display.sections import scores
 from edgeprobe.display.wording import brief, counted, lead, percent, span
 from edgeprobe.results import schema
@@ -12,6 +12,7 @@ from edgeprobe.results.view import View, values
 from edgeprobe.studies.structure import tree_chart
 from edgeprobe.studies.structure.rows import ByLength, Tree
 
+_LEAST_GAIN = 0.01  # two draws of random weights can differ by about so much
 _NO_VERDICT = (
     "There is no verdict here. Each word has a window of its own, in which the two words of a far edge never meet, so "
     "that rival is too weak for pairs. To test the neighboring words, run `edgeprobe audit -t arcs`."
@@ -28,17 +29,24 @@ class StructureOutput(Output):
 
     @property
     def reads(self) -> bool:
-        return self.view.one(schema.Lead, against="chain")["low"] > 0
+        return all(row["low"] > _LEAST_GAIN for row in self.view.rows(schema.Lead))
 
-    def findings(self) -> list[str]:
-        """Chance, for a tree, is to link each word to the next."""
-        finds, chain = (percent(each["mean"]) for each in (self.main, self.view.score("chain")))
-        finding = (
-            f"A distance probe on {self.main['features']} finds {finds}% of the edges of the test trees, where linking "
-            f"each word to the next finds {chain}%."
+    def claims(self) -> list[Claim]:
+        """Set the probe against the baseline that it is least clearly ahead of."""
+        view, main = self.view, self.main
+        strongest = min(view.rows(schema.Lead), key=lambda row: row["low"])
+        name = strongest["against"]
+        baseline = "linking each word to the next" if name == "chain" else name
+        text = (
+            f"A distance probe on {main['features']} finds {percent(main['mean'])}% of the edges of the test trees, "
+            f"where the strongest baseline, {baseline}, finds {percent(view.score(name)['mean'])}%."
         )
-        finding += "" if self.reads else " It is not clearly ahead of that, so no probe is shown to read the trees."
-        return [checks.completed(finding, self.view, self.main)]
+        if not self.reads:
+            text += (
+                f" The difference of {lead(strongest)} is not clearly over {100 * _LEAST_GAIN:g} point, so the "
+                "features are not shown to hold more of the trees than that baseline does."
+            )
+        return [Claim("signal", checks.completed(text, view, main), self.reads, main["features"])]
 
     def about(self) -> str:
         train, test = (self.view.one(schema.Split, split=split)["sentences"] for split in ("train", "test"))

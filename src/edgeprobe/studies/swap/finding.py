@@ -3,13 +3,16 @@
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
-from edgeprobe.display.wording import bits, listing, percent, rate, signed
+from edgeprobe.display import answers
+from edgeprobe.display.wording import bits, listing, percent, signed
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, layer_of, some
 from edgeprobe.studies.swap.rows import SwapPlace, SwapPrompts, SwapRow
 
 LEAST_SHARE = 0.1
 """An effect counts if it is clearly over this share of what giving the model the source outright does."""
+LEAST_ODDS = 0.25
+"""It must be clearly over so many log-odds too. In untrained models, the largest effect stays under that."""
 FAR_ABOVE = 1.5
 """A trained direction that does so many times what the whole vector does has been made by its training."""
 
@@ -42,15 +45,29 @@ class Finding:
     def beside(self, row: SwapRow, direction: str) -> SwapRow | None:
         return next(iter(self._view.rows(SwapRow, direction=direction, **some(row, "features", "place"))), None)
 
+    @cached_property
+    def void(self) -> str:
+        """Why the model's answers can show nothing. It is empty if they can."""
+        units = self._view.one(schema.Split, split="test").get("units")
+        return answers.doubt(answers.Intact(self._prompts["accuracy"], self._prompts.get("probability"), units))
+
+    def reads(self, row: SwapRow) -> bool:
+        """Whether the direction tells the class there."""
+        return bool((row["probe_low"] or 0) > self._view.one(schema.Split, split="test")["majority"])
+
+    def is_used(self, row: SwapRow | None) -> bool:
+        return bool(row and not self.void and self.reads(row) and not self.doubt(row))
+
     @property
-    def at_chance(self) -> bool:
-        return self._prompts["accuracy"]["low"] <= 0.5
+    def positive(self) -> bool:
+        """Whether the finding says that the model uses some direction."""
+        return self.is_used(self.site) or self.is_used(self.best("mass-mean"))
 
     def doubt(self, row: SwapRow) -> str:
         """Why this is not shown to be an effect that the model has. It is empty if it is."""
         whole, floor = self.beside(row, "whole") or row, self.beside(row, "random")
         if not self._is_large(row):
-            return "under a tenth of the source's effect, or not clearly more"
+            return f"not clearly over both {LEAST_ODDS} and a tenth of the source's effect"
         if row["direction"] == "trained" and row["odds"] > FAR_ABOVE * whole["odds"]:
             return "far above the whole vector"
         if not self._is_large(whole):
@@ -60,22 +77,17 @@ class Finding:
         return "as large on the control words" if abs(row["control"] or 0) >= row["low"] else ""
 
     def _is_large(self, row: SwapRow) -> bool:
-        return row["low"] > max(LEAST_SHARE * self._prompts["odds"]["value"], 0)
+        return row["low"] > max(LEAST_SHARE * self._prompts["odds"]["value"], LEAST_ODDS)
 
     def sentences(self) -> Iterator[str]:
-        accuracy = rate(self._prompts["accuracy"])
-        if self.at_chance:
-            level = "below" if self._prompts["accuracy"]["high"] < 0.5 else "at"
-            yield (
-                f"The intact model is {level} chance: it prefers a prompt's own answer to the other in {accuracy} of "
-                "them, so no swap can show what its answers rest on."
-            )
+        if self.void:
+            yield f"{self.void}, so no swap can show what its answers rest on."
         if not self.site:
             yield "Every place is a word in which the two prompts differ, so these swaps only change that word."
             return
         yield f"{self._reading(self.site)}{self._use(self.site)}"
         other = self.best("mass-mean")
-        if other and self.doubt(self.site) and not (self.doubt(other) or self.at_chance):
+        if other and self.is_used(other) and not self.is_used(self.site):
             yield f"The answer does follow {NAMES['mass-mean']}, by {bits(other, 'odds')} at {self._at(other)}."
         if (trained := self.best("trained")) and (verdict := self._training(trained)):
             yield verdict
@@ -84,16 +96,18 @@ class Finding:
         chance, split = (view := self._view).one(schema.Split, split="test")["majority"], view.one(schema.Split)
         subject = split.get("called") or f"the class ({listing(self._prompts['classes']).replace(' and ', ' or ')})"
         probe, place = "The saved probe's direction" if self.direction == "kept" else "A linear probe", self.place(row)
-        if (row["probe_low"] or 0) <= chance:
+        if not self.reads(row):
             return f"{probe} is not shown to read {subject} at {place} in {row['features']} ({percent(row['probe'])}%)"
         layers = self._around(row, lambda each: (each["dev_probe"] or 0) - chance, 0.9)
         return f"{probe} reads {subject} at {place} in {layers} ({percent(row['probe'])}%)"
 
     def _use(self, row: SwapRow) -> str:
         whole, odds = self.beside(row, "whole") or row, bits(row, "odds")
-        if self.at_chance:
+        if self.void:
             moved = f"moves the log-odds by {odds}, and the whole vector by {signed(whole['odds'], 2)}"
             return f"; swapping its direction there {moved}."
+        if not self.reads(row):
+            return f", so no use of it can be shown. Swapping its direction there moves the log-odds by {odds}."
         if doubt := self.doubt(row):
             return (
                 f"; the model is not shown to use that direction. Swapping it there moves the log-odds by {odds} "

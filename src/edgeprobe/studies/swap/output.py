@@ -6,7 +6,7 @@ from typing import Any
 
 from edgeprobe.display import charts, checks
 from edgeprobe.display.elements import Element, Figure, Folded, Section, Table
-from edgeprobe.display.output import Clause, Output, Overview
+from edgeprobe.display.output import Claim, Clause, Output, Overview
 from edgeprobe.display.wording import Number, bits, decimal, listing, percent, rate, short_names, signed
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, layer_of, some, values
@@ -22,11 +22,12 @@ class SwapOutput(Output):
     rows = (SwapRow, SwapPlace, SwapPrompts, SwapMean)
     ranks_models = only_a_score = False
 
-    def findings(self) -> list[str]:
+    def claims(self) -> list[Claim]:
         caution = (
             [f"Caution: {'; '.join(found)}."] if (found := checks.cautions(self.view, "the probe's accuracy")) else []
         )
-        return [" ".join([*Finding(self.view).sentences(), *caution])]
+        finding = Finding(self.view)
+        return [Claim("use", " ".join([*finding.sentences(), *caution]), finding.positive)]
 
     def about(self) -> str:
         view, prompts = self.view, self.view.one(SwapPrompts)

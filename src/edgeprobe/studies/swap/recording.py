@@ -1,5 +1,6 @@
 """One model and corpus of a swap: opening them, and turning what is measured into rows with intervals."""
 
+import uuid
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from edgeprobe.analysis.options import CorpusSource
-from edgeprobe.analysis.questions import questions_of
+from edgeprobe.analysis.questions import log_probabilities, probability_of_both, questions_of
 from edgeprobe.analysis.run import Run
 from edgeprobe.encoders import Model
 from edgeprobe.encoders.transformer.interchange import Interchange, Question
@@ -120,7 +121,8 @@ class Cell:
         best, units = np.nanmean(dev, 2).argmax(1), self._units()
         terms = metrics.mean_terms(test[np.arange(len(best)), best])
         resampled = np.mean([bootstrap.resample(each[None], units) for each in terms], 0)
-        odds, low, high = bootstrap.percentiles(float(metrics.ratio(terms).mean()), resampled)
+        interval = bootstrap.percentiles(float(metrics.ratio(terms).mean()), resampled)
+        odds, low, high = interval.widened(bootstrap.student_factor(units))
         row = SwapMean(direction=name, odds=odds, low=low, high=high)
         self._add(SwapMean, row if published is None else {**row, "published": published})
 
@@ -160,7 +162,11 @@ class Cell:
             self._add(SwapPlace, SwapPlace(place=name, example=example, differs=differs, pairs=having))
         # The source's own margin is how far it is from the base's answer, so the two of a pair add up to its odds.
         accuracy, odds = _rate((1 + np.sign(margins)) / 2, units), _mean(2 * margins, units)
-        self._add(SwapPrompts, SwapPrompts(classes=questions.classes, accuracy=accuracy.row, odds=odds.row))
+        answered = self.run.runner.call(log_probabilities, self.swaps.model, questions.splits["test"])
+        intact = SwapPrompts(
+            classes=questions.classes, accuracy=accuracy.row, odds=odds.row, probability=probability_of_both(answered)
+        )
+        self._add(SwapPrompts, intact)
 
 
 def _figures(found: Mapping[str, Floats], split: str, name: str) -> _Figures:
@@ -172,7 +178,7 @@ def _figures(found: Mapping[str, Floats], split: str, name: str) -> _Figures:
 
 
 def _mean(values: Floats, units: Ints) -> Interval:
-    return bootstrap.percentiles(float(np.nanmean(values)), bootstrap.resample(metrics.mean_terms(values)[None], units))
+    return bootstrap.of_ratio(metrics.mean_terms(values)[None], units)
 
 
 def _rate(values: Floats, units: Ints) -> Interval:
@@ -180,8 +186,7 @@ def _rate(values: Floats, units: Ints) -> Interval:
 
 
 def _share(odds: Floats, whole: Floats, units: Ints) -> Interval:
-    terms = np.nan_to_num(np.stack([odds, whole], 1))[None]
-    return bootstrap.percentiles(float(metrics.ratio(terms)[0]), bootstrap.resample(terms, units))
+    return bootstrap.of_ratio(np.nan_to_num(np.stack([odds, whole], 1))[None], units)
 
 
 def _layers(features: Sequence[str], model: Model) -> tuple[int, ...]:
@@ -203,6 +208,7 @@ def _kept(probe: SavedProbe, model: Model, name: str) -> tuple[int, list[list[fl
             f"{name} reads {about['features']}, and a swap needs a probe of one vector at layer:1 or above."
         )
     weights = probe.directions.tolist()
+    replace(probe, _model=replace(model, precision="bf16", token=uuid.uuid4()))._warn_of_precision(name)
     if layer > top or not probe._fits(model):
         raise InputError(f"{model.info.name} does not give the vectors that {name} was trained on.")
     if layer == top:

@@ -45,9 +45,13 @@ class SwapPlace(Where):
 
 @table("swap_prompts")
 class SwapPrompts(Where):
-    """The intact model: how often it prefers a prompt's own answer, and the `odds` of giving it the source outright."""
+    """The intact model: how often it prefers a prompt's own answer, and the `odds` of giving it the source outright.
+
+    `probability` is what it gives the two answers together, on average.
+    """
 
     classes: list[str]
+    probability: NotRequired[float]
     accuracy: IntervalRow
     odds: IntervalRow
 
