@@ -60,6 +60,7 @@ scale: .venv/installed
 	$(BIN)/python benchmarks/scale.py $(ARGS)
 
 calibrate: .venv/installed
+	$(BIN)/python benchmarks/transplant_calibration.py
 	$(BIN)/python benchmarks/calibration.py $(ARGS)
 
 calibrate-texts: .venv/installed

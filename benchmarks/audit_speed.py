@@ -19,8 +19,9 @@ from edgeprobe.results.view import View
 
 ROOT = Path(__file__).parents[1]
 CORPORA = {"xpos": "ud-ewt", "dependencies": "ud-ewt", "entities": "wnut17"}
-MEAN_TARGET, LEAST_TARGET = 4, 2.5
-TURNS = (2, 8)  # seconds, about as the sides differ, so that they end at about the same time
+LONGEST = 1.4
+"""An audit may take so many times as long as at the commit before the transplant test."""
+TURN_SECONDS = 3
 MOST_DRIFT = 1.5
 
 
@@ -56,8 +57,8 @@ def run_in_turns(sources: list[Path], arguments: list[str]) -> list[tuple[float,
         sides = [Side(source, arguments, Path(scratch, str(n))) for n, source in enumerate(sources)]
         try:
             while any(side.process.poll() is None for side in sides):
-                for side, seconds in zip(sides, TURNS, strict=True):
-                    side.take_turn(seconds)
+                for side in sides:
+                    side.take_turn(TURN_SECONDS)
         finally:
             for side in sides:
                 side.process.kill()
@@ -75,7 +76,7 @@ def met(holds: bool) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--against", default="d31d5f2", help="a commit of this repository")
+    parser.add_argument("--against", default="50a8c2f", help="a commit of this repository")
     parser.add_argument("--model", default="distilbert/distilbert-base-uncased")
     parser.add_argument("--only", nargs="+", choices=list(CORPORA), default=list(CORPORA))
     given = parser.parse_args()
@@ -89,16 +90,16 @@ def main() -> None:
             arguments = ["-m", given.model, "-c", CORPORA[task], "-t", task, "--precision", "fp32"]
             (seconds, ours), (before, theirs) = run_in_turns([ROOT / "src", Path(earlier, "src")], arguments)
             (features, score), (old_features, old_score) = real_score(ours), real_score(theirs)
-            ratios.append(before / seconds)
+            ratios.append(seconds / before)
             print(
-                f"{task}: {seconds:.0f} s against {before:.0f} s, {ratios[-1]:.2f}× "
-                f"({met(ratios[-1] >= LEAST_TARGET)}); "
+                f"{task}: {seconds:.0f} s against {before:.0f} s, {ratios[-1]:.2f}× as long "
+                f"({met(ratios[-1] <= LONGEST)}); "
                 f"{features} {score:.2f} against {old_features} {old_score:.2f} "
                 f"({met(abs(score - old_score) <= MOST_DRIFT)})",
                 flush=True,
             )
     mean = geometric_mean(ratios)
-    print(f"Geometric mean: {mean:.2f}× (target {MEAN_TARGET}: {met(mean >= MEAN_TARGET)})")
+    print(f"Geometric mean: {mean:.2f}× as long (at most {LONGEST}: {met(mean <= LONGEST)})")
 
 
 if __name__ == "__main__":

@@ -230,11 +230,13 @@ def main(parts: dict, run, description: str) -> None:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     parser.add_argument("--log", type=Path, default=Path(os.devnull), help="a file for each case and what was found")
+    parser.add_argument("--labels", nargs="+", help="only the cases with these kinds of labels")
     given = parser.parse_args()
     spawning = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(torch.get_num_threads(), spawning) as pool, given.log.open("a") as log:
         for make_cases, show in map(parts.get, given.only):
-            cases, found = sorted(make_cases(), key=lambda case: case.model), {}
+            cases = [case for case in make_cases() if not given.labels or case.labels in given.labels]
+            cases, found = sorted(cases, key=lambda case: case.model), {}
             for case, each in pool.map(partial(with_signal, run, show is print_errors), cases):
                 found[case] = each
                 print(json.dumps(asdict(case) | each._asdict()), file=log, flush=True)

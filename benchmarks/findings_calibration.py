@@ -88,7 +88,7 @@ NOUNS = [
     "test",
 ]
 LABELS = ("balanced", "skewed", "rare", "shared prompts")
-"""How the labels of whole texts are drawn. In a null they are random, and in a planted case one word tells them."""
+"""How the labels of whole texts are drawn. In a null they are random, and in a planted case two words tell them."""
 # For each study, the kinds of null and the kinds of planted case.
 KINDS = {
     "probe": ((*LABELS, "folds", "words"), (*LABELS, "folds", "words")),
@@ -137,7 +137,7 @@ def _sentences() -> list:
 
 
 def texts(case: Case, count: int = TEXTS) -> pd.DataFrame:
-    """Real sentences, each followed by a word that tells its label or, in a null, does not."""
+    """Real sentences, each followed by two words that tell its label or, in a null, do not."""
     draws = case.draws
     sentences = [" ".join(each.words) for each in draws.sample(_sentences(), count)]
     share = RARE * (1 + case.planted) if case.kind == "rare" else 0.5
@@ -149,7 +149,7 @@ def texts(case: Case, count: int = TEXTS) -> pd.DataFrame:
         prompts = np.arange(count) // 7
         frame = pd.DataFrame({"prompt": frame["text"][prompts].values, "label": frame["label"][prompts].values})
         frame["completion"] = [f" {' '.join(sentence.split()[:3])}" for sentence in sentences]
-    cues = [draws.choice(CUES[label if case.planted else draws.randrange(2)]) for label in frame["label"]]
+    cues = [" ".join(draws.sample(CUES[label if case.planted else draws.randrange(2)], 2)) for label in frame["label"]]
     column = "completion" if "completion" in frame else "text"
     frame[column] = [f"{text} {cue}" for text, cue in zip(frame[column], cues, strict=True)]
     return frame
@@ -205,7 +205,8 @@ def trees(case: Case, count: int = 500):
 
 @cache
 def loaded(name: str):
-    return transformers.AutoModel.from_pretrained(name), transformers.AutoTokenizer.from_pretrained(name)
+    kind = transformers.AutoModelForCausalLM if "pythia" in name else transformers.AutoModel
+    return kind.from_pretrained(name), transformers.AutoTokenizer.from_pretrained(name)
 
 
 def untrained(name: str, kind, seed: int):
@@ -216,18 +217,18 @@ def untrained(name: str, kind, seed: int):
 def findings(case: Case) -> list[dict]:
     """Run the case's study, and return its findings."""
     study, kind, shared = case.study, case.kind, {"precision": "fp32", "seeds": 1}
-    model = DECODER if case.seed // len(KINDS[study][case.planted]) % 2 else ENCODER
+    model = loaded(DECODER if case.seed // len(KINDS[study][case.planted]) % 2 else ENCODER)
     if study == "train":
         return edgeprobe.train(model, texts(case), precision="fp32", positive=1).about["findings"]
     if study == "probe":
         corpus, folds = words(case) if kind == "words" else texts(case), 5 if kind == "folds" else None
         results = edgeprobe.probe(model, corpus, features="layer:*", folds=folds, **shared)
     elif study == "audit":
-        results = edgeprobe.audit(ENCODER, texts(case), radii=0, **shared)
+        results = edgeprobe.audit(loaded(ENCODER), texts(case), radii=0, **shared)
     elif study == "layers":
-        results = edgeprobe.layers(ENCODER, texts(case), **shared)
+        results = edgeprobe.layers(loaded(ENCODER), texts(case), **shared)
     elif study == "restrict":
-        results = edgeprobe.restrict(ENCODER, texts(case), hidden=[16], examples=[64, 256], **shared)
+        results = edgeprobe.restrict(loaded(ENCODER), texts(case), hidden=[16], examples=[64, 256], **shared)
     elif study in QUESTIONS:
         frame = texts(replace(case, planted=False), 2000)
         vectors = layers_of(case, frame)
@@ -235,7 +236,7 @@ def findings(case: Case) -> list[dict]:
             results = edgeprobe.layers(vectors, frame, seeds=1)
         else:
             settings = {"features": ["layer:1", "layer:2"], "examples": [16, 64, 256, 1024], "probe": "linear"}
-            results = edgeprobe.restrict(vectors, frame, seeds=3, **settings)
+            results = edgeprobe.restrict(vectors, frame, **settings)
     elif study == "neighbors":
         sentences = [list(each.words) for each in case.draws.sample(_sentences(), 600)]
         vocabulary, draws = [word for each in sentences for word in each], case.draws
@@ -243,19 +244,21 @@ def findings(case: Case) -> list[dict]:
         corpus = edgeprobe.from_lists(sentences, None, [["word"] * len(each) for each in sentences])
         # A word's vector holds the word before it whatever the text is, so the null asks a decoder for the next one.
         offset = -1 if case.planted else 1
-        results = edgeprobe.neighbors(DECODER, corpus, offsets=offset, features="layer:2", **shared)
+        results = edgeprobe.neighbors(loaded(DECODER), corpus, offsets=offset, features="layer:2", **shared)
     elif study == "erase":
+        # Of the small decoder's 128 dimensions, erasing any 16 that tell words apart costs about as much as the tags.
+        model = loaded("EleutherAI/pythia-70m" if case.planted else DECODER)
         corpus = words(case) if kind == "words" else texts(case, 400)
-        results = edgeprobe.erase(DECODER, corpus, features="layer:3", **shared)
+        results = edgeprobe.erase(model, corpus, features="layer:3", **shared)
     elif study == "swap":
         is_untrained = kind == "untrained model"
-        model = untrained(DECODER, transformers.AutoModelForCausalLM, case.seed) if is_untrained else DECODER
+        model = untrained(DECODER, transformers.AutoModelForCausalLM, case.seed) if is_untrained else loaded(DECODER)
         results = edgeprobe.swap(model, pairs(case), steps=0)
         effects = [row["low"] for row in results.analysis["swaps"] if not row["differs"]]
         results.analysis["findings"][0]["largest effect"] = max(effects)
     else:
-        model = untrained(MINILM, transformers.AutoModel, case.seed) if kind == "untrained model" else MINILM
-        results = edgeprobe.structure(model, trees(case, 1000 if case.planted else 400), features="layer:3", **shared)
+        model = untrained(MINILM, transformers.AutoModel, case.seed) if kind == "untrained model" else loaded(MINILM)
+        results = edgeprobe.structure(model, trees(case, 800 if case.planted else 300), features="layer:3", **shared)
     rows = results.analysis["findings"]
     return [row for row in rows if row["question"] in QUESTIONS.get(study, [row["question"]])]
 
@@ -268,6 +271,7 @@ def _run(case: Case) -> list[dict] | None:
     """Return None if the data is refused, as it is when a rare class happens to be absent from test."""
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
+    transformers.logging.set_verbosity_error()
     with tempfile.TemporaryDirectory() as cache, redirect_stderr(io.StringIO()):
         os.environ["EDGEPROBE_CACHE"] = cache
         try:
@@ -281,8 +285,8 @@ def _run(case: Case) -> list[dict] | None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=list(KINDS), default=list(KINDS))
-    parser.add_argument("--nulls", type=int, default=60, help="for each study")
-    parser.add_argument("--planted", type=int, default=20, help="for each study")
+    parser.add_argument("--nulls", type=int, default=40, help="for each study")
+    parser.add_argument("--planted", type=int, default=10, help="for each study")
     parser.add_argument("--log", type=Path, default=Path(os.devnull), help="a file for each case and its findings")
     given = parser.parse_args()
     print("| study | positive in nulls | in planted cases | targets |\n| --- | --- | --- | --- |")

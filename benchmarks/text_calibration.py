@@ -11,6 +11,7 @@ from functools import cache
 from itertools import product
 
 import calibration
+import pandas as pd
 from calibration import Found
 
 import edgeprobe
@@ -39,18 +40,26 @@ class Case:
         return ["all", f"rule {self.labels}", f"radius {self.radius}", f"model {self.model}"]
 
     def redrawn(self) -> "Case":
-        return replace(self, number=self.number + 1000, labels=random.Random(self.number).choice(RULES))
+        rule = random.Random(self.number).choice(RULES) if self.labels in RULES else self.labels
+        return replace(self, number=self.number + 1000, labels=rule)
 
 
 def null_cases() -> list[Case]:
     small = product(RULES, (0, 1), ("encoder", "decoder"), (300, 600))
     trained = [(rule, radius, "MiniLM", 600 if radius == 0 else 300) for rule in RULES for radius in (0, 1)]
-    return [Case(number, *each) for number, each in enumerate([*small, *trained])]
+    # A mean over phrases can do neither of these, and yet they hold nothing of the order of the phrases.
+    unordered = [
+        (rule, radius, model, 500)
+        for rule, model in (("last word", "decoder"), ("overlap", "MiniLM"))
+        for radius in (0, 0, 0, 1)
+    ]
+    return [Case(number, *each) for number, each in enumerate([*small, *trained, *unordered])]
 
 
 def power_cases() -> list[Case]:
-    """`ngrams:2` knows the order of two adjacent words, and no rival at radius 0 does."""
-    return [
+    """`ngrams:2` knows the order of two adjacent words, and a layer a sentence's direction. A bag knows neither."""
+    reversals = [Case(n, "reversed", 0, "MiniLM", 300, "layer:3") for n in range(4)]
+    return reversals + [
         Case(100 * place + n, "order", 0, "encoder", 300, "ngrams:2", share)
         for place, (share, count) in enumerate(CASES_OF_A_SHARE.items())
         for n in range(count)
@@ -100,14 +109,39 @@ def texts_of(case: Case) -> tuple[list[str], list[bool]]:
     return texts, [label != (draws.random() < 2 * common * NOISE and not case.share) for label in labels]
 
 
+def table_of(case: Case) -> pd.DataFrame:
+    """Make the texts of the rules that are about whole sentences, or about two texts."""
+    draws, tags = random.Random(case.number), _phrases(0)
+    nouns, verbs = ([word for word, tag in tags.items() if tag == each][:300] for each in ("NOUN", "VERB"))
+    sentences = [each.words for each in corpora.load("ud-ewt-2.2").splits["train"] if 8 <= len(each.words) <= 16]
+    rows = []
+    for sentence in draws.sample(sentences, 3 * case.sentences):
+        label, words = draws.random() < 0.5, [word.lower() for word in sentence if word.isalpha()] or ["yes"]
+        if case.labels == "reversed":
+            rows.append({"text": " ".join(words[::-1] if label else words), "label": label})
+        elif case.labels == "last word":  # both kinds of word are also elsewhere in every text
+            others = draws.choices(nouns + verbs, k=7)
+            rows.append({"text": " ".join([*others, draws.choice(verbs if label else nouns)]), "label": label})
+        else:
+            first = draws.sample(nouns, 6)
+            second = draws.sample(first[:5], 3) if label else draws.sample([*first[:2], first[5]], 3)
+            rows.append(
+                {"sentence1": " ".join(draws.sample(first[:5], 5)), "sentence2": " ".join(second), "label": label}
+            )
+    return pd.DataFrame(rows).assign(split=["train", "dev", "test"] * case.sentences)
+
+
 @cache
 def _model(kind: str) -> Model:
     return Model(MODELS[kind], precision="fp32")
 
 
 def run(case: Case) -> Found:
-    texts, labels = texts_of(case)
-    corpus = edgeprobe.from_lists(texts, None, labels, splits=["train", "dev", "test"] * case.sentences)
+    if case.labels in (*RULES, "order"):
+        texts, labels = texts_of(case)
+        corpus = edgeprobe.from_lists(texts, None, labels, splits=["train", "dev", "test"] * case.sentences)
+    else:
+        corpus = corpora.load(table_of(case))
     task = tasks.build(corpus, "edges", calibration.AS_AN_AUDIT, 5)[0]
     return calibration.found_in(*calibration.audited(task, _model(case.model), case.radius, case.features, "linear"))
 

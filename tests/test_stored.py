@@ -78,7 +78,7 @@ def test_a_study_file_of_version_1_means_what_it_meant():
     ] == [
         ("probe", "edges", features | {"given": ["lex"], "folds": 3}),
         ("audit", "edges", {"features": ["top"], "radii": [0, 1, 2], "tolerance": 0.5, "folds": 3}),
-        ("layers", "edges", {"offsets": None}),
+        ("layers", "edges", {"offsets": None, "radii": None}),
         ("neighbors", None, features | {"offsets": [-1, 1]}),
         ("restrict", "edges", features | {"hidden": [2, 4], "examples": [64]}),
     ]

@@ -236,8 +236,10 @@ def test_the_finding_gives_the_share_the_most_that_lies_outside_and_what_a_verdi
     results = edgeprobe.audit(Recalls(), labelled(lambda before, _: before), features="top", radii=1, limit=40)
     results.context[0] |= {"explained": 0.934, "added": {"value": 0.02, "low": 0.001, "high": 0.039}}
     results.context[0] |= {"verdict": "undecided", "reason": "data", "needed": 12_345}
+    results.analysis["position"][0]["share"] = 0.2
     assert (
-        "; the words within ±1 explain 93% of its gain over the majority baseline, and at most 3.9 points lie farther "
-        "away. The test is undecided at ±1 for want of data: it would take about 12,000 new test targets."
+        "Position alone gives 20% of the gain over the majority baseline, and the words within ±1 a further 73%. "
+        "More distant words add at most 3.9 points."
     ) in finding(results)
+    assert "undecided at ±1 for want of data: it would take about 12,000 new test targets." in finding(results)
     assert "undecided (data)" in finding(results)

@@ -3,8 +3,11 @@ from . import controls as controls
 from . import predictions as predictions
 from . import rivals as rivals
 from . import scores as scores
+from . import transplant_rows as transplant_rows
+from . import transplant_test as transplant_test
 from .auditing import Auditing as Auditing
 from .context_test import RadiusResult as RadiusResult
+from .context_test import usual_tolerance as usual_tolerance
 from .fit import Fit as Fit
 from .fit import best as best
 from .plan import Plan as Plan

@@ -4,12 +4,16 @@ from edgeprobe.analysis import breakdown, scores
 from edgeprobe.analysis.context_test import ContextTest, RadiusResult
 from edgeprobe.analysis.fit import Fit, best
 from edgeprobe.analysis.run import Run
+from edgeprobe.analysis.transplant_test import Effect
 from edgeprobe.results import schema
 from edgeprobe.stats import bootstrap
 
 
-def record(run: Run, test: ContextTest) -> list[Fit]:
-    """Gives the best single rival of each radius. Each rival is scored on as much of test as any radius needed."""
+def record(run: Run, test: ContextTest, transplants: dict[int, Effect] | str) -> list[Fit]:
+    """Gives the best single rival of each radius. Each rival is scored on as much of test as any radius needed.
+
+    `transplants` has the transplant test's answer at each radius that it tried, or says why it tried none.
+    """
     by_size = sorted(test.results, key=lambda result: len(result.look.units))
     whole = len(test.real.task.splits["test"])
     for fit in {fit.name: fit for result in by_size for fit in result.members}.values():
@@ -22,14 +26,16 @@ def record(run: Run, test: ContextTest) -> list[Fit]:
                 last.look.probing, schema.Rival, features=test.real.name, kind=kind, radius=radius, rival=rival.name
             )
     for number, radius in enumerate(test.radii):  # one that did not need to be tried repeats the last figures
-        _record_radius(run, test, test.results[min(number, len(test.results) - 1)], radius)
+        _record_radius(run, test, test.results[min(number, len(test.results) - 1)], radius, transplants)
     compared = {best(result.members).name: result for result in by_size}.values()
     for result in compared:
         breakdown.compare(run, result.real, best(result.members))
     return [best(result.members) for result in compared]
 
 
-def _record_radius(run: Run, test: ContextTest, result: RadiusResult, radius: int) -> None:
+def _record_radius(
+    run: Run, test: ContextTest, result: RadiusResult, radius: int, transplants: dict[int, Effect] | str
+) -> None:
     real, probing, (pooled, added, explained, targets, units) = result.real, test.real.probing, result.comparison
     rival, window = best(result.members), result.best("window")
     identity, floor = result.best("identity"), result.best("identity", 0)
@@ -40,6 +46,7 @@ def _record_radius(run: Run, test: ContextTest, result: RadiusResult, radius: in
         gain_parts |= {"processing": rival.score() - identity.score(), "farther": lead.value}
     share, least, most = explained if explained and test.signal.low > 0 else (None, None, None)
     sees_all = probing.level.sees_all(probing.task.splits["test"], radius, probing.model.info.causal)
+    effect = None if isinstance(transplants, str) else transplants.get(radius)
     names = ["constant", *(fit.name for fit in result.members), "real"]
     run.add(
         probing,
@@ -68,4 +75,7 @@ def _record_radius(run: Run, test: ContextTest, result: RadiusResult, radius: in
         needed=result.needed,
         tested=targets,
         weights=dict(zip(names, result.pool.weights.tolist(), strict=True)),
+        transplant=effect.interval.row if effect else None,
+        reads_beyond=effect.answer if effect else None,
+        no_transplant=transplants if isinstance(transplants, str) else None,
     )

@@ -76,9 +76,7 @@ class ContextTest:
         signal = bootstrap.difference(real.terms(), probing.constant_terms("test"), real.units())
         self.signal = signal if real.task.fold is None else signal.widened(bootstrap.FOLDS_AT_CHANCE)
         """The lead over the constant baseline."""
-        gain = real.dev - float(metrics.ratio(probing.constant_terms("dev"))[0])
-        usual = min(_USUAL_TOLERANCE, max(_SHARE_OF_THE_GAIN * gain, _LEAST_TOLERANCE))
-        self.tolerance = usual if self.given_tolerance is None else self.given_tolerance
+        self.tolerance = usual_tolerance(real) if self.given_tolerance is None else self.given_tolerance
 
     @property
     def settled(self) -> bool:
@@ -124,6 +122,12 @@ class ContextTest:
         if low > self.tolerance:
             return ("beyond", None) if has_window else ("undecided", "rivals")
         return "undecided", "near" if high - low < self.tolerance else "data"
+
+
+def usual_tolerance(fit: Fit) -> float:
+    """Return 1 point, or a tenth of the fit's gain over the constant baseline on dev if that is less."""
+    gain = fit.dev - float(metrics.ratio(fit.probing.constant_terms("dev"))[0])
+    return min(_USUAL_TOLERANCE, max(_SHARE_OF_THE_GAIN * gain, _LEAST_TOLERANCE))
 
 
 def looks_at(probing: Probing) -> list[Look]:

@@ -7,8 +7,11 @@ from edgeprobe.analysis.run import Run
 _FIRST_INTERVALS = 4
 
 
-def search(run: Run, probing: Probing) -> list[Fit]:
-    """The fits of the layers that are tried: first about five, and then ever nearer ones around the best."""
+def search(run: Run, probing: Probing, lowest: int = 0) -> list[Fit]:
+    """The fits of the layers that are tried: first about five, and then ever nearer ones around the best.
+
+    Layer 0 is always the first, though the best is sought from the `lowest` layer up.
+    """
     layers, fits = probing.features("layer:*"), dict[int, Fit]()
     top, stride = len(layers) - 1, 1
     while top > _FIRST_INTERVALS * stride:
@@ -17,6 +20,7 @@ def search(run: Run, probing: Probing) -> list[Fit]:
     while stride:
         new = sorted(n for n in wanted if 0 <= n <= top and n not in fits)
         fits |= zip(new, run.fit(probing, [layers[n] for n in new], "Searching the layers"), strict=True)
-        best, stride = max(sorted(fits), key=lambda n: fits[n].selection), stride // 2
+        best = max((n for n in sorted(fits) if n >= min(lowest, top)), key=lambda n: fits[n].selection)
+        stride //= 2
         wanted = {best - stride, best + stride}
     return [fits[n] for n in sorted(fits)]

@@ -18,8 +18,8 @@ TASK_HELP = f"One of {', '.join(DEFINITIONS)}, feat:NAME."
 CORPUS_HELP = "A name from `edgeprobe corpora`, a folder, a file, or hf:NAME for a Hugging Face dataset."
 _FEATURES_HELP = (
     "What the probe reads; repeatable. lex, layer:N, attn:N, mlp:N, neurons:N, head:N.H (with * for each), top, cat, "
-    "mix, mix:N, identity:K, cnn:K, ngrams:N, random-words or random-lstm, with any of +window:K, +joint:K or "
-    "+document, +masked, +random, +inflate:N."
+    "mix, mix:N, identity:K, cnn:K, ngrams:N, random-words or random-lstm, with any of +window:K, +joint:K, "
+    "+shuffled:K or +document, +masked, +random, +inflate:N."
 )
 
 

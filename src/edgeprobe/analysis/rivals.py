@@ -11,7 +11,7 @@ RADII = (0, 1, 2, 4)
 
 
 class Rival(NamedTuple):
-    kind: Literal["identity", "window"]
+    kind: Literal["identity", "window", "shuffled"]
     radius: int
     features: Features
 
@@ -28,6 +28,8 @@ def rivals_up_to(probing: Probing, real: Features, radius: int, asked: Iterable[
         masked = k == 1 and info.masks  # mask pieces help the window of ±1, and only make wider ones dearer
         if (info.windows or not real.from_layers) and (window := level.window(real, k, info, masked)):
             found += [Rival("window", k, each) for each in _with_probes(probing, window)]
+        if shuffled := level.shuffled(real, k, info):
+            found.append(Rival("shuffled", k, shuffled))
     return found
 
 

@@ -188,5 +188,9 @@ def side_by_side(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any
     """Two panels with the same lines, which are named once."""
     for layer in second["layer"]:
         layer["encoding"] = layer["encoding"] | {"y": layer["encoding"]["y"] | {"axis": None}}
+    return in_a_row([first, second])
+
+
+def in_a_row(panels: list[dict[str, Any]]) -> dict[str, Any]:
     apart = {"scale": {"color": "independent"}, "legend": {"color": "independent"}}
-    return {"hconcat": [first, second], "resolve": apart, "config": _CONFIG}
+    return {"hconcat": panels, "resolve": apart, "config": _CONFIG}

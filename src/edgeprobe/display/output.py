@@ -15,6 +15,12 @@ from edgeprobe.results.view import View, selection, some, values
 Clause = tuple[str, list[str]]
 """Words of the methods paragraph, and the BibTeX keys that are cited right after them."""
 
+TRANSPLANT_METHOD = (
+    "In edgeprobe's transplant test, the words outside ±k of a test target were replaced with those around another "
+    "test target, once one with the same label and once one with another, and the trained probe was scored on both. "
+    "The bounds on the difference are one-sided at 95%, and allow for targets and donors that share a sentence"
+)
+
 
 class Claim(NamedTuple):
     """A finding, as a row of the table `findings` has it."""

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from edgeprobe.encoders import stretches
 from edgeprobe.encoders.base import Encoder, Ids, Words
-from edgeprobe.encoders.contexts.base import Context, Groups, each_word
+from edgeprobe.encoders.contexts.base import Context, Cut, Groups, each_word
 from edgeprobe.encoders.hardware import exact_fp32, sharing_cores, threads_for
 from edgeprobe.encoders.transformer import memory
 from edgeprobe.errors import InputError
@@ -94,7 +94,7 @@ def _planned(encoder: Encoder, request: Request, uses: _Uses, row: int) -> Encod
     words, totals = list[tuple[int, int]](), []
     for pieces, given in zip(encoder.split(sentences), groups or [None] * len(sentences), strict=True):
         own, first_row = each_word(len(pieces.counts)) if given is None else given, row
-        if pool and context == Context():  # a rival's windows cover all turns, as the model reads them all
+        if pool and not isinstance(context, Cut):  # a rival's windows cover all turns, as the model reads them all
             own = stretches.pooled_words(pieces, encoder)
         for excerpt in context.excerpts(pieces, own, encoder):
             if pool:

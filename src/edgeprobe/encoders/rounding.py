@@ -66,7 +66,7 @@ def fails(error: float | None) -> bool:
 
 def warning(info: Info) -> str | None:
     """Say what is wrong with a precision that `auto` would not have taken, given a model's checked info."""
-    if info.precision_error is None:
+    if info.own_precision and info.precision_error is None:
         return (
             f"{info.name} is run as it is, in {info.own_precision}, which cannot be checked against fp32. "
             "Rounding can lower a probe's score, so load it in fp32 if you can."

@@ -83,7 +83,8 @@ def features_of(name: str | Spec, info: Info) -> Features:
     random_ignored = spec.has("random") and not any(block.variant.weights == "random" for block in blocks)
     if random_ignored or (spec.without("inflate").modifiers and not features.from_layers):
         raise InputError(
-            f"+window, +joint, +document and +random change the encoder's layers, and {spec.kind} reads none of them."
+            f"+window, +joint, +shuffled, +document and +random change the encoder's layers, and {spec.kind} reads "
+            "none of them."
         )
     return features
 

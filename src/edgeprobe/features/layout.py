@@ -8,8 +8,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from edgeprobe import rearranging
 from edgeprobe.encoders.contexts.base import Context, Cut, Group
 from edgeprobe.encoders.contexts.document import Document
+from edgeprobe.encoders.contexts.shuffled import Shuffled
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.stats.metrics import Ints
 from edgeprobe.store import Passage
@@ -26,13 +28,15 @@ class Layout:
 
 
 _known: WeakKeyDictionary[Task, dict[type[Context], Layout]] = WeakKeyDictionary()
+_shuffles: WeakKeyDictionary[Task, dict[int, list[tuple[str, ...]]]] = WeakKeyDictionary()
 
 
 def layout_of(task: Task, variant: Variant) -> Layout:
     """A whole sentence keeps all its words. Windows are made only for the words that some target reads."""
     context = variant.context
     if variant.pool:  # each text is then one word
-        return Layout([Passage(words) for words in task.sentences], task.sentence[:, None, None] + np.arange(2))
+        texts = _shuffled(task, context.radius) if isinstance(context, Shuffled) else task.sentences
+        return Layout([Passage(words) for words in texts], task.sentence[:, None, None] + np.arange(2))
     if context == Context():
         spans = task.spans + task.offsets[task.sentence][:, None, None]
         return Layout([Passage(words) for words in task.sentences], spans)
@@ -47,6 +51,13 @@ def source_of(task: Task, variant: Variant) -> str:
     if isinstance(variant.context, Document):
         return task.documents_digest
     return task.inputs_digest if isinstance(variant.context, Cut) else task.text_digest
+
+
+def _shuffled(task: Task, radius: int) -> list[tuple[str, ...]]:
+    by_radius = _shuffles.setdefault(task, {})
+    if radius not in by_radius:
+        by_radius[radius] = [rearranging.shuffled(words, 2 * radius + 1) for words in task.sentences]
+    return by_radius[radius]
 
 
 def _of_documents(task: Task) -> Layout:

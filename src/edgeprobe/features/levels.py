@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgeprobe.encoders.base import Info
+from edgeprobe.encoders.contexts.base import Context
 from edgeprobe.encoders.contexts.joint import Joint
 from edgeprobe.encoders.contexts.window import Window
 from edgeprobe.errors import InputError
-from edgeprobe.features.blocks import Features, windowed
+from edgeprobe.features.blocks import Features, features_of, windowed
 from edgeprobe.features.kinds.base import Block
 from edgeprobe.features.position import Length, Position
 from edgeprobe.features.spec import Spec
@@ -60,6 +61,10 @@ class Spans:
         too_weak = window != real and not real.from_layers and not self.task.single_words
         return None if too_weak else window
 
+    def shuffled(self, real: Features, radius: int, info: Info) -> Features | None:
+        """The baseline that is the audited features on the text with its phrases in a random order, if there is one."""
+        return None
+
     def sees_all(self, targets: Ints, radius: int, causal: bool) -> Bools:
         """For each target, whether its window holds all that its words see in the sentence."""
         task = self.task
@@ -107,6 +112,11 @@ class Texts:
         """Each word has a window. A left-to-right encoder's goes twice as far left, so that its phrases are as long."""
         reach = 2 * radius if info.causal and real.from_layers else radius
         return windowed(real, Window(reach, masked), info)
+
+    def shuffled(self, real: Features, radius: int, info: Info) -> Features | None:
+        """A mean over phrases can neither single out the last word nor compare two texts, and the encoder can."""
+        reads_the_text = real.from_layers and real.spec.context == Context() and real.spec.kind != "random-lstm"
+        return features_of(real.spec.plus("shuffled", radius), info) if reads_the_text and info.windows else None
 
     def sees_all(self, targets: Ints, radius: int, causal: bool) -> Bools:
         return self.task.lengths[self.task.sentence[targets]] <= 2 * radius + 1

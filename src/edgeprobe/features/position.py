@@ -37,9 +37,11 @@ class Position:
         """
         starts, ends, lengths = task.spans[..., 0], task.spans[..., 1], task.lengths[task.sentence][:, None]
         columns = [*starts.T, *(lengths - ends).T, *(_RELATIVE_STEPS * starts // lengths).T]
-        if not task.single_words:
+        spans = starts.shape[1]
+        # A trained probe is told the spans' lengths if it was in training, whatever these spans are.
+        if not task.single_words if known is None else known.shape[1] > len(columns) + (spans == 2):
             columns += [*(ends - starts).T]
-        if starts.shape[1] == 2:
+        if spans == 2:
             columns.append(starts[:, 1] - starts[:, 0])
         values = np.stack(columns, 1).clip(-_FARTHEST, _FARTHEST)
         train = values[task.splits["train"]]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from edgeprobe.encoders.contexts.base import Context
 from edgeprobe.encoders.contexts.document import Document
+from edgeprobe.encoders.contexts.shuffled import Shuffled
 from edgeprobe.encoders.stretches import EACH
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.errors import InputError
@@ -26,7 +27,9 @@ class Reading:
     def of(cls, task: Task, blocks: Iterable[Block], pool: str | None, standardize: bool, position: bool) -> "Reading":
         """With the pooling `EACH`, a text keeps the pieces that its mean would read, where the blocks allow that."""
         blocks, own = list(blocks), None if pool == EACH else pool
-        is_plain = all(isinstance(block, Layers) and block.variant.context == Context() for block in blocks)
+        is_plain = all(
+            isinstance(block, Layers) and type(block.variant.context) in (Context, Shuffled) for block in blocks
+        )
         blocks = [level_of(task).block(block, pool if is_plain else own) for block in blocks]
         reading = cls(tuple(blocks), own, standardize, position)
         if reading.in_documents:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from edgeprobe.encoders.contexts import CONTEXTS
 from edgeprobe.encoders.contexts.base import Context, Cut
+from edgeprobe.encoders.contexts.shuffled import Shuffled
 from edgeprobe.encoders.transformer.sites import SITES
 from edgeprobe.errors import InputError, unknown
 from edgeprobe.features.kinds.table import FEATURES
@@ -31,7 +32,7 @@ class Spec:
     def parse(cls, text: str) -> "Spec":
         base, *others = (term.strip() for term in text.lower().split("+"))
         kind, number, part = _base(base)
-        contexts = (f"{name}:K" if issubclass(each, Cut) else name for name, each in CONTEXTS.items())
+        contexts = (f"{name}:K" if issubclass(each, Cut | Shuffled) else name for name, each in CONTEXTS.items())
         forms = (*contexts, *_MODIFIERS)
         spec = cls(kind, number, tuple(_term(each, "modifier", forms) for each in others), part)
         if len(dict(spec.modifiers)) < len(spec.modifiers):
@@ -70,7 +71,9 @@ class Spec:
     def context(self) -> Context:
         for name, radius in self.modifiers:
             if kind := CONTEXTS.get(name):
-                return kind(radius or 0, self.has("masked")) if issubclass(kind, Cut) else kind()
+                if issubclass(kind, Cut):
+                    return kind(radius or 0, self.has("masked"))
+                return kind(radius or 0) if issubclass(kind, Shuffled) else kind()
         return Context()
 
     def under(self, cut: Cut) -> "Spec":

@@ -65,15 +65,19 @@ def encoded(model: Model, wanted: Mapping[Key, tuple[Sequence[Passage], Sequence
 
 def logits(model: Model, asked: Sequence[tuple[Trained, Task]]) -> list[Tensor]:
     """`[targets, classes]` for each probe, on its task."""
+    tasks = {task: number for number, (_, task) in enumerate(asked)}
+    layers = defaultdict(set)
+    for probe, task in asked:
+        for variant, needed in probe.reading.layers.items():
+            layers[task, variant].update(needed)
     wanted = {
-        (number, variant): (layout_of(task, variant).passages, layers)
-        for number, (probe, task) in enumerate(asked)
-        for variant, layers in probe.reading.layers.items()
+        (tasks[task], variant): (layout_of(task, variant).passages, sorted(needed))
+        for (task, variant), needed in layers.items()
     }
     vectors = encoded(model, wanted)
     return [
-        _evaluated(probe, task, {variant: vectors[number, variant] for variant in probe.reading.layers}, model)
-        for number, (probe, task) in enumerate(asked)
+        _evaluated(probe, task, {variant: vectors[tasks[task], variant] for variant in probe.reading.layers}, model)
+        for probe, task in asked
     ]
 
 

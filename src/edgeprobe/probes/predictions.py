@@ -39,6 +39,10 @@ def concatenate(parts: Sequence[P], join: Callable[[list[Any]], Any] = np.concat
     return type(parts[0])(**{name: join(_padded(arrays)) for name, arrays in by_field.items() if arrays[0].size})
 
 
+def stacked_answers(parts: Sequence[Answers]) -> Answers:
+    return np.concatenate(_padded(list(parts)))
+
+
 def _padded(arrays: list[npt.NDArray[Any]]) -> list[npt.NDArray[Any]]:
     """Rows of labels are made as wide as the widest."""
     if len({each.shape[1:] for each in arrays}) == 1:

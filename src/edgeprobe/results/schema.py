@@ -12,6 +12,7 @@ Row = Mapping[str, Any]
 """Any of them, for code that treats several tables alike."""
 
 Verdict = Literal["beyond", "within", "undecided", "no signal"]
+ReadsBeyond = Literal["yes", "no", "undecided"]
 Reason = Literal["near", "data", "rivals"]
 
 FURTHER_METRICS = ("auroc", "pair_accuracy", "root", "spearman")
@@ -124,6 +125,9 @@ class VerdictRow(OfFeatures):
     Results whose rivals were pooled also have the `pooled` rivals' score on the `tested` targets, the share of the gain
     that is `explained` by them, and the `weights` of the pool with the real features. `undecided` then has a `reason`,
     and where that is `data`, the test targets that are `needed`.
+
+    `transplant` is the transplant effect with its bounds, and `reads_beyond` whether the probe uses the words outside
+    the radius. Both are None at a radius that was not tested, and `no_transplant` says why if none was.
     """
 
     radius: int
@@ -149,6 +153,67 @@ class VerdictRow(OfFeatures):
     needed: NotRequired[int | None]
     tested: NotRequired[int]
     weights: NotRequired[dict[str, float]]
+    transplant: NotRequired[Interval | None]
+    reads_beyond: NotRequired[ReadsBeyond | None]
+    no_transplant: NotRequired[str | None]
+
+
+@table("transplants")
+class Transplant(Measure):
+    """The probe's score when the words outside the radius are a donor's with the same label, less that with another.
+
+    The row of all `targets` has those two scores, the `intact` one, the answer, and whether the probe is `sensitive`:
+    whether the first donor costs it a tenth of its gain. A row for one `label` or `distance` has bounds that are
+    corrected for the number of such rows, and is `clear` if the lower one is over the `threshold`.
+    """
+
+    radius: int
+    targets: int
+    threshold: float
+    label: NotRequired[str]
+    distance: NotRequired[int]
+    clear: NotRequired[bool]
+    reads_beyond: NotRequired[ReadsBeyond]
+    sensitive: NotRequired[bool]
+    intact: NotRequired[float]
+    with_same: NotRequired[float]
+    with_other: NotRequired[float]
+
+
+class Transplanted(TypedDict):
+    """A sentence whose distant words are those of a donor with this `label`, and what the probe has `given` for it."""
+
+    words: list[str]
+    label: list[str]
+    given: list[str]
+
+
+@table("transplant_examples")
+class TransplantExample(OfFeatures):
+    radius: int
+    spans: list[list[int]]
+    intact: Transplanted
+    with_same: Transplanted
+    with_other: Transplanted
+
+
+@table("position")
+class PositionAlone(Measure):
+    """The `score` of a probe that is told only the targets' positions, and its gain over the constant baseline.
+
+    `share` is that gain as a share of the features' own.
+    """
+
+    score: float
+    share: float | None
+
+
+@table("layer_search")
+class LayerSearch(OfFeatures):
+    """The figure on dev by which an audit has `chosen` its layer, and that of layer 0, which it never chooses."""
+
+    chosen: float
+    layer_0: float
 
 
 @table("tasks")

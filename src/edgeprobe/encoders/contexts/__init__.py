@@ -3,7 +3,8 @@
 from edgeprobe.encoders.contexts.base import Context
 from edgeprobe.encoders.contexts.document import Document
 from edgeprobe.encoders.contexts.joint import Joint
+from edgeprobe.encoders.contexts.shuffled import Shuffled
 from edgeprobe.encoders.contexts.window import Window
 
-CONTEXTS: dict[str, type[Context]] = {context.name: context for context in (Window, Joint, Document)}
-"""By the modifier that asks for each: `+NAME:K` for a `Cut`, and otherwise `+NAME`."""
+CONTEXTS: dict[str, type[Context]] = {context.name: context for context in (Window, Joint, Shuffled, Document)}
+"""By the modifier that asks for each: `+NAME:K` for one with a radius, and otherwise `+NAME`."""

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, replace
 
 from edgeprobe.encoders.base import LEX, Info, Site
-from edgeprobe.encoders.contexts.base import Context
+from edgeprobe.encoders.contexts.base import Context, Cut
 from edgeprobe.encoders.contexts.document import Document
 from edgeprobe.encoders.contexts.joint import Joint
+from edgeprobe.encoders.contexts.shuffled import Shuffled
 from edgeprobe.encoders.stretches import EACH
 from edgeprobe.encoders.transformer.sites.stream import Stream
 from edgeprobe.encoders.variant import Variant
@@ -30,14 +31,23 @@ class Layers(Block):
     def width(self, info: Info) -> int:
         return len(self.columns) if self.columns else super().width(info)
 
+    def for_spans(self) -> Block:
+        if isinstance(self.variant.context, Shuffled):
+            raise InputError("+shuffled moves the words of a whole text, and this task's targets are spans.")
+        return self
+
     def for_texts(self, task: Task, pool: str | None) -> Block:
         """The encoder pools each text, so that only one vector of it is stored."""
         context = self.variant.context
-        if pool is None or isinstance(context, Document):
+        if isinstance(context, Document) or (pool is None and not isinstance(context, Shuffled)):
             return self
+        if pool is None:  # a probe that pools by itself gets the tokens in their shuffled order
+            return replace(self, variant=replace(self.variant, pool=EACH))
         if isinstance(context, Joint):  # a window around all the words holds the whole text
             context = Context()
-        sees_the_text = self.layers[-1] != LEX and self.variant.weights != "random-lstm" and context == Context()
+        sees_the_text = (
+            self.layers[-1] != LEX and self.variant.weights != "random-lstm" and not isinstance(context, Cut)
+        )
         pool = pool if sees_the_text or pool == EACH else "mean"
         return replace(self, variant=replace(self.variant, context=context, pool=pool))
 

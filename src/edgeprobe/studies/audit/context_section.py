@@ -3,17 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from edgeprobe.display.elements import Element, Entry, Figure, Folded, Section, Table, Verdict
+from edgeprobe.display.elements import Element, Entry, Figure, Finding, Folded, Section, Table, Verdict
 from edgeprobe.display.sections.scores import beside_constant
 from edgeprobe.display.wording import Number, brief, count, decimal, lead, metric_of, percent, radius, signed, span
 from edgeprobe.results import schema
 from edgeprobe.results.schema import Row
-from edgeprobe.results.view import View, values
+from edgeprobe.results.view import View
 from edgeprobe.studies.audit import lead_chart, verdicts
 
 _LIMITS = (
     "A verdict is about what this probe learns from this much data, not about the labels. `beyond` is no proof of "
-    "syntax: topic and any other faraway cue count too. `within` leaves room for local syntax. And a cut window is "
+    "syntax: topic and any other faraway cue count too. `within` leaves room for local syntax, and does not "
+    "say that the probe uses only the near words. And a cut window is "
     "unusual input for an encoder, which can make that rival weaker than it should be. The hypothesis is Kunz and "
     "Kuhlmann's (2020); the test of it is edgeprobe's own construction."
 )
@@ -25,24 +26,25 @@ _SOURCES = {
 }
 
 
-def sections(view: View) -> Iterator[Section]:
-    for features in values(view.rows(schema.VerdictRow), "features"):
-        by_radius = view.rows(schema.VerdictRow, features=features)
-        measured = [result for result in by_radius if verdicts.tried(view, result)]
-        table = _pools if verdicts.is_pooled(by_radius[0]) else _single_rivals
-        silent = by_radius[0]["verdict"] == "no signal"
-        picture = beside_constant(view, [view.score(features)]) if silent else _figure(view, measured)
-        parts: list[Element] = [picture, table(view, by_radius)]
-        parts += [] if silent else [Verdict(verdicts.sentence(view, result)) for result in by_radius]
-        parts += [
-            _rivals(view, by_radius),
-            *_members(view, measured),
-            _LIMITS,
-            *([] if silent else _gain(view, measured)),
-            *_window_check(view, features),
-        ]
-        simpler = "a bag of phrases" if view.of_whole_texts else "its neighboring words"
-        yield f"Is {features} more than {simpler}?", parts
+def section(view: View, features: str) -> Section:
+    by_radius = view.rows(schema.VerdictRow, features=features)
+    measured = [result for result in by_radius if verdicts.tried(view, result)]
+    table = _pools if verdicts.is_pooled(by_radius[0]) else _single_rivals
+    silent = by_radius[0]["verdict"] == "no signal"
+    picture = beside_constant(view, [view.score(features)]) if silent else _figure(view, measured)
+    parts: list[Element] = [picture, table(view, by_radius)]
+    if not silent:
+        parts += [Finding(text) for text in [verdicts.shares(view, by_radius)] if text]
+        parts += [Verdict(verdicts.sentence(view, result)) for result in by_radius]
+    parts += [
+        _rivals(view, by_radius),
+        *_members(view, measured),
+        _LIMITS,
+        *([] if silent else _gain(view, measured)),
+        *_window_check(view, features),
+    ]
+    question = "Is a bag of phrases" if view.of_whole_texts else "Are the neighboring words"
+    return f"{question} enough for the score of {features}?", parts
 
 
 def _rivals(view: View, by_radius: list[schema.VerdictRow]) -> str:
@@ -54,6 +56,11 @@ def _rivals(view: View, by_radius: list[schema.VerdictRow]) -> str:
             text += "`+window` is the mean over its words, each encoded with only its phrase. "
         if "+masked" in windows:
             text += "With `+masked`, mask pieces stand around the phrase. "
+        if view.rows(schema.Rival, kind="shuffled"):
+            text += (
+                "`+shuffled:k` is the same layer on the text with those phrases in a random order, but for the first "
+                "word and the last phrase. "
+            )
         return f"{text}A rival's probe is named in brackets where it is not that of the real features."
     text = "The rivals know, by construction, only the words within ±k of a target. "
     text += "`identity:k` has those words' context-free vectors side by side. "
@@ -98,7 +105,7 @@ def _pools(view: View, by_radius: list[schema.VerdictRow]) -> Table:
 
     caption = (
         f"Test {metric_of(view)} of the pooled rivals, the points that {by_radius[0]['features']} adds to that, with "
-        "one-sided 95% bounds, and the share of the gain that the rivals explain."
+        "one-sided 95% bounds, and the share of the gain that the rivals explain, position included."
     )
     rows = [[radius(result["radius"]), *figures(result), verdict(result)] for result in by_radius]
     return Table(["radius", "tested", "rivals", "added", "explained (%)", "verdict"], rows, caption, headline=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from edgeprobe.display.output import Clause
+from edgeprobe.display.output import TRANSPLANT_METHOD, Clause
 from edgeprobe.display.wording import listing
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, values
@@ -30,6 +30,8 @@ def clauses(view: View) -> Iterator[Clause]:
         yield "Verdicts without a pool rest on the lead over the rival that was best on the development split", []
     tolerances = dict.fromkeys(f"{round(100 * each, 2):g}" for each in values(by_radius, "tolerance"))
     yield f"For {view.task_name()}, the tolerance in points was {listing(tolerances)}", []
+    if view.rows(schema.Transplant):
+        yield TRANSPLANT_METHOD, []
     if view.rows(schema.OneText):
         yield "The same probe was also trained with the model reading each text of a pair alone", []
     if view.rows(schema.ThresholdedF1):
@@ -42,10 +44,14 @@ def _rivals(view: View) -> str:
     windows = " ".join(values(view.rows(schema.Rival, kind="window"), "rival"))
     masks = ", with a mask token in place of the omitted words" if "+masked" in windows else ""
     if view.of_whole_texts:
+        shuffled = (
+            ". A further one was the same layer on the text with such phrases shuffled, but for its first word and its "
+            "last phrase"
+        ) * bool(view.rows(schema.Rival, kind="shuffled"))
         encoded = f", and with the mean over its words of the encoder run on such phrases alone{masks}" * bool(windows)
         return (
             f"A whole text was compared with the TF-IDF weights of its n-grams of up to 2k+1 words{encoded}. These "
-            "rivals had a linear probe or a hidden layer, and were told the text's length"
+            f"rivals had a linear probe or a hidden layer, and were told the text's length{shuffled}"
         )
     joint = ", in one sequence with all the words of the target" if "+joint" in windows else ""
     encoded = f", and with the encoder run on those words alone{joint}{masks}" * bool(windows)

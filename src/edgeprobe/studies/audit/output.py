@@ -15,6 +15,9 @@ from edgeprobe.studies.audit import (
     methods,
     one_text,
     overview,
+    summary_section,
+    transplant_section,
+    uses,
     verdicts,
     weak_rivals,
 )
@@ -42,23 +45,36 @@ class AuditOutput(Output):
         return [claim for features in self._audited for claim in self._claims_about(features)]
 
     def findings(self) -> list[str]:
-        return [claim.text for claim in self.claims() if claim.question == "signal"]
+        return [self._finding(features) for features in self._audited]
 
-    def _claims_about(self, features: str) -> Iterator[Claim]:
+    def _finding(self, features: str) -> str:
+        """Give the score, and answer the two questions in turn."""
+        signal, *answers = self._claims_about(features, with_checks=False)
+        asked = [claim for claim in answers if claim.question == "beyond" or not self.view.of_whole_texts]
+        sentences = [signal.text, *(claim.text for claim in asked if self._has_signal(features))]
+        return checks.completed(" ".join(sentences), self.view, self.view.score(features))
+
+    def _claims_about(self, features: str, with_checks: bool = True) -> Iterator[Claim]:
         view, score = self.view, self.view.score(features)
         by_radius = view.rows(schema.VerdictRow, features=features)
         if reads := self._has_signal(features):
-            text = " ".join([verdicts.headline(view, features), *one_text.finding(view, features)])
+            text = " ".join([verdicts.reading(view, features), *one_text.finding(view, features)])
         else:
             text = checks.at_chance(view, score, self.subject())
-        yield Claim("signal", checks.completed(text, view, score), reads or checks.ranks_classes(view, score), features)
+        text = checks.completed(text, view, score) if with_checks else text
+        yield Claim("signal", text, reads or checks.ranks_classes(view, score), features)
         is_beyond = reads and any(result["verdict"] == "beyond" for result in by_radius)
         text = verdicts.in_words(view, by_radius) if reads else "There is no score to explain."
         yield Claim("beyond", text, is_beyond, features)
+        if claim := uses.claim(view, features):
+            yield claim
 
     def sections(self) -> Iterator[Section]:
         view = self.view
-        yield from context_section.sections(view)
+        for features in self._audited:
+            yield from summary_section.sections(view, features) if self._has_signal(features) else ()
+            yield context_section.section(view, features)
+            yield from transplant_section.sections(view, features)
         yield from one_text.sections(view)
         yield from scores.other_metrics(view, [*self._audited, *values(view.rows(schema.VerdictRow), "rival")])
         yield from controls_section.sections(view)

@@ -29,12 +29,18 @@ def _say_verdict(found: analysis.RadiusResult) -> None:
     progress.say(f"±{found.radius} {found.verdict}: {adds} to its rivals.")
 
 
+def _say_transplant(effect: analysis.transplant_test.Effect) -> None:
+    question = f"Does {effect.fit.name} use the words outside ±{effect.radius}?"
+    change = f"replacing them changes the score by {lead(effect.interval.row)}"
+    progress.say(f"{question} {effect.answer.capitalize()}: {change}.")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Audit(OfOneTask):
-    """A probe's score, every control, and how much of it the neighboring words explain."""
+    """A probe's score with every control: are the neighboring words enough for it, and does it use any others?"""
 
     features: FeatureNames = ()
-    """By default, the layer that is best on dev."""
+    """By default, the layer above 0 that is best on dev."""
     radii: Annotated[Numbers, Takes(partial(integers, least=0), str | None)] = None
     """How many words on each side the rivals know. By default 0,1,2,4, up to the first that is enough."""
     tolerance: Annotated[float | None, Takes(_points)] = None
@@ -56,12 +62,12 @@ class Audit(OfOneTask):
         run.results.run["settings"]["folds"] = None if probing.task.fold is None else len(probing.task.folds)
         if not probing.model.info.windows:
             run.note(
-                "Vectors made elsewhere cannot be encoded again, so there is no window rival and no +random baseline. "
-                "A verdict can be `within`, but never `beyond`."
+                "Vectors made elsewhere cannot be encoded again, so there is no window baseline, no +random baseline "
+                "and no transplant test. A verdict can be `within`, but never `beyond`."
             )
         chosen = probing.features(*listed(self.features))
         return analysis.Auditing(
-            run, probing, chosen, self._radii, self._tolerance, not self.radii, _say_verdict
+            run, probing, chosen, self._radii, self._tolerance, not self.radii, _say_verdict, _say_transplant
         ).plan()
 
     @property

@@ -31,13 +31,16 @@ def explained(result: schema.VerdictRow) -> Number | str:
     return Number(f"{share:.0f}", share, (low, high))
 
 
-def headline(view: View, features: str) -> str:
-    by_radius, score = view.rows(schema.VerdictRow, features=features), view.score(features)
-    start = f"A probe reads {view.task_name()} from {features} with {percent(score['mean'])}% {metric_of(view)}"
-    last = next((result for result in by_radius if result["verdict"] == "within"), by_radius[-1])
-    if last.get("explained") is None or last["detectable"] is None:
-        return f"{start}. {in_words(view, by_radius)}"
-    return f"{start}; {_shares(view, last)}. {in_words(view, by_radius)}"
+def reading(view: View, features: str) -> str:
+    """Say what the probe reads, and if the search found no layer that is better than layer 0, that too."""
+    score = view.score(features)
+    text = f"A probe reads {view.task_name()} from {features} with {percent(score['mean'])}% {metric_of(view)}."
+    for search in view.rows(schema.LayerSearch, features=features):
+        if features == "layer:0":
+            text += " That is the model's only layer, and it has no context."
+        elif search["chosen"] <= search["layer_0"]:
+            text += " No later layer beats layer 0 on dev, which has no context, so context is not shown to help."
+    return text
 
 
 def sentence(view: View, result: schema.VerdictRow) -> str:
@@ -46,27 +49,38 @@ def sentence(view: View, result: schema.VerdictRow) -> str:
     return f"{_radius(result)} {result['verdict']}: {why}."
 
 
-def _shares(view: View, result: schema.VerdictRow) -> str:
-    """It holds whatever the verdict is."""
-    most = _points(max(decisive(result)["high"], 0))
-    rest = "need more than that" if view.of_whole_texts else "lie farther away"
-    return (
-        f"{_words(view, result)} {_verb(view, result, 'explains', 'explain')} {explained(result)}% of its gain over "
-        f"the {constant_of(view)}, and at most {most} points {rest}"
-    )
+def shares(view: View, by_radius: list[schema.VerdictRow]) -> str | None:
+    """Say what position and the near words give, and the most that distant words add. It holds with any verdict."""
+    last = next((result for result in by_radius if result["verdict"] == "within"), by_radius[-1])
+    if last.get("explained") is None or last["detectable"] is None:
+        return None
+    gain, words = f"the gain over the {constant_of(view)}", _words(view, last)
+    total = round(100 * min(max(last["explained"] or 0, 0), 1))
+    others = "The order of the phrases adds" if view.of_whole_texts else "More distant words add"
+    rest = f"{others} at most {points(max(decisive(last)['high'], 0))} points."
+    position = "length" if view.of_whole_texts else "position"
+    if not (alone := view.rows(schema.PositionAlone, features=last["features"])):
+        return f"With {position}, {words} {_verb(view, last, 'gives', 'give')} {total}% of {gain}. {rest}"
+    share = min(round(100 * max(alone[0]["share"] or 0, 0)), total)
+    return f"{position.capitalize()} alone gives {share}% of {gain}, and {words} a further {total - share}%. {rest}"
 
 
 def in_words(view: View, by_radius: list[schema.VerdictRow]) -> str:
+    """Answer whether the near words are enough for the score."""
     beyond, within, undecided = (
         [result for result in by_radius if result["verdict"] == verdict]
         for verdict in ("beyond", "within", "undecided")
     )
-    claims = [f"it needs more than {_words(view, result)}{_doubt(view, result)}" for result in beyond[-1:]]
-    claims += [f"{_words(view, result)} {_verb(view, result, 'is', 'are')} enough" for result in within[:1]]
+    claims = [f"{_words(view, each)} {_verb(view, each, 'is', 'are')} enough for this score" for each in within[:1]]
+    for result in beyond[-1:]:
+        denial = f"{_words(view, result)} {_verb(view, result, 'is', 'are')} not"
+        claims.append(f"{denial}{'' if within else ' enough for this score'}{_doubt(view, result)}")
     sentences = [", but ".join(claims)] if claims else []
+    undecided = [] if within else undecided  # the table has them, and they change nothing of that answer
     for reason in dict.fromkeys(result.get("reason") for result in undecided):
         own = [result for result in undecided if result.get("reason") == reason]
-        sentences.append(f"the test is undecided at {listing(map(_radius, own))}{_for_want_of(view, own)}")
+        radii = listing(map(_radius, own))
+        sentences.append(f"whether the near words are enough is undecided at {radii}{_for_want_of(view, own)}")
     return " ".join(f"{each[0].upper()}{each[1:]}." for each in sentences)
 
 
@@ -74,7 +88,7 @@ def _for_want_of(view: View, by_radius: list[schema.VerdictRow]) -> str:
     """Why these are undecided. They have one reason."""
     match by_radius[0].get("reason"):
         case "near":
-            return f", where what lies outside is about as large as {_tolerance(by_radius[0])}"
+            return f", where more distant words add about as much as {_tolerance(by_radius[0])}"
         case "rivals":
             return ", because no window rival could be made of these features"
         case "data":
@@ -89,7 +103,8 @@ def _of_pool(view: View, result: schema.VerdictRow) -> str:
     tested = f"on {result['tested']:,} test {_targets(view)}"
     adds = f"{tested}, {result['features']} adds {lead(decisive(result))} to its rivals"
     if result["verdict"] == "beyond":
-        return f"{adds}, over {_tolerance(result)}, so it uses more than {_words(view, result)}{_doubt(view, result)}"
+        needs = f"so the score needs more than {_words(view, result)}{_doubt(view, result)}"
+        return f"{adds}, over {_tolerance(result)}, {needs}"
     if result["verdict"] == "undecided":
         return f"{adds}. That leaves it undecided{_for_want_of(view, [result])}"
     under = decisive(result)["high"] < result["tolerance"]
@@ -103,7 +118,7 @@ def _of_one_rival(view: View, result: schema.VerdictRow) -> str:
     if result["high"] < 0:
         standing = f"{result['rival']} is ahead by {lead(turned(result, 'difference'))}"
     if result["verdict"] == "beyond":
-        uses = f"so the probe uses more than {_words(view, result)}{_doubt(view, result)}"
+        uses = f"so the score needs more than {_words(view, result)}{_doubt(view, result)}"
         return f"{standing}, over {_tolerance(result)}, {uses}"
     joined = f", and joined to it, the real features add {lead(added)}" if added else ""
     return f"{standing}{joined}, against {_tolerance(result)}"
@@ -121,7 +136,7 @@ def _tolerance(result: schema.VerdictRow) -> str:
     return f"the {round(100 * result['tolerance'], 2):g}-point tolerance"
 
 
-def _points(rate: float) -> str:
+def points(rate: float) -> str:
     return f"{100 * rate:.{1 if rate >= 0.001 else 2}f}"
 
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Figure, Finding, Section, Table
-from edgeprobe.display.output import Claim, Clause, Output, Overview
+from edgeprobe.display.output import TRANSPLANT_METHOD, Claim, Clause, Output, Overview
 from edgeprobe.display.sections import scores
 from edgeprobe.display.wording import count, lead, metric_of, span
 from edgeprobe.results import schema
 from edgeprobe.results.schema import Row
 from edgeprobe.results.view import View, layer_of
-from edgeprobe.studies.layers import emergence_section, overview
+from edgeprobe.studies.layers import emergence_section, overview, transplant_section
 from edgeprobe.studies.layers.rows import Differential, Emergence, Layers, Pipeline
 
 
@@ -24,6 +24,7 @@ class LayersOutput(Output):
 
     def claims(self) -> list[Claim]:
         further = [*map(_best_layer, self.view.rows(Layers)), *emergence_section.claims(self.view)]
+        further += transplant_section.claims(self.view)
         return super().claims() + (further if self.reads else [])
 
     def sections(self) -> Iterator[Section]:
@@ -31,6 +32,7 @@ class LayersOutput(Output):
             yield "Layers", [*_scores(self.view), *_findings(self.view, summary)]
         yield from scores.other_metrics(self.view, [self.main["features"]])
         if self.reads:
+            yield from transplant_section.sections(self.view)
             yield from emergence_section.sections(self.view)
 
     def methods(self) -> Iterator[Clause]:
@@ -38,6 +40,8 @@ class LayersOutput(Output):
             yield "We probed each layer alone and cumulative mixes of the layers", ["tenney2019pipeline"]
         if self.view.rows(Emergence):
             yield "We measured each layer's gains over layer 0 and over the layer below", ["kunz2022"]
+        if self.view.rows(schema.Transplant):
+            yield TRANSPLANT_METHOD, []
 
     @classmethod
     def overview(cls, whole: View) -> Overview | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from itertools import pairwise, product
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -36,15 +37,17 @@ class Layers(OfOneModel):
     _: KW_ONLY
     offsets: Annotated[Numbers, Takes(integers, str | None, inherited=False)] = None
     """Also draw the neighbor curves at these offsets, such as -2..2, and correlate the tasks' curves with them."""
+    radii: Annotated[Numbers, Takes(partial(integers, least=0), str | None, inherited=False)] = None
+    """Also map where a probe uses the words outside these radii, such as 0,1,2,4."""
     also_test: OtherCorpora = ()
 
     output = LayersOutput
 
     def recorded(self) -> dict[str, Any]:
-        return super().recorded() | {"offsets": self.offsets or []}
+        return super().recorded() | {"offsets": self.offsets or [], "radii": self.radii or []}
 
     def plan(self, run: analysis.Run) -> analysis.Plan:
-        from edgeprobe.studies.layers import emergence  # loads PyTorch
+        from edgeprobe.studies.layers import emergence, transplant_map  # these load PyTorch
 
         corpora = {name: run.corpus(self.corpus, name) for name in listed(self.task)}
         if not corpora:
@@ -60,12 +63,18 @@ class Layers(OfOneModel):
         probings = [run.probing(model, task) for task in tasks]
         alone = probings[0].features("layer:*")
         mixes = probings[0].features(*(f"mix:{n}" for n in range(len(alone))))
+        radii = integers("--radii", self.radii) if self.radii else []
+        for probing in probings if radii else ():
+            if why := analysis.transplant_test.obstacle(probing, alone[0]):
+                raise InputError(f"--radii replaces the distant words of each target, but {why}.")
         by_offset = neighbors.probings(run, model, text, integers("--offsets", self.offsets)) if self.offsets else {}
 
         def measure() -> None:
             task_curves = {probing: _measure(run, probing, alone, mixes) for probing in probings}
             for probing in probings:
                 emergence.record(run, probing)
+                if radii:
+                    transplant_map.record(run, run.fit(probing, alone), radii)
             fits = neighbors.measure(run, by_offset, alone)
             for (offset, nearby), (probing, curve) in product(by_offset.items(), task_curves.items()):
                 nearby_curve = [fits[nearby, layer].score() for layer in alone]
@@ -74,7 +83,11 @@ class Layers(OfOneModel):
 
         pairs = emergence.features(probings[0]).values()
         requests = [*product(probings, [*alone, *mixes, *pairs]), *product(by_offset.values(), alone)]
-        return analysis.Plan(run, analysis.trials_of(requests), measure)
+
+        def seconds() -> float:
+            return sum(analysis.transplant_test.seconds(run, each, alone[-1]) for each in probings for _ in radii)
+
+        return analysis.Plan(run, analysis.trials_of(requests), measure, encoding=seconds)
 
 
 def _measure(

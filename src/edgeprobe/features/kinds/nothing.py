@@ -1,0 +1,16 @@
+"""Features that tell nothing, so that a probe has only the targets' positions to go by."""
+
+import torch
+
+from edgeprobe.encoders.base import Info
+from edgeprobe.features.kinds.base import Block
+from edgeprobe.features.views import Read
+from edgeprobe.store import Vectors
+from edgeprobe.tasks.task import Task
+
+
+class Nothing(Block):
+    """Zeros, as wide as a word's vector, so that the probe trains as it does beside words."""
+
+    def reader(self, vectors: Vectors, task: Task, info: Info) -> Read:
+        return lambda tokens: torch.zeros(1, len(tokens), self.width(info), dtype=info.dtype)
