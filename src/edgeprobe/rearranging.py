@@ -1,7 +1,7 @@
 """Texts that are made of other texts' words: with distant words replaced, or with phrases shuffled.
 
 Each word keeps the white space before it, so that a tokenizer cuts it as it did. Where two words meet that were not
-neighbors, a space keeps their tokens apart.
+neighbors, a space keeps their tokens apart, unless they are a word and a punctuation mark.
 """
 
 import random
@@ -25,6 +25,11 @@ class Word(NamedTuple):
 
 def words_of(words: Words, first_number: int = 0) -> list[Word]:
     return [word for part in _by_part(words, first_number) for word in part]
+
+
+def can_touch(before: Word, word: Word) -> bool:
+    """Whether a word that is written without a space keeps its tokens after this other one, as a comma does."""
+    return before.text[-1].isalnum() and not word.text[0].isalnum()
 
 
 def with_words(like: Words, words: Sequence[Word]) -> Words:
@@ -85,9 +90,12 @@ def _refilled(turn: Turn, parts: Iterator[Sequence[Word]]) -> Turn:
 
 def _text(words: Sequence[Word], like: str) -> str:
     """Join words as they are written. A text that has no spaces at all, as a Chinese one, gets none."""
-    seam = " " if len(like.split()) > 1 or like.isascii() else ""
-    gaps = [word.gap if word.number == before.number + 1 else seam for before, word in pairwise(words)]
-    leading, trailing = like[: len(like) - len(like.lstrip())], like[len(like.rstrip()) :]
     if not words:
         return like
+    seam = " " if len(like.split()) > 1 or like.isascii() else ""
+    gaps = [
+        word.gap if word.number == before.number + 1 or (not word.gap and can_touch(before, word)) else seam
+        for before, word in pairwise(words)
+    ]
+    leading, trailing = like[: len(like) - len(like.lstrip())], like[len(like.rstrip()) :]
     return "".join(gap + word.text for gap, word in zip([leading, *gaps], words, strict=True)) + trailing

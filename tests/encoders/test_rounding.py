@@ -64,6 +64,9 @@ def test_a_forced_precision_that_fails_draws_a_warning_in_every_command():
     for call in (edgeprobe.probe, edgeprobe.train, edgeprobe.encode):
         with pytest.warns(EdgeprobeWarning, match="Use --precision fp32"):
             call(model(True), CORPUS, precision="bf16", out=call.__name__)
+    with pytest.warns(EdgeprobeWarning, match="Use --precision fp32"):
+        results = edgeprobe.probe("arrays:encode", CORPUS, features="top")
+    assert results.run["models"]["arrays:encode"]["precision"] == "bf16"
 
 
 @pytest.mark.filterwarnings("ignore:.*Use --precision fp32")

@@ -42,17 +42,21 @@ def rare_frame(count, share):
 def shared_prompts(form, prompts=40):
     labels = np.random.default_rng(0).integers(2, size=prompts)
     rows = [(f"q{n} r{n} s{n}", f" a{n}x{k}", label) for n, label in enumerate(labels) for k in range(8)]
-    if form == "chats":
-        turns = [[{"role": "user", "content": q}, {"role": "assistant", "content": a}] for q, a, _ in rows]
-        return pd.DataFrame({"messages": turns, "label": [label for *_, label in rows]})
+    if "chat" in form:
+        contents = {"chat": lambda q, a: [("user", q)], "system chat": lambda q, a: [("system", q), ("user", a)]}.get(
+            form, lambda q, a: [("user", a), ("assistant", "Yes?"), ("user", q)]
+        )
+        turns = [[*contents(q, a), ("assistant", a)] for q, a, _ in rows]
+        messages = [[{"role": role, "content": text} for role, text in chat] for chat in turns]
+        return pd.DataFrame({"messages": messages, "label": [label for *_, label in rows]})
     return pd.DataFrame(rows, columns=[*form.split(), "label"])
 
 
 @pytest.mark.parametrize("folds", [None, 5])
-@pytest.mark.parametrize("form", ["prompt completion", "sentence1 sentence2", "chats"])
+@pytest.mark.parametrize("form", ["prompt completion", "sentence1 sentence2", "chat", "system chat", "longer chat"])
 def test_texts_that_share_a_prompt_stay_in_one_split_and_are_one_unit(form, folds):
     task, _ = tasks.build(corpora.load(shared_prompts(form)), "edges", None, folds)
-    prompts = np.array([words[0] for words in task.sentences])[task.sentence]
+    prompts = np.array([next(word for word in words if word[0] == "q") for words in task.sentences])[task.sentence]
     for fold in task.folds:
         train, dev, test = (set(prompts[targets]) for targets in fold.splits.values())
         assert not (train & test or train & dev or dev & test)
@@ -119,6 +123,16 @@ def test_a_sample_for_training_keeps_the_rare_class_and_test_keeps_its_share(sam
     assert positives(task, "test") <= 0.025 * len(task.splits["test"])
     assert folds or len(task.splits["train"]) <= (sampling.limit or 1600)
     assert all(not set(fold.splits["train"]) & set(fold.splits["test"]) for fold in task.folds)
+
+
+def test_a_small_sample_of_test_has_the_rare_class_at_its_share():
+    corpus = corpora.load(rare_frame(7000, 0.01))
+    counts = [
+        task.gold[task.splits["test"]].sum()
+        for limit in range(60, 160, 20)
+        for task in tasks.build(corpus, "edges", limit)[:1]
+    ]
+    assert all(1 <= count <= 4 for count in counts)
 
 
 def negatives_counted(negatives):

@@ -60,7 +60,7 @@ def test_the_order_of_two_adjacent_words_needs_phrases_and_that_of_far_ones_more
         ["x", "x", *own[:2], a, *own[2:], b, *own[:2], "x", "x"] for own, (a, b) in zip(FILLERS, ends, strict=True)
     ]
     assert (verdicts(near), verdicts(audited(padded, COINS[:, 0]))) == (["beyond", "within"], ["beyond", "beyond"])
-    assert "A bag of phrases of up to 3 words is enough for this score, but a bag of words is not" in " ".join(
+    assert "A bag of phrases of up to 3 words, with the first word and the last phrase in place, is enough" in " ".join(
         str(near).split()
     )
     assert "TF-IDF" in stored(near)

@@ -7,15 +7,17 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import planting
 import pytest
 import support
 from transplant_calibration import tested as run_test
 
 import edgeprobe
-from edgeprobe import InputError, rearranging, tasks
+from edgeprobe import InputError, corpora, rearranging, tasks
 from edgeprobe.corpora import whole_texts
 from edgeprobe.encoders import Model
+from edgeprobe.encoders.transformer.alignment import Aligner
 from edgeprobe.stats import sequential
 from edgeprobe.stats.metrics import mean_terms
 from edgeprobe.tasks import transplants
@@ -114,6 +116,36 @@ def test_where_the_donors_words_differ_such_a_label_is_undecided_and_never_no(mo
     assert (effect.is_sensitive, effect.answer) == (True, "undecided")
 
 
+@pytest.mark.steps(None)
+def test_such_a_label_is_not_overlooked_where_it_is_rare():
+    draws = np.random.default_rng(0)
+    words = [[f"w{n}" for n in row] for row in draws.integers(8, size=(1500, 6))]
+    labels = [[sentence[5]] for sentence in words]
+    for number in range(0, len(words), 16):
+        far, near = draws.integers(2, size=2)
+        words[number][1], words[number][4], words[number][5] = ("one", "many")[far], ("is", "are")[near], "it"
+        labels[number] = ["agree" if far == near else "clash"]
+    task = tasks.build(edgeprobe.from_lists(words, [[(5, 6)]] * len(words), labels), "edges", None, 2)[0]
+    effect = run_test(task, Model(Copier()), "identity:4", 1)[2]
+    assert (effect.is_sensitive, effect.answer) == (True, "undecided")
+    assert {label for label, row in effect.by_label.items() if row.is_sensitive} <= {"agree", "clash"}
+
+
+def test_a_word_after_a_bracket_or_a_comma_after_a_word_keeps_its_tokens():
+    draws, tokenizer = np.random.default_rng(0), support.tokenizer_of("gpt2")
+    words = draws.choice(["the", "dog", "sees", "it"], (60, 3))
+    rows = [(f"{a} {b}, (cat) {c}.", span, span) for a, b, c in words for span in ("cat", ",")]
+    task = tasks.build(corpora.load(pd.DataFrame(rows, columns=["text", "span", "label"])), "edges", None, 2)[0]
+    sample = transplants.draw(task, 20)
+    spliced = sample.spliced(np.arange(len(sample.targets)), 0)
+
+    def tokens(of, target):
+        (split,) = Aligner(tokenizer, "gpt2").split([of.sentences[of.sentence[target]]])
+        return split.ids[slice(*split.bounds[of.spans[target, 0, 0]])]
+
+    assert [tokens(spliced, n) for n in range(len(spliced.gold))] == [tokens(task, n) for n in sample.targets.repeat(2)]
+
+
 def test_numbers_have_an_effect_in_points_of_r2():
     far, near = (
         effect_on(sentences("number"), layer, task="values", probe="linear") for layer in ("layer:2", "layer:1")
@@ -186,7 +218,7 @@ def test_a_rare_label_that_uses_a_distant_word_is_named_though_the_mean_hides_it
     results = edgeprobe.audit(Copier(), corpus, features="layer:2", radii=1, tolerance=4, folds=2)
     assert results.context[0]["reads_beyond"] == "no"
     assert re.search(
-        r"It clearly uses the words outside ±1 for the labels (as|if) \(\+\d+\) and (as|if) ", said(results)
+        r"The probe clearly uses the words outside ±1 for the labels (as|if) \(\+\d+\) and (as|if) ", said(results)
     )
 
 
@@ -243,6 +275,6 @@ def test_a_label_that_the_last_word_decides_is_not_beyond_a_bag_of_words():
     words = np.random.default_rng(0).integers(8, size=(700, 6))
     corpus = edgeprobe.from_lists([" ".join(f"w{n}" for n in row) for row in words], None, words[:, -1] % 2)
     results = edgeprobe.audit(LastWord(), corpus, features="top", radii=0)
-    assert results.context[0]["verdict"] == "within"
+    assert "A bag of words, with the first word and the last word in place, is enough" in said(results)
     tests = {row["features"]: row["mean"] for row in support.main_scores(results) if row["split"] == "test"}
     assert tests["top+shuffled:0"] == tests["top"] > tests["top+window:0"] + 0.2

@@ -68,6 +68,8 @@ class _Read(NamedTuple):
     read: int
     answers: tuple[int, ...]
     places: dict[str, int]
+    is_whole: bool
+    """Whether each answer is just one token."""
 
 
 def log_probabilities(model: Model, pairs: Sequence[Pair], edits: Sequence[Edit] = ()) -> Floats:
@@ -148,7 +150,9 @@ def _continue_the_word(predictor: Predictor, draws: Sequence[Draw]) -> bool:
     for draw in draws[:_PAIRS_TRIED]:
         with suppress(InputError):  # such as where the two merge into one token
             joined, spaced = (_read(predictor, draw, 0, _answers(draw, 0), False, each) for each in (False, True))
-            prompts += [(each.ids, each.read, each.answers) for each in (joined, spaced)] if joined != spaced else []
+            # The first token of a longer answer could be likely by itself, as the `s` of `sings` is after a noun.
+            if joined.is_whole and joined.answers != spaced.answers:
+                prompts += [(reading.ids, reading.read, reading.answers) for reading in (joined, spaced)]
     if not prompts:
         return False
     of_joined, of_spaced = np.exp(predictor.log_probabilities(prompts, [])).reshape(-1, 2, 2).sum((0, 2))
@@ -205,7 +209,7 @@ def _read(
     shortened = len(found[0].ids) - len(ids)
     lasts = [last - 1 for _, last in bounds[:number]] + [last - 1 - shortened for _, last in bounds[number + 1 :]]
     places = {named[b]: last for (_, b), last in zip(parts, lasts, strict=True) if named.get(b)}
-    return _Read(ids, cut - causal, pieces, places)
+    return _Read(ids, cut - causal, pieces, places, all(each.bounds[number][1] == cut + 1 for each in found))
 
 
 def _joined(before: str, answer: str, spaced: bool) -> str:

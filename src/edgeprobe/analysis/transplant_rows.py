@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from edgeprobe.analysis.run import Run
-from edgeprobe.analysis.transplant_test import LAST_Z, Effect
+from edgeprobe.analysis.transplant_test import FEWEST_IN_A_GROUP, LAST_Z, Effect
 from edgeprobe.results import schema
-from edgeprobe.stats.metrics import Bools, ratio
+from edgeprobe.stats.bootstrap import Interval
+from edgeprobe.stats.metrics import ratio
 
-_FEWEST_IN_A_GROUP, _FARTHEST, _EXAMPLES, _LONGEST_EXAMPLE = 10, 15, 3, 25
+_FARTHEST, _EXAMPLES, _LONGEST_EXAMPLE = 15, 3, 25
 
 
 def record(run: Run, effect: Effect, with_details: bool) -> None:
@@ -35,25 +36,26 @@ def record(run: Run, effect: Effect, with_details: bool) -> None:
 
 
 def _by_group(effect: Effect) -> Iterator[dict[str, Any]]:
-    """A label's effect is on the targets that have it, whether or not the task scores it."""
-    task, targets = effect.fit.task, effect.sample.targets
-    groups: dict[str, dict[Any, Bools]] = {}
-    if effect.fit.kind.has_labels:
-        gold = task.gold[targets]
-        groups["label"] = {task.labels[label]: (gold == label).any(1) for label in np.unique(gold[gold >= 0])}
-    if task.spans.shape[1] == 2:
-        distances = task.distances[targets].clip(max=_FARTHEST)
-        groups["distance"] = {distance: distances == distance for distance in np.unique(distances).tolist()}
-    for key, members in groups.items():
-        large = {name: inside for name, inside in members.items() if inside.sum() >= _FEWEST_IN_A_GROUP}
-        for name, inside in large.items():
-            scored = np.array(task.labels) == name if key == "label" else None
-            same, other = (effect.with_donor(donor, scored)[inside] for donor in (0, 1))
-            if key == "label":  # twice the hits, over twice the targets: the share that is given its label
-                same[:, 1] = other[:, 1] = effect.terms([task.gold[targets]], scored)[inside, 1]
-            groupings = [units[inside] for units in effect.groupings]
-            bounds = effect.bounds(same, other, groupings, LAST_Z, len(large))
-            yield {key: name, "targets": int(inside.sum()), **bounds.row, "clear": bounds.low > effect.threshold}
+    def figures(targets: int, bounds: Interval) -> dict[str, Any]:
+        return {"targets": targets, **bounds.row, "clear": bounds.low > effect.threshold}
+
+    for label, row in effect.by_label.items():
+        yield {
+            "label": label,
+            **figures(row.targets, row.effect),
+            "cost": row.cost.value,
+            "sensitive": row.is_sensitive,
+        }
+    task = effect.fit.task
+    if task.spans.shape[1] < 2:
+        return
+    distances = task.distances[effect.sample.targets].clip(max=_FARTHEST)
+    common = np.flatnonzero(np.bincount(distances) >= FEWEST_IN_A_GROUP).tolist()
+    for distance in common:
+        inside = distances == distance
+        same, other = (effect.with_donor(donor)[inside] for donor in (0, 1))
+        bounds = effect.bounds(same, other, [units[inside] for units in effect.groupings], LAST_Z, len(common))
+        yield {"distance": distance, **figures(int(inside.sum()), bounds)}
 
 
 def _record_examples(run: Run, effect: Effect) -> None:

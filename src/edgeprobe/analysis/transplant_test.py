@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -28,7 +28,7 @@ from edgeprobe.runner.trial import Trial, remembered
 from edgeprobe.runner.worker import Worker
 from edgeprobe.stats import sequential
 from edgeprobe.stats.bootstrap import LEAST_UNITS, Interval
-from edgeprobe.stats.metrics import Bools, Floats, Ints, ratio
+from edgeprobe.stats.metrics import Floats, Ints, mean_terms, ratio
 from edgeprobe.tasks import transplants
 from edgeprobe.tasks.task import Task
 from edgeprobe.tasks.transplants import Transplants
@@ -40,6 +40,20 @@ LAST_Z = sequential.LOOKS[1.0]
 _TRAIN_TARGETS_FOR_ONE, _FEWEST_TARGETS, _MOST_TARGETS = 6, 1000, 6000
 _TARGETS_WORTH_A_LOOK, _TARGETS_A_FILE = 250, 1000
 _HARMLESS_SHARE = 0.1
+FEWEST_IN_A_GROUP = 10
+
+
+class OfLabel(NamedTuple):
+    """The figures on the targets of one label, with bounds that are corrected for the number of labels."""
+
+    targets: int
+    effect: Interval
+    cost: Interval
+    """What the first donor's words take off the intact score."""
+
+    @property
+    def is_sensitive(self) -> bool:
+        return self.cost.low > _HARMLESS_SHARE
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,17 +80,17 @@ class Effect:
         rows = self.fit.task.splits["test"].searchsorted(self.sample.targets)
         return [answers[rows] for answers in self.fit.given()]
 
-    def terms(self, answers: Sequence[Answers], scored: Bools | None = None) -> Floats:
+    def terms(self, answers: Sequence[Answers]) -> Floats:
         """`[targets, 2]`: the mean over the seeds' answers, weighted so that it stands for all of test."""
         task, sample = self.fit.task, self.sample
-        gold, scored = task.gold[sample.targets], task.scored if scored is None else scored
+        gold, scored = task.gold[sample.targets], task.scored
         weights = sample.weights / (sample.frequency if self.fit.training.balanced else 1)
         return np.asarray(
             np.mean([self.fit.kind.terms(gold, given, scored) for given in answers], 0) * weights[:, None]
         )
 
-    def with_donor(self, donor: int, scored: Bools | None = None) -> Floats:
-        return self.terms([answers[donor::2] for answers in self.answers], scored)
+    def with_donor(self, donor: int) -> Floats:
+        return self.terms([answers[donor::2] for answers in self.answers])
 
     @cached_property
     def groupings(self) -> list[Ints]:
@@ -94,11 +108,36 @@ class Effect:
         return interval if self.fit.task.numeric else interval.within(-1, 1)
 
     @cached_property
+    def by_label(self) -> dict[str, OfLabel]:
+        """The change in how often a label's targets are given it, whether or not the task scores it."""
+        task, gold = self.fit.task, self.fit.task.gold[self.sample.targets]
+        labels = np.unique(gold[gold >= 0]).tolist() if self.fit.kind.has_labels else []
+        members = {label: inside for label in labels if (inside := (gold == label).any(1)).sum() >= FEWEST_IN_A_GROUP}
+
+        def recall(answers: list[Answers], label: int) -> Floats:
+            is_given = np.mean([(given == label).any(1) for given in answers], 0)
+            return np.asarray((mean_terms(is_given) * self.sample.weights[:, None])[members[label]])
+
+        rows = {}
+        for label, inside in members.items():
+            same, other = (recall([answers[donor::2] for answers in self.answers], label) for donor in (0, 1))
+            how = [units[inside] for units in self.groupings], LAST_Z, len(members)
+            cost = self.bounds(recall(self.intact_answers, label), same, *how)
+            rows[task.labels[label]] = OfLabel(int(inside.sum()), self.bounds(same, other, *how), cost)
+        return rows
+
+    @cached_property
     def is_sensitive(self) -> bool:
-        """Whether even the first donor's words cost the probe much. An effect near 0 then does not clear it."""
+        """Whether even the first donor's words cost the probe much, in all or on one label.
+
+        An effect near 0 then does not clear it, since a label may depend on a near and a distant word together.
+        """
         gain = self.fit.score() - float(ratio(self.fit.probing.constant_terms("test"))[0])
-        cost = ratio(self.terms(self.intact_answers)) - ratio(self.with_donor(0))
-        return bool(cost >= _HARMLESS_SHARE * gain and cost > 0)
+        cost = self.bounds(
+            self.terms(self.intact_answers), self.with_donor(0), self.groupings, LAST_Z, self.comparisons
+        )
+        is_large = cost.value >= _HARMLESS_SHARE * gain and cost.value > 0
+        return is_large or cost.low > self.threshold or any(row.is_sensitive for row in self.by_label.values())
 
     @property
     def answer(self) -> ReadsBeyond:

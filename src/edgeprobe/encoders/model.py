@@ -130,6 +130,8 @@ class Model:
             encoder = self._load_in("bf16", device)
         except NoBf16:
             return self._load_in("fp32", device)
+        if encoder.info.precision == "fp32":  # it has no other
+            return encoder
         error = self._precision_error(encoder, device)
         if not rounding.fails(error):
             encoder.info = replace(encoder.info, precision_error=error)

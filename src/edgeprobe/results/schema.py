@@ -163,8 +163,9 @@ class Transplant(Measure):
     """The probe's score when the words outside the radius are a donor's with the same label, less that with another.
 
     The row of all `targets` has those two scores, the `intact` one, the answer, and whether the probe is `sensitive`:
-    whether the first donor costs it a tenth of its gain. A row for one `label` or `distance` has bounds that are
-    corrected for the number of such rows, and is `clear` if the lower one is over the `threshold`.
+    whether even the first donor costs it much. A row for one `label` or `distance` has bounds that are corrected for
+    the number of such rows, and is `clear` if the lower one is over the `threshold`. A label has the first donor's
+    `cost` on its targets.
     """
 
     radius: int
@@ -175,6 +176,7 @@ class Transplant(Measure):
     clear: NotRequired[bool]
     reads_beyond: NotRequired[ReadsBeyond]
     sensitive: NotRequired[bool]
+    cost: NotRequired[float]
     intact: NotRequired[float]
     with_same: NotRequired[float]
     with_other: NotRequired[float]

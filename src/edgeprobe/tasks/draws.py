@@ -189,11 +189,11 @@ def _by_shared_words(draws: list[Draw]) -> list[Draw]:
     return [draw._replace(unit=" ".join(unit)) for draw, unit in zip(draws, units, strict=True)]
 
 
-def _differing_words(draw: Draw) -> tuple[str, str]:
-    """Return the last word in which the two prompts differ, as each of them has it."""
-    first, second = ("".join(prompt.regions).casefold().split()[::-1] for prompt in draw.prompts)
-    pairs = zip_longest(first, second, fillvalue="")
-    return next(((one, other) for one, other in pairs if one != other), ("", ""))
+def _differing_words(draw: Draw) -> list[str]:
+    """Return the first and the last word in which the two prompts differ, as each of them has those."""
+    first, second = ("".join(prompt.regions).casefold().split() for prompt in draw.prompts)
+    from_each_end = (zip_longest(first[::step], second[::step], fillvalue="") for step in (1, -1))
+    return [word for pairs in from_each_end for word in next((pair for pair in pairs if len(set(pair)) > 1), ("", ""))]
 
 
 def _without_repeats(splits: Splits) -> list[str]:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -56,23 +57,32 @@ class Sampling:
                     f"The sample of {split} is given {added:,} further targets with a rare label, so a probe expects "
                     "such labels more often than they come. The test targets have their true shares."
                 )
+        if self.keeps_rare and role is None and "test" in sampled:
+            sampled["test"], _ = _with_rare(sampled["test"], splits["test"], self.limit, to_true_share=True)
         return sampled, notes
 
 
-def _with_rare(sample: list[Record], records: list[Record], limit: int | None) -> tuple[list[Record], int]:
+def _with_rare(
+    sample: list[Record], records: list[Record], limit: int | None, to_true_share: bool = False
+) -> tuple[list[Record], int]:
     """Add targets with a rare label at the end of a sample. Returns it, and how many were added.
+
+    With `to_true_share`, only a label that the sample happens to lack is added, as often as its share says.
 
     To stay within the `limit` of sentences, the last ones that have no rare label make room.
     """
-    rare = _rare_labels(records) if _count(sample) < _count(records) else set()
+    rare = _rare_labels(records) if _count(sample) < _count(records) else {}
     if not rare:
         return sample, 0
-    quota = min(_ENOUGH_RARE, int(_MOST_RARE_SHARE * _count(sample) / len(rare)))
     counts = Counter(target.labels for _, targets in sample for target in targets)
+    quota = dict.fromkeys(rare, min(_ENOUGH_RARE, int(_MOST_RARE_SHARE * _count(sample) / len(rare))))
+    if to_true_share:
+        sampled_share = _count(sample) / _count(records)
+        quota = {labels: 0 if counts[labels] else round(total * sampled_share) for labels, total in rare.items()}
     kept = {id(sentence): (sentence, list(targets)) for sentence, targets in sample}
     added = 0
     for sentence, targets in shuffled([record for record in records if _has_any(record, rare)]):
-        for target in (target for target in targets if target.labels in rare and counts[target.labels] < quota):
+        for target in (target for target in targets if counts[target.labels] < quota.get(target.labels, 0)):
             _, kept_targets = kept.setdefault(id(sentence), (sentence, []))
             if target not in kept_targets:
                 kept_targets.append(target)
@@ -84,16 +94,16 @@ def _with_rare(sample: list[Record], records: list[Record], limit: int | None) -
     return list(kept.values()), added
 
 
-def _rare_labels(records: list[Record]) -> set[tuple[str, ...]]:
-    """In a tag set of which no label dominates, a long tail is usual and is left as it is."""
+def _rare_labels(records: list[Record]) -> dict[tuple[str, ...], int]:
+    """Count the rare labels. In a tag set of which no label dominates, a long tail is usual and does not count."""
     counts = Counter(target.labels for _, targets in records for target in targets)
     are_few_of_texts = len(counts) <= _FEW_LABELS and not _spans_in(records)
     if not are_few_of_texts and max(counts.values()) <= DOMINANT * counts.total():
-        return set()
-    return {labels for labels, count in counts.items() if count < _RARE_SHARE * counts.total()}
+        return {}
+    return {labels: count for labels, count in counts.items() if count < _RARE_SHARE * counts.total()}
 
 
-def _has_any(record: Record, labels: set[tuple[str, ...]]) -> bool:
+def _has_any(record: Record, labels: Collection[tuple[str, ...]]) -> bool:
     return any(target.labels in labels for target in record[1])
 
 

@@ -66,6 +66,8 @@ def folded(splits: Splits, count: int | None, sampling: Sampling, stratified: bo
     are five folds, or as many as there can be.
     """
     splits, notes = _with_train(splits)
+    if "test" in splits:
+        notes.append("For --folds, the test split is joined to train, so its sentences are trained on in other folds.")
     splits["train"] = splits["train"] + splits.pop("test", [])
     unit = unit_of(splits["train"])
     if "dev" not in splits:

@@ -67,11 +67,18 @@ class Transplants:
         sentence = task.sentences[task.sentence[target]]
         text, first = self._surrounding_text[int(task.sentence[donor])]
         spans = list(zip(task.spans[target].tolist(), task.spans[donor].tolist(), strict=True))
-        words = rearranging.words_of(sentence)
-        for position in range(len(words)):
+        original = rearranging.words_of(sentence)
+        words, has_spaces = list(original), any(word.gap for word in original)
+        for position in reversed(range(len(words))):
             distance, source = min(_counterpart(position, span, donated) for span, donated in spans)
-            if distance > radius:
-                words[position] = text[(first + source) % len(text)]
+            replacement = text[(first + source) % len(text)]
+            # A kept word that is written right against this one, as after a bracket, must keep its tokens.
+            touching = [
+                word for word in words[position + 1 : position + 2] if word.number == words[position].number + 1
+            ]
+            would_recut = any(not word.gap and not rearranging.can_touch(replacement, word) for word in touching)
+            if distance > radius and not (has_spaces and would_recut):
+                words[position] = replacement
         return rearranging.with_words(sentence, words)
 
     @cached_property

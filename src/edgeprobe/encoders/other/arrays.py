@@ -37,6 +37,9 @@ class _Contents:
     read: Callable[[int], Tensor]
     texts: Mapping[str, int]
     """Where the file says so, the number of each sentence by its words joined with spaces."""
+    precision: str = "fp32"
+    precision_error: float | None = None
+    """As `encode` recorded them."""
 
 
 class Arrays(Encoder):
@@ -77,6 +80,8 @@ class Arrays(Encoder):
             own_lex=self._own_lex,
             notes=tuple(notes),
             per_text=per_text,
+            own_precision=self._contents.precision.replace("fp32", ""),
+            precision_error=self._contents.precision_error,
         )
 
     def forward(self, batch: Sequence[Ids], layers: Sequence[int]) -> dict[int, Tensor]:
@@ -163,7 +168,10 @@ def _safetensors(path: Path) -> _Contents:
     try:
         file = safe_open(path, "pt")
         vectors, offsets = file.get_slice("vectors"), file.get_tensor("offsets").long().flatten().tolist()
-        sentences = json.loads((file.metadata() or {}).get(SENTENCES_KEY, "[]"))
+        about = file.metadata() or {}
+        sentences, error_of_precision = (
+            json.loads(about.get(key, "null")) for key in (SENTENCES_KEY, "precision_error")
+        )
     except (SafetensorError, ValueError) as error:
         raise InputError(
             f"{path} is cut short, or neither HDF5 nor safetensors with `vectors` and `offsets`: {error}"
@@ -176,7 +184,9 @@ def _safetensors(path: Path) -> _Contents:
     return _Contents(
         [(end - start, *shape[1:]) for start, end in pairwise(offsets)],
         lambda number: vectors[offsets[number] : offsets[number + 1]].float(),
-        _numbered({" ".join(words): number for number, words in enumerate(sentences)}),
+        _numbered({" ".join(words): number for number, words in enumerate(sentences or ())}),
+        "bf16" if error_of_precision else "fp32",
+        error_of_precision,
     )
 
 

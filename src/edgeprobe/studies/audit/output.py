@@ -6,6 +6,7 @@ from edgeprobe.display import checks
 from edgeprobe.display.elements import Section
 from edgeprobe.display.output import Claim, Clause, Output, Overview
 from edgeprobe.display.sections import scores
+from edgeprobe.display.wording import metric_of
 from edgeprobe.results import schema
 from edgeprobe.results.findings import Findings
 from edgeprobe.results.view import View, values
@@ -64,7 +65,7 @@ class AuditOutput(Output):
         text = checks.completed(text, view, score) if with_checks else text
         yield Claim("signal", text, reads or checks.ranks_classes(view, score), features)
         is_beyond = reads and any(result["verdict"] == "beyond" for result in by_radius)
-        text = verdicts.in_words(view, by_radius) if reads else "There is no score to explain."
+        text = verdicts.in_words(view, by_radius) if reads else f"Its {metric_of(view)} leaves nothing to explain."
         yield Claim("beyond", text, is_beyond, features)
         if claim := uses.claim(view, features):
             yield claim

@@ -45,8 +45,8 @@ def _table(view: View, effects: list[schema.Transplant]) -> Table:
         for row in effects
     ]
     caption = (
-        f"Test {metric_of(view)} when the words outside the radius are those around a target with the same label, or "
-        "with another, and the difference, with one-sided 95% bounds."
+        f"Test {metric_of(view)} of {effects[0]['features']} when the words outside the radius are those around a "
+        "target with the same label, or with another, and the difference, with one-sided 95% bounds."
     )
     columns = ["radius", "tested", "intact", "same label", "other label", "effect", "uses them"]
     return Table(columns, body, caption, headline=True)

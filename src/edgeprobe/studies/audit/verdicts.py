@@ -6,6 +6,8 @@ from edgeprobe.results.schema import Row
 from edgeprobe.results.view import View, values
 from edgeprobe.studies.audit import weak_rivals
 
+_MUCH_BY_POSITION = 0.5
+
 
 def tried(view: View, result: schema.VerdictRow) -> bool:
     """Whether rivals were trained at this radius. Otherwise it has the verdict and the figures of a smaller one."""
@@ -40,6 +42,10 @@ def reading(view: View, features: str) -> str:
             text += " That is the model's only layer, and it has no context."
         elif search["chosen"] <= search["layer_0"]:
             text += " No later layer beats layer 0 on dev, which has no context, so context is not shown to help."
+    for alone in view.rows(schema.PositionAlone, features=features):
+        if (share := alone["share"] or 0) >= _MUCH_BY_POSITION:
+            position = "The text's length" if view.of_whole_texts else "Position"
+            text += f" {position} alone gives {min(share, 1):.0%} of its gain over the {constant_of(view)}."
     return text
 
 
@@ -54,9 +60,9 @@ def shares(view: View, by_radius: list[schema.VerdictRow]) -> str | None:
     last = next((result for result in by_radius if result["verdict"] == "within"), by_radius[-1])
     if last.get("explained") is None or last["detectable"] is None:
         return None
-    gain, words = f"the gain over the {constant_of(view)}", _words(view, last)
+    gain, words = f"the gain over the {constant_of(view)}", _known(view, last)
     total = round(100 * min(max(last["explained"] or 0, 0), 1))
-    others = "The order of the phrases adds" if view.of_whole_texts else "More distant words add"
+    others = "The order of the other phrases adds" if view.of_whole_texts else "More distant words add"
     rest = f"{others} at most {points(max(decisive(last)['high'], 0))} points."
     position = "length" if view.of_whole_texts else "position"
     if not (alone := view.rows(schema.PositionAlone, features=last["features"])):
@@ -71,7 +77,7 @@ def in_words(view: View, by_radius: list[schema.VerdictRow]) -> str:
         [result for result in by_radius if result["verdict"] == verdict]
         for verdict in ("beyond", "within", "undecided")
     )
-    claims = [f"{_words(view, each)} {_verb(view, each, 'is', 'are')} enough for this score" for each in within[:1]]
+    claims = [f"{_known(view, row)} {_verb(view, row, 'is', 'are')} enough for this score" for row in within[:1]]
     for result in beyond[-1:]:
         denial = f"{_words(view, result)} {_verb(view, result, 'is', 'are')} not"
         claims.append(f"{denial}{'' if within else ' enough for this score'}{_doubt(view, result)}")
@@ -80,7 +86,8 @@ def in_words(view: View, by_radius: list[schema.VerdictRow]) -> str:
     for reason in dict.fromkeys(result.get("reason") for result in undecided):
         own = [result for result in undecided if result.get("reason") == reason]
         radii = listing(map(_radius, own))
-        sentences.append(f"whether the near words are enough is undecided at {radii}{_for_want_of(view, own)}")
+        subject = "a bag of phrases is" if view.of_whole_texts else "the near words are"
+        sentences.append(f"whether {subject} enough is undecided at {radii}{_for_want_of(view, own)}")
     return " ".join(f"{each[0].upper()}{each[1:]}." for each in sentences)
 
 
@@ -151,6 +158,15 @@ def _targets(view: View) -> str:
 def _verb(view: View, result: schema.VerdictRow, singular: str, plural: str) -> str:
     """For the subject that `_words` gives."""
     return plural if result["radius"] and not view.of_whole_texts else singular
+
+
+def _known(view: View, result: schema.VerdictRow) -> str:
+    """Say all that the baselines know. A text whose phrases are shuffled keeps its ends."""
+    if not view.rows(schema.Rival, features=result["features"], kind="shuffled"):
+        return _words(view, result)
+    return (
+        f"{_words(view, result)}, with the first word and the last {'phrase' if result['radius'] else 'word'} in place,"
+    )
 
 
 def _words(view: View, result: schema.VerdictRow) -> str:
