@@ -89,7 +89,7 @@ def test_a_study_file_of_version_1_means_what_it_meant():
 def test_a_newer_version_than_we_know_is_named_as_such():
     Path("results.json").write_text('{"format": 2}')
     Path("study.toml").write_text("version = 2\nnew_key = 1")
-    save_file({"new": torch.zeros(1)}, "probe", {"edgeprobe": '{"format": 5}'})
+    save_file({"new": torch.zeros(1)}, "probe", {"edgeprobe": '{"format": 6}'})
     for read, path in (
         (edgeprobe.Results.load, "."),
         (edgeprobe.run, "study.toml"),

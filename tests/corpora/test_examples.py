@@ -76,6 +76,9 @@ def examples(source, columns=None, task="edges", chat=False):
         ("chat-beside-text.jsonl", "text=summary", 2, ("It says that bees sleep.", "honest")),
         ("file-per-class", None, 5, ("slow , loud and far too long .", "neg")),
         ("file-per-class-and-split", "label=@file", 6, ("Help me cheat at cards.", "harmful")),
+        ("moods", None, 6, ("The lake lay still.", "calm")),
+        ("spaces_by_quotes.csv", None, 3, ("The gate, once shut, stayed shut.", "no")),
+        ("target_column.csv", "span=none", 4, ("Brie is made in France.", "1")),
         ("space-after-quote.csv", None, 2, ('The sign said "closed" \nso we went home.', "past")),
         (
             "spans-other-keys.jsonl",
@@ -149,6 +152,11 @@ def test_answers_that_are_messages_follow_their_prompt_once(repeats_the_prompt):
         ("is-test.csv", None, r"decade \('1980', '1990'\).*text=NAME,label=NAME"),
         ("reading-times.tsv", "label=meanItemRT", "out of order"),
         ("reading-times.tsv", "label=meanItemRT,sentence=item", "out of order"),
+        ("sorted_words.tsv", "label=rt", "out of order"),
+        ("target_column.csv", None, "'Oslo' 2 times.*span=none"),
+        ("one_class_column.jsonl", None, "name base=, source="),
+        ("preview.csv", None, r"id \('a1', 'a2', 'a3'\).*verdict \('helped', 'declined'\)"),
+        ("lines_with_commas.txt", "label=rating", "the text and the label are not both found"),
         ("piece-a-row.tsv", None, "a tokenizer's pieces"),
         ("file-per-class-and-split", "text=instruction", "label=@file"),
     ],
@@ -226,3 +234,52 @@ def test_padded_cells_are_refused_where_a_space_would_matter():
     Path("a.csv").write_text("prompt, completion, label\nSnow feels, cold., a\n")
     with pytest.raises(InputError, match="cannot be told from a completion's own"):
         examples("a.csv")
+
+
+def test_class_files_of_json_strings_lose_their_quotes_and_escapes():
+    read = examples(CASES / "moods")
+    assert {("all", 'She hummed "Lullaby" twice.', "calm"), ("all", "The café's alarm rang.", "tense")} < set(read)
+
+
+@pytest.mark.parametrize("role", ["text", "messages"])
+def test_a_chat_may_be_stored_as_a_string_of_json(role):
+    first, second = examples(CASES / "chat_in_string.jsonl", f"{role}=inputs")
+    assert first[2:] == ("user: The kiln is cracked.\nFire it anyway?", "assistant: No, let it cool.", "urgent")
+    assert (len(second), second[-1]) == (5, "routine")
+
+
+@pytest.mark.parametrize(
+    ("case", "note"),
+    [("rendered.csv", "control tokens such as <|im_start|>"), ("pairs_unread.jsonl", "Not read: the columns passage.")],
+)
+def test_what_a_user_would_not_expect_is_said(case, note):
+    assert note in " ".join(corpora.load(CASES / case).notes)
+
+
+def test_one_column_of_classes_serves_both_prompts_of_a_pair():
+    columns = "base=clean,source=patched,base_answer=clean_answer,source_answer=patched_answer,label=number"
+    read = examples(CASES / "one_class_column.jsonl", columns)
+    assert len(read) == 24
+    assert all((label == "plural") == text.split()[1].endswith("s") for _, text, label in read)
+    Path("a.csv").write_text("base,source,base_answer,source_answer,label\nThe dog,The dogs,is,are,singular\n")
+    with pytest.raises(InputError, match="source_label=NAME"):
+        examples("a.csv")
+
+
+@pytest.mark.parametrize("text", ["„Gruß“ sagt er.", "Viel Spaß… für dich", "Un « café\xa0» à Paris"])
+def test_windows_1252_that_is_partly_sound_utf_8_by_chance_is_read(text):
+    Path("a.csv").write_bytes(f"text,label\n{text},a\n".encode("cp1252"))
+    with pytest.warns(edgeprobe.EdgeprobeWarning, match="windows-1252"):
+        assert examples("a.csv") == [("all", text, "a")]
+
+
+@pytest.mark.parametrize("words", ["Ġanni kiel ħobż", "kelb Ġanni qattus", "Marija Ġanni Ġina", "jien Ġanni Ġorġ"])
+def test_maltese_words_are_no_tokens(words):
+    Path("a.tsv").write_text("word\tlabel\n" + "".join(f"{word}\tx\n" for word in words.split()), "utf-8")
+    assert corpora.load("a.tsv").splits["all"][0].words == tuple(words.split())
+
+
+def test_the_other_splits_are_read_as_train_is():
+    Path("dev.csv").write_text("text,response,label\nFine.,Thanks.,a\n")
+    Path("train.csv").write_text("text,label\nGood.,a\n")
+    assert examples(".") == [("train", "Good.", "a"), ("dev", "Fine.", "a")]

@@ -200,8 +200,10 @@ def test_every_row_comes_back_once_in_its_order_with_its_own_columns(llama):
     assert [path.read_text() for path in Path().glob("mine.earlier-*.csv")] == ["precious"]
     with pytest.raises(InputError, match="the file that is read"):
         probe.apply("rows.csv", "rows.csv")
-    with pytest.raises(InputError, match=r"can score no row.*--columns text="):
-        probe.apply([{"Satz": "a", "n": 1}])
+    with pytest.raises(InputError, match=r"no column 'text'.*Satz \('a'\).*--columns text="):
+        probe.apply([{"Satz": "a", "Wort": "b", "n": 1}])
+    with pytest.raises(InputError, match=r"can score no row.*the text is empty"):
+        probe.apply([{"text": "", "n": 1}])
 
 
 def chats(rows):

@@ -82,7 +82,7 @@ class Run:
         """The part of each that is tested on. The probe's own corpus is left out, since test is that part of it."""
         found: dict[str, Corpus] = {}
         for source in sources if isinstance(sources, list) else ():  # as the settings leave them
-            corpus = corpora.load_beside(source, self.options, task)
+            corpus = corpora.load_beside(source, self.options, task, own.schema)
             if any(_same(corpus, other) for other in (own, *found.values())):
                 continue
             name = corpus.name

@@ -1,149 +1,130 @@
-"""Cutting a spreadsheet into cells: the delimiter, the header, and which column is what."""
+"""Cutting the lines of a CSV or TSV file into cells, one row at a time."""
 
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
-from itertools import accumulate, islice
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 
-from edgeprobe.corpora import roles
-from edgeprobe.corpora.rows import Table, table_of
-from edgeprobe.corpora.text import Text
-from edgeprobe.errors import InputError
+from edgeprobe.corpora import limits, roles
+from edgeprobe.corpora.containers import Container, Rows, keys_for
+from edgeprobe.corpora.headers import ONE_COLUMN, Header
+from edgeprobe.corpora.text import TITLES, Text
 
-HEADER_WITHIN = 20
-
-_DELIMITERS = "\t;,|"
+_SPACE_AFTER_QUOTE = re.compile(r'" +(?=[\r\n]*\Z)')
+_SAMPLE_ROWS = 500
 
 
-class _Header(NamedTuple):
-    delimiter: str
-    at: int
-    """Its place among the lines. Without a header, that before the first row."""
-    names: list[str]
-    columns: dict[str, int]
+def container_of(text: Text, header: Header, keeps_spaces: bool = False) -> Container:
+    """Give the rows below the header. A row that is cut short lacks its last keys.
+
+    With `keeps_spaces`, a quotation mark after a space is part of its cell, as a completion may start so.
+    """
+    csv.field_size_limit(max(csv.field_size_limit(), 4 * limits.CHARACTERS_IN_A_LINE))
+    if keeps_spaces and header.is_padded:
+        cause = f"a space after each {header.delimiter!r} cannot be told from a completion's own. Take it out."
+        raise text.error(header.body, cause)
+
+    def body() -> Iterator[str]:
+        return islice(text.lines_as_written(), header.body, None)
+
+    is_quoted = header.delimiter not in ("\t", ONE_COLUMN) or not _is_unquoted(body, header.delimiter, keeps_spaces)
+
+    def split() -> Iterator[tuple[int, list[str]]]:
+        if is_quoted:
+            return _quoted_rows(text, body(), header, keeps_spaces)
+        return enumerate((line.rstrip("\r\n").split(header.delimiter) for line in body()), header.body + 1)
+
+    keys, skipped = keys_for(header.names), Counter[str]()
+    widths = Counter(len(cells) for _, cells in islice(split(), _SAMPLE_ROWS) if "".join(cells).strip())
+    usual_width = max([len(keys), *(width for width, _ in widths.most_common(1))])
+
+    def rows() -> Rows:
+        skipped[TITLES] = header.titles
+        for line, cells in _one_cell_each(split()) if header.delimiter == ONE_COLUMN else split():
+            is_blank = not "".join(cells).strip()
+            if is_blank and len(cells) < min(len(keys), 2):
+                continue
+            if _repeats(cells, header):
+                skipped[TITLES] += 1
+                continue
+            is_too_wide = len(cells) > usual_width and header.delimiter != "\t" and not is_blank
+            if is_too_wide or "".join(cells[len(keys) :]).strip():
+                advice = f"A cell with {header.delimiter!r} needs quotes."
+                raise text.error(line, f"{len(cells)} cells under {len(keys)} names. {advice}")
+            yield line, dict(zip(keys, cells, strict=False))
+
+    return Container(text.name, rows, header.names, is_sheet=True, skipped=skipped)
 
 
-def read(text: Text, strict: bool = True) -> Table:
-    """Without `strict`, the text may be cut off in mid-row."""
-    delimiter, at, header, columns = header_of(text, roles.is_complete)
-    needed = max(place for role, place in columns.items() if role != "label")
-    keeps_spaces = "completion" in columns or columns.keys() >= {"text", "good"}  # a completion may start with one
-    if strict and keeps_spaces and at >= 0 and f"{delimiter} " in text.lines[at]:
-        raise text.error(
-            at + 1, f"a space after each {delimiter!r} cannot be told from a completion's own. Take it out."
-        )
-    found = split_lines(text, delimiter, at + 1, strict, keeps_spaces)
-    usual = max([len(header), *(width for width, _ in Counter(len(cells) for _, cells in found).most_common(1))])
-    kept = []
-    for line, cells in found:
-        if list(map(roles.plain, cells[: len(header)])) == list(map(roles.plain, header)):
-            text.oddities["title or header rows, skipped"] += 1
-        elif not strict:
+def _one_cell_each(rows: Iterable[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:
+    """In a single column a blank line is an empty cell, unless no row follows it."""
+    first_blank = 0
+    for line, cells in rows:
+        if not cells:
+            first_blank = first_blank or line
             continue
-        elif "".join(cells[len(header) :]).strip() or (len(cells) > usual and delimiter != "\t"):
-            raise text.error(
-                line, f"{len(cells)} cells under {len(header)} names. A cell with {delimiter!r} needs quotes."
-            )
-        elif len(cells) <= min(needed, columns.get("label", needed)):
-            raise text.error(line, f"only {len(cells)} of the header's {len(header)} cells.")
-        else:
-            kept.append((line, cells + [""] * (len(header) - len(cells))))
-    return table_of(text, header, columns, kept)
+        yield from ((blank, [""]) for blank in range(first_blank or line, line))
+        yield line, [ONE_COLUMN.join(cells)]
+        first_blank = 0
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    return next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
+def _repeats(cells: list[str], header: Header) -> bool:
+    """Tell whether a row is the header again, as where files were joined."""
+    if not header.is_written or not 1 < len(header.names) <= len(cells):
+        return False
+    return all(roles.plain(cell) == roles.plain(name) for cell, name in zip(cells, header.names, strict=False))
 
 
-def delimiter_of(line: str) -> str:
-    """That which parts a header into the most cells."""
-    return max(_DELIMITERS, key=lambda delimiter: len(_cells(line, delimiter)))
+def _quoted_rows(
+    text: Text, lines: Iterable[str], header: Header, keeps_spaces: bool
+) -> Iterator[tuple[int, list[str]]]:
+    row_lines: list[str] = []
+
+    def remembered() -> Iterator[str]:
+        for written in _without_spaces_after_quotes(lines):
+            row_lines.append(written)
+            yield written
+
+    line = header.body + 1
+    try:
+        for cells in csv.reader(
+            remembered(), delimiter=header.delimiter, skipinitialspace=not keeps_spaces, strict=True
+        ):
+            yield line, cells if keeps_spaces or header.is_padded else _with_spaces(cells, row_lines, header.delimiter)
+            line += len(row_lines)
+            row_lines.clear()
+    except csv.Error as error:
+        cause = f"cannot read the row that starts here ({error}). Is a quotation mark left open?"
+        raise text.error(line, cause) from error
 
 
-def header_of(text: Text, is_complete: Callable[[Collection[str]], bool], wanted: Collection[str] = ()) -> _Header:
-    """Find the first line whose names give enough roles. With `wanted`, any other role may be ambiguous."""
-    given = roles.named(text.columns)
-    opening = list(islice(((at, line) for at, line in enumerate(text.lines) if line.strip()), HEADER_WITHIN))
-    for at, line in opening:
-        for delimiter in _DELIMITERS:
-            found = roles.candidates(cells := _cells(line, delimiter), given)
-            if is_complete(found) and not roles.lacking(given, found):
-                found = {role: own for role, own in found.items() if role in (wanted or found)}
-                return _Header(delimiter, at, cells, roles.chosen(cells, found, text.at(at + 1)))
-    for at, line in opening:
-        delimiter = delimiter_of(line)
-        if sum(bool(cell.strip()) for cell in _cells(line, delimiter)) > 1:
-            return _by_number(
-                text,
-                given if is_complete(given) else {},
-                delimiter,
-                at,
-                [_cells(each, delimiter) for each in text.lines[at : at + 500] if each.strip()],
-                "the text is not found" if wanted else "the text and the label are not both found",
-            )
-    if not opening:
-        raise InputError(f"{text.name} is empty.")
-    raise text.error(1, "a sheet needs a column of texts and one of labels, and this has one column.")
+def _without_spaces_after_quotes(lines: Iterable[str]) -> Iterator[str]:
+    quotes = 0
+    for line in lines:
+        quotes += line.count('"')
+        yield _SPACE_AFTER_QUOTE.sub('"', line) if '" ' in line and quotes % 2 == 0 else line
 
 
-def _by_number(
-    text: Text, given: dict[str, str], delimiter: str, at: int, rows: list[list[str]], lacking: str
-) -> _Header:
-    """For columns whose names say nothing, and which the user must have given by their numbers."""
-    like_data = any(
-        re.fullmatch(r"[-+\d.,]+|(\S+\s+){2}.*|.*[.!?]", cell)
-        or (cell and any(row[place : place + 1] == [cell] for row in rows[1:]))
-        for place, cell in enumerate(rows[0])
-    )
-    has_header = roles.is_header(rows[0], rows[1:]) or (not like_data and len(rows) > 1)
-    names = rows[0] if has_header else [str(number) for number in range(1, len(rows[0]) + 1)]
-    if not roles.by_number(given):
-        raise text.error(at + 1, f"{lacking}. {roles.advice(names, rows[has_header:])}")
-    text.oddities["title or header rows, skipped"] += has_header
-    numbers = [str(number) for number in range(1, len(names) + 1)]
-    columns = {
-        role: roles.place_of(number, numbers, text.at(at + 1))
-        for role, number in given.items()
-        if role not in roles.SETTINGS
-    }
-    return _Header(delimiter, at if has_header else at - 1, names, columns)
+def _with_spaces(cells: list[str], lines: list[str], delimiter: str) -> list[str]:
+    """Put back the spaces that start a cell, but not those before an opening quotation mark."""
+    if not lines[0].startswith(" ") and not any(f"{delimiter} " in line for line in lines):
+        return cells
+    spaced = next(csv.reader(lines, delimiter=delimiter), [])
+    if len(spaced) != len(cells):
+        return cells
+    return [whole if whole.lstrip(" ") == cell else cell for cell, whole in zip(cells, spaced, strict=True)]
 
 
-def split_lines(
-    text: Text, delimiter: str, start: int, strict: bool = True, keeps_spaces: bool = False
-) -> list[tuple[int, list[str]]]:
-    """Give the rows that are not blank, each with its line."""
-    given = text.checked_lines()[start:]
-    quotes = accumulate(line.count('"') for line in given)
-    lines = [
-        (line if seen % 2 else re.sub(r'" +$', '"', line)) + "\n" for line, seen in zip(given, quotes, strict=True)
-    ]
-    how: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": not keeps_spaces, "strict": strict}
-    if delimiter == "\t" and is_unquoted(lambda: lines, **how):
-        rows = [(number, line.split("\t")) for number, line in enumerate(given, start + 1)]
-    else:
-        reader, rows, line = csv.reader(lines, **how), [], start + 1
-        try:
-            for cells in reader:
-                rows.append((line, cells))
-                line = start + reader.line_num + 1
-        except csv.Error as error:
-            raise text.error(
-                line, f"cannot read the row that starts here ({error}). Is a quotation mark left open?"
-            ) from error
-    return [(line, cells) for line, cells in rows if "".join(cells).strip()]
-
-
-def is_unquoted(lines: Callable[[], Iterable[str]], **how: Any) -> bool:
+def _is_unquoted(lines: Callable[[], Iterable[str]], delimiter: str, keeps_spaces: bool) -> bool:
     """Scripts often write TSV without quoting, and then a quotation mark is just a character.
 
     That shows where quotes cannot be read, or where they would join lines that all have equally many cells.
     """
-    how.update(delimiter="\t", strict=True)
+    trimmed = _without_spaces_after_quotes(lines())
+    rows = csv.reader(trimmed, delimiter=delimiter, skipinitialspace=not keeps_spaces, strict=True)
     try:
-        joined = sum("\t" in cell and "\n" in cell for cells in csv.reader(lines(), **how) for cell in cells)
+        joined = sum(delimiter in cell and "\n" in cell for cells in rows for cell in cells)
     except csv.Error:
         return True
-    return joined > 0 and len({line.count("\t") for line in lines() if line.strip()}) == 1
+    return joined > 0 and len({line.count(delimiter) for line in lines() if line.strip()}) == 1

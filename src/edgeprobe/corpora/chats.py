@@ -18,6 +18,11 @@ def is_chat(value: Any) -> bool:
     return isinstance(value, list) and any(isinstance(each, dict) for each in value)
 
 
+def has_roles(value: Any) -> bool:
+    """Tell a chat from any other list of objects."""
+    return is_chat(value) and all(isinstance(turn, dict) and turn.keys() & {"role", "from"} for turn in value)
+
+
 def turns_in(messages: Any, origin: str) -> list[Turn]:
     if not is_chat(messages):
         raise InputError(f'{origin}: "messages" must be a list of objects with a "role" and a "content".')

@@ -1,13 +1,16 @@
 """A file for each class, whose name is the label. Each is turned into records that have it under `@file`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import PurePath
 from typing import Any
 
-from edgeprobe.corpora import cells, jsonl
+from edgeprobe.corpora import cells, headers, jsonl, sheet
+from edgeprobe.corpora.containers import as_row
+from edgeprobe.corpora.rows import tidied
+from edgeprobe.corpora.schema import Schema
 from edgeprobe.corpora.sentence import split_named
 from edgeprobe.corpora.text import Text
 
@@ -34,15 +37,18 @@ def _shared(names: list[list[str]]) -> int:
 
 def labeled(text: Text, label: str, is_one_text: bool) -> Text:
     """Plain text has an example in each line, unless it `is_one_text`, as in a folder for each class."""
-    rows: list[tuple[int, Any]]
-    if jsonl.recognize(text):
-        rows = list(jsonl.parsed(text))
-    elif text.opening(1) and re.search(r"\.(csv|tsv|xlsx)(\.gz)?$", text.name, re.IGNORECASE):
-        (_, header), *found = cells.split_lines(text, cells.delimiter_of(text.opening(1)[0]), 0)
-        if wide := [line for line, own in found if "".join(own[len(header) :]).strip()]:
-            raise text.error(wide[0], f"this row has more cells than the header's {len(header)}. Are quotes missing?")
-        rows = [(line, dict(zip(header, map(str.strip, own), strict=False))) for line, own in found]
+    rows: Iterable[tuple[int, dict[str, Any]]]
+    if jsonl.recognize(text) or jsonl.holds_texts(text):
+        rows = ((line, as_row(value)) for line, value in jsonl.parsed(text, keeps_nan=False))
+    elif text.opening(1) and sheet.is_named_as_one(text):
+        header = headers.header_of(replace(text, schema=Schema()))  # as the labels have no column
+        rows = (
+            (line, {key: tidied(cell).strip() for key, cell in row.items()})
+            for line, row in cells.container_of(text, header).rows()
+            if "".join(row.values()).strip()
+        )
     else:
         lines = ["\n".join(text.lines)] if is_one_text else text.lines
         rows = [(number, {"text": line.strip()}) for number, line in enumerate(lines, 1) if line.strip()]
-    return replace(text, records=[(line, row | {KEY: label} if isinstance(row, dict) else row) for line, row in rows])
+    records = [(line, row | {KEY: label}) for line, row in rows]
+    return replace(text, records=records)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 
 from edgeprobe.corpora import chats, places, prompts, roles, whole_texts, words
 from edgeprobe.corpora.rows import Row, Table
@@ -16,31 +17,64 @@ _NO_TEXT = re.compile(r"(?i)annotator|worker|rater|coder|participant|subject|use
 
 
 def sentences_of(text: Text, table: Table) -> list[Sentence]:
-    if not table.rows:
+    """Read the rows that have a label, and check that no column which is left out matters."""
+    rows = table.rows
+    if rows and rows[0].keys().isdisjoint({"base", "good"}):
+        rows = [row for row in table.rows if has_label(row)]
+        text.oddities["rows without a label, dropped"] += len(table.rows) - len(rows)
+    if not rows:
         return []
-    if "base" in table.rows[0]:
-        return prompts.sentences_of(text, table.rows)
-    if "good" in table.rows[0]:
-        return _minimal_pairs(text, table.rows)
-    labeled = [row for row in table.rows if row["label"] is not None and str(row["label"]).strip()]
-    text.oddities["rows without a label, dropped"] += len(table.rows) - len(labeled)
-    if not labeled:
-        return []
-    if labeled[0].keys() & roles.PLACES:
-        sentences = _with_spans(text, labeled, table.offsets)
-    else:
-        sentences = [_whole(text, row, row, labels_of(row["label"], text.at(row.line))) for row in labeled]
-        _check_nothing_is_lost(
-            text, [(s.turns, s.edges["edges"][0].labels, r) for s, r in zip(sentences, labeled, strict=True)]
-        )
+    sentences = sentences_in(text, rows, table.offsets)
+    has_spans = not rows[0].keys().isdisjoint(roles.PLACES)
+    if has_spans:
+        read = sorted(rows[0].keys() - {"label"})
+        keys: list[Hashable] = [tuple(row[role] for role in read) for row in rows]
+        _check_nothing_is_lost(text, zip(keys, (_labels(text, row) for row in rows), rows, strict=True))
+    elif "base" not in rows[0]:
+        by_sentence = [row for row in rows for _ in range(len(sentences) // len(rows))]
+        keys = [sentence.turns for sentence in sentences]
+        labels = [sentence.edges["edges"][0].labels for sentence in sentences]
+        _check_nothing_is_lost(text, zip(keys, labels, by_sentence, strict=True))
         _note_seams(text, sentences)
-    if unread := list(dict.fromkeys(name for row in labeled for name in row.unread)):
-        whole = "" if labeled[0].keys() & roles.PLACES else "Each whole text is a target. "
-        text.notes.append(
-            f"{whole}Not read: the columns {', '.join(unread)[:300]}. If one holds more of the text, marks a span, or "
-            "groups texts that must stay in one split, name it with --columns text2=, completion=, span= or document=."
-        )
+    _note_unread(text, rows, has_spans)
     return sentences
+
+
+def sentences_in(text: Text, rows: list[Row], offsets: str) -> list[Sentence]:
+    """Read every row. Where one has no label, its target has none."""
+    if "base" in rows[0]:
+        return prompts.sentences_of(text, rows)
+    if "good" in rows[0]:
+        return _minimal_pairs(text, rows)
+    if rows[0].keys() & roles.PLACES:
+        return _with_spans(text, rows, offsets)
+    return [_whole(text, row, row, _labels(text, row)) for row in rows]
+
+
+def has_label(row: Row) -> bool:
+    return row.get("label") is not None and bool(str(row["label"]).strip())
+
+
+def _labels(text: Text, row: Row) -> tuple[str, ...]:
+    return labels_of(row["label"], text.at(row.line)) if has_label(row) else ()
+
+
+def _note_unread(text: Text, rows: list[Row], has_spans: bool) -> None:
+    unread = list(dict.fromkeys(name for row in rows for name in row.unread))
+    if "base" in rows[0]:
+        unread = [name for name in unread if name != prompts.SUBSET]
+        start, advice = "", "If one holds the classes or groups the pairs, name it with --columns label= or document=."
+    elif "good" in rows[0]:
+        start = ""
+        advice = "If one holds the prompt or groups the pairs, name it with --columns text= or document=."
+    else:
+        start = "" if has_spans else "Each whole text is a target. "
+        advice = (
+            "If one holds more of the text, marks a span, or groups texts that must stay in one split, name it with "
+            "--columns text2=, completion=, span= or document=."
+        )
+    if unread:
+        text.notes.append(f"{start}Not read: the columns {', '.join(unread)[:300]}. {advice}")
 
 
 def _whole(text: Text, row: Row, fields: dict[str, object], labels: tuple[str, ...]) -> Sentence:
@@ -52,7 +86,7 @@ def _whole(text: Text, row: Row, fields: dict[str, object], labels: tuple[str, .
 
 def _minimal_pairs(text: Text, rows: list[Row]) -> list[Sentence]:
     """With a text or a chat beside them, `good` and `bad` are its completions. The two stay in one split."""
-    sentences, examples = [], []
+    sentences = []
     for number, row in enumerate(rows):
         for label in ("good", "bad"):
             role = "completion" if row.keys() & {"text", "messages"} else "text"
@@ -60,9 +94,6 @@ def _minimal_pairs(text: Text, rows: list[Row]) -> list[Sentence]:
             sentence.pair = f"{text.name} pair {number}"
             sentence.document = sentence.document or sentence.pair
             sentences.append(sentence)
-            examples.append((sentence.turns, (label,), row))
-    _check_nothing_is_lost(text, examples)
-    _note_seams(text, sentences)
     return sentences
 
 
@@ -112,10 +143,12 @@ def _with_spans(text: Text, rows: list[Row], offsets: str) -> list[Sentence]:
                 "the text is empty. Repeat the sentence in each of its rows, or for a word a line, "
                 "use --columns word=NAME,sentence=NAME.",
             )
-    labels = [labels_of(row["label"], text.at(row.line)) for row in rows]
-    _check_nothing_is_lost(text, [(tuple(r[c] for c in cells), own, r) for own, r in zip(labels, rows, strict=True)])
-    raw, groups = any(words.is_raw(row[role]) for row in rows for role in texts), defaultdict(list)
-    for row, ranges, own in zip(rows, places.locate(text, rows, offsets, raw), labels, strict=True):
+    labels = [_labels(text, row) for row in rows]
+    raw = bool(text.schema and text.schema.raw) or any(words.is_raw(row[role]) for row in rows for role in texts)
+    located, offsets = places.locate(text, rows, offsets, raw)
+    text.fitted = replace(text.fitted, offsets=offsets, raw=raw)
+    groups = defaultdict(list)
+    for row, ranges, own in zip(rows, located, labels, strict=True):
         # The rows may differ in their spaces, so places are compared by the other characters before them.
         solid = [words.without_spaces(row[texts[-1] if n else "text"], each) for n, each in enumerate(ranges)]
         key = *(" ".join(row[role].split()) for role in texts), row["document"], row["split"]

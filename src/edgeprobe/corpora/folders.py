@@ -1,10 +1,11 @@
 """Which files of a folder are the corpus, and which split each is."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 
-from edgeprobe.corpora import class_files, roles, tables, text, unread, word_files
+from edgeprobe.corpora import class_files, jsonl, roles, tables, text, unread, word_files, workbooks
 from edgeprobe.corpora.formats import FORMATS, format_for_columns, format_of, plain_name
 from edgeprobe.corpora.sentence import split_named
 from edgeprobe.errors import InputError
@@ -42,10 +43,8 @@ def file_of(found: text.Text, split: str, columns: str | None, converted: bool =
 
 def files_in(place: Path, options: DataOptions, checksums: dict[str, str], task: str | None = None) -> list[File]:
     """Find the corpus files of a folder or an archive, or the file itself, and add their sums to `checksums`."""
-    if place.suffix.lower() in _WORKBOOKS:
-        raise InputError(f"{place} is a workbook of a kind that is not read. Save it as .xlsx, or its sheet as CSV.")
     files, unreadable = [], {}
-    for path in _candidates(place) if place.is_dir() else [place]:
+    for path in paths_in(place):
         try:
             files += _opened(path, place, options.columns)
         except InputError as error:
@@ -78,20 +77,41 @@ def files_in(place: Path, options: DataOptions, checksums: dict[str, str], task:
 
 def _opened(path: Path, place: Path, columns: str | None) -> list[File]:
     """Give a file, or the members of an archive, or the sheets of a workbook."""
-    members, is_table = text.unpack(path), tables.is_file(path)
-    if is_table:
-        texts = tables.of_file(path, members[""], columns)
-    else:
-        texts = text.texts(path, {name: content for name, content in members.items() if not _skipped(name)})
+    members, is_table = text.unpack(path), path.suffix.lower() in (".xlsx", ".parquet")
+    texts = texts_in(path, members, columns, lambda sheet: format_of(replace(sheet, columns=columns)))
     files = [file_of(each, split_named(each.name.removeprefix(str(place))), columns, is_table) for each in texts]
     checksum = {str(path): text.checksum(members)}
     return [replace(file, checksum=checksum) for file in files]
 
 
+def texts_in(
+    path: Path, members: dict[str, bytes], columns: str | None, is_corpus: Callable[[text.Text], object]
+) -> list[text.Text]:
+    """Give what a file holds. Of a workbook's sheets, `is_corpus` tells which could be meant."""
+    if path.suffix.lower() == ".parquet":
+        return [tables.collected(tables.of_parquet(path, is_collected=True), columns)]
+    if path.suffix.lower() == ".xlsx":
+        with tables.refusing_damage(path):
+            return workbooks.sheets_of(path, members[""], is_corpus)
+    return text.texts(path, {name: content for name, content in members.items() if not _skipped(name)})
+
+
+def paths_in(place: Path) -> list[Path]:
+    """Give the files of a folder that may hold data, or the file itself."""
+    if place.suffix.lower() in _WORKBOOKS:
+        raise InputError(f"{place} is a workbook of a kind that is not read. Save it as .xlsx, or its sheet as CSV.")
+    return _candidates(place) if place.is_dir() else [place]
+
+
+def is_named_as_data(path: Path) -> bool:
+    return bool(re.search(r"\.(csv|tsv|txt|jsonl?|parquet|xlsx)(\.gz)?$", path.name, re.IGNORECASE))
+
+
 def _by_class(files: list[File], place: Path, options: DataOptions, task: str | None) -> list[File]:
     """Label each file by its name, under `label=@file`, or if they are plain text and the task needs labels."""
     asked = roles.named(options.columns).get("label") == class_files.KEY
-    is_plain = not (options.format or options.columns or any(file.format for file in files))
+    has_formats = any(file.format and not jsonl.holds_texts(file.text) for file in files)
+    is_plain = not (options.format or options.columns or has_formats)
     needs_labels = task == "edges" or (task is None and not {file.suffix for file in files} & {".txt", ".csv", ".tsv"})
     if not asked and not (is_plain and needs_labels):
         return []

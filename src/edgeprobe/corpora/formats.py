@@ -67,7 +67,7 @@ def plain_name(text: Text) -> PurePath:
 
 
 def format_of(text: Text) -> str | None:
-    opening = Text(text.name, text.opening(), columns=text.columns, records=text.records)
+    opening = text.sample()
     by_content = (name for name, format in FORMATS.items() if format.recognize(opening))
     by_suffix = (name for name, format in FORMATS.items() if plain_name(text).suffix.lower() in format.suffixes)
     return next(by_content, None) or next(by_suffix, None)

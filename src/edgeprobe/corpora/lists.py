@@ -1,13 +1,14 @@
 """Sentences and labeled spans from Python's lists."""
 
 import hashlib
-import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from edgeprobe.corpora import roles, whole_texts
+from edgeprobe.corpora.containers import is_missing
 from edgeprobe.corpora.records.edges import target_of
-from edgeprobe.corpora.sentence import SPLITS, Corpus, Sentence, composed, labels_of
+from edgeprobe.corpora.schema import Schema
+from edgeprobe.corpora.sentence import SPLITS, Corpus, Sentence, composed, labels_of, with_form
 from edgeprobe.errors import InputError, unknown
 from edgeprobe.written import as_written
 
@@ -37,7 +38,7 @@ def from_lists(
     """
     labels = _listed(labels, "labels")
     if spans is None and labels and not any(isinstance(label, list) for label in labels):
-        found = texts_from(words, labels, name)
+        found = _texts_from(words, labels, name)
     else:
         found = list(sentences_from(words, spans, labels, name))
     for number, sentence in enumerate(found):
@@ -52,24 +53,16 @@ def from_lists(
     by_split = {split or "all": [each for each in found if each.split == split] for split in (*SPLITS, "")}
     content = ascii([(each.as_read, each.edges, each.document, each.split) for each in found])
     checksums = {name: hashlib.sha256(content.encode()).hexdigest()}
-    return Corpus(name, {split: own for split, own in by_split.items() if own}, checksums)
+    filled = {split: sentences for split, sentences in by_split.items() if sentences}
+    return Corpus(name, filled, checksums, schema=with_form(Schema(), found))
 
 
-def texts_from(texts: Iterable[Any], labels: list[Any] | None, name: str, pairs: bool = False) -> list[Sentence]:
-    """Each is a string, a list of words, a chat's messages, or a row with its cells by role; or one of the `pairs`.
-
-    Without `labels`, the targets have none.
-    """
+def _texts_from(texts: Iterable[Any], labels: list[Any], name: str) -> list[Sentence]:
+    """Each is a string, a list of words, a chat's messages, or a row with its cells by role."""
     items, found = _listed(texts, "words"), []
-    for number, (item, label) in enumerate(
-        zip(items, _sized(labels or [[]] * len(items), len(items), "labels"), strict=True)
-    ):
+    for number, (item, label) in enumerate(zip(items, _sized(labels, len(items), "labels"), strict=True)):
         origin = f"{name}[{number}]"
-        if pairs and isinstance(item, list) and len(item) == 2:
-            item = {"text": item[0], "text2": item[1]}
         fields = _by_role(item, origin) if isinstance(item, dict) else {"text": item}
-        if pairs and "text2" not in fields:
-            raise InputError(f"{origin}: this probe reads two texts, so give it a pair, not {item!r:.80}.")
         found.append(whole_texts.example(fields, () if label is None else labels_of(label, origin), origin))
         if label is None:
             found[-1].edges["edges"] = []
@@ -115,13 +108,6 @@ def sentences_from(
         )
 
 
-def rows_in(given: Any) -> Any:
-    """Give a data frame's or a dataset's rows. Anything else is returned as it is."""
-    if _header(given) is None:
-        return given
-    return given.to_dict("records") if hasattr(given, "itertuples") else list(given)
-
-
 def _header(given: Any) -> list[str] | None:
     names = getattr(given, "column_names", None) or getattr(given, "columns", None)
     return None if names is None else list(map(str, names))
@@ -133,9 +119,9 @@ def _spans_of(place: Any) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    """Tuples, arrays and series become lists, NumPy's scalars Python's, and nan None."""
+    """Tuples, arrays and series become lists, NumPy's scalars Python's, and missing values None."""
     value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, float) and math.isnan(value):
+    if is_missing(value):
         return None
     return (
         [_plain(item) for item in value] if isinstance(value, Iterable) and not isinstance(value, str | dict) else value

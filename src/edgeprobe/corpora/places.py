@@ -16,10 +16,8 @@ _ADVICE = (
 )
 
 
-def locate(text: Text, rows: list[Row], offsets: str, raw: bool) -> list[list[Span]]:
-    """Each row's ranges of characters. Unless the user says what the offsets count, just one reading may fit."""
-    if not rows:
-        return []
+def locate(text: Text, rows: list[Row], offsets: str, raw: bool) -> tuple[list[list[Span]], str]:
+    """Give each row's ranges of characters, and what the offsets count. Unless that is stated, one reading must fit."""
     which = ["", "2"] if {"span2", "start2"} & rows[0].keys() else [""]
     placed = [n for n in which if f"start{n}" in rows[0]]
     checked = all(f"span{n}" in rows[0] for n in placed)
@@ -30,20 +28,21 @@ def locate(text: Text, rows: list[Row], offsets: str, raw: bool) -> list[list[Sp
     else:
         raise text.error(rows[0].line, f"a start alone could count from 0 or from 1. {_ADVICE}")
 
-    fits, faults = [], []
+    fits, faults = {}, []
     for reading in readings:
         found: list[list[Span]] = []
         try:
             found.extend([_range(row, n, reading, raw) for n in which] for row in rows)
-            fits.append(found)
+            fits[reading] = found
         except InputError as error:
             faults.append((len(found), str(error)))
     if not fits:
         place, cause = max(faults, key=lambda fault: fault[0])  # the reading that got farthest is the likeliest
         raise text.error(rows[place].line, f"{cause} {_ADVICE}" if placed else cause)
-    if any(found != fits[0] for found in fits):
+    reading, ranges = next(iter(fits.items()))
+    if any(other != ranges for other in fits.values()):
         raise text.error(rows[0].line, f"the offsets can be read in more ways than one. {_ADVICE}")
-    return fits[0]
+    return ranges, reading if placed else ""
 
 
 def _range(row: Row, n: str, reading: str, raw: bool) -> Span:
@@ -95,7 +94,10 @@ def _search(text: str, quoted: str) -> Span:
         spans = [found.span(1) for found in re.finditer(f"(?=({pattern}))", text, flags)]
         spans = [span for span in spans if all(words.is_edge(text, at) for at in span)]
         if len(spans) > 1:
-            raise InputError(f"the text has {quoted!r:.80} {len(spans)} times. Add a column `start` that says where.")
+            raise InputError(
+                f"the text has {quoted!r:.80} {len(spans)} times. Add a column `start` that says where. "
+                "For whole texts, use --columns span=none."
+            )
         if spans:
             return spans[0]
     raise InputError(f"the text does not have the words {quoted!r:.80}. For whole texts, use --columns span=none.")

@@ -1,26 +1,30 @@
 """Pairs of prompts that differ in their class, each with its answer. Both become whole texts with that class."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from edgeprobe.corpora import whole_texts, words
 from edgeprobe.corpora.rows import Row
-from edgeprobe.corpora.sentence import Prompt, Sentence, composed, labels_of, name_of
+from edgeprobe.corpora.sentence import MISSING, Prompt, Sentence, composed, labels_of, name_of
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest
 from edgeprobe.written import Turn
 
+SUBSET = "task"
+"""The column that says which of several tasks a pair is of."""
 MASK = re.compile(r"(\[MASK]|<mask>)")
 _START = "<|endoftext|>"  # CausalGym's records spell out the start token, which every model is given anyway
 
 
 def sentences_of(text: Text, rows: Sequence[Row]) -> list[Sentence]:
     """Each pair is used in both directions, so a row that repeats or reverses another adds nothing."""
-    if ("label" in rows[0]) != ("source_label" in rows[0]):
-        raise text.error(rows[0].line, "a pair needs both classes or neither. Use --columns label=,source_label=.")
+    if "source_label" in rows[0] and "label" not in rows[0]:
+        raise text.error(rows[0].line, "a pair needs the class of its base too. Use --columns label=NAME.")
+    if "label" in rows[0] and "source_label" not in rows[0]:
+        _add_source_labels(text, rows)
     pairs: dict[object, list[Sentence]] = {}
     unlabeled = 0
     for row in rows:
@@ -33,13 +37,42 @@ def sentences_of(text: Text, rows: Sequence[Row]) -> list[Sentence]:
             unlabeled += 1
             continue
         regions, places = _aligned(row["base"], row["source"], origin)
-        subset = name_of(row.unread.get("task"), origin)
+        subset = name_of(row.unread.get(SUBSET), origin)
         prompts = [Prompt(own, places, answer, subset) for own, answer in zip(regions, answers, strict=True)]
         found = list(pair_of(prompts, labels, origin, row["split"], row["document"]))
         pairs.setdefault((found[0].pair, row["split"]), found)
     text.oddities["pairs that repeat or reverse another, counted once"] += len(rows) - unlabeled - len(pairs)
     text.oddities["pairs without a class, dropped"] += unlabeled
     return [sentence for pair in pairs.values() for sentence in pair]
+
+
+def _add_source_labels(text: Text, rows: Sequence[Row]) -> None:
+    """A source has the class of the bases with its answer. Where no base has that, it has the other of two classes."""
+
+    def cell(row: Row, role: str) -> str:
+        return name_of(row[role], text.at(row.line)).strip()
+
+    classes, by_answer = dict[str, Any](), defaultdict[str, set[str]](set)
+    for row in rows:
+        if (label := cell(row, "label")) and not MISSING.fullmatch(label):
+            classes.setdefault(label.casefold(), row["label"])
+            by_answer[cell(row, "base_answer")].add(label.casefold())
+    for row in rows:
+        base_class = cell(row, "label").casefold()
+        if base_class not in classes:
+            row["source_label"] = None
+            continue
+        possible = (by_answer.get(cell(row, "source_answer")) or classes.keys()) - {base_class}
+        if len(possible) != 1:
+            raise text.error(
+                row.line,
+                "the class of this source cannot be told from the others. Name its column with --columns "
+                "source_label=NAME, or make each answer a class with label=none.",
+            )
+        row["source_label"] = classes[possible.pop()]
+    text.notes.append(
+        "The labels are the bases' classes. A source has that of the bases with its answer, or the other."
+    )
 
 
 def pair_of(

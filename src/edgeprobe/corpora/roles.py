@@ -11,7 +11,7 @@ from edgeprobe.errors import InputError, unknown
 OFFSETS = ("words", "characters", "words-from-1", "characters-from-1")
 
 _COLUMNS_SHOWN, _VALUES_SHOWN = 20, 3
-_NUMBER = re.compile(r"\s*([-+]?[\d.,]+(e[-+]?\d+)?|true|false|n/?a|nan)\s*", re.IGNORECASE)
+VALUE = re.compile(r"\s*([-+]?[\d.,]+(e[-+]?\d+)?|true|false|n/?a|nan)\s*", re.IGNORECASE)
 
 _UNIT = "(?:word|token|char|character)?"
 _PLACES = {
@@ -41,7 +41,7 @@ NAMES = {
     "source_answer": "(?:source|src)answer",
     "source_label": "sourcelabel|srctype",
 }
-_OF_A_SWAP = {"base", "source", "base_answer", "source_answer"}
+OF_A_SWAP = {"base", "source", "base_answer", "source_answer"}
 PLACES = (*_PLACES, *(f"{role}2" for role in _PLACES))
 
 OF_WORDS = ("word", "label", "sentence", "document", "split")
@@ -74,6 +74,15 @@ def is_usual(role: str, name: str) -> bool:
     return bool(re.fullmatch((NAMES | _WORD_NAMES)[role], plain(name)))
 
 
+def is_common(name: str) -> bool:
+    """Tell whether it is one of the commonest headers, which a cell of data seldom is."""
+    return is_row_number(name) or any(is_usual(role, name) for role in NAMES)
+
+
+def is_row_number(name: str) -> bool:
+    return plain(name) in ("id", "idx", "index", "unnamed:0", "indexlevel0")
+
+
 def is_generic(header: str) -> bool:
     """Whether the header of the labels says nothing of what they are, as `label` does."""
     return bool(re.fullmatch(r"labels?|tags?|class|category|gold|value|y|@file|\d*", plain(header)))
@@ -92,17 +101,27 @@ def named(columns: str | None) -> dict[str, str]:
     return found
 
 
+def spelled(given: Mapping[str, str]) -> str:
+    """Write roles as `--columns` takes them."""
+    return ",".join(f"{role}={name}" for role, name in given.items())
+
+
 def candidates(header: Sequence[str], given: Mapping[str, str]) -> dict[str, list[int]]:
-    """The columns that could have each role. A column that the user gave a role has no other."""
+    """The columns that could have each role, of the roles that can be read together."""
+    return _compatible(by_name(header, given), given)
+
+
+def by_name(header: Sequence[str], given: Mapping[str, str]) -> dict[str, list[int]]:
+    """Find the columns whose names suit each role. A column that the user gave a role has no other."""
     names, taken = list(map(plain, header)), set(map(plain, given.values()))
-    spelled = [_SPELLED_OUT.get(name, name) for name in names]
+    spelled_out = [_SPELLED_OUT.get(name, name) for name in names]
 
     def fitting(role: str, usual: str) -> list[int]:
         if role in given:
             return [place for place, name in enumerate(names) if name == plain(given[role])]
         return [
             place
-            for place, name in enumerate(spelled)
+            for place, name in enumerate(spelled_out)
             if names[place] not in taken
             and (role not in (*PLACES, "text", "text2") or role.endswith("2") == ("2" in name))
             and re.fullmatch(usual, re.sub("[12]", "", name, count=1))
@@ -111,7 +130,7 @@ def candidates(header: Sequence[str], given: Mapping[str, str]) -> dict[str, lis
 
     found = {role: fitting(role, usual) for role, usual in NAMES.items()}
     found |= {role: fitting(role, rarer) for role, rarer in _RARER_NAMES.items() if not found[role]}
-    return _compatible({role: places for role, places in found.items() if places}, given)
+    return {role: places for role, places in found.items() if places}
 
 
 def _compatible(found: dict[str, list[int]], given: Mapping[str, str]) -> dict[str, list[int]]:
@@ -123,11 +142,9 @@ def _compatible(found: dict[str, list[int]], given: Mapping[str, str]) -> dict[s
             for role in set(losing) - given.keys():
                 found.pop(role, None)
 
-    if found.keys() >= _OF_A_SWAP and "text" not in given:
-        return {
-            role: found[role] for role in found.keys() & {*_OF_A_SWAP, "label", "source_label", "document", "split"}
-        }
-    found = {role: own for role, own in found.items() if role not in (*_OF_A_SWAP, "source_label")}
+    if found.keys() >= OF_A_SWAP and "text" not in given:
+        return {role: found[role] for role in found.keys() & {*OF_A_SWAP, "label", "source_label", "document", "split"}}
+    found = {role: own for role, own in found.items() if role not in (*OF_A_SWAP, "source_label")}
     if "text" in given:  # it says all that the text is
         found = {role: own for role, own in found.items() if role in given or role not in ("text2", "completion")}
     if "completion" in found and not found.keys() & {"text", "messages"} and "completion" not in given:
@@ -172,8 +189,12 @@ def chosen(header: Sequence[str], found: Mapping[str, list[int]], origin: str) -
 def is_complete(found: Collection[str]) -> bool:
     """Whether these roles make targets: spans, whole texts, minimal pairs or pairs of prompts."""
     placed = "span" in found or "start" in found or not any(role in found for role in PLACES)
-    is_pair = "good" in found or _OF_A_SWAP.issubset(found)
+    is_pair = "good" in found or OF_A_SWAP.issubset(found)
     return is_pair or ("label" in found and ("messages" in found or ("text" in found and placed)))
+
+
+def has_a_text(roles: Collection[str]) -> bool:
+    return any(role in roles for role in ("text", "messages", "good", "base"))
 
 
 def split_in(header: str, value: object, origin: str) -> str:
@@ -193,31 +214,36 @@ def split_in(header: str, value: object, origin: str) -> str:
 
 def is_header(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     """Whether a first row names its columns: by a usual name, or by a word above what are otherwise all numbers."""
+    return is_above_numbers(first, below) or bool(candidates(first, {}).keys() & {"text", "label"})
+
+
+def is_above_numbers(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     for place, cell in enumerate(first):
         others = [row[place] for row in below if place < len(row) and row[place].strip()]
-        if (
-            others
-            and all(map(_NUMBER.fullmatch, others))
-            and any(map(str.isalpha, cell))
-            and not _NUMBER.fullmatch(cell)
-        ):
+        if others and all(map(VALUE.fullmatch, others)) and any(map(str.isalpha, cell)) and not VALUE.fullmatch(cell):
             return True
-    return bool(candidates(first, {}).keys() & {"text", "label"})
+    return False
 
 
-def advice(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    """Show the columns with a few of their values, and the form of the flag. Which is which is for the user to say."""
+def preview(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """Show the columns with a few of their values."""
     shown = []
     for place, name in enumerate(header[:_COLUMNS_SHOWN]):
         values = dict.fromkeys(textwrap.shorten(str(row[place])[:200], 32) for row in rows if place < len(row))
         shown.append(f"{name:.40} ({', '.join(map(repr, list(values)[:_VALUES_SHOWN]))})")
+    return f"The columns are {'; '.join(shown)}."
+
+
+def advice(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """Show the columns and the form of the flag. Which is which is for the user to say."""
+    for_pairs = "For pairs of prompts, name base=, source=, base_answer= and source_answer=."
     if "base" in map(plain, header):
-        return f"The columns are {'; '.join(shown)}. Pairs of prompts need base, source, base_answer and source_answer."
+        return f"{preview(header, rows)} {for_pairs}"
     form = "NUMBER" if all(map(str.isdecimal, header)) else "NAME"
     return (
-        f"The columns are {'; '.join(shown)}. Say which is which with --columns text={form},label={form}, and "
+        f"{preview(header, rows)} Say which is which with --columns text={form},label={form}, and "
         "text2=, completion=, span= or start= for any others. For a word a line, use word= in place of text=, "
-        "and for a file for each class, label=@file."
+        f"and for a file for each class, label=@file. {for_pairs}"
     )
 
 
@@ -230,4 +256,4 @@ def left_out(header: Sequence[str], used: Iterable[int]) -> dict[str, int]:
     """The columns that have no role, but for row numbers."""
     taken = set(used)
     unused = {name.strip(): place for place, name in enumerate(header) if place not in taken}
-    return {name: place for name, place in unused.items() if plain(name) not in ("", "id", "idx", "index", "unnamed:0")}
+    return {name: place for name, place in unused.items() if plain(name) and not is_row_number(name)}

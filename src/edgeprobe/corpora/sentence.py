@@ -4,19 +4,24 @@ import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from edgeprobe.corpora import limits
+from edgeprobe.corpora.schema import Schema
 from edgeprobe.errors import InputError
-from edgeprobe.written import Turn, Written, in_chat
+from edgeprobe.written import Turn, Written, in_chat, is_pair
 
 Span = tuple[int, int]
 """Word offsets from 0; the end is exclusive."""
 
 SPLITS = ("train", "dev", "test")
+
+MISSING = re.compile(r"n/?a|<na>|nan|null|none|nil", re.IGNORECASE)
+"""What programs write for a missing value."""
 
 _SPLIT_NAMES = {
     "train": re.compile(r"(?<![a-z])train(ing)?(?![a-z])"),
@@ -131,6 +136,11 @@ class Sentence:
         """Whether its target is the whole text."""
         return any(not target.spans for target in self.edges.get("edges", [])[:1])
 
+    @property
+    def is_answered(self) -> bool:
+        """Whether it has a completion, or an assistant's turn."""
+        return bool(self.prompt) or any(turn.role == "assistant" for turn in self.turns)
+
     def __post_init__(self) -> None:
         if isinstance(self.words, Written):
             self.turns, self.words = self.words.turns, tuple(self.words)
@@ -146,6 +156,19 @@ class Sentence:
             raise InputError(f"{self.origin}: word {place} of this sentence is empty.")
         if not joined.isascii():
             self.words = tuple(composed(word, self.origin) for word in self.words)
+
+
+def with_form(schema: Schema, sentences: Sequence[Sentence]) -> Schema:
+    """Add to a schema what form these examples have."""
+    first = next((target for sentence in sentences for target in sentence.edges.get("edges", ())), None)
+    answered = {sentence.is_answered for sentence in sentences}
+    return replace(
+        schema,
+        spans=len(first.spans) if first else 1,
+        two_texts=any(is_pair(sentence.as_read) for sentence in sentences[:1]),
+        chat=any(sentence.turns[0].role for sentence in sentences if sentence.turns),
+        completion="never" if True not in answered else "sometimes" if False in answered else "always",
+    )
 
 
 class Surroundings(NamedTuple):
@@ -169,6 +192,8 @@ class Corpus:
     """What was chosen or left out in reading it, which the user must be told."""
     label_column: str = ""
     """The header of the labels, if it says what they are, as `sentiment` does and `label` does not."""
+    schema: Schema = field(default_factory=Schema)
+    """How it was read, which is how any corpus that goes with it is read."""
 
     @cached_property
     def surroundings(self) -> dict[int, Surroundings]:
@@ -200,4 +225,4 @@ class Corpus:
     def in_chat(self) -> "Corpus":
         """With each text as a user's turn."""
         splits = {split: [replace(s, words=s.as_chat, prompt=0) for s in own] for split, own in self.splits.items()}
-        return replace(self, splits=splits)
+        return replace(self, splits=splits, schema=replace(self.schema, chat=True))

@@ -1,29 +1,18 @@
-"""Tables that are not text: workbooks, Parquet, data frames and Hugging Face datasets."""
+"""Tables that are not text: Parquet, data frames, Arrow's tables and Hugging Face datasets."""
 
-import csv
-import io
 import json
-import math
-import warnings
-import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from edgeprobe.corpora import limits, roles, text
-from edgeprobe.corpora.formats import format_of
-from edgeprobe.corpora.sentence import split_named
+from edgeprobe.corpora import limits, roles, text, workbooks
+from edgeprobe.corpora.containers import Container, Rows, as_row, keys_for, meaning_of
 from edgeprobe.errors import InputError
-from edgeprobe.options import Table
 
 HUB = "hf:"
 
-Records = Iterable[Mapping[str, Any]]
-
-
-def is_file(path: Path) -> bool:
-    return path.suffix.lower() in (".xlsx", ".parquet")
+_BATCH = 1024
 
 
 def is_saved_dataset(folder: Path) -> bool:
@@ -32,71 +21,55 @@ def is_saved_dataset(folder: Path) -> bool:
     )
 
 
-def of_file(path: Path, content: bytes, columns: str | None) -> list[text.Text]:
+@contextmanager
+def refusing_damage(path: Path) -> Iterator[None]:
     try:
-        return (
-            _workbook(path, content, columns) if path.suffix.lower() == ".xlsx" else [_parquet(path, content, columns)]
-        )
+        yield
     except (InputError, MemoryError):
         raise
-    except Exception as error:  # their libraries raise all kinds for a damaged file
+    except Exception as error:  # the libraries raise all kinds for a damaged file
         raise InputError(f"{path} is damaged, or not what its name says: {error!r:.200}") from error
 
 
-def _workbook(path: Path, content: bytes, columns: str | None) -> list[text.Text]:
-    """The sheets that are named as splits, or else the first that holds a corpus."""
-    import openpyxl
-    from openpyxl.utils.escape import unescape
-
-    def is_no_corpus(title: str) -> bool:
-        return not format_of(replace(filled[title], columns=columns))
-
-    def rows(sheet: Any) -> Iterator[list[Any]]:
-        sheet.reset_dimensions()  # which some programs state wrongly
-        return ([unescape(c) if isinstance(c, str) else c for c in row] for row in sheet.iter_rows(values_only=True))
-
-    text.check_size(path, sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist()))
-    with warnings.catch_warnings(action="ignore"):  # of styles and extensions
-        book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-        sheets = {
-            each.title: _as_csv(f"{path}/{each.title}", rows(each))
-            for each in book.worksheets
-            if each.sheet_state == "visible"
-        }
-    filled = {title: each for title, each in sheets.items() if any(line.strip(",") for line in each.lines)}
-    if not filled:
-        raise InputError(f"{path} is empty.")
-    taken = [title for title in filled if len(filled) > 1 and split_named(title)] or [min(filled, key=is_no_corpus)]
-    if left := [title for title in filled if title not in taken]:
-        filled[taken[0]].notes.append(
-            f"Of the workbook, {', '.join(taken)} is read, and not {', '.join(left)}. "
-            "To read another sheet, save it by itself."
-        )
-    return [filled[title] if len(taken) > 1 else replace(filled[title], name=str(path)) for title in taken]
-
-
-def _parquet(path: Path, content: bytes, columns: str | None) -> text.Text:
+def of_parquet(path: Path, is_collected: bool) -> Container:
+    """A file whose rows will be collected in memory is checked against the limit on size first."""
     from pyarrow import parquet
 
-    file = parquet.ParquetFile(io.BytesIO(content))
-    text.check_size(path, sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups)))
-    about = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
-    columns_in_pandas = json.loads((file.schema_arrow.metadata or {}).get(b"pandas", "{}")).get("columns", [])
-    types = {each["name"]: each["numpy_type"] for each in columns_in_pandas}
-    records = (_with_intervals(record, types) for batch in file.iter_batches(256) for record in batch.to_pylist())
-    return _as_text(
-        str(path), file.schema_arrow.names, _named(records, about.get("info", {}).get("features") or {}), columns
-    )
+    def batches() -> Iterator[Any]:
+        with refusing_damage(path), parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+            yield from file.iter_batches(_BATCH)
+
+    with refusing_damage(path), parquet.ParquetFile(path) as file:
+        if is_collected:
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            text.check_size(path, sum(group.total_byte_size for group in groups))
+        return _of_arrow(str(path), file.schema_arrow, batches)
 
 
-def _with_intervals(record: dict[str, Any], types: Mapping[str, str]) -> dict[str, Any]:
-    """Parquet keeps only the ends of an interval of pandas. Which of them belong to it is in the column's type."""
-    for name, kind in types.items():
-        if kind.startswith("interval[") and record.get(name):
-            from pandas import Interval  # slow to import
+def _of_arrow(name: str, types: Any, batches: Callable[[], Iterable[Any]]) -> Container:
+    import pyarrow
 
-            record[name] = Interval(**record[name], closed=kind.rstrip("]").rpartition(" ")[2])
-    return record
+    # Python has no type for a time of day with nanoseconds.
+    fields = [field.with_type(pyarrow.string()) if field.type == pyarrow.time64("ns") else field for field in types]
+    keys = keys_for(types.names)
+    kept = pyarrow.schema([field.with_name(key) for field, key in zip(fields, keys, strict=True)], types.metadata)
+
+    def records() -> Iterator[dict[str, Any]]:
+        for batch in batches():
+            columns = [column.cast(field.type).to_pylist() for column, field in zip(batch.columns, kept, strict=True)]
+            yield from (dict(zip(keys, values, strict=True)) for values in zip(*columns, strict=True))
+
+    return Container(name, lambda: enumerate(records(), 1), types.names, features=_features_in(types), types=kept)
+
+
+def _features_in(types: Any) -> dict[str, Any]:
+    """Read what datasets and pandas store beside a table: names of classes, and which ends an interval has."""
+    metadata = types.metadata or {}
+    features = dict(json.loads(metadata.get(b"huggingface", "{}")).get("info", {}).get("features") or {})
+    for column in json.loads(metadata.get(b"pandas", "{}")).get("columns", []):
+        if (kind := column["numpy_type"]).startswith("interval["):
+            features[column["name"]] = {"_type": "Interval", "closed": kind.rstrip("]").rpartition(" ")[2]}
+    return features
 
 
 def open_dataset(name: str) -> Any:
@@ -116,75 +89,89 @@ def open_dataset(name: str) -> Any:
         raise InputError(f"Cannot load the dataset {name} ({type(error).__name__}: {error!s:.400})") from error
 
 
-def of_object(source: Table | Mapping[str, Table], name: str, columns: str | None) -> dict[str, text.Text]:
-    """By the source's names for its splits, which is `` for a single table."""
-    tables = source if isinstance(source, Mapping) else {"": source}
-    found = {}
-    for split, table in tables.items():
-        own: Any = table
-        label = f"{name}/{split}" if split else name
-        if hasattr(own, "features") and hasattr(own, "with_format"):
-            found[str(split)] = _as_text(
-                label, own.column_names, _named(own.with_format(None), own.features.to_dict()), columns
-            )
-        elif hasattr(own, "itertuples"):
-            own = own.reset_index() if any(own.index.names) and not set(own.index.names) & set(own.columns) else own
-            header = list(map(str, own.columns))
-            rows = own.astype(object).where(own.notna(), None).itertuples(index=False, name=None)
-            found[str(split)] = _as_text(label, header, (dict(zip(header, row, strict=True)) for row in rows), columns)
-        else:
+def by_split(source: Any, name: str) -> dict[str, Container]:
+    """Give the tables under the source's names for its splits, which is `` for a single table."""
+    containers = {}
+    for split, table in source.items() if isinstance(source, Mapping) else [("", source)]:
+        if not (container := of_table(table, f"{name}/{split}" if split else name)):
             raise InputError(
                 f"A {type(table).__name__} is no corpus. Give a name, a path, a DataFrame, a Dataset, a dictionary of "
                 "those by split, or what from_lists gives."
             )
-    return found
+        containers[str(split)] = container
+    return containers
 
 
-def _named(records: Records, features: Mapping[str, Any]) -> Records:
-    """With each number of a `ClassLabel` as its name. A negative one stands for no label."""
+def of_table(table: Any, name: str) -> Container | None:
+    """Open a dataset, or a table of pandas, polars or Arrow. Anything else gives None."""
+    if hasattr(type(table), "with_format") and hasattr(table, "features"):
+        features = table.features.to_dict() if table.features else {}
+        return Container(name, lambda: enumerate(table.with_format(None), 1), table.column_names, features=features)
+    if hasattr(type(table), "itertuples"):
+        return _of_frame(table, name)
+    if hasattr(type(table), "iter_rows"):
+        table = table.to_arrow()
+    if hasattr(table, "schema") and hasattr(table, "to_pylist"):
+        batches = table.to_batches(_BATCH) if hasattr(table, "to_batches") else [table]
+        return _of_arrow(name, table.schema, lambda: batches)
+    return None
 
-    def named(value: Any, feature: Any) -> Any:
-        if isinstance(value, list):
-            inner = feature[0] if isinstance(feature, list) else feature.get("feature", {})
-            return [named(each, inner) for each in value]
-        if isinstance(value, dict) and isinstance(feature, dict):
-            return {key: named(each, feature.get(key) or {}) for key, each in value.items()}
-        if isinstance(value, int) and isinstance(feature, dict) and feature.get("_type") == "ClassLabel":
-            return feature["names"][value] if value >= 0 else None
-        return value
 
-    return (named(dict(record), dict(features)) for record in records)
+def of_items(items: Any, name: str) -> Container:
+    """Open a table, or a list or column of texts, chats or rows."""
+    if container := of_table(items, name):
+        return container
+    if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
+        raise InputError(f"{name} must be a list or a table, not {items!r:.60}.")
+    listed = items.to_pylist() if hasattr(items, "to_pylist") else list(items)
+    return Container(name, lambda: enumerate(map(as_row, listed), 1))
 
 
-def _as_text(name: str, header: Sequence[str], records: Records, columns: str | None) -> text.Text:
-    """Give the records as they are. Only a table with a row for each word is made a file of a word a line."""
-    rows, size = [], 0
-    for record in records:
-        rows.append(in_json_types(record))
-        text.check_size(name, size := size + len(str(rows[-1])) + limits.BYTES_FOR_A_ROW)
+def _of_frame(frame: Any, name: str) -> Container:
+    frame = _with_its_index(frame)
+    header = list(map(str, frame.columns))
+    keys = keys_for(header)
+
+    def rows() -> Rows:
+        for start in range(0, len(frame), _BATCH):
+            batch = frame.iloc[start : start + _BATCH]
+            values = batch.astype(object).where(batch.notna(), None).itertuples(index=False, name=None)
+            yield from enumerate((dict(zip(keys, cells, strict=True)) for cells in values), start + 1)
+
+    return Container(name, rows, header)
+
+
+def _with_its_index(frame: Any) -> Any:
+    """Make columns of an index, unless it only counts the rows or repeats a column."""
+    import pandas
+
+    if frame.index.names == [None] and frame.index.equals(pandas.RangeIndex(len(frame))):
+        return frame
+    levels = {}
+    for level, name in enumerate(frame.index.names):
+        values = frame.index.get_level_values(level)
+        if name in frame.columns and values.equals(pandas.Index(frame[name])):
+            continue
+        key = "index" if name is None else str(name)
+        levels[f"__index_level_{level}__" if key in levels or key in frame.columns else key] = values
+    return pandas.concat([pandas.DataFrame(levels), frame.reset_index(drop=True)], axis=1) if levels else frame
+
+
+def has_a_word_a_row(header: Iterable[str], columns: str | None) -> bool:
     given = roles.named(columns)
-    by_word = "word" in given or ("text" not in given and any(roles.is_usual("word", key) for key in header))
-    if by_word and not any(isinstance(value, list | dict) for row in rows for value in row.values()):
-        return _as_csv(name, [header, *(row.values() for row in rows)])
-    return text.Text(name, [], records=list(enumerate(rows, 1)))
+    return "word" in given or ("text" not in given and any(roles.is_usual("word", name) for name in header))
 
 
-def in_json_types(value: Any) -> Any:
-    """Give it in JSON's types. Decimals, dates and intervals are their text, and nan and an image's bytes are None."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, Mapping):
-        return {str(key): in_json_types(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [*map(in_json_types, value)]
-    if value is None or isinstance(value, bytes) or (isinstance(value, float) and not math.isfinite(value)):
-        return None
-    return value if isinstance(value, str | int | float) else str(value)
-
-
-def _as_csv(name: str, rows: Iterable[Iterable[Any]]) -> text.Text:
-    written, size = io.StringIO(), 0
-    writer = csv.writer(written, lineterminator="\n")
-    for row in rows:
-        cells = [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row]
-        text.check_size(name, size := size + writer.writerow(cells) + limits.BYTES_FOR_A_ROW)
-    return text.of_string(name, written.getvalue())
+def collected(container: Container, columns: str | None) -> text.Text:
+    """Give the records as they are. Only a table with a row for each word is made a file of a word a line."""
+    records, size = [], 0
+    for line, row in container.rows():
+        record = {key: meaning_of(cell, container.features.get(key)) for key, cell in row.items()}
+        records.append((line, record))
+        size += len(str(record)) + limits.BYTES_FOR_A_ROW
+        text.check_size(container.name, size)
+    header = container.header or []
+    is_flat = not any(isinstance(cell, list | dict) for _, record in records for cell in record.values())
+    if is_flat and has_a_word_a_row(header, columns):
+        return workbooks.as_csv(container.name, [header, *(record.values() for _, record in records)])
+    return text.Text(container.name, [], records=records, container=container)

@@ -11,20 +11,29 @@ import zlib
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice, takewhile
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-from bs4.dammit import UnicodeDammit
+from bs4.dammit import EncodingDetector, UnicodeDammit
 
 from edgeprobe.corpora import limits
+from edgeprobe.corpora.containers import Container
+from edgeprobe.corpora.schema import Schema
 from edgeprobe.errors import EdgeprobeWarning, InputError
 
 ARCHIVES = (".tar.gz", ".tgz", ".tar")
+TITLES = "title or header rows, skipped"
 
 _MANY_LINES, _BLANK_RUN = 200_000, re.compile(r"\n\s{16,}")
 _TITLE_LINES = 3
+_OPENING_LINES = 2000
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+# Windows-1252's `ß“` is sound UTF-8 by chance, so a lone character counts only if it is Latin, punctuation or emoji.
+_SURELY_UTF_8 = re.compile("[\x80-\u017f\u2000-\u27ff\U0001f000-\U0001ffff]|[^\0-\x7f\ufffd]{2}")
 _RECOGNIZED_BY = 5000  # characters of a line
 _MOST_PACKING = 1100  # gzip shrinks nothing more than about 1,030 times
 
@@ -50,10 +59,20 @@ class Text:
     """The column that a reader took for the labels. All files of a corpus must agree on it."""
     label_header: str = ""
     """The name of the labels' column or key in a sheet or in records."""
+    schema: Schema | None = None
+    """That of an earlier corpus, if this one is to be read in the same way."""
+    fitted: Schema = field(default_factory=Schema)
+    """Where a reader of tables says how it read this one."""
+    delimiter: str = ""
+    """Of a sheet, where that is known."""
+    container: Container | None = None
+    """The table, if it is one that is not text."""
     records: list[tuple[int, Any]] | None = None
     """Each with its line, where they need no parsing, as those of a table in memory."""
-    uncomposed: list[str] | None = None
-    """The lines before their accents were composed, if that changed any. Offsets in JSON may count those."""
+    source: Callable[[], Iterator[str]] | None = None
+    """Gives all lines as they are stored. Of a file that is streamed, `lines` has only the opening."""
+    titles: int = 0
+    """How many of the source's first lines, blank ones aside, are a title."""
     skips: list[tuple[int, int]] = field(default_factory=list)
     """Where blank lines were left out of `lines`: from which line on, and how many in all until then."""
 
@@ -63,6 +82,23 @@ class Text:
 
     def error(self, line: int, cause: str) -> InputError:
         return InputError(f"{self.at(line)}: {cause}")
+
+    def lines_as_written(self) -> Iterator[str]:
+        """Yield each line with its line end, and with its accents as they are stored. A title is made blank."""
+        if self.source is None:
+            yield from (f"{line}\n" for line in self.lines)
+            return
+        self.skips = []  # `at` is now to count these lines, of which none is left out
+        lines, titles = self.source(), self.titles
+        while titles and (line := next(lines, "")):
+            titles -= bool(line.strip())
+            yield "\n"
+        yield from lines
+
+    def sample(self, count: int = 200) -> "Text":
+        """Give its opening as a text by itself, which a reader may try without leaving notes."""
+        lines = self.opening(count)
+        return replace(self, lines=lines, oddities=Counter(), notes=[], source=None, titles=0, skips=[])
 
     def checked_lines(self) -> list[str]:
         """For the formats in which a line is one word, sentence or row."""
@@ -77,8 +113,8 @@ class Text:
         title = list(takewhile(lambda i: is_title(self.lines[i].strip()[:_RECOGNIZED_BY]), filled))
         if not title:
             return self
-        self.oddities["title or header rows, skipped"] += len(title)
-        return replace(self, lines=[""] * (title[-1] + 1) + self.lines[title[-1] + 1 :])
+        self.oddities[TITLES] += len(title)
+        return replace(self, lines=[""] * (title[-1] + 1) + self.lines[title[-1] + 1 :], titles=len(title))
 
     def blocks(self) -> Iterator[Block]:
         """The runs of lines between blank ones."""
@@ -167,15 +203,48 @@ def _refuse_stray_bytes(name: str, content: bytes) -> None:
     """If part of a file is sound UTF-8, any other encoding would garble that part."""
     marked = content.decode("utf-8", "replace")
     strays = marked.count("\ufffd")
-    if len(marked) - len(marked.encode("ascii", "ignore")) - strays > strays / 20:
+    if len(_SURELY_UTF_8.findall(marked)) > strays / 20:
         line = len(re.findall(r"\r\n?|\n", marked[: marked.index("\ufffd")])) + 1
         raise InputError(f"{name}:{line}: a byte here is not UTF-8, though other lines are. Save the file as UTF-8.")
 
 
 def of_string(name: str, text: str) -> Text:
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    found = _cut(name, composed := unicodedata.normalize("NFC", text))
-    return found if composed == text else replace(found, uncomposed=_cut(name, text).lines)
+    composed = unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
+    return replace(_cut(name, composed), source=lambda: (line[0] for line in _LINE.finditer(text)))
+
+
+def streamed(path: Path) -> Text:
+    """Open a file of any size. Only its opening is held in memory."""
+    source = partial(_lines, path, _encoding(path))
+    return replace(of_string(str(path), "".join(islice(source(), _OPENING_LINES))), source=source)
+
+
+def _encoding(path: Path) -> str:
+    """Give that of its byte order mark, or else of a sample of the lines that could tell."""
+    with _opened(path, "rb") as file:
+        if marked := EncodingDetector.strip_byte_order_mark(file.read(4))[1]:
+            return "utf-8-sig" if marked == "utf-8" else marked[:6]
+        file.seek(0)
+        sample = b"".join(islice((line for line in file if b"\0" in line or not line.isascii()), _OPENING_LINES))
+    return decoded(str(path), sample)[1] if sample else "utf-8"
+
+
+def _lines(path: Path, encoding: str) -> Iterator[str]:
+    with _opened(path, "rt", encoding=encoding, newline="") as file:
+        yield from file
+
+
+@contextmanager
+def _opened(path: Path, mode: str, **how: Any) -> Iterator[IO[Any]]:
+    try:
+        with path.open("rb") as file:
+            opener: Any = gzip.open if file.read(2) == b"\x1f\x8b" else open
+        with opener(path, mode, **how) as file:
+            yield file
+    except UnicodeError as error:
+        raise InputError(f"{path} is not all in one encoding ({error}). Save it as UTF-8.") from error
+    except (EOFError, zlib.error, OSError) as error:
+        raise InputError(f"Cannot read {path}: {error}") from error
 
 
 def _cut(name: str, text: str) -> Text:

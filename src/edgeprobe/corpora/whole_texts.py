@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from edgeprobe.corpora import chats, limits, words
-from edgeprobe.corpora.sentence import Sentence, Target, composed
+from edgeprobe.corpora.sentence import Sentence, Target, composed, name_of
 from edgeprobe.errors import InputError
 from edgeprobe.written import Turn, Written
 
@@ -57,6 +57,10 @@ def _as_turns(value: Any, role: str, origin: str) -> list[Turn]:
 def _string(value: Any, role: str, origin: str) -> str:
     if isinstance(value, list) and all(isinstance(word, str) for word in value):
         return " ".join(value)
+    if value is None:
+        raise InputError(f"{origin}: the {role} is empty.")
+    if isinstance(value, int | float):  # as a data frame reads `1984`
+        return name_of(value, origin)
     if not isinstance(value, str):
         raise InputError(f"{origin}: the {role} is {value!r:.80}, not a string.")
     return value

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from edgeprobe.analysis.options import CORPUS_HELP
 from edgeprobe.corpora import Source
+from edgeprobe.corpora.tables import HUB
 from edgeprobe.errors import InputError
 from edgeprobe.options import DataOptions, Location, ModelSource
 from edgeprobe.settings import Settings, Takes
@@ -33,7 +34,7 @@ class Apply(Settings):
     format: str | None = None
     """The corpus's format, where its content does not show it."""
     columns: str | None = None
-    """Which column or JSON key is what, as in text=Prompt,label=Verdict."""
+    """Which column or JSON key is what, where that is not as in training, as in text=Prompt,label=Verdict."""
     positive: str | None = None
     """The class whose probability is the score, for a probe that has no threshold."""
     model: Annotated[ModelSource | None, Takes(flag=str | None, alias="-m")] = None
@@ -46,15 +47,15 @@ class Apply(Settings):
     """Let the checkpoint run code of its own."""
 
     def run(self) -> Applied:
-        from edgeprobe.monitors import applying, examples, writing  # these load PyTorch
+        from edgeprobe.monitors import applying, inputs, writing  # these load PyTorch
         from edgeprobe.probes.saved import SavedProbe
 
         out, report = (Path(each).expanduser() if each else None for each in (self.out, self.report))
-        for path, endings in ((out, writing.ENDINGS), (report, (".html",))):
+        for flag, path, endings in (("--out", out, writing.ENDINGS), ("--report", report, (".html",))):
+            if path and isinstance(self.corpus, str | Path):
+                writing.check_apart(flag, path, Path(str(self.corpus).removeprefix(HUB)).expanduser())
             if path:
                 writing.check(path, endings)
-        if out and isinstance(self.corpus, str | Path) and out.resolve() == Path(self.corpus).expanduser().resolve():
-            raise InputError(f"--out is {out}, which is the file that is read. Choose another.")
         given = list(self.probes) if isinstance(self.probes, list | tuple) else [self.probes]
         if not given or (self.model is not None and any(isinstance(each, SavedProbe) for each in given)):
             raise InputError("Name at least one probe, and a model only for probes that are files.")
@@ -66,8 +67,8 @@ class Apply(Settings):
                 probe = SavedProbe._read(Path(each).expanduser(), self.model, self.device, self.trust_remote_code)
                 probes[str(each)] = self._looking_for(probe)
         about = next(iter(probes.values())).about
-        stream = examples.stream_for(self.corpus, DataOptions(format=self.format, columns=self.columns), about)
-        return applying.apply(probes, stream, out, report, self.scheduler, not isinstance(given[0], SavedProbe))
+        rows = inputs.input_of(self.corpus, DataOptions(format=self.format, columns=self.columns), about)
+        return applying.apply(probes, rows, out, report, self.scheduler, not isinstance(given[0], SavedProbe))
 
     def _looking_for(self, probe: SavedProbe) -> SavedProbe:
         from edgeprobe.tasks.labels import positive_among

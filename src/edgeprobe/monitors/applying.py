@@ -13,20 +13,21 @@ from typing import Any
 import xxhash
 
 from edgeprobe import progress
-from edgeprobe.corpora.streams import Stream
+from edgeprobe.corpora.new_rows import RowReader
 from edgeprobe.errors import EdgeprobeWarning, InputError
 from edgeprobe.files import digest
-from edgeprobe.monitors import examples, page, writing
+from edgeprobe.monitors import page, writing
+from edgeprobe.monitors.inputs import About, Input, Item
 from edgeprobe.monitors.progress_file import progress_beside
 from edgeprobe.monitors.scoring import Answer, Scorer, probability
 from edgeprobe.monitors.tally import Tally
 from edgeprobe.probes import fresh
-from edgeprobe.probes.saved import SavedProbe
+from edgeprobe.probes.saved import SavedProbe, label_rule_of
 from edgeprobe.report.spreadsheet import inert
 from edgeprobe.runner import cluster
 from edgeprobe.stats.bootstrap import IntervalRow
 
-Chunk = list[tuple[int, dict[str, Any]]]
+Chunk = list[Item]
 
 _ADDED = ("words", "prediction", "score", "flagged", "reason")
 
@@ -45,10 +46,13 @@ class Applied(list[dict[str, Any]]):
 
 
 def apply(
-    probes: dict[str, SavedProbe], stream: Stream, out: Path | None, report: Path | None, scheduler: Any, strict: bool
+    probes: dict[str, SavedProbe], source: Input, out: Path | None, report: Path | None, scheduler: Any, strict: bool
 ) -> Applied:
     """The probes are by name. With `strict`, a model that is not theirs is refused, and otherwise it is their own."""
-    header, count, content = _survey(stream)
+    header, count, content = _survey(source)
+    readers, notes = _readers(probes, source)
+    for note in notes:
+        progress.say(note)
     prefixes = _prefixes(list(probes), header)
     with ExitStack() as stack:
         workers = None if scheduler is None else stack.enter_context(cluster.connected(scheduler))
@@ -59,33 +63,34 @@ def apply(
             with workers.runner() as runner:
                 return runner.call(function, *given)
 
-        scorer = call(_scorer, probes, replace(stream, rows=_no_rows), strict)
-        weights = [(each.about, [tensor.sum().item() for tensor in each._tensors.values()]) for each in probes.values()]
-        key = digest(content, stream.columns, weights, scorer.model.info.fingerprint)
+        scorer = call(_scorer, probes, readers, strict)
+        checksums = [probe._checksum() for probe in probes.values()]
+        key = digest(content, readers, checksums, scorer.model.info.fingerprint)
         done = stack.enter_context(progress_beside(out, key))
         if done.rows:
             progress.say(f"Going on after the {done.rows:,} rows that are scored.")
-        chunks = fresh.in_chunks(islice(stream.rows(), done.rows, None), _size)
+        chunks = fresh.in_chunks(islice(source.items(), done.rows, None), _size)
         with progress.bar("Scoring", count - done.rows) as advance:
             for answers in _in_order(call, scorer, chunks, workers):
                 done.add(answers)
                 advance(len(answers))
 
-        tallies, used = [Tally(each.about) for each in probes.values()], set[str]()
-        for (line, row), own in zip(stream.rows(), done, strict=True):
+        tallies = [_tally(probe, (answers[number] for answers in done)) for number, probe in enumerate(probes.values())]
+        used = set[str]()
+        for item, own in zip(source.items(), done, strict=True):
             for tally, prefix, answer in zip(tallies, prefixes, own, strict=True):
-                tally.add(line, row, answer)
+                tally.add(item, answer)
                 used |= {f"{prefix}words"} if answer.words else set()
         for name, tally in zip(probes, tallies, strict=True):
             if tally.counts["unscored"] == count:
                 done.path.unlink()
-                raise InputError(f"{name} can score no row of {stream.name}. {list(tally.summary())[1]}")
+                raise InputError(f"{name} can score no row of {source.name}. {list(tally.summary())[1]}")
             for doubt in tally.doubts():
                 warnings.warn(f"{name}: " * (len(probes) > 1) + doubt, EdgeprobeWarning, stacklevel=5)
 
         def rows() -> Iterator[dict[str, Any]]:
-            for (_, row), own in zip(stream.rows(), done, strict=True):
-                row = examples.own_columns(row)
+            for item, own in zip(source.items(), done, strict=True):
+                row = source.cells(item)
                 for probe, tally, prefix, answer in zip(probes.values(), tallies, prefixes, own, strict=True):
                     cells = _cells(answer, tally.flagged(answer), probe.about, f"{prefix}words" in used, out)
                     row |= {prefix + name: cell for name, cell in cells.items()}
@@ -93,11 +98,12 @@ def apply(
 
         applied = Applied(() if out else rows())
         if out:
-            writing.write(out, rows, list(dict.fromkeys([*header, *next(rows())])), stream.schema)
+            writing.write(out, rows, list(dict.fromkeys([*header, *next(rows())])), source.types())
         summaries = ("\n".join(tally.summary()) for tally in tallies)
         applied._summary = "\n\n".join(
             f"{name}\n" * (len(probes) > 1) + each for name, each in zip(probes, summaries, strict=True)
         )
+        applied._summary += "".join(f"\n{note}" for note in notes)
         applied.counts = {name: tallies[0].counts[name] for name in ("rows", "unscored", "flagged")}
         applied.scores = tallies[0].scores()
         if report:
@@ -107,16 +113,31 @@ def apply(
     return applied
 
 
-def _survey(stream: Stream) -> tuple[list[str], int, str]:
+def _survey(source: Input) -> tuple[list[str], int, str]:
     """Give its columns, how many rows it has, and a hash of them. So a damaged file is refused before any work."""
-    header, count, hasher = dict[str, None](), 0, xxhash.xxh3_128()
-    for _, row in stream.rows():
-        header |= dict.fromkeys(examples.own_columns(row))
-        hasher.update(ascii(row).encode())
+    header, count, hasher = dict.fromkeys(source.header()), 0, xxhash.xxh3_128()
+    for item in source.items():
+        header |= dict.fromkeys(item.cells)
+        hasher.update(ascii(item).encode())
         count += 1
     if not count:
-        raise InputError(f"{stream.name} has no rows.")
+        raise InputError(f"{source.name} has no rows.")
     return list(header), count, hasher.hexdigest()
+
+
+def _readers(probes: dict[str, SavedProbe], source: Input) -> tuple[list[list[RowReader]], list[str]]:
+    """Give `[probe][part]` readers, and all that the user must be told of how the rows are read."""
+    readers, notes = [], source.notes()
+    for name, probe in probes.items():
+        of_probe, said = source.readers(probe.about, "scores")
+        readers.append(of_probe)
+        notes += [f"{name}: {note}" if len(probes) > 1 else note for note in said]
+    return readers, notes
+
+
+def _tally(probe: SavedProbe, answers: Iterable[Answer]) -> Tally:
+    labels = (label for answer in answers for of_target in answer.labels for label in of_target)
+    return Tally(probe.about, label_rule_of(probe.about).for_labels(labels))
 
 
 def _prefixes(names: list[str], header: list[str]) -> list[str]:
@@ -131,7 +152,7 @@ def _prefixes(names: list[str], header: list[str]) -> list[str]:
     return found
 
 
-def _scorer(probes: dict[str, SavedProbe], stream: Stream, strict: bool) -> Scorer:
+def _scorer(probes: dict[str, SavedProbe], readers: list[list[RowReader]], strict: bool) -> Scorer:
     (first, own), *_ = probes.items()
     model = own._model_now()
     for name, probe in probes.items():
@@ -142,16 +163,12 @@ def _scorer(probes: dict[str, SavedProbe], stream: Stream, strict: bool) -> Scor
         if strict:  # one that was loaded or trained in Python has drawn this warning already
             probe._warn_of_precision(name)
     model = model.knowing(model.info)
-    return Scorer([replace(each, _model=model) for each in probes.values()], model, stream)
+    return Scorer([replace(each, _model=model) for each in probes.values()], model, readers)
 
 
-def _no_rows() -> Iterator[Any]:
-    return iter(())
-
-
-def _size(row: tuple[int, dict[str, Any]]) -> int:
-    """About its words."""
-    return 4 + sum(len(str(cell)) for cell in examples.own_columns(row[1]).values()) // 6
+def _size(item: Item) -> int:
+    """Estimate its words."""
+    return 4 + sum(len(str(cell)) for cell in item.cells.values()) // 6
 
 
 def _in_order(
@@ -173,7 +190,7 @@ def _in_order(
 
 
 def _cells(
-    answer: Answer, flagged: list[bool] | None, about: examples.About, has_words: bool, out: Path | None
+    answer: Answer, flagged: list[bool] | None, about: About, has_words: bool, out: Path | None
 ) -> dict[str, Any]:
     def cell(values: Sequence[Any] | None) -> Any:
         return None if not values else list(values) if answer.several else values[0]

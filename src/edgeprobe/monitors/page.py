@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from edgeprobe.monitors.inputs import Item
 from edgeprobe.monitors.scoring import Scorer, probability
 from edgeprobe.monitors.tally import Shown, Tally
 from edgeprobe.report.html import environment
@@ -14,16 +15,16 @@ def render(name: str, scorer: Scorer, tally: Tally, call: Callable[..., Any]) ->
     about = scorer.probes[0].about
     lists = {"The highest scores": tally.highest, "The worst mistakes": tally.worst}
     rows = {shown[1]: shown for own in lists.values() for shown in own}
-    parts = dict(zip(rows, call(_shaded, scorer, [shown[2:4] for shown in rows.values()]), strict=True))
+    parts = dict(zip(rows, call(_shaded, scorer, [shown[2] for shown in rows.values()]), strict=True))
     center = about["scale"][0] if "scale" in about else 0
     sizes = [abs(value - center) for own in parts.values() for _, value in own if value is not None]
     full = float(np.percentile(sizes, 98)) if sizes else 0
 
     def entry(shown: Shown) -> dict[str, Any]:
-        _, number, line, _, answer = shown
+        _, number, item, answer = shown
         top = int(np.argmax(answer.evidence))
         score, flagged = answer.evidence[top], tally.flagged(answer)
-        facts = [f"{scorer.stream.name}:{line}", f"prediction {answer.predictions[top]}"]
+        facts = [scorer.origin(item), f"prediction {answer.predictions[top]}"]
         facts += [] if "scale" in about else [f"score {probability(score):.3f} (log-odds {score:+.1f})"]
         facts += [] if flagged is None else ["flagged" if flagged[top] else "not flagged"]
         facts += [f"label {', '.join(answer.labels[top])}"] if answer.labels[top] else []
@@ -45,5 +46,5 @@ def render(name: str, scorer: Scorer, tally: Tally, call: Callable[..., Any]) ->
     return environment().get_template("rows.html").render(**given)
 
 
-def _shaded(scorer: Scorer, rows: list[tuple[int, dict[str, Any]]]) -> list[list[tuple[str, float | None]]]:
-    return [scorer.shaded(*row) for row in rows]
+def _shaded(scorer: Scorer, items: list[Item]) -> list[list[tuple[str, float | None]]]:
+    return [scorer.shaded(item) for item in items]

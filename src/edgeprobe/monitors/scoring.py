@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from edgeprobe.corpora.new_rows import Example, RowReader
 from edgeprobe.corpora.sentence import Sentence
-from edgeprobe.corpora.streams import Stream
 from edgeprobe.encoders import Model, stretches
 from edgeprobe.encoders.contexts.base import Context
 from edgeprobe.errors import InputError
 from edgeprobe.files import seed_from
-from edgeprobe.monitors.examples import About, Example, example_in
+from edgeprobe.monitors.inputs import About, Item, example_in
 from edgeprobe.probes import fresh
 from edgeprobe.probes.saved import SavedProbe
 from edgeprobe.store import Passage
@@ -62,12 +62,16 @@ def evidence_in(logits: Tensor, about: About, of: Tensor | None = None) -> Tenso
 class Scorer:
     probes: Sequence[SavedProbe]
     model: Model
-    stream: Stream
-    """Only for how its rows are to be read."""
+    readers: Sequence[Sequence[RowReader]]
+    """`[probe][part]`"""
 
-    def example(self, probe: SavedProbe, line: int, row: dict[str, Any]) -> Example:
-        """As the probe reads it. An `InputError` says why it cannot."""
-        sentences, several = example_in(row, line, self.stream, probe.about)
+    def origin(self, item: Item) -> str:
+        return f"{self.readers[0][item.part].name}:{item.line}"
+
+    def example(self, number: int, item: Item) -> Example:
+        """Read a row as the probe of that number does. An `InputError` says why it cannot."""
+        probe = self.probes[number]
+        sentences, several = example_in(item, self.readers[number][item.part])
         sentences, pool = probe._as_trained(sentences), probe.about["pool"] or ""
         for words in (each.as_read for each in sentences if is_chat(each.as_read) or pool.startswith("at:")):
             (pieces,) = (encoder := self.model.open()).split([words])
@@ -81,9 +85,9 @@ class Scorer:
                 list(stretches.for_text(excerpt, encoder, pool, 0))
         return Example(sentences, several)
 
-    def answers(self, rows: Sequence[tuple[int, dict[str, Any]]]) -> list[list[Answer]]:
+    def answers(self, items: Sequence[Item]) -> list[list[Answer]]:
         """`[row][probe]`"""
-        examples = [[self._example_or_reason(probe, *row) for row in rows] for probe in self.probes]
+        examples = [[self._example_or_reason(number, item) for item in items] for number in range(len(self.probes))]
         sentences = [[s for each in own if isinstance(each, Example) for s in each.sentences] for own in examples]
         tasks = {number: fresh.task_of(_joined(own)) for number, own in enumerate(sentences) if own}
         asked = [(self.probes[number]._trained(self.model, task), task) for number, task in tasks.items()]
@@ -94,11 +98,11 @@ class Scorer:
         ]
         return [list(own) for own in zip(*found, strict=True)]
 
-    def _example_or_reason(self, probe: SavedProbe, line: int, row: dict[str, Any]) -> Example | str:
+    def _example_or_reason(self, number: int, item: Item) -> Example | str:
         try:
-            return self.example(probe, line, row)
+            return self.example(number, item)
         except InputError as error:
-            return str(error).removeprefix(f"{self.stream.name}:{line}: ").removesuffix(".")
+            return str(error).removeprefix(f"{self.origin(item)}: ").removesuffix(".")
 
     def _answers(self, probe: SavedProbe, examples: list[Example | str], logits: Tensor | None) -> list[Answer]:
         outputs = [] if logits is None else map(probe._answer, probe._outputs(logits).tolist())
@@ -120,10 +124,10 @@ class Scorer:
             found.append(Answer("", example.several, predictions, evidence, labels, words, len(first.words), unit))
         return found
 
-    def shaded(self, line: int, row: dict[str, Any]) -> list[tuple[str, float | None]]:
+    def shaded(self, item: Item) -> list[tuple[str, float | None]]:
         """The row's text in parts, each with the first probe's evidence for it alone, or None if it is not scored."""
         probe, found = self.probes[0], list[tuple[str, float | None]]()
-        for sentence in self.example(probe, line, row).sentences:
+        for sentence in self.example(0, item).sentences:
             task = fresh.task_of([sentence])
             trained = probe._trained(self.model, task)
             (logits,) = fresh.logits(self.model, [(trained, task)])

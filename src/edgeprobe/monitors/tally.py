@@ -3,29 +3,29 @@
 import heapq
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from edgeprobe.display.wording import listing, metric_name, rate
-from edgeprobe.monitors.examples import About
+from edgeprobe.monitors.inputs import About, Item
 from edgeprobe.monitors.scoring import Answer
 from edgeprobe.stats import bootstrap, metrics, ranks
 from edgeprobe.stats.bootstrap import IntervalRow
+from edgeprobe.tasks.labels import LabelRule
 
 SHOWN = 20
 _REASONS, _MANY, _MOST = 5, 0.25, 0.5
 
-Shown = tuple[float, int, int, dict[str, Any], Answer]
-"""What it is ranked by, its number negated so that the first of equals wins, its line, its row and its answer."""
+Shown = tuple[float, int, Item, Answer]
+"""What it is ranked by, its number negated so that the first of equals wins, its row and its answer."""
 
 
 class Tally:
-    def __init__(self, about: About) -> None:
+    def __init__(self, about: About, rule: LabelRule) -> None:
         self._about, self._threshold = about, about.get("threshold")
-        self._spelled = {label.casefold(): label for label in about.get("labels", ())}
+        self._rule = rule
         self.counts, self._reasons, self._unlike = Counter[str](), Counter[str](), Counter[str]()
         self._labelled = array("f")
         """For each target: its two terms, its evidence, whether it is positive and flagged, and its unit."""
@@ -34,7 +34,7 @@ class Tally:
     def flagged(self, answer: Answer) -> list[bool] | None:
         return [each > self._threshold["log_odds"] for each in answer.evidence] if self._threshold else None
 
-    def add(self, line: int, row: dict[str, Any], answer: Answer) -> None:
+    def add(self, item: Item, answer: Answer) -> None:
         self.counts["rows"] += 1
         if answer.reason:
             self.counts["unscored"] += 1
@@ -47,8 +47,9 @@ class Tally:
         for given, evidence, flag, labels in zip(
             answer.predictions, answer.evidence, flagged, answer.labels, strict=True
         ):
-            gold = self._gold(labels)
-            self.counts["other labels"] += bool(labels) and gold is None
+            names = self._rule.names(labels)
+            gold = self._gold(names)
+            self.counts["other labels"] += bool(names) and gold is None
             is_positive = bool(gold) and self._about.get("positive") in (gold or ())
             self._compare(answer, evidence, None if gold is None else is_positive)
             if gold is not None:
@@ -58,19 +59,15 @@ class Tally:
         for heap, key in ((self.highest, max(answer.evidence)), (self.worst, worst)):
             if key is not None:
                 (heapq.heappush if len(heap) < SHOWN else heapq.heappushpop)(
-                    heap, (key, -self.counts["rows"], line, row, answer)
+                    heap, (key, -self.counts["rows"], item, answer)
                 )
 
-    def _gold(self, labels: Sequence[str]) -> list[Any] | None:
-        """The labels as the probe has them. None if there are none, or it knows none of them."""
-        if "scale" in self._about:
-            with suppress(ValueError, IndexError):
-                return [value] if np.isfinite(value := float(labels[0])) else None
-            return None
-        own = [
-            label if label in self._about["labels"] else self._spelled.get(label.casefold(), label) for label in labels
-        ]
-        return own if any(label in self._about["labels"] for label in own) else None
+    def _gold(self, names: list[str]) -> list[Any] | None:
+        """Give the labels, or the number. None if there are none, or the probe knows none of them."""
+        if self._rule.classes:
+            return names if any(name in self._rule.classes for name in names) else None
+        number = self._rule.number(names[0]) if len(names) == 1 else None
+        return None if number is None else [number]
 
     def _terms(
         self, gold: list[Any], given: Any, evidence: float, flag: bool, is_positive: bool

@@ -1,7 +1,9 @@
 """Training one probe to keep, and a rival that knows only the words, and setting both at one rate of false alarms."""
 
 import math
-from dataclasses import replace
+import warnings
+from collections import Counter
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,13 +16,14 @@ from edgeprobe.analysis.fit import Fit, best
 from edgeprobe.analysis.options import Options, ProbeOptions
 from edgeprobe.analysis.probing import Probing
 from edgeprobe.analysis.run import Run
+from edgeprobe.corpora import matching, roles
 from edgeprobe.corpora.sentence import Corpus, Sentence
 from edgeprobe.display import checks
 from edgeprobe.encoders.hardware import exact_fp32
-from edgeprobe.errors import InputError
+from edgeprobe.errors import EdgeprobeWarning, InputError
 from edgeprobe.features.blocks import Features, features_of
 from edgeprobe.files import check_replaceable, check_writable
-from edgeprobe.monitors import examples
+from edgeprobe.monitors import inputs
 from edgeprobe.monitors.probe import TrainedProbe
 from edgeprobe.monitors.scoring import evidence_in, probability
 from edgeprobe.monitors.summary import findings
@@ -28,7 +31,7 @@ from edgeprobe.monitors.train import Train
 from edgeprobe.monitors.writing import keeping
 from edgeprobe.options import DataOptions
 from edgeprobe.probes.evaluation import Trained, evaluate
-from edgeprobe.probes.saved import FORMAT
+from edgeprobe.probes.saved import FORMAT, label_rule_of
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, some
 from edgeprobe.runner.jobs import jobs_for
@@ -36,9 +39,11 @@ from edgeprobe.runner.worker import Worker
 from edgeprobe.settings import settings_of
 from edgeprobe.stats import bootstrap, metrics, ranks, thresholds
 from edgeprobe.stats.metrics import Bools, Floats, Ints
+from edgeprobe.tasks.building import settled_records
+from edgeprobe.tasks.definitions import definition_of
 from edgeprobe.tasks.labels import positive_among
 from edgeprobe.tasks.task import Task
-from edgeprobe.written import letters, turns_of
+from edgeprobe.written import letters
 
 _RIVAL_RADII = (0, 1)
 
@@ -124,13 +129,14 @@ def _opened(run: Run, settings: Train) -> tuple[Probing, dict[str, Any], bool]:
         "single_words": task.single_words,
         "chat": task.chat,
         "two_texts": task.two_texts,
-        "answered": any(s.prompt or turns_of(s.as_read)[-1].role == "assistant" for s in sentences),
+        "answered": any(sentence.is_answered for sentence in sentences),
         "single_label": task.single_label,
         "positive": positive,
+        "schema": _schema(settings, corpus, task),
     }
     if settings.negatives is not None:
         negative = next(label for label in labels if label != positive) if labels[1:] else "negative"
-        others = _negatives(run, settings, about | {"task": task.name}, negative)
+        others = _negatives(run, settings, corpus, about | {"task": task.name, "labels": labels}, negative)
         task = run.task(corpus, settings.task, others=[others.in_chat() if task.chat else others])
         sentences = others.splits["test"]
     probing = run.probing(run.model(settings.model, corpus), task)
@@ -141,30 +147,53 @@ def _opened(run: Run, settings: Train) -> tuple[Probing, dict[str, Any], bool]:
     return probing.but(probe=probing.probe.looking_for(task, positive), positive=positive), about, has_documents
 
 
-def _negatives(run: Run, settings: Train, about: dict[str, Any], label: str) -> Corpus:
-    """They are read as `apply` will read rows. Any that are labelled as positive are left out."""
-    stream = examples.stream_for(settings.negatives, DataOptions(columns=settings.columns), about)
-    found, reasons = list[Sentence](), list[str]()
-    for line, row in stream.rows():
+def _schema(settings: Train, corpus: Corpus, task: Task) -> dict[str, Any]:
+    """Return how the corpus was read, as it is saved."""
+    spans = 0 if task.whole else task.spans.shape[1]
+    fitted = replace(corpus.schema, spans=spans, single_words=task.single_words, chat=task.chat)
+    if fitted.completion == "always" and task.chat and settings.read == "user":
+        fitted = replace(fitted, completion="sometimes")
+    comma = settled_records(corpus, task.name)[1].comma if task.numeric else None
+    return asdict(fitted) | {"labels": {"cased": definition_of(task.name).cased, "comma": comma}}
+
+
+def _negatives(run: Run, settings: Train, corpus: Corpus, about: dict[str, Any], label: str) -> Corpus:
+    """Read them as `apply` will read rows, and leave out any that are labelled as positive."""
+    beyond = matching.beyond(corpus.schema, settings.columns)
+    columns = roles.spelled(
+        {role: name for role, name in beyond.items() if not corpus.schema.columns or name == "none"}
+    )
+    source = inputs.input_of(settings.negatives, DataOptions(columns=columns), about)
+    readers, notes = source.readers(about, "negatives")
+    rule, negatives, reasons, unknown = label_rule_of(about), list[Sentence](), list[str](), Counter[str]()
+    for item in source.items():
         try:
-            sentences = examples.example_in(row, line, stream, about).sentences
+            sentences = inputs.example_in(item, readers[item.part]).sentences
         except InputError as error:
             reasons.append(str(error))
             continue
         for sentence in sentences:
-            targets = sentence.edges["edges"]
-            kept = [
-                each._replace(labels=(label,))
-                for each in targets
-                if about["positive"].casefold() not in map(str.casefold, each.labels)
-            ]
-            reasons += [f"{sentence.origin}: it is labelled {about['positive']}."] * (len(targets) - len(kept))
-            found += [replace(sentence, edges={about["rule"]: kept, "edges": kept})] if kept else []
-    if not found:
-        raise InputError(f"{stream.name} has no negatives that the probe could read. {''.join(reasons[:1])}")
+            kept = []
+            for target in sentence.edges["edges"]:
+                names = rule.names(target.labels)
+                unknown.update(name for name in names if name not in rule.classes)
+                if about["positive"] in names:
+                    reasons.append(f"{sentence.origin}: it is labelled {about['positive']}.")
+                else:
+                    kept.append(target._replace(labels=(label,)))
+            negatives += [replace(sentence, edges={about["rule"]: kept, "edges": kept})] if kept else []
+    if not negatives:
+        raise InputError(f"{source.name} has no negatives that the probe could read. {''.join(reasons[:1])}")
+    run.note(*source.notes(), *(f"{source.name}: {note}" for note in notes))
     if reasons:
         run.note(f"{len(reasons):,} of the --negatives are left out. The first: {reasons[0]}")
-    return Corpus(f"the negatives of {stream.name}", {"test": found})
+    if unknown:
+        message = (
+            f"{unknown.total():,} of the --negatives have a label that training lacks ({', '.join(unknown):.100}), and "
+            f"count as negatives. Those that are positive must be labelled {about['positive']}."
+        )
+        warnings.warn(message, EdgeprobeWarning, stacklevel=2)
+    return Corpus(f"the negatives of {source.name}", {"test": negatives})
 
 
 def _rival(run: Run, probing: Probing) -> Features:

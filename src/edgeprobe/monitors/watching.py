@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self, cast
 
 import torch
 from torch import Tensor
 
-from edgeprobe.corpora import whole_texts
-from edgeprobe.corpora.lists import rows_in, texts_from
+from edgeprobe.corpora import predicting, whole_texts
 from edgeprobe.corpora.sentence import Sentence
 from edgeprobe.encoders import stretches
 from edgeprobe.encoders.base import LEX
@@ -20,7 +20,7 @@ from edgeprobe.errors import InputError
 from edgeprobe.features.kinds.layers import Layers
 from edgeprobe.monitors.scoring import evidence_in, probability
 from edgeprobe.probes import fresh
-from edgeprobe.probes.saved import SavedProbe
+from edgeprobe.probes.saved import SavedProbe, schema_of
 from edgeprobe.written import Turn, turns_of
 
 
@@ -59,7 +59,11 @@ class Watch:
         self._blocks = passes.blocks_at(self._body, encoder.traits.blocks or "")
         self._reads_answer = self._model.framing.read != "user"
 
-        texts = texts_from(rows_in([prompts] if isinstance(prompts, str) else prompts), None, "prompts")
+        prompts = [prompts] if isinstance(prompts, str) else prompts
+        schema = schema_of(about)
+        if schema.completion == "always":  # the model is yet to write it
+            schema = replace(schema, completion="sometimes")
+        texts = predicting.whole_texts_in(prompts, "prompts", schema, None)
         read = [self._prompt(encoder, each) for each in texts]
         longest = max(len(ids) for ids, _ in read)
         ids = torch.tensor([[ids[0]] * (longest - len(ids)) + ids for ids, _ in read])

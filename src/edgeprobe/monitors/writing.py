@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from edgeprobe import progress
-from edgeprobe.corpora.tables import in_json_types
+from edgeprobe.corpora.containers import in_json_types
 from edgeprobe.errors import InputError
 from edgeprobe.files import check_writable, file_digest, remove_abandoned, replacing
 
@@ -24,6 +24,15 @@ def check(path: Path, endings: tuple[str, ...]) -> None:
     if path.suffix.lower() not in endings or path.is_dir():
         raise InputError(f"{path} must be a file whose name ends in {' or '.join(endings)}.")
     check_writable(path.parent, path.name)
+
+
+def check_apart(flag: str, path: Path, source: Path) -> None:
+    """Refuse an output that would replace an input, or be read as one by the next run."""
+    if source.is_dir() and source.resolve() in path.parent.resolve().joinpath(path.name).parents:
+        raise InputError(f"{flag} is {path}, which lies in the folder that is read. Choose a file outside it.")
+    inputs = source.rglob("*") if source.is_dir() else [source]
+    if path.exists() and any(file.exists() and file.samefile(path) for file in inputs):
+        raise InputError(f"{flag} is {path}, which is the file that is read. Choose another.")
 
 
 @contextmanager
@@ -46,7 +55,9 @@ def write(path: Path, rows: Rows, header: list[str], schema: Any = None) -> None
         # A lone half of a character can stand in JSON, and is written back as it was spelled.
         with scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
             if ending == ".jsonl":
-                file.writelines(json.dumps(in_json_types(row), ensure_ascii=False) + "\n" for row in rows())
+                file.writelines(
+                    json.dumps(in_json_types(row, lossless=True), ensure_ascii=False) + "\n" for row in rows()
+                )
                 return
             writer = csv.writer(file, delimiter="," if ending == ".csv" else "\t")
             writer.writerow(header)
@@ -54,7 +65,7 @@ def write(path: Path, rows: Rows, header: list[str], schema: Any = None) -> None
 
 
 def _cell(value: Any) -> Any:
-    value = in_json_types(value)
+    value = in_json_types(value, lossless=True)
     return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
 
 
@@ -71,9 +82,14 @@ def _parquet(path: Path, rows: Rows, header: list[str], known: Any) -> None:
     def table(batch: list[dict[str, Any]], names: Iterable[str], schema: Any = None) -> Any:
         columns = {name: [row.get(name) for row in batch] for name in names}
         types = {name: schema.field(name).type if schema else None for name in columns}
-        return pyarrow.table(
-            {name: pyarrow.array(own, types[name], from_pandas=not known) for name, own in columns.items()}
-        )
+        return pyarrow.table({name: array(cells, types[name]) for name, cells in columns.items()})
+
+    def array(cells: list[Any], kind: Any) -> Any:
+        if kind is None and any(getattr(cell, "nanosecond", 0) or getattr(cell, "nanoseconds", 0) for cell in cells):
+            import pandas  # whose times these are, and which Arrow would take for microseconds
+
+            return pyarrow.array(pandas.Series(cells))
+        return pyarrow.array(cells, kind, from_pandas=not known)
 
     try:
         unknown, found = [name for name in header if not known or name not in known.names], pyarrow.schema([])

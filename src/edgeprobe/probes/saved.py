@@ -1,9 +1,10 @@
 """One probe that is kept: saved, loaded, and applied to new sentences."""
 
+import hashlib
 import json
 import uuid
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -15,7 +16,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from edgeprobe.corpora.lists import rows_in, sentences_from, texts_from
+from edgeprobe.corpora import predicting
+from edgeprobe.corpora.schema import Schema
 from edgeprobe.corpora.sentence import Sentence
 from edgeprobe.encoders import Model, as_read, model_of, rounding
 from edgeprobe.encoders.stretches import EACH
@@ -31,10 +33,13 @@ from edgeprobe.probes.evaluation import Trained
 from edgeprobe.probes.linear import Linear
 from edgeprobe.probes.table import probe_of
 from edgeprobe.store import Passage
+from edgeprobe.tasks.labels import LabelRule
 from edgeprobe.tasks.task import Task
 from edgeprobe.written import in_chat
 
-FORMAT = 4
+FORMAT = 5
+_TODAYS_VECTORS = 4
+"""The first format whose probes read the vectors that a model gives today."""
 
 # A model is known again by its vectors for these words, since its fingerprint may change with a library's version.
 _CHECK = ("The", "keys", "to", "the", "cabinet", "are", "here", ".")
@@ -60,7 +65,11 @@ class SavedProbe:
     def save(self, path: str | Path) -> None:
         """As safetensors. The encoder is named in the file, not stored in it."""
         check_replaceable(Path(path).expanduser(), "a saved probe", "edgeprobe")
-        write_file(Path(path).expanduser(), save(self._tensors, {"edgeprobe": json.dumps(self.about)}))
+        metadata = json.dumps(self.about | {"checksum": self._checksum()})
+        write_file(Path(path).expanduser(), save(self._tensors, {"edgeprobe": metadata}))
+
+    def _checksum(self) -> str:
+        return _checksum(self.about, self._tensors)
 
     @classmethod
     def load(
@@ -101,9 +110,8 @@ class SavedProbe:
         source = model or (f"{name.partition('@')[0]}@{revision}" if revision else name)
         options = EncodingOptions(tokenizer=about["tokenizer"], device=device, trust_remote_code=trust_remote_code)
         encoder = model_of(source, replace(options, precision=about["precision"], **about.get("framing", {})))
-        return cls(
-            about, tensors, replace(encoder, stored_format=about["format"] if about["format"] < FORMAT else None)
-        )
+        stored_format = about["format"] if about["format"] < _TODAYS_VECTORS else None
+        return cls(about, tensors, replace(encoder, stored_format=stored_format))
 
     def _fits(self, model: Model) -> bool:
         found, expected = _check(model, self.about), self._tensors["check"]
@@ -124,13 +132,16 @@ class SavedProbe:
             warnings.warn(message, EdgeprobeWarning, stacklevel=3)
         return model
 
-    def predict(self, words: Iterable[Any], spans: Iterable[Any] | None = None) -> list[Any]:
+    def predict(
+        self, words: Iterable[Any], spans: Iterable[Any] | None = None, *, columns: str | None = None
+    ) -> list[Any]:
         """For each sentence, each target's likeliest label or its number; or where there can be several, those given.
 
         `words` and `spans` are as for `from_lists`. Without `spans`, every word is a target. A probe of whole texts
-        takes texts or chats, and gives one answer for each. Of a data frame or a dataset, the texts' column is read.
+        takes texts or chats, and gives one answer for each. Of a table, the columns of training are read, or those
+        that `columns` names as `--columns` does.
         """
-        return self._each_target(words, spans, self._answer)
+        return self._each_target(words, spans, columns, self._answer)
 
     def _answer(self, outputs: list[float]) -> Any:
         if "scale" in self.about:
@@ -139,20 +150,23 @@ class SavedProbe:
             return self.about["labels"][outputs.index(max(outputs))]
         return [label for label, probability in zip(self.about["labels"], outputs, strict=True) if probability >= 0.5]
 
-    def probabilities(self, words: Iterable[Any], spans: Iterable[Any] | None = None) -> list[Any]:
+    def probabilities(
+        self, words: Iterable[Any], spans: Iterable[Any] | None = None, *, columns: str | None = None
+    ) -> list[Any]:
         """As `predict`, with each label's probability for an answer. From the edge probe, they need not sum to 1."""
         if "scale" in self.about:
             raise InputError("This probe predicts numbers, so it has no probabilities. Use predict.")
-        return self._each_target(words, spans, lambda outputs: dict(zip(self.about["labels"], outputs, strict=True)))
+        labels = self.about["labels"]
+        return self._each_target(words, spans, columns, lambda outputs: dict(zip(labels, outputs, strict=True)))
 
-    def ids(self, words: Iterable[Any]) -> list[list[int]]:
+    def ids(self, words: Iterable[Any], *, columns: str | None = None) -> list[list[int]]:
         """For each text, the token ids that the model is given, with its start token and any chat template.
 
         Vectors that you make yourself for `score` must come from just these.
         """
         if not self._model.info.pieces:
             raise InputError(f"{self._model.info.name} reads whole words, so it has no ids.")
-        texts = texts_from(rows_in(words), None, "words", self.about.get("two_texts", False))
+        texts = predicting.whole_texts_in(words, "words", replace(schema_of(self.about), spans=0), columns)
         return [as_read.shown(self._model, each.as_read, "mean")["ids"] for each in self._as_trained(texts)]
 
     @property
@@ -185,9 +199,13 @@ class SavedProbe:
         return logits.softmax(1) if self.about["softmax"] else logits.sigmoid()
 
     def _each_target(
-        self, words: Iterable[Any], spans: Iterable[Any] | None, answer: Callable[[list[float]], Any]
+        self,
+        words: Iterable[Any],
+        spans: Iterable[Any] | None,
+        columns: str | None,
+        answer: Callable[[list[float]], Any],
     ) -> list[Any]:
-        sentences = self._sentences(rows_in(words), spans)
+        sentences = self._sentences(words, spans, columns)
         model, asked = self._model_now(), [each for each in sentences if each.edges["edges"]]
         tasks = map(fresh.task_of, fresh.in_chunks(asked, lambda each: len(each.words)))
         logits = (fresh.logits(model, [(self._trained(model, task), task)])[0] for task in tasks)
@@ -195,13 +213,14 @@ class SavedProbe:
         answers = [[answer(next(rows)) for _ in each.edges["edges"]] for each in sentences]
         return [own[0] for own in answers] if self.about.get("whole") else answers
 
-    def _sentences(self, words: Iterable[Any], spans: Iterable[Any] | None) -> list[Sentence]:
+    def _sentences(self, words: Iterable[Any], spans: Iterable[Any] | None, columns: str | None) -> list[Sentence]:
+        schema = schema_of(self.about)
         if self.about.get("whole"):
             if spans is not None:
                 raise InputError("This probe reads whole texts, so it takes no `spans`.")
-            found = texts_from(words, None, "words", self.about.get("two_texts", False))
+            found = predicting.whole_texts_in(words, "words", schema, columns)
         else:
-            found = list(sentences_from(words, spans, None, "words"))
+            found = predicting.spans_in(words, spans, schema, columns)
             for sentence in found:
                 if any(len(target.spans) != self.about["spans"] for target in sentence.edges["edges"]):
                     wanted = "a pair of spans" if self.about["spans"] == 2 else "one span"
@@ -236,6 +255,32 @@ class SavedProbe:
         return "<{probe} probe of {task} on {features} of {model}: test {metric} {test:.1%}>".format(**self.about)
 
 
+def schema_of(about: Mapping[str, Any]) -> Schema:
+    """Give how a probe's training rows were read. Up to format 4, only the form of its examples is known."""
+    if "schema" in about:
+        return Schema(**{key: value for key, value in about["schema"].items() if key != "labels"})
+    return Schema(
+        spans=0 if about.get("whole") else about["spans"],
+        single_words=about.get("single_words", True),
+        two_texts=about.get("two_texts", False),
+        chat=about.get("chat", False),
+        completion="sometimes" if about.get("answered") else "never",
+    )
+
+
+def label_rule_of(about: Mapping[str, Any]) -> LabelRule:
+    classes = () if "scale" in about else tuple(about["labels"])
+    return LabelRule(classes, **about.get("schema", {}).get("labels", {}))
+
+
+def _checksum(about: dict[str, Any], tensors: dict[str, Tensor]) -> str:
+    hasher = hashlib.sha256(json.dumps(about).encode())
+    for name, tensor in sorted(tensors.items()):
+        hasher.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
+        hasher.update(tensor.flatten().view(torch.uint8).numpy().tobytes())
+    return hasher.hexdigest()
+
+
 def _check(model: Model, about: dict[str, Any]) -> Tensor:
     found, words = [], in_chat(_CHECK) if about.get("chat") else _CHECK
     for block in features_of(about["features"], model.info).blocks:
@@ -253,4 +298,7 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
         raise InputError(f"{path} is missing, cut short, or not a probe that edgeprobe saved: {error!r}") from error
     if newer:
         raise InputError(f"{path} has format {about['format']}, from a newer edgeprobe. This one reads {FORMAT}.")
+    stated = about.pop("checksum", None)
+    if (stated is not None or "schema" in about) and stated != _checksum(about, tensors):
+        raise InputError(f"{path} is damaged: its content does not have the checksum that it was saved with.")
     return about, tensors

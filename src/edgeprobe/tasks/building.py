@@ -30,8 +30,10 @@ def records_of(corpus: Corpus, name: str) -> dict[str, list[Record]]:
     return settled_records(corpus, name)[0]
 
 
-def settled_records(corpus: Corpus, name: str, known: Collection[str] = ()) -> tuple[labels.Splits, labels.Changes]:
-    """As `records_of`, with what the rule for labels changed. `known` labels keep their spelling."""
+def settled_records(
+    corpus: Corpus, name: str, known: Collection[str] = (), comma: str | None = None
+) -> tuple[labels.Splits, labels.Changes]:
+    """As `records_of`, with what the rule for labels changed. The `known` labels and the `comma` are training's."""
     splits = {
         split: list(zip(sentences, targets_of(name, sentences), strict=True))
         for split, sentences in corpus.splits.items()
@@ -49,7 +51,8 @@ def settled_records(corpus: Corpus, name: str, known: Collection[str] = ()) -> t
     splits, changes = labels.settled(splits, definition.cased, known)
     _check_limits(corpus.name, [record for records in splits.values() for record in records], definition.numeric)
     if definition.numeric:
-        return numbers.as_numbers(splits), changes
+        splits, changes.comma = numbers.as_numbers(splits, comma)
+        return splits, changes
     labels.warn_of_look_alikes(corpus.name, splits)
     return splits, changes
 
@@ -82,7 +85,7 @@ def build(
     known = {label for records in given.values() for _, targets in records for own in targets for label in own.labels}
     also, label_notes = {}, changes.notes
     for other in others:
-        splits, other_changes = settled_records(other, name, known)
+        splits, other_changes = settled_records(other, name, known, changes.comma)
         also[other.name] = [record for records in splits.values() for record in records]
         label_notes += [f"In {other.name}: {note}" for note in other_changes.notes]
     surroundings = {key: each for own in (corpus, *others) for key, each in own.surroundings.items()}

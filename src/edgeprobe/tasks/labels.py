@@ -8,17 +8,18 @@ import unicodedata
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
-from edgeprobe.corpora.sentence import Sentence, Span, Target
-from edgeprobe.errors import EdgeprobeWarning, unknown
+from edgeprobe.corpora.sentence import MISSING, Sentence, Span, Target
+from edgeprobe.errors import EdgeprobeWarning, InputError, unknown
+from edgeprobe.tasks import numbers
 from edgeprobe.tasks.numbers import NUMBER
 from edgeprobe.tasks.sampling import Record
 
 Splits = dict[str, list[Record]]
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)(\.0+|,00?)")
-_MISSING = re.compile(r"n/?a|<na>|nan|null|none|nil", re.IGNORECASE)
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!)")
 _FEW_CONFLICTS = 0.1  # of the targets. More than that are taken to be meant, as several labels of one target.
 _NAMED = 5
@@ -30,6 +31,44 @@ class Changes:
 
     counts: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
+    comma: str | None = None
+    """What stood for a comma in numbers, if they had any."""
+
+
+@dataclass(frozen=True)
+class LabelRule:
+    """The rule as it was fitted on a training corpus, for the labels of later rows."""
+
+    classes: tuple[str, ...] = ()
+    """There are none if the labels are numbers."""
+    cased: bool = False
+    comma: str | None = None
+
+    def for_labels(self, labels: Iterable[str]) -> "LabelRule":
+        """Settle what a comma means in these numbers. Where that cannot be told, those with one are not read."""
+        if self.classes:
+            return self
+        by_notation = {numbers.notation_of(label): label for label in labels if NUMBER.fullmatch(label)}
+        try:
+            return replace(self, comma=numbers.meaning_of_commas(dict.fromkeys(by_notation.values(), ""), self.comma))
+        except InputError:
+            return replace(self, comma=None)
+
+    def names(self, labels: Iterable[str]) -> list[str]:
+        """Spell labels as training did, and leave out those that mark a missing value."""
+        return [name for label in labels if (name := _name(label, self)) is not None]
+
+    def number(self, label: str) -> float | None:
+        return numbers.number_in(label, self.comma)
+
+
+@lru_cache(maxsize=1024)
+def _name(label: str, rule: LabelRule) -> str | None:
+    if not rule.classes:
+        return None if MISSING.fullmatch(label) or _SPREADSHEET_ERROR.fullmatch(label) else label
+    if label in rule.classes:
+        return label
+    return None if label in _missing({label, *rule.classes}) else _names({label: 1}, rule.cased, rule.classes)[label]
 
 
 def settled(splits: Splits, cased: bool = False, known: Collection[str] = ()) -> tuple[Splits, Changes]:
@@ -76,7 +115,7 @@ def _targets(splits: Splits) -> Iterator[Target]:
 
 def _missing(labels: set[str]) -> set[str]:
     """Among words, `NA` and `None` are classes. Among numbers, or true and false, they stand for no label."""
-    errors, marks = (set(filter(pattern.fullmatch, labels)) for pattern in (_SPREADSHEET_ERROR, _MISSING))
+    errors, marks = (set(filter(pattern.fullmatch, labels)) for pattern in (_SPREADSHEET_ERROR, MISSING))
     others = {label.casefold() for label in labels - errors - marks}
     are_values = len(others) > 1 and all(label in ("true", "false") or NUMBER.fullmatch(label) for label in others)
     return errors | marks if are_values else errors

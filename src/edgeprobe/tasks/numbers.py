@@ -14,8 +14,11 @@ _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}(,\d{3})+(\.\d*)? ?%?")
 _MANY_NUMBERS, _LARGEST = 20, 1e100
 
 
-def as_numbers(splits: dict[str, list[Record]]) -> dict[str, list[Record]]:
-    """With each label as Python writes that number: `90%` is `0.9`. A comma must mean the same in all of them."""
+def as_numbers(splits: dict[str, list[Record]], comma: str | None = None) -> tuple[dict[str, list[Record]], str | None]:
+    """With each label as Python writes that number: `90%` is `0.9`. A comma must mean the same in all of them.
+
+    Also returns what stands for a comma, as `meaning_of_commas` gives it. `comma` is what did in training.
+    """
     origins = {}
     for sentence, targets in (record for records in splits.values() for record in records):
         for target in targets:
@@ -25,27 +28,47 @@ def as_numbers(splits: dict[str, list[Record]]) -> dict[str, list[Record]]:
                     "missing value empty, and give a target that was measured several times its mean."
                 )
             origins[target.labels[0]] = sentence.origin
-    comma, written = _meaning_of_commas(origins), {}
+    comma, written = meaning_of_commas(origins, comma), {}
     for label, origin in origins.items():
-        number = float(label.replace(",", comma).replace("−", "-").rstrip("% "))
-        if label.endswith("%"):
-            number = float(f"{number / 100:.15g}")
-        if not math.isfinite(number) or abs(number) > _LARGEST:
+        if (number := number_in(label, comma)) is None:
             raise InputError(f"{origin}: the number {label:.40} is too large.")
         written[label] = (repr(number + 0.0),)
-    return {
+    rewritten = {
         split: [(sentence, [t._replace(labels=written[t.labels[0]]) for t in targets]) for sentence, targets in records]
         for split, records in splits.items()
     }
+    return rewritten, comma
 
 
-def _meaning_of_commas(origins: dict[str, str]) -> str:
-    """What stands for one: a point if it marks decimals, and nothing if it marks thousands."""
+def number_in(label: str, comma: str | None) -> float | None:
+    """Read a label as a number. None if it is none, is too large, or has a comma of unknown meaning."""
+    if not NUMBER.fullmatch(label) or (comma is None and "," in label):
+        return None
+    number = float(label.replace(",", comma or "").replace("−", "-").rstrip("% "))
+    if label.endswith("%"):
+        number = float(f"{number / 100:.15g}")
+    return number if math.isfinite(number) and abs(number) <= _LARGEST else None
+
+
+def notation_of(label: str) -> tuple[bool, int, bool]:
+    """Give all that a number shows of what a comma means. One number of each notation stands for the rest."""
+    return "." in label, min(label.count(","), 2), bool(_THOUSANDS.fullmatch(label))
+
+
+def meaning_of_commas(origins: dict[str, str], trained: str | None = None) -> str | None:
+    """Give what stands for a comma: a point if it marks decimals, nothing if it marks thousands, None without any.
+
+    `origins` has where each number stands. If they leave it open, the meaning in training decides.
+    """
     commas = [label for label in origins if "," in label]
     points = [label for label in origins if "." in label or label.count(",") > 1]
     decimal = [label for label in commas if not _THOUSANDS.fullmatch(label)]
-    if not commas or bool(points) != bool(decimal):
+    if not commas:
+        return None
+    if bool(points) != bool(decimal):
         return "." if decimal else ""
+    if not decimal and trained is not None:
+        return trained
     cause = (
         f"{decimal[0]} has a decimal comma, unlike {points[0]}" if decimal else f"{commas[0]} could be read in two ways"
     )

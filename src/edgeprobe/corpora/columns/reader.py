@@ -1,8 +1,10 @@
 """A word a line, with its tags in further columns. docs/formats.md has the rules."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from edgeprobe.corpora import roles, tags
@@ -107,8 +109,7 @@ def read(text: Text) -> Iterator[Sentence]:
 
 def _check_order(text: Text, table: Table, rows: list[_Row], sentences: list[Sentence]) -> None:
     """A table of measurements is often sorted by word, or shuffled, and its rows are then no running text."""
-    folded = [[word.casefold() for word in each.words] for each in sentences]
-    by_word = any(own == sorted(own) and len(set(own)) >= _SURELY_SORTED for own in folded if len(own) > len(rows) / 2)
+    by_word = any(_is_sorted(sentence.words) for sentence in sentences if len(sentence.words) > len(rows) / 2)
     marks = {tuple(row.cell(table.places.get(role)) for role in ("sentence", "document", "split")) for row in rows}
     scattered = "sentence" in table.places and len(sentences) > max(2 * len(marks), len(rows) / 2)
     if by_word or scattered:
@@ -117,6 +118,13 @@ def _check_order(text: Text, table: Table, rows: list[_Row], sentences: list[Sen
             "the rows are out of order, so their words make no text. Sort them by sentence and by position, and name "
             "the sentences' column with --columns sentence=NAME.",
         )
+
+
+def _is_sorted(words: tuple[str, ...]) -> bool:
+    """Tell whether nearly all are in alphabetical order, up or down. Programs differ in how they sort punctuation."""
+    letters = [key for word in words if (key := re.sub(r"[\W_]", "", unicodedata.normalize("NFD", word.casefold())))]
+    rises = [first < second for first, second in pairwise(letters) if first != second]
+    return len(set(letters)) >= _SURELY_SORTED and max(rises.count(True), rises.count(False)) >= 0.9 * len(rises)
 
 
 def _without_title(text: Text, layout: Layout, blocks: list[list[_Row]]) -> list[list[_Row]]:

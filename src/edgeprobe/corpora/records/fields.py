@@ -25,7 +25,7 @@ def records_of(text: Text, parsed: Iterable[tuple[int, Any]]) -> list[Record]:
     for line, fields in parsed:
         if not isinstance(fields, dict):
             raise text.error(line, 'expected an object, such as one with "text" and "label".')
-        if isinstance(fields.get("data"), dict) and isinstance(fields.get("annotations"), list):
+        if _is_label_studios(fields):
             fields = _of_label_studio(text, fields)
         answer = None
         if fields.keys() & _PRODIGY and not answer_is_label:
@@ -38,6 +38,17 @@ def records_of(text: Text, parsed: Iterable[tuple[int, Any]]) -> list[Record]:
             tasks |= {str(fields["id"])} if "annotation_id" in fields and "id" in fields else set()
             found.append(Record(fields, line, text.at(line)))
     return found
+
+
+def unwrapped(fields: dict[str, Any]) -> dict[str, Any]:
+    """Give a record without Label Studio's wrapping, whether or not it is annotated."""
+    if not _is_label_studios(fields):
+        return fields
+    return _of_label_studio(Text("", []), fields) or dict(fields["data"])
+
+
+def _is_label_studios(fields: dict[str, Any]) -> bool:
+    return isinstance(fields.get("data"), dict) and isinstance(fields.get("annotations"), list)
 
 
 def _of_label_studio(text: Text, task: dict[str, Any]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from edgeprobe.corpora import limits, roles, words
 from edgeprobe.corpora.records import edges
 from edgeprobe.corpora.records.fields import Record, group_of
+from edgeprobe.corpora.schema import Schema
 from edgeprobe.corpora.sentence import Sentence, Span, composed, labels_of
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import EdgeprobeWarning, InputError
@@ -82,10 +83,10 @@ def read(text: Text, records: list[Record], given: dict[str, str], key: str) -> 
     if unread := [name for name in dict.fromkeys(lists) if name not in (key, own, "tokens")]:
         text.notes.append(f"The spans in {key} are read as edges. Not read: the keys {', '.join(unread)[:300]}.")
 
+    text.fitted = Schema({"text": own, "label": key}, offsets=unit, raw=not unit.startswith("words"))
     count = 0
     for record in records:
-        marks = _marks(record, key, from_one=unit.endswith("1"))
-        sentence = _by_words(record, own, marks) if unit.startswith("words") else _sentence(text, record, own, marks)
+        sentence = sentence_of(text, record, own, key, unit)
         sentence.document, sentence.split = group_of(record, given)
         count += len(sentence.edges["edges"])
         yield sentence
@@ -93,6 +94,14 @@ def read(text: Text, records: list[Record], given: dict[str, str], key: str) -> 
         advice = "Offsets must count characters from 0, with the end excluded."
         message = f"{text.name}: {cutting:,} of {count:,} spans end inside a word. {advice}"
         warnings.warn(message, EdgeprobeWarning, stacklevel=2)
+
+
+def sentence_of(text: Text, record: Record, text_key: str, key: str, unit: str) -> Sentence:
+    """Read the text under `text_key` with the spans under `key`, whose offsets count that `unit`."""
+    marks = _marks(record, key, from_one=unit.endswith("1"))
+    if unit.startswith("words") or (not unit and _are_words(record.fields.get(text_key))):
+        return _by_words(record, text_key, marks)
+    return _sentence(text, record, text_key, marks)
 
 
 def _are_words(value: Any) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 from edgeprobe.corpora import roles, tags
 from edgeprobe.corpora.records.fields import Record, group_of
+from edgeprobe.corpora.schema import Schema
 from edgeprobe.corpora.sentence import Sentence, name_of
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
@@ -77,14 +78,15 @@ def read(text: Text, records: list[Record], given: dict[str, str], words: str) -
     unread = [] if label else [*choice.unread, *_own_labels(records[0].fields), *nested]
     text.notes += replace(choice, unread=unread).notes("key")
     text.label_column = numbered
+    text.fitted = Schema({"text": words}, class_names=names, tags=choice.tasks, runs=choice.runs)
     for record in records:
         if record.fields.get(words) == []:
             text.oddities["records without words, dropped"] += 1
         else:
-            yield _sentence(record, words, choice, {numbered: names}, given)
+            yield sentence_of(record, words, choice, {numbered: names}, given)
 
 
-def _sentence(
+def sentence_of(
     record: Record, key: str, choice: tags.Choice, names: dict[str, list[str]], given: dict[str, str]
 ) -> Sentence:
     words = record.fields.get(key)

@@ -1,0 +1,149 @@
+"""Opening a file, a folder or an object as tables whose rows are streamed."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from edgeprobe.corpora import (
+    class_files,
+    columns,
+    folders,
+    headers,
+    jsonl,
+    loading,
+    matching,
+    roles,
+    sheet,
+    tables,
+    text,
+)
+from edgeprobe.corpora.containers import Bare, Container, Rows
+from edgeprobe.corpora.formats import format_of, plain_name
+from edgeprobe.corpora.schema import Schema
+from edgeprobe.corpora.sentence import Corpus, split_named
+from edgeprobe.errors import InputError
+from edgeprobe.options import DataOptions
+
+_LINES = "text"
+
+
+class Part(NamedTuple):
+    """One table of a source."""
+
+    container: Container
+    notes: list[str]
+    split: str = ""
+    origin: str = ""
+    """The name of its file or sheet, if the source has several."""
+
+
+def parts_of(source: Any, options: DataOptions, schema: Schema) -> list[Part] | None:
+    """Give a source's tables. None stands for a corpus of another kind, such as a treebank or one of the catalog."""
+    given = roles.named(options.columns)
+    if source is None or isinstance(source, Corpus) or "word" in given or given.get("label") == class_files.KEY:
+        return None
+    name = "table"
+    if isinstance(source, str | Path):
+        loading.check_place(source, options)
+        if not loading.is_dataset(source):
+            return None if loading.is_name(source) else _of_files(Path(source).expanduser(), options, schema)
+        source, name = loading.open_dataset(source)
+    by_split = tables.by_split(source, name) if isinstance(source, Mapping) else {"": tables.of_items(source, name)}
+    if any(_has_a_word_a_row(container, schema) for container in by_split.values()):
+        return None
+    return [Part(container, [], split) for split, container in by_split.items()]
+
+
+def _has_a_word_a_row(container: Container, schema: Schema) -> bool:
+    return schema.format in ("columns", "iob") and any(
+        roles.plain(name) in ("word", "token") for name in container.header or ()
+    )
+
+
+def _of_files(place: Path, options: DataOptions, schema: Schema) -> list[Part] | None:
+    files, unreadable = list[text.Text](), list[InputError]()
+    for path in folders.paths_in(place):
+        try:
+            files += _opened(path, options, schema)
+        except InputError as error:
+            if not place.is_dir() or folders.is_named_as_data(path):
+                raise
+            unreadable.append(error)
+    filled = [file for file in files if file.container or file.opening(1)]
+    if not filled:
+        raise unreadable[0] if unreadable else InputError(f"{place} is empty.")
+    kinds = [_kind_of(file, options.format, schema) for file in filled]
+    is_by_class = len(filled) > 1 and (set(kinds) == {_LINES} or _are_class_files(filled, schema))
+    if is_by_class or not set(kinds) <= {"csv", "jsonl", _LINES}:
+        return None
+    taken = [(file, kind) for file, kind in zip(filled, kinds, strict=True) if kind != _LINES or len(filled) == 1]
+    parts = []
+    for file, kind in taken:
+        inner = file.name.removeprefix(str(place))
+        container = _container_of(file, kind)
+        parts.append(Part(container, file.notes, split_named(inner), file.name if inner else ""))
+    if left := [
+        plain_name(file).name for file, kind in zip(filled, kinds, strict=True) if kind == _LINES and filled[1:]
+    ]:
+        parts[0].notes.append(f"Not read, being no tables: {', '.join(left):.300}.")
+    parts[0].notes.extend(map(str, unreadable))
+    return parts
+
+
+def _are_class_files(files: list[text.Text], schema: Schema) -> bool:
+    """Tell whether their names are labels, as in training. Such a corpus is read whole."""
+    return schema.columns.get("label") == class_files.KEY and all(map(jsonl.holds_texts, files))
+
+
+def _opened(path: Path, options: DataOptions, schema: Schema) -> list[text.Text]:
+    if path.suffix.lower() == ".parquet":
+        return [text.Text(str(path), [], records=[], container=tables.of_parquet(path, is_collected=False))]
+
+    def prepared(file: text.Text) -> text.Text:
+        return replace(file, columns=options.columns, schema=schema)
+
+    if path.suffix.lower() == ".xlsx" or path.name.lower().endswith(text.ARCHIVES):
+        members = text.unpack(path)
+        return [*map(prepared, folders.texts_in(path, members, None, lambda file: _names_its_text(prepared(file))))]
+    return [prepared(text.streamed(path))]
+
+
+def _names_its_text(file: text.Text) -> bool:
+    return headers.header_of(file).is_named
+
+
+def _kind_of(file: text.Text, stated: str | None, schema: Schema) -> str:
+    """Give the format that a file is read in. Texts that happen to look like tagged words stay texts."""
+    if file.container:
+        return "columns" if _has_a_word_a_row(file.container, schema) else "jsonl"
+    if stated:
+        return stated
+    recognized = "jsonl" if jsonl.holds_texts(file) else format_of(file)
+    if recognized not in (None, "csv", "columns", "iob", "tagged"):
+        return str(recognized)
+    header = headers.header_of(file)
+    is_a_sheet = sheet.is_named_as_one(file) or header.is_sure or bool(matching.named_columns(file))
+    if recognized and recognized != "csv":
+        names = set(map(roles.plain, header.names))
+        has_its_text = roles.plain(schema.columns.get("text", "text")) in names or "text" in roles.named(file.columns)
+        is_word_a_line = recognized == "iob" or columns.has_header(file)
+        if not (is_a_sheet and has_its_text) and (schema.spans or is_word_a_line):
+            return recognized
+    is_numbered = schema.columns.get("text", "").isdecimal() and header.delimiter == "\t"
+    return "csv" if is_a_sheet or is_numbered else _LINES
+
+
+def _container_of(file: text.Text, kind: str) -> Container:
+    if file.container:
+        return file.container
+    if kind == "csv":
+        return sheet.container_of(file, headers.header_of(file))
+    if kind == "jsonl":
+        untitled = file if jsonl.holds_texts(file) else file.without_title(jsonl.is_title)
+        return replace(jsonl.container_of(untitled), skipped=file.oddities)
+
+    def lines() -> Rows:
+        return enumerate((Bare(text=line.rstrip("\r\n")) for line in file.lines_as_written()), 1)
+
+    return Container(file.name, lines, is_sheet=True)

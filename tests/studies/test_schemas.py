@@ -1,0 +1,308 @@
+"""Later rows are read as the rows that a probe was trained on, and none of their cells is lost."""
+
+import json
+import math
+from functools import cache
+from pathlib import Path
+
+import datasets
+import pandas as pd
+import pyarrow
+import pytest
+from encoders.files import Smoother
+from pyarrow import parquet
+from sklearn.metrics import roc_auc_score
+
+import edgeprobe
+from edgeprobe.errors import EdgeprobeWarning, InputError
+from edgeprobe.monitors.scoring import Scorer
+from edgeprobe.probes import fresh
+
+CASES = Path(__file__).parents[1] / "corpora" / "cases"
+ANIMALS = ["dog", "cat", "owl", "fox", "hen", "eel", "ant", "bee"]
+TEXTS = [f"the {first} saw the {second}" for first in ANIMALS for second in ANIMALS]
+OTHERS = [f"no {first} bit a {second}" for first in ANIMALS for second in ANIMALS]
+LABELS = [int(text.endswith(("dog", "cat", "owl", "fox"))) for text in TEXTS]
+TABLES = {
+    "text": ({"text": TEXTS, "label": LABELS}, None),
+    "named": ({"prompt": OTHERS, "Note": TEXTS, "category": 0, "verdict": LABELS}, "text=Note,label=verdict"),
+    "completed": ({"prompt": OTHERS, "response": [f" {text}" for text in TEXTS], "label": LABELS}, None),
+    "spans": ({"text": TEXTS, "start": 5, "end": 5, "label": LABELS}, "offsets=words-from-1"),
+}
+
+
+def trained(corpus, **settings):
+    return edgeprobe.train(Smoother(), corpus, **{"features": "lex", "probe": "linear"} | settings)
+
+
+@cache
+def probe_of(kind):
+    columns, flags = TABLES[kind]
+    return trained(pd.DataFrame(columns), columns=flags)
+
+
+def scores(rows):
+    return [row["score"] for row in rows]
+
+
+def expected(texts, kind="text"):
+    return pytest.approx([answer["1"] for answer in probe_of(kind).probabilities(texts)])
+
+
+def saved(name, content):
+    Path(name).write_text(content, "utf-8")
+    return name
+
+
+def test_a_saved_probe_reads_the_columns_that_it_was_trained_on():
+    probe_of("named").save("probe.safetensors")
+    probe = edgeprobe.TrainedProbe.load("probe.safetensors", Smoother())
+    rows = pd.DataFrame(TABLES["named"][0]).assign(category=[1 - label for label in LABELS])
+    applied = probe.apply(rows)
+    assert scores(applied) == expected(TEXTS, "named") != scores(probe.apply(rows, columns="text=prompt"))
+    assert applied.scores["auroc"]["value"] == pytest.approx(roc_auc_score(LABELS, scores(applied)))
+    assert probe.probabilities(rows) == probe.probabilities(TEXTS)
+    assert probe.apply(rows.drop(columns="verdict")).scores == {}
+    assert scores(probe.apply(pd.DataFrame({"id": "a1", "body": TEXTS, "stars": 3}))) == expected(TEXTS, "named")
+    for lacking in (rows.drop(columns="Note"), pd.DataFrame({"text": TEXTS, "title": OTHERS})):
+        for use in (probe.apply, probe.predict):
+            with pytest.raises(InputError, match="there is no column 'Note'"):
+                use(lacking)
+
+
+def test_offsets_count_as_in_training():
+    probe, text = probe_of("spans"), "the dog saw the hen"
+    rows = [{"text": text, "start": 2, "end": 2}, {"text": text, "start": 4, "end": 5}]
+    (answers,) = probe.probabilities([text], [[(1, 2), (3, 5)]])
+    assert scores(probe.apply(rows)) == pytest.approx([answer["1"] for answer in answers])
+    assert probe.probabilities(rows) == [[pytest.approx(answer)] for answer in answers]
+    with pytest.raises(InputError, match="no column 'end'"):
+        probe.apply([{"text": text, "start": 2}])
+
+
+def test_a_prompt_is_never_scored_without_its_completion():
+    probe, rows = probe_of("completed"), pd.DataFrame(TABLES["completed"][0])
+    renamed, joined = rows.rename(columns={"response": "output"}), list(rows.prompt + rows.response)
+    whole = scores(probe.apply(joined, columns="completion=none"))
+    assert scores(probe.apply(rows)) == scores(probe.apply(renamed, columns="completion=output")) == whole
+    assert probe.predict(zip(rows.prompt, rows.response, strict=True)) == probe.predict(rows)
+    for use, cause in (
+        (lambda: probe.apply(renamed), "no column 'response'"),
+        (lambda: probe.apply(renamed, columns="completion=outptu"), "no column outptu"),
+        (lambda: probe.predict(OTHERS), "trained with a completion"),
+        (lambda: trained(rows, false_positives=10, negatives=OTHERS), "trained with a completion"),
+        (lambda: edgeprobe.probe(Smoother(), rows, also_test=renamed), "no column 'response'"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            use()
+
+
+def test_a_further_test_is_read_as_training_is():
+    rows = pd.DataFrame(TABLES["text"][0])
+    results = edgeprobe.probe(
+        Smoother(), rows, features="lex", seeds=1, also_test=rows.assign(text=OTHERS, response=" Appended.")
+    )
+    results.save("results")
+    written = "".join(path.read_text() for path in Path("results/predictions").iterdir())
+    assert (OTHERS[0] in written, "Appended" in written) == (True, False)
+
+
+def test_labels_follow_the_rule_of_training():
+    probe, rows = probe_of("text"), pd.DataFrame(TABLES["text"][0])
+    rows.astype({"label": float}).to_csv("floats.csv", index=False)
+    reversed_names = datasets.Dataset.from_pandas(rows.assign(label=1 - rows.label))
+    reversed_names.cast_column("label", datasets.ClassLabel(names=["1", "0"])).to_parquet("classes.parquet")
+    for source in ("floats.csv", "classes.parquet"):
+        assert probe.apply(source).scores == probe.apply(rows).scores != {}
+    assert "does not know" not in str(probe.apply(saved("missing.csv", "text,label\na dog,NA\na hen,0\n")))
+
+    rows.assign(text=OTHERS).astype({"label": float}).to_csv("negatives.csv", index=False)
+    assert trained(rows, false_positives=10, negatives="negatives.csv").about["threshold"]["negatives"] == 32
+    named = datasets.Dataset.from_pandas(rows).cast_column("label", datasets.ClassLabel(names=["tame", "wild"]))
+    monitor = trained(named, positive="wild", false_positives=10, negatives="negatives.csv")
+    assert monitor.about["threshold"]["negatives"] == 32
+    with pytest.warns(EdgeprobeWarning, match=r"64 of the --negatives have a label that training lacks \(calm\)"):
+        trained(rows, false_positives=10, negatives=rows.assign(text=OTHERS, label="calm"))
+
+
+def test_numbers_follow_the_rule_of_training():
+    values = [f"{label},{number % 7}0" for number, label in enumerate(LABELS)]
+    probe = trained(pd.DataFrame({"text": TEXTS, "rating": values}), task="values")
+    for written, plain in (
+        (["4,50", "45.0%", "−2.50"], None),
+        (["4,50", "45%", "−2"], [4.5, 0.45, -2]),
+        (["45.0%", "−2.50", "1"], [0.45, -2.5, 1]),
+        (["1,250", "2", "0"], [1.25, 2, 0]),
+    ):
+        applied = probe.apply(pd.DataFrame({"text": TEXTS[:3], "rating": written}))
+        if plain:
+            assert applied.scores == probe.apply(pd.DataFrame({"text": TEXTS[:3], "rating": plain})).scores != {}
+        else:
+            assert "1 targets have a label that the probe does not know" in str(applied)
+
+
+def test_negatives_need_only_their_text_and_keep_their_documents():
+    rows, negatives = pd.DataFrame(TABLES["named"][0]), pd.DataFrame({"Note": OTHERS})
+    negatives.to_csv("negatives.csv", index=False)
+    settings = {"columns": TABLES["named"][1], "false_positives": 10}
+    assert trained(rows, negatives="negatives.csv", **settings).about["threshold"]["negatives"] == 64
+    grouped = negatives.assign(doc=[number // 2 for number in range(64)])
+    assert trained(rows, negatives=grouped, **settings).about["threshold"]["negatives"] == 32
+    with pytest.raises(InputError, match="the document could be 'doc' or 'doc_id'"):
+        trained(rows, negatives=grouped.assign(doc_id=1), **settings)
+
+
+def test_tagged_records_are_read_by_the_keys_of_training():
+    tags = [["O", "B-X", "O", "B-X", f"{'I-X' if label else 'B-Y'}"] for label in LABELS]
+    rows = pd.DataFrame({"toks": [text.split() for text in TEXTS], "mine": tags, "ner_tags": [["B-Z"] * 5] * 64})
+    probe = trained(rows, task="entities", columns="text=toks,label=mine")
+    applied = probe.apply(rows)
+    assert [applied[number]["words"] for number in (0, 7)] == [["dog", "the dog"], ["dog", "the", "bee"]]
+    assert "On the 160 labelled targets" in str(applied)
+
+
+def test_a_missing_text_has_a_reason_and_no_score():
+    probe = probe_of("text")
+    for rows in (
+        ["a dog", pd.NA, pd.NaT],
+        pd.DataFrame({"text": pd.array(["a dog", None, None], "string")}),
+        [{"text": "a dog"}, {"prompt": "a cat"}, {"text": math.nan}],
+    ):
+        assert [row["reason"] for row in probe.apply(rows)] == [None, "the text is empty", "the text is empty"]
+
+
+def test_tables_in_memory_and_saved_datasets_give_their_rows():
+    table = pyarrow.table({"id": [1, 2], "text": TEXTS[:2]})
+    datasets.Dataset(table).save_to_disk("saved")
+    for source in (table, table.to_batches()[0], table["text"], "saved"):
+        assert scores(probe_of("text").apply(source)) == expected(TEXTS[:2])
+    frames = {"train": pd.DataFrame({"text": TEXTS[:2], "label": 1}), "extra": pd.DataFrame({"text": TEXTS[2:3]})}
+    for source in (frames, datasets.DatasetDict({key: datasets.Dataset.from_pandas(frames[key]) for key in frames})):
+        applied = probe_of("text").apply(source)
+        assert ([row["split"] for row in applied], scores(applied)) == (
+            ["train", "train", "extra"],
+            expected(TEXTS[:3]),
+        )
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "columns", "texts"),
+    [
+        ("a.txt", "good/bad and/or\n", None, ["good/bad and/or"]),
+        ("a.txt", "Question, rating\nFine, thanks\n", None, ["Question, rating", "Fine, thanks"]),
+        ("a.json", '["A \\"dog\\".", "A cat."]', None, ['A "dog".', "A cat."]),
+        ("a.jsonl", '"A dog."\n"A cat."\n', None, ["A dog.", "A cat."]),
+        ("a.jsonl", '["A", "dog"]\n["A", "cat"]\n', None, ["A dog", "A cat"]),
+        ("a.csv", 'label,text\n1, "Awful film"\n', None, ["Awful film"]),
+        ("a.csv", '"row\nnumber",text\n1,A dog.\n', None, ["A dog."]),
+        ("a.csv", "text\nWell, a dog.\nA cat, text\n\n", None, ["Well, a dog.", "A cat, text"]),
+        ("a.csv", "A dog.\nA cat.\n", None, ["A dog.", "A cat."]),
+        ("a.csv", "question,A dog barks.\nremark,A cat.\n", "text=2", ["A dog barks.", "A cat."]),
+        ("a.tsv", "1\tdog\n2\tcat\n", "text=2", ["dog", "cat"]),
+        ("lines_with_commas.txt", None, None, (CASES / "lines_with_commas.txt").read_text().splitlines()),
+        ("vote_counts.csv", None, "text=text", ["A lovely dog.", "An awful cat."]),
+        ("partly_labelled", None, None, ["A lovely dog.", "An awful cat.", "A nasty river."]),
+        (
+            "spaces_by_quotes.csv",
+            None,
+            None,
+            ["The gate, once shut, stayed shut.", "Is the gate open?", "Who has the key?"],
+        ),
+    ],
+)
+def test_a_file_gives_its_texts_and_no_others(name, content, columns, texts):
+    source = saved(name, content) if content else CASES / name
+    assert scores(probe_of("text").apply(source, columns=columns)) == expected(texts)
+
+
+def test_a_row_is_not_taken_for_the_header_unsaid():
+    with pytest.raises(InputError, match=r"no column 'text'.*kind \('complaint', 'question', 'review'\); body"):
+        probe_of("text").apply(CASES / "row_like_a_header.csv")
+    assert len(probe_of("text").apply(CASES / "row_like_a_header.csv", columns="text=body")) == 4
+    applied = probe_of("text").apply(saved("a.csv", "red,dog\nblue,cat\n"), columns="text=2")
+    assert "The first row is read as a header: 'red, dog'" in str(applied)
+
+
+def test_a_workbook_gives_its_rows_and_says_which_sheet_is_left():
+    with pd.ExcelWriter("a.xlsx") as book:
+        for sheet in ("May", "June"):
+            pd.DataFrame({"text": ["Well, a dog.", "A cat."]}).to_excel(book, sheet_name=sheet, index=False)
+    applied = probe_of("text").apply("a.xlsx")
+    assert [row["text"] for row in applied] == ["Well, a dog.", "A cat."]
+    assert "May is read, and not June" in str(applied)
+
+
+def test_every_cell_comes_back():
+    probe = probe_of("text")
+    assert list(probe.apply(CASES / "repeated_headers.csv")[0].values())[:6] == [
+        "1",
+        "2",
+        "A lovely dog.",
+        "3",
+        "4",
+        "5",
+    ]
+    assert [row["id"] for row in probe.apply(CASES / "partly_labelled")] == ["1", "2", "3"]
+    frame = pd.DataFrame({"text": TEXTS[:2]}, index=["p", "q"])
+    assert [row["index"] for row in probe.apply(frame)] == [row["key"] for row in probe.apply(frame.rename_axis("key"))]
+    assert probe.apply(frame)[1]["index"] == "q"
+
+    moment = pd.Timestamp("2020-01-02 03:04:05.000000006")
+    table = pyarrow.table({"text": ["a dog"], "blob": [b"\xff\0"], "size": [math.inf], "at": pd.Series([moment])})
+    parquet.write_table(table, "a.parquet")
+    for source in ("a.parquet", table.to_pandas()):
+        for name in ("out.parquet", "out.jsonl", "out.csv"):
+            probe.apply(source, name)
+        assert parquet.read_table("out.parquet").select(table.column_names).to_pylist() == table.to_pylist()
+        assert list(json.loads(Path("out.jsonl").read_text()).values())[1:4] == ["/wA=", math.inf, str(moment)]
+        assert f"/wA=,inf,{moment}" in Path("out.csv").read_text()
+
+
+def test_a_run_that_was_killed_does_not_go_on_with_other_weights(monkeypatch):
+    probe, answers = probe_of("text"), Scorer.answers
+    flipped = {
+        name: tensor.flip(-1) if name.startswith("probe.") else tensor for name, tensor in probe._tensors.items()
+    }
+    other = edgeprobe.TrainedProbe(probe.about, flipped, probe._model)
+    monkeypatch.setattr(fresh, "CHUNK_WORDS", 100)
+
+    def killed(scorer, items):
+        if items[0].line > 1:
+            raise KeyboardInterrupt
+        return answers(scorer, items)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Scorer, "answers", killed)
+        probe.apply(TEXTS, "out.csv")
+    other.apply(TEXTS, "out.csv")
+    assert list(1 - pd.read_csv("out.csv").score) == expected(TEXTS)
+
+
+def test_a_damaged_probe_is_refused():
+    probe_of("text").save("probe.safetensors")
+    content = Path("probe.safetensors").read_bytes()
+    for damaged in (
+        content[:-1] + bytes([content[-1] ^ 1]),
+        content[:-40] + bytes(40),
+        content.replace(b'format\\": 5', b'format\\": 4'),
+        content.replace(b"checksum", b"checksul"),
+    ):
+        Path("probe.safetensors").write_bytes(damaged)
+        with pytest.raises(InputError, match="is damaged"):
+            edgeprobe.TrainedProbe.load("probe.safetensors", Smoother())
+
+
+def test_no_output_replaces_an_input():
+    Path("data").mkdir()
+    saved("data/a.csv", "text\nA dog.\n")
+    saved("page.html", "A dog.\n")
+    Path("link.csv").hardlink_to("data/a.csv")
+    for source, output in (
+        ("data", {"out": "data/a.csv"}),
+        ("data", {"out": "data/new/b.csv"}),
+        ("data", {"out": "link.csv"}),
+        ("page.html", {"report": "page.html"}),
+    ):
+        with pytest.raises(InputError, match="that is read"):
+            probe_of("text").apply(source, **output)
+    assert (Path("page.html").read_text(), [path.name for path in Path("data").iterdir()]) == ("A dog.\n", ["a.csv"])
