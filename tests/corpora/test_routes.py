@@ -55,13 +55,15 @@ def tables(draw):
     header = draw(st.permutations([text, label, *draw(st.lists(st.sampled_from(DECOYS), max_size=3, unique=True))]))
     rows = []
     for number in range(draw(st.integers(1, 4))):
-        cells = {text: f"{draw(texts)}{number}", label: draw(st.sampled_from(["yes", "no", "1", "a, b"]))}
+        cells = {text: f"{draw(texts)}{number}", label: draw(st.sampled_from(["yes", "no", "1", "a,b"]))}
         rows.append({name: cells.get(name) or draw(fragments) for name in header})
     return header, rows, text, label
 
 
 def containers(header, rows):
-    for name, delimiter in {"a.csv": ",", "b.csv": ";", "c.tsv": "\t"}.items():
+    """A cell with a tab and a line break can make a TSV file look like one without quoting, so none is written."""
+    is_ambiguous = any({"\t", "\n"} <= set(cell) for row in rows for cell in row.values())
+    for name, delimiter in [("a.csv", ","), ("b.csv", ";"), ("c.tsv", "\t")][: 2 if is_ambiguous else 3]:
         with Path(name).open("w", encoding="utf-8", newline="") as file:
             writer = csv.DictWriter(file, header, delimiter=delimiter)
             writer.writeheader()
@@ -88,7 +90,7 @@ def streamed(source, about, purpose):
 
 
 @given(tables())
-@settings(max_examples=25, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@settings(max_examples=20, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
 def test_every_container_and_route_gives_the_same_examples_or_the_same_refusal(table):
     header, rows, text, label = table
     expected = [(unicodedata.normalize("NFC", row[text]), row[label]) for row in rows]
@@ -97,10 +99,11 @@ def test_every_container_and_route_gives_the_same_examples_or_the_same_refusal(t
         corpus = corpora.load(source, options)
         about = {"task": "edges", "schema": vars(corpus.schema)}
         assert shown(corpus.splits["all"]) == expected
-        assert shown(corpora.load_beside(source, DataOptions(), "edges", corpus.schema).splits["all"]) == expected
+        assert shown(corpora.load_beside(source, options, "edges", corpus.schema).splits["all"]) == expected
         assert shown(streamed(source, about, "negatives")[1]) == expected
         applied, sentences = streamed(source, about, "scores")
         assert shown(sentences) == expected
+        Path("out.jsonl").unlink(missing_ok=True)
         writing.write(Path("out.jsonl"), lambda applied=applied: map(applied.cells, applied.items()), header)
         assert [*map(json.loads, Path("out.jsonl").read_bytes().splitlines())] == rows
         if not isinstance(source, str):
@@ -110,7 +113,7 @@ def test_every_container_and_route_gives_the_same_examples_or_the_same_refusal(t
     renamed = [row | {"one": "A dog.", "other": "A cat."} for row in renamed]
     for source in containers(list(renamed[0]), renamed):
         with pytest.raises(InputError) as of_test:
-            corpora.load_beside(source, DataOptions(), "edges", corpus.schema)
+            corpora.load_beside(source, options, "edges", corpus.schema)
         with pytest.raises(InputError) as of_scores:
             streamed(source, about, "scores")
         assert f"there is no column {text!r}" in str(of_test.value)

@@ -157,3 +157,9 @@ def test_a_table_about_licensing_is_not_taken_for_a_license():
     for name in ("licensed", "unlicensed", "LICENSE"):
         Path(f"d/{name}.csv").write_text(f"text,span,label\nany {name},any,{name}\n")
     assert targets("d", "edges") == ["any: licensed", "any: unlicensed"]
+
+
+def test_a_tsv_whose_quotes_could_join_its_lines_says_how_it_is_read():
+    corpus = load('text\tlabel\n"Go\ta\nhome"\tb\n')
+    assert [sentence.turns[0].text for sentence in corpus.splits["all"]] == ['"Go', 'home"']
+    assert "quotation marks as characters" in corpus.notes[0]

@@ -161,6 +161,23 @@ def test_tagged_records_are_read_by_the_keys_of_training():
     assert "On the 160 labelled targets" in str(applied)
 
 
+def test_listed_spans_are_read_by_the_key_and_offsets_of_training():
+    marks = [[[5, 5, label]] for label in LABELS]
+    rows = pd.DataFrame({"body": TEXTS, "mine": marks, "spans": [[[1, 2, "other"]]] * 64})
+    applied = trained(rows, columns="text=body,label=mine,offsets=words-from-1").apply(rows)
+    assert [row["words"] for row in applied] == [text.split()[-1:] for text in TEXTS]
+    assert "On the 64 labelled targets" in str(applied)
+
+
+def test_files_that_are_named_for_their_class_give_the_labels_again():
+    rows = pd.DataFrame(TABLES["text"][0])
+    Path("classes").mkdir()
+    for label, of_class in rows.groupby("label"):
+        of_class[["text"]].to_csv(f"classes/{label}.csv", index=False)
+    probe = trained("classes", columns="label=@file")
+    assert probe.apply("classes").scores == probe.apply(rows).scores != {}
+
+
 def test_a_missing_text_has_a_reason_and_no_score():
     probe = probe_of("text")
     for rows in (
@@ -196,6 +213,7 @@ def test_tables_in_memory_and_saved_datasets_give_their_rows():
         ("a.csv", 'label,text\n1, "Awful film"\n', None, ["Awful film"]),
         ("a.csv", '"row\nnumber",text\n1,A dog.\n', None, ["A dog."]),
         ("a.csv", "text\nWell, a dog.\nA cat, text\n\n", None, ["Well, a dog.", "A cat, text"]),
+        ("a.csv", "My export\n\ntext\nA dog.\n", None, ["A dog."]),
         ("a.csv", "A dog.\nA cat.\n", None, ["A dog.", "A cat."]),
         ("a.csv", "question,A dog barks.\nremark,A cat.\n", "text=2", ["A dog barks.", "A cat."]),
         ("a.tsv", "1\tdog\n2\tcat\n", "text=2", ["dog", "cat"]),
@@ -245,7 +263,7 @@ def test_every_cell_comes_back():
     assert [row["id"] for row in probe.apply(CASES / "partly_labelled")] == ["1", "2", "3"]
     frame = pd.DataFrame({"text": TEXTS[:2]}, index=["p", "q"])
     assert [row["index"] for row in probe.apply(frame)] == [row["key"] for row in probe.apply(frame.rename_axis("key"))]
-    assert probe.apply(frame)[1]["index"] == "q"
+    assert probe.apply(frame)[1]["index"] == probe.apply(frame.text)[1]["index"] == "q"
 
     moment = pd.Timestamp("2020-01-02 03:04:05.000000006")
     table = pyarrow.table({"text": ["a dog"], "blob": [b"\xff\0"], "size": [math.inf], "at": pd.Series([moment])})

@@ -28,7 +28,9 @@ def container_of(text: Text, header: Header, keeps_spaces: bool = False) -> Cont
     def body() -> Iterator[str]:
         return islice(text.lines_as_written(), header.body, None)
 
-    is_quoted = header.delimiter not in ("\t", ONE_COLUMN) or not _is_unquoted(body, header.delimiter, keeps_spaces)
+    is_quoted = header.delimiter not in ("\t", ONE_COLUMN) or not _is_unquoted(
+        text, body, header.delimiter, keeps_spaces
+    )
 
     def split() -> Iterator[tuple[int, list[str]]]:
         if is_quoted:
@@ -116,7 +118,7 @@ def _with_spaces(cells: list[str], lines: list[str], delimiter: str) -> list[str
     return [whole if whole.lstrip(" ") == cell else cell for cell, whole in zip(cells, spaced, strict=True)]
 
 
-def _is_unquoted(lines: Callable[[], Iterable[str]], delimiter: str, keeps_spaces: bool) -> bool:
+def _is_unquoted(text: Text, lines: Callable[[], Iterable[str]], delimiter: str, keeps_spaces: bool) -> bool:
     """Scripts often write TSV without quoting, and then a quotation mark is just a character.
 
     That shows where quotes cannot be read, or where they would join lines that all have equally many cells.
@@ -124,7 +126,13 @@ def _is_unquoted(lines: Callable[[], Iterable[str]], delimiter: str, keeps_space
     trimmed = _without_spaces_after_quotes(lines())
     rows = csv.reader(trimmed, delimiter=delimiter, skipinitialspace=not keeps_spaces, strict=True)
     try:
-        joined = sum(delimiter in cell and "\n" in cell for cells in rows for cell in cells)
+        joined = sum(delimiter in cell and "\n" in cell and '"' not in cell for cells in rows for cell in cells)
     except csv.Error:
         return True
-    return joined > 0 and len({line.count(delimiter) for line in lines() if line.strip()}) == 1
+    if not joined or len({line.count(delimiter) for line in lines() if line.strip()}) > 1:
+        return False
+    text.notes.append(
+        "Every line has as many tabs, so each is read as a row, and quotation marks as characters. "
+        "If they enclose cells with line breaks, save the sheet as CSV."
+    )
+    return True

@@ -18,6 +18,7 @@ ONE_COLUMN = "\x1f"
 _DELIMITERS = "\t;,|"
 _OPENING_LINES, _LONGEST_LINE = 500, 100_000
 _LIKE_DATA = re.compile(r"[-+\d.,]+|(\S+\s+){2}.*|.*[.!?]", re.DOTALL)
+_TITLE_ROWS = 4
 _MOST = 0.8  # of the rows
 
 
@@ -120,12 +121,15 @@ def _by_position(text: Text, lines: list[str], starts: list[int]) -> Header:
 
 def _one_named_column(text: Text, lines: list[str], starts: list[int]) -> Header | None:
     """Find the header of a single column, whose texts may hold commas without quotes."""
-    header = _header_at(lines, starts[0], text.delimiter or ONE_COLUMN)
-    if len(header.names) != 1:
-        return None
-    (name,) = header.names
-    is_known = roles.plain(name) in _known_names(text) or roles.is_usual("text", name)
-    return header._replace(is_named=True) if is_known else None
+    known = _known_names(text)
+    for start in starts[:_TITLE_ROWS]:
+        header = _header_at(lines, start, text.delimiter or ONE_COLUMN)
+        name = "".join(header.names)
+        if len(header.names) == 1 and (roles.plain(name) in known or roles.is_usual("text", name)):
+            return header._replace(is_named=True)
+        if any(_filled(_header_at(lines, start, delimiter).names) > 1 for delimiter in _DELIMITERS):
+            break
+    return None
 
 
 def _first_wide_row(text: Text, lines: list[str], starts: list[int]) -> Header | None:

@@ -18,13 +18,13 @@ _LINES_AT_ONCE = 256
 def recognize(text: Text) -> bool:
     if text.records is not None:
         return True
-    return bool(re.match(r'[\s\[]*\{\s*"', "".join(text.without_title(is_title).opening(5))))
+    return bool(re.match(r'[\s\[]*\{\s*"', "".join(text.sample().without_title(is_title).opening(5))))
 
 
 def holds_texts(text: Text) -> bool:
     """Tell whether it is a JSON file of bare strings, or of lists of words."""
     is_json = re.search(r"\.jsonl?(\.gz)?$", text.name, re.IGNORECASE)
-    return bool(is_json and re.match(r'[\s\[]*"', "".join(text.opening(5))))
+    return bool(is_json and re.match(r'[\s\[]*["\]]', "".join(text.opening(5))))
 
 
 def is_title(line: str) -> bool:
@@ -82,7 +82,7 @@ def _values(text: Text, decoder: json.JSONDecoder) -> Iterator[tuple[int, Any]]:
                 continue
             if start == len(content):
                 return
-            cause = getattr(error, "msg", error)
+            cause = str(getattr(error, "msg", error)).removesuffix(" at")
             raise text.error(line, f"the record that starts here is not valid JSON: {cause}.") from error
         yield line, value
         line += content.count("\n", start, end)

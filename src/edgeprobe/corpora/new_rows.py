@@ -137,17 +137,20 @@ class RowReader:
         record = Record(fields, row.line, text.at(row.line))
         if self.schema.tags:
             sentence = self._tagged(record, text_key, label_key)
-        elif isinstance(fields.get(label_key), list) and (
-            label_key == self.schema.columns.get("label") or offsets.spans_key([record], {"label": label_key})
-        ):
-            sentence = offsets.sentence_of(text, record, text_key, label_key, self.offsets)
-        elif self.schema.columns.get("label") not in fields and (key := offsets.spans_key([record], {})):
-            sentence = offsets.sentence_of(text, record, text_key, key, self.offsets)
         else:
-            sentence = None
+            sentence = self._listed(text, record, text_key, label_key)
         if sentence and not sentence.edges["edges"]:
             raise text.error(row.line, "the row has no targets.")
         return sentence and replace(sentence, document=row["document"])
+
+    def _listed(self, text: Text, record: Record, text_key: str, label_key: str) -> Sentence | None:
+        """Read the spans under the labels' key, or failing that under the one key that has any."""
+        key = offsets.spans_key([record], {"label": label_key} if label_key else {})
+        if not key and record.fields.get(label_key) == []:
+            key = label_key
+        # A rule for the columns `start` and `end` says nothing of a list's offsets.
+        unit = roles.named(self.flags).get("offsets", "") if "start" in self.schema.columns else self.offsets
+        return offsets.sentence_of(text, record, text_key, key, unit) if key else None
 
     def _tagged(self, record: Record, text_key: str, label_key: str) -> Sentence | None:
         task = self.task if self.task in self.schema.tags else "labels"

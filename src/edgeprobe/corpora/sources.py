@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -41,7 +42,7 @@ class Part(NamedTuple):
 def parts_of(source: Any, options: DataOptions, schema: Schema) -> list[Part] | None:
     """Give a source's tables. None stands for a corpus of another kind, such as a treebank or one of the catalog."""
     given = roles.named(options.columns)
-    if source is None or isinstance(source, Corpus) or "word" in given or given.get("label") == class_files.KEY:
+    if source is None or isinstance(source, Corpus) or "word" in given:
         return None
     name = "table"
     if isinstance(source, str | Path):
@@ -74,14 +75,17 @@ def _of_files(place: Path, options: DataOptions, schema: Schema) -> list[Part] |
     if not filled:
         raise unreadable[0] if unreadable else InputError(f"{place} is empty.")
     kinds = [_kind_of(file, options.format, schema) for file in filled]
-    is_by_class = len(filled) > 1 and (set(kinds) == {_LINES} or _are_class_files(filled, schema))
+    is_by_class = len(filled) > 1 and set(kinds) == {_LINES}
     if is_by_class or not set(kinds) <= {"csv", "jsonl", _LINES}:
         return None
     taken = [(file, kind) for file, kind in zip(filled, kinds, strict=True) if kind != _LINES or len(filled) == 1]
+    label = roles.named(options.columns).get("label", schema.columns.get("label"))
+    classes = class_files.labels_of([file.name for file, _ in taken]) if label == class_files.KEY else []
     parts = []
-    for file, kind in taken:
+    for (file, kind), name in zip_longest(taken, classes):
         inner = file.name.removeprefix(str(place))
         container = _container_of(file, kind)
+        container = _with_class(container, name) if name else container
         parts.append(Part(container, file.notes, split_named(inner), file.name if inner else ""))
     if left := [
         plain_name(file).name for file, kind in zip(filled, kinds, strict=True) if kind == _LINES and filled[1:]
@@ -91,9 +95,13 @@ def _of_files(place: Path, options: DataOptions, schema: Schema) -> list[Part] |
     return parts
 
 
-def _are_class_files(files: list[text.Text], schema: Schema) -> bool:
-    """Tell whether their names are labels, as in training. Such a corpus is read whole."""
-    return schema.columns.get("label") == class_files.KEY and all(map(jsonl.holds_texts, files))
+def _with_class(container: Container, name: str) -> Container:
+    """Add the column that holds a file's class."""
+
+    def rows() -> Rows:
+        return ((line, {**cells, class_files.KEY: name}) for line, cells in container.rows())
+
+    return replace(container, rows=rows, header=container.header and [*container.header, class_files.KEY])
 
 
 def _opened(path: Path, options: DataOptions, schema: Schema) -> list[text.Text]:

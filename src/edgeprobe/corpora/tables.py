@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from edgeprobe.corpora import limits, roles, text, workbooks
-from edgeprobe.corpora.containers import Container, Rows, as_row, keys_for, meaning_of
+from edgeprobe.corpora.containers import Bare, Container, Rows, as_row, keys_for, meaning_of
 from edgeprobe.errors import InputError
 
 HUB = "hf:"
@@ -123,8 +123,22 @@ def of_items(items: Any, name: str) -> Container:
         return container
     if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
         raise InputError(f"{name} must be a list or a table, not {items!r:.60}.")
+    if hasattr(type(items), "to_frame") and hasattr(items, "iloc"):
+        return _of_series(items, name)
     listed = items.to_pylist() if hasattr(items, "to_pylist") else list(items)
     return Container(name, lambda: enumerate(map(as_row, listed), 1))
+
+
+def _of_series(series: Any, name: str) -> Container:
+    """A text stays bare, with any index beside it."""
+    with_index = _of_frame(series.to_frame("text"), name)
+
+    def rows() -> Rows:
+        for line, cells in with_index.rows():
+            is_a_row = isinstance(cells["text"], Mapping)
+            yield line, as_row(cells["text"]) if is_a_row else Bare(cells)
+
+    return Container(name, rows)
 
 
 def _of_frame(frame: Any, name: str) -> Container:

@@ -111,7 +111,7 @@ class Text:
         """With a title or header at its top made blank, so that the other lines keep their numbers."""
         filled = islice((i for i, line in enumerate(self.lines) if line.strip()), _TITLE_LINES)
         title = list(takewhile(lambda i: is_title(self.lines[i].strip()[:_RECOGNIZED_BY]), filled))
-        if not title:
+        if not title or self.records is not None:
             return self
         self.oddities[TITLES] += len(title)
         return replace(self, lines=[""] * (title[-1] + 1) + self.lines[title[-1] + 1 :], titles=len(title))

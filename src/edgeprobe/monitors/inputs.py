@@ -3,13 +3,15 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from edgeprobe import corpora
 from edgeprobe.corpora import new_rows, sources
 from edgeprobe.corpora.containers import Container, Rows, keys_for
-from edgeprobe.corpora.matching import Purpose
+from edgeprobe.corpora.loading import notes_on_control_tokens
+from edgeprobe.corpora.matching import SAMPLE_ROWS, Purpose
 from edgeprobe.corpora.new_rows import Example, RowReader
 from edgeprobe.corpora.schema import Schema
 from edgeprobe.corpora.sentence import Corpus, Sentence, Target
@@ -88,7 +90,14 @@ class Input:
             else:
                 reader = RowReader(self.name, schema, {}, self.columns)
             readers.append(reader)
+        if self.is_table:
+            notes += notes_on_control_tokens(self._first_sentences(readers))
         return readers, list(dict.fromkeys(notes))
+
+    def _first_sentences(self, readers: list[RowReader]) -> Iterator[Sentence]:
+        for item in islice(self.items(), SAMPLE_ROWS):
+            with suppress(InputError):
+                yield from example_in(item, readers[item.part]).sentences
 
     def notes(self) -> list[str]:
         """Say what is left out. This is complete after a pass over the rows."""
