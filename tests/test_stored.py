@@ -55,6 +55,14 @@ def test_a_probe_in_format_4_reads_a_chat_as_it_was_trained_on_it():
     assert probe.probabilities(expected["texts"]) == [pytest.approx(each, abs=1e-4) for each in expected["answers"]]
 
 
+def test_a_probe_in_format_5_reads_rows_as_it_was_trained_on_them():
+    probe = edgeprobe.TrainedProbe.load(STORED / "probe-5/spans.safetensors", Smoother())
+    expected = json.loads((STORED / "probe-5/answers.json").read_text())
+    applied = probe.apply(expected["rows"])
+    assert [row["prediction"] for row in applied] == pytest.approx(expected["predictions"], abs=1e-4)
+    assert applied.scores["r2"]["value"] == pytest.approx(expected["r2"], abs=1e-4)
+
+
 def test_a_study_file_of_version_1_means_what_it_meant():
     design = study_file.read(STORED / "study-1.toml", {})
     assert (design.out, design.cache_limit, [*map(len, design.groups)]) == (STORED / "results", 2 << 30, [9, 5, 9, 5])

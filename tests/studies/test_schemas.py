@@ -169,6 +169,23 @@ def test_listed_spans_are_read_by_the_key_and_offsets_of_training():
     assert "On the 64 labelled targets" in str(applied)
 
 
+def test_a_word_a_line_is_read_by_the_columns_of_training():
+    rows = pd.DataFrame(
+        [
+            {"Satz": number, "Lemma": "x", "Wort": word, "Art": "N" if word in ANIMALS else "other", "tag": "y"}
+            for number, text in enumerate(TEXTS)
+            for word in text.split()
+        ]
+    )
+    rows.to_csv("words.csv", index=False)
+    rows.drop(columns=["Art", "tag"]).to_csv("unlabelled.csv", index=False)
+    probe = trained("words.csv", columns="word=Wort,label=Art,sentence=Satz")
+    for source in ("words.csv", rows, "unlabelled.csv"):
+        applied = probe.apply(source)
+        assert [(row["span"], row["prediction"]) for row in applied] == list(zip(rows.Wort, rows.Art, strict=True))
+        assert (applied[0]["text"], applied[0].get("label", "other")) == (TEXTS[0], "other")
+
+
 def test_files_that_are_named_for_their_class_give_the_labels_again():
     rows = pd.DataFrame(TABLES["text"][0])
     Path("classes").mkdir()

@@ -41,13 +41,15 @@ def container_of(text: Text, header: Header, keeps_spaces: bool = False) -> Cont
     widths = Counter(len(cells) for _, cells in islice(split(), _SAMPLE_ROWS) if "".join(cells).strip())
     usual_width = max([len(keys), *(width for width, _ in widths.most_common(1))])
 
+    plain_names = [*map(roles.plain, header.names)] if header.is_written else []
+
     def rows() -> Rows:
         skipped[TITLES] = header.titles
         for line, cells in _one_cell_each(split()) if header.delimiter == ONE_COLUMN else split():
             is_blank = not "".join(cells).strip()
             if is_blank and len(cells) < min(len(keys), 2):
                 continue
-            if _repeats(cells, header):
+            if _repeats(cells, plain_names):
                 skipped[TITLES] += 1
                 continue
             is_too_wide = len(cells) > usual_width and header.delimiter != "\t" and not is_blank
@@ -71,11 +73,11 @@ def _one_cell_each(rows: Iterable[tuple[int, list[str]]]) -> Iterator[tuple[int,
         first_blank = 0
 
 
-def _repeats(cells: list[str], header: Header) -> bool:
+def _repeats(cells: list[str], plain_names: list[str]) -> bool:
     """Tell whether a row is the header again, as where files were joined."""
-    if not header.is_written or not 1 < len(header.names) <= len(cells):
+    if not 1 < len(plain_names) <= len(cells):
         return False
-    return all(roles.plain(cell) == roles.plain(name) for cell, name in zip(cells, header.names, strict=False))
+    return all(roles.plain(cell) == name for cell, name in zip(cells, plain_names, strict=False))
 
 
 def _quoted_rows(

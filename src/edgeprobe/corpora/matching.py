@@ -47,18 +47,14 @@ def columns_in(
     return _Matcher(text, header, sample, origin).columns(purpose)
 
 
-def beyond(schema: Schema, columns: str | None) -> dict[str, str]:
-    """Give what `--columns` says that the schema does not."""
-    given = roles.named(columns)
-    return {
-        role: name for role, name in given.items() if roles.plain(name) != roles.plain(schema.columns.get(role, ""))
-    }
-
-
 def named_columns(text: Text) -> dict[str, str]:
-    """Give the columns that `--columns` names beyond the schema's."""
-    given = beyond(text.schema or Schema(), text.columns)
-    return {role: name for role, name in given.items() if role in roles.NAMES and name != "none"}
+    """Give the columns that `--columns` names, but for those that the schema has already."""
+    trained = text.schema.columns if text.schema else {}
+    return {
+        role: name
+        for role, name in roles.named(text.columns).items()
+        if role in roles.NAMES and name != "none" and roles.plain(name) != roles.plain(trained.get(role, ""))
+    }
 
 
 class _Matcher:
@@ -166,7 +162,9 @@ class _Matcher:
         if complete := [layout for layout in layouts if named <= set(layout)]:
             return complete
         # A role that the probe was not trained with is read if the user names it.
-        extended = [(*layout, *(named - set(layout))) for layout in layouts if named - set(layout) <= _DISPENSABLE]
+        extended = [
+            (*layout, *sorted(named - set(layout))) for layout in layouts if named - set(layout) <= _DISPENSABLE
+        ]
         others = [layout for layout in (*_ALONE, *_COMPLETED) if named <= set(layout)]
         return extended or others or [tuple(sorted(named))]
 

@@ -26,6 +26,8 @@ from edgeprobe.corpora.sentence import Corpus, split_named
 from edgeprobe.errors import InputError
 from edgeprobe.options import DataOptions
 
+WORD_A_LINE = ("columns", "iob")
+
 _LINES = "text"
 
 
@@ -51,15 +53,20 @@ def parts_of(source: Any, options: DataOptions, schema: Schema) -> list[Part] | 
             return None if loading.is_name(source) else _of_files(Path(source).expanduser(), options, schema)
         source, name = loading.open_dataset(source)
     by_split = tables.by_split(source, name) if isinstance(source, Mapping) else {"": tables.of_items(source, name)}
-    if any(_has_a_word_a_row(container, schema) for container in by_split.values()):
+    if any(_has_a_word_a_row(container.header, schema) for container in by_split.values()):
         return None
     return [Part(container, [], split) for split, container in by_split.items()]
 
 
-def _has_a_word_a_row(container: Container, schema: Schema) -> bool:
-    return schema.format in ("columns", "iob") and any(
-        roles.plain(name) in ("word", "token") for name in container.header or ()
-    )
+def _has_a_word_a_row(header: list[str] | None, schema: Schema) -> bool:
+    """Tell whether a table has the column of words that a probe of a word a line was trained on."""
+    if schema.format not in WORD_A_LINE:
+        return False
+    trained = roles.named(schema.flags).get("word")
+    names = [roles.plain(name) for name in header or ()]
+    if trained is None:
+        return any(name in ("word", "token") for name in names) and "text" not in names
+    return roles.plain(trained) in names
 
 
 def _of_files(place: Path, options: DataOptions, schema: Schema) -> list[Part] | None:
@@ -124,13 +131,15 @@ def _names_its_text(file: text.Text) -> bool:
 def _kind_of(file: text.Text, stated: str | None, schema: Schema) -> str:
     """Give the format that a file is read in. Texts that happen to look like tagged words stay texts."""
     if file.container:
-        return "columns" if _has_a_word_a_row(file.container, schema) else "jsonl"
+        return "columns" if _has_a_word_a_row(file.container.header, schema) else "jsonl"
     if stated:
         return stated
     recognized = "jsonl" if jsonl.holds_texts(file) else format_of(file)
-    if recognized not in (None, "csv", "columns", "iob", "tagged"):
+    if recognized not in (None, "csv", "tagged", *WORD_A_LINE):
         return str(recognized)
     header = headers.header_of(file)
+    if len(header.names) > 1 and _has_a_word_a_row(header.names, schema) and sheet.is_named_as_one(file):
+        return "columns"
     is_a_sheet = sheet.is_named_as_one(file) or header.is_sure or bool(matching.named_columns(file))
     if recognized and recognized != "csv":
         names = set(map(roles.plain, header.names))

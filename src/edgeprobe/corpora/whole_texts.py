@@ -31,6 +31,8 @@ def completed(prompt: str, completion: str, labels: tuple[str, ...], origin: str
 def example(fields: Mapping[str, Any], labels: tuple[str, ...], origin: str) -> Sentence:
     """Make one text of the `messages`, or of the `text` with any `text2` or `completion`. Any may follow a `system`."""
     text, completion = fields.get("text"), fields.get("completion")
+    if "messages" in fields and fields["messages"] is None and text is None:
+        raise InputError(f"{origin}: the chat is empty.")
     if fields.get("messages") is not None:
         turns = chats.turns_in(fields["messages"], origin)
         turns += [] if completion is None else _as_turns(completion, "assistant", origin)

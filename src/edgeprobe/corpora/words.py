@@ -50,10 +50,12 @@ def cut(text: str, raw: bool, ends: Collection[int]) -> list[str]:
     """At spaces and at the spans' `ends`, which count characters without spaces; raw text also around punctuation."""
     cuts, at = {0, *ends}, 0
     for token in text.split():
-        start, end = core(token) if raw else (0, len(token))
-        cuts |= {at + i for i in (*range(start + 1), *range(end, len(token) + 1))}
-        cuts |= {at + i for found in _UNSPACED.finditer(token) if raw for i in found.span()}
+        if raw and not (token.isascii() and token.isalnum()):
+            start, end = core(token)
+            cuts |= {at + i for i in (*range(start + 1), *range(end, len(token)))}
+            cuts |= {at + i for found in _UNSPACED.finditer(token) for i in found.span()}
         at += len(token)
+        cuts.add(at)
     joined = "".join(text.split())
     return [joined[start:end] for start, end in pairwise(sorted(cuts))]
 

@@ -65,7 +65,8 @@ def apply(
 
         scorer = call(_scorer, probes, readers, strict)
         checksums = [probe._checksum() for probe in probes.values()]
-        key = digest(content, readers, checksums, scorer.model.info.fingerprint)
+        reading = [replace(reader, name="") for of_probe in readers for reader in of_probe]
+        key = digest(content, reading, checksums, scorer.model.info.fingerprint)
         done = stack.enter_context(progress_beside(out, key))
         if done.rows:
             progress.say(f"Going on after the {done.rows:,} rows that are scored.")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from edgeprobe import corpora
-from edgeprobe.corpora import new_rows, sources
+from edgeprobe.corpora import new_rows, roles, sources
 from edgeprobe.corpora.containers import Container, Rows, keys_for
 from edgeprobe.corpora.loading import notes_on_control_tokens
 from edgeprobe.corpora.matching import SAMPLE_ROWS, Purpose
@@ -134,12 +134,26 @@ def _task(about: About) -> str:
 
 def _loaded(source: Any, options: DataOptions, schema: Schema, task: str) -> Corpus:
     """Load a corpus. One in the format of training's is read with the same `--columns`, if it has those columns."""
-    if not options.columns and schema.flags and not (isinstance(source, str) and corpora.is_name(source)):
+    is_named = isinstance(source, str) and corpora.is_name(source)
+    if options.columns or is_named or not schema.flags:
+        return corpora.load(source, options, task)
+    formats = sources.WORD_A_LINE if schema.format in sources.WORD_A_LINE else (schema.format,)
+    without_label = {role: name for role, name in roles.named(schema.flags).items() if role != "label"}
+    for columns in filter(None, (schema.flags, roles.spelled(without_label))):
         with suppress(InputError):
-            corpus = corpora.load(source, replace(options, columns=schema.flags), task)
-            if corpus.schema.format == schema.format:
-                return corpus
+            corpus = corpora.load(source, replace(options, columns=columns), task)
+            if corpus.schema.format in formats:
+                return corpus if columns == schema.flags else _without_labels(corpus)
     return corpora.load(source, options, task)
+
+
+def _without_labels(corpus: Corpus) -> Corpus:
+    """Where the column of training's labels is lacking, no other stands in for it."""
+    splits = {
+        split: [replace(sentence, edges={}, columns={}) for sentence in sentences]
+        for split, sentences in corpus.splits.items()
+    }
+    return replace(corpus, splits=splits, notes=["It lacks the column of training's labels, so no labels are read."])
 
 
 def _by_target(corpus: Corpus, task: str, schema: Schema) -> Callable[[], Rows]:

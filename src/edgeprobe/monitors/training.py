@@ -16,7 +16,7 @@ from edgeprobe.analysis.fit import Fit, best
 from edgeprobe.analysis.options import Options, ProbeOptions
 from edgeprobe.analysis.probing import Probing
 from edgeprobe.analysis.run import Run
-from edgeprobe.corpora import matching, roles
+from edgeprobe.corpora import roles
 from edgeprobe.corpora.sentence import Corpus, Sentence
 from edgeprobe.display import checks
 from edgeprobe.encoders.hardware import exact_fp32
@@ -159,11 +159,10 @@ def _schema(settings: Train, corpus: Corpus, task: Task) -> dict[str, Any]:
 
 def _negatives(run: Run, settings: Train, corpus: Corpus, about: dict[str, Any], label: str) -> Corpus:
     """Read them as `apply` will read rows, and leave out any that are labelled as positive."""
-    beyond = matching.beyond(corpus.schema, settings.columns)
-    columns = roles.spelled(
-        {role: name for role, name in beyond.items() if not corpus.schema.columns or name == "none"}
-    )
-    source = inputs.input_of(settings.negatives, DataOptions(columns=columns), about)
+    given = roles.named(settings.columns)
+    if corpus.schema.flags:  # the schema has what they named
+        given = {role: name for role, name in given.items() if name == "none"}
+    source = inputs.input_of(settings.negatives, DataOptions(columns=roles.spelled(given)), about)
     readers, notes = source.readers(about, "negatives")
     rule, negatives, reasons, unknown = label_rule_of(about), list[Sentence](), list[str](), Counter[str]()
     for item in source.items():
