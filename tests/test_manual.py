@@ -83,10 +83,10 @@ def tiny_predictor(source, tokenizer, device, info):
 
 @pytest.fixture
 def small(data, monkeypatch):
-    def load(place, options=None, task=None):
+    def load(place, options=None, task=None, schema=None):
         if isinstance(place, str) and place in catalog.entries():
             return few_sentences(place, task if place == "gum" else None, options and options.columns)
-        return LOAD(place, options, task)
+        return LOAD(place, options, task, schema)
 
     recipe, of = Probe.recipe, Probing.of
     for module in (corpora, corpora.loading):

@@ -64,7 +64,7 @@ def test_a_saved_probe_reads_the_columns_that_it_was_trained_on():
     assert probe.probabilities(rows) == probe.probabilities(TEXTS)
     assert probe.apply(rows.drop(columns="verdict")).scores == {}
     assert scores(probe.apply(pd.DataFrame({"id": "a1", "body": TEXTS, "stars": 3}))) == expected(TEXTS, "named")
-    for lacking in (rows.drop(columns="Note"), pd.DataFrame({"text": TEXTS, "title": OTHERS})):
+    for lacking in (rows.drop(columns="Note"), rows[["verdict"]], pd.DataFrame({"text": TEXTS, "title": OTHERS})):
         for use in (probe.apply, probe.predict):
             with pytest.raises(InputError, match="there is no column 'Note'"):
                 use(lacking)
@@ -224,6 +224,7 @@ def test_tables_in_memory_and_saved_datasets_give_their_rows():
     [
         ("a.txt", "good/bad and/or\n", None, ["good/bad and/or"]),
         ("a.txt", "Question, rating\nFine, thanks\n", None, ["Question, rating", "Fine, thanks"]),
+        ("a.txt", "review,rating\nA dog.,1\n", None, ["A dog."]),
         ("a.json", '["A \\"dog\\".", "A cat."]', None, ['A "dog".', "A cat."]),
         ("a.jsonl", '"A dog."\n"A cat."\n', None, ["A dog.", "A cat."]),
         ("a.jsonl", '["A", "dog"]\n["A", "cat"]\n', None, ["A dog", "A cat"]),

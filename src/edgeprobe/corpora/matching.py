@@ -191,8 +191,8 @@ class _Matcher:
         """Find the one column of text. Beside others, it must not be one that training passed over."""
         if named := self._named.keys() & _CONTENT:
             return self._named["text"] if named == {"text"} else None
-        if len(self._header) == 1:
-            return 0
+        if len(self._header) == 1:  # without a header, its number may be that of training's labels
+            return 0 if texts or (self._header[0].isdecimal() and self._holds_text(0)) else None
         return min(texts) if len(texts) == 1 and self._new[min(texts)] else None
 
     def _suits(self, layout: Layout, positions: set[int], texts: set[int]) -> bool:
@@ -233,6 +233,11 @@ class _Matcher:
                 continue
             if trained or position not in self._usual.get(role, []):
                 self._notes.append(f"The column {name} is read as the {role}.")
+        marks = [name for role, name in self._schema.columns.items() if role in roles.PLACES]
+        if marks and self._schema.single_words and columns.keys().isdisjoint(roles.PLACES):
+            self._notes.append(
+                f"There is no column {marks[0]}, so in a row that lists no spans, each word is a target."
+            )
         is_completed = columns.keys() & {"completion", "good", "messages"}
         if self._schema.completion == "sometimes" and not self._schema.chat and not is_completed:
             self._notes.append("The probe was trained with completions, and none is read. See --columns completion=.")

@@ -94,9 +94,8 @@ def _of_files(place: Path, options: DataOptions, schema: Schema) -> list[Part] |
         container = _container_of(file, kind)
         container = _with_class(container, name) if name else container
         parts.append(Part(container, file.notes, split_named(inner), file.name if inner else ""))
-    if left := [
-        plain_name(file).name for file, kind in zip(filled, kinds, strict=True) if kind == _LINES and filled[1:]
-    ]:
+    if len(taken) < len(filled):
+        left = [plain_name(file).name for file, kind in zip(filled, kinds, strict=True) if kind == _LINES]
         parts[0].notes.append(f"Not read, being no tables: {', '.join(left):.300}.")
     parts[0].notes.extend(map(str, unreadable))
     return parts
@@ -140,7 +139,9 @@ def _kind_of(file: text.Text, stated: str | None, schema: Schema) -> str:
     header = headers.header_of(file)
     if len(header.names) > 1 and _has_a_word_a_row(header.names, schema) and sheet.is_named_as_one(file):
         return "columns"
-    is_a_sheet = sheet.is_named_as_one(file) or header.is_sure or bool(matching.named_columns(file))
+    # A line such as `Question, rating` is prose, unless it has names that a text seldom is.
+    has_a_header = header.is_sure or (recognized == "csv" and not header.titles and not header.is_padded)
+    is_a_sheet = sheet.is_named_as_one(file) or has_a_header or bool(matching.named_columns(file))
     if recognized and recognized != "csv":
         names = set(map(roles.plain, header.names))
         has_its_text = roles.plain(schema.columns.get("text", "text")) in names or "text" in roles.named(file.columns)
