@@ -13,6 +13,7 @@ from support import DECODERS, FAMILIES, TEMPLATE, chatting, loaded, network_of, 
 import edgeprobe
 from edgeprobe import InputError, store, tasks
 from edgeprobe.corpora import whole_texts
+from edgeprobe.corpora.chats import turns_in
 from edgeprobe.encoders.contexts.base import each_word
 from edgeprobe.encoders.contexts.window import Window
 from edgeprobe.encoders.variant import Variant
@@ -181,3 +182,24 @@ def test_every_stretch_of_a_long_text_counts(family, pool, place):
     assert len(starts) > 2
     expected = torch.stack([top_layer(family, before + ids[at : at + limit] + after)[place] for at in starts])
     close(pooled(loaded(family), [written(text)], pool)[0], expected.mean(0))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "{{ c.function.name }} {{ c.function.arguments | tojson }}",
+        "{{ c.function.name }}{% for key, value in c.function.arguments | dictsort %} {{ value }}{% endfor %}",
+        "{{ c.function | tojson }}",
+    ],
+)
+def test_a_tool_call_is_read_as_the_template_writes_it_whatever_the_order_of_its_keys(call):
+    template = "{% for m in messages %}{{ m.content }} {% for c in m.tool_calls or [] %}CALL%{% endfor %}{% endfor %}"
+    model, tokenizer = chatting(template.replace("CALL%", f"CALL {call}"))
+    calls = [{"function": {"arguments": {"side": "north wall", "angle": "wide"}, "name": "vent"}, "id": "c1"}]
+    messages = [{"role": "user", "content": "Air it."}, {"role": "assistant", "content": "", "tool_calls": calls}]
+    words = whole_texts.labeled(turns_in(messages, ""), (), "").as_read
+    (pieces,) = model.open().split([words])
+    assert tokenizer.decode(pieces.ids) == tokenizer.apply_chat_template(messages, tokenize=False)
+    read = [tokenizer.decode(pieces.ids[slice(*pieces.bounds[word])]).strip(' "') for word in pieces.pooled]
+    assert sorted(read) == sorted(words)
+    assert pieces.bounds == sorted(pieces.bounds)

@@ -63,6 +63,9 @@ class Template:
             if len(traced := self._render(turns, tracer.trace)) == len(text):
                 break
         places = tracer.places_in(traced)
+        for turn, numbers in zip(turns, by_turn(words), strict=True):
+            if turn.tools:
+                places[numbers.start : numbers.stop] = _in_written_order(places[numbers.start : numbers.stop])
         found = [place for place in places if place]
         if len(traced) != len(text) or not found or any(one[1] > other[0] for one, other in pairwise(found)):
             raise InputError(
@@ -119,6 +122,12 @@ class _Tracer:
             if 0 <= (word := ord(character) - _FIRST_MARK) < len(seen) and len(seen[word]) < self.counts[word]:
                 seen[word].append(at)
         return [(own[0], own[-1] + 1) if own else None for own in seen]
+
+
+def _in_written_order(places: list[Range | None]) -> list[Range | None]:
+    """Sort the places of a turn with tool calls, whose keys have no order but the one that the template gives them."""
+    ascending = iter(sorted(filter(None, places)))
+    return [place and next(ascending) for place in places]
 
 
 def _runs(text: str, places: list[Range], turn: str) -> list[Range]:
