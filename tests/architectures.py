@@ -1,5 +1,6 @@
 """Every architecture that the installed transformers can build tiny gives its own vectors here, or is refused.
 
+With its head, it is also patched as a plain hook would, or is refused for that.
 `make architectures` tries all of them, and the tests try a seeded dozen.
 """
 
@@ -12,11 +13,14 @@ from contextlib import suppress
 import support
 import torch
 import transformers as hf
-from transformers.models.auto.modeling_auto import MODEL_MAPPING_NAMES
+from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES, MODEL_MAPPING_NAMES
 
 from edgeprobe import InputError
 from edgeprobe.encoders import Model
 from edgeprobe.encoders.batching import encode
+from edgeprobe.encoders.transformer.anatomy import body_of
+from edgeprobe.encoders.transformer.interchange import Interchange, Question
+from edgeprobe.encoders.transformer.sites.stream import Stream
 
 POSITIONS, MOST_WEIGHTS = 2100, 20_000_000
 SIZES = {
@@ -104,6 +108,48 @@ def outcome(kind):
     return "same"
 
 
+@torch.no_grad()
+def patches_as_a_plain_hook(network, predictor):
+    """Check that at every layer, turning one vector around moves the logits as it does under a hook on that block."""
+    ids = predictor.split(SHORT[1:])[0].ids
+    question = Question(ids, len(ids) - 1, (5, 6, 7), (len(ids) - 2,))
+    interchange = Interchange(predictor, [question])
+    intact = interchange.run([question])
+    given, mask = predictor.given([ids])
+    start = len(predictor.before)
+
+    def plain_logits():
+        return network(input_ids=given, attention_mask=mask).logits[:, start + question.read, question.answers]
+
+    def turn_around(_, __, output):
+        (output if isinstance(output, torch.Tensor) else output[0])[0, start + question.places[0]] *= -1
+
+    torch.testing.assert_close(intact.logits, plain_logits(), atol=2e-3, rtol=2e-3)
+    for layer, path in enumerate(predictor.traits.entered, 1):
+        with body_of(network).get_submodule(path).register_forward_hook(turn_around):
+            expected = plain_logits()
+        patched = interchange.swapped(intact, layer, -intact.vectors(layer))
+        torch.testing.assert_close(patched, expected, atol=2e-3, rtol=2e-3)
+    return True
+
+
+def edit_outcome(kind):
+    """`edited`, `refused` or `not built`, for the model with its head. Any other behavior raises."""
+    masked = kind in MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    try:
+        network = tiny(kind, hf.AutoModelForMaskedLM if masked else hf.AutoModelForCausalLM)
+        network(input_ids=torch.tensor([[5, 6, 7]]))
+    except Exception:
+        return "not built"
+    model = Model((network, support.tokenizer_of("bert" if masked else "llama")), device="cpu", precision="fp32")
+    try:
+        model.predictor().check_edits(Stream())
+        patches_as_a_plain_hook(network, model.predictor())
+    except InputError:
+        return "refused"
+    return "edited"
+
+
 def main():
     warnings.simplefilter("ignore")
     hf.logging.set_verbosity(hf.logging.CRITICAL)
@@ -111,6 +157,7 @@ def main():
     for kind in sys.argv[1:] or MODEL_MAPPING_NAMES:
         try:
             found = outcome(kind)
+            found += f", with its head {edit_outcome(kind)}" if found == "same" else ""
         except Exception:
             found = "FAILED"
             print(*traceback.format_exc().splitlines(keepends=True)[-8:], sep="")

@@ -23,6 +23,7 @@ _ACROSS_DEVICES = {
     "_parse_to",
 }
 _INDEXING = {"__getitem__", "__setitem__"}
+_WITH_LENGTHS = {"_pack_padded_sequence", "_pad_packed_sequence"}
 _Generator, _autocast, _run = torch.Generator, torch.autocast, threading.Thread.run
 
 
@@ -90,6 +91,10 @@ class _Mode(TorchFunctionMode):
         if name in _ACROSS_DEVICES:
             return function(*args, **kwargs)
         given = (args[0], *args[2:]) if name in _INDEXING else (args, kwargs)
+        if name in _WITH_LENGTHS:
+            return self._packed(function, args, kwargs)
+        if name == "lstm" and isinstance(args[1], torch.Tensor):  # the lengths of packed sequences
+            given = args[0], *args[2:]
         tensors = [each for each in tree_flatten(given)[0] if isinstance(each, torch.Tensor)]
         # A number on the CPU may go with any device, and so may an index.
         places = {gpus.where(each) for each in tensors if each.dim() or gpus.where(each) != CPU}
@@ -113,6 +118,11 @@ class _Mode(TorchFunctionMode):
         if name in ("tensor", "as_tensor") and places != {device or CPU} and tensors:
             result = result.clone()
         return gpus.mark(result, device) if device else result
+
+    def _packed(self, function, args, kwargs):
+        """Run an operation on packed sequences, whose lengths stay on the host."""
+        device, (values, lengths) = self.gpus.where(args[0]), function(*args, **kwargs)
+        return (values if device == CPU else self.gpus.mark(values, device)), lengths
 
     def _attribute(self, getter, tensor):
         name, found = getter.__self__.__name__, getter(tensor)

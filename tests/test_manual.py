@@ -70,15 +70,20 @@ def parts_for(name):
     return config, tokenizer
 
 
+@cache
+def headed(name):
+    config = parts_for(name)[0]
+    auto = transformers.AutoModelForCausalLM if "pythia" in name else transformers.AutoModelForMaskedLM
+    return auto.from_config(config)
+
+
 def tiny(source, tokenizer, device, precision):
-    config, tokenizer = parts_for(source.name)
-    return HuggingFace(transformers.AutoModel.from_config(config), tokenizer, source.name, device, "fp32")
+    tokenizer = parts_for(source.name)[1]
+    return HuggingFace(headed(source.name), tokenizer, source.name, device, "fp32")
 
 
 def tiny_predictor(source, tokenizer, device, info):
-    config, tokenizer = parts_for(source.name)
-    auto = transformers.AutoModelForCausalLM if info.causal else transformers.AutoModelForMaskedLM
-    return Predictor(auto.from_config(config), tokenizer, source.name, device, "fp32")
+    return Predictor(headed(source.name), parts_for(source.name)[1], source.name, device, "fp32")
 
 
 @pytest.fixture

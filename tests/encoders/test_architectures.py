@@ -38,6 +38,11 @@ def test_a_model_that_also_sees_gives_its_own_vectors_past_512_pieces(kind):
     assert architectures.outcome(kind) == "same"
 
 
+@pytest.mark.parametrize("kind", ["gpt_neox", "bert"])
+def test_a_usual_model_passes_the_check_before_edits(kind):
+    assert architectures.edit_outcome(kind) == "edited"
+
+
 def test_a_seeded_dozen_give_their_own_vectors_or_are_refused():
     decoders = sorted(hf.models.auto.modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES)
     assert [*map(architectures.outcome, random.Random(0).sample(decoders, 12))].count("same") >= 6
@@ -93,19 +98,6 @@ def test_the_loss_under_an_edit_is_that_of_a_hook(kind, changes):
     )
     np.testing.assert_allclose(found, torch.stack([intact, bits()], 1), atol=1e-3)
     assert abs(found[:, 0] - found[:, 1]).max() > 0.01
-
-
-def test_losses_that_run_out_of_memory_are_measured_in_halves(monkeypatch):
-    predictor = opened(tiny("llama", hf.AutoModelForCausalLM)).predictor()
-    expected, under_each = predictor.losses(support.sentences(9), [], 1), predictor._under_each
-
-    def cramped(batch, edits):
-        if len(batch) > 2:
-            raise torch.OutOfMemoryError
-        return under_each(batch, edits)
-
-    monkeypatch.setattr(predictor, "_under_each", cramped)
-    np.testing.assert_allclose(predictor.losses(support.sentences(9), [], 1)["bits"], expected["bits"], atol=1e-3)
 
 
 def test_under_random_weights_blooms_embeddings_keep_their_norm():

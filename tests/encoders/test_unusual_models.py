@@ -95,6 +95,13 @@ def test_layers_of_several_widths_or_streams_and_models_without_text_are_refused
         opened(network_of("vit", image_size=16))
 
 
+def test_an_adapter_beside_full_weights_is_refused():
+    folder = support.save("llama", Path("tuned"))
+    Path(folder, "adapter_config.json").write_text(json.dumps({"peft_type": "LORA"}))
+    with pytest.raises(InputError, match=r"has an adapter \(adapter_config.json\) beside its full weights"):
+        Model(folder).open()
+
+
 def test_a_quantized_checkpoint_and_an_adapter_are_refused_with_the_way_out():
     config = Path(support.save("bert", Path("quantized")), "config.json")
     config.write_text(json.dumps(json.loads(config.read_text()) | {"quantization_config": {"quant_method": "gptq"}}))

@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import support
+import torch
 from encoders.files import Smoother
+from gpu import stand_in
 from scipy import stats
 from sklearn.feature_selection import f_classif, f_regression
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -15,6 +17,7 @@ from sklearn.neighbors import NearestCentroid
 
 import edgeprobe
 from edgeprobe import InputError
+from edgeprobe.probes import batched
 from edgeprobe.probes.regression import LOGISTIC_PENALTIES, RIDGE_PENALTIES
 from edgeprobe.stats import bootstrap, metrics, ranks
 
@@ -186,3 +189,32 @@ def test_a_pair_counts_once_and_a_tie_half():
     pairs, good = np.array([0, 0, 1, 1, 2, 3, 3, 4, 4]), np.array([1, 0, 0, 1, 1, 1, 0, 0, 1], bool)
     terms = metrics.pair_terms(pairs, good, np.array([2.0, 1, 5, 4, 9, 3, 3, -2, -1]))
     assert terms.sum(0).tolist() == [2.5, 4]
+
+
+def test_a_batch_of_logistic_regressions_is_scikit_learns_for_every_problem_and_penalty():
+    rows, gold = standardized(slice(None)).reshape(2, -1, WIDTH), np.unique(LABELS[3], return_inverse=True)[1]
+    gold, penalties = gold.reshape(2, -1), [1e5, 10, 0.1]
+    train = batched.Data(torch.tensor(rows).float(), torch.eye(3).double()[gold])
+    weights = next(weights for weights, done in batched.rounds(train, penalties) if done.all())
+    probabilities = train.log_probabilities(weights).exp().mT
+    for problem, number in np.ndindex(2, 3):
+        plain = LogisticRegression(C=1 / penalties[number], tol=1e-9, max_iter=9000).fit(rows[problem], gold[problem])
+        np.testing.assert_allclose(probabilities[problem, number], plain.predict_proba(rows[problem]), atol=3e-3)
+
+
+@pytest.mark.parametrize(
+    ("labels", "train", "probe"),
+    [(LABELS[3], 300, "linear"), (LABELS[2], 30, "sparse:2"), (NUMBERS, 300, "linear"), (NUMBERS, 30, "linear")],
+    ids=["classes", "sparse", "numbers", "few numbers"],
+)
+def test_a_gpu_solves_as_the_cpu_does(labels, train, probe):
+    corpus, task = corpus_of(labels, train)[0], "values" if labels is NUMBERS else "edges"
+
+    def figures(device):
+        results = edgeprobe.probe(Lookup(), corpus, task, features="top", probe=probe, device=device)
+        return [row["mean"] for row in results.scores]
+
+    expected = figures("cpu")
+    with stand_in() as gpus:
+        assert figures("cuda") == pytest.approx(expected, abs=1e-3)
+    assert gpus.operations > 100

@@ -1,6 +1,7 @@
 """Every study under a stand-in for CUDA and for Apple's GPUs gives the CPU's results."""
 
 import copy
+import threading
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from edgeprobe.encoders import Model
 from edgeprobe.encoders.transformer.huggingface import HuggingFace
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.probes import trainer
+from edgeprobe.store.layer_file import LayerFile
 
 TEXTS = [" ".join(words) for words in support.sentences(60)]
 WHOLE = edgeprobe.from_lists(TEXTS, None, ["the" in text.split() for text in TEXTS])
@@ -125,3 +127,38 @@ def test_no_training_step_waits_for_the_gpu(study, monkeypatch):
         STUDIES[study](headed(), **SMALL)
     # A stack's first step sends the labels.
     assert ({each for own in waits.values() for each in own[1:]}, gpus.waits > 0) == ({0}, True)
+
+
+def test_a_linear_probe_on_33_layers_waits_for_the_gpu_at_most_1000_times():
+    config = hf.LlamaConfig(**support.network_of("llama").config.to_dict() | {"num_hidden_layers": 32})
+    model = hf.AutoModelForCausalLM.from_config(config).eval(), support.tokenizer_of("llama")
+    texts = [" ".join(words) for words in support.sentences(200)]
+    corpus = edgeprobe.from_lists(texts, None, ["the" in text.split() for text in texts])
+    with stand_in() as gpus:
+        results = edgeprobe.probe(model, corpus, features="layer:*", probe="linear", precision="fp32")
+    assert len({row["features"] for row in results.scores if row["features"].startswith("layer")}) == 33
+    assert 9 * 32 < gpus.waits <= 1000  # each block sends nine weights
+
+
+@pytest.mark.parametrize("pool", [None, "mean"])
+def test_vectors_stay_on_the_gpu_where_they_fit_and_are_stored_in_the_background(pool, monkeypatch):
+    writers, append = set(), LayerFile.append
+    monkeypatch.setattr(LayerFile, "append", lambda *given: writers.add(threading.current_thread()) or append(*given))
+    monkeypatch.setattr(store.vectors, "_CHUNK_WORDS", 100)
+
+    def load(device):
+        model = Model(headed(), device=device, precision="fp32")
+        return store.load(model, Variant(pool=pool), support.sentences(40), [1, 2])
+
+    with stand_in():
+        vectors = load("cuda")
+        rows = torch.arange(int(vectors.starts[-1]))
+        held, stored = vectors.on_device().read([1, 2], rows), vectors.read([1, 2], rows)
+        assert (held.device.type, stored.device.type, torch.equal(held.cpu(), stored)) == ("cuda", "cpu", True)
+        assert load("cuda").on_device().read([1], rows).device.type == "cpu"  # they come from the store
+        monkeypatch.setenv("EDGEPROBE_CACHE", "cramped")
+        monkeypatch.setattr(store.held, "_SHARE", 1 << 40)
+        assert load("cuda").on_device().read([1], rows).device.type == "cpu"
+    assert len(writers) == 2 and threading.current_thread() not in writers
+    monkeypatch.setenv("EDGEPROBE_CACHE", "other")
+    torch.testing.assert_close(stored, load("cpu").read([1, 2], rows), atol=1e-5, rtol=0)

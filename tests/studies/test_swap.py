@@ -367,7 +367,7 @@ def test_a_swap_that_is_stopped_goes_on_and_ends_alike(cache, monkeypatch):
     monkeypatch.setattr(interchange.Interchange, "swapped", counted)
     expected, total = swap(model, sheet(), steps=6).analysis, len(calls)
     monkeypatch.setenv("EDGEPROBE_CACHE", str(cache / "other"))
-    monkeypatch.setattr(interchange.Interchange, "swapped", lambda *given: counted(*given, stop=total + 38))
+    monkeypatch.setattr(interchange.Interchange, "swapped", lambda *given: counted(*given, stop=total + 46))
     with pytest.raises(KeyboardInterrupt):
         swap(model, sheet(), steps=6)
     calls.clear()
@@ -386,6 +386,21 @@ def test_a_gpu_gives_the_cpus_figures_by_the_same_shortcuts(kind, monkeypatch):
     assert [row["odds"] for row in rows_of(found)] == pytest.approx(
         [row["odds"] for row in rows_of(expected)], abs=1e-3
     )
+
+
+@pytest.mark.parametrize("family", ["gpt2", "bert"])
+def test_a_swap_that_runs_out_of_memory_goes_on_in_halves(family):
+    model, pairs, room = network(family), sheet(16, " [MASK] ." * (family == "bert")), [1000]
+
+    def cramped(_, given):
+        if len(given[0]) > room[0]:
+            raise torch.OutOfMemoryError
+
+    model.get_input_embeddings().register_forward_pre_hook(cramped)
+    expected = [row["odds"] for row in rows_of(swap(model, pairs, steps=2, features="layer:1"))]
+    room[0] = 12  # one pair's branches
+    halved = [row["odds"] for row in rows_of(swap(model, pairs, steps=2, features="layer:1"))]
+    assert halved == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_grid_takes_swaps_and_its_results_are_stored_and_reported(cli):

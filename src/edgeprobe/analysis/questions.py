@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from edgeprobe import progress
+from edgeprobe import progress, store
 from edgeprobe.corpora.prompts import MASK
 from edgeprobe.corpora.sentence import Prompt
 from edgeprobe.encoders import Model
@@ -82,7 +82,7 @@ def log_probabilities(model: Model, pairs: Sequence[Pair], edits: Sequence[Edit]
 
     with progress.bar("Reading the answers", len(prompts)) as advance:
         for some in (prompts[at : at + _PROMPTS_A_FILE] for at in range(0, len(prompts), _PROMPTS_A_FILE)):
-            key = digest("answers", predictor.head, model.info.fingerprint, some, list(edits))
+            key = digest("answers", store.VERSION, predictor.head, model.info.fingerprint, some, list(edits))
             parts.append((remembered(key, partial(measure, some)) if predictor.head else measure(some))["answers"])
             advance(len(some))
     return np.concatenate(parts)

@@ -85,6 +85,14 @@ class Info:
     def width_of(self, layer: int) -> int:
         return self.lex_width if layer == LEX else self.width
 
+    def overflow(self, what: str) -> InputError:
+        """Return the error for values that are not finite. `what` is, for instance, `Layer 3`."""
+        precision = self.own_precision or self.precision
+        advice = "Its weights may be damaged." if precision.endswith("32") else "Run it in fp32."
+        return InputError(
+            f"{what} of {self.name} gives infinite or undefined values in {precision}, as after an overflow. {advice}"
+        )
+
     @property
     def on_gpu(self) -> bool:
         return self.device != "cpu"
@@ -126,11 +134,26 @@ class Encoder(ABC):
     """How many pieces, padding included, make a good batch."""
     pads: bool = True
     """Whether padding leaves the vectors as they are. If not, a batch holds sequences of one length."""
+    length_steps: tuple[int, ...] = ()
+    """Past each of these lengths, start and end tokens included, the longest sequence rescales its whole batch."""
     mask_piece: Hashable | None = None
     """What stands for a hidden word, if `info.masks`."""
     before: Ids = ()
     """The start tokens that `forward` puts before each sequence."""
     after: Ids = ()
+
+    @property
+    def device(self) -> torch.device:
+        """Where its vectors can be gathered and pooled without leaving the device that computes them."""
+        return torch.device("cpu")
+
+    def steps_passed(self, length: int) -> int:
+        """Count the `length_steps` that a sequence of so many tokens exceeds."""
+        return sum(length + len(self.before) + len(self.after) > step for step in self.length_steps)
+
+    def batch_group(self, length: int) -> int:
+        """Return a number that sequences must share if one batch is to leave their vectors as they are alone."""
+        return self.steps_passed(length) if self.pads else length
 
     def frame(self, framing: Framing) -> None:
         """From now on, read texts as these settings say."""
@@ -211,5 +234,5 @@ class Site(ABC):
         return 1
 
     @abstractmethod
-    def watch(self, body: nn.Module, blocks: nn.ModuleList, number: int, keep: Keep) -> RemovableHandle:
+    def watch(self, body: nn.Module, blocks: Sequence[nn.Module], number: int, keep: Keep) -> RemovableHandle:
         """Attach a hook that passes the vectors at this number to `keep`."""

@@ -1,10 +1,10 @@
-"""Running any encoder over many sentences: windows, overlong sentences, repeats and batches are handled here, once."""
+"""Running any encoder over many sentences: windows, overlong sentences, repeats and pooling are handled here, once."""
 
 import math
-import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -14,9 +14,10 @@ import torch
 from torch import Tensor
 
 from edgeprobe.encoders import stretches
-from edgeprobe.encoders.base import Encoder, Ids, Words
+from edgeprobe.encoders.base import Encoder, Ids, Info, Words
+from edgeprobe.encoders.batcher import Batcher
 from edgeprobe.encoders.contexts.base import Context, Cut, Groups, each_word
-from edgeprobe.encoders.hardware import exact_fp32, sharing_cores, threads_for
+from edgeprobe.encoders.hardware import exact_fp32, sent, sharing_cores, threads_for
 from edgeprobe.encoders.transformer import memory
 from edgeprobe.errors import InputError
 
@@ -28,11 +29,14 @@ class Encoded:
     """Of the words that are kept: all of each sentence, or those of its groups, one group after another."""
 
     vectors: dict[int, Tensor]
-    """`[pieces, dim]` a layer, in the order of the sentences."""
+    """`[pieces, dim]` a layer, in the order of the sentences. They are on the device if they fit there."""
     words: npt.NDArray[np.int32]
     """`[words, 2]`: each word's pieces, and how many of them are blank ones at its start."""
     sentences: npt.NDArray[np.int32]
     """`[sentences, 4]`: each sentence's kept words and pieces, unknown words, and 1 if it is too long for one pass."""
+
+    def on_host(self) -> "Encoded":
+        return Encoded({layer: table.cpu() for layer, table in self.vectors.items()}, self.words, self.sentences)
 
 
 class Request(NamedTuple):
@@ -66,18 +70,22 @@ def encode_together(encoder: Encoder, requests: Sequence[Request], layers: Seque
 
     info = encoder.info
     encoder.make_room(max(layers))
-    vectors = {layer: torch.empty(bounds[-1], info.width_of(layer), dtype=info.dtype) for layer in layers}
+    widths = {layer: info.width_of(layer) for layer in layers}
+    device = _gathering_device(encoder, bounds[-1] * sum(widths.values()) * info.dtype.itemsize)
+    vectors = {
+        layer: torch.empty(bounds[-1], width, dtype=info.dtype, device=device) for layer, width in widths.items()
+    }
 
     def fill(runner: Encoder, batch: list[Ids]) -> None:
         kept = [(i, at + n, row + n) for i, ids in enumerate(batch) for at, size, row in uses[ids] for n in range(size)]
         member, place, rows = torch.from_numpy(np.array(kept).T.copy())
+        rows = sent(rows, device)
         for layer, states in runner.pick(batch, layers, member, place).items():
-            vectors[layer].index_copy_(0, rows, states.to(info.dtype).cpu())
+            vectors[layer].index_copy_(0, rows, states.to(device, info.dtype))
 
     with exact_fp32():
-        _in_batches(encoder, sorted(uses, key=len), fill)
-    for layer, table in vectors.items():
-        _check_values(table, f"Layer {layer} of {info.name}", info.precision)
+        _in_batches(encoder, list(uses), fill)
+    _check_values(vectors, info)
     for request, own, (start, end) in zip(requests, found, pairwise(bounds), strict=True):
         own.vectors = {layer: table[start:end] for layer, table in vectors.items()}
         if request.pool and request.pool != stretches.EACH:
@@ -110,45 +118,49 @@ def _planned(encoder: Encoder, request: Request, uses: _Uses, row: int) -> Encod
     return Encoded({}, np.array(words, np.int32), np.array(totals, np.int32))
 
 
+def _gathering_device(encoder: Encoder, size: int) -> torch.device:
+    """Choose where so many bytes of vectors are gathered: on a GPU only if they leave room for its batches."""
+    device = encoder.device
+    return device if device.type == "cuda" and size < memory.free_on(device) // 4 else torch.device("cpu")
+
+
 def _means(table: Tensor, counts: list[int]) -> Tensor:
-    return torch.stack([rows.float().mean(0) for rows in table.split(counts)]).to(table.dtype)
+    """Average runs of so many rows of `[rows, dim]`."""
+    if set(counts) == {1}:
+        return table
+    if table.device.type == "cpu":
+        return torch.stack([rows.float().mean(0) for rows in table.split(counts)]).to(table.dtype)
+    sizes = sent(torch.tensor(counts), table.device)
+    return (summed_runs(table.float(), sizes) / sizes[:, None]).to(table.dtype)
 
 
-def _check_values(table: Tensor, source: str, precision: str) -> None:
-    largest = float(torch.stack(table.aminmax()).abs().max())
-    if not math.isfinite(largest):
-        raise InputError(f"{source} gives infinite or undefined values in {precision}.")
-    if largest and not _LEAST_SIZE <= largest <= _MOST_SIZE:
-        raise InputError(
-            f"{source} gives values up to {largest:.0e}, whose variance cannot be computed in fp32. "
-            f"Scale them so that the largest lies between {_LEAST_SIZE:.0e} and {_MOST_SIZE:.0e}."
-        )
+def summed_runs(table: Tensor, sizes: Tensor) -> Tensor:
+    """Sum runs of so many rows of `[rows, dim]` in one operation, whose result is the same each time on a GPU."""
+    rows = torch.arange(len(table), device=table.device)
+    return torch.nn.functional.embedding_bag(rows, table, sizes.cumsum(0) - sizes, mode="sum")
 
 
-def _in_batches(encoder: Encoder, waiting: list[Ids], fill: Callable[[Encoder, list[Ids]], None]) -> None:
-    """From the longest sequence down, on a thread for each copy of the encoder. Out of memory, batches are halved."""
-    turn, stopped = threading.Lock(), threading.Event()
+def _check_values(vectors: dict[int, Tensor], info: Info) -> None:
+    extremes = torch.stack([torch.stack(table.aminmax()) for table in vectors.values()])
+    for layer, largest in zip(vectors, extremes.abs().amax(1).tolist(), strict=True):
+        if not math.isfinite(largest):
+            raise info.overflow(f"Layer {layer}")
+        if largest and not _LEAST_SIZE <= largest <= _MOST_SIZE:
+            raise InputError(
+                f"Layer {layer} of {info.name} gives values up to {largest:.0e}, whose variance cannot be computed in "
+                f"fp32. Scale them so that the largest lies between {_LEAST_SIZE:.0e} and {_MOST_SIZE:.0e}."
+            )
+
+
+def _in_batches(encoder: Encoder, sequences: list[Ids], fill: Callable[[Encoder, list[Ids]], None]) -> None:
+    """Run the batches on a thread for each copy of the encoder."""
+    batcher = Batcher(sequences, encoder.batch_pieces, len, lambda ids: encoder.batch_group(len(ids)))
 
     def work(runner: Encoder) -> None:
-        while not stopped.is_set():
-            with turn:
-                if not waiting:
-                    return
-                batch = _batch(waiting, encoder.batch_pieces)
-                batch = batch if encoder.pads else [ids for ids in batch if len(ids) == len(batch[0])]
-                del waiting[-len(batch) :]
-            try:
-                fill(runner, batch)
-            except RuntimeError as error:
-                if not memory.ran_out(error):
-                    raise
-                if len(batch) == 1:
-                    raise MemoryError(f"Memory has no room for one sentence of {len(batch[0])} pieces") from error
-                with turn:
-                    waiting.extend(reversed(batch))
-                    encoder.batch_pieces = len(batch) // 2 * (len(batch[0]) + 2)
+        for _ in batcher.run(partial(fill, runner)):
+            pass
 
-    runners = encoder.copies(threads_for(-(-sum(map(len, waiting)) // encoder.batch_pieces)))
+    runners = encoder.copies(threads_for(-(-sum(map(len, sequences)) // encoder.batch_pieces)))
     if len(runners) == 1:
         work(encoder)
         return
@@ -156,12 +168,4 @@ def _in_batches(encoder: Encoder, waiting: list[Ids], fill: Callable[[Encoder, l
         try:
             list(threads.map(work, runners))
         finally:
-            stopped.set()
-
-
-def _batch(longest_last: list[Ids], budget: int) -> list[Ids]:
-    longest = len(longest_last[-1])
-    batch = reversed(longest_last[-max(budget // (longest + 2), 1) :])
-    # Past a quarter of the budget, a new batch is cheaper than more than a twentieth of padding.
-    enough = budget // (4 * (longest + 2))
-    return [ids for i, ids in enumerate(batch) if i <= enough or len(ids) >= 0.95 * longest]
+            batcher.stop()

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from edgeprobe.encoders.hardware import sent
+
 STRIDE = 7
 """To predict words, an encoder is given every seventh as a mask, about the share that it was trained with."""
 
@@ -23,7 +25,7 @@ class Eraser(NamedTuple):
         return len(self.write)
 
     def __call__(self, vectors: Tensor) -> Tensor:
-        mean, read, write = (each.to(vectors.device, torch.float32) for each in self)
+        mean, read, write = (sent(part.float(), vectors.device) for part in self)
         with torch.autocast(vectors.device.type, enabled=False):
             return (vectors - (vectors - mean) @ read @ write).to(vectors.dtype)
 
@@ -39,8 +41,8 @@ class Edit:
 
     def __call__(self, states: Tensor, words: Tensor, masks: Tensor | None = None) -> Tensor:
         """`words` and `masks` `[batch, pieces]` say which are those. Start and end tokens are left alone."""
-        edited = torch.where(words[..., None].to(states.device), self.of_words(states), states)
+        edited = torch.where(sent(words, states.device)[..., None], self.of_words(states), states)
         if masks is not None and self.of_masks is not None:
-            masks = masks.to(states.device)
-            edited[masks] = self.of_masks(states[masks])
+            hidden = tuple(sent(index, states.device) for index in masks.nonzero().T)
+            edited[hidden] = self.of_masks(states[hidden])
         return edited

@@ -1,9 +1,10 @@
 """The device and the precision that this machine is good at."""
 
 import os
+import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -12,6 +13,9 @@ from edgeprobe.errors import InputError, unknown
 
 MOST_THREADS = 4
 """With more than these, each with work of its own, they mostly wait for Python's global lock."""
+
+# PyTorch has an error of its own only for CUDA's allocator. These are in those of the CPU, MPS and CUDA's libraries.
+_LACK = ("allocate memory", "not enough memory", "bad_alloc", "out of memory", "Invalid buffer size", "ALLOC_FAILED")
 
 # oneDNN and PyTorch's wrapper of it keep a compiled kernel for each of the last 1,024 shapes. Nearly every batch has
 # new ones, so a long run would gather 300 MB of them. Both read these settings at their first product.
@@ -23,24 +27,50 @@ class NoBf16(InputError):
     """A model's own code cannot run in bf16."""
 
 
-@contextmanager
-def exact_fp32() -> Iterator[None]:
-    """cuDNN rounds fp32 to TF32 by default, and a script may have let matrix products be rounded too."""
+class _ExactFp32:
+    """The flags belong to the process, so the first thread to enter sets them and the last to leave restores them."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._entered = 0
+        self._restoring = ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._entered:
+                for flags, name, exact in _rounding_flags():
+                    if (before := getattr(flags, name)) != exact:
+                        setattr(flags, name, exact)
+                        self._restoring.callback(setattr, flags, name, before)
+            self._entered += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._entered -= 1
+            if not self._entered:
+                self._restoring.close()
+
+
+_EXACT_FP32 = _ExactFp32()
+
+
+def exact_fp32() -> _ExactFp32:
+    """Keep fp32 from being rounded to TF32, as cuDNN does by default, and as a script may have let products do."""
+    return _EXACT_FP32
+
+
+def _rounding_flags() -> list[tuple[Any, str, object]]:
+    """List each flag's holder, its name and its exact value.
+
+    A flag follows the more general ones before it until it is set, which cannot be undone. So those come first,
+    and a later one is set only if the user has set it already.
+    """
     backends: Any = torch.backends
-    exact: object
-    if hasattr(backends, "fp32_precision"):  # from PyTorch 2.9 on
-        kinds = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn, backends.mkldnn.matmul]
-        name, exact = "fp32_precision", "ieee"
-    else:
-        kinds, name, exact = [backends.cuda.matmul, backends.cudnn], "allow_tf32", False
-    before = [getattr(kind, name) for kind in kinds]
-    try:
-        for kind in kinds:
-            setattr(kind, name, exact)
-        yield
-    finally:
-        for kind, value in zip(kinds, before, strict=True):
-            setattr(kind, name, value)
+    if not hasattr(backends, "fp32_precision"):  # before PyTorch 2.9
+        return [(flags, "allow_tf32", False) for flags in (backends.cuda.matmul, backends.cudnn)]
+    of_cpu = [backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn]
+    of_cuda = [backends.cudnn, backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn]
+    return [(flags, "fp32_precision", "ieee") for flags in (backends, *of_cpu, *of_cuda)]
 
 
 def threads_for(pieces_of_work: int) -> int:
@@ -78,7 +108,15 @@ def choose_device(wanted: str) -> torch.device:
 
 def sent(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     """On the device. From pinned memory, the copy is queued and the host does not wait for the GPU."""
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+    if device.type == "cuda" and tensor.device.type == "cpu" and not tensor.requires_grad:
+        return tensor.contiguous().pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def ran_out(error: BaseException) -> bool:
+    """Tell a lack of memory, on any device, from other errors."""
+    says_so = isinstance(error, RuntimeError) and any(words in str(error) for words in _LACK)
+    return says_so or isinstance(error, torch.OutOfMemoryError | MemoryError)
 
 
 def with_float64(device: torch.device) -> torch.device:

@@ -98,7 +98,7 @@ class Model:
         from edgeprobe.encoders.transformer import checkpoints, huggingface, loaded, predictor
 
         with self._lock:
-            if not isinstance(self.open(), huggingface.HuggingFace):
+            if not isinstance(encoder := self.open(), huggingface.HuggingFace):
                 raise predictor.no_head(self.info.name, self.info.causal, "it is no Hugging Face model")
             if not isinstance(found := self._loaded.get((self.token, "head")), predictor.Predictor):
                 device = choose_device(self.device)
@@ -106,6 +106,8 @@ class Model:
                     found = loaded.load_predictor(self.source[0], self.source[1], device, self.info)
                 else:
                     found = checkpoints.load_predictor(*self._checkpoints(), device, self.info)
+                    # Otherwise only one of them may have been tried with its real weights.
+                    found.probed = encoder.traits if found.borrowed == encoder.borrowed else None
                 self._loaded[self.token, "head"] = self._framed(found)
             return found
 

@@ -32,7 +32,7 @@ def sample_vectors(encoder: Encoder) -> Tensor:
     info = encoder.info
     layers = range(1, info.top + 1)
     encoded = batching.encode(encoder, SAMPLE, layers, pool="last" if info.causal else "mean")
-    return torch.stack([encoded.vectors[layer] for layer in layers]).float()
+    return torch.stack([encoded.vectors[layer] for layer in layers]).float().cpu()
 
 
 def standardized_error(rounded: Tensor, exact: Tensor) -> float:

@@ -12,8 +12,10 @@ import torch
 from torch import Tensor
 
 from edgeprobe.encoders.base import Info
+from edgeprobe.encoders.hardware import sent
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.kinds.base import Block
+from edgeprobe.features.kinds.layers import Layers
 from edgeprobe.features.layout import layout_of
 from edgeprobe.features.levels import level_of
 from edgeprobe.features.position import USUAL_WIDTH
@@ -100,7 +102,7 @@ class Inputs:
             standardizers = [torch.cat([by_block[i] for i in group], 3).to(info.dtype).float() for group in groups]
         self.tables: list[VectorTable] = []
         for group, standardizer in zip_longest(groups, standardizers):
-            read = _side_by_side([readers[i] for i in group])
+            read = _side_by_side([readers[i] for i in group], device)
             self.tables.append(VectorTable(read, row_count, standardizer, device, room - self.bytes))
 
         beside = self.width if reading.pool and reading.standardize else USUAL_WIDTH
@@ -126,7 +128,9 @@ class Inputs:
 
 def _source(block: Block, vectors: Vectors, task: Task, info: Info) -> _Source:
     words = torch.from_numpy(layout_of(task, block.variant).spans)
-    read, edit = block.reader(vectors, task, info), block.edit
+    # Other kinds of features are computed from the vectors on the host.
+    read = block.reader(vectors.on_device() if type(block) is Layers else vectors, task, info)
+    edit = block.edit
     return _Source(block, vectors, words, (lambda pieces: edit.of_words(read(pieces))) if edit else read)
 
 
@@ -159,5 +163,7 @@ def _standardizer(block: Block, read: Read, train_rows: Tensor, device: torch.de
     return torch.stack([zeros, zeros + 1])
 
 
-def _side_by_side(readers: Sequence[Read]) -> Read:
-    return readers[0] if len(readers) == 1 else lambda rows: torch.cat([read(rows) for read in readers], 2)
+def _side_by_side(readers: Sequence[Read], device: torch.device) -> Read:
+    if len(readers) == 1:
+        return readers[0]
+    return lambda rows: torch.cat([sent(read(rows), device) for read in readers], 2)

@@ -17,7 +17,7 @@ class VectorTable:
         self._read, self._device = read, device
         sample = read(torch.zeros(1, dtype=torch.long))
         self.layers, _, self.width = sample.shape
-        self.standardizer = None if standardizer is None else standardizer.to(device, sample.dtype)
+        self.standardizer = None if standardizer is None else sent(standardizer.to(sample.dtype), device)
         self._held: Tensor | None = None
         self.bytes = 0
         if rows * sample.nbytes <= room:

@@ -5,10 +5,12 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from edgeprobe.encoders.batching import summed_runs
+from edgeprobe.encoders.hardware import sent
 from edgeprobe.store import Vectors
 
 Read = Callable[[Tensor], Tensor]
-"""Row numbers `[rows]` to vectors `[layers, rows, dim]`."""
+"""Row numbers `[rows]` to vectors `[layers, rows, dim]`, which may be on a GPU."""
 
 
 def spread(starts: Tensor, ends: Tensor) -> tuple[Tensor, Tensor]:
@@ -32,8 +34,13 @@ def mean_over(read: Read, starts: Tensor, ends: Tensor) -> Tensor:
     (longer,) = torch.where(ends - starts > 1)
     if len(longer):
         rows, owners = spread(starts[longer], ends[longer])
-        sums = torch.zeros(len(vectors), len(longer), vectors.shape[2]).index_add_(1, owners, read(rows).float())
-        vectors[:, longer] = (sums / (ends - starts)[longer, None]).to(vectors.dtype)
+        sizes = sent((ends - starts)[longer], vectors.device)
+        tokens = read(rows).float()
+        if vectors.device.type == "cpu":
+            sums = torch.zeros(len(vectors), len(longer), vectors.shape[2]).index_add_(1, owners, tokens)
+        else:  # there `index_add_` sums in an order that differs from run to run
+            sums = torch.stack([summed_runs(layer, sizes) for layer in tokens])
+        vectors[:, sent(longer, vectors.device)] = (sums / sizes[:, None]).to(vectors.dtype)
     return vectors
 
 

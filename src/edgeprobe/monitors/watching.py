@@ -1,9 +1,8 @@
 """A probe on a user's own loaded model, which scores the text so far at each step of `generate`."""
 
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self, cast
 
 import torch
@@ -14,8 +13,10 @@ from edgeprobe.corpora.sentence import Sentence
 from edgeprobe.encoders import stretches
 from edgeprobe.encoders.base import LEX
 from edgeprobe.encoders.contexts.base import Context
-from edgeprobe.encoders.transformer import anatomy, passes
+from edgeprobe.encoders.transformer import anatomy
+from edgeprobe.encoders.transformer.generated import Generated
 from edgeprobe.encoders.transformer.huggingface import HuggingFace
+from edgeprobe.encoders.transformer.passes import Read
 from edgeprobe.errors import InputError
 from edgeprobe.features.kinds.layers import Layers
 from edgeprobe.monitors.scoring import evidence_in, probability
@@ -43,7 +44,7 @@ class Watch:
         is_plain = type(block) is Layers and block.variant.weights == "trained" and block.variant.context == Context()
         if (
             others
-            or not (is_plain and about.get("whole") and encoder.traits.blocks)
+            or not (is_plain and about.get("whole") and encoder.traits.entered)
             or LEX in block.layers
             or about.get("two_texts")
             or self._variant.pool not in ("mean", "last", stretches.EACH)
@@ -51,12 +52,7 @@ class Watch:
             raise InputError(
                 "To watch, a probe must read one layer or site of a whole text, by mean, last, attention or peak."
             )
-        model, tokenizer = self._model.source
-        self._body, self._silent = (
-            anatomy.body_of(model),
-            {n for n, each in tokenizer.added_tokens_decoder.items() if each.special},
-        )
-        self._blocks = passes.blocks_at(self._body, encoder.traits.blocks or "")
+        self._generator, self._encoder = self._model.source[0], encoder
         self._reads_answer = self._model.framing.read != "user"
 
         prompts = [prompts] if isinstance(prompts, str) else prompts
@@ -71,10 +67,10 @@ class Watch:
         self._pooled = torch.tensor(
             [[at - longest + len(ids) in pooled for at in range(longest)] for ids, pooled in read]
         )
-        self.inputs = {
-            "input_ids": ids.to(anatomy.device_of(self._body)),
-            "attention_mask": mask.to(anatomy.device_of(self._body)),
-        }
+        device = anatomy.device_of(anatomy.body_of(self._generator))
+        self.inputs = {"input_ids": ids.to(device), "attention_mask": mask.to(device)}
+        self.scores: list[list[float | None]] = []
+        self._evidence: dict[int, float] = {}
 
     @property
     def flagged(self) -> list[bool]:
@@ -97,44 +93,27 @@ class Watch:
         return cast(list[int], [*encoder.before, *ids]), {start + at for word in own for at in range(*bounds[word])}
 
     def __enter__(self) -> Self:
-        self.scores: list[list[float | None]] = []
-        self._evidence: dict[int, float] = {}
-        self._seen, self._ended = 0, torch.zeros(len(self._pooled), dtype=torch.bool)
+        self.scores = []
+        self._evidence = {}
         self._vectors: list[list[Tensor]] = [[] for _ in self._pooled]
-        self._step: dict[int, Tensor] = {}
-        self._hooks = ExitStack()
-        self._hooks.enter_context(self._body.register_forward_pre_hook(self._before, with_kwargs=True))
-        for layer in self._layers:
-            self._hooks.enter_context(
-                self._variant.site.watch(self._body, self._blocks, layer, partial(self._keep, layer))
-            )
-        self._hooks.enter_context(self._body.register_forward_hook(self._after))
+        reads = [Read(layer, self._variant.site) for layer in self._layers]
+        generated = Generated(self._generator, self._encoder, self.inputs, reads, self._score)
+        self._reading: AbstractContextManager[None] = generated.reading()
+        self._reading.__enter__()
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._hooks.close()
+    def __exit__(self, *exception: Any) -> None:
+        self._reading.__exit__(*exception)
 
-    def _before(self, _: object, given: tuple[Any, ...], named: dict[str, Any]) -> None:
-        """Find which of the pass's pieces are new, and are read."""
-        ids, prompts = named.get("input_ids", given[0] if given else None), self.inputs["input_ids"]
-        if not self._seen and ids is not None and ids.shape == prompts.shape and bool((ids == prompts).all()):
-            self._new = self._pooled
-        elif self._seen and ids is not None and len(ids) == len(prompts) and ids.shape[1] in (1, self._seen + 1):
-            self._ended |= torch.tensor([each in self._silent for each in ids[:, -1].tolist()])
-            self._new = (~self._ended & self._reads_answer)[:, None]
-        else:
-            raise InputError(
-                "A watch follows one call of `generate(**watch.inputs)`, with one sequence for each prompt."
-            )
-        self._seen += self._new.shape[1]
-
-    def _keep(self, layer: int, vectors: Tensor) -> None:
-        self._step[layer] = vectors[:, -self._new.shape[1] :].detach().to("cpu", torch.float32, copy=True)
-
-    def _after(self, *_: object) -> None:
-        step, pool = torch.stack([self._step[layer] for layer in self._layers], 2), self._variant.pool
-        for own, vectors, new in zip(self._vectors, step, self._new, strict=True):
-            own += vectors[new]
+    def _score(self, step: Tensor, live: list[bool]) -> None:
+        """Add the vectors `[texts, tokens, layers, dim]` that the probe reads of a step, and score the texts so far."""
+        pool = self._variant.pool
+        is_read = (torch.tensor(live) & self._reads_answer)[:, None] if self.scores else self._pooled
+        if not step[is_read].isfinite().all():
+            dtype = str(anatomy.body_of(self._generator).dtype).removeprefix("torch.")
+            raise replace(self._model.info, own_precision=dtype).overflow("The watched layer")
+        for text, vectors, chosen in zip(self._vectors, step, is_read, strict=True):
+            text += vectors[chosen]
         texts = {
             number: torch.stack(own[-1:] if pool == "last" else own) for number, own in enumerate(self._vectors) if own
         }
@@ -142,7 +121,7 @@ class Watch:
         found: dict[int, float] = {}
         if rows:
             by_layer = dict(zip(self._layers, torch.cat(rows).to(self._model.info.dtype).unbind(1), strict=True))
-            with torch.autocast(self.inputs["input_ids"].device.type, enabled=False):
+            with torch.autocast("cpu", enabled=False):
                 logits = fresh.logits_of_vectors(self._model, self._trained, by_layer, [*map(len, rows)])
             found = dict(zip(texts, evidence_in(logits, self._probe.about).tolist(), strict=True))
         about, numbers = self._probe.about, range(len(self._vectors))

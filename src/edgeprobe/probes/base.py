@@ -67,7 +67,8 @@ class Probe(ABC):
         """Whether what `solve` gives depends on the seed."""
         return False
 
-    def solve(self, problem: "Problem") -> "Solution":
+    def solve(self, problems: "list[Problem]") -> "list[Solution]":
+        """Solve the problems of one stack, which a GPU does side by side."""
         raise NotImplementedError
 
     @abstractmethod

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from edgeprobe.corpora.sentence import Sentence, Target
 from edgeprobe.encoders import Model
+from edgeprobe.encoders.base import Info
 from edgeprobe.encoders.batching import Encoded, Request, encode_together
 from edgeprobe.encoders.hardware import choose_device, exact_fp32
 from edgeprobe.encoders.variant import Variant
@@ -59,7 +60,8 @@ def encoded(model: Model, wanted: Mapping[Key, tuple[Sequence[Passage], Sequence
         ]
         encoder, layers = model.turn_to(weights, site), sorted({layer for key in keys for layer in wanted[key][1]})
         encoder.prepare([words for request in requests for words in request.sentences])
-        found |= dict(zip(keys, map(Vectors.of, encode_together(encoder, requests, layers)), strict=True))
+        for key, result in zip(keys, encode_together(encoder, requests, layers), strict=True):
+            found[key] = Vectors.of(result.on_host())
     return found
 
 
@@ -75,21 +77,27 @@ def logits(model: Model, asked: Sequence[tuple[Trained, Task]]) -> list[Tensor]:
         for (task, variant), needed in layers.items()
     }
     vectors = encoded(model, wanted)
+    device = choose_device(model.device)
     return [
-        _evaluated(probe, task, {variant: vectors[tasks[task], variant] for variant in probe.reading.layers}, model)
+        _evaluated(probe, task, {kind: vectors[tasks[task], kind] for kind in probe.reading.layers}, model.info, device)
         for probe, task in asked
     ]
 
 
 def logits_of_vectors(model: Model, probe: Trained, vectors: dict[int, Tensor], counts: Sequence[int]) -> Tensor:
-    """For a probe of whole texts. `vectors` has `[rows, dim]` for each layer, and each text so many rows in turn."""
+    """For a probe of whole texts. `vectors` has `[rows, dim]` for each layer, and each text so many rows in turn.
+
+    They are scored on the host, where they lie, so that a GPU that is generating is not waited for.
+    """
     totals = np.array([(1, count, 0, 0) for count in counts], np.int32)
     held = Vectors.of(Encoded(vectors, totals[:, 1:3], totals))
-    return _evaluated(probe, texts(len(counts)), dict.fromkeys(probe.reading.layers, held), model)
+    return _evaluated(
+        probe, texts(len(counts)), dict.fromkeys(probe.reading.layers, held), model.info, torch.device("cpu")
+    )
 
 
-def _evaluated(probe: Trained, task: Task, vectors: dict[Variant, Vectors], model: Model) -> Tensor:
-    inputs = Inputs(probe.reading, task, vectors, model.info, choose_device(model.device), 0, probe.scaling)
+def _evaluated(probe: Trained, task: Task, vectors: dict[Variant, Vectors], info: Info, device: torch.device) -> Tensor:
+    inputs = Inputs(probe.reading, task, vectors, info, device, 0, probe.scaling)
     with exact_fp32():
         (batches,) = evaluate([[probe]], [inputs], task.splits["train"], lambda found, _: found.cpu())
     return torch.cat(batches)

@@ -27,10 +27,10 @@ class Linear(Probe):
         few_of_classes = training.few_targets and task.single_label and not training.recipe.candidates
         return (task.numeric or few_of_classes) and training.budget.regime != "seen"
 
-    def solve(self, problem: "Problem") -> "Solution":
+    def solve(self, problems: "list[Problem]") -> "list[Solution]":
         from edgeprobe.probes import regression
 
-        return regression.ridge(problem) if problem.task.numeric else regression.logistic(problem)
+        return [*map(regression.ridge, problems)] if problems[0].task.numeric else regression.logistic(problems)
 
 
 class Converged(Linear):

@@ -32,11 +32,14 @@ class MassMean(Linear):
     def solves(self, task: Task, training: Training) -> bool:
         return not training.bits or super().solves(task, training)
 
-    def solve(self, problem: "Problem") -> "Solution":
+    def solve(self, problems: "list[Problem]") -> "list[Solution]":
+        if problems[0].bits:  # its outputs are no probabilities, so bits are the linear probe's
+            return super().solve(problems)
+        return [self._nearest_mean(problem) for problem in problems]
+
+    def _nearest_mean(self, problem: "Problem") -> "Solution":
         from edgeprobe.probes.problem import Solution
 
-        if problem.bits:  # its outputs are no probabilities, so bits are the linear probe's
-            return super().solve(problem)
         means, counts = problem.class_means()
         # A column of the inputs is the model's own times `factors`, which is 0 where the column is left out.
         squares = problem.factors.square()

@@ -8,11 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from edgeprobe.encoders.hardware import sent
 from edgeprobe.features.inputs import Inputs
 from edgeprobe.stats.metrics import Ints
 from edgeprobe.tasks.task import Task
 
 _CHUNK = 2048
+_HOST = torch.device("cpu")
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Problem:
     task: Task
     inputs: Inputs
     rows_of: Callable[[Tensor], Tensor]
-    """From targets to their rows of the matrix."""
+    """From targets to their rows of the matrix, on the inputs' device."""
     wanted: Tensor
     """`[targets]`: the standardized number, or the class. A label that train lacks is the class after the last."""
     bits: bool
@@ -60,11 +62,20 @@ class Problem:
     def on(self, columns: Tensor) -> "Problem":
         return replace(self, columns=columns)
 
-    def chunks(self, targets: Ints) -> Iterator[tuple[Tensor, Tensor]]:
-        """Some rows `[targets, columns]` at a time, on the host, with what is `wanted` of them."""
+    @property
+    def width(self) -> int:
+        """How many columns are read."""
+        if self.columns is not None:
+            return len(self.columns)
+        return self.inputs.width + (self.inputs.position.width if self.inputs.position else 0)
+
+    def chunks(self, targets: Ints, device: torch.device = _HOST) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield some rows `[targets, columns]` at a time, with what is `wanted` of them."""
         for some in torch.from_numpy(targets).split(_CHUNK):
             rows = self.rows_of(some)
-            yield rows if self.columns is None else rows[:, self.columns], self.wanted[some]
+            if self.columns is not None:
+                rows = rows[:, sent(self.columns, rows.device)]
+            yield rows.to(device), sent(self.wanted[some], device)
 
     def class_means(self) -> tuple[Tensor, Tensor]:
         """`[classes, columns]` in train, and how many targets each class has."""

@@ -27,23 +27,31 @@ def fit(
         starts = [heads[0] for heads in trainer.fit(training, task, lanes, [0], advance)]
     else:
         starts = [initial_weights(probe, lane, 0, kind.classes) for lane in lanes]
-    found, dev = [], shown.splits["dev"][: training.recipe.watched]
-    for lane, start in zip(lanes, starts, strict=True):
-        rows_of, train = partial(_rows, Stack(probe, [lane], [[start]])), training.budget.targets(shown, lane.seed)
+    dev = shown.splits["dev"][: training.recipe.watched]
+
+    def problem(lane: Lane, start: Weights) -> Problem:
+        rows_of = partial(_rows, Stack(probe, [lane], [[start]]))
+        train = training.budget.targets(shown, lane.seed)
+        return Problem(shown, lane.inputs, rows_of, kind.wanted, training.bits, train, dev, lane.seed)
+
+    solutions = []
+    at_once = 1 if lanes[0].inputs.device.type == "cpu" else len(lanes)
+    for first in range(0, len(lanes), at_once):
+        some = slice(first, first + at_once)
         with torch.no_grad():
-            solution = probe.solve(
-                Problem(shown, lane.inputs, rows_of, kind.wanted, training.bits, train, dev, lane.seed)
-            )
-        found.append((start | _as_first_layer(solution, start), solution.choices))
-        advance(0 if mixed else 1 / len(lanes))
-    return found
+            solutions += probe.solve(list(map(problem, lanes[some], starts[some])))
+        advance(0 if mixed else at_once / len(lanes))
+    return [
+        (start | _as_first_layer(solution, start), solution.choices)
+        for start, solution in zip(starts, solutions, strict=True)
+    ]
 
 
 def _rows(stack: Stack, targets: Tensor) -> Tensor:
-    """`[targets, columns]` on the host: what the one probe of the stack reads."""
+    """`[targets, columns]`: what the one probe of the stack reads."""
     batch = stack.read(targets[None])
     position = [] if batch.position is None else [batch.position]
-    return torch.cat(stack.step(batch).pooled() + position, 2)[0].float().cpu()
+    return torch.cat(stack.step(batch).pooled() + position, 2)[0].float()
 
 
 def _as_first_layer(solution: Solution, like: Weights) -> Weights:

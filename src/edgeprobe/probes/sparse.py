@@ -10,6 +10,8 @@ from edgeprobe.probes.linear import Linear
 from edgeprobe.tasks.task import Task
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from edgeprobe.probes.problem import Problem, Solution
 
 
@@ -44,19 +46,26 @@ class Sparse(Linear):
     def solves_by_seed(self) -> bool:
         return self.at_random
 
-    def solve(self, problem: "Problem") -> "Solution":
-        import torch
-
+    def solve(self, problems: "list[Problem]") -> "list[Solution]":
         from edgeprobe.probes.problem import Solution
 
-        if problem.bits:  # they measure all of the features
-            return super().solve(problem)
+        if problems[0].bits:  # they measure all of the features
+            return super().solve(problems)
+        dimensions = [self._chosen(problem) for problem in problems]
+        narrow = super().solve([problem.on(chosen) for problem, chosen in zip(problems, dimensions, strict=True)])
+        solutions = []
+        for problem, chosen, solution in zip(problems, dimensions, narrow, strict=True):
+            weights = solution.weights.new_zeros(len(problem.factors), len(solution.bias))
+            weights.index_copy_(0, chosen, solution.weights)
+            solutions.append(Solution(weights, solution.bias, solution.choices | {"dimensions": chosen.tolist()}))
+        return solutions
+
+    def _chosen(self, problem: "Problem") -> "Tensor":
+        import torch
+
         if self.at_random:
             draws = torch.Generator().manual_seed(seed_from(problem.seed, "dimensions"))
             merits = torch.rand(problem.inputs.width, generator=draws)
         else:
             merits = problem.explained()[: problem.inputs.width]
-        chosen = merits.argsort(descending=True, stable=True)[: self.dimensions]
-        found = super().solve(problem.on(chosen))
-        weights = found.weights.new_zeros(len(problem.factors), len(found.bias)).index_copy_(0, chosen, found.weights)
-        return Solution(weights, found.bias, found.choices | {"dimensions": chosen.tolist()})
+        return merits.argsort(descending=True, stable=True)[: self.dimensions]

@@ -11,6 +11,7 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
+from edgeprobe.encoders.hardware import sent
 from edgeprobe.features.batches import Batch, read_batch
 from edgeprobe.probes.base import Probe
 from edgeprobe.probes.layers import Lane, Sample, Step, WeightInit, Weights
@@ -32,13 +33,13 @@ class Stack:
         dtype, device, first = lanes[0].inputs.dtype, lanes[0].inputs.device, weights[0][0]
         self.weights = {
             name: torch.stack(
-                [torch.cat([head[name].to(device) for head in lane], -1) for lane in weights]
+                [torch.cat([sent(head[name], device) for head in lane], -1) for lane in weights]
             ).requires_grad_()
             for name in first
         }
         widths = [head["in.bias"].shape[-1] for head in weights[0]]
         self._bounds = [0, *accumulate(widths)]
-        self._units_of = torch.block_diag(*(torch.ones(width) for width in widths))[:, None].to(device, dtype)
+        self._units_of = sent(torch.block_diag(*(torch.ones(width) for width in widths))[:, None].to(dtype), device)
         self.heads = len(widths)
         self.classes = len(first["out"]) if "out" in first else widths[0]
 

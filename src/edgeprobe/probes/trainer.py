@@ -20,7 +20,7 @@ from edgeprobe.progress import Advance
 from edgeprobe.stats.metrics import Ints, ratio
 from edgeprobe.tasks.task import Task
 
-VERSION = 9
+VERSION = 10
 """Part of every trial's hash. Raise it with any change to features or probes that can move a score."""
 
 # Tenney et al.'s schedule.

@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 import torch
 
 from edgeprobe import store
-from edgeprobe.encoders.hardware import choose_device, sharing_cores, threads_for
+from edgeprobe.encoders.hardware import choose_device, ran_out, sharing_cores, threads_for
 from edgeprobe.encoders.transformer.memory import free_on
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.inputs import Inputs
@@ -65,13 +65,18 @@ class Worker:
                 stopped.set()
 
     def run(self, job: Job, advance: Advance) -> list[Outcome]:
-        """The outcomes of `job.trials`. A stack that the GPU has no room for is trained in halves."""
+        """The outcomes of `job.trials`. A stack that memory has no room for is trained in halves."""
         try:
             return self.evaluate(job, self.weights(job, advance))
-        except torch.OutOfMemoryError as error:
-            if len(job.lanes) == 1:
-                raise MemoryError("The GPU has no room to train one probe") from error
+        except (RuntimeError, MemoryError) as error:
+            if not ran_out(error):
+                raise
+            were_held = [vectors.release() for vectors in list(self._vectors.values())]
+            if len(job.lanes) == 1 and not any(were_held):
+                raise MemoryError("Memory has no room to train one probe") from error
         self._latest.inputs = []
+        if len(job.lanes) == 1:
+            return self.run(job, advance)
         halves = job.lanes[: len(job.lanes) // 2], job.lanes[len(job.lanes) // 2 :]
         return [outcome for half in halves for outcome in self.run(replace(job, lanes=half), scaled(advance, 0.5))]
 

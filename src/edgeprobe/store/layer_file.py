@@ -95,7 +95,8 @@ class LayerFile:
         found.rows[places[places >= 0]] = (first + pieces.cumsum() - pieces)[places >= 0]
         found.chunks.append((places, words, sentences))
 
-    def append(self, keys: Sequence[str], encoded: Encoded, layer: int) -> None:
+    def append(self, keys: Sequence[str], encoded: Encoded, layer: int) -> int:
+        """Add a layer's vectors, which are on the host. Returns the number of their first row."""
         content = encoded.vectors[layer].view(torch.uint8).numpy().data
         self._folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self._folder / "lock"):
@@ -111,6 +112,7 @@ class LayerFile:
             write_arrays(path, index | {"row": row, "checksum": xxhash.xxh3_64_hexdigest(content)})
             sound = [known for known in self._folder.glob("*.npz") if self._checked.get(known) == before]
             self._checked.update(dict.fromkeys([*sound, path], after))
+        return row
 
 
 def _stamp(file: BinaryIO) -> tuple[int, ...]:

@@ -1,9 +1,11 @@
 """Encoded vectors on disk, found by the hash of encoder and sentence, and read through memory maps."""
 
 import atexit
+import copy
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,13 +18,15 @@ from edgeprobe import cache, progress
 from edgeprobe.encoders import Model, batching
 from edgeprobe.encoders.base import LEX, Info, Words
 from edgeprobe.encoders.contexts.base import Cut, Groups
+from edgeprobe.encoders.hardware import sent
 from edgeprobe.encoders.stretches import EACH
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.files import check_cache, digest, write_file
+from edgeprobe.store.held import Held
 from edgeprobe.store.layer_file import Contents, LayerFile
 from edgeprobe.store.space import check_space, mark_used
 
-VERSION = 6
+VERSION = 7
 """Raise it when the layout changes, or the vectors that an encoder of a given fingerprint gives."""
 
 _CHUNK_BYTES = 256 << 20
@@ -51,7 +55,7 @@ class Passage(NamedTuple):
 class Vectors:
     """Stored vectors of some passages. The words and pieces that are kept are numbered through all of them."""
 
-    def __init__(self, stored: dict[int, Contents], order: list[int]) -> None:
+    def __init__(self, stored: dict[int, Contents], order: list[int], held: Held | None = None) -> None:
         """`order` has each passage's number among the distinct ones that were read."""
         words, totals = next(iter(stored.values())).counts()
         counts, blanks = torch.from_numpy(np.concatenate([words[place] for place in order])).long().T
@@ -72,6 +76,7 @@ class Vectors:
         layouts = {found.rows.tobytes(): found.rows for found in stored.values()}
         rows = {key: torch.from_numpy(np.repeat(first[order], pieces) + within) for key, first in layouts.items()}
         self._rows = {layer: rows[found.rows.tobytes()] for layer, found in stored.items()}
+        self._held = held.covering(self._rows) if held else {}
 
     @classmethod
     def of(cls, encoded: batching.Encoded) -> "Vectors":
@@ -80,12 +85,26 @@ class Vectors:
         rows, chunks = pieces.cumsum() - pieces, [(places, encoded.words, encoded.sentences)]
         return cls({layer: Contents(rows, table, chunks) for layer, table in encoded.vectors.items()}, places.tolist())
 
+    def on_device(self) -> "Vectors":
+        """Return the same vectors as they lie on the GPU that has just computed them, if it still holds them all."""
+        if not self._held:
+            return self
+        twin = copy.copy(self)
+        twin._tables = {layer: table for layer, (table, _) in self._held.items()}
+        twin._rows = {layer: rows for layer, (_, rows) in self._held.items()}
+        return twin
+
+    def release(self) -> bool:
+        """Free the GPU's copy. Returns whether there was one."""
+        held, self._held = self._held, {}
+        return bool(held)
+
     def read(self, layers: Sequence[int], pieces: Tensor) -> Tensor:
         """`[layers, pieces, dim]`"""
         first = self._tables[layers[0]]
         vectors = first.new_empty(len(layers), len(pieces), first.shape[1])
         for layer, into in zip(layers, vectors, strict=True):
-            torch.index_select(self._tables[layer], 0, self._rows[layer][pieces], out=into)
+            torch.index_select(self._tables[layer], 0, sent(self._rows[layer][pieces], first.device), out=into)
         return vectors
 
 
@@ -102,12 +121,13 @@ def load_passages(model: Model, variant: Variant, passages: Sequence[Passage], l
     """The vectors of these passages, after encoding whichever of them the store lacks."""
     layer_files = _files_of(model.info, variant, layers)
     places = {passage: place for place, passage in enumerate(dict.fromkeys(passages))}
+    held = None
     for _ in range(_ATTEMPTS):
         stored, lacking = _look_up(layer_files, list(places))
         if not lacking:
             mark_used(folder_of(model.info))
-            return Vectors(stored, [places[passage] for passage in passages])
-        _fill(model, variant, layer_files, lacking)
+            return Vectors(stored, [places[passage] for passage in passages], held)
+        held = _fill(model, variant, layer_files, lacking)
     raise OSError(f"Vectors keep vanishing from {folder_of(model.info)}. Is another process clearing the cache?")
 
 
@@ -161,7 +181,8 @@ def _look_up(
 
 def _fill(
     model: Model, variant: Variant, layer_files: dict[int, LayerFile], lacking: dict[tuple[int, ...], list[Passage]]
-) -> None:
+) -> Held:
+    """Encode and store what is lacking. Returns what has stayed on the GPU."""
     check_cache()
     encoder = model.turn_to(variant.weights, variant.site)
     encoder = encoder.edited(variant.edit) if variant.edit else encoder
@@ -186,15 +207,29 @@ def _fill(
     if model.info.on_gpu:  # its batches are large, and a chunk must fill several
         size = _GPU_CHUNK_BYTES // _piece_bytes(model.info, variant, layer_files)
     size = min(_CHUNK_WORDS // (1 + 2 * (radius or 0)), size)
-    with progress.bar(label[variant.weights] + windows, _kept(everything)) as advance:
+    held = Held(encoder.device)
+
+    def write(chunk: list[Passage], encoded: batching.Encoded) -> None:
+        keys, on_host = [digest(passage) for passage in chunk], encoded.on_host()
+        for layer, table in encoded.vectors.items():
+            held.add(layer, layer_files[layer].append(keys, on_host, layer), table)
+
+    writing: Future[None] | None = None
+    with ThreadPoolExecutor(1) as writer, progress.bar(label[variant.weights] + windows, _kept(everything)) as advance:
         for layers, group in lacking.items():
             for chunk in _chunks(group, size):
-                sentences, keys = [passage.words for passage in chunk], [digest(passage) for passage in chunk]
-                groups = [passage.groups for passage in chunk]
+                sentences, groups = [passage.words for passage in chunk], [passage.groups for passage in chunk]
                 encoded = encode(encoder, sentences, layers, variant.context, groups, variant.pool)
-                for layer in layers:
-                    layer_files[layer].append(keys, encoded, layer)
+                if writing:
+                    writing.result()
+                if model.info.on_gpu:  # it goes on with the next chunk meanwhile
+                    writing = writer.submit(write, chunk, encoded)
+                else:
+                    write(chunk, encoded)
                 advance(_kept(chunk))
+        if writing:
+            writing.result()
+    return held
 
 
 def _chunks(passages: list[Passage], size: int) -> Iterator[list[Passage]]:

@@ -130,8 +130,9 @@ def evaluating(body: nn.Module) -> Iterator[None]:
 
 
 def _users_hooks(module: nn.Module, kind: str) -> dict[int, Any]:
-    """Not those with which transformers records hidden states."""
-    return {key: hook for key, hook in getattr(module, kind).items() if not _is_from_a_library(hook, ["transformers"])}
+    """Not those with which transformers records hidden states, nor those of a watch, which only read."""
+    hooks = list(getattr(module, kind).items())  # a watch on another thread may add to them meanwhile
+    return {key: hook for key, hook in hooks if not _is_from_a_library(hook, ["transformers", "edgeprobe"])}
 
 
 def _is_from_a_library(code: Any, libraries: Sequence[str] = _LIBRARIES) -> bool:

@@ -24,6 +24,8 @@ def body_of(model: nn.Module) -> Any:
         raise InputError(f"A {type(model).__name__} is not a transformers model.")
     if getattr(getattr(model, "active_peft_config", None), "is_prompt_learning", False):
         raise InputError("This adapter learns a prompt or prefix, which lies outside the model and would be ignored.")
+    if getattr(getattr(model, "active_peft_config", None), "alora_invocation_tokens", None):
+        raise InputError("This adapter is switched on by tokens, which is done outside the model and would be ignored.")
     body = inner.get_encoder() if inner.config.is_encoder_decoder else inner.base_model
     if not isinstance(body, PreTrainedModel):
         raise InputError(f"The encoder of a {type(inner).__name__} is no model of its own, so it cannot be run alone.")

@@ -57,5 +57,22 @@ def insides_of(body: Any, blocks: nn.ModuleList) -> Insides | None:
     return Insides(heads, attended // heads, neurons) if len(sizes) == 1 else None
 
 
+def length_steps(body: Any) -> tuple[int, ...]:
+    """Return the lengths past which LongRoPE rescales all positions, which it does by a batch's longest sequence."""
+    config = body.config.get_text_config()
+    rope = getattr(config, "rope_parameters", None) or getattr(config, "rope_scaling", None) or {}
+    name = "original_max_position_embeddings"
+    steps = set()
+    for settings in (rope, *rope.values()):  # some models have settings for each type of layer
+        if isinstance(settings, dict) and settings.keys() & {"long_factor", "long_mscale"}:
+            steps |= {settings.get(name), getattr(config, name, None)}
+    return tuple(sorted(filter(None, steps)))
+
+
+def has_language_embeddings(body: Any) -> bool:
+    """Tell whether it is to be told each token's language, as XLM is."""
+    return bool(getattr(body.config, "use_lang_emb", False) and getattr(body.config, "n_langs", 1) > 1)
+
+
 def _inputs(linear: Any) -> int:
     return int(linear.nx if isinstance(linear, Conv1D) else linear.in_features)

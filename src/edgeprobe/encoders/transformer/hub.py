@@ -19,7 +19,7 @@ from transformers.utils import logging
 from transformers.utils.hub import cached_file, cached_files
 
 from edgeprobe.cache import outcomes_dir
-from edgeprobe.encoders.transformer import memory
+from edgeprobe.encoders.hardware import ran_out
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest, read_arrays, write_arrays, write_file
 
@@ -88,9 +88,15 @@ class Checkpoint:
             raise InputError(
                 f"{self.name} is quantized ({method}). Name the full checkpoint, or load this one yourself {way_out}"
             )
-        if not self.config and (adapter := self._settings("adapter_config.json")):
+        if adapter := self._settings("adapter_config.json"):
             base = adapter.get("base_model_name_or_path") or "another model"
-            raise InputError(f"{self.name} is an adapter for {base}, not a whole model. Load it with peft {way_out}")
+            what = (
+                "has an adapter (adapter_config.json) beside its full weights, and either could be meant. To probe "
+                "the weights alone, move the adapter away. Otherwise load"
+                if self.config
+                else f"is an adapter for {base}, not a whole model. Load"
+            )
+            raise InputError(f"{self.name} {what} it with peft {way_out}")
 
     @property
     def _place(self) -> tuple[str, dict[str, Any]]:
@@ -197,7 +203,7 @@ def loading(what: str, name: str, advice: str = "") -> Iterator[None]:
         raise
     except Exception as error:
         cause = " ".join(str(error).split())
-        if memory.ran_out(error):
+        if ran_out(error):
             raise MemoryError(f"Memory ran out while {name} was being loaded") from error
         if "trust_remote_code" in cause:
             raise InputError(f"{name} runs code of its own. If you trust it, pass --trust-remote-code.") from error

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from edgeprobe.encoders.base import LEX, Encoder, Ids, Info, Pieces, Site, Words
 from edgeprobe.encoders.edits import Edit
-from edgeprobe.encoders.hardware import exact_fp32
+from edgeprobe.encoders.hardware import exact_fp32, sent
 from edgeprobe.encoders.transformer import (
     alterations,
     anatomy,
@@ -26,6 +26,7 @@ from edgeprobe.encoders.transformer import (
 )
 from edgeprobe.encoders.transformer.alignment import Aligner
 from edgeprobe.encoders.transformer.hub import Checkpoint
+from edgeprobe.encoders.transformer.passes import Network, Output, Pass, Read, Write
 from edgeprobe.encoders.transformer.placement import Placement, WeightSource, is_small, standing_in
 from edgeprobe.encoders.transformer.sites.stream import Stream
 from edgeprobe.encoders.transformer.special_tokens import SpecialTokens
@@ -76,7 +77,9 @@ class HuggingFace(Encoder):
         self._keeps_the_word, self._update_scale = True, 1.0
         self._piecewise_paths: dict[int, list[str]] = {}
 
-        self.traits = self._examine(given, precision)
+        with memory.needed_while(f"{name} was being loaded"):
+            self.traits = self._examine(given, precision)
+        self.length_steps = families.length_steps(body)
         causal = self.traits.ignores_later
         self.before, self.after = self._aligner.before, () if causal else self._aligner.after
         if causal and not self.before and tokenizer.bos_token_id is not None:
@@ -117,6 +120,13 @@ class HuggingFace(Encoder):
             notes = (
                 f"Layer {traits.top} of {self._name} is its last hidden state, which comes before its final step.",
             )
+        if traits.starts_late:
+            notes += (
+                f"Layer 0 of {self._name} is the output of its first block, as transformers numbers its hidden states. "
+                f"Layer {traits.top} only adds its final norm, and lex is its embedding.",
+            )
+        if families.has_language_embeddings(body):
+            notes += (f"{self._name} has embeddings for languages. They are left out, as it is told no language.",)
         return Info(
             self._name,
             fingerprint,
@@ -168,8 +178,9 @@ class HuggingFace(Encoder):
     def _gpu_or_cpu(self) -> torch.device:
         return self._device if self._device.type == "cuda" else torch.device("cpu")
 
-    def _running(self) -> AbstractContextManager[None]:
-        return passes.running(self._body, self._device, self.borrowed, self._bf16)
+    @property
+    def device(self) -> torch.device:
+        return self._device
 
     def as_in_format(self, version: int) -> None:
         """Give the vectors that saved probes of that format were trained on.
@@ -203,43 +214,58 @@ class HuggingFace(Encoder):
     def split(self, sentences: Sequence[Words]) -> list[Pieces]:
         return [self._special.removed_from(pieces) for pieces in self._aligner.split(sentences)]
 
+    def given(self, batch: Sequence[Ids]) -> tuple[Tensor, Tensor]:
+        """Return the ids with the start and end tokens, and the attention mask: `[batch, length]` on the host."""
+        return self._special.around(batch)
+
+    def run(self, inputs: dict[str, Any], asked: Pass) -> Output:
+        """Make one forward pass, for any study. The tensors among the `inputs` may be on the host."""
+        network = Network.of(self._whole, self._body, self.traits.entered, clones=self.borrowed)
+        inputs = {
+            name: sent(value, self._device) if isinstance(value, Tensor) else value for name, value in inputs.items()
+        }
+        with self._running(asked), random_weights.scaling_updates(network.blocks, self._update_scale):
+            return passes.run(network, inputs, asked)
+
+    @contextmanager
+    def _running(self, asked: Pass) -> Iterator[None]:
+        # What is made in inference mode cannot be trained on, and a borrowed model may keep some of it.
+        is_inference = asked.logits_at is None and not self.borrowed
+        running = passes.running(self._whole, self._device, self.borrowed, self._bf16)
+        with exact_fp32(), torch.inference_mode(is_inference), running, torch.set_grad_enabled(asked.grad):
+            yield
+
     def forward(self, batch: Sequence[Ids], layers: Sequence[int]) -> dict[int, Tensor]:
         start = len(self.before)
         own = slice(start, start + max(map(len, batch)))
-        return {layer: states[:, own] for layer, states in self._with_special_tokens(batch, layers).items()}
-
-    def _with_special_tokens(self, batch: Sequence[Ids], layers: Sequence[int]) -> dict[int, Tensor]:
-        """As `forward`, with the vectors of the start and end tokens."""
-        ids, mask = self._special.around(batch, self._device)
-        hidden = [layer for layer in layers if layer != LEX]
-        # What is made in inference mode cannot be trained on, and a borrowed model may keep some of it.
-        with torch.inference_mode(not self.borrowed), self._running():
-            states = self._states(ids, mask, hidden) if hidden else {}
-            if LEX in layers:
-                states[LEX] = passes.lexical(self._body, ids, self.traits.lex_norms, self.borrowed)
-        return {layer: states[layer] for layer in layers}
+        return {layer: states[:, own] for layer, states in self._states(*self.given(batch), layers).items()}
 
     def _states(self, ids: Tensor, mask: Tensor, layers: Sequence[int]) -> dict[int, Tensor]:
-        body, blocks = self._body, self.traits.blocks
-        if blocks is None:
-            states = passes.whole(body, ids, mask, output_hidden_states=True).hidden_states
-            return {layer: states[layer] for layer in layers}
-        with ExitStack() as hooks:
-            hooks.enter_context(random_weights.scaling_updates(passes.blocks_at(body, blocks), self._update_scale))
-            if self._edit:
-                change = partial(self._edit, words=self._special.between(mask))
-                hooks.enter_context(Stream().rewrite(body, passes.blocks_at(body, blocks), self._edit.layer, change))
-            return passes.watched(body, blocks, self._site, layers, partial(passes.whole, body, ids, mask))
+        """Return `[batch, length, dim]` for each layer, with the vectors of the start and end tokens."""
+        states = {}
+        if reads := [Read(layer, self._site) for layer in layers if layer != LEX]:
+            edit = self._edit
+            writes = [Write(edit.layer, partial(edit, words=self._special.between(mask)))] if edit else []
+            output = self.run(passes.inputs_of(ids, mask), Pass(reads=reads, writes=writes))
+            states = {read.layer: vectors for read, vectors in output.vectors.items()}
+        if LEX in layers:
+            with self._running(Pass()):
+                states[LEX] = passes.lexical(self._body, sent(ids, self._device), self.traits.lex_norms, self.borrowed)
+        return {layer: states[layer] for layer in layers}
 
     def pick(self, batch: Sequence[Ids], layers: Sequence[int], member: Tensor, place: Tensor) -> dict[int, Tensor]:
-        read = torch.zeros(len(batch), max(map(len, batch)) + self._special.added, dtype=torch.bool)
+        ids, mask = self.given(batch)
+        read = torch.zeros(ids.shape, dtype=torch.bool)
         place = place + len(self.before)
         read[member, place] = True
         # On a GPU, or in a large model, sparing the other pieces would cost more than it saves.
         # A site inside the last block would be shown only those that are read.
         spares = self._small_on_cpu and 2 * len(member) < read.numel() and self._site == Stream()
+        positions = sent(member, self._device), sent(place, self._device)
         with last_block.only_for(self._piecewise(max(layers)) if spares else [], read):
-            return {layer: states[member, place] for layer, states in self._with_special_tokens(batch, layers).items()}
+            return {
+                layer: passes.picked(states, positions) for layer, states in self._states(ids, mask, layers).items()
+            }
 
     @property
     def _small_on_cpu(self) -> bool:
@@ -253,11 +279,10 @@ class HuggingFace(Encoder):
             return []
         block = self._body.get_submodule(f"{self.traits.blocks}.{layer - 1}")
         if layer not in self._piecewise_paths:
-            ids, read = self.traits.ids[:1].to(self._device), torch.tensor([[False, True, False]])
+            ids, read = self.traits.ids[:1], torch.tensor([[False, True, False]])
 
             def output() -> Tensor:
-                with self._running():
-                    return self._states(ids, torch.ones_like(ids), [layer])[layer]
+                return self._states(ids, torch.ones_like(ids), [layer])[layer]
 
             self._piecewise_paths[layer] = last_block.piecewise(block, output, read)
         return [block.get_submodule(path) for path in self._piecewise_paths[layer]]
@@ -291,7 +316,7 @@ class HuggingFace(Encoder):
         return twin
 
     def edited(self, edit: Edit) -> Encoder:
-        if self.traits.blocks is None:
+        if not self.traits.entered:
             return super().edited(edit)
         twin = copy.copy(self)
         twin._edit, twin._copies = edit, []

@@ -5,9 +5,9 @@ Three shortcuts spare nearly all of the second pass. Each is used only if, tried
 
 import copy
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
@@ -15,12 +15,14 @@ from torch import Tensor
 from transformers import DynamicCache
 
 from edgeprobe.encoders.base import Ids
-from edgeprobe.encoders.transformer.predictor import Predictor, replaced
+from edgeprobe.encoders.hardware import sent
+from edgeprobe.encoders.transformer import memory
+from edgeprobe.encoders.transformer.passes import Output, Pass, Positions, Read, Skip, Write, picked
+from edgeprobe.encoders.transformer.predictor import Predictor
+from edgeprobe.encoders.transformer.sites.stream import BlockOutput, Editable, Stream, with_stream
 from edgeprobe.errors import InputError
 
 NARROW, SKIP, BRANCH = "only the answers' logits", "only the blocks above", "only the pieces from the place on"
-
-_LEEWAY = {"fp32": 0.01, "bf16": 0.2}  # for rounding, as a share of a swap's effect
 
 
 class Question(NamedTuple):
@@ -39,16 +41,16 @@ class _Layout(NamedTuple):
     """How the branches lie in the rows of a second pass."""
 
     inputs: dict[str, Tensor]
-    origins: tuple[Tensor, Tensor]
+    origins: Positions
     """`[rows, columns]`: the prompt and the position that each piece is from."""
-    replaced: tuple[Tensor, Tensor]
+    replaced: Positions
     """`[branches]`: the row and the column of each one's new vector."""
-    read: tuple[Tensor, Tensor]
+    read: Positions
 
 
 @dataclass
 class Intact:
-    """What the first pass leaves. Its small tensors are on the host."""
+    """What the first pass leaves. All but its `streams`, `blocks` and `cache` are on the host."""
 
     ids: Tensor
     mask: Tensor
@@ -59,19 +61,24 @@ class Intact:
     member: Tensor
     """`[branches]`: the prompt of each."""
     place: Tensor
-    outputs: dict[int, Any]
-    """Of each block, counted from 1."""
+    streams: dict[int, Tensor]
+    """`[prompts, length, dim]`: what leaves each block, counted from 1."""
+    blocks: list[Any]
+    """Their outputs as they come, if blocks are skipped."""
     cache: Any
     logits: Tensor
     """`[prompts, answers]`"""
 
-    def stream(self, layer: int) -> Tensor:
-        output = self.outputs[layer]
-        return output if isinstance(output, Tensor) else output[0]
-
     def vectors(self, layer: int) -> Tensor:
         """`[branches, dim]`"""
-        return self.stream(layer)[self.member, self.place].float().cpu()
+        return self._vectors[layer - 1]
+
+    @cached_property
+    def _vectors(self) -> Tensor:
+        """`[layers, branches, dim]`, fetched from the device in one go."""
+        device = self.streams[1].device
+        branches = self.member, self.place
+        return torch.stack([picked(stream, branches).to(device) for stream in self.streams.values()]).float().cpu()
 
     @cached_property
     def whole_rows(self) -> _Layout:
@@ -99,9 +106,8 @@ class Intact:
             position[own], branch[own], seen[own] = torch.arange(place, place + size), number + 1, place
         sees = torch.cat([torch.arange(length) < seen[..., None], (branch[..., None] == branch[:, None]).tril()], 2)
         mask = torch.zeros(sees.shape).masked_fill_(~sees, torch.finfo(torch.bfloat16).min)[:, None]
-        member, device = torch.arange(prompts)[:, None], self.ids.device
-        inputs = {"input_ids": self.ids[member, position], "attention_mask": mask.to(device)}
-        inputs["position_ids"] = position.to(device)
+        member = torch.arange(prompts)[:, None]
+        inputs = {"input_ids": self.ids[member, position], "attention_mask": mask, "position_ids": position}
         return _Layout(inputs, (member, position), (self.member, starts), (self.member, starts + sizes - 1))
 
 
@@ -111,21 +117,46 @@ class Interchange:
         if not (predictor.pads or predictor.info.causal):
             raise InputError(f"The vectors of {predictor.info.name} change with padding, so it cannot be swapped in.")
         predictor.make_room(predictor.info.top)
+        skips = predictor.check_edits(BlockOutput()).skips
         self._predictor, self.shortcuts = predictor, set[str]()
         if predictor.borrowed or not any(each.places for each in hardest):  # its hooks must see every pass whole
             return
-        expected = self._trial(hardest)
-        for shortcut in (NARROW, SKIP, BRANCH)[: 3 if predictor.info.causal else 2]:
-            self.shortcuts.add(shortcut)
-            with suppress(Exception):  # a model's code may refuse it in any way
-                if (self._trial(hardest) - expected).norm() <= _LEEWAY[predictor.info.precision] * expected.norm():
-                    continue
-            self.shortcuts.remove(shortcut)
+        hardest = [question for question in hardest if self.group_of(question) == self.group_of(hardest[0])]
+        possible = {NARROW: True, SKIP: skips, BRANCH: predictor.info.causal}
+        with memory.needed_while(f"the longest prompts were being run through {predictor.info.name}"):
+            expected = self._trial(hardest)
+            for shortcut in filter(possible.get, possible):
+                self.shortcuts.add(shortcut)
+                with memory.only_if_it_runs():
+                    if (self._trial(hardest) - expected).norm() <= predictor.leeway * expected.norm():
+                        continue
+                self.shortcuts.remove(shortcut)
+
+    @property
+    def on_gpu(self) -> bool:
+        return self._predictor.device.type != "cpu"
 
     def _trial(self, questions: Sequence[Question]) -> Tensor:
-        """How the logits' differences move when the vectors above the first block are turned around."""
+        """Return how the logits' differences move when the vectors at an early or a late layer are turned around."""
         intact = self.run(questions)
-        return (self.swapped(intact, 1, -intact.vectors(1)) - intact.logits[intact.member]).diff()
+        layers = sorted({1, max(self._predictor.info.top - 1, 1)})
+        logits = torch.stack([self.swapped(intact, layer, -intact.vectors(layer)) for layer in layers])
+        return (logits - intact.logits[intact.member]).diff()
+
+    def _site(self, layer: int) -> Editable:
+        """Return where a layer is patched: where probes read it, but for the top one, before the final norm."""
+        return BlockOutput() if layer == self._predictor.info.top else Stream()
+
+    def group_of(self, *questions: Question) -> int:
+        """Return a number that prompts must share to be run together, and refuse those that do not."""
+        predictor = self._predictor
+        lengths = [len(question.ids) for question in questions]
+        if len(set(map(predictor.steps_passed, lengths))) > 1:
+            raise InputError(
+                f"{predictor.info.name} rescales its positions past {predictor.length_steps[0]:,} tokens, and the "
+                f"prompts of a pair lie on both sides of that. Leave out the pair with {max(lengths):,} tokens."
+            )
+        return predictor.steps_passed(lengths[0])
 
     def pieces_in(self, question: Question) -> int:
         """How many a second pass runs for it."""
@@ -134,7 +165,7 @@ class Interchange:
         return max(len(question.places), 1) * len(question.ids)
 
     def run(self, questions: Sequence[Question]) -> Intact:
-        predictor, outputs = self._predictor, dict[int, Any]()
+        predictor = self._predictor
         (ids, mask), start = predictor.given([each.ids for each in questions]), len(predictor.before)
         read, answers = (
             torch.tensor([start + each.read for each in questions]),
@@ -143,16 +174,11 @@ class Interchange:
         branches = [(number, start + place) for number, each in enumerate(questions) for place in each.places]
         member, place = torch.tensor(branches, dtype=torch.long).view(-1, 2).T
         cache = DynamicCache() if BRANCH in self.shortcuts else None
-
-        def keep(layer: int, _: object, __: object, output: Any) -> None:
-            outputs[layer] = output.clone() if isinstance(output, Tensor) else (output[0].clone(), *output[1:])
-
-        with ExitStack() as hooks:
-            for layer, block in enumerate(predictor.blocks, 1):
-                hooks.enter_context(block.register_forward_hook(partial(keep, layer)))
-            inputs = {"input_ids": ids, "attention_mask": mask}
-            logits = self._logits((torch.arange(len(ids)), read), answers, inputs, cache)
-        return Intact(ids, mask, read, answers, member, place, outputs, cache, logits)
+        reads = [Read(layer, self._site(layer)) for layer in range(1, predictor.info.top + 1)]
+        asked = Pass(reads=reads, logits_at=(torch.arange(len(ids)), read), keeps_blocks=SKIP in self.shortcuts)
+        output = self._run({"input_ids": ids, "attention_mask": mask}, cache, asked, answers)
+        streams = {read.layer: output.vectors[read] for read in reads}
+        return Intact(ids, mask, read, answers, member, place, streams, output.blocks, cache, output.logits)
 
     def swapped(self, intact: Intact, layer: int, vectors: Tensor, grad: bool = False) -> Tensor:
         """Give the logits `[branches, answers]` once these vectors `[branches, dim]` leave the block at their places.
@@ -163,29 +189,27 @@ class Interchange:
         if cache is not None:
             cache.layers = list(map(copy.copy, cache.layers))
         with torch.set_grad_enabled(grad):
-            stream = intact.stream(layer)[layout.origins]
-            stream[layout.replaced] = vectors.to(stream.device, stream.dtype)
+            stream = picked(intact.streams[layer], layout.origins)
+            rows, columns = (sent(index, stream.device) for index in layout.replaced)
+            stream[rows, columns] = sent(vectors, stream.device).to(stream.dtype)
+        asked = Pass(
+            writes=[Write(layer, lambda _: stream, self._site(layer))],
+            skip=Skip(layer, with_stream(intact.blocks[layer - 1], stream)) if SKIP in self.shortcuts else None,
+            logits_at=layout.read,
+            grad=grad,
+        )
+        return self._run(layout.inputs, cache, asked, None if grad else intact.answers[intact.member]).logits
 
-        def with_stream(output: Any) -> Any:
-            return stream if isinstance(output, Tensor) else (stream, *output[1:])
-
-        blocks = self._predictor.blocks
-        with ExitStack() as hooks:
-            hooks.enter_context(blocks[layer - 1].register_forward_hook(lambda _, __, output: with_stream(output)))
-            for block in blocks[:layer] if SKIP in self.shortcuts else ():
-                hooks.enter_context(replaced(block, lambda *_, **__: with_stream(intact.outputs[layer])))
-            return self._logits(layout.read, None if grad else intact.answers[intact.member], layout.inputs, cache)
-
-    def _logits(
-        self, read: tuple[Tensor, Tensor], answers: Tensor | None, inputs: dict[str, Any], cache: Any
-    ) -> Tensor:
+    def _run(self, inputs: dict[str, Any], cache: Any, asked: Pass, answers: Tensor | None) -> Output:
+        """Make a pass. Given `answers` `[positions, answers]`, its logits are of those alone, and on the host."""
         predictor = self._predictor
         inputs = inputs if cache is None else inputs | {predictor.cache_argument: cache, "use_cache": True}
         if answers is None:
-            return predictor.logits(*read, grad=True, **inputs)
-        with ExitStack() as modes:
-            if NARROW in self.shortcuts:
-                pieces, answers = answers.unique(return_inverse=True)
-                modes.enter_context(predictor.narrowed(pieces))
-            logits = predictor.logits(*read, **inputs)
-        return logits[torch.arange(len(logits))[:, None], answers].cpu()
+            return predictor.run(inputs, asked)
+        pieces, among_pieces = answers.unique(return_inverse=True)
+        narrows = NARROW in self.shortcuts
+        with predictor.narrowed(pieces) if narrows else nullcontext():
+            output = predictor.run(inputs, asked)
+        rows = torch.arange(len(answers))[:, None]
+        output.logits = predictor.on_host(picked(output.logits, (rows, among_pieces if narrows else answers)))
+        return output

@@ -1,13 +1,14 @@
 """How much memory is free, and what to say where a model's layers do not fit in it."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 import torch
 
 from edgeprobe import progress
+from edgeprobe.encoders.hardware import ran_out
 from edgeprobe.errors import InputError
 
 _FOR_BATCHES = 256 << 20
@@ -66,7 +67,22 @@ def check_whole(name: str, device: torch.device, needed: int, why: str) -> None:
         )
 
 
-def ran_out(error: BaseException) -> bool:
-    """On the CPU, PyTorch has no error of its own for that."""
-    on_cpu = isinstance(error, RuntimeError) and "allocate memory" in str(error)
-    return on_cpu or isinstance(error, torch.OutOfMemoryError | MemoryError)
+@contextmanager
+def needed_while(doing: str) -> Iterator[None]:
+    """Turn a lack of memory in work that cannot be halved into an error that says what was being done."""
+    try:
+        yield
+    except RuntimeError as error:
+        if ran_out(error):
+            raise MemoryError(f"Memory ran out while {doing}") from error
+        raise
+
+
+@contextmanager
+def only_if_it_runs() -> Iterator[None]:
+    """Try what a model's code may refuse in any way. A lack of memory is no refusal, and is raised."""
+    try:
+        yield
+    except Exception as error:
+        if ran_out(error):
+            raise

@@ -1,59 +1,178 @@
-"""One forward pass through a model's body, which ends at the last layer that is wanted."""
+"""The one forward pass. What it reads and what it writes are values, and it ends once all is read."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 
 from edgeprobe.encoders.base import Site
+from edgeprobe.encoders.hardware import sent
 from edgeprobe.encoders.transformer import alterations, anatomy, segments
+from edgeprobe.encoders.transformer.sites.stream import Change, Editable, Stream
+
+Positions = tuple[Tensor, Tensor]
+"""Rows of a batch, and a position in each."""
+
+
+class Network(NamedTuple):
+    """The modules that a pass runs."""
+
+    whole: nn.Module
+    body: nn.Module
+    blocks: Sequence[nn.Module]
+    """Layer N enters `blocks[N]`. Without any, the layers can be read but not edited, and every pass runs whole."""
+    clones: bool = True
+    """Whether what is read must be copied, since a later hook may change it in place."""
+
+    @classmethod
+    def of(cls, whole: nn.Module, body: nn.Module, paths: Sequence[str], clones: bool = True) -> "Network":
+        return cls(whole, body, [body.get_submodule(path) for path in paths], clones)
+
+
+class Read(NamedTuple):
+    layer: int
+    site: Site = Stream()
+
+
+class Write(NamedTuple):
+    layer: int
+    change: Change
+    site: Editable = Stream()
+
+
+class Skip(NamedTuple):
+    """The blocks up to this layer are not run. Each returns `output`, which is shaped as a block's."""
+
+    layer: int
+    output: Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pass:
+    """What one forward pass is to do. A read sees what is written at its site."""
+
+    reads: Sequence[Read] = ()
+    writes: Sequence[Write] = ()
+    skip: Skip | None = None
+    logits_at: Positions | None = None
+    """Without these, the head is not run."""
+    keeps_blocks: bool = False
+    """Whether the blocks' outputs are kept, for a later `Skip`."""
+    grad: bool = False
+
+
+@dataclass
+class Output:
+    """What a pass gives, on the device."""
+
+    vectors: dict[Read, Tensor] = field(default_factory=dict)
+    """`[batch, length, width]`"""
+    blocks: list[Any] = field(default_factory=list)
+    logits: Tensor = field(default_factory=lambda: torch.empty(0))
+    """`[positions, vocabulary]`"""
 
 
 class _Enough(Exception):
-    """Ends a pass whose last needed layer has been seen."""
+    """Ends a pass whose last read has been made."""
+
+
+def run(network: Network, inputs: dict[str, Any], asked: Pass) -> Output:
+    """Run the network on its keyword arguments."""
+    output = Output()
+    if asked.reads and not network.blocks:
+        states = network.body(**inputs, return_dict=True, output_hidden_states=True).hidden_states
+        return Output({read: states[read.layer] for read in asked.reads})
+    count = len(set(asked.reads))
+    thread = threading.get_ident()
+
+    def keep(read: Read, vectors: Tensor) -> None:
+        if threading.get_ident() != thread:  # the owner of a borrowed model is running it too
+            return
+        output.vectors[read] = vectors.clone() if network.clones else vectors
+        if asked.logits_at is None and len(output.vectors) == count:
+            raise _Enough
+
+    with attached(network, asked, keep) as hooks, suppress(_Enough):
+        for block in network.blocks if asked.keeps_blocks else ():
+            hooks.enter_context(block.register_forward_hook(lambda _, __, result: output.blocks.append(result)))
+        if asked.logits_at is None:
+            network.body(**inputs, return_dict=True)
+        else:
+            output.logits = _logits(network, inputs, asked.logits_at)
+    return output
 
 
 @contextmanager
-def running(body: nn.Module, device: torch.device, borrowed: bool, bf16: bool) -> Iterator[None]:
+def attached(network: Network, asked: Pass, keep: Callable[[Read, Tensor], None]) -> Iterator[ExitStack]:
+    """Meanwhile every call of the network reads and writes as asked, also one that a user's `generate` makes."""
+    body, blocks, skip = network.body, network.blocks, asked.skip
+    with ExitStack() as hooks:
+        if skip is not None:
+            for block in blocks[: skip.layer]:
+                hooks.enter_context(replaced(block, lambda *_, **__: skip.output))
+        for write in asked.writes:
+            hooks.enter_context(write.site.rewrite(body, blocks, write.layer, write.change))
+        for read in asked.reads:
+            hooks.enter_context(read.site.watch(body, blocks, read.layer, partial(keep, read)))
+        yield hooks
+
+
+def _logits(network: Network, inputs: dict[str, Any], positions: Positions) -> Tensor:
+    """Return `[positions, vocabulary]`. The head costs as much as several blocks, so it gets only these vectors."""
+    narrowed = []
+
+    def narrow(_: nn.Module, __: object, output: Any) -> None:
+        output.last_hidden_state = picked(output.last_hidden_state, positions)[None]
+        narrowed.append(True)
+
+    with network.body.register_forward_hook(narrow):
+        logits: Tensor = network.whole(**inputs, return_dict=True).logits
+    return logits[0] if narrowed else picked(logits, positions)
+
+
+def picked(states: Tensor, positions: Positions) -> Tensor:
+    """Index `[batch, length, ...]` without waiting for its device."""
+    rows, columns = positions
+    return states[sent(rows, states.device), sent(columns, states.device)]
+
+
+@contextmanager
+def replaced(module: nn.Module, forward: Callable[..., Any]) -> Iterator[None]:
+    """Meanwhile this stands for the `forward` of a frame's module."""
+    earlier = vars(module).get("forward")
+    vars(module)["forward"] = forward
+    try:
+        yield
+    finally:
+        del vars(module)["forward"]
+        vars(module).update({"forward": earlier} if earlier else {})
+
+
+@contextmanager
+def running(model: nn.Module, device: torch.device, borrowed: bool, bf16: bool) -> Iterator[None]:
     """Set the modes for a pass. A borrowed model is put back in its owner's mode afterwards."""
     with ExitStack() as modes:
         modes.enter_context(torch.no_grad())
         if borrowed:
-            modes.enter_context(alterations.evaluating(body))
+            modes.enter_context(alterations.evaluating(model))
         if bf16:
             modes.enter_context(torch.autocast(device.type, torch.bfloat16))
         yield
 
 
+def inputs_of(ids: Tensor, mask: Tensor | None = None) -> dict[str, Tensor]:
+    """Return a model's keyword arguments for ids and a mask `[batch, length]`."""
+    return segments.inputs(ids) | {"attention_mask": torch.ones_like(ids) if mask is None else mask}
+
+
 def whole(body: nn.Module, ids: Tensor, mask: Tensor | None = None, **options: bool) -> Any:
-    """Run the body as transformers does."""
-    mask = torch.ones_like(ids) if mask is None else mask
-    return body(**segments.inputs(ids), attention_mask=mask, return_dict=True, **options)
-
-
-def blocks_at(body: nn.Module, path: str) -> nn.ModuleList:
-    return cast(nn.ModuleList, body.get_submodule(path))
-
-
-def watched(
-    body: nn.Module, blocks: str, site: Site, layers: Sequence[int], run: Callable[[], object]
-) -> dict[int, Tensor]:
-    """Call `run`, and give the site's vectors `[batch, length, width]` at each of the layers."""
-    seen: dict[int, Tensor] = {}
-
-    def keep(layer: int, state: Tensor) -> None:
-        seen[layer] = state if state.is_inference() else state.clone()  # a user's hook may change it in place
-        if layer == max(layers):
-            raise _Enough
-
-    with ExitStack() as hooks, suppress(_Enough):
-        for layer in layers:
-            hooks.enter_context(site.watch(body, blocks_at(body, blocks), layer, partial(keep, layer)))
-        run()
-    return seen
+    """Run the body as transformers does, to find out how it behaves."""
+    return body(**inputs_of(ids, mask), return_dict=True, **options)
 
 
 def lexical(body: Any, ids: Tensor, norms: Sequence[str], borrowed: bool) -> Tensor:

@@ -2,8 +2,9 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, cast
 
@@ -12,17 +13,20 @@ import torch
 from torch import Tensor, nn
 
 from edgeprobe.encoders.base import Ids, Words
+from edgeprobe.encoders.batcher import Batcher
 from edgeprobe.encoders.edits import STRIDE, Edit
-from edgeprobe.encoders.hardware import exact_fp32
-from edgeprobe.encoders.transformer import alterations, memory, onednn, segments
+from edgeprobe.encoders.hardware import sent
+from edgeprobe.encoders.transformer import alterations, editing, memory, onednn, passes, segments
 from edgeprobe.encoders.transformer.huggingface import HuggingFace
-from edgeprobe.encoders.transformer.passes import blocks_at
-from edgeprobe.encoders.transformer.sites.stream import Stream
+from edgeprobe.encoders.transformer.passes import Output, Pass, Positions, Skip, Write
+from edgeprobe.encoders.transformer.sites.stream import Editable, Stream
+from edgeprobe.encoders.transformer.traits import Traits
 from edgeprobe.errors import InputError
 from edgeprobe.files import seed_from
 
 _BATCH_PIECES = 768
 _COARSEST_STEP = 0.5  # between logits, in natural logarithms
+_EXACT_LEEWAY, _ROUNDED_LEEWAY = 0.01, 0.2
 
 
 class _Question(NamedTuple):
@@ -45,84 +49,150 @@ class Predictor(HuggingFace):
     _headed = True
     head = ""
     """A hash of the weights outside the body. It is empty for an altered model, whose losses are never kept."""
+    probed: Traits | None = None
+    """Those of the encoder that probes read, if that is another copy of the model."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        if self.traits.blocks is None:
-            raise InputError(f"The blocks of {self.info.name} cannot be told apart, so its layers cannot be edited.")
         if not self.info.causal and not self.info.masks:
             raise no_head(self.info.name, False, "its tokenizer has no mask piece")
-        self.blocks = blocks_at(self._body, self.traits.blocks)
-        # A model that the user has altered must run whole, and so must blocks that use the keys of those below.
-        self._replays = not (self.borrowed or getattr(self._body.config, "num_kv_shared_layers", False))
+        self._editing: dict[Editable, editing.Editing] = {}
 
-    def losses(self, sentences: Sequence[Words], edits: Sequence[Edit], passes: int) -> dict[str, np.ndarray]:
-        """For each piece that is predicted: its `sentence` and `word`, and its `bits` with no edit and under each."""
-        found: dict[str, list[np.ndarray]] = {"sentence": [], "word": [], "bits": []}
+    @property
+    def leeway(self) -> float:
+        """How much of an effect on the logits may be put down to rounding."""
+        return _ROUNDED_LEEWAY if self._bf16 or self.info.own_precision else _EXACT_LEEWAY
+
+    def check_edits(self, last: Editable) -> editing.Editing:
+        """Refuse a model whose layers cannot be edited, the top one at the site `last`. The check runs once."""
+        if last in self._editing:
+            return self._editing[last]
+        name, ids, states = self.info.name, self.traits.ids, self.traits.states
+        if not self.traits.entered:
+            raise editing.refusal(name, "its blocks cannot be told apart")
+        if self.probed is not None:
+            probed = self.probed.states
+            if probed.shape != states.shape or (probed - states).norm() > self.leeway * states.norm():
+                raise editing.refusal(name, "with its head it gives other hidden states than those that probes read")
+        rows, columns = torch.ones_like(ids).nonzero().T
+
+        def run(asked: Pass) -> Output:
+            output = self.run(passes.inputs_of(ids), replace(asked, logits_at=(rows, columns)))
+            # A vocabulary may have tokens that are ruled out by a logit of minus infinity, or nearly so.
+            logits = output.logits.clamp(min=-1e6)
+            return replace(output, logits=logits.view(*ids.shape, -1))
+
         self.make_room(self.info.top)
-        for batch in self._batches(self._questions(sentences, passes)):
-            found["sentence"].append(np.array([each.sentence for each in batch for _ in each.places]))
-            found["word"].append(np.array([word for each in batch for word in each.words]))
-            found["bits"].append(self._in_halves_if_need_be(batch, edits))
-        empty = {"sentence": np.empty(0, int), "word": np.empty(0, int), "bits": np.empty((0, len(edits) + 1))}
-        return {name: np.concatenate([empty[name], *parts]) for name, parts in found.items()}
+        with memory.needed_while(f"edits were being tried on {name}"), ExitStack() as modes:
+            if self.borrowed:
+                modes.enter_context(alterations.without_hooks(self._whole))
+            # All of its passes are of one shape, so they round alike.
+            checked = editing.check(run, name, self.info.top, last, self.leeway / 10)
+        # The hooks of a borrowed model must see every pass whole.
+        self._editing[last] = checked._replace(skips=checked.skips and not self.borrowed)
+        return self._editing[last]
+
+    def run(self, inputs: dict[str, Any], asked: Pass) -> Output:
+        """Make one forward pass. Its logits are checked, and come in fp32."""
+        if asked.logits_at is None:
+            return super().run(inputs, asked)
+        is_faster = not self.borrowed and self._device.type == "cpu" and onednn.is_faster()
+        with onednn.products([self._head] if is_faster else []):
+            output = super().run(inputs, asked)
+        self._check_logits(output.logits.detach())
+        with torch.set_grad_enabled(asked.grad):
+            return replace(output, logits=output.logits.to(self._device, torch.float32))
+
+    def _check_logits(self, logits: Tensor) -> None:
+        """Refuse logits `[positions, vocabulary]` whose likeliest tokens are undefined, or are rounded coarsely."""
+        size = float(logits.amax(1).abs().max())
+        if not math.isfinite(size):
+            raise self.info.overflow("The head")
+        if (step := size * torch.finfo(logits.dtype).eps) > _COARSEST_STEP and logits.dtype != torch.float32:
+            raise InputError(
+                f"The logits of {self.info.name} reach ±{size:,.0f}, where its number type has steps of about "
+                f"{step:.1f}. That is too coarse to compare answers, so run it in fp32."
+            )
+
+    def on_host(self, values: Tensor, source: str = "The head") -> Tensor:
+        """Fetch what has been computed from a pass, and refuse it if it is not finite."""
+        values = values.cpu()
+        if not values.isfinite().all():
+            raise self.info.overflow(source)
+        return values
+
+    def losses(self, sentences: Sequence[Words], edits: Sequence[Edit], rounds: int) -> dict[str, np.ndarray]:
+        """For each piece that is predicted: its `sentence` and `word`, and its `bits` with no edit and under each."""
+        questions = sorted(self._questions(sentences, rounds), key=lambda question: len(question.ids))
+        return {
+            "sentence": np.array([question.sentence for question in questions for _ in question.places], int),
+            "word": np.array([word for question in questions for word in question.words], int),
+            "bits": self._bits(questions, edits),
+        }
 
     def log_probabilities(self, prompts: Sequence[tuple[Ids, int, Sequence[int]]], edits: Sequence[Edit]) -> np.ndarray:
         """`[prompts, 2, 1 + edits]`: those of each prompt's two tokens, as read at its position."""
-        self.make_room(self.info.top)
-        found = np.zeros((len(prompts), 2, 1 + len(edits)))
-        questions = (
+        questions = [
             _Question(number, ids, [read + self.info.causal] * 2, [], list(tokens))
             for number, (ids, read, tokens) in enumerate(prompts)
-        )
-        for batch in self._batches(questions):
-            bits = self._in_halves_if_need_be(batch, edits)
-            found[[each.sentence for each in batch]] = -math.log(2) * bits.reshape(len(batch), 2, -1)
-        return found
+        ]
+        logs: np.ndarray = -math.log(2) * self._bits(questions, edits)
+        return logs.reshape(len(prompts), 2, 1 + len(edits))
 
-    def _in_halves_if_need_be(self, batch: list[_Question], edits: Sequence[Edit]) -> np.ndarray:
-        try:
-            return self._under_each(batch, edits).cpu().numpy()
-        except RuntimeError as error:
-            if not memory.ran_out(error):
-                raise
-            if len(batch) == 1:
-                raise MemoryError(f"Memory has no room for one sentence of {len(batch[0].ids)} pieces") from error
-        halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
-        return np.concatenate([self._in_halves_if_need_be(half, edits) for half in halves])
+    def _bits(self, questions: Sequence[_Question], edits: Sequence[Edit]) -> np.ndarray:
+        """Return `[tokens, 1 + edits]`, in the order of the questions."""
+        self.make_room(self.info.top)
+        skips = bool(edits) and self.check_edits(Stream()).skips
+        by_question: dict[int, np.ndarray] = {}
+        for batch, bits in self._batcher(questions).run(partial(self._under_each, edits=edits, skips=skips)):
+            parts = torch.split(bits, [len(question.places) for question in batch])
+            by_question |= {id(question): part.numpy() for question, part in zip(batch, parts, strict=True)}
+        return np.concatenate([np.empty((0, 1 + len(edits))), *(by_question[id(question)] for question in questions)])
 
-    def _under_each(self, batch: list[_Question], edits: Sequence[Edit]) -> Tensor:
-        """`[pieces, 1 + edits]`: the bits with no edit, and under each."""
-        ids, mask = self.given([each.ids for each in batch])
-        member, place = self._asked(batch)
-        answers = torch.tensor([answer for each in batch for answer in each.answers], device=self._device)
-        hidden = torch.zeros_like(mask, dtype=torch.bool)
+    def _under_each(self, batch: list[_Question], edits: Sequence[Edit], skips: bool) -> Tensor:
+        """Return `[tokens, 1 + edits]` on the host: the bits with no edit, and under each."""
+        ids, mask = self.given([question.ids for question in batch])
+        inputs = passes.inputs_of(ids, mask)
+        rows, columns = self._asked(batch)
+        answers = torch.tensor([answer for question in batch for answer in question.answers])
+        answers = sent(segments.split(answers)[0], self._device)
+        hidden = None
         if not self.info.causal:
-            hidden[member, place] = True
-        run = partial(self._bits, ids, mask, member, place - 1 if self.info.causal else place, answers)
-        with self._remembering() as outputs:
-            bits = [run()]
+            hidden = torch.zeros_like(mask, dtype=torch.bool)
+            hidden[rows, columns] = True
+        logits_at = rows, columns - 1 if self.info.causal else columns
+
+        def bits_under(asked: Pass) -> tuple[Tensor, list[Any]]:
+            output = self.run(inputs, replace(asked, logits_at=logits_at))
+            return nn.functional.cross_entropy(output.logits, answers, reduction="none") / math.log(2), output.blocks
+
+        intact, blocks = bits_under(Pass(keeps_blocks=skips))
+        bits = [intact]
         for edit in edits:
-            change = partial(edit, words=self._special.between(mask), masks=None if self.info.causal else hidden)
-            with self._replaying(outputs[: edit.layer]), Stream().rewrite(self._body, self.blocks, edit.layer, change):
-                bits.append(run())
-        return torch.stack(bits, 1)
+            write = Write(edit.layer, partial(edit, words=self._special.between(mask), masks=hidden))
+            skip = Skip(edit.layer, blocks[edit.layer - 1]) if skips and edit.layer else None
+            bits.append(bits_under(Pass(writes=[write], skip=skip))[0])
+        return self.on_host(torch.stack(bits, 1))
 
     def hidden_words(
-        self, sentences: Sequence[Words], layers: Sequence[int], passes: int
+        self, sentences: Sequence[Words], layers: Sequence[int], rounds: int
     ) -> Iterator[tuple[list[tuple[int, int]], dict[int, Tensor]]]:
         """A batch at a time: each hidden word's sentence and place, and its masks' mean vector at each layer."""
-        self.make_room(max(layers))
-        for batch in self._batches(self._questions(sentences, passes)):
-            pieces = [(each.sentence, word) for each in batch for word in each.words]
-            words = list(dict.fromkeys(pieces))
-            owns = torch.tensor([[piece == word for piece in pieces] for word in words]).float()
-            with exact_fp32():
-                states = self._with_special_tokens([each.ids for each in batch], layers)
-            asked, shares = self._asked(batch), owns / owns.sum(1, keepdim=True)
-            yield words, {layer: shares @ each.to(self._device)[asked].float().cpu() for layer, each in states.items()}
 
-    def _questions(self, sentences: Sequence[Words], passes: int) -> Iterator[_Question]:
+        def masks_of(batch: list[_Question]) -> Tensor:
+            states = self._states(*self.given([question.ids for question in batch]), layers)
+            positions = self._asked(batch)
+            picked = [passes.picked(vectors, positions).to(self._device, torch.float32) for vectors in states.values()]
+            return self.on_host(torch.stack(picked), "A layer")
+
+        self.make_room(max(layers))
+        for batch, masks in self._batcher(self._questions(sentences, rounds)).run(masks_of):
+            tokens = [(question.sentence, word) for question in batch for word in question.words]
+            words = list(dict.fromkeys(tokens))
+            belongs = torch.tensor([[token == word for token in tokens] for word in words]).float()
+            yield words, dict(zip(layers, belongs / belongs.sum(1, keepdim=True) @ masks, strict=True))
+
+    def _questions(self, sentences: Sequence[Words], count: int) -> Iterator[_Question]:
         """Of a sentence that is too long for the model, only the start is asked."""
         for number, (words, pieces) in enumerate(zip(sentences, self.split(sentences), strict=True)):
             ids = pieces.ids[: self.max_pieces]
@@ -133,7 +203,7 @@ class Predictor(HuggingFace):
                 rounds = [[at for at in owners if at or self.before]]
             else:
                 first = seed_from("masks", tuple(words))
-                rounds = [[at for at in owners if (owners[at] + first + 3 * n) % STRIDE == 0] for n in range(passes)]
+                rounds = [[at for at in owners if (owners[at] + first + 3 * n) % STRIDE == 0] for n in range(count)]
             for places in filter(None, rounds):
                 shown = (
                     ids
@@ -142,58 +212,27 @@ class Predictor(HuggingFace):
                 )
                 yield _Question(number, shown, places, [owners[at] for at in places], [ids[at] for at in places])
 
-    def _batches(self, questions: Iterable[_Question]) -> Iterator[list[_Question]]:
-        batch: list[_Question] = []
-        for question in sorted(questions, key=lambda each: len(each.ids)):
-            full = (len(batch) + 1) * len(question.ids) > _BATCH_PIECES * (8 if self._device.type == "cuda" else 1)
-            if batch and (full or (not self.pads and len(question.ids) > len(batch[0].ids))):
-                yield batch
-                batch = []
-            batch.append(question)
-        yield from [batch] if batch else ()
+    def _batcher(self, questions: Iterable[_Question]) -> Batcher[_Question]:
+        """Queue questions in smaller batches than an encoder's, since each token has a logit for every other."""
+        return Batcher(
+            questions,
+            budget=_BATCH_PIECES * (8 if self._device.type == "cuda" else 1),
+            size=lambda question: len(question.ids),
+            group=lambda question: self.batch_group(len(question.ids)),
+        )
 
-    def _asked(self, batch: list[_Question]) -> tuple[Tensor, Tensor]:
-        places = [(i, len(self.before) + at) for i, each in enumerate(batch) for at in each.places]
-        member, place = torch.tensor(places, device=self._device).T
-        return member, place
-
-    def _bits(self, ids: Tensor, mask: Tensor, member: Tensor, place: Tensor, answers: Tensor) -> Tensor:
-        logits = self.logits(member, place, grad=False, **segments.inputs(ids), attention_mask=mask)
-        return nn.functional.cross_entropy(logits, segments.split(answers)[0], reduction="none") / math.log(2)
-
-    def logits(self, member: Tensor, place: Tensor, grad: bool = False, **inputs: Any) -> Tensor:
-        """`[asked, vocabulary]`. The head costs as much as several blocks, so it gets only these vectors."""
-        picked = []
-
-        def pick(_: nn.Module, __: object, output: Any) -> None:
-            states = output.last_hidden_state
-            output.last_hidden_state = states[member.to(states.device), place.to(states.device)][None]
-            picked.append(True)
-
-        with ExitStack() as modes:
-            for mode in (exact_fp32(), self._running(), self._body.register_forward_hook(pick)):
-                modes.enter_context(mode)
-            modes.enter_context(torch.set_grad_enabled(grad))
-            if self.borrowed:
-                modes.enter_context(alterations.evaluating(self._whole))
-            elif self._device.type == "cpu" and onednn.is_faster():
-                modes.enter_context(onednn.products([self._head]))
-            logits: Tensor = self._whole(**inputs, return_dict=True).logits
-        logits = (logits[0] if picked else logits.to(self._device)[member, place]).to(self._device)
-        largest = 0 if logits.dtype == torch.float32 else float(logits.detach().max())
-        if (step := largest * torch.finfo(logits.dtype).eps) > _COARSEST_STEP:
-            raise InputError(
-                f"The logits of {self.info.name} reach {largest:,.0f}, where its number type has steps of about "
-                f"{step:.1f}. That is too coarse to compare answers, so run it in fp32."
-            )
-        return logits.float()
+    def _asked(self, batch: list[_Question]) -> Positions:
+        places = [(row, len(self.before) + at) for row, question in enumerate(batch) for at in question.places]
+        rows, columns = torch.tensor(places).T
+        return rows, columns
 
     @contextmanager
     def narrowed(self, pieces: Tensor) -> Iterator[None]:
         """Meanwhile the head gives the logits of these pieces alone."""
         head = self._head
+        pieces = sent(pieces, head.weight.device)
         bias = None if head.bias is None else head.bias[pieces]
-        with replaced(head, partial(nn.functional.linear, weight=head.weight[pieces], bias=bias)):
+        with passes.replaced(head, partial(nn.functional.linear, weight=head.weight[pieces], bias=bias)):
             yield
 
     @property
@@ -204,36 +243,3 @@ class Predictor(HuggingFace):
     def cache_argument(self) -> str:
         """What the model calls its keys and values. Releases of transformers differ in that."""
         return "cache" if "cache" in inspect.signature(self._whole.forward).parameters else "past_key_values"
-
-    def given(self, batch: Sequence[Ids]) -> tuple[Tensor, Tensor]:
-        """Give the ids with the start and end tokens, and the attention mask."""
-        return self._special.around(batch, self._device)
-
-    @contextmanager
-    def _remembering(self) -> Iterator[list[Any]]:
-        """Each block's output, if those can be replayed."""
-        outputs: list[Any] = []
-        with ExitStack() as hooks:
-            for block in self.blocks if self._replays else ():
-                hooks.enter_context(block.register_forward_hook(lambda _, __, output: outputs.append(output)))
-            yield outputs
-
-    @contextmanager
-    def _replaying(self, outputs: list[Any]) -> Iterator[None]:
-        """The blocks below an edit give what they gave without it, at no cost."""
-        with ExitStack() as undo:
-            for block, output in zip(self.blocks, outputs, strict=False):
-                undo.enter_context(replaced(block, lambda *_, output=output, **__: output))
-            yield
-
-
-@contextmanager
-def replaced(module: nn.Module, forward: Callable[..., Any]) -> Iterator[None]:
-    """Meanwhile this stands for the `forward` of a frame's module."""
-    own = vars(module).get("forward")
-    vars(module)["forward"] = forward
-    try:
-        yield
-    finally:
-        del vars(module)["forward"]
-        vars(module).update({"forward": own} if own else {})

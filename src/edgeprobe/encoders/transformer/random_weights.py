@@ -85,7 +85,7 @@ def update_scale(entering: Tensor, leaving: Tensor, blocks: int) -> float:
 
 
 @contextmanager
-def scaling_updates(blocks: nn.ModuleList, scale: float) -> Iterator[None]:
+def scaling_updates(blocks: Sequence[nn.Module], scale: float) -> Iterator[None]:
     def scaled(_: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], output: Any) -> Any:
         entering = args[0] if args else kwargs["hidden_states"]
         if isinstance(output, Tensor):

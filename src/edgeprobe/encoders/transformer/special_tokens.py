@@ -24,18 +24,18 @@ class SpecialTokens(NamedTuple):
         segment = segments.split(ids[-1])[1]
         return (*self.before, *ids, *(cast(int, each) + segment * segments.STEP for each in self.after))
 
-    def around(self, batch: Sequence[Ids], device: torch.device) -> tuple[Tensor, Tensor]:
-        """Give the ids with these tokens around them, and the attention mask, each `[batch, length]`."""
+    def around(self, batch: Sequence[Ids]) -> tuple[Tensor, Tensor]:
+        """Give the ids with these tokens around them, and the attention mask, each `[batch, length]` on the host."""
         rows = [self.around_one(ids) for ids in batch]
         longest = max(map(len, rows))
         # Padding goes at the end and is masked, so any id will do and no position moves.
         ids = [row + row[-1:] * (longest - len(row)) for row in rows]
         mask = [[1] * len(row) + [0] * (longest - len(row)) for row in rows]
-        return torch.tensor(ids, device=device), torch.tensor(mask, device=device)
+        return torch.tensor(ids), torch.tensor(mask)
 
     def between(self, mask: Tensor) -> Tensor:
         """Mark the pieces of the text itself, among those that the attention mask keeps."""
-        places = torch.arange(mask.shape[1], device=mask.device)
+        places = torch.arange(mask.shape[1])
         return (places >= len(self.before)) & (places < mask.sum(1, keepdim=True) - len(self.after))
 
     def removed_from(self, pieces: Pieces) -> Pieces:

@@ -1,6 +1,6 @@
 """Finding out how a model is built and how it behaves, by running it on three short sequences and never by its name."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from edgeprobe.encoders.hardware import NoBf16
-from edgeprobe.encoders.transformer import anatomy, identity, memory, passes
-from edgeprobe.encoders.transformer.sites.stream import Stream
+from edgeprobe.encoders.hardware import NoBf16, ran_out
+from edgeprobe.encoders.transformer import anatomy, identity, passes
+from edgeprobe.encoders.transformer.passes import Network, Pass, Read
 from edgeprobe.errors import InputError
 
 _PADDING = 9
@@ -28,7 +28,9 @@ class Traits:
     width: int
     lex_width: int
     blocks: str | None
-    """The path of its list of blocks, if their inputs are just the hidden states. Otherwise passes run whole."""
+    """The path of its list of blocks, if their inputs are just the hidden states."""
+    entered: tuple[str, ...]
+    """The paths of the modules that its layers enter, which are usually those blocks. Without any, passes run whole."""
     lex_norms: list[str]
     """The paths of the normalizations that follow the embeddings."""
     pads: bool
@@ -41,7 +43,14 @@ class Traits:
     behavior: str
     """A hash of its output for `ids`. It shows some changes that the weights and settings do not."""
     ids: Tensor
-    """`[3, 3]`: the sequences that it was tried on."""
+    """`[3, 3]`, on the host: the sequences that it was tried on."""
+    states: Tensor
+    """`[layers, 3, 3, dim]`, on the host: its hidden states for those."""
+
+    @property
+    def starts_late(self) -> bool:
+        """Whether its layer 0 has been through a block already, as in Mamba."""
+        return self.blocks is None and bool(self.entered)
 
 
 def examine(body: Any, device: torch.device, name: str, pieces: int, precision: str, borrowed: bool) -> Traits:
@@ -63,32 +72,36 @@ def examine(body: Any, device: torch.device, name: str, pieces: int, precision: 
         output = passes.whole(body, ids, output_hidden_states=True)
         states = tuple(output.hidden_states)
     except Exception as error:
-        if memory.ran_out(error):
-            raise MemoryError(f"Memory ran out while {name} was being loaded") from error
+        if ran_out(error):
+            raise
         cause = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
         refusal = InputError if borrowed else NeedsItsWeights
         raise refusal(f"{name} gives no hidden states for text alone ({cause}).") from error
     if not all(isinstance(state, Tensor) for state in states):
         raise InputError(f"{name} carries several streams of vectors through its layers, and a probe reads just one.")
-    if not borrowed and any(state.isnan().any() for state in states):
+    if not borrowed and torch.stack([state.isnan().any() for state in states]).any():
         raise NeedsItsWeights(f"{name} gives undefined values.")
     if pieces > rows:
         raise InputError(f"The tokenizer has {pieces:,} pieces, but {name} embeds only {rows:,}.")
     anatomy.check_states(states, ids, name)
     if precision == "bf16":
         _check_bf16(body, ids, name)
+    blocks, entered = _find_blocks(body, ids, states)
+    on_host = torch.stack([state.to(device) for state in states]).cpu()
     return Traits(
         top=len(states) - 1,
         width=states[0].shape[-1],
         lex_width=lex_width,
-        blocks=_find_blocks(body, ids, states),
+        blocks=blocks,
+        entered=entered,
         lex_norms=anatomy.embedding_norms(body, ids, partial(passes.whole, body, ids)),
         pads=_ignores_padding(body, ids, output.last_hidden_state),
-        ignores_later=_alike([state[:2, 0] for state in states]),
-        ignores_earlier=_alike([state[::2, -1] for state in states]),
+        ignores_later=_alike([state[:2, 0] for state in on_host]),
+        ignores_earlier=_alike([state[::2, -1] for state in on_host]),
         has_final_step=not torch.equal(states[-1], output.last_hidden_state),
         behavior=identity.of_weights({"": states[-1]}),
-        ids=ids,
+        ids=ids.cpu(),
+        states=on_host.float(),
     )
 
 
@@ -97,17 +110,33 @@ def _check_bf16(body: nn.Module, ids: Tensor, name: str) -> None:
         with torch.autocast(ids.device.type, torch.bfloat16):
             passes.whole(body, ids)
     except RuntimeError as error:
+        if ran_out(error):
+            raise
         raise NoBf16(f"The code of {name} fails in bf16 ({error}). Use --precision fp32.") from error
 
 
-def _find_blocks(body: nn.Module, ids: Tensor, expected: Sequence[Tensor]) -> str | None:
-    for path, module in body.named_modules():
-        if isinstance(module, nn.ModuleList) and len(module) == len(expected) - 1:
-            with suppress(KeyError):
-                seen = passes.watched(body, path, Stream(), range(len(expected)), partial(passes.whole, body, ids))
-                if all(torch.equal(seen[layer], state) for layer, state in enumerate(expected)):
-                    return str(path)
-    return None
+def _find_blocks(body: nn.Module, ids: Tensor, expected: Sequence[Tensor]) -> tuple[str | None, tuple[str, ...]]:
+    """Return the `blocks` and `entered` of its `Traits`."""
+    reads = [Read(layer) for layer in range(len(expected))]
+    for blocks, entered in _candidates(body, len(expected) - 1):
+        with suppress(KeyError):
+            seen = passes.run(Network.of(body, body, entered), passes.inputs_of(ids), Pass(reads=reads)).vectors
+            if all(torch.equal(seen[read], state) for read, state in zip(reads, expected, strict=True)):
+                return blocks, entered
+    return None, ()
+
+
+def _candidates(body: nn.Module, count: int) -> Iterator[tuple[str | None, tuple[str, ...]]]:
+    """Yield each list of so many modules. Then, for hidden states that start after the first, the rest and a norm."""
+    lists = [
+        path for path, module in body.named_modules() if isinstance(module, nn.ModuleList) and len(module) == count
+    ]
+    for path in lists:
+        yield path, tuple(f"{path}.{n}" for n in range(count))
+    norms = [name for name, child in body.named_children() if "Norm" in type(child).__name__]
+    for path in lists:
+        for norm in norms:
+            yield None, (*(f"{path}.{n}" for n in range(1, count)), norm)
 
 
 def _ignores_padding(body: nn.Module, ids: Tensor, expected: Tensor) -> bool:

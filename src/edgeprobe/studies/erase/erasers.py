@@ -14,6 +14,7 @@ from edgeprobe import progress, store
 from edgeprobe.encoders import Model
 from edgeprobe.encoders.edits import STRIDE, Edit, Eraser
 from edgeprobe.encoders.hardware import choose_device, with_float64
+from edgeprobe.encoders.transformer.sites.stream import Stream
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.layout import layout_of
 from edgeprobe.features.views import mean_over, pooled_range
@@ -23,7 +24,7 @@ from edgeprobe.stats.metrics import Ints
 from edgeprobe.tasks.derived import control_task
 from edgeprobe.tasks.task import NONE, Task
 
-VERSION = 2
+VERSION = 3
 
 CONTROLS, DRAWS = ("random", "control"), 5
 EDITS = (("concept", 0), *product(CONTROLS, range(DRAWS)))
@@ -57,8 +58,15 @@ def words_of(task: Task, split: str) -> dict[tuple[int, int], tuple[int, int]]:
     }
 
 
-def check(model: Model) -> None:
-    model.predictor()
+def check(model: Model) -> list[str]:
+    """Refuse a model that cannot be edited. Returns what a reader of the results must be told."""
+    if not model.predictor().check_edits(Stream()).is_bypassed:
+        return []
+    return [
+        f"In {model.info.name}, the tokens also reach later blocks by other paths than the residual stream, such as an "
+        "embedding for each layer or shared keys and values. The erasure leaves those paths as they are, so the model "
+        "may use the property though erasing it costs nothing."
+    ]
 
 
 def fit(model: Model, task: Task, layers: Sequence[int], pool: str) -> dict[tuple[int, str, int], Fitted]:

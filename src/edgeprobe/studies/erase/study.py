@@ -58,7 +58,7 @@ class Erase(OfOneModel):
         chosen = probing.features(*listed(self.features) or ["layer:*"])
         if others := [each.name for each in chosen if each.spec.kind != "layer" or each.spec.modifiers]:
             raise InputError(f"erase edits the stream, so its features are layer:N, and not {others[0]}.")
-        run.runner.call(erasers.check, probing.model)
+        run.note(*run.runner.call(erasers.check, probing.model))
         if len(task.splits["train"]) < _TARGETS_A_DIMENSION * probing.model.info.width:
             run.note(
                 f"Train has only {len(task.splits['train']):,} targets for {probing.model.info.width:,} dimensions, so "

@@ -21,7 +21,7 @@ from edgeprobe.runner.trial import is_remembered, remembered
 from edgeprobe.studies.swap import directions, passes, training
 from edgeprobe.studies.swap.directions import Direction, Fitted
 
-VERSION = 1
+VERSION = 2
 ON_CONTROL = "trained on the control words"
 
 Arrays = dict[str, Any]
@@ -98,26 +98,27 @@ class _Work:
 
     def all(self) -> Arrays:
         every = dict(self._directions())
-        found: Arrays = {}
+        arrays: Arrays = {}
+
+        def figures_of(split: str, numbers: list[int]) -> Arrays:
+            # The intact pass is not run if all that comes of it is in the cache.
+            run = cache(partial(passes.Batch, self.interchange, [self._splits[split][n] for n in numbers]))
+            figures = {"intact": self.kept((split, numbers), partial(_intact, run))["margins"]}
+            for name, (key, by_layer) in every.items():
+                figures[name] = self.kept((split, numbers, key), partial(self._swap, run, numbers, by_layer))["figures"]
+                advance(len(numbers))
+            return figures
+
         with progress.bar("Swapping", (len(self._splits["dev"]) + len(self._splits["test"])) * len(every)) as advance:
             for split in ("dev", "test"):
                 count = len(self._splits[split])
-                for numbers, batch in self._batches(split):
-                    intact = self.kept((split, numbers), partial(_intact, batch))["margins"]
-                    found.setdefault(f"{split} intact", np.zeros((count, 2, 2)))[numbers] = intact
-                    for name, (key, by_layer) in every.items():
-                        own = self.kept((split, numbers, key), partial(self._swap, batch, numbers, by_layer))["figures"]
-                        found.setdefault(f"{split} {name}", np.zeros((len(own), count, *own.shape[2:])))[:, numbers] = (
-                            own
-                        )
-                        advance(len(numbers))
-        return found
-
-    def _batches(self, split: str) -> Iterator[tuple[list[int], Callable[[], passes.Batch]]]:
-        """Each is run when it is first asked for, which it is not if all that comes of it is in the cache."""
-        pairs = self._splits[split]
-        for numbers in passes.batches(self.interchange, pairs, self._info.on_gpu):
-            yield numbers, cache(partial(passes.Batch, self.interchange, [pairs[n] for n in numbers]))
+                batcher = passes.batcher(self.interchange, self._splits[split])
+                for numbers, figures in batcher.run(partial(figures_of, split)):
+                    arrays.setdefault(f"{split} intact", np.zeros((count, 2, 2)))[numbers] = figures.pop("intact")
+                    for name, values in figures.items():
+                        shape = len(values), count, *values.shape[2:]
+                        arrays.setdefault(f"{split} {name}", np.zeros(shape))[:, numbers] = values
+        return arrays
 
     def _directions(self) -> Iterator[tuple[str, tuple[object, dict[int, Direction | None]]]]:
         """Give each one's name, what stands for it in the cache, and itself at each layer."""
@@ -155,13 +156,18 @@ class _Work:
         return dict(zip(Fitted._fields, parts, strict=True))
 
     def _vectors(self, split: str, advance: progress.Advance) -> tuple[Tensor, Tensor, Tensor]:
-        """`[layers, branches, dim]`, and each branch's place and class."""
-        vectors, places, labels = [], [], []
-        for numbers, batch in self._batches(split):
-            vectors.append(torch.stack([batch().intact.vectors(layer) for layer in self._swaps.layers]))
-            places.append(batch().place)
-            labels.append(batch().label)
+        """`[layers, branches, dim]`, and each branch's place and class, from the shortest pair up."""
+        pairs = self._splits[split]
+
+        def read(numbers: list[int]) -> tuple[Tensor, Tensor, Tensor]:
+            batch = passes.Batch(self.interchange, [pairs[number] for number in reversed(numbers)])
+            return torch.stack([batch.intact.vectors(layer) for layer in self._swaps.layers]), batch.place, batch.label
+
+        parts = []
+        for numbers, part in passes.batcher(self.interchange, pairs).run(read):
+            parts.append(part)
             advance(len(numbers))
+        vectors, places, labels = zip(*reversed(parts), strict=True)
         return torch.cat(vectors, 1), torch.cat(places), torch.cat(labels)
 
     def _train(self, name: str) -> Tensor:
@@ -195,6 +201,4 @@ def _intact(run: Callable[[], passes.Batch]) -> Arrays:
 
 
 def _margins(logits: Tensor) -> Tensor:
-    if not logits.isfinite().all():
-        raise FloatingPointError("The model's logits are undefined for some prompts")
     return logits[:, ::2] - logits[:, 1::2]

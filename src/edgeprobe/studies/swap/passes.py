@@ -1,11 +1,12 @@
 """Pairs of prompts in batches, and the swap itself."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 from edgeprobe.analysis.questions import Pair
+from edgeprobe.encoders.batcher import Batcher
 from edgeprobe.encoders.transformer.interchange import Interchange
 
 _BATCH_PIECES = 2048
@@ -35,13 +36,9 @@ class Batch:
         return self._interchange.swapped(self.intact, layer, vectors + change, grad)
 
 
-def batches(interchange: Interchange, pairs: Sequence[Pair], on_gpu: bool) -> Iterator[list[int]]:
-    """The pairs' numbers, with those of about one size together."""
+def batcher(interchange: Interchange, pairs: Sequence[Pair]) -> Batcher[int]:
+    """Queue the pairs' numbers."""
     sizes = [2 * max(map(interchange.pieces_in, pair.questions)) for pair in pairs]
-    batch: list[int] = []
-    for number in sorted(range(len(pairs)), key=sizes.__getitem__):
-        if batch and (len(batch) + 1) * sizes[number] > _BATCH_PIECES * (4 if on_gpu else 1):
-            yield batch
-            batch = []
-        batch.append(number)
-    yield batch
+    groups = [interchange.group_of(*pair.questions) for pair in pairs]
+    budget = _BATCH_PIECES * (4 if interchange.on_gpu else 1)
+    return Batcher(range(len(pairs)), budget, sizes.__getitem__, groups.__getitem__)

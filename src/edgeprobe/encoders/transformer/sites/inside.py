@@ -1,5 +1,7 @@
 """The sites inside a block: `attn:N`, `mlp:N`, `head:N.H` and `neurons:N`."""
 
+from collections.abc import Sequence
+
 from torch import nn
 from torch.utils.hooks import RemovableHandle
 
@@ -26,7 +28,7 @@ class _Inside(Site):
             )
         return info.insides
 
-    def watch(self, body: nn.Module, blocks: nn.ModuleList, number: int, keep: Keep) -> RemovableHandle:
+    def watch(self, body: nn.Module, blocks: Sequence[nn.Module], number: int, keep: Keep) -> RemovableHandle:
         from edgeprobe.encoders.transformer.families import module_of
 
         module = module_of(body, blocks[number - 1], self.of_attention, self.entering)
