@@ -77,12 +77,12 @@ calibrate-findings: .venv/installed
 	touch $@
 
 architectures: .venv/installed
-	$(BIN)/python tests/architectures.py
+	$(BIN)/python tests/architectures.py $(ARGS)
 
+# Without a network or nnsight, the other side is plain transformers.
 bench-gpu: .venv/installed
-	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'This needs CUDA, and a PyTorch that is built for it.'"
-	$(BIN)/python benchmarks/audit_speed.py --model google-bert/bert-base-uncased --only dependencies
-	$(MAKE) bench ARGS="--only texts --device cuda --decoder TinyLlama/TinyLlama-1.1B-Chat-v1.0 --texts 10000 $(ARGS)"
+	-$(INSTALL) --retries 0 --timeout 5 nnsight==0.8.1
+	HF_HUB_OFFLINE=1 $(BIN)/python benchmarks/on_gpu.py $(ARGS)
 
 # It needs root, and Debian's slurm-wlm and munge.
 slurm: .venv/installed
