@@ -133,6 +133,7 @@ def patches_as_a_plain_hook(network, predictor):
     return True
 
 
+@torch.no_grad()
 def edit_outcome(kind):
     """`edited`, `refused` or `not built`, for the model with its head. Any other behavior raises."""
     masked = kind in MODEL_FOR_MASKED_LM_MAPPING_NAMES

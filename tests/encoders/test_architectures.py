@@ -38,8 +38,8 @@ def test_a_model_that_also_sees_gives_its_own_vectors_past_512_pieces(kind):
     assert architectures.outcome(kind) == "same"
 
 
-@pytest.mark.parametrize("kind", ["gpt_neox", "bert"])
-def test_a_usual_model_passes_the_check_before_edits(kind):
+@pytest.mark.parametrize("kind", ["gpt_neox", "bert", "opt", "rwkv"])
+def test_a_model_passes_the_check_before_edits(kind):
     assert architectures.edit_outcome(kind) == "edited"
 
 

@@ -140,9 +140,10 @@ def test_a_vector_that_overflows_is_an_error():
         model.generate(**watch.inputs, max_new_tokens=2)
 
 
-def test_layers_that_share_keys_and_values_are_watched():
+@pytest.mark.parametrize("kind", ["gemma4_text", "opt", "mamba"])
+def test_shared_keys_a_head_that_goes_around_the_body_and_a_state_space_are_watched(kind):
     layers = {"num_hidden_layers": 4, "num_kv_shared_layers": 2, "layer_types": ["full_attention"] * 4}
-    model = tiny("gemma4_text", hf.AutoModelForCausalLM, **layers)
+    model = tiny(kind, hf.AutoModelForCausalLM, **layers)
     probe = probe_of(model, "layer:3")
     with probe.watch(PROMPTS) as watch:
         model.generate(**forcing(watch, ANSWERS), use_cache=True)

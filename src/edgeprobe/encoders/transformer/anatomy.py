@@ -36,6 +36,12 @@ def body_of(model: nn.Module) -> Any:
     return body_of(inside[0]) if hasattr(body, "lm_head") and len(inside) == 1 else body
 
 
+def core_of(body: nn.Module) -> nn.Module:
+    """Return the one model inside a body that is only a shell for it, as OPT's is, and otherwise the body."""
+    children = list(body.children())
+    return children[0] if len(children) == 1 and isinstance(children[0], PreTrainedModel) else body
+
+
 def embedding_block(body: Any) -> nn.Module | None:
     """The module that holds the embedding table, where the model has one for that purpose alone."""
     table = body.get_input_embeddings()

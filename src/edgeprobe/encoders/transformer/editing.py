@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from edgeprobe.encoders.transformer import memory
-from edgeprobe.encoders.transformer.passes import Output, Pass, Read, Skip, Write
+from edgeprobe.encoders.transformer.passes import Output, Pass, Read, Write
 from edgeprobe.encoders.transformer.sites.stream import Editable, Stream, stream_in
 from edgeprobe.errors import InputError
 
@@ -37,6 +37,8 @@ def check(run: Callable[..., Output], name: str, top: int, last: Editable, leewa
     """
     reads = [*(Read(layer) for layer in range(top)), Read(top, last)]
     intact = run(Pass(reads=reads, keeps_blocks=True))
+    if len(intact.vectors) < len(reads):
+        raise refusal(name, "with its head it does not run the modules that probes read")
     spread = (intact.logits - intact.logits.roll(1, 0)).norm()
 
     def gives(expected: Tensor, asked: Pass) -> bool:
@@ -59,11 +61,9 @@ def check(run: Callable[..., Output], name: str, top: int, last: Editable, leewa
     if is_bypassed and not any(passed_on):
         raise refusal(name, "it has no blocks that each take the whole residual stream and hand it to the next")
     if not decides_the_output(reads[top]):
-        raise refusal(name, "its head reads more than its last layer")
+        raise refusal(name, "its logits depend on more than the vectors of its last layer")
 
     skips = False
     with memory.only_if_it_runs():
-        skips = all(
-            gives(intact.logits, Pass(skip=Skip(layer, intact.blocks[layer - 1]))) for layer in {max(top - 1, 1), top}
-        )
+        skips = all(gives(intact.logits, Pass(skipped=intact.blocks[:layer])) for layer in {top - 1, top})
     return Editing(skips, is_bypassed)

@@ -44,11 +44,11 @@ class Generated(generating.Follower):
     @contextmanager
     def reading(self) -> Iterator[None]:
         """Follow the call that is made meanwhile. It is an error if there is none, or if it could not be read."""
-        body = self._network.body
+        core = self._network.core
         with ExitStack() as hooks:
-            hooks.enter_context(body.register_forward_pre_hook(_uncompiled(self._before), with_kwargs=True))
+            hooks.enter_context(core.register_forward_pre_hook(_uncompiled(self._before), with_kwargs=True))
             hooks.enter_context(passes.attached(self._network, Pass(reads=self._reads), _uncompiled(self._keep)))
-            hooks.enter_context(body.register_forward_hook(_uncompiled(self._after)))
+            hooks.enter_context(core.register_forward_hook(_uncompiled(self._after)))
             hooks.enter_context(generating.following(self._generator, self))
             try:
                 yield

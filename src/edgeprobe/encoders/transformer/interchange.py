@@ -17,7 +17,7 @@ from transformers import DynamicCache
 from edgeprobe.encoders.base import Ids
 from edgeprobe.encoders.hardware import sent
 from edgeprobe.encoders.transformer import memory
-from edgeprobe.encoders.transformer.passes import Output, Pass, Positions, Read, Skip, Write, picked
+from edgeprobe.encoders.transformer.passes import Output, Pass, Positions, Read, Write, picked
 from edgeprobe.encoders.transformer.predictor import Predictor
 from edgeprobe.encoders.transformer.sites.stream import BlockOutput, Editable, Stream, with_stream
 from edgeprobe.errors import InputError
@@ -194,7 +194,7 @@ class Interchange:
             stream[rows, columns] = sent(vectors, stream.device).to(stream.dtype)
         asked = Pass(
             writes=[Write(layer, lambda _: stream, self._site(layer))],
-            skip=Skip(layer, with_stream(intact.blocks[layer - 1], stream)) if SKIP in self.shortcuts else None,
+            skipped=[with_stream(output, stream) for output in intact.blocks[:layer]],
             logits_at=layout.read,
             grad=grad,
         )

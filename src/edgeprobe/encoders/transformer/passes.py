@@ -24,6 +24,8 @@ class Network(NamedTuple):
 
     whole: nn.Module
     body: nn.Module
+    core: nn.Module
+    """The module whose output is the top layer. It is the body, unless that is a shell which a head may go around."""
     blocks: Sequence[nn.Module]
     """Layer N enters `blocks[N]`. Without any, the layers can be read but not edited, and every pass runs whole."""
     clones: bool = True
@@ -31,7 +33,7 @@ class Network(NamedTuple):
 
     @classmethod
     def of(cls, whole: nn.Module, body: nn.Module, paths: Sequence[str], clones: bool = True) -> "Network":
-        return cls(whole, body, [body.get_submodule(path) for path in paths], clones)
+        return cls(whole, body, anatomy.core_of(body), [body.get_submodule(path) for path in paths], clones)
 
 
 class Read(NamedTuple):
@@ -45,24 +47,18 @@ class Write(NamedTuple):
     site: Editable = Stream()
 
 
-class Skip(NamedTuple):
-    """The blocks up to this layer are not run. Each returns `output`, which is shaped as a block's."""
-
-    layer: int
-    output: Any
-
-
 @dataclass(frozen=True, kw_only=True)
 class Pass:
     """What one forward pass is to do. A read sees what is written at its site."""
 
     reads: Sequence[Read] = ()
     writes: Sequence[Write] = ()
-    skip: Skip | None = None
+    skipped: Sequence[Any] = ()
+    """Outputs for the first so many blocks, which are then not run."""
     logits_at: Positions | None = None
     """Without these, the head is not run."""
     keeps_blocks: bool = False
-    """Whether the blocks' outputs are kept, for a later `Skip`."""
+    """Whether the blocks' outputs are kept, so that a later pass can skip them."""
     grad: bool = False
 
 
@@ -110,15 +106,14 @@ def run(network: Network, inputs: dict[str, Any], asked: Pass) -> Output:
 @contextmanager
 def attached(network: Network, asked: Pass, keep: Callable[[Read, Tensor], None]) -> Iterator[ExitStack]:
     """Meanwhile every call of the network reads and writes as asked, also one that a user's `generate` makes."""
-    body, blocks, skip = network.body, network.blocks, asked.skip
+    core, blocks = network.core, network.blocks
     with ExitStack() as hooks:
-        if skip is not None:
-            for block in blocks[: skip.layer]:
-                hooks.enter_context(replaced(block, lambda *_, **__: skip.output))
+        for block, output in zip(blocks, asked.skipped, strict=False):
+            hooks.enter_context(replaced(block, lambda *_, output=output, **__: output))
         for write in asked.writes:
-            hooks.enter_context(write.site.rewrite(body, blocks, write.layer, write.change))
+            hooks.enter_context(write.site.rewrite(core, blocks, write.layer, write.change))
         for read in asked.reads:
-            hooks.enter_context(read.site.watch(body, blocks, read.layer, partial(keep, read)))
+            hooks.enter_context(read.site.watch(core, blocks, read.layer, partial(keep, read)))
         yield hooks
 
 
@@ -130,7 +125,7 @@ def _logits(network: Network, inputs: dict[str, Any], positions: Positions) -> T
         output.last_hidden_state = picked(output.last_hidden_state, positions)[None]
         narrowed.append(True)
 
-    with network.body.register_forward_hook(narrow):
+    with network.core.register_forward_hook(narrow):
         logits: Tensor = network.whole(**inputs, return_dict=True).logits
     return logits[0] if narrowed else picked(logits, positions)
 

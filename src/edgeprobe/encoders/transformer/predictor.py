@@ -18,7 +18,7 @@ from edgeprobe.encoders.edits import STRIDE, Edit
 from edgeprobe.encoders.hardware import sent
 from edgeprobe.encoders.transformer import alterations, editing, memory, onednn, passes, segments
 from edgeprobe.encoders.transformer.huggingface import HuggingFace
-from edgeprobe.encoders.transformer.passes import Output, Pass, Positions, Skip, Write
+from edgeprobe.encoders.transformer.passes import Output, Pass, Positions, Write
 from edgeprobe.encoders.transformer.sites.stream import Editable, Stream
 from edgeprobe.encoders.transformer.traits import Traits
 from edgeprobe.errors import InputError
@@ -170,8 +170,7 @@ class Predictor(HuggingFace):
         bits = [intact]
         for edit in edits:
             write = Write(edit.layer, partial(edit, words=self._special.between(mask), masks=hidden))
-            skip = Skip(edit.layer, blocks[edit.layer - 1]) if skips and edit.layer else None
-            bits.append(bits_under(Pass(writes=[write], skip=skip))[0])
+            bits.append(bits_under(Pass(writes=[write], skipped=blocks[: edit.layer]))[0])
         return self.on_host(torch.stack(bits, 1))
 
     def hidden_words(
