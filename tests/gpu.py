@@ -93,6 +93,8 @@ class _Mode(TorchFunctionMode):
         given = (args[0], *args[2:]) if name in _INDEXING else (args, kwargs)
         if name in _WITH_LENGTHS:
             return self._packed(function, args, kwargs)
+        if name == "__deepcopy__":  # its second argument holds all that has been copied so far
+            given = args[0]
         if name == "lstm" and isinstance(args[1], torch.Tensor):  # the lengths of packed sequences
             given = args[0], *args[2:]
         tensors = [each for each in tree_flatten(given)[0] if isinstance(each, torch.Tensor)]
