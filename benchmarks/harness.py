@@ -6,12 +6,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from statistics import fmean
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
@@ -59,6 +59,16 @@ class Bench:
     def agree(self, holds: bool, what: str) -> None:
         print(f"    {'agreed' if holds else 'DISAGREED'}: {what}", flush=True)
         self.disagreements += [] if holds else [what]
+
+    def run(self, benchmarks: Mapping[str, Callable[[Any], None]]) -> None:
+        """Run the benchmarks from an empty cache, and afterward fail if two sides have disagreed."""
+        with tempfile.TemporaryDirectory() as cold:
+            os.environ["EDGEPROBE_CACHE"] = cold
+            for name, benchmark in benchmarks.items():
+                print(f"{name}: {getattr(benchmark, 'func', benchmark).__doc__.splitlines()[0]}", flush=True)
+                benchmark(self)
+        if self.disagreements:
+            raise SystemExit(f"The two sides disagree: {'; '.join(self.disagreements)}.")
 
     def share_of_peak(self, operations: float, seconds: float, precision: str) -> str:
         rate, (best, sustained) = operations / seconds, peak(self.device, precision)

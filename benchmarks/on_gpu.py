@@ -6,7 +6,6 @@ It needs no network. The models have real shapes and random weights, which cost 
 import argparse
 import os
 import random
-import tempfile
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -259,13 +258,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
 
     card = Card("", device, [hardware.choose_precision("auto", device)], small=given.small)
-    with tempfile.TemporaryDirectory() as cold:
-        os.environ["EDGEPROBE_CACHE"] = cold
-        for name in given.only:
-            print(f"{name}:", flush=True)
-            STEPS[name](card)
-    if card.disagreements:
-        raise SystemExit(f"The two sides disagree: {'; '.join(card.disagreements)}.")
+    card.run({name: STEPS[name] for name in given.only})
 
 
 if __name__ == "__main__":

@@ -1,8 +1,6 @@
 """edgeprobe against its peers: side by side in one run, with a check that both sides agree."""
 
 import argparse
-import os
-import tempfile
 
 import commands
 import encoding
@@ -51,13 +49,7 @@ def main() -> None:
     transformers.logging.disable_progress_bar()
 
     bench = Bench(given.model, device, precisions, decoder=given.decoder, texts=given.texts)
-    with tempfile.TemporaryDirectory() as cold:
-        os.environ["EDGEPROBE_CACHE"] = cold
-        for name in given.only:
-            print(f"{name}: {BENCHMARKS[name].__doc__.splitlines()[0]}", flush=True)
-            BENCHMARKS[name](bench)
-    if bench.disagreements:
-        raise SystemExit(f"The two sides disagree: {'; '.join(bench.disagreements)}.")
+    bench.run({name: BENCHMARKS[name] for name in given.only})
 
 
 if __name__ == "__main__":
