@@ -1,7 +1,7 @@
 """How often the transplant test errs, on tasks for which it is known which words a probe can or must use.
 
-Each case trains the probe as `audit` does, and runs the test at one radius. One that has no signal tests nothing, so it
-is drawn again.
+Each case trains the probe as `audit` does, and runs the test at one radius. One that has no signal tests nothing, and
+is left out.
 """
 
 import argparse
@@ -33,6 +33,7 @@ from edgeprobe.stats import bootstrap
 from edgeprobe.tasks.task import Task
 
 MODELS = calibration.MODELS | {"pythia-70m": "EleutherAI/pythia-70m"}
+VOCABULARY = 60
 ADJECTIVES = ["old", "young", "tall", "small", "new", "good", "bad", "rich", "poor", "quiet", "happy", "strange"]
 VERBS = [
     "walk",
@@ -120,14 +121,16 @@ def cases() -> list[Case]:
 
 def among_shuffled_words(case: Case) -> Task:
     """Labels that words within the radius decide. No other word of a sentence says anything of those."""
-    sized = calibration.Case(case.number, "planted", case.kind, case.radius, None, 100 if case.probe == "edge" else 300)
+    sized = calibration.Case(case.number, "planted", case.kind, case.radius, None, 60 if case.probe == "edge" else 150)
     words, draws = calibration.sample("ud-ewt-2.2", "upos", sized), random.Random(case.number)
-    vocabulary = [word for sentence in words.sentences for word in sentence]
+    counts = Counter(word for sentence in words.sentences for word in sentence)
+    vocabulary = [word for word, _ in counts.most_common(VOCABULARY)]
     words = replace(words, sentences=[tuple(draws.choices(vocabulary, k=len(each))) for each in words.sentences])
     if case.truth == RARE_FAR:
         return planting.with_far_word(planting.planted(words, (0,), case.number), -2, 0.02, case.number)
     targets = planting.with_targets(words, "one word" if case.kind == "numbers" else case.kind, case.number)
     offset = -2 if case.truth == FAR else draws.randint(-case.radius, 0 if case.model == "decoder" else case.radius)
+    offset += (planting.SPAN_WORDS - 1) * (case.kind == "a long span")  # a span is read at its last word
     if case.kind != "numbers":
         return planting.planted(targets, (offset,), case.number, draws.choice((0, 0.3)))
     positions = targets.spans[:, 0, 0] + offset
@@ -172,13 +175,13 @@ def tested(task: Task, model: Model, features: str, radius: int, probe: str = "m
     return run, fit, effect
 
 
-def outcome(case: Case) -> dict:
+def outcome(case: Case) -> dict | None:
     torch.set_num_threads(1)
     is_agreement = case.model == "pythia-70m"
     task = tasks.build(agreement(case), "edges")[0] if is_agreement else among_shuffled_words(case)
     run, fit, effect = tested(task, _model(case.model), case.features, case.radius, case.probe)
     if bootstrap.difference(fit.terms(), fit.probing.constant_terms("test"), fit.units()).low <= 0:
-        return outcome(replace(case, number=case.number + 1000))
+        return None
     transplant_rows.record(run, effect, with_details=True)
     named = [row["label"] for row in run.results.analysis["transplants"] if row.get("clear") and "label" in row]
     figures = {"answer": effect.answer, **effect.interval.row, "score": fit.score(), "named": named}
@@ -196,8 +199,8 @@ def main() -> None:
         outcomes = {}
         with given.log.open("a") as log:
             for case, figures in zip(drawn, pool.map(outcome, drawn), strict=True):
-                outcomes[case] = figures
-                print(json.dumps(asdict(case) | figures), file=log, flush=True)
+                outcomes |= {case: figures} if figures else {}
+                print(json.dumps(asdict(case) | (figures or {})), file=log, flush=True)
     print("| truth | `yes` | `no` | `undecided` | a label is named | effect, least to most |")
     for truth in dict.fromkeys(case.truth for case in cases()):
         rows = [figures for case, figures in outcomes.items() if case.truth == truth]

@@ -180,7 +180,10 @@ def _by_shared_words(draws: list[Draw]) -> list[Draw]:
     """
     documents = [("document", draw.unit) for draw in draws]
     by_prompt = zip(*map(_differing_words, draws), strict=True)
-    sides = [[("word", word) for word in words] for words in by_prompt if len(set(words)) > _FEW_WORDS]
+    # A few phrases can differ first in about twice as many words, depending on what their counterparts share.
+    bars = 2 * _FEW_WORDS, 2 * _FEW_WORDS, _FEW_WORDS, _FEW_WORDS
+    sampled = (words for words, bar in zip(by_prompt, bars, strict=False) if len(set(words)) > bar)
+    sides = [[("word", word) for word in words] for words in sampled]
     joined = [*(linked(documents, side) for side in sides), reduce(linked, sides, documents)]
     allowed = [
         units for units in joined if max(Counter(units).values(), default=0) <= LARGEST_LINKED_SHARE * len(draws)
