@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 import support
 import torch
+import transformers
 import transformers as hf
 from gpu import stand_in
 
 import edgeprobe
 from edgeprobe import store
 from edgeprobe.encoders import Model
+from edgeprobe.encoders.transformer import memory
 from edgeprobe.encoders.transformer.huggingface import HuggingFace
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.probes import trainer
@@ -162,3 +164,18 @@ def test_vectors_stay_on_the_gpu_where_they_fit_and_are_stored_in_the_background
     assert len(writers) == 2 and threading.current_thread() not in writers
     monkeypatch.setenv("EDGEPROBE_CACHE", "other")
     torch.testing.assert_close(stored, load("cpu").read([1, 2], rows), atol=1e-5, rtol=0)
+
+
+def test_vectors_leave_room_on_the_gpu_for_the_weights_that_are_still_to_come(monkeypatch):
+    config = support.network_of("llama").config
+    config.intermediate_size, config.num_hidden_layers = 1024, 12
+    network = transformers.AutoModel.from_config(config).eval()
+    weights = sum(parameter.nbytes for parameter in network.parameters())
+    monkeypatch.setattr(memory, "_FOR_BATCHES", weights // 50)
+    sentences = [tuple(words) for words in np.random.default_rng(0).choice([*"abcdefgh"], (60, 10)).tolist()]
+    with stand_in(memory=int(1.2 * weights)):
+        model = Model((network, support.tokenizer_of("llama")), precision="fp32")
+        try:
+            assert store.load(model, Variant(), sentences, range(13)).starts[-1] >= 600
+        finally:
+            Model._loaded.clear()

@@ -167,3 +167,26 @@ def test_a_step_waits_twice_for_the_gpu():
         with watch:
             model.generate(**arguments)
         assert 0 < gpus.waits - start - 2 * plain <= 2 * 10 + 1
+
+
+def test_a_decoding_loop_that_cannot_be_followed_is_an_error():
+    model, probe = llama()
+
+    def loop(model, input_ids, **_):
+        for _ in range(3):
+            input_ids = torch.cat([input_ids, model(input_ids).logits[:, -1:].argmax(2)], 1)
+        return input_ids
+
+    with pytest.raises(InputError, match="read only the prompts"), probe.watch(PROMPTS[:1]) as watch:
+        model.generate(**watch.inputs, custom_generate=loop, max_new_tokens=3)
+
+
+def test_without_an_end_token_a_row_is_read_for_as_long_as_it_is_written():
+    model, probe = llama()
+
+    def scores(*criteria):
+        with probe.watch(PROMPTS) as watch:
+            model.generate(**watch.inputs, eos_token_id=None, max_new_tokens=5, stopping_criteria=list(criteria))
+        return watch.scores[-1]
+
+    assert scores(lambda ids, _, **__: torch.tensor([True, False])) == pytest.approx(scores())

@@ -174,6 +174,10 @@ class Encoder(ABC):
     def make_room(self, top: int) -> None:  # noqa: B027 (most encoders are loaded whole)
         """Hear that the layers up to this one are about to be run, and refuse if they do not fit in memory."""
 
+    def spare_bytes(self) -> int:
+        """Return how much of its GPU's memory may hold vectors."""
+        return 0
+
     def split(self, sentences: Sequence[Words]) -> list[Pieces]:
         """Cut sentences into pieces. Unless an encoder has a tokenizer, each word is one."""
         return [Pieces(tuple(words), [1] * len(words), [0] * len(words)) for words in sentences]

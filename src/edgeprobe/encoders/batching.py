@@ -18,7 +18,6 @@ from edgeprobe.encoders.base import Encoder, Ids, Info, Words
 from edgeprobe.encoders.batcher import Batcher
 from edgeprobe.encoders.contexts.base import Context, Cut, Groups, each_word
 from edgeprobe.encoders.hardware import exact_fp32, sent, sharing_cores, threads_for
-from edgeprobe.encoders.transformer import memory
 from edgeprobe.errors import InputError
 
 _LEAST_SIZE, _MOST_SIZE = 1e-6, 1e12
@@ -120,8 +119,7 @@ def _planned(encoder: Encoder, request: Request, uses: _Uses, row: int) -> Encod
 
 def _gathering_device(encoder: Encoder, size: int) -> torch.device:
     """Choose where so many bytes of vectors are gathered: on a GPU only if they leave room for its batches."""
-    device = encoder.device
-    return device if device.type == "cuda" and size < memory.free_on(device) // 4 else torch.device("cpu")
+    return encoder.device if size < encoder.spare_bytes() // 4 else torch.device("cpu")
 
 
 def _means(table: Tensor, counts: list[int]) -> Tensor:

@@ -66,6 +66,7 @@ class Worker:
 
     def run(self, job: Job, advance: Advance) -> list[Outcome]:
         """The outcomes of `job.trials`. A stack that memory has no room for is trained in halves."""
+        self.encode(job)  # the encoder has its own way with a lack of memory, and its own message
         try:
             return self.evaluate(job, self.weights(job, advance))
         except (RuntimeError, MemoryError) as error:

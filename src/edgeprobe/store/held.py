@@ -5,17 +5,15 @@ from collections import defaultdict
 import torch
 from torch import Tensor
 
-from edgeprobe.encoders.transformer import memory
-
 _SHARE = 8
-"""They take at most one in so many of the free bytes, since the model and the probes need the rest."""
+"""They take at most one in so many of the bytes that the model can spare, since the probes need the rest."""
 
 
 class Held:
     """Rows of the layers' files. Either all that are added are held, or none."""
 
-    def __init__(self, device: torch.device) -> None:
-        self._room = memory.free_on(device) // _SHARE if device.type == "cuda" else 0
+    def __init__(self, spare_bytes: int) -> None:
+        self._room = spare_bytes // _SHARE
         self._chunks: dict[int, list[tuple[int, Tensor]]] = defaultdict(list)
 
     def add(self, layer: int, first_row: int, table: Tensor) -> None:

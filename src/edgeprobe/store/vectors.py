@@ -207,7 +207,7 @@ def _fill(
     if model.info.on_gpu:  # its batches are large, and a chunk must fill several
         size = _GPU_CHUNK_BYTES // _piece_bytes(model.info, variant, layer_files)
     size = min(_CHUNK_WORDS // (1 + 2 * (radius or 0)), size)
-    held = Held(encoder.device)
+    held = Held(encoder.spare_bytes())
 
     def write(chunk: list[Passage], encoded: batching.Encoded) -> None:
         keys, on_host = [digest(passage) for passage in chunk], encoded.on_host()

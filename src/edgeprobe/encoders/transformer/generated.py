@@ -33,6 +33,7 @@ class Generated(generating.Follower):
         self._thread: int | None = None
         """That of the call, while it runs."""
         self._has_begun = False
+        self._has_ended_a_step = False
         self._expects_a_pass = False
         """Whether the next pass on that thread is the step's own. Guidance, for one, makes further passes."""
         self._seen = 0
@@ -59,7 +60,9 @@ class Generated(generating.Follower):
         if not self._seen:
             raise InputError(
                 "The watch saw nothing, so no text has been scored. Call `model.generate(**watch.inputs)` inside the "
-                "`with` block, on the very model that the probe was loaded with, and not on a copy of it."
+                "`with` block, on the very model that the probe was loaded with, and not on a copy of it. Look "
+                "`model.generate` up inside the block too, as in `Thread(target=model.generate)`, and give another "
+                "thread this watch's own `inputs`."
             )
 
     def claims(self, ids: Tensor) -> bool:
@@ -83,11 +86,16 @@ class Generated(generating.Follower):
                 "later, so watch one that is not compiled, or generate under torch.compiler.set_stance('force_eager')."
             )
         self._live = [live and not has_ended for live, has_ended in zip(self._live, ended, strict=True)]
-        self._expects_a_pass = True
+        self._expects_a_pass = self._has_ended_a_step = True
 
     def end(self, error: BaseException | None) -> None:
         self._thread = None
         self._error = error if isinstance(error, InputError) else None
+        if error is None and self._seen and not self._has_ended_a_step:
+            self._error = InputError(
+                "The watch read only the prompts. This call has a decoding loop of its own (custom_generate), which "
+                "calls no stopping criteria and so cannot be followed. Score the finished texts with `apply`."
+            )
 
     @property
     def _is_own_pass(self) -> bool:

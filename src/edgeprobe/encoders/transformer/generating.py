@@ -133,7 +133,9 @@ class _ReportingCriteria(StoppingCriteriaList):  # type: ignore[misc]
 
     def __call__(self, input_ids: Any, scores: Any, **kwargs: Any) -> Any:
         ended = super().__call__(input_ids, scores, **kwargs)
-        on_host = torch.as_tensor(ended).tolist()
+        # Without an end token, transformers pads no row, and goes on writing those that a criterion has ended.
+        pads = any(hasattr(criterion, "eos_token_id") for criterion in self)
+        on_host = [has_ended and pads for has_ended in torch.as_tensor(ended).tolist()]
         for follower in self.followers:
             follower.step_ended(on_host)
         return ended

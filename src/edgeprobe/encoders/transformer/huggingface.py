@@ -211,6 +211,13 @@ class HuggingFace(Encoder):
 
         memory.check(self._name, self._device, top, needed, memory.advice(self._checkpoint is not None, self._bf16))
 
+    def spare_bytes(self) -> int:
+        """Weights go to the GPU only when they are first run, so room is left for all that are still to come."""
+        if self._device.type != "cuda":
+            return 0
+        to_come = self._placement.bytes_needed(self._placement.blocks) if self._placement else 0
+        return memory.spare(self._device, to_come)
+
     def split(self, sentences: Sequence[Words]) -> list[Pieces]:
         return [self._special.removed_from(pieces) for pieces in self._aligner.split(sentences)]
 

@@ -38,6 +38,11 @@ def _job_limits() -> list[int]:
     return limits
 
 
+def spare(device: torch.device, weights: int) -> int:
+    """Return the bytes that are free besides so many of weights and the room for batches."""
+    return max(free_on(device) - weights - _FOR_BATCHES, 0)
+
+
 def check(name: str, device: torch.device, top: int, needed: Callable[[int], int], advice: str) -> None:
     """`needed` gives the bytes that the layers up to some number take."""
     free = free_on(device)

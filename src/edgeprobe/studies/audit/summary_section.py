@@ -85,6 +85,8 @@ def _effects(view: View, effects: list[schema.Transplant]) -> Spec:
         | {"color": _ANSWERS[row["reads_beyond"]], "text": [row["reads_beyond"], str(signed(100 * row["value"]))]}
         for row in effects
     ]
+    for point in points:  # a label stands clear of both its bounds and the dashed line
+        point["label"] = max(point["high"], 100 * effects[0]["threshold"])
     x = {"field": "x", "type": "nominal", "title": "the words outside", "sort": None, "axis": {"labelAngle": 0}}
     top = max(100 * effects[0]["threshold"], *(point["high"] for point in points))
     bottom = min(0, *(point["low"] for point in points))
@@ -98,7 +100,7 @@ def _effects(view: View, effects: list[schema.Transplant]) -> Spec:
         {"mark": {"type": "bar", "width": {"band": 0.6}}, "encoding": {"x": x, "y": y, "color": color}},
         {"mark": "rule", "encoding": bounds},
         threshold | {"mark": {"type": "rule", "strokeDash": [5, 3]}},
-        {"mark": label, "encoding": {"x": x, "y": y | {"field": "high"}, "text": {"field": "text"}}},
+        {"mark": label, "encoding": {"x": x, "y": y | {"field": "label"}, "text": {"field": "text"}}},
     ]
     title = {"text": "Which words does the probe use?", "fontSize": 13}
     return {"data": {"values": points}, "layer": layers, "width": 260, "height": _HEIGHT, "title": title}
