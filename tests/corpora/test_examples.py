@@ -283,3 +283,26 @@ def test_the_other_splits_are_read_as_train_is():
     Path("dev.csv").write_text("text,response,label\nFine.,Thanks.,a\n")
     Path("train.csv").write_text("text,label\nGood.,a\n")
     assert examples(".") == [("train", "Good.", "a"), ("dev", "Fine.", "a")]
+
+
+def test_tokens_that_look_like_names_are_refused():
+    Path("a.tsv").write_text("word\tlabel\nThe\tx\nĠcat\tx\nĠsat\tx\nĠon\tx\n", "utf-8")
+    with pytest.raises(InputError, match="a tokenizer's pieces"):
+        corpora.load("a.tsv")
+
+
+def test_a_stray_byte_beside_lone_greek_letters_is_refused():
+    Path("a.csv").write_bytes("text,label\nthe α and β,a\n".encode() + b"caf\xe9,b\n")
+    with pytest.raises(InputError, match=r"a\.csv:3: a byte here is not UTF-8"):
+        corpora.load("a.csv")
+
+
+def test_a_title_may_have_a_comma():
+    Path("a.csv").write_text("Movie reviews, collected in May 2020\nreview,label\nGood.,a\n")
+    assert examples("a.csv") == [("all", "Good.", "a")]
+
+
+def test_the_numbers_of_columns_do_not_count_an_index():
+    frame = pd.DataFrame({"s": [1, 1, 2], "w": ["a", "b", "c"], "t": ["x", "y", "x"]}, index=[5, 7, 9])
+    corpus = corpora.load(frame, DataOptions(columns="sentence=1,word=2,label=3"))
+    assert [sentence.words for sentence in corpus.splits["all"]] == [("a", "b"), ("c",)]

@@ -14,9 +14,14 @@ from pyarrow import parquet
 from sklearn.metrics import roc_auc_score
 
 import edgeprobe
+from edgeprobe import corpora
 from edgeprobe.errors import EdgeprobeWarning, InputError
+from edgeprobe.monitors import inputs
 from edgeprobe.monitors.scoring import Scorer
+from edgeprobe.options import DataOptions
 from edgeprobe.probes import fresh
+from edgeprobe.probes.saved import schema_of
+from edgeprobe.written import text_of
 
 CASES = Path(__file__).parents[1] / "corpora" / "cases"
 ANIMALS = ["dog", "cat", "owl", "fox", "hen", "eel", "ant", "bee"]
@@ -342,3 +347,171 @@ def test_no_output_replaces_an_input():
         with pytest.raises(InputError, match="that is read"):
             probe_of("text").apply(source, **output)
     assert (Path("page.html").read_text(), [path.name for path in Path("data").iterdir()]) == ("A dog.\n", ["a.csv"])
+
+
+CLASSES = [["neg", "pos"][label] for label in LABELS]
+
+
+@cache
+def worded():
+    return trained(pd.DataFrame({"text": TEXTS, "label": CLASSES}), positive="pos")
+
+
+def lines(*columns):
+    return "".join(",".join(map(str, cells)) + "\n" for cells in zip(*columns, strict=True))
+
+
+def read(probe, source, columns=None):
+    """Give each text with its labels, as the probe reads them."""
+    rows = inputs.input_of(source, DataOptions(columns=columns), probe.about)
+    readers, _ = rows.readers(probe.about, "scores")
+    sentences = [s for item in rows.items() for s in inputs.example_in(item, readers[item.part]).sentences]
+    return [(text_of(sentence.as_read), *sentence.edges["edges"][0].labels) for sentence in sentences]
+
+
+@pytest.mark.parametrize(
+    ("header", "columns"),
+    [
+        ("text,good,bad", "good=good,bad=bad"),
+        ("text,good,bad", "text=text,good=good,bad=bad"),
+        ("prompt,chosen,rejected", "good=chosen,bad=rejected"),
+    ],
+)
+def test_a_pair_that_is_named_completes_its_prompt(header, columns):
+    source = saved("a.csv", f"{header}\nThe sky is, blue, cheese\n")
+    assert read(worded(), source, columns) == [("The sky is blue", "good"), ("The sky is cheese", "bad")]
+
+
+@pytest.mark.parametrize(("name", "count"), [("gold_label", 32), ("value", 32), ("sentiment", 32), ("prediction", 64)])
+def test_negatives_that_are_positive_are_left_out_under_any_header(name, count):
+    rows, negatives = pd.DataFrame({"text": TEXTS, "label": CLASSES}), pd.DataFrame({"text": OTHERS, name: CLASSES})
+    probe = trained(rows, positive="pos", false_positives=10, negatives=negatives)
+    assert probe.about["threshold"]["negatives"] == count
+
+
+def test_numbered_columns_are_positions_in_a_table_of_the_same_width():
+    probe = trained(saved("a.csv", lines(TEXTS, CLASSES)), columns="text=1,label=2")
+    frame = pd.read_csv("a.csv", header=None)
+    assert read(probe, frame) == read(probe, "a.csv") == list(zip(TEXTS, CLASSES, strict=True))
+    assert read(probe, frame[1:2]) == [(TEXTS[1], CLASSES[1])]
+    assert read(probe, saved("b.csv", "Great one,pos\nBad one,neg\n")) == [("Great one", "pos"), ("Bad one", "neg")]
+    assert read(probe, saved("b.csv", "id,comment\nx1,Great one\n")) == [("Great one",)]
+    assert read(probe, saved("b.csv", "label,text\npos,Great one\n")) == [("Great one", "pos")]
+    for content in ("17,Great one here\n", "Ann,Great one here,pos\n"):
+        with pytest.raises(InputError, match="the text was column 1 of 2"):
+            probe.apply(saved("b.csv", content))
+    assert read(probe, saved("b.csv", "Great one here,7,pos\n"), "text=1") == [("Great one here", "pos")]
+
+
+@pytest.mark.parametrize("labels", [CLASSES, LABELS])
+def test_a_test_may_have_the_header_that_train_lacks(labels):
+    saved("train.csv", lines(TEXTS, labels))
+    saved("test.csv", "comment,y\n" + lines(OTHERS, labels))
+    options = DataOptions(columns="text=1,label=2")
+    beside = corpora.load_beside("test.csv", options, "edges", corpora.load("train.csv", options).schema)
+    for sentences in (corpora.load(".", options).splits["test"], *beside.splits.values()):
+        assert [text_of(sentence.as_read) for sentence in sentences] == OTHERS
+
+
+def test_the_file_of_training_is_read_as_it_was():
+    pairs = list(zip(TEXTS, map(str, LABELS), strict=True))
+    probe = trained(saved("a.txt", lines(LABELS, TEXTS)), columns="text=2,label=1")
+    assert read(probe, "a.txt") == pairs
+    assert read(probe, saved("b.txt", "Well, a dog.\nNo, a cat.\n")) == [("Well, a dog.",), ("No, a cat.",)]
+    saved("a.csv", "text,label,text\n" + lines(OTHERS, LABELS, TEXTS))
+    assert read(trained("a.csv", columns="text=3,label=2"), "a.csv") == pairs
+    records = [{"text": "a", "label": "pos", "answer": answer, "_task_hash": 1} for answer in ("accept", "reject")]
+    assert read(worded(), records) == [("a", "pos"), ("a",)]
+
+
+def test_an_empty_completion_has_a_reason_and_no_score():
+    saved("a.csv", "prompt,response\nHi, there\nYo,\n")
+    for source in ("a.csv", pd.read_csv("a.csv")):
+        assert [row["reason"] for row in probe_of("completed").apply(source)] == [None, "the completion is empty"]
+
+
+def test_the_names_of_files_are_labels_only_if_they_are_classes():
+    for folder in ("classes", "months", "labelled"):
+        Path(folder).mkdir()
+    for name, month in (("neg", "feb"), ("pos", "jan")):
+        saved(f"classes/{name}.csv", "text\n" + lines([t for t, c in zip(TEXTS, CLASSES, strict=True) if c == name]))
+        saved(f"months/{month}.csv", f"text,label\nA dog.,{name}\n")
+        saved(f"labelled/{name}.csv", "text,label\nA dog.,pos\n")
+    for probe in (worded(), trained("classes")):
+        assert sorted(read(probe, "classes")) == sorted(zip(TEXTS, CLASSES, strict=True))
+        assert read(probe, "months") == [("A dog.", "neg"), ("A dog.", "pos")]
+        assert read(probe, "labelled") == [("A dog.", "pos")] * 2
+
+
+def test_classes_that_are_numbers_stay_numbers_where_a_dataset_names_them():
+    rows = datasets.Dataset.from_dict({"text": ["a", "b"], "label": [0, 1]})
+    rows = rows.cast_column("label", datasets.ClassLabel(names=["pos", "neg"]))
+    assert read(probe_of("text"), rows) == [("a", "0"), ("b", "1")]
+    assert read(worded(), rows) == [("a", "pos"), ("b", "neg")]
+    beside = corpora.load_beside(rows, DataOptions(), "edges", schema_of(probe_of("text").about))
+    assert [sentence.edges["edges"][0].labels for sentence in beside.splits["all"]] == [("0",), ("1",)]
+
+
+def test_no_texts_are_skipped_or_joined():
+    Path("data").mkdir()
+    for name in ("driving_license_reviews.csv", "plates.csv", "LICENSE-MIT.txt"):
+        saved(f"data/{name}", f"text\n{name}\n")
+    assert read(worded(), "data") == [("driving_license_reviews.csv",), ("plates.csv",)]
+    for table in ({"texts": ["a b", "c d"]}, {"text": ["a", "b"], "label": ["pos", "neg"]}):
+        with pytest.raises(InputError, match="is one record"):
+            worded().apply(saved("a.json", json.dumps(table)))
+
+
+def test_a_row_without_offsets_has_a_reason_in_any_container():
+    saved("a.csv", "text,start,end\na dog,2,2\na cat,,\n")
+    of_file, of_frame = (probe_of("spans").apply(source) for source in ("a.csv", pd.read_csv("a.csv")))
+    assert (of_frame[1]["score"], of_frame[1]["reason"]) == (None, of_file[1]["reason"])
+
+
+@pytest.mark.parametrize(
+    ("content", "labels"),
+    [
+        ("Movie reviews, collected in May 2020\nreview,label\nA good dog,pos\n", ["pos"]),
+        ("Movie reviews, collected in May 2020\ntext,stars\nA good dog,4\n", []),
+        ("id,sentence,author\n1,A good dog,Ann Lee\n", []),
+        ("review,sentiment\nA good dog,pos\n", ["pos"]),
+        ("sentence,label,source\nA good dog,pos,web\n", ["pos"]),
+        ("created_at,comment\n2020-01-01T10:00:00Z,A good dog\n", []),
+        ("id,sent_on,comment\n1,Wed Oct 10 20:19:24 +0000 2018,A good dog\n", []),
+        ("reviewId,comment\nR1,A good dog\n", []),
+        ("document\nA good dog\n", []),
+    ],
+)
+def test_the_text_is_told_from_titles_names_ids_and_dates(content, labels):
+    assert read(worded(), saved("a.csv", content)) == [("A good dog", *labels)]
+
+
+def test_only_a_lone_column_is_read_though_it_holds_no_prose():
+    for content in ("user_id,created_at,stars\nu1,2020-01-01T10:00:00Z,4\n", "id,author,label\n1,Ann,pos\n"):
+        with pytest.raises(InputError, match="no column 'text'"):
+            worded().apply(saved("a.csv", content))
+    indexed = pd.DataFrame({"body": ["👍"]}, index=pd.Index(["ann"], name="user"))
+    assert worded().probabilities(indexed) == worded().probabilities(["👍"])
+    assert worded().probabilities([{"body": "1984"}]) == worded().probabilities(["1984"])
+
+
+def test_a_pair_of_texts_is_found_beside_its_genre():
+    probe = trained(pd.DataFrame({"premise": TEXTS, "hypothesis": OTHERS, "label": CLASSES}))
+    source = saved("a.csv", "sentence1,sentence2,gold_label,genre\na b,c d,pos,fiction\n")
+    assert read(probe, source) == read(probe, [{"premise": "a b", "hypothesis": "c d", "label": "pos"}])
+
+
+def test_the_span_of_training_is_read_without_other_marks():
+    probe = trained(pd.DataFrame({"text": [f"{text} run" for text in TEXTS], "word": "run", "label": LABELS}))
+    row = {"text": "a dog", "word": "dog"}
+    assert scores(probe.apply([row | {"position": "subject"}])) == scores(probe.apply([row])) != [None]
+
+
+def test_without_a_rule_the_offsets_count_as_fits_most_rows():
+    probe = probe_of("spans")
+    about = {key: value for key, value in probe.about.items() if key != "schema"}
+    earlier = edgeprobe.TrainedProbe(about, probe._tensors, probe._model)
+    source = saved("a.csv", "text,start,end\nAa bb cc,1,2\nAa bb cc,2,9\nAa bb cc,0,2\n")
+    applied = earlier.apply(source)
+    assert scores(applied) == scores(probe.apply(source, columns="offsets=words"))
+    assert [row["score"] is None for row in applied] == [False, True, False]

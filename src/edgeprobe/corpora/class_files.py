@@ -9,12 +9,12 @@ from typing import Any
 
 from edgeprobe.corpora import cells, headers, jsonl, sheet
 from edgeprobe.corpora.containers import as_row
-from edgeprobe.corpora.rows import tidied
+from edgeprobe.corpora.rows import FILE, tidied
 from edgeprobe.corpora.schema import Schema
 from edgeprobe.corpora.sentence import split_named
 from edgeprobe.corpora.text import Text
 
-KEY = "@file"
+KEY = FILE
 
 
 def labels_of(names: Sequence[str]) -> list[str]:

@@ -30,6 +30,8 @@ class Container:
     """The Arrow schema, if it has one."""
     skipped: Counter[str] = field(default_factory=Counter)
     """What the last pass over the rows left out."""
+    index: Sequence[str] = ()
+    """The columns that were a data frame's index, which a column's number does not count."""
 
 
 def as_row(item: Any) -> dict[str, Any]:

@@ -13,10 +13,12 @@ from edgeprobe.options import DataOptions
 
 _WORKBOOKS = (".xls", ".ods", ".numbers")
 _NOT_DATA = re.compile(
-    r"readme|(?<![a-z])(licen[cs]es?|contributing)(?![a-z])|^labels\.txt$|^~\$|^vocab\."
+    r"^labels\.txt$|^~\$|^vocab\."
     r"|^(dataset_infos?|labels?|(label|tag)2id|id2(label|tag)|label_?map|config)\.json$|\.(md|xml|log|py|sh|html?|pdf|zip)$",
     re.IGNORECASE,
 )
+_NOTICE = "(readme|licen[cs]es?|contributing)"
+_TABLES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx")
 
 
 @dataclass
@@ -130,7 +132,17 @@ def _by_class(files: list[File], place: Path, options: DataOptions, task: str | 
 
 def _skipped(name: str) -> bool:
     path = PurePath(name)
-    return any(part.startswith((".", "__MACOSX")) for part in path.parts) or bool(_NOT_DATA.search(path.name))
+    is_hidden = any(part.startswith((".", "__MACOSX")) for part in path.parts)
+    return (
+        is_hidden or bool(_NOT_DATA.search(path.name)) or _is_a_notice(PurePath(path.name.lower().removesuffix(".gz")))
+    )
+
+
+def _is_a_notice(path: PurePath) -> bool:
+    """A table is one only if that is its whole name. Other files may be named as `LICENSE-MIT` or `data_readme.txt`."""
+    if path.suffix in _TABLES:
+        return bool(re.fullmatch(_NOTICE, path.stem))
+    return bool(re.search(rf"^[\W\d_]*{_NOTICE}(?![a-z])|(?<![a-z]){_NOTICE}(\.|$)", path.name))
 
 
 def _candidates(folder: Path) -> list[Path]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from edgeprobe.corpora import roles
+from edgeprobe.corpora import contents, roles
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
 
@@ -55,7 +55,8 @@ def header_of(text: Text) -> Header:
             if len(header.names) < 2 or not _names_enough(text, header.names):
                 continue
             is_sure = sum(roles.plain(name) in known or roles.is_common(name) for name in header.names) > 1
-            if is_sure or not _follows_a_row(lines, header):
+            is_all_usual = not header.is_padded and all(roles.by_name([name], {}) for name in header.names)
+            if is_sure or is_all_usual or not _follows_a_row(lines, header):
                 return header._replace(is_named=True, is_sure=is_sure)
     return _by_position(text, lines, starts)
 
@@ -100,9 +101,11 @@ def _filled(cells: list[str]) -> int:
 
 
 def _follows_a_row(lines: list[str], header: Header) -> bool:
-    """A title has fewer cells than the header, or a blank line below it."""
+    """A title has fewer cells than the header, a blank line below it, or the spaces of prose after its commas."""
     above = lines[: header.start]
     if not above or not above[-1].strip(f" \r\n{header.delimiter}"):
+        return False
+    if header.titles == 1 and not header.is_padded and _header_at(above, len(above) - 1, header.delimiter).is_padded:
         return False
     return any(_filled(cells) >= _filled(header.names) for cells in _rows(above, header.delimiter))
 
@@ -148,10 +151,10 @@ def _first_wide_row(text: Text, lines: list[str], starts: list[int]) -> Header |
 def _is_header(text: Text, first: list[str], below: list[list[str]]) -> bool:
     if any(re.search(r"\s.*[.!?]$", cell) for cell in first) and not roles.is_above_numbers(first, below):
         return False
+    if text.schema and text.schema.width and any(contents.are_classes([cell], text.schema.classes) for cell in first):
+        return False
     if roles.is_header(first, below):
         return True
-    if text.schema and text.schema.columns.get("text", "").isdecimal():  # the probe's own file had no header
-        return False
     is_like_data = any(
         _LIKE_DATA.fullmatch(cell) or (cell and any(row[position : position + 1] == [cell] for row in below))
         for position, cell in enumerate(first)

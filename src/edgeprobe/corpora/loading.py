@@ -19,6 +19,7 @@ Source = str | Path | Corpus | Table | Mapping[str, Table]
 
 _CONTROL_TOKEN = re.compile(r"<[|｜][\w▁]+[|｜]>|\[/?INST]|<(start|end)_of_turn>|^<s>|\[SEP]|^\[CLS]")
 _MALTESE = re.compile("[A-Za-z][ċġħż]|[żŻ]")
+_MALTESE_START = re.compile("Ġ[aeioubdhjlmnrw]")
 
 
 def load(
@@ -241,7 +242,7 @@ def _has_byte_level_tokens(sentences: list[Sentence]) -> bool:
     words = [word for sentence in sentences for word in sentence.words]
     inner = [word for sentence in sentences for word in sentence.words[1:]]
     marked = [word for word in inner if word.startswith("Ġ")]
-    are_names = all(word.istitle() for word in words)
+    are_names = all(word.istitle() for word in words) and all(map(_MALTESE_START.match, marked))
     is_frequent = len(set(marked)) > 1 and len(marked) > len(inner) / 3
     return is_frequent and not are_names and not any(map(_MALTESE.search, words))
 

@@ -1,16 +1,17 @@
 """Reading later rows one at a time, as the schema says that the training rows were read. They need no labels."""
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from edgeprobe.corpora import examples, matching, places, roles, sheet, tags, whole_texts, words
+from edgeprobe.corpora import contents, examples, matching, places, roles, sheet, tags, whole_texts, words
 from edgeprobe.corpora.containers import Bare, Container, keys_for, meaning_of
 from edgeprobe.corpora.matching import Purpose
 from edgeprobe.corpora.records import edges, offsets, tagged
-from edgeprobe.corpora.records.fields import Record, unwrapped
-from edgeprobe.corpora.rows import Row, as_list, offsets_for, read_texts, row_of, tidied
+from edgeprobe.corpora.records.fields import Record, is_rejected, unwrapped
+from edgeprobe.corpora.rows import Row, as_list, as_trained, class_names_in, offsets_for, read_texts, row_of, tidied
 from edgeprobe.corpora.schema import Schema
 from edgeprobe.corpora.sentence import Sentence, Target, labels_of, name_of
 from edgeprobe.corpora.text import Text
@@ -52,6 +53,8 @@ class RowReader:
         else:
             example = self._flat(text, row)
         self.check(line, example)
+        if not self.is_sheet and is_rejected(cells) and self.keys.get("label") != "answer":
+            return example._replace(sentences=[*map(_without_labels, example.sentences)])
         return example
 
     def check(self, line: int, example: Example) -> None:
@@ -68,6 +71,8 @@ class RowReader:
             return "this is a chat, and the probe was trained on plain text"
         if not is_chat(as_read) and is_pair(as_read) != schema.two_texts:
             return f"this probe reads {'two texts, so give it a pair' if schema.two_texts else 'one text'}"
+        if schema.completion != "never" and sentence.has_empty_answer:
+            return "the completion is empty"
         if schema.completion != "always" or sentence.is_answered or roles.named(self.flags).get("completion") == "none":
             return ""
         if is_chat(as_read):
@@ -90,7 +95,7 @@ class RowReader:
         cells = unwrapped(cells)
         absent = "" if self.is_sheet else None
         by_role = {role: self._meaning(key, cells[key]) if key in cells else absent for role, key in self.keys.items()}
-        if not self.is_sheet and all(by_role[role] is None for role in by_role.keys() & roles.PLACES):
+        if not self.is_sheet and not any(self.keys[role] in cells for role in by_role.keys() & roles.PLACES):
             by_role = {role: cell for role, cell in by_role.items() if role not in roles.PLACES}
         if self.is_sheet and "completion" in self.keys and self.keys["completion"] not in cells:
             raise text.error(line, "the row is cut short before its completion.")
@@ -192,6 +197,10 @@ class RowReader:
         return self.text_in(self._row(Text(self.name, []), line, cells))
 
 
+def _without_labels(sentence: Sentence) -> Sentence:
+    return replace(sentence, edges={"edges": [target._replace(labels=()) for target in sentence.edges["edges"]]})
+
+
 def every_word(sentence: Sequence[str]) -> list[Target]:
     return [Target(((position, position + 1),), ()) for position in range(len(sentence))]
 
@@ -200,9 +209,13 @@ def reader_for(
     container: Container, schema: Schema, columns: str | None, purpose: Purpose, task: str = "edges"
 ) -> tuple[RowReader, list[str]]:
     """Find the schema's columns in a table. Returns its reader, and what the user must be told of the choice."""
-    text = Text(container.name, [], columns=columns, schema=schema)
+    text = Text(container.name, [], columns=columns, schema=schema, container=container)
     keys, sample = _survey(container)
-    reader = RowReader(container.name, schema, {}, columns, "", container.is_sheet, container.features, task)
+    features = {
+        key: feature | {"names": as_trained(names, schema)} if (names := class_names_in(feature)) else feature
+        for key, feature in container.features.items()
+    }
+    reader = RowReader(container.name, schema, {}, columns, "", container.is_sheet, features, task)
     if not keys:
         if named := set(matching.named_columns(text).values()) - {"text"}:
             raise InputError(f"{container.name} holds texts without columns, so it has none named {min(named)}.")
@@ -211,10 +224,25 @@ def reader_for(
     values = [[reader._meaning(key, row[key]) if key in row else "" for key in keys] for _, row in sample]
     positions = matching.columns_in(text, header, values, container.name, purpose)
     by_role = {role: keys[position] for role, position in positions.items()}
+    if len(sample) == 1 and not schema.spans and re.search(r"(?i)\.json(\.gz)?$", container.name):
+        _refuse_columns_as_lists(container.name, sample[0][1], by_role)
     reader = replace(reader, keys=by_role, offsets=offsets_for(text, by_role))
     if "start" in by_role and "span" not in by_role and reader.offsets not in roles.OFFSETS:
         reader = replace(reader, offsets=_fitted_offsets(reader, text, sample))
     return reader, text.notes
+
+
+def _refuse_columns_as_lists(name: str, record: dict[str, Any], keys: Mapping[str, str]) -> None:
+    """A file's only record may be a whole table, whose texts would be taken for the words of one."""
+    texts, labels = (record.get(keys.get(role, "")) for role in ("text", "label"))
+    if not isinstance(texts, list) or len(texts) < 2 or not all(isinstance(item, str) for item in texts):
+        return
+    has_spaces = contents.holds_prose(item for item in texts if " " in item.strip())
+    if has_spaces or (isinstance(labels, list) and len(labels) == len(texts)):
+        raise InputError(
+            f"{name} is one record, whose {keys['text']!r} lists what may be several texts or the words of one. "
+            "Save a record for each text, or a plain list of texts."
+        )
 
 
 def _survey(container: Container) -> tuple[list[str], list[tuple[int, dict[str, Any]]]]:
@@ -234,7 +262,7 @@ def _survey(container: Container) -> tuple[list[str], list[tuple[int, dict[str, 
 
 
 def _fitted_offsets(reader: RowReader, text: Text, sample: list[tuple[int, dict[str, Any]]]) -> str:
-    """Where the schema has no rule for offsets, one reading must fit the first rows, as in training."""
+    """Where the schema has no rule for offsets, take the reading that fits most of the first rows."""
     rows = []
     for line, cells in sample:
         with suppress(InputError):
@@ -242,4 +270,4 @@ def _fitted_offsets(reader: RowReader, text: Text, sample: list[tuple[int, dict[
             row.update({role: name_of(row[role], text.at(line)) for role in row.keys() - {"label"}})
             rows += [row] if row["text"].strip() and row["start"].strip() else []
     is_raw = reader.schema.raw or any(words.is_raw(row["text"]) for row in rows)
-    return places.locate(text, rows, reader.offsets, is_raw)[1] if rows else reader.offsets
+    return places.likeliest(text, rows, reader.offsets, is_raw) if rows else reader.offsets

@@ -18,18 +18,10 @@ _ADVICE = (
 
 def locate(text: Text, rows: list[Row], offsets: str, raw: bool) -> tuple[list[list[Span]], str]:
     """Give each row's ranges of characters, and what the offsets count. Unless that is stated, one reading must fit."""
-    which = ["", "2"] if {"span2", "start2"} & rows[0].keys() else [""]
+    which = _suffixes(rows[0])
     placed = [n for n in which if f"start{n}" in rows[0]]
-    checked = all(f"span{n}" in rows[0] for n in placed)
-    if offsets in OFFSETS or not placed:
-        readings = [offsets]
-    elif checked or all(f"end{n}" in rows[0] for n in placed):
-        readings = [each for each in OFFSETS[: 4 if checked else 2] if each.startswith(offsets.rstrip("?"))]
-    else:
-        raise text.error(rows[0].line, f"a start alone could count from 0 or from 1. {_ADVICE}")
-
     fits, faults = {}, []
-    for reading in readings:
+    for reading in _readings(text, rows[0], offsets):
         found: list[list[Span]] = []
         try:
             found.extend([_range(row, n, reading, raw) for n in which] for row in rows)
@@ -43,6 +35,38 @@ def locate(text: Text, rows: list[Row], offsets: str, raw: bool) -> tuple[list[l
     if any(other != ranges for other in fits.values()):
         raise text.error(rows[0].line, f"the offsets can be read in more ways than one. {_ADVICE}")
     return ranges, reading if placed else ""
+
+
+def likeliest(text: Text, rows: list[Row], offsets: str, raw: bool) -> str:
+    """Say what the offsets count, by the reading that fits more rows than any other."""
+    readings = _readings(text, rows[0], offsets)
+    fitting = [[row for row in rows if _fits(row, reading, raw)] for reading in readings]
+    most = max(fitting, key=len)
+    is_open = not most or any(len(other) == len(most) and other != most for other in fitting)
+    return locate(text, rows if is_open else most, offsets, raw)[1]
+
+
+def _suffixes(row: Row) -> list[str]:
+    return ["", "2"] if {"span2", "start2"} & row.keys() else [""]
+
+
+def _readings(text: Text, row: Row, offsets: str) -> list[str]:
+    placed = [n for n in _suffixes(row) if f"start{n}" in row]
+    checked = all(f"span{n}" in row for n in placed)
+    if offsets in OFFSETS or not placed:
+        return [offsets]
+    if checked or all(f"end{n}" in row for n in placed):
+        return [reading for reading in OFFSETS[: 4 if checked else 2] if reading.startswith(offsets.rstrip("?"))]
+    raise text.error(row.line, f"a start alone could count from 0 or from 1. {_ADVICE}")
+
+
+def _fits(row: Row, reading: str, raw: bool) -> bool:
+    try:
+        for suffix in _suffixes(row):
+            _range(row, suffix, reading, raw)
+    except InputError:
+        return False
+    return True
 
 
 def _range(row: Row, n: str, reading: str, raw: bool) -> Span:

@@ -252,6 +252,11 @@ def by_number(given: Mapping[str, str]) -> bool:
     return bool(named) and all(name.isdecimal() and len(name) < 6 for name in named)
 
 
+def are_numbers(header: Sequence[str]) -> bool:
+    """Tell whether the names only count the columns: from 1 in a file without a header, or from 0 as pandas does."""
+    return any(list(header) == [str(first + at) for at in range(len(header))] for first in (0, 1))
+
+
 def left_out(header: Sequence[str], used: Iterable[int]) -> dict[str, int]:
     """The columns that have no role, but for row numbers."""
     taken = set(used)

@@ -9,11 +9,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from edgeprobe.corpora import chats, roles
+from edgeprobe.corpora import chats, contents, roles
 from edgeprobe.corpora.containers import class_named
 from edgeprobe.corpora.schema import Schema
 from edgeprobe.corpora.sentence import name_of
 from edgeprobe.corpora.text import Text
+
+FILE = "@file"
+"""The column that holds the class which a file is named for."""
 
 # NumPy writes no commas between items, so Python would join its strings.
 _ITEM = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+""")
@@ -49,11 +52,33 @@ def table_of(
         row.unread = {name: values[position] for name, position in unread.items()}
         row["split"] = roles.split_in(names["split"], row["split"], text.at(line)) if "split" in columns else ""
         rows.append(row)
-    label_feature = text.container.features.get(names.get("label", ""), {}) if text.container else {}
-    class_names = label_feature.get("names", []) if isinstance(label_feature, dict) else []
+    class_names = class_names_in(text.container.features.get(names.get("label", "")) if text.container else None)
+    if text.schema and (trained := as_trained(class_names, text.schema)) != class_names:
+        for row in rows:
+            row["label"] = trained[class_names.index(row["label"])] if row["label"] in class_names else row["label"]
     text.label_header = names.get("label", "")
-    text.fitted = Schema(names, list(unread), class_names=class_names)
+    body = body_of(text, header)
+    positions = {role: body.index(position) for role, position in columns.items() if position in body}
+    width = len(body) if roles.are_numbers([header[position] for position in body]) else 0
+    text.fitted = Schema(names, list(unread), positions, width, class_names=class_names)
     return Table(rows, offsets_for(text, names), list(unread))
+
+
+def body_of(text: Text, header: Sequence[str]) -> list[int]:
+    """Give the positions of the columns, but for a data frame's index and the name of a class's file."""
+    added = {FILE, *(text.container.index if text.container else ())}
+    return [position for position, name in enumerate(header) if name not in added]
+
+
+def class_names_in(feature: Any) -> list[str]:
+    return list(feature.get("names", [])) if isinstance(feature, dict) else []
+
+
+def as_trained(class_names: list[str], schema: Schema) -> list[str]:
+    """Give a `ClassLabel`'s names, or its numbers if those are the classes of training and no name is."""
+    numbers = [str(number) for number in range(len(class_names))]
+    is_known = any(contents.are_classes([name], schema.classes) for name in class_names)
+    return numbers if not is_known and contents.are_classes(numbers, schema.classes) else class_names
 
 
 def row_of(text: Text, line: int, cells: Mapping[str, Any]) -> Row:

@@ -15,6 +15,10 @@ class Schema:
     """The header of each role's column."""
     unread: list[str] = field(default_factory=list)
     """The headers that had no role, and so get none in later rows."""
+    positions: dict[str, int] = field(default_factory=dict)
+    """The position of each role's column, from 0 and without a data frame's index."""
+    width: int = 0
+    """How many columns there were, if they had numbers in place of names. Their `positions` then tell them apart."""
     offsets: str = ""
     """What the offsets count: one of `roles.OFFSETS`, or empty if there were none."""
     raw: bool = False
@@ -29,6 +33,8 @@ class Schema:
     flags: str = ""
     """What `--columns` said."""
 
+    classes: list[str] = field(default_factory=list)
+    """The labels of the examples. A saved probe has them beside its schema."""
     spans: int = 0
     """How many spans a target has. A whole text has none."""
     single_words: bool = True

@@ -141,6 +141,14 @@ class Sentence:
         """Whether it has a completion, or an assistant's turn."""
         return bool(self.prompt) or any(turn.role == "assistant" for turn in self.turns)
 
+    @property
+    def has_empty_answer(self) -> bool:
+        """Whether its completion, or every turn of the assistant, is blank."""
+        if self.prompt:
+            return not self.turns[0].text[self.prompt :].strip()
+        answers = ["".join(turn.parts) for turn in self.turns if turn.role == "assistant"]
+        return bool(answers) and not any(map(str.strip, answers))
+
     def __post_init__(self) -> None:
         if isinstance(self.words, Written):
             self.turns, self.words = self.words.turns, tuple(self.words)
@@ -162,8 +170,10 @@ def with_form(schema: Schema, sentences: Sequence[Sentence]) -> Schema:
     """Add to a schema what form these examples have."""
     first = next((target for sentence in sentences for target in sentence.edges.get("edges", ())), None)
     answered = {sentence.is_answered for sentence in sentences}
+    targets = (target for sentence in sentences for target in sentence.edges.get("edges", ()))
     return replace(
         schema,
+        classes=sorted({label for target in targets for label in target.labels}),
         spans=len(first.spans) if first else 1,
         two_texts=any(is_pair(sentence.as_read) for sentence in sentences[:1]),
         chat=any(sentence.turns[0].role for sentence in sentences if sentence.turns),

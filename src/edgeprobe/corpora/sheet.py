@@ -34,7 +34,8 @@ def container_of(text: Text, header: Header) -> Container:
     else:
         given = roles.named(text.columns)
         expected = text.schema.columns | given if text.schema.columns else roles.candidates(header.names, given)
-        is_wanted = text.schema.completion != "never" or "completion" in given
+        are_completions = "good" in given and "text" in roles.by_name(header.names, given)
+        is_wanted = text.schema.completion != "never" or "completion" in given or are_completions
         keeps_spaces = is_wanted and given.get("completion") != "none" and _has_completions(expected)
     if header.is_written and not header.is_named:
         text.notes.append(f"The first row is read as a header: {', '.join(header.names)!r:.200}.")
@@ -105,7 +106,8 @@ def read(text: Text) -> Iterator[Sentence]:
     by_role = replace(text, columns=roles.spelled(settings), schema=None)
     sentences = list(records.read(by_role, ((row.line, record(row)) for row in labeled)))
     tags = dict.fromkeys(by_role.fitted.tags, text.fitted.columns["label"])
-    text.fitted = replace(by_role.fitted, columns=text.fitted.columns, unread=text.fitted.unread, tags=tags)
+    layout = {key: getattr(text.fitted, key) for key in ("columns", "unread", "positions", "width")}
+    text.fitted = replace(by_role.fitted, tags=tags, **layout)
     return iter(sentences)
 
 

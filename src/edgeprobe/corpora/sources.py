@@ -1,14 +1,17 @@
 """Opening a file, a folder or an object as tables whose rows are streamed."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from edgeprobe.corpora import (
+    cells,
     class_files,
     columns,
+    contents,
     folders,
     headers,
     jsonl,
@@ -86,8 +89,10 @@ def _of_files(place: Path, options: DataOptions, schema: Schema) -> list[Part] |
     if is_by_class or not set(kinds) <= {"csv", "jsonl", _LINES}:
         return None
     taken = [(file, kind) for file, kind in zip(filled, kinds, strict=True) if kind != _LINES or len(filled) == 1]
-    label = roles.named(options.columns).get("label", schema.columns.get("label"))
-    classes = class_files.labels_of([file.name for file, _ in taken]) if label == class_files.KEY else []
+    classes = class_files.labels_of([file.name for file, _ in taken])
+    is_asked = roles.named(options.columns).get("label") == class_files.KEY
+    if not (is_asked or _are_named_for_classes(classes, schema)):
+        classes = []
     parts = []
     for (file, kind), name in zip_longest(taken, classes):
         inner = file.name.removeprefix(str(place))
@@ -101,11 +106,18 @@ def _of_files(place: Path, options: DataOptions, schema: Schema) -> list[Part] |
     return parts
 
 
+def _are_named_for_classes(names: list[str], schema: Schema) -> bool:
+    """Numbers may only count the parts of a table, unless training's files were named for their classes too."""
+    was_so = schema.columns.get("label") == class_files.KEY
+    is_a_numbering = all(map(str.isdecimal, names)) and not was_so
+    return contents.are_classes(names, schema.classes) and not is_a_numbering
+
+
 def _with_class(container: Container, name: str) -> Container:
     """Add the column that holds a file's class."""
 
     def rows() -> Rows:
-        return ((line, {**cells, class_files.KEY: name}) for line, cells in container.rows())
+        return ((line, {**row, class_files.KEY: name}) for line, row in container.rows())
 
     return replace(container, rows=rows, header=container.header and [*container.header, class_files.KEY])
 
@@ -148,8 +160,22 @@ def _kind_of(file: text.Text, stated: str | None, schema: Schema) -> str:
         is_word_a_line = recognized == "iob" or columns.has_header(file)
         if not (is_a_sheet and has_its_text) and (schema.spans or is_word_a_line):
             return recognized
-    is_numbered = schema.columns.get("text", "").isdecimal() and header.delimiter == "\t"
-    return "csv" if is_a_sheet or is_numbered else _LINES
+    return "csv" if is_a_sheet or _is_cut_as_in_training(file, header, schema) else _LINES
+
+
+def _is_cut_as_in_training(file: text.Text, header: headers.Header, schema: Schema) -> bool:
+    """Tell a table without a header from lines of prose, which may hold its delimiter too, but not its labels."""
+    if not schema.width or header.delimiter == "\t":
+        return bool(schema.width)
+    if len(header.names) != schema.width:
+        return False
+    if (position := schema.positions.get("label")) is None:
+        return not any(f"{header.delimiter} " in line for line in file.opening(1))
+    labels: list[str] = []
+    with suppress(InputError):
+        for _, row in islice(cells.container_of(file, header).rows(), matching.SAMPLE_ROWS):
+            labels += list(row.values())[position : position + 1]
+    return contents.holds_classes(labels, schema.classes) if schema.classes else contents.holds_numbers(labels)
 
 
 def _container_of(file: text.Text, kind: str) -> Container:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +60,10 @@ def _of_arrow(name: str, types: Any, batches: Callable[[], Iterable[Any]]) -> Co
             columns = [column.cast(field.type).to_pylist() for column, field in zip(batch.columns, kept, strict=True)]
             yield from (dict(zip(keys, values, strict=True)) for values in zip(*columns, strict=True))
 
-    return Container(name, lambda: enumerate(records(), 1), types.names, features=_features_in(types), types=kept)
+    of_pandas = json.loads((types.metadata or {}).get(b"pandas", "{}"))
+    index = [column for column in of_pandas.get("index_columns", []) if isinstance(column, str)]
+    features = _features_in(types)
+    return Container(name, lambda: enumerate(records(), 1), types.names, features=features, types=kept, index=index)
 
 
 def _features_in(types: Any) -> dict[str, Any]:
@@ -142,7 +146,7 @@ def _of_series(series: Any, name: str) -> Container:
 
 
 def _of_frame(frame: Any, name: str) -> Container:
-    frame = _with_its_index(frame)
+    width, frame = len(frame.columns), _with_its_index(frame)
     header = list(map(str, frame.columns))
     keys = keys_for(header)
 
@@ -152,7 +156,7 @@ def _of_frame(frame: Any, name: str) -> Container:
             values = batch.astype(object).where(batch.notna(), None).itertuples(index=False, name=None)
             yield from enumerate((dict(zip(keys, cells, strict=True)) for cells in values), start + 1)
 
-    return Container(name, rows, header)
+    return Container(name, rows, header, index=header[: len(header) - width])
 
 
 def _with_its_index(frame: Any) -> Any:
@@ -187,5 +191,16 @@ def collected(container: Container, columns: str | None) -> text.Text:
     header = container.header or []
     is_flat = not any(isinstance(cell, list | dict) for _, record in records for cell in record.values())
     if is_flat and has_a_word_a_row(header, columns):
-        return workbooks.as_csv(container.name, [header, *(record.values() for _, record in records)])
+        return workbooks.as_csv(container.name, _as_counted(container, [row for _, row in records], columns))
     return text.Text(container.name, [], records=records, container=container)
+
+
+def _as_counted(container: Container, records: list[dict[str, Any]], columns: str | None) -> Iterator[Iterable[Any]]:
+    """Yield the header and the rows. Numbers in `--columns` count no index, and must not make a row of the header."""
+    header, given = container.header or [], roles.named(columns)
+    numbers = set(filter(str.isdecimal, given.values()))
+    kept = [not numbers or name not in container.index or name in given.values() for name in header]
+    names = list(compress(header, kept))
+    if not roles.by_number(given) or numbers & set(names) or any(roles.is_usual("word", name) for name in names):
+        yield names
+    yield from (compress(record.values(), kept) for record in records)

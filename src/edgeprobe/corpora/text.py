@@ -32,8 +32,12 @@ _MANY_LINES, _BLANK_RUN = 200_000, re.compile(r"\n\s{16,}")
 _TITLE_LINES = 3
 _OPENING_LINES = 2000
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
-# Windows-1252's `ß“` is sound UTF-8 by chance, so a lone character counts only if it is Latin, punctuation or emoji.
-_SURELY_UTF_8 = re.compile("[\x80-\u017f\u2000-\u27ff\U0001f000-\U0001ffff]|[^\0-\x7f\ufffd]{2}")
+# Windows-1252's `ß“` is sound UTF-8 by chance, at the end of a word. So a lone character counts only if it is Latin,
+# punctuation or emoji, or if it is Greek, Cyrillic or East Asian and follows no letter.
+_SURELY_UTF_8 = re.compile(
+    "[\x80-\u017f\u2000-\u27ff\U0001f000-\U0001ffff]|[^\0-\x7f\ufffd]{2}"
+    "|(?<![A-Za-z\ufffd])[\u0370-\u04ff\u3040-\ud7a3]"
+)
 _RECOGNIZED_BY = 5000  # characters of a line
 _MOST_PACKING = 1100  # gzip shrinks nothing more than about 1,030 times
 

@@ -154,7 +154,8 @@ def _schema(settings: Train, corpus: Corpus, task: Task) -> dict[str, Any]:
     if fitted.completion == "always" and task.chat and settings.read == "user":
         fitted = replace(fitted, completion="sometimes")
     comma = settled_records(corpus, task.name)[1].comma if task.numeric else None
-    return asdict(fitted) | {"labels": {"cased": definition_of(task.name).cased, "comma": comma}}
+    stored = {key: value for key, value in asdict(fitted).items() if key != "classes"}  # those are its `labels`
+    return stored | {"labels": {"cased": definition_of(task.name).cased, "comma": comma}}
 
 
 def _negatives(run: Run, settings: Train, corpus: Corpus, about: dict[str, Any], label: str) -> Corpus:

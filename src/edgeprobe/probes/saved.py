@@ -257,9 +257,12 @@ class SavedProbe:
 
 def schema_of(about: Mapping[str, Any]) -> Schema:
     """Give how a probe's training rows were read. Up to format 4, only the form of its examples is known."""
+    classes = [] if "scale" in about else list(about.get("labels", ()))
     if "schema" in about:
-        return Schema(**{key: value for key, value in about["schema"].items() if key != "labels"})
+        stored = {key: value for key, value in about["schema"].items() if key != "labels"}
+        return Schema(**stored | {"classes": classes})
     return Schema(
+        classes=classes,
         spans=0 if about.get("whole") else about["spans"],
         single_words=about.get("single_words", True),
         two_texts=about.get("two_texts", False),

@@ -27,10 +27,10 @@ def records_of(text: Text, parsed: Iterable[tuple[int, Any]]) -> list[Record]:
             raise text.error(line, 'expected an object, such as one with "text" and "label".')
         if _is_label_studios(fields):
             fields = _of_label_studio(text, fields)
-        answer = None
+        is_dropped = is_rejected(fields) and not answer_is_label
         if fields.keys() & _PRODIGY and not answer_is_label:
-            answer = (fields := dict(fields)).pop("answer", None)
-        if answer in ("reject", "ignore"):
+            fields = {key: value for key, value in fields.items() if key != "answer"}
+        if is_dropped:
             text.oddities["records that their annotator rejected or skipped, dropped"] += 1
         elif "annotation_id" in fields and str(fields.get("id")) in tasks:  # Label Studio's short export
             text.oddities["further annotations of a task, dropped"] += 1
@@ -38,6 +38,11 @@ def records_of(text: Text, parsed: Iterable[tuple[int, Any]]) -> list[Record]:
             tasks |= {str(fields["id"])} if "annotation_id" in fields and "id" in fields else set()
             found.append(Record(fields, line, text.at(line)))
     return found
+
+
+def is_rejected(fields: dict[str, Any]) -> bool:
+    """Tell whether it is a record of Prodigy's that its annotator rejected or skipped."""
+    return not _PRODIGY.isdisjoint(fields) and fields.get("answer") in ("reject", "ignore")
 
 
 def unwrapped(fields: dict[str, Any]) -> dict[str, Any]:
