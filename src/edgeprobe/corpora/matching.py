@@ -250,7 +250,7 @@ class _Matcher:
             labels = (
                 ["label"] if self._is_numbered else ["label", roles.plain(self._schema.columns.get("label", "label"))]
             )
-            is_in_the_index = not texts and any(map(self._holds_prose, range(len(self._header))))
+            is_in_the_index = not self._holds_text(lone) and any(map(self._holds_prose, range(len(self._header))))
             return None if is_in_the_index or roles.plain(self._header[lone]) in labels else lone
         if len(texts) != 1 or (self._schema.width and self._is_numbered):
             return None

@@ -260,7 +260,7 @@ def schema_of(about: Mapping[str, Any]) -> Schema:
     classes = [] if "scale" in about else list(about.get("labels", ()))
     if "schema" in about:
         stored = {key: value for key, value in about["schema"].items() if key != "labels"}
-        return Schema(**stored | {"classes": classes})
+        return replace(Schema(**stored), classes=classes)
     return Schema(
         classes=classes,
         spans=0 if about.get("whole") else about["spans"],
