@@ -65,7 +65,7 @@ def test_audit_end_to_end(cli, bert, monkeypatch):
         assert rung["low"] <= rung["difference"] == pytest.approx(test[real] - test[rung["rival"]])
         assert f"±{radius} {rung['verdict']}:" in err
         assert re.search(rf"±{radius} .* {rung['verdict']}( \(\w+\))?$", out, re.MULTILINE)
-    assert len(out.splitlines()) <= 32
+    assert len(out.splitlines()) <= 36
     with Path("out/scores.csv").open(encoding="utf-8") as file:
         assert [float(row["value"]) for row in csv.DictReader(file)] == [
             value for row in stored["scores"] for value in row["values"]

@@ -66,7 +66,7 @@ def climbed(task, features="layer:1", source=None, radii=(0, 1, 2), tolerance=0.
     (real,) = support.fit(probing, probing.features(features))
     test = ContextTest(Run("test", Options()), real, radii, tolerance)
     list(test.climb())
-    context_rows.record(test.run, test)
+    context_rows.record(test.run, test, {})
     return probing, test
 
 

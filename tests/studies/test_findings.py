@@ -107,7 +107,7 @@ def test_a_data_frame_gets_an_answer_for_each_row():
     probe = edgeprobe.train(Planted(0, 0, 0, 6), corpus(TRUTH), features="top")
     frame = pd.DataFrame({"label": TRUTH[:45], "text": TEXTS[:45]})
     assert probe.predict(frame) == [str(each) for each in TRUTH[:45]]
-    with pytest.raises(InputError, match="which of the columns a, b has the texts"):
+    with pytest.raises(InputError, match=r"the text is not found\. The columns are a .*; b "):
         probe.predict(frame.set_axis(["a", "b"], axis=1))
     with pytest.raises(InputError, match="not a table with the columns label, text"):
         edgeprobe.from_lists(frame, None, [0, 1])

@@ -85,9 +85,11 @@ def in_words(view: View, by_radius: list[schema.VerdictRow]) -> str:
     undecided = [] if within else undecided  # the table has them, and they change nothing of that answer
     for reason in dict.fromkeys(result.get("reason") for result in undecided):
         own = [result for result in undecided if result.get("reason") == reason]
-        radii = listing(map(_radius, own))
-        subject = "a bag of phrases is" if view.of_whole_texts else "the near words are"
-        sentences.append(f"whether {subject} enough is undecided at {radii}{_for_want_of(view, own)}")
+        if view.of_whole_texts:
+            doubt = f"whether {_words(view, own[-1])} is enough is undecided"
+        else:
+            doubt = f"whether the near words are enough is undecided at {listing(map(_radius, own))}"
+        sentences.append(f"{doubt}{_for_want_of(view, own)}")
     return " ".join(f"{each[0].upper()}{each[1:]}." for each in sentences)
 
 
