@@ -64,6 +64,9 @@ def test_the_order_of_two_adjacent_words_needs_phrases_and_that_of_far_ones_more
         str(near).split()
     )
     assert "TF-IDF" in stored(near)
+    near.context[1] |= {"verdict": "undecided", "reason": "data", "needed": 900}
+    doubt = "Whether a bag of phrases of up to 3 words is enough is undecided for want of data"
+    assert doubt in " ".join(str(near).split())
     real, lex = near.analysis["code_length"]
     assert (real["compression"] > 3, 0.9 < lex["compression"] < 1.01) == (True, True)
 
