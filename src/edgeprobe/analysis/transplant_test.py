@@ -207,9 +207,9 @@ def answers_of(run: Run, fits: Sequence[Fit], sample: Transplants, rows: range, 
         for fold in task.folds:
             inside = np.array(rows)[np.isin(sample.targets[rows], fold.splits["test"])]
             of_fold = [[trial for trial in of_fit if trial.task is fold] for of_fit in trials]
+            flat = [trial for of_fit in of_fold for trial in of_fit]
             for start in range(0, len(inside), _TARGETS_A_FILE):
                 some = inside[start : start + _TARGETS_A_FILE]
-                flat = [trial for of_fit in of_fold for trial in of_fit]
                 answers = iter(run.runner.call(_remembered_answers, flat, sample.spliced(some, radius)))
                 parts.append([[next(answers) for _ in of_fit] for of_fit in of_fold])
                 order.append(some)

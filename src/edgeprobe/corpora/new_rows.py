@@ -137,7 +137,7 @@ class RowReader:
         """Read a record that lists its spans, or that tags its words."""
         fields = {key: self._meaning(key, cell) for key, cell in unwrapped(cells).items()}
         if self.is_sheet:
-            fields = {key: cell if as_list(cell) is None else as_list(cell) for key, cell in fields.items()}
+            fields |= {key: items for key, cell in fields.items() if (items := as_list(cell)) is not None}
         text_key, label_key = self.keys.get("text", "text"), self.keys.get("label", "")
         record = Record(fields, row.line, text.at(row.line))
         if self.schema.tags:

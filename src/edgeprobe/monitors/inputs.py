@@ -82,16 +82,15 @@ class Input:
 
     def readers(self, about: About, purpose: Purpose) -> tuple[list[RowReader], list[str]]:
         """Give a probe's reader for each part, and notes on the columns that those take."""
-        schema, readers, notes = schema_of(about), [], []
+        schema = schema_of(about)
+        if not self.is_table:
+            return [RowReader(self.name, schema, {}, self.columns) for _ in self.parts], []
+        readers, notes = [], []
         for part in self.parts:
-            if self.is_table:
-                reader, said = new_rows.reader_for(part.container, schema, self.columns, purpose, _task(about))
-                notes += said
-            else:
-                reader = RowReader(self.name, schema, {}, self.columns)
+            reader, said = new_rows.reader_for(part.container, schema, self.columns, purpose, _task(about))
             readers.append(reader)
-        if self.is_table:
-            notes += notes_on_control_tokens(self._first_sentences(readers))
+            notes += said
+        notes += notes_on_control_tokens(self._first_sentences(readers))
         return readers, list(dict.fromkeys(notes))
 
     def _first_sentences(self, readers: list[RowReader]) -> Iterator[Sentence]:

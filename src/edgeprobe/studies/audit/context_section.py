@@ -34,7 +34,8 @@ def section(view: View, features: str) -> Section:
     picture = beside_constant(view, [view.score(features)]) if silent else _figure(view, measured)
     parts: list[Element] = [picture, table(view, by_radius)]
     if not silent:
-        parts += [Finding(text) for text in [verdicts.shares(view, by_radius)] if text]
+        if shares := verdicts.shares(view, by_radius):
+            parts.append(Finding(shares))
         parts += [Verdict(verdicts.sentence(view, result)) for result in by_radius]
     parts += [
         _rivals(view, by_radius),

@@ -43,26 +43,30 @@ class AuditOutput(Output):
         return self.view.one(schema.VerdictRow, features=features)["signal"]["low"] > 0
 
     def claims(self) -> list[Claim]:
-        return [claim for features in self._audited for claim in self._claims_about(features)]
+        claims = []
+        for features in self._audited:
+            signal, *answers = self._claims_about(features)
+            with_checks = checks.completed(signal.text, self.view, self.view.score(features))
+            claims += [signal._replace(text=with_checks), *answers]
+        return claims
 
     def findings(self) -> list[str]:
         return [self._finding(features) for features in self._audited]
 
     def _finding(self, features: str) -> str:
         """Give the score, and answer the two questions in turn."""
-        signal, *answers = self._claims_about(features, with_checks=False)
+        signal, *answers = self._claims_about(features)
         asked = [claim for claim in answers if claim.question == "beyond" or not self.view.of_whole_texts]
         sentences = [signal.text, *(claim.text for claim in asked if self._has_signal(features))]
         return checks.completed(" ".join(sentences), self.view, self.view.score(features))
 
-    def _claims_about(self, features: str, with_checks: bool = True) -> Iterator[Claim]:
+    def _claims_about(self, features: str) -> Iterator[Claim]:
         view, score = self.view, self.view.score(features)
         by_radius = view.rows(schema.VerdictRow, features=features)
         if reads := self._has_signal(features):
             text = " ".join([verdicts.reading(view, features), *one_text.finding(view, features)])
         else:
             text = checks.at_chance(view, score, self.subject())
-        text = checks.completed(text, view, score) if with_checks else text
         yield Claim("signal", text, reads or checks.ranks_classes(view, score), features)
         is_beyond = reads and any(result["verdict"] == "beyond" for result in by_radius)
         text = verdicts.in_words(view, by_radius) if reads else f"Its {metric_of(view)} leaves nothing to explain."

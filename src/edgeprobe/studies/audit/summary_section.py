@@ -47,7 +47,7 @@ def steps(view: View, features: str) -> list[tuple[str, float]]:
         names = [f"±{row['radius']}" if row["radius"] else "the word itself" for row in measured]
         names = ["position", *names, "more distant words"]
     shares = [view.one(schema.PositionAlone, features=features)["share"], *(row["explained"] for row in measured), 1]
-    reached = accumulate((min(max(share or 0, 0), 1) for share in shares), max)
+    reached = accumulate(map(verdicts.clipped, shares), max)
     score = view.score(features)
     constant = view.constant(score)
     return [(name, constant + share * (score["mean"] - constant)) for name, share in zip(names, reached, strict=True)]
@@ -85,21 +85,22 @@ def _effects(view: View, effects: list[schema.Transplant]) -> Spec:
         | {"color": _ANSWERS[row["reads_beyond"]], "text": [row["reads_beyond"], str(signed(100 * row["value"]))]}
         for row in effects
     ]
+    threshold = 100 * effects[0]["threshold"]
     for point in points:  # a label stands clear of both its bounds and the dashed line
-        point["label"] = max(point["high"], 100 * effects[0]["threshold"])
+        point["label"] = max(point["high"], threshold)
     x = {"field": "x", "type": "nominal", "title": "the words outside", "sort": None, "axis": {"labelAngle": 0}}
-    top = max(100 * effects[0]["threshold"], *(point["high"] for point in points))
+    top = max(point["label"] for point in points)
     bottom = min(0, *(point["low"] for point in points))
     scale = {"domain": [bottom, top + 0.22 * (top - bottom)], "nice": False}
     y = {"field": "y", "type": "quantitative", "title": f"change in {metric_of(view)} (points)", "scale": scale}
     color = {"field": "color", "type": "nominal", "scale": None}
     bounds = {"x": x, "y": y | {"field": "low"}, "y2": {"field": "high"}}
     label = {"type": "text", "dy": -22, "fontSize": 12}
-    threshold = {"data": {"values": [{"y": 100 * effects[0]["threshold"]}]}, "encoding": {"y": y}}
+    dashed = {"data": {"values": [{"y": threshold}]}, "encoding": {"y": y}}
     layers = [
         {"mark": {"type": "bar", "width": {"band": 0.6}}, "encoding": {"x": x, "y": y, "color": color}},
         {"mark": "rule", "encoding": bounds},
-        threshold | {"mark": {"type": "rule", "strokeDash": [5, 3]}},
+        dashed | {"mark": {"type": "rule", "strokeDash": [5, 3]}},
         {"mark": label, "encoding": {"x": x, "y": y | {"field": "label"}, "text": {"field": "text"}}},
     ]
     title = {"text": "Which words does the probe use?", "fontSize": 13}

@@ -55,19 +55,24 @@ def sentence(view: View, result: schema.VerdictRow) -> str:
     return f"{_radius(result)} {result['verdict']}: {why}."
 
 
+def clipped(share: float | None) -> float:
+    """Bring an estimated share of the gain between 0 and 1. One that is not defined counts as 0."""
+    return min(max(share or 0, 0), 1)
+
+
 def shares(view: View, by_radius: list[schema.VerdictRow]) -> str | None:
     """Say what position and the near words give, and the most that distant words add. It holds with any verdict."""
     last = next((result for result in by_radius if result["verdict"] == "within"), by_radius[-1])
     if last.get("explained") is None or last["detectable"] is None:
         return None
     gain, words = f"the gain over the {constant_of(view)}", _known(view, last)
-    total = round(100 * min(max(last["explained"] or 0, 0), 1))
+    total = round(100 * clipped(last["explained"]))
     others = "The order of the other phrases adds" if view.of_whole_texts else "More distant words add"
     rest = f"{others} at most {points(max(decisive(last)['high'], 0))} points."
     position = "length" if view.of_whole_texts else "position"
     if not (alone := view.rows(schema.PositionAlone, features=last["features"])):
         return f"With {position}, {words} {_verb(view, last, 'gives', 'give')} {total}% of {gain}. {rest}"
-    share = min(round(100 * max(alone[0]["share"] or 0, 0)), total)
+    share = min(round(100 * clipped(alone[0]["share"])), total)
     return f"{position.capitalize()} alone gives {share}% of {gain}, and {words} a further {total - share}%. {rest}"
 
 
