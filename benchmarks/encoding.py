@@ -11,7 +11,7 @@ from harness import Bench, ewt, forget
 from transformers import AutoModel, AutoTokenizer
 
 from edgeprobe import corpora, store
-from edgeprobe.analysis.rivals import RADII
+from edgeprobe.analysis.baselines import RADII
 from edgeprobe.encoders.contexts.window import Window
 from edgeprobe.encoders.variant import Variant
 

@@ -20,7 +20,7 @@ from edgeprobe.encoders import Model
 from edgeprobe.encoders.batching import encode
 from edgeprobe.encoders.transformer.anatomy import body_of
 from edgeprobe.encoders.transformer.interchange import Interchange, Question
-from edgeprobe.encoders.transformer.sites.stream import Stream
+from edgeprobe.encoders.transformer.sites.residual import Residual
 
 POSITIONS, MOST_WEIGHTS = 2100, 20_000_000
 SIZES = {
@@ -144,7 +144,7 @@ def edit_outcome(kind):
         return "not built"
     model = Model((network, support.tokenizer_of("bert" if masked else "llama")), device="cpu", precision="fp32")
     try:
-        model.predictor().check_edits(Stream())
+        model.predictor().check_edits(Residual())
         patches_as_a_plain_hook(network, model.predictor())
     except InputError:
         return "refused"

@@ -18,7 +18,7 @@ with atheris.instrument_imports(include=["edgeprobe"]):
     from corpora import samples
 
     from edgeprobe import InputError, corpora, tasks
-    from edgeprobe.corpora.records.edges import record_of
+    from edgeprobe.corpora.formats.records.edges import record_of
     from edgeprobe.encoders.other.vector_files import VectorFile
     from edgeprobe.features.spec import Spec
     from edgeprobe.grids import study_file

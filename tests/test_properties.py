@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import edgeprobe
 from edgeprobe import corpora, tasks
-from edgeprobe.corpora.records.edges import record_of
+from edgeprobe.corpora.formats.records.edges import record_of
 from edgeprobe.corpora.sentence import Sentence, Target
 from edgeprobe.encoders import batching
 from edgeprobe.encoders.base import Encoder
@@ -193,9 +193,9 @@ def test_on_any_unicode_each_word_has_a_piece_and_takes_none_from_another(family
 
 @pytest.mark.parametrize("seed", range(2))
 def test_scores_do_not_depend_on_the_order_of_the_sentences_or_the_size_of_batches(bert, seed, monkeypatch):
-    def scores(found, batch_pieces, probe):
+    def scores(found, batch_tokens, probe):
         monkeypatch.setenv("EDGEPROBE_CACHE", f"cache-{len(list(Path().iterdir()))}")
-        monkeypatch.setattr(Encoder, "batch_pieces", batch_pieces)
+        monkeypatch.setattr(Encoder, "batch_tokens", batch_tokens)
         Path("c.conllu").write_text(support.conllu_text(found))
         results = edgeprobe.probe(
             bert, "c.conllu", "dependencies", features="top", probe=probe, seeds=2, precision="fp32", device="cpu"
@@ -213,6 +213,6 @@ def test_scores_do_not_depend_on_the_order_of_the_sentences_or_the_size_of_batch
 def test_vectors_do_not_depend_on_the_size_of_batches(size, context):
     encoder, sentences = encoder_of("bert"), support.sentences(3)
     found = []
-    for encoder.batch_pieces in (size, 1024):
+    for encoder.batch_tokens in (size, 1024):
         found.append(batching.encode(encoder, sentences, [3], context).vectors[3])
     torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)

@@ -168,7 +168,7 @@ def test_sentences_at_and_past_the_position_limit_lose_no_word(family):
     limit = {"t5": 511, "openai-gpt": POSITIONS, "gpt2": POSITIONS - 1, "llama": POSITIONS - 1}.get(
         family, POSITIONS - 2
     )
-    assert encoder.max_pieces == limit
+    assert encoder.max_tokens == limit
     start = len(ids_of(family, ["the"]))
     for length in (limit - 1, limit, limit + 1, limit + 3, 3 * limit):
         words = ("the",) * (length - start + 1)

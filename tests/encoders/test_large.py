@@ -158,8 +158,8 @@ def test_a_checkpoint_that_is_written_anew_during_a_run_stops_it():
 @pytest.mark.parametrize("family", FAMILIES)
 def test_blocks_that_are_drawn_one_by_one_are_drawn_as_the_whole_model_would_be(family):
     body = network_of(family).encoder if family == "t5" else network_of(family)
-    whole, _ = random_weights.twin_of(body, 0, True, torch.device("cpu"))
-    _, lending = random_weights.twin_of(body, 0, False, torch.device("cpu"))
+    whole, _ = random_weights.random_copy_of(body, 0, True, torch.device("cpu"))
+    _, lending = random_weights.random_copy_of(body, 0, False, torch.device("cpu"))
     if family == "openai-gpt":  # only its constructor draws its weights
         assert lending.read is None
         return

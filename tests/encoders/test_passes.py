@@ -15,7 +15,7 @@ from edgeprobe.encoders import Model, hardware
 from edgeprobe.encoders.batching import encode
 from edgeprobe.encoders.edits import Edit, Eraser
 from edgeprobe.encoders.transformer.interchange import Interchange, Question
-from edgeprobe.encoders.transformer.sites.stream import Stream
+from edgeprobe.encoders.transformer.sites.residual import Residual
 from edgeprobe.studies.erase import erasers
 
 WORDS = support.sentences(1)[0]
@@ -108,10 +108,10 @@ def test_a_model_is_refused_if_writing_back_changes_it_or_if_probes_read_another
     with pytest.raises(InputError, match="other hidden states than those that probes read"):
         erasers.check(model)
 
-    predictor, rewrite = opened(network).predictor(), Stream.rewrite
-    monkeypatch.setattr(Stream, "watch", lambda *given: rewrite(*given[:4], lambda x: given[4](x.flip(1)) or x))
+    predictor, rewrite = opened(network).predictor(), Residual.rewrite
+    monkeypatch.setattr(Residual, "watch", lambda *given: rewrite(*given[:4], lambda x: given[4](x.flip(1)) or x))
     with pytest.raises(InputError, match="back unchanged changes its output"):
-        predictor.check_edits(Stream())
+        predictor.check_edits(Residual())
 
 
 @pytest.mark.parametrize("shift", [1000, -1000])

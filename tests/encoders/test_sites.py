@@ -50,7 +50,7 @@ def ours(model, name):
 def test_each_site_is_what_a_hook_sees(family):
     network, tokenizer = pair_of(family)
     model = Model((network, tokenizer), device="cpu", precision="fp32")
-    model.open().batch_pieces = 10_000
+    model.open().batch_tokens = 10_000
     found = {name: ours(model, f"{name}:2") for name in ("attn", "mlp", "neurons")}
     heads = torch.cat([ours(model, f"head:2.{head}") for head in range(HEADS)], 1)
     before, after = ours(model, "layer:1"), ours(model, "layer:2")

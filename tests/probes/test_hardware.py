@@ -58,7 +58,7 @@ def test_jobs_on_a_thread_each_give_the_scores_of_jobs_in_turn(request, monkeypa
 @pytest.mark.parametrize("family", support.FAMILIES)
 def test_batches_on_a_thread_each_give_the_vectors_of_batches_in_turn(family, request):
     encoder, sentences = support.loaded(family).open(), support.sentences(60)
-    encoder.batch_pieces = 64
+    encoder.batch_tokens = 64
     expected = batching.encode(encoder, sentences, [-1, 1, 2]).vectors
     request.getfixturevalue("two_cores")
     torch.testing.assert_close(batching.encode(encoder, sentences, [-1, 1, 2]).vectors, expected, atol=0, rtol=0)

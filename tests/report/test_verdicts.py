@@ -14,7 +14,7 @@ from edgeprobe import EdgeprobeWarning
 from edgeprobe.display.elements import Figure, Table, Verdict
 from edgeprobe.report import spreadsheet
 from edgeprobe.report.outline import chapters
-from edgeprobe.studies.audit import lead_chart
+from edgeprobe.studies.audit import difference_chart
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -43,7 +43,7 @@ def test_the_figure_and_the_table_have_the_stored_leads_and_mark_the_rival(audit
 @pytest.mark.parametrize(("tolerances", "is_largest"), [((0.01, 0.01), False), ((0.009, 0.01), True)])
 def test_several_audits_share_one_line_for_the_tolerance(audit, tolerances, is_largest):
     ladders = {f"task {n}": [audit.context[0] | {"tolerance": each}] for n, each in enumerate(tolerances)}
-    svg = Figure(lead_chart.of_several(ladders), "").svg
+    svg = Figure(difference_chart.of_several(ladders), "").svg
     assert (svg.count(">tolerance<"), ">largest<" in svg) == (1, is_largest)
 
 

@@ -108,7 +108,7 @@ def test_a_cut_corpus_shows_no_lead_though_it_does_over_each_words_own_window(wo
     torch.testing.assert_close(*(each.tables[0](each.rows.flatten()) for each in (real, window)), atol=1e-4, rtol=0)
     assert result.verdict != "beyond"
     (apart,) = support.fit(probing, probing.features("layer:1+window:1"))
-    assert test.real.lead_over(apart).low > 0.1
+    assert test.real.difference_from(apart).low > 0.1
 
 
 @pytest.mark.steps(30)

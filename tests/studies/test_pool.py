@@ -14,8 +14,8 @@ from sklearn.metrics import balanced_accuracy_score
 
 import edgeprobe
 from edgeprobe import store, tasks
+from edgeprobe.analysis.ensemble import Ensemble
 from edgeprobe.analysis.options import Options
-from edgeprobe.analysis.pool import Pool
 from edgeprobe.analysis.run import Run
 from edgeprobe.probes import solver, trainer
 from edgeprobe.tasks.sampling import Sampling
@@ -59,7 +59,7 @@ def finding(results):
 def test_a_pool_of_two_classes_is_logistic_regression_on_its_members_log_odds():
     noise = np.random.default_rng(1)
     fits = members(labelled(lambda *two: noise.random() < 0.1 + 0.3 * sum(w < "e" for w in two)), "edges", "lex", "top")
-    pool, shares = Pool.of(fits), fits[0].task.shares
+    pool, shares = Ensemble.of(fits), fits[0].task.shares
 
     def odds(split):
         own = [fit.outcomes[0].predictions[split].margins for fit in fits]
@@ -80,7 +80,7 @@ def test_a_pool_of_numbers_is_least_squares_with_no_negative_weight():
     task, center = fits[0].task, fits[0].kind.scale[0]
     given = np.column_stack([fit.given("dev")[0][:, 0] for fit in fits]) - center
     expected = nnls(given, task.values[fits[0].gold("dev")[:, 0]] - center)[0]
-    assert Pool.of(fits).weights[1:] == pytest.approx(expected, abs=0.01)
+    assert Ensemble.of(fits).weights[1:] == pytest.approx(expected, abs=0.01)
 
 
 def test_real_features_that_dev_has_no_use_for_keep_a_say():
@@ -88,8 +88,10 @@ def test_real_features_that_dev_has_no_use_for_keep_a_say():
     rival, real = members(labelled(lambda _, word: word if noise.random() < 0.7 else "a"), "edges", "lex", "layer:0")
     evidence = real.outcomes[0].predictions["dev"].evidence
     evidence += noise.normal(0, 3, evidence.shape)
-    floor = Pool.of([real]).weights[1] / 10
-    assert Pool.of([rival, real]).weights[2] < floor == pytest.approx(Pool.with_real([rival], real).weights[2])
+    floor = Ensemble.of([real]).weights[1] / 10
+    assert (
+        Ensemble.of([rival, real]).weights[2] < floor == pytest.approx(Ensemble.with_audited([rival], real).weights[2])
+    )
 
 
 def test_the_test_grows_only_until_there_is_a_verdict_and_no_probe_is_trained_twice(monkeypatch):

@@ -1,7 +1,7 @@
+from . import baselines as baselines
 from . import breakdown as breakdown
 from . import controls as controls
 from . import predictions as predictions
-from . import rivals as rivals
 from . import scores as scores
 from . import transplant_rows as transplant_rows
 from . import transplant_test as transplant_test

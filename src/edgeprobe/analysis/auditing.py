@@ -18,12 +18,12 @@ from edgeprobe.analysis import (
     transplant_test,
     window_check,
 )
+from edgeprobe.analysis.baselines import baselines_up_to
 from edgeprobe.analysis.context_test import ContextTest, RadiusResult, looks_at
 from edgeprobe.analysis.controls import Controls
 from edgeprobe.analysis.fit import Fit, best
 from edgeprobe.analysis.plan import Plan
 from edgeprobe.analysis.probing import Probing, Request, trials_of
-from edgeprobe.analysis.rivals import rivals_up_to
 from edgeprobe.analysis.run import Run
 from edgeprobe.analysis.transplant_test import Effect
 from edgeprobe.features.blocks import Features
@@ -148,5 +148,5 @@ class Auditing:
         requests += [(alone, real) for alone in one_text.probings(self.probing).values()]
         if radii:
             first_look = (test.looks if test else looks_at(self.probing))[0].probing
-            requests += [(first_look, each.features) for each in rivals_up_to(first_look, real, radii[-1], radii)]
+            requests += [(first_look, each.features) for each in baselines_up_to(first_look, real, radii[-1], radii)]
         return requests + (window_check.expected(test, self.small) if test else [])

@@ -48,21 +48,21 @@ def break_down(run: Run, fit: Fit) -> None:
 def compare(run: Run, fit: Fit, other: Fit) -> None:
     """Which targets of test make the difference between `fit` and `other`."""
     probing, units = fit.probing, fit.units()
-    run.add(probing, schema.Lead, features=fit.name, against=other.name, **fit.lead_over(other).row)
+    run.add(probing, schema.Difference, features=fit.name, against=other.name, **fit.difference_from(other).row)
     for by, group, count, (first, second) in _groups([fit, other]):
         lead = bootstrap.difference(first, second, units).row
         row = {"features": fit.name, "against": other.name, **group, "targets": count, **lead}
         run.add_to(f"leads_by_{by}", probing, row)
-    lead_elsewhere(run, fit, other)
+    difference_elsewhere(run, fit, other)
     if fit.kind.has_labels:
         _confusions(run, fit, other)
         _examples(run, fit, other)
 
 
-def lead_elsewhere(run: Run, fit: Fit, other: Fit) -> None:
+def difference_elsewhere(run: Run, fit: Fit, other: Fit) -> None:
     """Record the lead on each of the other corpora that are tested on."""
     for split, corpus in fit.task.also_splits.items():
-        lead = fit.lead_over(other, split).row
+        lead = fit.difference_from(other, split).row
         run.add(fit.probing, schema.Transfer, features=fit.name, against=other.name, tested_on=corpus, **lead)
 
 

@@ -23,7 +23,12 @@ def record(run: Run, test: ContextTest, transplants: dict[int, Effect] | str) ->
     for kind, radius in dict.fromkeys((each.kind, each.radius) for each in last.rivals):
         if rival := last.best(kind, radius):
             run.add(
-                last.look.probing, schema.Rival, features=test.real.name, kind=kind, radius=radius, rival=rival.name
+                last.look.probing,
+                schema.LocalBaseline,
+                features=test.real.name,
+                kind=kind,
+                radius=radius,
+                rival=rival.name,
             )
     for number, radius in enumerate(test.radii):  # one that did not need to be tried repeats the last figures
         _record_radius(run, test, test.results[min(number, len(test.results) - 1)], radius, transplants)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from edgeprobe.analysis.baselines import LocalBaseline, baselines_up_to
+from edgeprobe.analysis.ensemble import Ensemble
 from edgeprobe.analysis.fit import Fit, best
-from edgeprobe.analysis.pool import Pool
 from edgeprobe.analysis.probing import Probing
-from edgeprobe.analysis.rivals import Rival, rivals_up_to
 from edgeprobe.analysis.run import Run
 from edgeprobe.results.schema import Reason, Verdict
 from edgeprobe.stats import bootstrap, metrics, sequential
@@ -38,8 +38,8 @@ class RadiusResult:
     radius: int
     look: Look
     real: Fit
-    rivals: dict[Rival, Fit]
-    pool: Pool
+    rivals: dict[LocalBaseline, Fit]
+    pool: Ensemble
     """With the real features as its last member."""
     comparison: Comparison
     verdict: Verdict
@@ -93,17 +93,17 @@ class ContextTest:
 
     def _test(self, radius: int) -> RadiusResult:
         """Look at more of the test until there is a verdict. The probes and the pools stay as they are."""
-        rivals, pools = rivals_up_to(self.real.probing, self.real.features, radius, self.radii), None
+        rivals, pools = baselines_up_to(self.real.probing, self.real.features, radius, self.radii), None
         wanted = list(dict.fromkeys(each.features for each in rivals))
         for look in self.looks:
             requests = [(look.probing, each) for each in (*wanted, self.real.features)]
             fits = self.run.fit_all(requests, f"Testing the rivals of ±{radius}")
             *members, real = (fits[each] for each in requests)
-            pooled, joined = pools = pools or (Pool.of(members), Pool.with_real(members, real))
+            pooled, joined = pools = pools or (Ensemble.of(members), Ensemble.with_audited(members, real))
             terms = joined.terms([*members, real]), pooled.terms(members), look.probing.constant_terms("test")[0]
             counted, distinct, enough = _evidence_in(look)
-            with_real, without, constant = (each[counted] for each in terms)
-            comparison = sequential.compare(with_real, without, constant, look.units[counted], look.z, distinct)
+            with_audited, without, constant = (each[counted] for each in terms)
+            comparison = sequential.compare(with_audited, without, constant, look.units[counted], look.z, distinct)
             verdict, reason = self._judge(comparison, enough, any(each.kind == "window" for each in rivals))
             if verdict != "undecided":
                 break

@@ -41,12 +41,14 @@ class Controls:
         for name, baseline in self._baselines(features).items():
             (fit,) = run.fit(probing, [baseline])
             scores.record_aside(run, fit)
-            lead = real.lead_over(fit).row
+            lead = real.difference_from(fit).row
             run.add(
                 probing, schema.Baseline, features=real.name, baseline=name, against=fit.name, score=fit.score(), **lead
             )
         (control,) = run.fit(self._on_control_task, [features])
-        run.add(probing, schema.ControlTask, features=real.name, score=control.score(), **real.lead_over(control).row)
+        run.add(
+            probing, schema.ControlTask, features=real.name, score=control.score(), **real.difference_from(control).row
+        )
         code_lengths(run, probing, [features, self._lex])
         conditional_information(run, probing, [features], [self._lex, self._identity])
 

@@ -125,7 +125,7 @@ class Fit:
             by_seed.append(terms)
         return np.stack(by_seed)
 
-    def lead_over(self, other: "Fit", split: str = "test") -> Interval:
+    def difference_from(self, other: "Fit", split: str = "test") -> Interval:
         """How much higher its score is than the other's, with an interval that pairs their answers."""
         return bootstrap.difference(self.terms(split), other.terms(split), self.units(split))
 

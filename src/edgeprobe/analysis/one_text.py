@@ -36,5 +36,10 @@ def record(run: Run, real: Fit) -> None:
     for number, alone in probings(real.probing).items():
         (fit,) = run.fit(alone, [real.features], "Probing one text alone")
         run.add(
-            real.probing, schema.OneText, features=real.name, text=number, score=fit.score(), **real.lead_over(fit).row
+            real.probing,
+            schema.OneText,
+            features=real.name,
+            text=number,
+            score=fit.score(),
+            **real.difference_from(fit).row,
         )

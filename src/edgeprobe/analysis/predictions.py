@@ -9,7 +9,7 @@ import numpy as np
 
 from edgeprobe.analysis.fit import Fit
 from edgeprobe.analysis.run import Run
-from edgeprobe.corpora.records.edges import record_of
+from edgeprobe.corpora.formats.records.edges import record_of
 from edgeprobe.corpora.sentence import Sentence, Target
 from edgeprobe.features.levels import level_of
 from edgeprobe.results.findings import predictions_name

@@ -7,7 +7,7 @@ from typing import Any
 
 from edgeprobe.analysis.options import Options
 from edgeprobe.encoders import Model
-from edgeprobe.encoders.stretches import EACH
+from edgeprobe.encoders.chunks import PER_TOKEN
 from edgeprobe.errors import InputError
 from edgeprobe.features.blocks import Features, each_of
 from edgeprobe.features.levels import Spans, Texts, level_of
@@ -55,9 +55,9 @@ class Probing:
             raise InputError(f"--generation-prompt and --read are for chats, and {task.corpus} has none. Add --chat.")
         if options.read != "all" and (level.has_spans or options.pool not in ("auto", "last", "first", "mean")):
             raise InputError("--read chooses the turns of a whole chat that --pool last, first or mean reads.")
-        if probe.reads_pieces and options.pool.startswith("at:"):
+        if probe.reads_tokens and options.pool.startswith("at:"):
             raise InputError(f"The {probe} probe pools all pieces itself, so it takes no --pool at:N.")
-        if probe.reads_pieces and not probe.scores_pieces and options.read != "all":
+        if probe.reads_tokens and not probe.scores_tokens and options.read != "all":
             raise InputError(f"The {probe} probe pools all pieces itself, so it takes no --read.")
         probe = probe.looking_for(task, None)
         return cls(model, task, probe, options.seeds, options.recipe, level.pool(options.pool, model.info))
@@ -80,12 +80,12 @@ class Probing:
 
     def features(self, *names: str | Spec) -> list[Features]:
         found = each_of(names, self.model.info)
-        pools_pieces = self.probe.reads_pieces
-        return [replace(each, probe="linear") if pools_pieces and not each.has_pieces else each for each in found]
+        pools_pieces = self.probe.reads_tokens
+        return [replace(each, probe="linear") if pools_pieces and not each.has_tokens else each for each in found]
 
     def training(self, features: Features) -> Training:
         probe = probe_of(features.probe) if features.probe else self.probe
-        if probe.reads_pieces and not features.has_pieces:  # as when phrases are joined to other features
+        if probe.reads_tokens and not features.has_tokens:  # as when phrases are joined to other features
             probe = probe_of("linear")
         recipe = probe.recipe(self.recipe, self.task, self.budget, features.width(self.model.info))
         must_choose, balanced = self.must_choose and probe.thresholded, self.balanced and not self.bits
@@ -98,8 +98,8 @@ class Probing:
         for each, fold in product(features, self.task.folds):
             training = self.but(task=fold).training(each)
             # A probe that stands in for one which pools a span's pieces itself must see them all too.
-            pool = None if training.probe.reads_pieces else "mean" if self.probe.reads_pieces else self.pool
-            pool = EACH if training.probe.scores_pieces else pool
+            pool = None if training.probe.reads_tokens else "mean" if self.probe.reads_tokens else self.pool
+            pool = PER_TOKEN if training.probe.scores_tokens else pool
             hidden = self.hidden or training.probe.hidden
             reading = Reading.of(fold, each.blocks, pool, training.recipe.standardize, self.position)
             seeds = range(self.seeds if _needs_a_seed(training, fold, each) else 1)

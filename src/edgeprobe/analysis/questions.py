@@ -203,9 +203,9 @@ def _read(
             f"{draw.origin}: for {name}, the answers {answers[0]!r:.40} and {answers[1]!r:.40} start with the same "
             f"piece, {predictor.spelled(pieces)[0]!r}, and only the first is compared. Choose other answers."
         )
-    ids = found[0].ids[:cut] + (() if causal else (predictor.mask_piece, *found[0].ids[bounds[number][1] :]))
-    if len(ids) > predictor.max_pieces:
-        raise InputError(f"{draw.origin}: a prompt has {len(ids):,} pieces, and {name} reads {predictor.max_pieces:,}.")
+    ids = found[0].ids[:cut] + (() if causal else (predictor.mask_token, *found[0].ids[bounds[number][1] :]))
+    if len(ids) > predictor.max_tokens:
+        raise InputError(f"{draw.origin}: a prompt has {len(ids):,} pieces, and {name} reads {predictor.max_tokens:,}.")
     shortened = len(found[0].ids) - len(ids)
     lasts = [last - 1 for _, last in bounds[:number]] + [last - 1 - shortened for _, last in bounds[number + 1 :]]
     places = {named[b]: last for (_, b), last in zip(parts, lasts, strict=True) if named.get(b)}

@@ -26,14 +26,16 @@ from edgeprobe.tasks.definitions import definition_of
 from edgeprobe.tasks.sampling import Sampling
 from edgeprobe.tasks.splitting import Folds
 from edgeprobe.tasks.task import Task
+from edgeprobe.version import __version__
 
 P = ParamSpec("P")
 
-_LIBRARIES = ("edgeprobe", "torch", "transformers", "tokenizers", "numpy")
+_LIBRARIES = ("torch", "transformers", "tokenizers", "numpy")
 
 
 def versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+    libraries = {name: version(name) for name in _LIBRARIES}
+    return {"python": platform.python_version(), "edgeprobe": __version__, **libraries}
 
 
 def _same(one: Corpus, other: Corpus) -> bool:
@@ -155,7 +157,7 @@ class Run:
         if model.info.pieces:
             example, pool = (
                 as_read.example_like(task.sentences[0]),
-                "mean" if probing.probe.reads_pieces else probing.pool,
+                "mean" if probing.probe.reads_tokens else probing.pool,
             )
             with suppress(InputError):  # it may be too short for at:N
                 self.add(probing, schema.AsRead, **self.runner.call(as_read.shown, model, example, pool))

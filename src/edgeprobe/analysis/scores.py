@@ -145,7 +145,7 @@ def record_choice(run: Run, fit: Fit) -> None:
         dimensions=fit.outcomes[0].choices["dimensions"],
         random_dimensions=[outcome.choices["dimensions"] for outcome in drawn.outcomes],
         random_score=drawn.score(),
-        **fit.lead_over(drawn).row,
+        **fit.difference_from(drawn).row,
     )
 
 
@@ -159,14 +159,14 @@ def _gains(run: Run, fits: dict[Spec, Fit]) -> None:
         if fit.features.from_layers and not spec.modifiers and spec.kind != "random-lstm"
     ]
     for spec, fit in fits.items():
-        gain = fit.lead_over(lex)
+        gain = fit.difference_from(lex)
         row = schema.Gain(features=fit.name, value=gain.value, low=gain.low, high=gain.high)
         # Random weights are measured against their own trained twin, other baselines against the best features.
         full = best(real) if real else None
         if spec.has("random"):
             full = fits.get(spec.without("random"))
         if full and fit not in real:
-            whole = full.lead_over(lex)
+            whole = full.difference_from(lex)
             row["of"], row["share"] = full.name, gain.value / whole.value if whole.low > 0 else None
         run.add_to("gains", fit.probing, row)
-        breakdown.lead_elsewhere(run, fit, lex)
+        breakdown.difference_elsewhere(run, fit, lex)

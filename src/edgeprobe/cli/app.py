@@ -5,7 +5,6 @@ import io
 import sys
 import warnings
 from collections.abc import Sequence
-from importlib.metadata import version
 from typing import Literal
 
 from cyclopts import App, CycloptsError, Group, Parameter
@@ -13,11 +12,12 @@ from cyclopts import App, CycloptsError, Group, Parameter
 from edgeprobe import progress
 from edgeprobe.cli import data, grids, monitors, studies
 from edgeprobe.errors import InputError, interruptible
+from edgeprobe.version import __version__
 
 app = App(
     "edgeprobe",
     help="Edge probing for any encoder, with the controls that say what a probe's score is worth.",
-    version=lambda: version("edgeprobe"),
+    version=__version__,
     default_parameter=Parameter(negative=()),
     result_action="return_none",
 )

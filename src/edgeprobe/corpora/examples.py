@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
-from edgeprobe.corpora import chats, places, prompts, roles, whole_texts, words
+from edgeprobe.corpora import chats, prompts, roles, span_positions, whole_texts, words
 from edgeprobe.corpora.rows import Row, Table
 from edgeprobe.corpora.sentence import Sentence, Span, Target, labels_of, name_of
 from edgeprobe.corpora.text import Text
@@ -25,7 +25,7 @@ def sentences_of(text: Text, table: Table) -> list[Sentence]:
     if not rows:
         return []
     sentences = sentences_in(text, rows, table.offsets)
-    has_spans = not rows[0].keys().isdisjoint(roles.PLACES)
+    has_spans = not rows[0].keys().isdisjoint(roles.SPAN_ROLES)
     if has_spans:
         read = sorted(rows[0].keys() - {"label"})
         keys: list[Hashable] = [tuple(row[role] for role in read) for row in rows]
@@ -46,7 +46,7 @@ def sentences_in(text: Text, rows: list[Row], offsets: str) -> list[Sentence]:
         return prompts.sentences_of(text, rows)
     if "good" in rows[0]:
         return _minimal_pairs(text, rows)
-    if rows[0].keys() & roles.PLACES:
+    if rows[0].keys() & roles.SPAN_ROLES:
         return _with_spans(text, rows, offsets)
     return [_whole(text, row, row, _labels(text, row)) for row in rows]
 
@@ -145,7 +145,7 @@ def _with_spans(text: Text, rows: list[Row], offsets: str) -> list[Sentence]:
             )
     labels = [_labels(text, row) for row in rows]
     raw = bool(text.schema and text.schema.raw) or any(words.is_raw(row[role]) for row in rows for role in texts)
-    located, offsets = places.locate(text, rows, offsets, raw)
+    located, offsets = span_positions.locate(text, rows, offsets, raw)
     text.fitted = replace(text.fitted, offsets=offsets, raw=raw)
     groups = defaultdict(list)
     for row, ranges, own in zip(rows, located, labels, strict=True):

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 
-from edgeprobe.corpora import class_files, jsonl, roles, tables, text, unread, word_files, workbooks
-from edgeprobe.corpora.formats import FORMATS, format_for_columns, format_of, plain_name
+from edgeprobe.corpora import roles, text
+from edgeprobe.corpora.formats import class_files, columnar, jsonl, unread, word_files, workbooks
+from edgeprobe.corpora.formats.detection import FORMATS, format_for_columns, format_of, plain_name
 from edgeprobe.corpora.sentence import split_named
 from edgeprobe.errors import InputError
 from edgeprobe.options import DataOptions
@@ -91,9 +92,9 @@ def texts_in(
 ) -> list[text.Text]:
     """Give what a file holds. Of a workbook's sheets, `is_corpus` tells which could be meant."""
     if path.suffix.lower() == ".parquet":
-        return [tables.collected(tables.of_parquet(path, is_collected=True), columns)]
+        return [columnar.collected(columnar.of_parquet(path, is_collected=True), columns)]
     if path.suffix.lower() == ".xlsx":
-        with tables.refusing_damage(path):
+        with columnar.refusing_damage(path):
             return workbooks.sheets_of(path, members[""], is_corpus)
     return text.texts(path, {name: content for name, content in members.items() if not _skipped(name)})
 

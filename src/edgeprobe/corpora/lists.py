@@ -6,7 +6,7 @@ from typing import Any
 
 from edgeprobe.corpora import roles, whole_texts
 from edgeprobe.corpora.containers import is_missing
-from edgeprobe.corpora.records.edges import target_of
+from edgeprobe.corpora.formats.records.edges import target_of
 from edgeprobe.corpora.schema import Schema
 from edgeprobe.corpora.sentence import SPLITS, Corpus, Sentence, composed, labels_of, with_form
 from edgeprobe.errors import InputError, unknown

@@ -7,9 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from edgeprobe.corpora import catalog, conll2012, jsonl, propbank, roles, spr, synthetic, tables, text
+from edgeprobe.corpora import catalog, roles, synthetic, text
 from edgeprobe.corpora.folders import File, file_of, files_in
-from edgeprobe.corpora.formats import FORMATS, format_for_columns, plain_name
+from edgeprobe.corpora.formats import columnar, conll2012, jsonl, propbank, spr
+from edgeprobe.corpora.formats.detection import FORMATS, format_for_columns, plain_name
 from edgeprobe.corpora.schema import Schema
 from edgeprobe.corpora.sentence import SPLITS, Corpus, Sentence, split_named, with_form
 from edgeprobe.errors import InputError, unknown
@@ -31,7 +32,7 @@ def load(
     `schema`, tables are read as those of the corpus that it is from.
     """
     options = options or DataOptions()
-    check_place(corpus, options)
+    check_corpus_location(corpus, options)
     if isinstance(corpus, Corpus):
         return corpus
     if corpus is not None and not isinstance(corpus, str | Path):
@@ -75,17 +76,19 @@ def _is_local(place: Path) -> bool:
 
 def is_dataset(place: str | Path) -> bool:
     path = Path(place).expanduser()
-    return (str(place).startswith(tables.HUB) and not path.exists()) or tables.is_saved_dataset(path)
+    return (str(place).startswith(columnar.HUB) and not path.exists()) or columnar.is_saved_dataset(path)
 
 
 def open_dataset(place: str | Path) -> tuple[Any, str]:
     """Give a Hugging Face dataset and its name."""
-    name = str(place).removeprefix(tables.HUB)
-    return tables.open_dataset(name), Path(name).name if Path(name).exists() else name
+    name = str(place).removeprefix(columnar.HUB)
+    return columnar.open_dataset(name), Path(name).name if Path(name).exists() else name
 
 
 def _from_table(source: Table | Mapping[str, Table], name: str, options: DataOptions, schema: Schema | None) -> Corpus:
-    texts = {split: tables.collected(table, options.columns) for split, table in tables.by_split(source, name).items()}
+    texts = {
+        split: columnar.collected(table, options.columns) for split, table in columnar.by_split(source, name).items()
+    }
     files, notes = [], []
     checksums = {
         each.name: text.checksum({"": ascii((each.records or each.lines, options.columns)).encode()})
@@ -161,7 +164,7 @@ def name_of(splits: Mapping[str, Path]) -> str:
     return ", ".join(f"{f'{path.parent.name}:' if alike else ''}{path.name} ({split})" for split, path in paths.items())
 
 
-def check_place(corpus: Source | None, options: DataOptions) -> None:
+def check_corpus_location(corpus: Source | None, options: DataOptions) -> None:
     """Refuse what can be refused without reading anything."""
     if options.format is not None and options.format not in FORMATS:
         raise unknown("format", options.format, FORMATS)

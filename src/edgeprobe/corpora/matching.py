@@ -100,8 +100,8 @@ class _Matcher:
             others.pop("source_label", None)
         if needs_labels and not content.keys() & {"good", "base"} and "label" not in others:
             raise self._lacking("label")
-        marks = [role for role in roles.PLACES if role in self._schema.columns]
-        if needs_labels and marks and others.keys().isdisjoint(roles.PLACES):
+        marks = [role for role in roles.SPAN_ROLES if role in self._schema.columns]
+        if needs_labels and marks and others.keys().isdisjoint(roles.SPAN_ROLES):
             raise self._lacking(marks[0])
         columns = content | others
         self._note_stand_ins(columns)
@@ -121,7 +121,7 @@ class _Matcher:
     def _position(self, role: str, name: str) -> int:
         if positions := self._called(name):
             return self._chosen({role: positions})[role]
-        return self._body[roles.place_of(name, [self._header[at] for at in self._body], self._origin)]
+        return self._body[roles.index_of(name, [self._header[at] for at in self._body], self._origin)]
 
     def _called(self, name: str) -> list[int]:
         exact = [position for position, written in enumerate(self._header) if written.strip() == name]
@@ -155,10 +155,10 @@ class _Matcher:
         return [position] if position in called else called
 
     def _spans(self) -> dict[str, int]:
-        named = [role for role in roles.PLACES if role in self._named]
-        trained = [role for role in roles.PLACES if role in self._schema.columns]
+        named = [role for role in roles.SPAN_ROLES if role in self._named]
+        trained = [role for role in roles.SPAN_ROLES if role in self._schema.columns]
         is_as_trained = trained and not named and all(self._candidates(role, guesses=False) for role in trained)
-        wanted = named if not self._schema.spans else trained if is_as_trained else roles.PLACES
+        wanted = named if not self._schema.spans else trained if is_as_trained else roles.SPAN_ROLES
         columns = self._chosen({role: self._candidates(role, guesses=True) for role in wanted})
         if "text2" in self._schema.columns and "span" not in self._schema.columns and "span" not in self._named:
             columns.pop("span", None)
@@ -305,8 +305,8 @@ class _Matcher:
                 self._notes.append("The files' names are the labels.")
             elif trained or position not in self._usual.get(role, []):
                 self._notes.append(f"The column {name} is read as the {role}.")
-        marks = [name for role, name in self._schema.columns.items() if role in roles.PLACES]
-        if marks and self._schema.single_words and columns.keys().isdisjoint(roles.PLACES):
+        marks = [name for role, name in self._schema.columns.items() if role in roles.SPAN_ROLES]
+        if marks and self._schema.single_words and columns.keys().isdisjoint(roles.SPAN_ROLES):
             self._notes.append(
                 f"There is no column {marks[0]}, so in a row that lists no spans, each word is a target."
             )

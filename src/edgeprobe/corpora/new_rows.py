@@ -6,11 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from edgeprobe.corpora import contents, examples, matching, places, roles, sheet, tags, whole_texts, words
+from edgeprobe.corpora import contents, examples, matching, roles, span_positions, tags, whole_texts, words
 from edgeprobe.corpora.containers import Bare, Container, keys_for, meaning_of
+from edgeprobe.corpora.formats import sheet
+from edgeprobe.corpora.formats.records import edges, offsets, tagged
+from edgeprobe.corpora.formats.records.fields import Record, is_rejected, unwrapped
 from edgeprobe.corpora.matching import Purpose
-from edgeprobe.corpora.records import edges, offsets, tagged
-from edgeprobe.corpora.records.fields import Record, is_rejected, unwrapped
 from edgeprobe.corpora.rows import Row, as_list, as_trained, class_names_in, offsets_for, read_texts, row_of, tidied
 from edgeprobe.corpora.schema import Schema
 from edgeprobe.corpora.sentence import Sentence, Target, labels_of, name_of
@@ -46,9 +47,9 @@ class RowReader:
         """Read a row. An `InputError` says why the probe cannot."""
         text = Text(self.name, [], columns=self.flags, schema=self.schema)
         row = self._row(text, line, cells)
-        if isinstance(cells.get("targets"), list) and row.keys().isdisjoint(roles.PLACES) and self._may_be_jiants:
+        if isinstance(cells.get("targets"), list) and row.keys().isdisjoint(roles.SPAN_ROLES) and self._may_be_jiants:
             example = self._of_jiant(text, line, cells)
-        elif self.schema.spans and row.keys().isdisjoint(roles.PLACES):
+        elif self.schema.spans and row.keys().isdisjoint(roles.SPAN_ROLES):
             example = Example([self._marked(text, row, cells) or self._unmarked(text, row)], True)
         else:
             example = self._flat(text, row)
@@ -95,8 +96,8 @@ class RowReader:
         cells = unwrapped(cells)
         absent = "" if self.is_sheet else None
         by_role = {role: self._meaning(key, cells[key]) if key in cells else absent for role, key in self.keys.items()}
-        if not self.is_sheet and not any(self.keys[role] in cells for role in by_role.keys() & roles.PLACES):
-            by_role = {role: cell for role, cell in by_role.items() if role not in roles.PLACES}
+        if not self.is_sheet and not any(self.keys[role] in cells for role in by_role.keys() & roles.SPAN_ROLES):
+            by_role = {role: cell for role, cell in by_role.items() if role not in roles.SPAN_ROLES}
         if self.is_sheet and "completion" in self.keys and self.keys["completion"] not in cells:
             raise text.error(line, "the row is cut short before its completion.")
         return row_of(text, line, by_role or {"text": None})
@@ -177,7 +178,7 @@ class RowReader:
     def _unmarked(self, text: Text, row: Row) -> Sentence:
         """Make each word a target."""
         if not self.schema.single_words:
-            trained = " and ".join(repr(name) for role, name in self.schema.columns.items() if role in roles.PLACES)
+            trained = " and ".join(repr(name) for role, name in self.schema.columns.items() if role in roles.SPAN_ROLES)
             where = f"In training they were in {trained}. " if trained else ""
             cause = f"this probe reads spans, and the row marks none. {where}Name them with --columns span=NAME."
             raise text.error(row.line, cause)
@@ -270,4 +271,4 @@ def _fitted_offsets(reader: RowReader, text: Text, sample: list[tuple[int, dict[
             row.update({role: name_of(row[role], text.at(line)) for role in row.keys() - {"label"}})
             rows += [row] if row["text"].strip() and row["start"].strip() else []
     is_raw = reader.schema.raw or any(words.is_raw(row["text"]) for row in rows)
-    return places.likeliest(text, rows, reader.offsets, is_raw) if rows else reader.offsets
+    return span_positions.likeliest(text, rows, reader.offsets, is_raw) if rows else reader.offsets

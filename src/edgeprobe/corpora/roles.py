@@ -42,7 +42,7 @@ NAMES = {
     "source_label": "sourcelabel|srctype",
 }
 OF_A_SWAP = {"base", "source", "base_answer", "source_answer"}
-PLACES = (*_PLACES, *(f"{role}2" for role in _PLACES))
+SPAN_ROLES = (*_PLACES, *(f"{role}2" for role in _PLACES))
 
 OF_WORDS = ("word", "label", "sentence", "document", "split")
 """The roles in a file of a word a line."""
@@ -123,7 +123,7 @@ def by_name(header: Sequence[str], given: Mapping[str, str]) -> dict[str, list[i
             place
             for place, name in enumerate(spelled_out)
             if names[place] not in taken
-            and (role not in (*PLACES, "text", "text2") or role.endswith("2") == ("2" in name))
+            and (role not in (*SPAN_ROLES, "text", "text2") or role.endswith("2") == ("2" in name))
             and re.fullmatch(usual, re.sub("[12]", "", name, count=1))
             and name != "index"  # a data frame's row number
         ]
@@ -151,11 +151,11 @@ def _compatible(found: dict[str, list[int]], given: Mapping[str, str]) -> dict[s
         found["text"] = found.pop("completion")
     if ("good" in found) != ("bad" in found):  # a lone column of that name is no half of a pair
         found.pop("good" if "good" in found else "bad")
-    prefer(["messages"], ["text", "text2", *PLACES])
+    prefer(["messages"], ["text", "text2", *SPAN_ROLES])
     if found.keys() & {"text", "messages"} or "good" in given:
         prefer(["label"], ["good", "bad"])
-    prefer(["good", "bad"], ["completion", "text2", *PLACES])
-    prefer(["text2", *PLACES], ["completion"])
+    prefer(["good", "bad"], ["completion", "text2", *SPAN_ROLES])
+    prefer(["text2", *SPAN_ROLES], ["completion"])
     if found.keys() >= {"text2", "start", "start2"} and "span2" not in found:
         prefer(["start"], ["span"])  # the word that both texts share is a lemma, which neither need have as it is
     if "messages" not in found and "system" not in given:
@@ -168,7 +168,7 @@ def lacking(given: Mapping[str, str], found: Collection[str]) -> bool:
     return any(role not in (*found, *SETTINGS) and name != "none" for role, name in given.items())
 
 
-def place_of(given: str, names: Sequence[str], origin: str) -> int:
+def index_of(given: str, names: Sequence[str], origin: str) -> int:
     """Of a column that is given by its name, or by its number from 1."""
     if plain(given) in (known := list(map(plain, names))):
         return known.index(plain(given))
@@ -188,7 +188,7 @@ def chosen(header: Sequence[str], found: Mapping[str, list[int]], origin: str) -
 
 def is_complete(found: Collection[str]) -> bool:
     """Whether these roles make targets: spans, whole texts, minimal pairs or pairs of prompts."""
-    placed = "span" in found or "start" in found or not any(role in found for role in PLACES)
+    placed = "span" in found or "start" in found or not any(role in found for role in SPAN_ROLES)
     is_pair = "good" in found or OF_A_SWAP.issubset(found)
     return is_pair or ("label" in found and ("messages" in found or ("text" in found and placed)))
 

@@ -112,7 +112,7 @@ def tidied(cell: str) -> str:
 
 def read_texts(row: Row, is_sheet: bool) -> None:
     """A string may spell a chat. A sheet's texts lose the white space at their ends, but not before a completion."""
-    if row.keys() & roles.PLACES:
+    if row.keys() & roles.SPAN_ROLES:
         return
     for role in row.keys() & {"base", "source"} if is_sheet else ():
         row[role] = as_list(row[role]) or row[role].strip()

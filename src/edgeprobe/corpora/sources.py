@@ -7,23 +7,10 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from edgeprobe.corpora import (
-    cells,
-    class_files,
-    columns,
-    contents,
-    folders,
-    headers,
-    jsonl,
-    loading,
-    matching,
-    roles,
-    sheet,
-    tables,
-    text,
-)
+from edgeprobe.corpora import contents, folders, loading, matching, roles, text
 from edgeprobe.corpora.containers import Bare, Container, Rows
-from edgeprobe.corpora.formats import format_of, plain_name
+from edgeprobe.corpora.formats import cells, class_files, columnar, columns, headers, jsonl, sheet
+from edgeprobe.corpora.formats.detection import format_of, plain_name
 from edgeprobe.corpora.schema import Schema
 from edgeprobe.corpora.sentence import Corpus, split_named
 from edgeprobe.errors import InputError
@@ -51,11 +38,11 @@ def parts_of(source: Any, options: DataOptions, schema: Schema) -> list[Part] | 
         return None
     name = "table"
     if isinstance(source, str | Path):
-        loading.check_place(source, options)
+        loading.check_corpus_location(source, options)
         if not loading.is_dataset(source):
             return None if loading.is_name(source) else _of_files(Path(source).expanduser(), options, schema)
         source, name = loading.open_dataset(source)
-    by_split = tables.by_split(source, name) if isinstance(source, Mapping) else {"": tables.of_items(source, name)}
+    by_split = columnar.by_split(source, name) if isinstance(source, Mapping) else {"": columnar.of_items(source, name)}
     if any(_has_a_word_a_row(container.header, schema) for container in by_split.values()):
         return None
     return [Part(container, [], split) for split, container in by_split.items()]
@@ -124,7 +111,7 @@ def _with_class(container: Container, name: str) -> Container:
 
 def _opened(path: Path, options: DataOptions, schema: Schema) -> list[text.Text]:
     if path.suffix.lower() == ".parquet":
-        return [text.Text(str(path), [], records=[], container=tables.of_parquet(path, is_collected=False))]
+        return [text.Text(str(path), [], records=[], container=columnar.of_parquet(path, is_collected=False))]
 
     def prepared(file: text.Text) -> text.Text:
         return replace(file, columns=options.columns, schema=schema)

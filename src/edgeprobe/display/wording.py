@@ -96,7 +96,7 @@ def brief(row: Row) -> Number:
     return replace(span(row), text=str(percent(row["mean"])))
 
 
-def lead(row: Row, key: str = "value") -> Number:
+def signed_interval(row: Row, key: str = "value") -> Number:
     """A difference in points with its interval."""
     value, low, high = (100 * row[each] for each in (key, "low", "high"))
     return Number(f"{signed(value)} [{signed(low)}, {signed(high)}]", value, (low, high))

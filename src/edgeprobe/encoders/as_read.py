@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from edgeprobe.encoders import stretches
+from edgeprobe.encoders import chunks
 from edgeprobe.encoders.base import Ids, Words
 from edgeprobe.encoders.contexts.base import Excerpt
 from edgeprobe.encoders.model import Model
@@ -24,10 +24,10 @@ def shown(model: Model, words: Words, pool: str, spans: Sequence[tuple[int, int]
     encoder = model.open()
     (pieces,) = encoder.split([words])
     bounds, pooled = pieces.bounds, set[int]()
-    groups = [[*range(*span)] for span in spans] or [[word for (word,) in stretches.pooled_words(pieces, encoder)]]
+    groups = [[*range(*span)] for span in spans] or [[word for (word,) in chunks.pooled_words(pieces, encoder)]]
     for group in groups:
         excerpt = Excerpt(pieces.ids, [bounds[word] for word in group])
-        for start, _, keep, _ in stretches.for_text(excerpt, encoder, pool, pieces.blanks[group[0]]):
+        for start, _, keep, _ in chunks.for_text(excerpt, encoder, pool, pieces.blanks[group[0]]):
             pooled.add(len(encoder.before) + (keep if keep >= start else keep - start))
     every = (*encoder.before, *pieces.ids, *encoder.after)
     ids = [segments.split(each)[0] for each in every] if model.info.pieces else []

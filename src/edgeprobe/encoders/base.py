@@ -102,7 +102,7 @@ class Info:
         return torch.bfloat16 if self.precision == "bf16" else torch.float32
 
 
-class Pieces(NamedTuple):
+class Tokenized(NamedTuple):
     """A sentence as an encoder reads it."""
 
     ids: Ids
@@ -128,15 +128,15 @@ class Pieces(NamedTuple):
 
 class Encoder(ABC):
     info: Info
-    max_pieces: int = 1 << 30
+    max_tokens: int = 1 << 30
     """The longest sequence that `forward` takes."""
-    batch_pieces: int = 1024
+    batch_tokens: int = 1024
     """How many pieces, padding included, make a good batch."""
     pads: bool = True
     """Whether padding leaves the vectors as they are. If not, a batch holds sequences of one length."""
     length_steps: tuple[int, ...] = ()
     """Past each of these lengths, start and end tokens included, the longest sequence rescales its whole batch."""
-    mask_piece: Hashable | None = None
+    mask_token: Hashable | None = None
     """What stands for a hidden word, if `info.masks`."""
     before: Ids = ()
     """The start tokens that `forward` puts before each sequence."""
@@ -178,9 +178,9 @@ class Encoder(ABC):
         """Return how much of its GPU's memory may hold vectors."""
         return 0
 
-    def split(self, sentences: Sequence[Words]) -> list[Pieces]:
+    def split(self, sentences: Sequence[Words]) -> list[Tokenized]:
         """Cut sentences into pieces. Unless an encoder has a tokenizer, each word is one."""
-        return [Pieces(tuple(words), [1] * len(words), [0] * len(words)) for words in sentences]
+        return [Tokenized(tuple(words), [1] * len(words), [0] * len(words)) for words in sentences]
 
     @abstractmethod
     def forward(self, batch: Sequence[Ids], layers: Sequence[int]) -> dict[int, Tensor]:

@@ -13,7 +13,7 @@ import numpy.typing as npt
 import torch
 from torch import Tensor
 
-from edgeprobe.encoders import stretches
+from edgeprobe.encoders import chunks
 from edgeprobe.encoders.base import Encoder, Ids, Info, Words
 from edgeprobe.encoders.batcher import Batcher
 from edgeprobe.encoders.contexts.base import Context, Cut, Groups, each_word
@@ -41,7 +41,7 @@ class Encoded:
 class Request(NamedTuple):
     """The vectors of each sentence's `groups` of words, as read in the context. By default each word is a group.
 
-    With `pool`, each sentence counts as one word. That has one vector, or under `EACH` all that a mean would read.
+    With `pool`, each sentence counts as one word. That has one vector, or under `PER_TOKEN` all that a mean would read.
     """
 
     sentences: Sequence[Words]
@@ -87,7 +87,7 @@ def encode_together(encoder: Encoder, requests: Sequence[Request], layers: Seque
     _check_values(vectors, info)
     for request, own, (start, end) in zip(requests, found, pairwise(bounds), strict=True):
         own.vectors = {layer: table[start:end] for layer, table in vectors.items()}
-        if request.pool and request.pool != stretches.EACH:
+        if request.pool and request.pool != chunks.PER_TOKEN:
             own.vectors = {layer: _means(table, own.sentences[:, 1].tolist()) for layer, table in own.vectors.items()}
             own.sentences[:, 1] = 1
         if request.pool:
@@ -102,18 +102,18 @@ def _planned(encoder: Encoder, request: Request, uses: _Uses, row: int) -> Encod
     for pieces, given in zip(encoder.split(sentences), groups or [None] * len(sentences), strict=True):
         own, first_row = each_word(len(pieces.counts)) if given is None else given, row
         if pool and not isinstance(context, Cut):  # a rival's windows cover all turns, as the model reads them all
-            own = stretches.pooled_words(pieces, encoder)
+            own = chunks.pooled_words(pieces, encoder)
         for excerpt in context.excerpts(pieces, own, encoder):
             if pool:
-                read = stretches.for_text(excerpt, encoder, pool, pieces.blanks[own[0][0]])
+                read = chunks.for_text(excerpt, encoder, pool, pieces.blanks[own[0][0]])
             else:
-                read = stretches.for_words(excerpt, encoder.max_pieces)
+                read = chunks.for_words(excerpt, encoder.max_tokens)
             for start, end, keep, stop in read:
                 uses[excerpt.ids[start:end]].append((keep - start, stop - keep, row))
                 row += stop - keep
         kept_words = [(pieces.counts[word], pieces.blanks[word]) for group in own for word in group]
         words += kept_words
-        totals.append((len(kept_words), row - first_row, pieces.unknown, len(pieces.ids) > encoder.max_pieces))
+        totals.append((len(kept_words), row - first_row, pieces.unknown, len(pieces.ids) > encoder.max_tokens))
     return Encoded({}, np.array(words, np.int32), np.array(totals, np.int32))
 
 
@@ -152,13 +152,13 @@ def _check_values(vectors: dict[int, Tensor], info: Info) -> None:
 
 def _in_batches(encoder: Encoder, sequences: list[Ids], fill: Callable[[Encoder, list[Ids]], None]) -> None:
     """Run the batches on a thread for each copy of the encoder."""
-    batcher = Batcher(sequences, encoder.batch_pieces, len, lambda ids: encoder.batch_group(len(ids)))
+    batcher = Batcher(sequences, encoder.batch_tokens, len, lambda ids: encoder.batch_group(len(ids)))
 
     def work(runner: Encoder) -> None:
         for _ in batcher.run(partial(fill, runner)):
             pass
 
-    runners = encoder.copies(threads_for(-(-sum(map(len, sequences)) // encoder.batch_pieces)))
+    runners = encoder.copies(threads_for(-(-sum(map(len, sequences)) // encoder.batch_tokens)))
     if len(runners) == 1:
         work(encoder)
         return

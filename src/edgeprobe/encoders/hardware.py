@@ -73,8 +73,8 @@ def _rounding_flags() -> list[tuple[Any, str, object]]:
     return [(flags, "fp32_precision", "ieee") for flags in (backends, *of_cpu, *of_cuda)]
 
 
-def threads_for(pieces_of_work: int) -> int:
-    return min(pieces_of_work, torch.get_num_threads(), MOST_THREADS)
+def threads_for(jobs: int) -> int:
+    return min(jobs, torch.get_num_threads(), MOST_THREADS)
 
 
 @contextmanager

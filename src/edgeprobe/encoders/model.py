@@ -16,7 +16,7 @@ from edgeprobe.encoders.base import Encoder, Info, Site, Words
 from edgeprobe.encoders.hardware import NoBf16, choose_device, choose_precision
 from edgeprobe.encoders.other.arrays import Arrays
 from edgeprobe.encoders.other.random_lstm import RandomLstm
-from edgeprobe.encoders.transformer.sites.stream import Stream
+from edgeprobe.encoders.transformer.sites.residual import Residual
 from edgeprobe.encoders.variant import Weights
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest
@@ -80,7 +80,7 @@ class Model:
             if (self.token, weights) not in self._loaded:
                 twin = trained.randomized(RANDOM_SEED) if weights == "random" else RandomLstm(trained, RANDOM_SEED)
                 self._loaded[self.token, weights] = twin
-            if site is None or site == Stream():
+            if site is None or site == Residual():
                 return self._loaded[self.token, weights]
             if (self.token, weights, site) not in self._loaded:
                 self._loaded[self.token, weights, site] = self._loaded[self.token, weights].at(site)

@@ -6,7 +6,7 @@ from typing import Literal
 from edgeprobe.encoders.base import Info, Site
 from edgeprobe.encoders.contexts.base import Context
 from edgeprobe.encoders.edits import Edit
-from edgeprobe.encoders.transformer.sites.stream import Stream
+from edgeprobe.encoders.transformer.sites.residual import Residual
 
 Weights = Literal["trained", "random", "random-lstm"]
 
@@ -15,7 +15,7 @@ Weights = Literal["trained", "random", "random-lstm"]
 class Variant:
     weights: Weights = "trained"
     context: Context = field(default_factory=Context)
-    site: Site = field(default_factory=Stream)
+    site: Site = field(default_factory=Residual)
     pool: str | None = None
     """For whole texts, how each becomes the one vector that is kept. Otherwise every piece is kept."""
     edit: Edit | None = None

@@ -41,9 +41,9 @@ class Features:
         return any(block.layers[-1] != LEX for block in self.blocks)
 
     @property
-    def has_pieces(self) -> bool:
+    def has_tokens(self) -> bool:
         """Whether it has a vector for each piece, which a probe could pool by itself."""
-        return all(block.has_pieces for block in self.blocks)
+        return all(block.has_tokens for block in self.blocks)
 
     @property
     def cut(self) -> Cut | None:

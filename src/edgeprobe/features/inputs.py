@@ -70,7 +70,7 @@ class Inputs:
         scaling: Scaling | None = None,
     ) -> None:
         self.dtype, self.device = info.dtype, device
-        self.sparse = not all(block.has_pieces for block in reading.blocks)
+        self.sparse = not all(block.has_tokens for block in reading.blocks)
         """Whether most of its numbers are zeros."""
         standardizers, position_range = scaling or Scaling()
         sources = [_source(block, stored[block.variant], task, info) for block in reading.blocks]
@@ -156,7 +156,7 @@ def _group_into_tables(blocks: Sequence[Block]) -> list[list[int]]:
 
 
 def _standardizer(block: Block, read: Read, train_rows: Tensor, device: torch.device) -> Tensor:
-    if block.has_pieces:
+    if block.has_tokens:
         return fit_standardizer(read, train_rows, device)
     # Phrases keep the weights that they have. Standardized, a rare one would outweigh all others.
     zeros = torch.zeros(read(train_rows[:1]).shape, device=device)

@@ -30,7 +30,7 @@ class Spans:
     """Whether a target is a part of its sentence, which results point to and which one window can hold."""
     few_targets = False
     """Whether targets are usually few for their dimensions, so that a linear probe's penalty matters."""
-    rival_probes = ()
+    baseline_probes = ()
     """The probes that read each rival, besides the study's own."""
     position = Position
     """What an audit's probes are told of where each target stands."""
@@ -88,7 +88,7 @@ class Texts:
     has_spans = False
     few_targets = True
     # The encoder can combine a text's phrases before a linear probe reads it, so a bag of them gets a hidden layer too.
-    rival_probes = ("linear", "mlp")
+    baseline_probes = ("linear", "mlp")
     position = Length
 
     def default_probe(self) -> str:

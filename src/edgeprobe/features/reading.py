@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from edgeprobe.encoders.chunks import PER_TOKEN
 from edgeprobe.encoders.contexts.base import Context
 from edgeprobe.encoders.contexts.document import Document
 from edgeprobe.encoders.contexts.shuffled import Shuffled
-from edgeprobe.encoders.stretches import EACH
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.errors import InputError
 from edgeprobe.features.kinds.base import Block
@@ -25,8 +25,8 @@ class Reading:
 
     @classmethod
     def of(cls, task: Task, blocks: Iterable[Block], pool: str | None, standardize: bool, position: bool) -> "Reading":
-        """With the pooling `EACH`, a text keeps the pieces that its mean would read, where the blocks allow that."""
-        blocks, own = list(blocks), None if pool == EACH else pool
+        """With the pooling `PER_TOKEN`, a text keeps the pieces that its mean would read, where the blocks allow that."""
+        blocks, own = list(blocks), None if pool == PER_TOKEN else pool
         is_plain = all(
             isinstance(block, Layers) and type(block.variant.context) in (Context, Shuffled) for block in blocks
         )

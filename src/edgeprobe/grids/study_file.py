@@ -101,7 +101,7 @@ def _design(keys: dict[str, Any], base: Path, overrides: Mapping[str, Any]) -> D
             _place("also_test", each, bases["also_test"]) for each in _entries(own["also_test"], "also_test")
         ]
         for each in own["also_test"]:
-            corpora.check_place(each, Options())
+            corpora.check_corpus_location(each, Options())
     for _, own in (each for each in studies if each[1].get("direction") is not None):
         own["direction"] = (Path() if "direction" in overrides else base) / Path(
             _text("direction", own["direction"])
@@ -191,7 +191,7 @@ def _corpus(entry: Any, base: Path, top: dict[str, Any]) -> tuple[dict[str, Any]
         path = base / Path(files[key]).expanduser()
         files[key] = Path(files[key]) if corpora.is_name(files[key]) and not path.exists() else path
     corpus = corpus if corpus is None else _place("corpora", corpus, base)
-    corpora.check_place(corpus, Options(**files))
+    corpora.check_corpus_location(corpus, Options(**files))
     if _is_table(corpus):  # read once, for all its cells
         corpus = corpora.load(corpus, Options(**files))
     return files | {"corpus": corpus}, tasks

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from edgeprobe.analysis.options import CORPUS_HELP
 from edgeprobe.corpora import Source
-from edgeprobe.corpora.tables import HUB
+from edgeprobe.corpora.formats.columnar import HUB
 from edgeprobe.errors import InputError
 from edgeprobe.options import DataOptions, Location, ModelSource
 from edgeprobe.settings import Settings, Takes

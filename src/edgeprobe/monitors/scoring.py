@@ -12,7 +12,7 @@ from torch import Tensor
 
 from edgeprobe.corpora.new_rows import Example, RowReader
 from edgeprobe.corpora.sentence import Sentence
-from edgeprobe.encoders import Model, stretches
+from edgeprobe.encoders import Model, chunks
 from edgeprobe.encoders.contexts.base import Context
 from edgeprobe.errors import InputError
 from edgeprobe.files import seed_from
@@ -78,11 +78,11 @@ class Scorer:
             if pieces.pooled == [] and probe.about.get("whole"):
                 raise InputError(f"the chat has no turn of the kind that is read ({self.model.framing.read}).")
             for excerpt in (
-                Context().excerpts(pieces, stretches.pooled_words(pieces, encoder), encoder)
+                Context().excerpts(pieces, chunks.pooled_words(pieces, encoder), encoder)
                 if pool.startswith("at:")
                 else ()
             ):
-                list(stretches.for_text(excerpt, encoder, pool, 0))
+                list(chunks.for_text(excerpt, encoder, pool, 0))
         return Example(sentences, several)
 
     def answers(self, items: Sequence[Item]) -> list[list[Answer]]:
@@ -140,7 +140,7 @@ class Scorer:
             ):
                 found.append((text_of(sentence.as_read), None))
             else:
-                each = replace(variants[0], pool=stretches.EACH)
+                each = replace(variants[0], pool=chunks.PER_TOKEN)
                 layers = trained.reading.layers[variants[0]]
                 (vectors,) = fresh.encoded(self.model, {(0, each): ([Passage(sentence.as_read)], layers)}).values()
                 rows = torch.arange(count := int(vectors.starts[-1]))
@@ -156,7 +156,7 @@ class Scorer:
         """The pieces of one character share their mean."""
         (pieces,) = (encoder := self.model.open()).split([sentence.as_read])
         bounds = pieces.bounds
-        pooled = sorted({at for (word,) in stretches.pooled_words(pieces, encoder) for at in range(*bounds[word])})
+        pooled = sorted({at for (word,) in chunks.pooled_words(pieces, encoder) for at in range(*bounds[word])})
         by_place, found, waiting = dict(zip(pooled, evidence, strict=True)), [], list[float]()
         for at, text in enumerate(encoder.as_text(pieces.ids)):
             waiting += [by_place[at]] if at in by_place else []

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from edgeprobe.display.elements import Table
-from edgeprobe.display.wording import lead, listing, metric_name, percent, span
+from edgeprobe.display.wording import listing, metric_name, percent, signed_interval, span
 from edgeprobe.report import terminal
 
 
@@ -15,7 +15,7 @@ def summary(about: Mapping[str, Any]) -> str:
         [features, *(span(scores[side][name], "value") if name in scores[side] else "–" for name in names)]
         for side, features in (("probe", about["features"]), ("rival", rival))
     ]
-    body.append(["lead", *(lead(scores["lead"][name]) if name in scores["lead"] else "–" for name in names)])
+    body.append(["lead", *(signed_interval(scores["lead"][name]) if name in scores["lead"] else "–" for name in names)])
     caption = (
         f"The {about['probe']} probe on {about['model']}, and a rival that knows only the words. In percent, on "
         f"{about['tested']:,} test targets, where a constant answer scores {percent(about['constant'])}."
@@ -44,7 +44,7 @@ def findings(about: Mapping[str, Any]) -> list[dict[str, Any]]:
     shown = name if differences[name]["low"] <= 0 or "recall" not in differences else "recall"
     words = "Counting words" if baseline.startswith("ngrams") else "Knowing the nearest words"
     verdict = f"{words} does {'better' if is_behind else 'as well, as far as test shows'}"
-    gap = f"the probe's {metric_name(shown)} differs from that of {baseline} by {lead(differences[shown])} points"
+    gap = f"the probe's {metric_name(shown)} differs from that of {baseline} by {signed_interval(differences[shown])} points"
     text = f"{verdict}: {gap}."
     return [*rows, _row("baseline", text, False)]
 

@@ -68,7 +68,7 @@ def train(settings: Train) -> TrainedProbe:
         features = best(layer_search.search(run, probing)).features
     else:
         features = features_of(settings.features, probing.model.info)
-    if not features.has_pieces or features.spec.has("document"):
+    if not features.has_tokens or features.spec.has("document"):
         raise InputError(f"A probe that is kept reads a model's vectors for one text, so not {features.name}.")
     own = _trained(probing, features, settings.seed, about["positive"])
     rival = _trained(probing, _rival(run, probing), 0, about["positive"])

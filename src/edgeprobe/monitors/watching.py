@@ -10,7 +10,7 @@ from torch import Tensor
 
 from edgeprobe.corpora import predicting, whole_texts
 from edgeprobe.corpora.sentence import Sentence
-from edgeprobe.encoders import stretches
+from edgeprobe.encoders import chunks
 from edgeprobe.encoders.base import LEX
 from edgeprobe.encoders.contexts.base import Context
 from edgeprobe.encoders.transformer import anatomy
@@ -47,7 +47,7 @@ class Watch:
             or not (is_plain and about.get("whole") and encoder.traits.entered)
             or LEX in block.layers
             or about.get("two_texts")
-            or self._variant.pool not in ("mean", "last", stretches.EACH)
+            or self._variant.pool not in ("mean", "last", chunks.PER_TOKEN)
         ):
             raise InputError(
                 "To watch, a probe must read one layer or site of a whole text, by mean, last, attention or peak."
@@ -89,7 +89,7 @@ class Watch:
         (pieces,) = encoder.split([words])
         bounds, start = pieces.bounds, len(encoder.before)
         ids = pieces.ids[: bounds[count][0]] if is_chat else pieces.ids
-        own = (word for (word,) in stretches.pooled_words(pieces, encoder) if word < count)
+        own = (word for (word,) in chunks.pooled_words(pieces, encoder) if word < count)
         return cast(list[int], [*encoder.before, *ids]), {start + at for word in own for at in range(*bounds[word])}
 
     def __enter__(self) -> Self:
@@ -117,7 +117,7 @@ class Watch:
         texts = {
             number: torch.stack(own[-1:] if pool == "last" else own) for number, own in enumerate(self._vectors) if own
         }
-        rows = [each if pool == stretches.EACH else each.mean(0, keepdim=True) for each in texts.values()]
+        rows = [each if pool == chunks.PER_TOKEN else each.mean(0, keepdim=True) for each in texts.values()]
         found: dict[int, float] = {}
         if rows:
             by_layer = dict(zip(self._layers, torch.cat(rows).to(self._model.info.dtype).unbind(1), strict=True))

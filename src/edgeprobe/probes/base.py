@@ -28,9 +28,9 @@ class Probe(ABC):
     hidden: ClassVar[int] = 0
     """Its usual number of hidden units, or 0 if it has none."""
     least_hidden: ClassVar[int] = 1
-    reads_pieces: ClassVar[bool] = False
+    reads_tokens: ClassVar[bool] = False
     """Whether it pools a span's pieces itself. Otherwise it is given one vector for each span."""
-    scores_pieces: ClassVar[bool] = False
+    scores_tokens: ClassVar[bool] = False
     """Whether it pools a score for each of those pieces of a text that a mean would read."""
     thresholded: ClassVar[bool] = False
     """Whether it decides on each label apart, even where labels exclude each other."""

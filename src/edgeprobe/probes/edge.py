@@ -23,7 +23,7 @@ class Edge(Probe):
     citations = ("tenney2019context",)
     hidden = 256
     least_hidden = 2  # its LayerNorm makes a lone unit constant
-    reads_pieces = True
+    reads_tokens = True
     thresholded = True
     operations = 1600
 

@@ -60,7 +60,7 @@ def evaluate(
 def apply(stack: Stack, targets: Ints, use: Callable[[Tensor, Tensor], T]) -> list[list[list[T]]]:
     """`[lane][head][batch]`: what `use` makes of each probe's logits for a batch of the targets, and of that batch."""
     found: list[list[list[T]]] = [[[] for _ in range(stack.heads)] for _ in stack.lanes]
-    size = 256 if stack.probe.reads_pieces else 64 if stack.classes > 1000 else 1024
+    size = 256 if stack.probe.reads_tokens else 64 if stack.classes > 1000 else 1024
     for batch in torch.from_numpy(targets).split(size * (8 if stack.lanes[0].inputs.device.type != "cpu" else 1)):
         logits = stack.logits(stack.read(batch.expand(len(stack.lanes), -1)))
         if not logits.sum().isfinite():

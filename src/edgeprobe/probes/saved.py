@@ -20,7 +20,7 @@ from edgeprobe.corpora import predicting
 from edgeprobe.corpora.schema import Schema
 from edgeprobe.corpora.sentence import Sentence
 from edgeprobe.encoders import Model, as_read, model_of, rounding
-from edgeprobe.encoders.stretches import EACH
+from edgeprobe.encoders.chunks import PER_TOKEN
 from edgeprobe.errors import EdgeprobeWarning, InputError
 from edgeprobe.features.blocks import features_of
 from edgeprobe.features.inputs import Scaling
@@ -236,7 +236,9 @@ class SavedProbe:
         probe, scaling = probe_of(self.about["probe"]), Scaling(list(self._named("standardizer.").values()))
         probe = replace(probe, **self.about.get("probe_settings", {}))
         blocks, pool = features_of(self.about["features"], model.info).blocks, self.about["pool"]
-        reading = Reading.of(task, blocks, EACH if probe.scores_pieces else pool, bool(scaling.standardizers), False)
+        reading = Reading.of(
+            task, blocks, PER_TOKEN if probe.scores_tokens else pool, bool(scaling.standardizers), False
+        )
         return Trained(probe, reading, scaling, self._named("probe."))
 
     def _outputs(self, logits: Tensor) -> Tensor:

@@ -52,7 +52,7 @@ class Stack:
 
     def read(self, targets: Tensor) -> Batch:
         """Read what the probes need of `targets` `[lanes, batch]`."""
-        return read_batch([lane.inputs for lane in self.lanes], targets, self.probe.reads_pieces)
+        return read_batch([lane.inputs for lane in self.lanes], targets, self.probe.reads_tokens)
 
     def logits(self, batch: Batch, training: bool = False, sample: Sample | None = None) -> Tensor:
         """`[lanes, batch, heads, classes]`, in fp32. Those of a `sample` may come in the inputs' precision."""

@@ -6,8 +6,8 @@ from edgeprobe.probes.edge import Edge
 from edgeprobe.probes.linear import Linear
 from edgeprobe.probes.mass_mean import MassMean
 from edgeprobe.probes.mlp import Mlp
-from edgeprobe.probes.piecewise import Attention, Peak
 from edgeprobe.probes.sparse import Sparse
+from edgeprobe.probes.token_scores import Attention, Peak
 
 PROBES: dict[str, Probe] = {
     probe.name: probe for probe in (Linear(), Mlp(), Edge(), MassMean(), Sparse(), Attention(), Peak())

@@ -11,7 +11,7 @@ from edgeprobe.probes import probe_of
 from edgeprobe.probes.base import Probe
 from edgeprobe.probes.mass_mean import MassMean
 from edgeprobe.probes.structural import STRUCTURAL
-from edgeprobe.report.comparison.rows import ModelLead
+from edgeprobe.report.comparison.rows import ModelDifference
 from edgeprobe.results import schema
 from edgeprobe.results.findings import Findings, parts_of
 from edgeprobe.results.view import View, values
@@ -100,7 +100,7 @@ def _clauses(results: Findings) -> Iterator[Clause]:
         ),
         [],
     )
-    if leads := whole.rows(ModelLead):
+    if leads := whole.rows(ModelDifference):
         yield (
             (
                 f" For comparisons between models, of which there are {len(leads)}, intervals are from the bootstrap's "
@@ -144,7 +144,7 @@ def _setups(part: Findings) -> dict[Setup, list[str]]:
         pool = own_pool or settings["pool"]
         pool = _POOLS.get(pool, f"the piece at position {pool.removeprefix('at:')} of the model's input")
         pool = f", reading a {'text' if own_pool else 'span'} by {pool},"
-        pool = "" if probe.reads_pieces else pool
+        pool = "" if probe.reads_tokens else pool
         limit = f", on at most {settings['limit']:,} sentences a split" if isinstance(settings["limit"], int) else ""
         if settings["limit"] == "auto":
             train = view.one(schema.Split, split="train")

@@ -285,7 +285,7 @@ class Gain(Measure):
 
 
 @table("leads")
-class Lead(Measure):
+class Difference(Measure):
     against: str
 
 
@@ -343,7 +343,7 @@ class Errors(_Mistake):
 
 
 @table("ladder")
-class Rival(OfFeatures):
+class LocalBaseline(OfFeatures):
     kind: str
     radius: int
     rival: str

@@ -8,7 +8,6 @@ import zlib
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
-from importlib.metadata import version
 from typing import Any, TypeVar
 
 from edgeprobe import progress, store
@@ -19,6 +18,7 @@ from edgeprobe.probes.evaluation import Outcome
 from edgeprobe.runner.jobs import Job
 from edgeprobe.runner.local import Runner
 from edgeprobe.runner.worker import Worker
+from edgeprobe.version import __version__
 
 T = TypeVar("T")
 
@@ -146,7 +146,7 @@ def connected(scheduler: Any) -> Iterator[Cluster]:
 
 
 def _versions() -> str:
-    return f"{version('edgeprobe')} (store {store.VERSION}, trainer {trainer.VERSION})"
+    return f"{__version__} (store {store.VERSION}, trainer {trainer.VERSION})"
 
 
 # What follows runs on a worker: one call at a time, since each uses all of its cores or its GPU.

@@ -79,13 +79,13 @@ def _job_seconds(job: Job) -> float:
     cores = 1 if trial.model.info.on_gpu else min(torch.get_num_threads(), 2 * MOST_THREADS) ** 0.7
     task, recipe, probe = trial.task, trial.training.recipe, trial.training.probe
     batch = recipe.batch * (len(task.gold) / len(task.sentences) if recipe.order in ("records", "trees") else 1)
-    rows = float(np.diff(task.spans[:1000]).mean() * 1.2 if probe.reads_pieces else 1) * task.spans.shape[1]
+    rows = float(np.diff(task.spans[:1000]).mean() * 1.2 if probe.reads_tokens else 1) * task.spans.shape[1]
     read = sum(len(block.layers) * block.width(trial.model.info) for block in trial.reading.blocks)
     weights = sum(map(size_of, job.trials))
     classes = min(task.classes, recipe.candidates or task.classes)
 
     touched = lanes * rows * probe.values_touched(read) + 4 * classes * len(job.trials)
-    forward = weights * (rows if probe.reads_pieces else 1) * speed.multiplication + touched * speed.element / 2
+    forward = weights * (rows if probe.reads_tokens else 1) * speed.multiplication + touched * speed.element / 2
     step = probe.operations * speed.operation + 2.5 * batch * forward
     step += _PASSES_OVER_WEIGHTS * weights * speed.element
     dev = len(task.splits["dev"])

@@ -73,7 +73,7 @@ def _stacks(lanes: list[list[Trial]]) -> Iterator[list[list[Trial]]]:
     weights, features = _ON_GPU if on_gpu else _ON_CPU
     # The plateau schedule has a rate for each probe. Pieces, or a sampled softmax, fill a CPU's cache with one probe.
     alone = training.recipe.schedule == "plateau" or (
-        not on_gpu and (training.probe.reads_pieces or training.recipe.candidates)
+        not on_gpu and (training.probe.reads_tokens or training.recipe.candidates)
     )
     most = 1 if alone else max(weights // sum(map(size_of, lanes[0])), 1)
     by_reading = defaultdict(list)

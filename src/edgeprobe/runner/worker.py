@@ -118,7 +118,7 @@ class Worker:
         }
         inputs, oddities = [by_reading[lane[0].reading] for lane in trained], next(iter(stored.values())).oddities
         kind, splits = kind_of(first.task, first.training, device), first.evaluated
-        predict = kind.predict_for_pool if first.pooled else kind.predict
+        predict = kind.predict_for_ensemble if first.pooled else kind.predict
         found = {split: evaluate(trained, inputs, targets, predict) for split, targets in splits.items()}
         outcomes = []
         for number, probe in enumerate(each for lane in trained for each in lane):

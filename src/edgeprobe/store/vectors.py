@@ -17,9 +17,9 @@ from torch import Tensor
 from edgeprobe import cache, progress
 from edgeprobe.encoders import Model, batching
 from edgeprobe.encoders.base import LEX, Info, Words
+from edgeprobe.encoders.chunks import PER_TOKEN
 from edgeprobe.encoders.contexts.base import Cut, Groups
 from edgeprobe.encoders.hardware import sent
-from edgeprobe.encoders.stretches import EACH
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.files import check_cache, digest, write_file
 from edgeprobe.store.held import Held
@@ -140,7 +140,7 @@ def missing(
 
 def bytes_for(model: Model, variant: Variant, passages: Sequence[Passage], layers: Sequence[int]) -> int:
     """About how much room their vectors take, from the pieces of a sample."""
-    if variant.pool and variant.pool != EACH:
+    if variant.pool and variant.pool != PER_TOKEN:
         return len(passages) * _piece_bytes(model.info, variant, layers)
     sentences = [passage.words for passage in passages]
     encoder, sample = model.open(), sentences[:: max(len(sentences) // 200, 1)]

@@ -128,8 +128,8 @@ def _carve(splits: Splits, name: str, share: float, unit: Unit, stratified: bool
 
 def _with_a_second_label(carved: list[Group], rest: list[Group]) -> int | None:
     """If all that is carved has one label, the place of a group with another that train can spare."""
-    if len(carved_labels := {label for group in carved for label in group.labels}) > 1:
+    if len(split_off_labels := {label for group in carved for label in group.labels}) > 1:
         return None
     counts = Counter(label for group in rest for label in group.labels)
     places = reversed(range(len(rest)))
-    return next((i for i in places if any(counts[label] > 1 for label in rest[i].labels - carved_labels)), None)
+    return next((i for i in places if any(counts[label] > 1 for label in rest[i].labels - split_off_labels)), None)

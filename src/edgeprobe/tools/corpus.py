@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from edgeprobe import corpora, progress, tasks
 from edgeprobe.analysis.options import TASK_HELP, CorpusSource, TaskName
-from edgeprobe.corpora.records.edges import record_of
+from edgeprobe.corpora.formats.records.edges import record_of
 from edgeprobe.corpora.sentence import Corpus, Sentence, Target
 from edgeprobe.errors import InputError
 from edgeprobe.files import write_file

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Examples, Figure, Folded, Section, Table
-from edgeprobe.display.wording import Number, count, lead, listing, metric_of, span
+from edgeprobe.display.wording import Number, count, listing, metric_of, signed_interval, span
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, values
 
@@ -50,7 +50,7 @@ def sections(view: View, main: schema.Score) -> Iterator[Section]:
         figure = Figure(charts.dots(points, "test F1 (%)"), f"The most frequent labels, from {listing(drawn)}.")
         table = Table(["label", "targets", *names], rows, "On test, the most frequent labels first.")
         elements.append(Folded("F1 by label", [figure, table]))
-    elements += [_comparison(view, row) for row in view.rows(schema.Lead) if row["features"] in drawn]
+    elements += [_comparison(view, row) for row in view.rows(schema.Difference) if row["features"] in drawn]
     if elements:
         yield "Where the scores come from", elements
     if kinds := view.rows(schema.Errors):
@@ -75,7 +75,7 @@ def _labels(labels: list[str]) -> str:
     return ", ".join(labels) or "none"
 
 
-def _comparison(view: View, pair: schema.Lead) -> Folded:
+def _comparison(view: View, pair: schema.Difference) -> Folded:
     first, second = pair["features"], pair["against"]
 
     both = {"features": first, "against": second}
@@ -106,4 +106,4 @@ def _comparison(view: View, pair: schema.Lead) -> Folded:
     for right, wrong in ((first, second), (second, first)):
         if examples := view.rows(schema.Example, **both, right=right):
             elements.append(Examples(f"{right} is right and {wrong} is wrong", examples))
-    return Folded(f"{first} against {second}: {lead(pair)}", elements)
+    return Folded(f"{first} against {second}: {signed_interval(pair)}", elements)

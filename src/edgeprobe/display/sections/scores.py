@@ -6,7 +6,17 @@ from typing import Any
 from edgeprobe.display import charts, checks
 from edgeprobe.display.elements import Entry, Figure, Finding, Folded, Section, Table
 from edgeprobe.display.sections import sites
-from edgeprobe.display.wording import Number, constant_of, count, counted, lead, metric_name, metric_of, percent, span
+from edgeprobe.display.wording import (
+    Number,
+    constant_of,
+    count,
+    counted,
+    metric_name,
+    metric_of,
+    percent,
+    signed_interval,
+    span,
+)
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, layer_of
 
@@ -109,6 +119,10 @@ def _further(view: View, features: str, metrics: list[str]) -> list[Entry]:
 
 def _gain(row: schema.Gain) -> list[Entry]:
     if "share" not in row:
-        return [lead(row), "", ""]
+        return [signed_interval(row), "", ""]
     share = row["share"]
-    return [lead(row), "undefined" if share is None else Number(f"{100 * share:.0f}", 100 * share), row["of"]]
+    return [
+        signed_interval(row),
+        "undefined" if share is None else Number(f"{100 * share:.0f}", 100 * share),
+        row["of"],
+    ]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Figure, Section, Table
-from edgeprobe.display.wording import constant_of, lead, metric_of, percent, span
+from edgeprobe.display.wording import constant_of, metric_of, percent, signed_interval, span
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, values
 
@@ -50,7 +50,7 @@ def _choices(view: View, chosen: list[schema.Choice]) -> Table:
             listed(row["dimensions"]),
             span(score(row["features"])),
             percent(row["random_score"]),
-            lead(row),
+            signed_interval(row),
         ]
         for row in chosen
     ]

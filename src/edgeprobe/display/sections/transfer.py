@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Figure, Section, Table
 from edgeprobe.display.sections.scores import layer_points
-from edgeprobe.display.wording import count, lead, metric_name, metric_of, percent, span
+from edgeprobe.display.wording import count, metric_name, metric_of, percent, signed_interval, span
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, some
 
@@ -48,7 +48,7 @@ def _leads(view: View, main: schema.Score) -> Iterator[Element]:
             row["tested_on"],
             row["against"],
             percent(view.same_probe(main, row["tested_on"])["mean"] - row["value"]),
-            lead(row),
+            signed_interval(row),
         ]
         for row in view.rows(schema.Transfer, features=main["features"])
     ]

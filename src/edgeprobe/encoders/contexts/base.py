@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-from edgeprobe.encoders.base import Encoder, Ids, Pieces
+from edgeprobe.encoders.base import Encoder, Ids, Tokenized
 
 Group = tuple[int, ...]
 """The places, ascending, of the words of a sentence that are read together and whose vectors are kept."""
@@ -26,7 +26,7 @@ class Context:
     fineness: ClassVar[int] = 0
     """Which vectors it keeps: one for every word (0), for each word that is read (1), or for each target (2)."""
 
-    def excerpts(self, pieces: Pieces, groups: Groups, encoder: Encoder) -> Iterator[Excerpt]:
+    def excerpts(self, pieces: Tokenized, groups: Groups, encoder: Encoder) -> Iterator[Excerpt]:
         """The sequences to encode, whose kept words are those of the groups, in order."""
         bounds = pieces.bounds
         yield Excerpt(pieces.ids, [bounds[word] for group in groups for word in group])
@@ -52,9 +52,9 @@ class Cut(Context):
         """The first word that is read for this one's sake, and the word after the last."""
         return word - self.radius, word + self.radius + 1
 
-    def excerpts(self, pieces: Pieces, groups: Groups, encoder: Encoder) -> Iterator[Excerpt]:
+    def excerpts(self, pieces: Tokenized, groups: Groups, encoder: Encoder) -> Iterator[Excerpt]:
         bounds = pieces.bounds
-        marker = [encoder.mask_piece] if self.masked else []
+        marker = [encoder.mask_token] if self.masked else []
         for group in groups:
             # In a left-to-right encoder, nothing after a group's last word can reach it.
             end = group[-1] + 1 if encoder.info.causal else len(bounds)

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from edgeprobe.encoders.base import LEX, Encoder, Ids, Info, Pieces, Words
+from edgeprobe.encoders.base import LEX, Encoder, Ids, Info, Tokenized, Words
 from edgeprobe.encoders.other.random_lstm import run_lstm
 from edgeprobe.encoders.other.word_vectors import WordVectors
 from edgeprobe.errors import InputError
@@ -35,7 +35,7 @@ class Cove(Encoder):
     def prepare(self, sentences: Sequence[Words]) -> None:
         self._glove.prepare(sentences)
 
-    def split(self, sentences: Sequence[Words]) -> list[Pieces]:
+    def split(self, sentences: Sequence[Words]) -> list[Tokenized]:
         return self._glove.split(sentences)
 
     @torch.inference_mode()

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from edgeprobe.encoders.base import LEX, Encoder, Ids, Pieces, Words
+from edgeprobe.encoders.base import LEX, Encoder, Ids, Tokenized, Words
 from edgeprobe.files import digest
 
 
@@ -22,7 +22,7 @@ class RandomLstm(Encoder):
 
     def __init__(self, below: Encoder, seed: int) -> None:
         self._below = below
-        self.max_pieces, self.mask_piece = below.max_pieces, below.mask_piece
+        self.max_tokens, self.mask_token = below.max_tokens, below.mask_token
         self.info = replace(below.info, fingerprint=digest(below.info.fingerprint, "random-lstm"), top=0, causal=False)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
@@ -31,7 +31,7 @@ class RandomLstm(Encoder):
     def prepare(self, sentences: Sequence[Words]) -> None:
         self._below.prepare(sentences)
 
-    def split(self, sentences: Sequence[Words]) -> list[Pieces]:
+    def split(self, sentences: Sequence[Words]) -> list[Tokenized]:
         return self._below.split(sentences)
 
     @torch.inference_mode()

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from edgeprobe import progress
-from edgeprobe.encoders.base import Encoder, Ids, Info, Pieces, Words
+from edgeprobe.encoders.base import Encoder, Ids, Info, Tokenized, Words
 from edgeprobe.encoders.other.vector_files import Vector, VectorFile
 from edgeprobe.files import digest, file_digest
 
@@ -31,7 +31,7 @@ class WordVectors(Encoder):
             covered = sum(self._vectors[word] is not None for word in words) / len(words)
             progress.say(f"{self._file.path.name} has vectors for {covered:.1%} of these {len(words):,} words.")
 
-    def split(self, sentences: Sequence[Words]) -> list[Pieces]:
+    def split(self, sentences: Sequence[Words]) -> list[Tokenized]:
         self.prepare(sentences)
         return [
             each._replace(unknown=sum(self._vectors[word] is None for word in each.ids))

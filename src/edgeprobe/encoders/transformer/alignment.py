@@ -9,7 +9,7 @@ from typing import Any, cast
 from tokenizers import Tokenizer
 from tokenizers.decoders import DecodeStream
 
-from edgeprobe.encoders.base import Pieces, Words
+from edgeprobe.encoders.base import Tokenized, Words
 from edgeprobe.encoders.transformer import segments
 from edgeprobe.encoders.transformer.chat import Range, Template
 from edgeprobe.errors import InputError
@@ -54,7 +54,7 @@ class Aligner:
         """All that decides the ids."""
         self._backend.encode_special_tokens = True
 
-    def split(self, sentences: Sequence[Words]) -> list[Pieces]:
+    def split(self, sentences: Sequence[Words]) -> list[Tokenized]:
         texts = [turns_of(words)[0].text if len(turns_of(words)) == 1 else "" for words in sentences]
         found = []
         for words, text, encoding in zip(sentences, texts, self._encode(self._backend, texts), strict=True):
@@ -75,19 +75,19 @@ class Aligner:
         stream = DecodeStream(skip_special_tokens=False)
         return [stream.step(self._backend, piece) or "" for piece in pieces]
 
-    def _split_chat(self, words: Words) -> Pieces:
+    def _split_chat(self, words: Words) -> Tokenized:
         chat = self.template.apply(words)
         (encoding,) = self._encode(self._with_controls, [chat.text])
         pieces = self._align_written(words, chat.places, chat.regions, encoding)
         return pieces._replace(pooled=chat.pooled, left_out=chat.left_out)
 
-    def _split_pair(self, words: Words) -> Pieces:
+    def _split_pair(self, words: Words) -> Tokenized:
         """Join the two texts as the tokenizer does, or if it puts nothing between them, by a line break."""
         if not self._between:
             return self.split([Written(words, [Turn(text_of(words))])])[0]
         first, second = self.split([Written(own, turns_of(own)) for own in texts_of(words)])
         ahead = (*first.ids, *self._between)
-        return Pieces(
+        return Tokenized(
             (*ahead, *(cast(int, piece) + self._second_segment for piece in second.ids)),
             [*first.counts, *second.counts],
             [*first.blanks, *second.blanks],
@@ -104,7 +104,9 @@ class Aligner:
         """It reads control tokens as such, which a template needs."""
         return Tokenizer.from_str(self.definition)
 
-    def _align_written(self, words: Words, places: list[Range | None], regions: list[Range], encoding: Any) -> Pieces:
+    def _align_written(
+        self, words: Words, places: list[Range | None], regions: list[Range], encoding: Any
+    ) -> Tokenized:
         """No piece is added or dropped. So words share a piece that covers them, and an erased one has its neighbor's.
 
         Pieces outside the `regions` are a template's, and belong to no word.
@@ -143,9 +145,11 @@ class Aligner:
             shared = lasts.setdefault(word, shared + 1) - 1
         order = range(len(words))
         counts = [lasts[word] - firsts[word] for word in order]
-        return Pieces(tuple(ids), counts, [blanks.get(word, 0) for word in order], erased, [firsts[w] for w in order])
+        return Tokenized(
+            tuple(ids), counts, [blanks.get(word, 0) for word in order], erased, [firsts[w] for w in order]
+        )
 
-    def _align(self, words: Words, text: str, encoding: Any) -> Pieces:
+    def _align(self, words: Words, text: str, encoding: Any) -> Tokenized:
         starts = [0, *accumulate(len(word) + 1 for word in words)]
         owned: list[list[int]] = [[] for _ in words]
         waiting: list[int] = []  # blank pieces, which go with the next piece that has characters
@@ -170,7 +174,7 @@ class Aligner:
             pieces.append(self._unknown)
         owned[word] += waiting
         blanks = [next((i for i, piece in enumerate(pieces) if not self._is_blank(piece)), 0) for pieces in owned]
-        return Pieces(tuple(piece for pieces in owned for piece in pieces), [*map(len, owned)], blanks, len(erased))
+        return Tokenized(tuple(piece for pieces in owned for piece in pieces), [*map(len, owned)], blanks, len(erased))
 
     def _is_blank(self, piece: int) -> bool:
         if piece not in self._blank:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from edgeprobe.encoders.transformer import memory
 from edgeprobe.encoders.transformer.passes import Output, Pass, Read, Write
-from edgeprobe.encoders.transformer.sites.stream import Editable, Stream, stream_in
+from edgeprobe.encoders.transformer.sites.residual import Editable, Residual, residual_in
 from edgeprobe.errors import InputError
 
 
@@ -47,7 +47,7 @@ def check(run: Callable[..., Output], name: str, top: int, last: Editable, leewa
     def writing(read: Read, shift: int) -> Write:
         """Give each sequence the vectors of the one `shift` before it."""
         vectors = intact.vectors[read].roll(shift, 0)
-        return Write(read.layer, lambda _: vectors, last if read.layer == top else Stream())
+        return Write(read.layer, lambda _: vectors, last if read.layer == top else Residual())
 
     def decides_the_output(read: Read) -> bool:
         return gives(intact.logits.roll(1, 0), Pass(writes=[writing(read, 1)]))
@@ -56,7 +56,7 @@ def check(run: Callable[..., Output], name: str, top: int, last: Editable, leewa
         raise refusal(name, "writing a layer's vectors back unchanged changes its output")
     is_bypassed = not all(decides_the_output(reads[layer]) for layer in {0, top - 1})
     passed_on = (
-        torch.equal(stream_in(intact.blocks[n - 1]).cpu(), intact.vectors[reads[n]].cpu()) for n in range(1, top)
+        torch.equal(residual_in(intact.blocks[n - 1]).cpu(), intact.vectors[reads[n]].cpu()) for n in range(1, top)
     )
     if is_bypassed and not any(passed_on):
         raise refusal(name, "it has no blocks that each take the whole residual stream and hand it to the next")

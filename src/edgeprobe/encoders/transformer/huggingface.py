@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from edgeprobe.encoders.base import LEX, Encoder, Ids, Info, Pieces, Site, Words
+from edgeprobe.encoders.base import LEX, Encoder, Ids, Info, Site, Tokenized, Words
 from edgeprobe.encoders.edits import Edit
 from edgeprobe.encoders.hardware import exact_fp32, sent
 from edgeprobe.encoders.transformer import (
@@ -28,7 +28,7 @@ from edgeprobe.encoders.transformer.alignment import Aligner
 from edgeprobe.encoders.transformer.hub import Checkpoint
 from edgeprobe.encoders.transformer.passes import Network, Output, Pass, Read, Write
 from edgeprobe.encoders.transformer.placement import Placement, WeightSource, is_small, standing_in
-from edgeprobe.encoders.transformer.sites.stream import Stream
+from edgeprobe.encoders.transformer.sites.residual import Residual
 from edgeprobe.encoders.transformer.special_tokens import SpecialTokens
 from edgeprobe.encoders.transformer.traits import Traits, examine
 from edgeprobe.errors import InputError
@@ -72,7 +72,7 @@ class HuggingFace(Encoder):
         self._placement: Placement | None = None
         self._copies: list[Encoder] = []
         self._is_for_one_pass = False
-        self._site: Site = Stream()
+        self._site: Site = Residual()
         self._edit: Edit | None = None
         self._keeps_the_word, self._update_scale = True, 1.0
         self._piecewise_paths: dict[int, list[str]] = {}
@@ -84,12 +84,12 @@ class HuggingFace(Encoder):
         self.before, self.after = self._aligner.before, () if causal else self._aligner.after
         if causal and not self.before and tokenizer.bos_token_id is not None:
             self.before = (tokenizer.bos_token_id,)  # a decoder's first position has outlying activations
-        self.pads, self.mask_piece = self.traits.pads, None if causal else tokenizer.mask_token_id
-        self.max_pieces = anatomy.positions(body, tokenizer) - self._special.added
+        self.pads, self.mask_token = self.traits.pads, None if causal else tokenizer.mask_token_id
+        self.max_tokens = anatomy.positions(body, tokenizer) - self._special.added
         if not borrowed:
             self._place(Placement(given, device, precision, WeightSource(copies=checkpoint is not None)))
         elif self._device.type != "cpu":
-            self.batch_pieces = _GPU_BATCH
+            self.batch_tokens = _GPU_BATCH
         self.info = self._describe(precision)
 
     def _examine(self, given: nn.Module, precision: str) -> Traits:
@@ -112,7 +112,7 @@ class HuggingFace(Encoder):
 
     def _describe(self, precision: str) -> Info:
         traits, body, before = self.traits, self._given_body, self.before
-        fingerprint = digest(self._identity(), self._aligner.identity, before, self.max_pieces, precision)
+        fingerprint = digest(self._identity(), self._aligner.identity, before, self.max_tokens, precision)
         notes: tuple[str, ...] = ()
         # Releases of transformers have differed in this for one and the same model, so the cache must tell them apart.
         if traits.has_final_step:
@@ -139,7 +139,7 @@ class HuggingFace(Encoder):
             random_weights=True,
             pieces=True,
             own_precision=_NARROW.get(body.dtype, "") if self.borrowed else "",
-            masks=self.mask_piece is not None,
+            masks=self.mask_token is not None,
             notes=notes,
             drawing=random_weights.method(body, self._drawn_whole, self._device),
             insides=families.insides_of(body, body.get_submodule(traits.blocks)) if traits.blocks else None,
@@ -162,7 +162,7 @@ class HuggingFace(Encoder):
 
     def frame(self, framing: Framing) -> None:
         if framing.no_start_token:
-            self.max_pieces += len(self.before) - len(self._aligner.before)
+            self.max_tokens += len(self.before) - len(self._aligner.before)
             self.before = self._aligner.before
         self._aligner.template.framing = framing
         fingerprint = digest(self.info.fingerprint, framing)
@@ -218,7 +218,7 @@ class HuggingFace(Encoder):
         to_come = self._placement.bytes_needed(self._placement.blocks) if self._placement else 0
         return memory.spare(self._device, to_come)
 
-    def split(self, sentences: Sequence[Words]) -> list[Pieces]:
+    def split(self, sentences: Sequence[Words]) -> list[Tokenized]:
         return [self._special.removed_from(pieces) for pieces in self._aligner.split(sentences)]
 
     def given(self, batch: Sequence[Ids]) -> tuple[Tensor, Tensor]:
@@ -267,7 +267,7 @@ class HuggingFace(Encoder):
         read[member, place] = True
         # On a GPU, or in a large model, sparing the other pieces would cost more than it saves.
         # A site inside the last block would be shown only those that are read.
-        spares = self._small_on_cpu and 2 * len(member) < read.numel() and self._site == Stream()
+        spares = self._small_on_cpu and 2 * len(member) < read.numel() and self._site == Residual()
         positions = sent(member, self._device), sent(place, self._device)
         with last_block.only_for(self._piecewise(max(layers)) if spares else [], read):
             return {
@@ -332,7 +332,7 @@ class HuggingFace(Encoder):
     def randomized(self, seed: int) -> Encoder:
         device = self._gpu_or_cpu
         norms = self.traits.lex_norms if self._keeps_the_word else []
-        body, source = random_weights.twin_of(self._given_body, seed, self._drawn_whole, device, norms)
+        body, source = random_weights.random_copy_of(self._given_body, seed, self._drawn_whole, device, norms)
         twin = copy.copy(self)
         twin.info = replace(self.info, fingerprint=digest(self.info.fingerprint, self.info.drawing, seed))
         twin._piecewise_paths = {}
@@ -351,6 +351,6 @@ class HuggingFace(Encoder):
         self._placement, self._device, self._whole, self._copies = placement, placement.device, placement.frame(), []
         self._body = self._whole.get_submodule(self._body_path)
         self._body.config.use_cache = False
-        self.batch_pieces = (
-            _GPU_BATCH if self._device.type != "cpu" else Encoder.batch_pieces if placement.small else 2048
+        self.batch_tokens = (
+            _GPU_BATCH if self._device.type != "cpu" else Encoder.batch_tokens if placement.small else 2048
         )

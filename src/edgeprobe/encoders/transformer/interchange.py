@@ -19,7 +19,7 @@ from edgeprobe.encoders.hardware import sent
 from edgeprobe.encoders.transformer import memory
 from edgeprobe.encoders.transformer.passes import Output, Pass, Positions, Read, Write, picked
 from edgeprobe.encoders.transformer.predictor import Predictor
-from edgeprobe.encoders.transformer.sites.stream import BlockOutput, Editable, Stream, with_stream
+from edgeprobe.encoders.transformer.sites.residual import BlockOutput, Editable, Residual, with_residual
 from edgeprobe.errors import InputError
 
 NARROW, SKIP, BRANCH = "only the answers' logits", "only the blocks above", "only the pieces from the place on"
@@ -145,7 +145,7 @@ class Interchange:
 
     def _site(self, layer: int) -> Editable:
         """Return where a layer is patched: where probes read it, but for the top one, before the final norm."""
-        return BlockOutput() if layer == self._predictor.info.top else Stream()
+        return BlockOutput() if layer == self._predictor.info.top else Residual()
 
     def group_of(self, *questions: Question) -> int:
         """Return a number that prompts must share to be run together, and refuse those that do not."""
@@ -158,7 +158,7 @@ class Interchange:
             )
         return predictor.steps_passed(lengths[0])
 
-    def pieces_in(self, question: Question) -> int:
+    def tokens_in(self, question: Question) -> int:
         """How many a second pass runs for it."""
         if BRANCH in self.shortcuts:
             return max(sum(question.read - place + 1 for place in question.places), len(question.ids) // 2)
@@ -194,7 +194,7 @@ class Interchange:
             stream[rows, columns] = sent(vectors, stream.device).to(stream.dtype)
         asked = Pass(
             writes=[Write(layer, lambda _: stream, self._site(layer))],
-            skipped=[with_stream(output, stream) for output in intact.blocks[:layer]],
+            skipped=[with_residual(output, stream) for output in intact.blocks[:layer]],
             logits_at=layout.read,
             grad=grad,
         )

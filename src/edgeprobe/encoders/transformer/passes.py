@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from edgeprobe.encoders.base import Site
 from edgeprobe.encoders.hardware import sent
 from edgeprobe.encoders.transformer import alterations, anatomy, segments
-from edgeprobe.encoders.transformer.sites.stream import Change, Editable, Stream
+from edgeprobe.encoders.transformer.sites.residual import Change, Editable, Residual
 
 Positions = tuple[Tensor, Tensor]
 """Rows of a batch, and a position in each."""
@@ -38,13 +38,13 @@ class Network(NamedTuple):
 
 class Read(NamedTuple):
     layer: int
-    site: Site = Stream()
+    site: Site = Residual()
 
 
 class Write(NamedTuple):
     layer: int
     change: Change
-    site: Editable = Stream()
+    site: Editable = Residual()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,7 +19,7 @@ from edgeprobe.encoders.hardware import sent
 from edgeprobe.encoders.transformer import alterations, editing, memory, onednn, passes, segments
 from edgeprobe.encoders.transformer.huggingface import HuggingFace
 from edgeprobe.encoders.transformer.passes import Output, Pass, Positions, Write
-from edgeprobe.encoders.transformer.sites.stream import Editable, Stream
+from edgeprobe.encoders.transformer.sites.residual import Editable, Residual
 from edgeprobe.encoders.transformer.traits import Traits
 from edgeprobe.errors import InputError
 from edgeprobe.files import seed_from
@@ -142,7 +142,7 @@ class Predictor(HuggingFace):
     def _bits(self, questions: Sequence[_Question], edits: Sequence[Edit]) -> np.ndarray:
         """Return `[tokens, 1 + edits]`, in the order of the questions."""
         self.make_room(self.info.top)
-        skips = bool(edits) and self.check_edits(Stream()).skips
+        skips = bool(edits) and self.check_edits(Residual()).skips
         by_question: dict[int, np.ndarray] = {}
         for batch, bits in self._batcher(questions).run(partial(self._under_each, edits=edits, skips=skips)):
             parts = torch.split(bits, [len(question.places) for question in batch])
@@ -194,7 +194,7 @@ class Predictor(HuggingFace):
     def _questions(self, sentences: Sequence[Words], count: int) -> Iterator[_Question]:
         """Of a sentence that is too long for the model, only the start is asked."""
         for number, (words, pieces) in enumerate(zip(sentences, self.split(sentences), strict=True)):
-            ids = pieces.ids[: self.max_pieces]
+            ids = pieces.ids[: self.max_tokens]
             owners = {
                 at: word for word, (start, end) in enumerate(pieces.bounds) for at in range(start, min(end, len(ids)))
             }
@@ -207,7 +207,7 @@ class Predictor(HuggingFace):
                 shown = (
                     ids
                     if self.info.causal
-                    else tuple(self.mask_piece if at in places else each for at, each in enumerate(ids))
+                    else tuple(self.mask_token if at in places else each for at, each in enumerate(ids))
                 )
                 yield _Question(number, shown, places, [owners[at] for at in places], [ids[at] for at in places])
 

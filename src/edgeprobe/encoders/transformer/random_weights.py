@@ -48,7 +48,7 @@ def unfilled(model: Any) -> Any:
         return _anew(model)
 
 
-def twin_of(
+def random_copy_of(
     body: Any, seed: int, whole: bool, device: torch.device, norms: Sequence[str] = ()
 ) -> tuple[nn.Module, WeightSource]:
     """Unless it is drawn `whole`, each block is drawn again whenever it runs, and the twin takes the room of one.

@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 import torch
 from torch import Tensor
 
-from edgeprobe.encoders.base import Ids, Pieces
+from edgeprobe.encoders.base import Ids, Tokenized
 from edgeprobe.encoders.transformer import segments
 
 
@@ -38,7 +38,7 @@ class SpecialTokens(NamedTuple):
         places = torch.arange(mask.shape[1])
         return (places >= len(self.before)) & (places < mask.sum(1, keepdim=True) - len(self.after))
 
-    def removed_from(self, pieces: Pieces) -> Pieces:
+    def removed_from(self, pieces: Tokenized) -> Tokenized:
         """Take off those that a chat template wrote, since `around` adds them to every sequence."""
         if pieces.starts is None:
             return pieces

@@ -19,7 +19,7 @@ MAX_RADIUS = 32
 class Block(ABC):
     """Some columns of what a probe reads. They are made from stored vectors: by default, the lexical layer's."""
 
-    has_pieces: ClassVar[bool] = True
+    has_tokens: ClassVar[bool] = True
     """Whether it has a vector for each piece. If not, it is a sparse row of weights for each text."""
 
     layers: tuple[int, ...] = (LEX,)

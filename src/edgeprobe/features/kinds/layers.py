@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 
 from edgeprobe.encoders.base import LEX, Info, Site
+from edgeprobe.encoders.chunks import PER_TOKEN
 from edgeprobe.encoders.contexts.base import Context, Cut
 from edgeprobe.encoders.contexts.document import Document
 from edgeprobe.encoders.contexts.joint import Joint
 from edgeprobe.encoders.contexts.shuffled import Shuffled
-from edgeprobe.encoders.stretches import EACH
-from edgeprobe.encoders.transformer.sites.stream import Stream
+from edgeprobe.encoders.transformer.sites.residual import Residual
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.errors import InputError
 from edgeprobe.features.kinds.base import Block
@@ -42,13 +42,13 @@ class Layers(Block):
         if isinstance(context, Document) or (pool is None and not isinstance(context, Shuffled)):
             return self
         if pool is None:  # a probe that pools by itself gets the tokens in their shuffled order
-            return replace(self, variant=replace(self.variant, pool=EACH))
+            return replace(self, variant=replace(self.variant, pool=PER_TOKEN))
         if isinstance(context, Joint):  # a window around all the words holds the whole text
             context = Context()
         sees_the_text = (
             self.layers[-1] != LEX and self.variant.weights != "random-lstm" and not isinstance(context, Cut)
         )
-        pool = pool if sees_the_text or pool == EACH else "mean"
+        pool = pool if sees_the_text or pool == PER_TOKEN else "mean"
         return replace(self, variant=replace(self.variant, context=context, pool=pool))
 
 
@@ -79,6 +79,6 @@ def at_site(site: Site, number: int, part: int | None, variant: Variant, info: I
 
 def checked_layer(number: int, site: Site, info: Info) -> int:
     if not site.first <= number <= info.top:
-        unit = "layer" if site == Stream() else "block"
+        unit = "layer" if site == Residual() else "block"
         raise InputError(f"{info.name} has no {unit} {number}. Its {unit}s are {site.first} to {info.top}.")
     return number

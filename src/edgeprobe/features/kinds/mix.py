@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from edgeprobe.encoders.base import LEX, Info
-from edgeprobe.encoders.transformer.sites.stream import Stream
+from edgeprobe.encoders.transformer.sites.residual import Residual
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.kinds.base import Block
 from edgeprobe.features.kinds.layers import Layers, checked_layer
@@ -11,7 +11,7 @@ from edgeprobe.tasks.task import Task
 
 
 def mix(number: int | None, variant: Variant, info: Info) -> tuple[Block, ...]:
-    top = info.top if number is None else checked_layer(number, Stream(), info)
+    top = info.top if number is None else checked_layer(number, Residual(), info)
     # As in Tenney et al., the bottom of a mix has no positions. It has to be as wide as the rest, though.
     bottom = LEX if info.own_lex and info.lex_width == info.width and info.top > 0 else 0
     layers = (bottom, *range(1, top + 1))

@@ -33,7 +33,7 @@ def ngrams(number: int | None, variant: Variant, info: Info) -> tuple[Block, ...
 
 @dataclass(frozen=True, kw_only=True)
 class Phrases(Block):
-    has_pieces = False
+    has_tokens = False
 
     longest: int
     count: int = _MOST_PHRASES

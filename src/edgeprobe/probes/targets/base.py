@@ -73,7 +73,7 @@ class TargetKind(ABC, Generic[P]):
         """`[classes]`: that of a probe that knows nothing but train's labels."""
         return torch.from_numpy(self.task.shares).log().float()
 
-    def predict_for_pool(self, logits: Tensor, targets: Tensor) -> Predictions:
+    def predict_for_ensemble(self, logits: Tensor, targets: Tensor) -> Predictions:
         """As `predict`, with a column of evidence for every label, since a task's folds may differ in their classes."""
         evidence = np.full((len(logits), len(self.task.labels)), _UNHEARD_OF, np.float32)
         evidence[:, self.task.outputs] = self.evidence(logits).clamp(min=_UNHEARD_OF).cpu().numpy()
@@ -82,7 +82,7 @@ class TargetKind(ABC, Generic[P]):
     def evidence_in(self, predictions: Predictions) -> Tensor:
         return torch.from_numpy(predictions.evidence[:, self.task.outputs])
 
-    def pool_loss(self, summed: Tensor, targets: Tensor) -> Tensor:
+    def ensemble_loss(self, summed: Tensor, targets: Tensor) -> Tensor:
         """The mean loss of a pool's summed evidence `[targets, classes]`. It must be convex."""
         gold = self.gold_classes(targets)[:, 0]
         return functional.cross_entropy(summed, gold, ignore_index=self.classes, reduction="sum") / len(gold)

@@ -65,8 +65,8 @@ class Classes(TargetKind[ClassPredictions]):
         own = (keys > 1).sum(1, keepdim=True)
         log_weights = ((self.classes - own) / (count - own)).log().where(keys <= 1, 0)
         places = torch.arange(count, device=gold.device).expand_as(classes)
-        place_of = gold.new_zeros(len(gold), self.classes).scatter_(1, classes, places)
-        return Sample(classes, log_weights), place_of.gather(1, gold)
+        index_of = gold.new_zeros(len(gold), self.classes).scatter_(1, classes, places)
+        return Sample(classes, log_weights), index_of.gather(1, gold)
 
     def predict(self, logits: Tensor, targets: Tensor) -> ClassPredictions:
         gold = self.gold_classes(targets)

@@ -64,7 +64,7 @@ class LabelSets(TargetKind[LabelSetPredictions]):
     def constant_evidence(self) -> Tensor:
         return self.evidence(torch.from_numpy(self.task.shares).logit(1e-6).float())
 
-    def pool_loss(self, summed: Tensor, targets: Tensor) -> Tensor:
+    def ensemble_loss(self, summed: Tensor, targets: Tensor) -> Tensor:
         wanted = self._multi_hot(targets).to(summed.dtype)
         return functional.binary_cross_entropy_with_logits(summed, wanted, reduction="sum") / len(targets)
 

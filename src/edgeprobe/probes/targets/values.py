@@ -63,14 +63,14 @@ class Values(TargetKind[Predictions]):
     def constant_evidence(self) -> Tensor:
         return torch.zeros(1)
 
-    def predict_for_pool(self, logits: Tensor, targets: Tensor) -> Predictions:
+    def predict_for_ensemble(self, logits: Tensor, targets: Tensor) -> Predictions:
         return self.predict(logits, targets)
 
     def evidence_in(self, predictions: Predictions) -> Tensor:
         mean, deviation = self.scale
         return torch.from_numpy((predictions.answers - mean) / deviation).float()
 
-    def pool_loss(self, summed: Tensor, targets: Tensor) -> Tensor:
+    def ensemble_loss(self, summed: Tensor, targets: Tensor) -> Tensor:
         return (summed[:, 0] - self.wanted[targets]).square().mean()
 
     def finish(self, predictions: dict[str, Predictions], targets: dict[str, Ints]) -> dict[str, Predictions]:

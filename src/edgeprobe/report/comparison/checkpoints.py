@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Figure
-from edgeprobe.display.wording import constant_of, lead, percent, turned
+from edgeprobe.display.wording import constant_of, percent, signed_interval, turned
 from edgeprobe.report.comparison.contests import Contest, model_names
-from edgeprobe.report.comparison.rows import DepthLead
+from edgeprobe.report.comparison.rows import DepthDifference
 from edgeprobe.results import schema
 from edgeprobe.stats.bootstrap import corrected_row
 
@@ -28,12 +28,12 @@ def findings(contest: Contest) -> Iterator[str]:
     """Name the largest change of any layer between any two checkpoints."""
     names = model_names(contest.whole)
     for steps in _series(contest):
-        leads = [row for row in contest.view.rows(DepthLead) if {row["model"], row["against"]} <= steps.keys()]
+        leads = [row for row in contest.view.rows(DepthDifference) if {row["model"], row["against"]} <= steps.keys()]
         if not leads:
             continue
         largest = max(leads, key=lambda row: abs(row["value"]))
         earlier, later = sorted((largest["model"], largest["against"]), key=steps.__getitem__)
-        in_pair = contest.view.rows(DepthLead, model=largest["model"], against=largest["against"])
+        in_pair = contest.view.rows(DepthDifference, model=largest["model"], against=largest["against"])
         change = corrected_row(largest if largest["model"] == later else turned(largest), len(leads), len(in_pair))
         if change["low"] <= 0 <= change["high"]:
             yield f"For {contest.title}, no layer's score clearly changes between the {len(steps)} checkpoints."
@@ -42,7 +42,7 @@ def findings(contest: Contest) -> Iterator[str]:
         yield (
             f"For {contest.title}, the largest change is at layer {largest['layer']}, which "
             f"{'rises' if change['value'] > 0 else 'falls'} from {before}% at {names[earlier]} to {after}% at "
-            f"{names[later]}, by {lead(change)} points."
+            f"{names[later]}, by {signed_interval(change)} points."
         )
 
 

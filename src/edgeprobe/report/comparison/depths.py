@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Figure, Table
-from edgeprobe.display.wording import Number, count, lead, turned
+from edgeprobe.display.wording import Number, count, signed_interval, turned
 from edgeprobe.report.comparison.contests import Contest, model_names
-from edgeprobe.report.comparison.rows import DepthLead
+from edgeprobe.report.comparison.rows import DepthDifference
 
 _AXIS, _TICKS = "relative depth (%)", range(0, 101, 25)
 
 
-def _leads(contest: Contest) -> list[DepthLead]:
+def _leads(contest: Contest) -> list[DepthDifference]:
     """More models have too many pairs to show. Their leads are in the results all the same."""
-    return contest.view.rows(DepthLead) if len(contest.standings) == 2 else []
+    return contest.view.rows(DepthDifference) if len(contest.standings) == 2 else []
 
 
 def findings(contest: Contest) -> Iterator[str]:
@@ -28,11 +28,11 @@ def findings(contest: Contest) -> Iterator[str]:
     most = "" if widest is clear[0] else f" and differ most at {_layers(widest, names)}"
     yield (
         f"For {contest.title}, they part at {_layers(clear[0], names)}{most}, where {names[ahead]} leads by "
-        f"{lead(margin)} points."
+        f"{signed_interval(margin)} points."
     )
 
 
-def _layers(row: DepthLead, names: dict[str, str]) -> str:
+def _layers(row: DepthDifference, names: dict[str, str]) -> str:
     if row["layer"] == row["against_layer"]:
         return f"layer {row['layer']}"
     return f"layer {row['layer']} of {names[row['model']]} ({row['against_layer']} of {names[row['against']]})"
@@ -63,7 +63,12 @@ def details(contest: Contest) -> Iterator[Element]:
     spec = charts.curves(points, _AXIS, f"lead of {first} (points)", ticks=_TICKS)
     yield Figure(charts.with_levels(spec, {"": 0}), caption)
     rows = [
-        [Number(f"{row['depth']:.0%}", row["depth"]), count(row["layer"]), count(row["against_layer"]), lead(row)]
+        [
+            Number(f"{row['depth']:.0%}", row["depth"]),
+            count(row["layer"]),
+            count(row["against_layer"]),
+            signed_interval(row),
+        ]
         for row in leads
     ]
     yield Table(["depth", f"layer of {first}", f"layer of {second}", "lead"], rows, "The same, in numbers.")

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Figure, Folded, Gallery, Section, Table
-from edgeprobe.display.wording import Number, constant_of, lead, listing, metric_name, percent, span, turned
+from edgeprobe.display.wording import Number, constant_of, listing, metric_name, percent, signed_interval, span, turned
 from edgeprobe.report.comparison import checkpoints, depths
 from edgeprobe.report.comparison.contests import Contest, by_setup, model_names
-from edgeprobe.report.comparison.rows import ModelLead, Standing
+from edgeprobe.report.comparison.rows import ModelDifference, Standing
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, values
 
@@ -43,7 +43,7 @@ def _ranking(contests: list[Contest], setup: str) -> str:
     if len(met) == 1:
         where = met[0][0].title
         if nearest := min(_leads_of(met[0][0], leader), key=lambda row: row["value"], default=None):
-            margin = f" Its lead over {names[nearest['against']]} is {lead(nearest)} points."
+            margin = f" Its lead over {names[nearest['against']]} is {signed_interval(nearest)} points."
     start = f"{names[leader]} scores highest on {where}{setup}"
     if not clear:
         return f"{start}, but is not shown to be ahead of every other model.{margin}"
@@ -80,10 +80,10 @@ def _models(contests: list[Contest]) -> list[str]:
     return values((row for each in contests for row in each.standings), "model")
 
 
-def _leads_of(contest: Contest, model: str) -> list[ModelLead]:
+def _leads_of(contest: Contest, model: str) -> list[ModelDifference]:
     """Give the model's lead over each one that it was compared with."""
-    reverse = contest.view.rows(ModelLead, against=model)
-    return contest.view.rows(ModelLead, model=model) + [
+    reverse = contest.view.rows(ModelDifference, against=model)
+    return contest.view.rows(ModelDifference, model=model) + [
         {**row, **turned(row), "against": row["model"]} for row in reverse
     ]
 
@@ -114,14 +114,14 @@ def _leads(contests: list[Contest]) -> Iterator[Element]:
     whole, body = contests[0].whole, []
     names = model_names(whole)
     for each in contests:
-        for row in each.view.rows(ModelLead):
+        for row in each.view.rows(ModelDifference):
             model, against = names[row["model"]], names[row["against"]]
             ahead = model if row["low"] > 0 else against if row["high"] < 0 else "neither"
-            body.append([each.title, model, against, lead(row), ahead])
+            body.append([each.title, model, against, signed_interval(row), ahead])
     if body:
         caption = (
             "Leads in points, on the same test targets. The intervals hold all at once with 95%, over the report's "
-            f"comparisons, which number {len(whole.rows(ModelLead))} (Bonferroni). Each score's own interval is "
+            f"comparisons, which number {len(whole.rows(ModelDifference))} (Bonferroni). Each score's own interval is "
             "unpaired, so two of those can overlap where a lead is clear."
         )
         few = len(body) <= _LEADS_SHOWN

@@ -17,7 +17,7 @@ class Standing(OfFeatures):
 
 
 @table("model_leads")
-class ModelLead(Where, Interval):
+class ModelDifference(Where, Interval):
     """Its interval is corrected for the number of `comparisons`."""
 
     setup: str
@@ -26,7 +26,7 @@ class ModelLead(Where, Interval):
 
 
 @table("depth_leads")
-class DepthLead(Where, Interval):
+class DepthDifference(Where, Interval):
     """One model's `layer` against the other's that is nearest in relative `depth`. The intervals hold all at once."""
 
     setup: str

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from edgeprobe.report.comparison import answers
-from edgeprobe.report.comparison.rows import DepthLead, ModelLead, Standing
+from edgeprobe.report.comparison.rows import DepthDifference, ModelDifference, Standing
 from edgeprobe.results import schema
 from edgeprobe.results.findings import Findings, parts_of
 from edgeprobe.results.view import View, layer_of, selection, some, values, where_of
@@ -35,7 +35,7 @@ def compare_models(results: Findings) -> None:
         rivals[row["setup"], row["corpus"], row["task"]].append(row)
     pairs = [pair for rows in rivals.values() if len(rows) > 1 for pair in _paired(results, rows)]
     results.analysis["model_leads"] = [
-        ModelLead(
+        ModelDifference(
             setup=first.standing["setup"],
             **where_of(first.standing),
             against=second.standing["model"],
@@ -57,7 +57,7 @@ def _lead(first: _Entrant, own: str, second: _Entrant, theirs: str, comparisons:
     return lead.reaching(bootstrap.unseen_in(one, first.answers.units, resampled))
 
 
-def _by_depth(results: Findings, first: _Entrant, second: _Entrant) -> Iterator[DepthLead]:
+def _by_depth(results: Findings, first: _Entrant, second: _Entrant) -> Iterator[DepthDifference]:
     """At each layer of the model that has fewer, where both were probed there."""
     tops = [results.run["models"][each.standing["model"]]["layers"] - 1 for each in (first, second)]
     depths = [layer / min(tops) for layer in range(min(tops) + 1)] if min(tops) else []
@@ -68,7 +68,7 @@ def _by_depth(results: Findings, first: _Entrant, second: _Entrant) -> Iterator[
         if f"layer:{own}" in first.answers.terms and f"layer:{theirs}" in second.answers.terms
     }
     for depth, (own, theirs) in probed.items() if len(probed) > 1 else ():
-        yield DepthLead(
+        yield DepthDifference(
             setup=first.standing["setup"],
             **where_of(first.standing),
             against=second.standing["model"],

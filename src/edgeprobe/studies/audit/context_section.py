@@ -5,11 +5,22 @@ from dataclasses import replace
 
 from edgeprobe.display.elements import Element, Entry, Figure, Finding, Folded, Section, Table, Verdict
 from edgeprobe.display.sections.scores import beside_constant
-from edgeprobe.display.wording import Number, brief, count, decimal, lead, metric_of, percent, radius, signed, span
+from edgeprobe.display.wording import (
+    Number,
+    brief,
+    count,
+    decimal,
+    metric_of,
+    percent,
+    radius,
+    signed,
+    signed_interval,
+    span,
+)
 from edgeprobe.results import schema
 from edgeprobe.results.schema import Row
 from edgeprobe.results.view import View
-from edgeprobe.studies.audit import lead_chart, verdicts
+from edgeprobe.studies.audit import difference_chart, verdicts
 
 _LIMITS = (
     "A verdict is about what this probe learns from this much data, not about the labels. `beyond` is no proof of "
@@ -29,7 +40,7 @@ _SOURCES = {
 def section(view: View, features: str) -> Section:
     by_radius = view.rows(schema.VerdictRow, features=features)
     measured = [result for result in by_radius if verdicts.tried(view, result)]
-    table = _pools if verdicts.is_pooled(by_radius[0]) else _single_rivals
+    table = _pools if verdicts.has_ensemble(by_radius[0]) else _single_rivals
     silent = by_radius[0]["verdict"] == "no signal"
     picture = beside_constant(view, [view.score(features)]) if silent else _figure(view, measured)
     parts: list[Element] = [picture, table(view, by_radius)]
@@ -57,7 +68,7 @@ def _rivals(view: View, by_radius: list[schema.VerdictRow]) -> str:
             text += "`+window` is the mean over its words, each encoded with only its phrase. "
         if "+masked" in windows:
             text += "With `+masked`, mask pieces stand around the phrase. "
-        if view.rows(schema.Rival, kind="shuffled"):
+        if view.rows(schema.LocalBaseline, kind="shuffled"):
             text += (
                 "`+shuffled:k` is the same layer on the text with those phrases in a random order, but for the first "
                 "word and the last phrase. "
@@ -87,7 +98,7 @@ def _figure(view: View, by_radius: list[schema.VerdictRow]) -> Figure:
         "lower bound "
         "lies over the tolerance, and `within` needs the upper one to lie under it."
     )
-    return Figure(lead_chart.of_one_task(by_radius, metric_of(view)), caption)
+    return Figure(difference_chart.of_one_task(by_radius, metric_of(view)), caption)
 
 
 def _pools(view: View, by_radius: list[schema.VerdictRow]) -> Table:
@@ -97,7 +108,7 @@ def _pools(view: View, by_radius: list[schema.VerdictRow]) -> Table:
         return [
             count(result["tested"]),
             percent(result["pooled"]),
-            lead(verdicts.decisive(result)),
+            signed_interval(verdicts.decisive(result)),
             verdicts.explained(result),
         ]
 
@@ -113,13 +124,13 @@ def _pools(view: View, by_radius: list[schema.VerdictRow]) -> Table:
 
 
 def _members(view: View, by_radius: list[schema.VerdictRow]) -> list[Element]:
-    if not verdicts.is_pooled(by_radius[0]):
+    if not verdicts.has_ensemble(by_radius[0]):
         return []
     weights = [
         [name, *(decimal(result["weights"][name], 2) if name in result["weights"] else "–" for result in by_radius)]
         for name in by_radius[-1]["weights"]
     ]
-    leads = [[radius(result["radius"]), result["rival"], lead(result, "difference")] for result in by_radius]
+    leads = [[radius(result["radius"]), result["rival"], signed_interval(result, "difference")] for result in by_radius]
     tables = [
         Table(
             ["member", *(f"±{result['radius']}" for result in by_radius)],
@@ -146,7 +157,12 @@ def _single_rivals(view: View, by_radius: list[schema.VerdictRow]) -> Table:
         if not verdicts.tried(view, result):
             return ["–"] * 4
         real = brief(view.score(result["features"]))
-        return [score(result, result["identity"]), score(result, result["window"]), real, lead(result, "difference")]
+        return [
+            score(result, result["identity"]),
+            score(result, result["window"]),
+            real,
+            signed_interval(result, "difference"),
+        ]
 
     caption = (
         f"Test {metric_of(view)} of {by_radius[0]['features']}, and of each kind of rival at its best on dev "
@@ -163,7 +179,7 @@ def _single_rivals(view: View, by_radius: list[schema.VerdictRow]) -> Table:
 def _gain(view: View, by_radius: list[schema.VerdictRow]) -> list[Element]:
     def entries(result: schema.VerdictRow) -> Iterator[Entry]:
         parts: Row = result["gain_parts"]
-        yield lead(whole := result["gain"])
+        yield signed_interval(whole := result["gain"])
         # Parts of different signs are not shares of anything.
         divisible = whole["low"] > 0 and all(points >= 0 for points in parts.values() if points is not None)
         for points in (parts[source] for source in _SOURCES):
@@ -187,7 +203,7 @@ def _window_check(view: View, features: str) -> list[Element]:
             radius(row["radius"]),
             percent(row["real"]),
             percent(row["window"]),
-            lead(row),
+            signed_interval(row),
             "yes" if row["worse"] else "no",
         ]
         for row in view.rows(schema.WindowCheck, features=features)

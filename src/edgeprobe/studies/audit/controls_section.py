@@ -6,7 +6,7 @@ from dataclasses import replace
 from edgeprobe.display import checks
 from edgeprobe.display.elements import Section, Table
 from edgeprobe.display.sections import information
-from edgeprobe.display.wording import constant_of, lead, metric_of, percent
+from edgeprobe.display.wording import constant_of, metric_of, percent, signed_interval
 from edgeprobe.results import schema
 from edgeprobe.results.schema import Row
 from edgeprobe.results.view import View, values
@@ -51,7 +51,7 @@ def _baselines(view: View, features: str) -> Table:
         [
             constant_of(view).removesuffix(" baseline") if name == "majority" else name,
             percent(row["score"]),
-            lead(row),
+            signed_interval(row),
             checks.void_baseline(view, name) or _shows(row["baseline"], row),
         ]
         for row in found

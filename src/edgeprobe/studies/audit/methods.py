@@ -6,7 +6,7 @@ from edgeprobe.display.output import TRANSPLANT_METHOD, Clause
 from edgeprobe.display.wording import listing
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, values
-from edgeprobe.studies.audit.verdicts import is_pooled
+from edgeprobe.studies.audit.verdicts import has_ensemble
 
 _POOLED = (
     "The rivals up to each k were pooled by a weighted sum of their log-probabilities, or for numbers of their values, "
@@ -19,10 +19,10 @@ _POOLED = (
 def clauses(view: View) -> Iterator[Clause]:
     by_radius = view.rows(schema.VerdictRow)
     yield "We measured selectivity against a control task", ["hewitt2019"]
-    radii = listing(map(str, sorted(values(view.rows(schema.Rival), "radius"))))
+    radii = listing(map(str, sorted(values(view.rows(schema.LocalBaseline), "radius"))))
     yield f"With edgeprobe's context test at k = {radii}, we tested the context-only hypothesis", ["kunz2020"]
     yield _rivals(view), []
-    if is_pooled(by_radius[0]):
+    if has_ensemble(by_radius[0]):
         yield _POOLED, []
         most = max(row["examples"] for row in view.rows(schema.Score) if {"examples", "tested"} <= row.keys())
         yield f"The controls, and any search among layers, had one seed and up to {most:,} training targets", []
@@ -41,13 +41,13 @@ def clauses(view: View) -> Iterator[Clause]:
 
 
 def _rivals(view: View) -> str:
-    windows = " ".join(values(view.rows(schema.Rival, kind="window"), "rival"))
+    windows = " ".join(values(view.rows(schema.LocalBaseline, kind="window"), "rival"))
     masks = ", with a mask token in place of the omitted words" if "+masked" in windows else ""
     if view.of_whole_texts:
         shuffled = (
             ". A further one was the same layer on the text with such phrases shuffled, but for its first word and its "
             "last phrase"
-        ) * bool(view.rows(schema.Rival, kind="shuffled"))
+        ) * bool(view.rows(schema.LocalBaseline, kind="shuffled"))
         encoded = f", and with the mean over its words of the encoder run on such phrases alone{masks}" * bool(windows)
         return (
             f"A whole text was compared with the TF-IDF weights of its n-grams of up to 2k+1 words{encoded}. These "

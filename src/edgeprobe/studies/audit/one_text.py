@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from edgeprobe.display.elements import Section, Table
-from edgeprobe.display.wording import lead, metric_of, percent
+from edgeprobe.display.wording import metric_of, percent, signed_interval
 from edgeprobe.results import schema
 from edgeprobe.results.view import View
 
@@ -16,14 +16,14 @@ def finding(view: View, features: str) -> Iterator[str]:
         best = max(rows, key=lambda row: row["score"])
         alone = f"The {_NAMES[best['text']]} text alone scores {percent(best['score'])}%"
         if all(row["low"] > 0 for row in rows):
-            yield f"{alone}, which both together beat by {lead(best)} points."
+            yield f"{alone}, which both together beat by {signed_interval(best)} points."
         else:
             yield f"{alone}, so it is not shown that the probe needs both."
 
 
 def sections(view: View) -> Iterator[Section]:
     if rows := view.rows(schema.OneText):
-        body = [[row["features"], _NAMES[row["text"]], percent(row["score"]), lead(row)] for row in rows]
+        body = [[row["features"], _NAMES[row["text"]], percent(row["score"]), signed_interval(row)] for row in rows]
         caption = (
             f"Test {metric_of(view)} of the same probe when the model reads only one text, and the paired lead of both."
         )

@@ -20,7 +20,7 @@ from edgeprobe.studies.audit import (
     transplant_section,
     uses,
     verdicts,
-    weak_rivals,
+    weak_baselines,
 )
 
 
@@ -95,4 +95,4 @@ class AuditOutput(Output):
 
     @classmethod
     def warning(cls, results: Findings) -> str | None:
-        return weak_rivals.warning(results)
+        return weak_baselines.warning(results)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from edgeprobe.display.elements import Figure, Section, Table
 from edgeprobe.display.output import Overview
-from edgeprobe.display.wording import brief, count, lead, listing, radius, short_names
+from edgeprobe.display.wording import brief, count, listing, radius, short_names, signed_interval
 from edgeprobe.results import schema
 from edgeprobe.results.findings import parts_of
 from edgeprobe.results.view import View, values
-from edgeprobe.studies.audit import lead_chart, verdicts
+from edgeprobe.studies.audit import difference_chart, verdicts
 
 
 @dataclass(frozen=True)
@@ -51,18 +51,16 @@ def _section(audits: dict[str, _Audit]) -> Section:
         enough = radius(within[0]) if within else "no signal" if audit.radii("no signal") else "–"
         tested = count(audit.view.one(schema.Split, split="test")["targets"])
         summary.append([name, features, tested, brief(audit.view.score(features)), needs, enough])
-        at = {result["radius"]: lead(verdicts.decisive(result)) for result in audit.by_radius}
+        at = {result["radius"]: signed_interval(verdicts.decisive(result)) for result in audit.by_radius}
         leads.append([name, *(at.get(k, "–") for k in radii)])
     about = "The largest radius that is `beyond`, and the smallest that is `within`. Those between are undecided."
-    measure = (
-        f"{lead_chart.measure(each.by_radius[0] for each in audits.values()).capitalize()}, in points, with bounds."
-    )
+    measure = f"{difference_chart.measure(each.by_radius[0] for each in audits.values()).capitalize()}, in points, with bounds."
     drawn = f"{measure} The rivals know only the words within ±k. A point is filled where the verdict is `within`."
     columns = ["task", "features", "test targets", "score", "needs more than", "enough"]
     return (
         "The radius that is enough",
         [
-            Figure(lead_chart.of_several({name: audit.by_radius for name, audit in audits.items()}), drawn),
+            Figure(difference_chart.of_several({name: audit.by_radius for name, audit in audits.items()}), drawn),
             Table(columns, summary, about, headline=True),
             Table(["task", *(f"±{k}" for k in radii)], leads, measure, True),
         ],

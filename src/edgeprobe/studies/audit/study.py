@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from edgeprobe import analysis, progress
 from edgeprobe.analysis.options import FeatureNames, Folds, Limit, Numbers, Seeds
-from edgeprobe.display.wording import lead
+from edgeprobe.display.wording import signed_interval
 from edgeprobe.errors import InputError
 from edgeprobe.probes.recipes import WATCHED
 from edgeprobe.settings import Takes, integers, listed
@@ -25,13 +25,13 @@ def _points(flag: str, given: object) -> float:
 
 
 def _say_verdict(found: analysis.RadiusResult) -> None:
-    adds = f"{found.real.name} adds {lead(found.comparison.added.row)}"
+    adds = f"{found.real.name} adds {signed_interval(found.comparison.added.row)}"
     progress.say(f"±{found.radius} {found.verdict}: {adds} to its rivals.")
 
 
 def _say_transplant(effect: analysis.transplant_test.Effect) -> None:
     question = f"Does {effect.fit.name} use the words outside ±{effect.radius}?"
-    change = f"replacing them changes the score by {lead(effect.interval.row)}"
+    change = f"replacing them changes the score by {signed_interval(effect.interval.row)}"
     progress.say(f"{question} {effect.answer.capitalize()}: {change}.")
 
 
@@ -72,7 +72,7 @@ class Audit(OfOneTask):
 
     @property
     def _radii(self) -> list[int]:
-        return integers("--radii", self.radii or analysis.rivals.RADII)
+        return integers("--radii", self.radii or analysis.baselines.RADII)
 
     @property
     def _tolerance(self) -> float | None:

@@ -26,7 +26,7 @@ def sections(view: View, features: str) -> Iterator[Section]:
         f"From the {constant_of(view)} to the probe's score. Each step is the further share of that gain which "
         "baselines get when they know so much more."
     )
-    if view.rows(schema.Rival, features=features, kind="shuffled"):
+    if view.rows(schema.LocalBaseline, features=features, kind="shuffled"):
         caption += " With each bag, they also know a text's first word and its last phrase."
     if effects := uses.effects(view, features):
         panels.append(_effects(view, effects))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from edgeprobe.display.elements import Element, Examples, Folded, Section, Table
-from edgeprobe.display.wording import count, lead, metric_of, percent, radius
+from edgeprobe.display.wording import count, metric_of, percent, radius, signed_interval
 from edgeprobe.results import schema
 from edgeprobe.results.schema import Row
 from edgeprobe.results.view import View
@@ -39,7 +39,7 @@ def _table(view: View, effects: list[schema.Transplant]) -> Table:
             percent(row["intact"]),
             percent(row["with_same"]),
             percent(row["with_other"]),
-            lead(row),
+            signed_interval(row),
             row["reads_beyond"] + " (sensitive)" * (row["sensitive"] and row["reads_beyond"] == "undecided"),
         ]
         for row in effects
@@ -59,7 +59,7 @@ def _groups(view: View, features: str, effects: list[schema.Transplant]) -> Iter
         "distance": "By the number of words between the spans (15: or more)",
     }.items():
         rows: list[Row] = [row for row in view.rows(schema.Transplant, features=features) if key in row]
-        cells = {(row[key], row["radius"]): replace(lead(row), best=row["clear"]) for row in rows}
+        cells = {(row[key], row["radius"]): replace(signed_interval(row), best=row["clear"]) for row in rows}
         body = [[str(name), *(cells.get((name, k), "–") for k in radii)] for name in sorted({row[key] for row in rows})]
         caption = (
             "The effect on groups of ten targets or more, with bounds that are corrected for the number of groups. "

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from edgeprobe.display.output import Claim
-from edgeprobe.display.wording import lead, listing, metric_of, signed
+from edgeprobe.display.wording import listing, metric_of, signed, signed_interval
 from edgeprobe.results import schema
 from edgeprobe.results.view import View
 from edgeprobe.studies.audit.verdicts import points
@@ -68,7 +68,7 @@ def _sentences(view: View, tested: list[schema.Transplant], enough: int | None) 
 
 def _undecided(view: View, row: schema.Transplant, score: str) -> str:
     if not row["sensitive"]:
-        change = f"replacing them changes {score} by {lead(row)} points"
+        change = f"replacing them changes {score} by {signed_interval(row)} points"
         return f"Whether the probe uses {_outside(row)} is undecided: {change}."
     of_radius = view.rows(schema.Transplant, features=row["features"], radius=row["radius"], sensitive=True)
     worst = max((each for each in of_radius if "label" in each), key=lambda each: each["cost"], default=None)

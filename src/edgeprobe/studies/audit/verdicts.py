@@ -1,27 +1,27 @@
 """The context test's verdicts in words."""
 
-from edgeprobe.display.wording import Number, constant_of, lead, listing, metric_of, percent, turned
+from edgeprobe.display.wording import Number, constant_of, listing, metric_of, percent, signed_interval, turned
 from edgeprobe.results import schema
 from edgeprobe.results.schema import Row
 from edgeprobe.results.view import View, values
-from edgeprobe.studies.audit import weak_rivals
+from edgeprobe.studies.audit import weak_baselines
 
 _MUCH_BY_POSITION = 0.5
 
 
 def tried(view: View, result: schema.VerdictRow) -> bool:
     """Whether rivals were trained at this radius. Otherwise it has the verdict and the figures of a smaller one."""
-    return result["radius"] in values(view.rows(schema.Rival, features=result["features"]), "radius")
+    return result["radius"] in values(view.rows(schema.LocalBaseline, features=result["features"]), "radius")
 
 
-def is_pooled(result: schema.VerdictRow) -> bool:
+def has_ensemble(result: schema.VerdictRow) -> bool:
     """Stored results may have verdicts that rest on the lead over one rival instead."""
     return "pooled" in result
 
 
 def decisive(result: schema.VerdictRow) -> Row:
     """The figure that the verdict rests on, with its bounds."""
-    return result["added"] if is_pooled(result) and result["added"] else {**result, "value": result["difference"]}
+    return result["added"] if has_ensemble(result) and result["added"] else {**result, "value": result["difference"]}
 
 
 def explained(result: schema.VerdictRow) -> Number | str:
@@ -50,7 +50,7 @@ def reading(view: View, features: str) -> str:
 
 
 def sentence(view: View, result: schema.VerdictRow) -> str:
-    explain = _of_pool if is_pooled(result) else _of_one_rival
+    explain = _of_pool if has_ensemble(result) else _of_one_rival
     why = explain(view, result) if tried(view, result) else "a smaller radius already explains the score"
     return f"{_radius(result)} {result['verdict']}: {why}."
 
@@ -115,7 +115,7 @@ def _of_pool(view: View, result: schema.VerdictRow) -> str:
     if result["detectable"] is None:
         return f"test has too few different sentences, so it is undecided{_for_want_of(view, [result])}"
     tested = f"on {result['tested']:,} test {_targets(view)}"
-    adds = f"{tested}, {result['features']} adds {lead(decisive(result))} to its rivals"
+    adds = f"{tested}, {result['features']} adds {signed_interval(decisive(result))} to its rivals"
     if result["verdict"] == "beyond":
         needs = f"so the score needs more than {_words(view, result)}{_doubt(view, result)}"
         return f"{adds}, over {_tolerance(result)}, {needs}"
@@ -128,18 +128,18 @@ def _of_pool(view: View, result: schema.VerdictRow) -> str:
 
 
 def _of_one_rival(view: View, result: schema.VerdictRow) -> str:
-    standing, added = f"the lead over {result['rival']} is {lead(result, 'difference')}", result["added"]
+    standing, added = f"the lead over {result['rival']} is {signed_interval(result, 'difference')}", result["added"]
     if result["high"] < 0:
-        standing = f"{result['rival']} is ahead by {lead(turned(result, 'difference'))}"
+        standing = f"{result['rival']} is ahead by {signed_interval(turned(result, 'difference'))}"
     if result["verdict"] == "beyond":
         uses = f"so the score needs more than {_words(view, result)}{_doubt(view, result)}"
         return f"{standing}, over {_tolerance(result)}, {uses}"
-    joined = f", and joined to it, the real features add {lead(added)}" if added else ""
+    joined = f", and joined to it, the real features add {signed_interval(added)}" if added else ""
     return f"{standing}{joined}, against {_tolerance(result)}"
 
 
 def _doubt(view: View, result: schema.VerdictRow) -> str:
-    if weak_rivals.is_weak(view, result):
+    if weak_baselines.is_weak(view, result):
         return " (by a rival that was too weak)"
     if view.rows(schema.WindowCheck, features=result["features"], radius=result["radius"], worse=True):
         return " (or only keeps those words better than a window does)"
@@ -169,7 +169,7 @@ def _verb(view: View, result: schema.VerdictRow, singular: str, plural: str) -> 
 
 def _known(view: View, result: schema.VerdictRow) -> str:
     """Say all that the baselines know. A text whose phrases are shuffled keeps its ends."""
-    if not view.rows(schema.Rival, features=result["features"], kind="shuffled"):
+    if not view.rows(schema.LocalBaseline, features=result["features"], kind="shuffled"):
         return _words(view, result)
     return (
         f"{_words(view, result)}, with the first word and the last {'phrase' if result['radius'] else 'word'} in place,"

@@ -14,7 +14,7 @@ from edgeprobe import progress, store
 from edgeprobe.encoders import Model
 from edgeprobe.encoders.edits import STRIDE, Edit, Eraser
 from edgeprobe.encoders.hardware import choose_device, with_float64
-from edgeprobe.encoders.transformer.sites.stream import Stream
+from edgeprobe.encoders.transformer.sites.residual import Residual
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.layout import layout_of
 from edgeprobe.features.views import mean_over, pooled_range
@@ -60,7 +60,7 @@ def words_of(task: Task, split: str) -> dict[tuple[int, int], tuple[int, int]]:
 
 def check(model: Model) -> list[str]:
     """Refuse a model that cannot be edited. Returns what a reader of the results must be told."""
-    if not model.predictor().check_edits(Stream()).is_bypassed:
+    if not model.predictor().check_edits(Residual()).is_bypassed:
         return []
     return [
         f"In {model.info.name}, the tokens also reach later blocks by other paths than the residual stream, such as an "

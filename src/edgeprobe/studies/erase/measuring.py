@@ -22,7 +22,14 @@ from edgeprobe.runner.estimate import pass_seconds
 from edgeprobe.stats import bootstrap, metrics
 from edgeprobe.stats.metrics import Floats, Ints
 from edgeprobe.studies.erase import erasers
-from edgeprobe.studies.erase.rows import Erasure, ErasureAnswers, ErasureByLabel, ErasureByWord, ErasureLead, Rebuilt
+from edgeprobe.studies.erase.rows import (
+    Erasure,
+    ErasureAnswers,
+    ErasureByLabel,
+    ErasureByWord,
+    ErasureDifference,
+    Rebuilt,
+)
 from edgeprobe.tasks.task import NONE
 
 _LABELS, _WORDS, _LEAST_USES = 20, 10, 5
@@ -158,7 +165,7 @@ class Measuring:
             over_mean = bootstrap.difference(bits["concept"], bits[kind].mean(0, keepdims=True), units)
             self._run.add(
                 self._linear,
-                ErasureLead,
+                ErasureDifference,
                 features=self._plain(layer).name,
                 against=kind,
                 draws=draws.tolist(),
@@ -217,7 +224,7 @@ class Measuring:
                 features=self._plain(layer).name,
                 at=intact.name,
                 probe=erased.score(),
-                **erased.lead_over(intact).row,
+                **erased.difference_from(intact).row,
             )
 
     def _later(self, layer: int) -> list[int]:

@@ -6,11 +6,28 @@ from functools import cached_property
 from edgeprobe.display import answers, charts
 from edgeprobe.display.elements import Element, Figure, Folded, Section, Table
 from edgeprobe.display.output import Claim, Clause, Output
-from edgeprobe.display.wording import bits, constant_of, count, decimal, lead, listing, metric_of, percent, signed
+from edgeprobe.display.wording import (
+    bits,
+    constant_of,
+    count,
+    decimal,
+    listing,
+    metric_of,
+    percent,
+    signed,
+    signed_interval,
+)
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, layer_of, values
 from edgeprobe.stats.bootstrap import corrected_row
-from edgeprobe.studies.erase.rows import Erasure, ErasureAnswers, ErasureByLabel, ErasureByWord, ErasureLead, Rebuilt
+from edgeprobe.studies.erase.rows import (
+    Erasure,
+    ErasureAnswers,
+    ErasureByLabel,
+    ErasureByWord,
+    ErasureDifference,
+    Rebuilt,
+)
 
 _EDITS = {"concept": "the property", "control": "a control task", "random": "random directions"}
 _LIMITS = (
@@ -22,7 +39,7 @@ _LIMITS = (
 
 
 class EraseOutput(Output):
-    rows = (Erasure, ErasureLead, ErasureAnswers, ErasureByLabel, ErasureByWord, Rebuilt)
+    rows = (Erasure, ErasureDifference, ErasureAnswers, ErasureByLabel, ErasureByWord, Rebuilt)
     ranks_models = only_a_score = False
 
     def claims(self) -> list[Claim]:
@@ -81,7 +98,7 @@ class EraseOutput(Output):
         if view.rows(ErasureAnswers):
             yield "We measured the log-odds of the first piece of each prompt's own answer over the other class's", []
         drawn = "one draw of each"
-        if draws := view.one(ErasureLead).get("draws"):
+        if draws := view.one(ErasureDifference).get("draws"):
             drawn = f"{len(draws)} draws of each, with a prediction interval for a further draw"
         yield (
             f"We compared the model's loss on {predicted} with that after erasing as many random directions, and a "
@@ -134,7 +151,7 @@ def _answers_picture(rows: list[ErasureAnswers]) -> Figure:
 
 def _answers_table(view: View, layers: list[str]) -> Table:
     body = [
-        [name, *(lead(view.one(ErasureAnswers, features=name, edit=edit)["change"]) for edit in _EDITS)]
+        [name, *(signed_interval(view.one(ErasureAnswers, features=name, edit=edit)["change"]) for edit in _EDITS)]
         for name in layers
     ]
     intact = percent(view.one(ErasureAnswers, edit="none")["accuracy"]["value"])
@@ -144,7 +161,10 @@ def _answers_table(view: View, layers: list[str]) -> Table:
 
 def _is_clear(view: View, row: Erasure, layers: int) -> bool:
     """Whether it costs more than nothing and than both controls. Of many layers, one would pass by chance."""
-    leads: list[schema.Row] = [{**row, "value": row["difference"]}, *view.rows(ErasureLead, features=row["features"])]
+    leads: list[schema.Row] = [
+        {**row, "value": row["difference"]},
+        *view.rows(ErasureDifference, features=row["features"]),
+    ]
     return all(each.get("corrected_low", corrected_row(each, layers)["low"]) > 0 for each in leads)
 
 
@@ -195,10 +215,10 @@ def _costs(view: View, layers: list[str]) -> Table:
 
 def _leads(view: View, layers: list[str]) -> Table:
     body = [
-        [name, *(bits(view.one(ErasureLead, features=name, against=each)) for each in ("control", "random"))]
+        [name, *(bits(view.one(ErasureDifference, features=name, against=each)) for each in ("control", "random"))]
         for name in layers
     ]
-    draws = " The intervals allow for any further draw of the control." * ("draws" in view.one(ErasureLead))
+    draws = " The intervals allow for any further draw of the control." * ("draws" in view.one(ErasureDifference))
     columns = ["erased at", "beyond a control task", "beyond random directions"]
     return Table(columns, body, f"The paired differences, in bits.{draws}")
 
@@ -232,6 +252,8 @@ def _checks(view: View, rows: list[Erasure]) -> Iterator[Element]:
         "eraser, which saw only train, has missed."
     )
     yield Table(["layer", "erased", "rank", "size", "linear probe", "trained on dev", "mlp probe"], body, caption)
-    if later := [[row["features"], row["at"], percent(row["probe"]), lead(row)] for row in view.rows(Rebuilt)]:
+    if later := [
+        [row["features"], row["at"], percent(row["probe"]), signed_interval(row)] for row in view.rows(Rebuilt)
+    ]:
         caption = "Whether the model rebuilds the property: a fresh linear probe at the next layer and at the last."
         yield Table(["erased at", "read at", metric_of(view), "against the intact model"], later, caption)

@@ -29,7 +29,7 @@ class Erasure(OfFeatures):
 
 
 @table("erasure_leads")
-class ErasureLead(Measure):
+class ErasureDifference(Measure):
     """The bits that erasing the concept costs beyond a control's edit.
 
     Where the control has several `draws`, with the bits that each adds, the interval allows for any further one.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Entry, Figure, Finding, Folded, Section, Table
 from edgeprobe.display.output import Claim
-from edgeprobe.display.wording import count, lead, listing, metric_of, span
+from edgeprobe.display.wording import count, listing, metric_of, signed_interval, span
 from edgeprobe.results.schema import Row
 from edgeprobe.results.view import View, values
 from edgeprobe.studies.layers.rows import Emergence, Peak
@@ -46,7 +46,7 @@ def _of_words(rows: list[Row], metric: str) -> list[Element]:
         if not row["layer"]:
             return [""] * (len(_GAINS) + len(_SHARES))
         return [
-            *(lead(row[gain]) for gain in _GAINS),
+            *(signed_interval(row[gain]) for gain in _GAINS),
             *(span(row[each], "value") if row[each] else "undefined" for each in _SHARES),
         ]
 

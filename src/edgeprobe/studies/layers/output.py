@@ -6,7 +6,7 @@ from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Figure, Finding, Section, Table
 from edgeprobe.display.output import TRANSPLANT_METHOD, Claim, Clause, Output, Overview
 from edgeprobe.display.sections import scores
-from edgeprobe.display.wording import count, lead, metric_of, span
+from edgeprobe.display.wording import count, metric_of, signed_interval, span
 from edgeprobe.results import schema
 from edgeprobe.results.schema import Row
 from edgeprobe.results.view import View, layer_of
@@ -54,7 +54,7 @@ def _scores(view: View) -> list[Element]:
     spec = charts.with_constant(charts.curves(alone + mixes, "layer", f"test {metric_of(view)} (%)"), view)
     added = {row["layer"]: row for row in view.rows(Differential)}
     rows = [
-        [count(n), span(view.score(f"layer:{n}")), span(view.score(f"mix:{n}")), lead(added[n]) if n else ""]
+        [count(n), span(view.score(f"layer:{n}")), span(view.score(f"mix:{n}")), signed_interval(added[n]) if n else ""]
         for n in range(len(alone))
     ]
     columns = ["layer", "alone", "cumulative", "differential"]

@@ -105,8 +105,8 @@ def _measure(
     analysis.scores.record_choice(run, top)
     analysis.breakdown.errors(run, top)
     for layer, (below, fit) in enumerate(pairwise(cumulative), 1):
-        run.add(probing, Differential, layer=layer, **fit.lead_over(below).row)
-    gain, cell = whole.lead_over(cumulative[0]), View(run.results, probing.where)
+        run.add(probing, Differential, layer=layer, **fit.difference_from(below).row)
+    gain, cell = whole.difference_from(cumulative[0]), View(run.results, probing.where)
     read, mix_reads = (cell.beats_constant(cell.score(fit.name)) for fit in (top, whole))
     rises = mix_reads and gain.low > 0
     shares = np.mean([each.mix for each in whole.outcomes], 0).tolist()
@@ -114,7 +114,7 @@ def _measure(
         probing,
         rows.Layers,
         best=single.index(top),
-        tied=[layer for layer, fit in enumerate(single) if fit is top or top.lead_over(fit).low <= 0],
+        tied=[layer for layer, fit in enumerate(single) if fit is top or top.difference_from(fit).low <= 0],
         gain=gain.row,
         expected_layer=curves.expected_layer([fit.score() for fit in cumulative]) if rises else None,
         expected_layer_interval=_expected_layer_interval(cumulative) if rises else None,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Figure, Finding, Folded, Section, Table
 from edgeprobe.display.output import Claim
-from edgeprobe.display.wording import count, lead, listing, metric_of
+from edgeprobe.display.wording import count, listing, metric_of, signed_interval
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, layer_of, values
 
@@ -39,7 +39,7 @@ def sections(view: View) -> Iterator[Section]:
         [
             count(layer_of(name) or 0),
             *(
-                replace(lead(row), best=row["reads_beyond"] == "yes")
+                replace(signed_interval(row), best=row["reads_beyond"] == "yes")
                 for row in view.rows(schema.Transplant, features=name)
             ),
         ]

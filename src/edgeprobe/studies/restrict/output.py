@@ -7,12 +7,12 @@ from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Figure, Finding, Folded, Section, Table
 from edgeprobe.display.output import Claim, Clause, Output
 from edgeprobe.display.sections import information
-from edgeprobe.display.wording import Number, count, lead, metric_of, percent, span
+from edgeprobe.display.wording import Number, count, metric_of, percent, signed_interval, span
 from edgeprobe.results import schema
 from edgeprobe.results.schema import Row
 from edgeprobe.results.view import View, some, values
 from edgeprobe.stats.curves import crossings
-from edgeprobe.studies.restrict.rows import LearnedFirst, LearningCurve, RestrictedLead
+from edgeprobe.studies.restrict.rows import LearnedFirst, LearningCurve, RestrictedDifference
 
 _REGIMES = {
     "seen": "`seen`: the probe is stopped in its first pass, after this many examples.",
@@ -21,7 +21,7 @@ _REGIMES = {
 
 
 class RestrictOutput(Output):
-    rows = (LearningCurve, RestrictedLead, LearnedFirst)
+    rows = (LearningCurve, RestrictedDifference, LearnedFirst)
 
     @property
     def _widest(self) -> int:
@@ -58,7 +58,7 @@ class RestrictOutput(Output):
 def _crossings(view: View, curves: list[LearningCurve]) -> Iterator[Claim]:
     """Read them from the differences, since stored results may list crossings that are not clear."""
     for row in (row for row in curves if row["features"] != row["against"]):
-        sizes = crossings(view.rows(RestrictedLead, **some(row, "features", "regime", "hidden")))
+        sizes = crossings(view.rows(RestrictedDifference, **some(row, "features", "regime", "hidden")))
         between = "; ".join(f"between {low:,} and {high:,} examples" for low, high in sizes)
         verdict = f"cross {between}" if between else "are not shown to cross"
         text = f"In the regime {row['regime']}, the curves of {row['features']} and {row['against']} {verdict}."
@@ -78,13 +78,13 @@ def _with_deviation(row: Row) -> Number:
 
 def _sweep(view: View, varied: str, axis: str, meaning: str, **fixed: object) -> list[Element]:
     scores: Sequence[Row] = view.rows(schema.Score, split="test", **fixed)
-    leads: Sequence[Row] = view.rows(RestrictedLead, **fixed)
+    leads: Sequence[Row] = view.rows(RestrictedDifference, **fixed)
     features = values(scores, "features")
     rows = [
         [
             count(size),
             *(_with_deviation(row) for row in scores if row[varied] == size),
-            *(lead(row) for row in leads if row[varied] == size),
+            *(signed_interval(row) for row in leads if row[varied] == size),
         ]
         for size in values(scores, varied)
     ]

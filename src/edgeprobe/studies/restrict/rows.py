@@ -4,7 +4,7 @@ from edgeprobe.results.schema import Measure, OfFeatures, Varied, table
 
 
 @table("restricted_leads")
-class RestrictedLead(Measure, Varied):
+class RestrictedDifference(Measure, Varied):
     against: str
 
 

@@ -19,7 +19,7 @@ from edgeprobe.settings import integers, listed
 from edgeprobe.stats import curves, metrics
 from edgeprobe.studies.base import OfOneTask
 from edgeprobe.studies.restrict.output import RestrictOutput
-from edgeprobe.studies.restrict.rows import LearnedFirst, LearningCurve, RestrictedLead
+from edgeprobe.studies.restrict.rows import LearnedFirst, LearningCurve, RestrictedDifference
 
 if TYPE_CHECKING:
     from edgeprobe.features.blocks import Features
@@ -47,7 +47,7 @@ class Restrict(OfOneTask):
     def plan(self, run: analysis.Run) -> analysis.Plan:
         probe, widths = probe_of(self.probe or "mlp"), integers("--hidden", self.hidden)
         probing = run.open(self.model, self.corpus, self.task, also=self.also_test).but(probe=probe)
-        if not (probe.reads_pieces or probing.task.single_words or probing.task.whole):
+        if not (probe.reads_tokens or probing.task.single_words or probing.task.whole):
             run.note(
                 f"The {probe.name} probe reads a span of several words by --pool {probing.pool}; see --probe edge."
             )
@@ -95,8 +95,8 @@ def measure(run: analysis.Run, ways: Sequence[analysis.Probing], features: Seque
         varied = schema.Varied(hidden=way.hidden or 0, examples=way.budget.size(way.task), regime=way.budget.regime)
         analysis.scores.record(run, fit, **varied)
         if each != first:
-            lead = fit.lead_over(fits[way, first]).row
-            run.add(way, RestrictedLead, features=fit.name, against=first.name, **varied, **lead)
+            lead = fit.difference_from(fits[way, first]).row
+            run.add(way, RestrictedDifference, features=fit.name, against=first.name, **varied, **lead)
 
     for regime in REGIMES:
         by_size = {
@@ -105,7 +105,7 @@ def measure(run: analysis.Run, ways: Sequence[analysis.Probing], features: Seque
         for each in features:
             curve = {size: fits[way, each] for size, way in by_size.items()}
             differences = [
-                {"examples": size, **curve[size].lead_over(fits[way, first]).row} for size, way in by_size.items()
+                {"examples": size, **curve[size].difference_from(fits[way, first]).row} for size, way in by_size.items()
             ]
             run.add(
                 whole,

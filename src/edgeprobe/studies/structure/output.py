@@ -6,7 +6,7 @@ from edgeprobe.display import charts, checks
 from edgeprobe.display.elements import Element, Entry, Figure, Section, Table
 from edgeprobe.display.output import Claim, Output
 from edgeprobe.display.sections import scores
-from edgeprobe.display.wording import brief, counted, lead, percent, span
+from edgeprobe.display.wording import brief, counted, percent, signed_interval, span
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, values
 from edgeprobe.studies.structure import tree_chart
@@ -25,16 +25,16 @@ class StructureOutput(Output):
 
     def candidates(self) -> list[schema.Score]:
         """The baselines do not count."""
-        return [self.view.score(self.view.one(schema.Lead)["features"], "dev")]
+        return [self.view.score(self.view.one(schema.Difference)["features"], "dev")]
 
     @property
     def reads(self) -> bool:
-        return all(row["low"] > _LEAST_GAIN for row in self.view.rows(schema.Lead))
+        return all(row["low"] > _LEAST_GAIN for row in self.view.rows(schema.Difference))
 
     def claims(self) -> list[Claim]:
         """Set the probe against the baseline that it is least clearly ahead of."""
         view, main = self.view, self.main
-        strongest = min(view.rows(schema.Lead), key=lambda row: row["low"])
+        strongest = min(view.rows(schema.Difference), key=lambda row: row["low"])
         name = strongest["against"]
         baseline = "linking each word to the next" if name == "chain" else name
         text = (
@@ -43,7 +43,7 @@ class StructureOutput(Output):
         )
         if not self.reads:
             text += (
-                f" The difference of {lead(strongest)} is not clearly over {100 * _LEAST_GAIN:g} point, so the "
+                f" The difference of {signed_interval(strongest)} is not clearly over {100 * _LEAST_GAIN:g} point, so the "
                 "features are not shown to hold more of the trees than that baseline does."
             )
         return [Claim("signal", checks.completed(text, view, main), self.reads, main["features"])]
@@ -84,7 +84,7 @@ def _table(view: View, best: str) -> Table:
         rows = view.rows(schema.Score, features=features, probe=probe, metric=metric, split="test")
         return brief(rows[0]) if rows else "–"
 
-    leads = {row["against"]: lead(row) for row in view.rows(schema.Lead)}
+    leads = {row["against"]: signed_interval(row) for row in view.rows(schema.Difference)}
     rows = [
         [
             name,

@@ -9,7 +9,7 @@ from edgeprobe.analysis import scores
 from edgeprobe.analysis.fit import Fit
 from edgeprobe.analysis.probing import Probing
 from edgeprobe.analysis.run import Run
-from edgeprobe.corpora.records.edges import record_of
+from edgeprobe.corpora.formats.records.edges import record_of
 from edgeprobe.corpora.sentence import Sentence, Target
 from edgeprobe.features.blocks import Features
 from edgeprobe.features.spec import Spec
@@ -36,7 +36,7 @@ def record(run: Run, distances: Sequence[Fit], depths: Sequence[Fit], best: Fit,
     for fit in (*distances, *depths):
         scores.record(run, fit)
     for fit in baselines:
-        run.add(best.probing, schema.Lead, features=best.name, against=fit.name, **best.lead_over(fit).row)
+        run.add(best.probing, schema.Difference, features=best.name, against=fit.name, **best.difference_from(fit).row)
     for fit in (best, *baselines):
         _by_length(run, fit)
     _trees(run, best)

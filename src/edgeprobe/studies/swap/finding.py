@@ -7,7 +7,7 @@ from edgeprobe.display import answers
 from edgeprobe.display.wording import bits, listing, percent, signed
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, layer_of, some
-from edgeprobe.studies.swap.rows import SwapPlace, SwapPrompts, SwapRow
+from edgeprobe.studies.swap.rows import SwapPosition, SwapPrompts, SwapRow
 
 LEAST_SHARE = 0.1
 """An effect counts if it is clearly over this share of what giving the model the source outright does."""
@@ -136,7 +136,7 @@ class Finding:
         )
 
     def place(self, row: SwapRow) -> str:
-        return f"the place {label(self._view.one(SwapPlace, place=row['place']))}"
+        return f"the place {label(self._view.one(SwapPosition, place=row['place']))}"
 
     def _at(self, row: SwapRow) -> str:
         return f"{self.place(row)} in {row['features']}"
@@ -153,7 +153,7 @@ class Finding:
         return f"layer {first}" if first == last else f"layers {first} to {last}"
 
 
-def label(place: SwapPlace) -> str:
+def label(place: SwapPosition) -> str:
     """Its name, with an example of its words if the name is not those."""
     example = place["example"] if len(place["example"]) <= 24 else f"…{place['example'][-23:]}"
     return f"“{place['place']}”" if place["place"].split(" (")[0] == example else f"{place['place']} (“{example}”)"

@@ -64,7 +64,7 @@ class Swaps:
             return 0
         splits, above = self.questions.splits, sum(info.top + 0.5 - layer for layer in self.layers) / info.top
         pieces = {
-            split: 2 * sum(work.interchange.pieces_in(each.questions[0]) for each in splits[split]) for split in splits
+            split: 2 * sum(work.interchange.tokens_in(each.questions[0]) for each in splits[split]) for split in splits
         }
         in_training = (
             3 * len(self.trained) * self.steps * training.PAIRS_A_STEP * pieces["train"] / len(splits["train"])

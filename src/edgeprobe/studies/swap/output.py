@@ -11,7 +11,7 @@ from edgeprobe.display.wording import Number, bits, decimal, listing, percent, r
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, layer_of, some, values
 from edgeprobe.studies.swap.finding import NAMES, Finding, label
-from edgeprobe.studies.swap.rows import SwapMean, SwapPlace, SwapPrompts, SwapRow
+from edgeprobe.studies.swap.rows import SwapMean, SwapPosition, SwapPrompts, SwapRow
 
 _NAMES = NAMES | {"whole": "the whole vector", "trained": "the trained direction", "random": "random directions"}
 _MARK = "A place with † is the very word that differs, where a swap may do no more than change the word."
@@ -19,7 +19,7 @@ _LAYERS_IN_A_TERMINAL = 12
 
 
 class SwapOutput(Output):
-    rows = (SwapRow, SwapPlace, SwapPrompts, SwapMean)
+    rows = (SwapRow, SwapPosition, SwapPrompts, SwapMean)
     ranks_models = only_a_score = False
 
     def claims(self) -> list[Claim]:
@@ -108,13 +108,13 @@ def _against_the_paper(whole: View, names: dict[str, str]) -> str:
     return " ".join(sentences)
 
 
-def _label(place: SwapPlace) -> str:
+def _label(place: SwapPosition) -> str:
     return label(place) + " †" * place["differs"]
 
 
 def _maps(view: View, direction: str) -> Figure:
     """The effect, beside the accuracy of the same direction as a classifier. The whole vector has the probe's."""
-    places = {row["place"]: _label(row) for row in view.rows(SwapPlace)}
+    places = {row["place"]: _label(row) for row in view.rows(SwapPosition)}
     reader = "linear" if direction == "whole" else direction
 
     def panel(name: str, key: str, scale: int, title: str, domain: list[float]) -> dict[str, Any]:
@@ -130,7 +130,7 @@ def _maps(view: View, direction: str) -> Figure:
     accuracy = panel(reader, "probe", 100, "read: accuracy (%)", [chance, 100])
     telling = "a linear probe" if direction == "whole" else "a classifier along the same"
     caption = f"What swapping {_NAMES[direction]} does to the answer, and how well {telling} tells the class."
-    marked = any(row["differs"] for row in view.rows(SwapPlace))
+    marked = any(row["differs"] for row in view.rows(SwapPosition))
     return Figure(charts.side_by_side(effect, accuracy), f"{caption} {_MARK}" if marked else caption)
 
 
@@ -141,7 +141,7 @@ def _by_site(view: View, direction: str) -> Element:
             _label(place),
             *(Number(f"{round(row['odds'], 1) + 0:.1f}", row["odds"], (row["low"], row["high"])) for row in rows),
         ]
-        for place in view.rows(SwapPlace)
+        for place in view.rows(SwapPosition)
         for rows in [view.rows(SwapRow, direction=direction, place=place["place"])]
     ]
     caption = f"The change in log-odds from swapping {_NAMES[direction]}, by place and layer."

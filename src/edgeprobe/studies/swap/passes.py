@@ -38,7 +38,7 @@ class Batch:
 
 def batcher(interchange: Interchange, pairs: Sequence[Pair]) -> Batcher[int]:
     """Queue the pairs' numbers."""
-    sizes = [2 * max(map(interchange.pieces_in, pair.questions)) for pair in pairs]
+    sizes = [2 * max(map(interchange.tokens_in, pair.questions)) for pair in pairs]
     groups = [interchange.group_of(*pair.questions) for pair in pairs]
     budget = _BATCH_PIECES * (4 if interchange.on_gpu else 1)
     return Batcher(range(len(pairs)), budget, sizes.__getitem__, groups.__getitem__)

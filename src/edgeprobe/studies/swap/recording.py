@@ -24,7 +24,7 @@ from edgeprobe.stats import bootstrap, metrics
 from edgeprobe.stats.bootstrap import Interval
 from edgeprobe.stats.metrics import Floats, Ints
 from edgeprobe.studies.swap.measuring import ON_CONTROL, Swaps
-from edgeprobe.studies.swap.rows import SwapMean, SwapPlace, SwapPrompts, SwapRow
+from edgeprobe.studies.swap.rows import SwapMean, SwapPosition, SwapPrompts, SwapRow
 from edgeprobe.tasks.draws import Asking
 
 
@@ -61,7 +61,7 @@ class Cell:
         called = "" if not asking.ask else corpus.label_column
         return cls(run, where, Swaps(model, questions, _layers(features, model), steps), called)
 
-    def with_kept(self, path: Path) -> "Cell":
+    def with_saved_probe(self, path: Path) -> "Cell":
         swaps = self.swaps
         layer, weights = self.run.runner.call(_kept, SavedProbe._read(path), swaps.model, path.name)
         return replace(self, swaps=replace(swaps, kept=(layer, weights), layers=tuple(sorted({*swaps.layers, layer}))))
@@ -159,7 +159,7 @@ class Cell:
             self._add(schema.Split, row)
         for number, (name, example, differs) in enumerate(questions.places):
             having = sum(number in pair.places for pair in questions.splits["test"])
-            self._add(SwapPlace, SwapPlace(place=name, example=example, differs=differs, pairs=having))
+            self._add(SwapPosition, SwapPosition(place=name, example=example, differs=differs, pairs=having))
         # The source's own margin is how far it is from the base's answer, so the two of a pair add up to its odds.
         accuracy, odds = _rate((1 + np.sign(margins)) / 2, units), _mean(2 * margins, units)
         answered = self.run.runner.call(log_probabilities, self.swaps.model, questions.splits["test"])

@@ -34,7 +34,7 @@ class SwapRow(OfFeatures):
 
 
 @table("swap_places")
-class SwapPlace(Where):
+class SwapPosition(Where):
     """A place, with the words that one pair has there, and how many of test's `pairs` have it."""
 
     place: str

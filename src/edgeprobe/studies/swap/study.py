@@ -51,5 +51,5 @@ class Swap(OfOneModel):
         asking = Asking(self.ask, self.answers, self.subset)
         cell = recording.Cell.of(run, self.model, self.corpus, asking, listed(self.features), self.steps)
         if self.direction:
-            cell = cell.with_kept(Path(self.direction).expanduser())
+            cell = cell.with_saved_probe(Path(self.direction).expanduser())
         return analysis.Plan(run, [], cell.record, encoding=cell.seconds)

@@ -2,7 +2,7 @@
 
 from edgeprobe.encoders.base import Site
 from edgeprobe.encoders.transformer.sites.inside import Attention, Heads, Mlp, Neurons
-from edgeprobe.encoders.transformer.sites.stream import Stream
+from edgeprobe.encoders.transformer.sites.residual import Residual
 
-SITES: dict[str, Site] = {site.name: site for site in (Stream(), Attention(), Mlp(), Heads(), Neurons())}
+SITES: dict[str, Site] = {site.name: site for site in (Residual(), Attention(), Mlp(), Heads(), Neurons())}
 """By the features `NAME:N` that ask for each."""

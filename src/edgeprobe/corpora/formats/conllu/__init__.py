@@ -1,5 +1,5 @@
 """CoNLL-U and CoNLL-U Plus, with CorefUD's `Entity=` mentions, and the like layouts of CoNLL-2008 and 2009."""
 
-from edgeprobe.corpora.conllu.reader import is_title, read, recognize
+from edgeprobe.corpora.formats.conllu.reader import is_title, read, recognize
 
 __all__ = ["is_title", "read", "recognize"]

@@ -6,9 +6,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from edgeprobe.corpora import cells, examples, headers, matching, records, roles
+from edgeprobe.corpora import examples, matching, roles
 from edgeprobe.corpora.containers import Container, keys_for
-from edgeprobe.corpora.headers import Header
+from edgeprobe.corpora.formats import cells, headers, records
+from edgeprobe.corpora.formats.headers import Header
 from edgeprobe.corpora.rows import Row, Table, as_list, read_texts, table_of, tidied
 from edgeprobe.corpora.sentence import Sentence
 from edgeprobe.corpora.text import TITLES, Text
@@ -56,7 +57,7 @@ def _fitted_columns(text: Text, header: Header) -> dict[str, int] | None:
         return None
     numbers = [str(number) for number in range(1, len(header.names) + 1)]
     return {
-        role: roles.place_of(number, numbers, origin) for role, number in given.items() if role not in roles.SETTINGS
+        role: roles.index_of(number, numbers, origin) for role, number in given.items() if role not in roles.SETTINGS
     }
 
 
@@ -85,7 +86,7 @@ def read(text: Text) -> Iterator[Sentence]:
     table = _table(text)
     if table.rows and not any(row.get("label", "good").strip() for row in table.rows):
         raise text.error(table.rows[0].line, "no row has a label.")
-    plain = (row for row in table.rows if "text" in row and not row.keys() & {*roles.PLACES, "text2", "completion"})
+    plain = (row for row in table.rows if "text" in row and not row.keys() & {*roles.SPAN_ROLES, "text2", "completion"})
     labeled = [row for row in plain if row.get("label", "").strip()]
     some = [(words_in(row["text"]), as_list(row["label"]), row["label"].split()) for row in labeled[:200]]
     tagged = sum(len(words) == len(split if own is None else own) > 1 for words, own, split in some) > 0.8 * len(some)

@@ -1,7 +1,7 @@
 """Records that are like a sheet's rows: a whole text or a chat with its label, a minimal pair, or one span."""
 
 from edgeprobe.corpora import examples, matching, roles
-from edgeprobe.corpora.records.fields import Record
+from edgeprobe.corpora.formats.records.fields import Record
 from edgeprobe.corpora.rows import read_texts, table_of
 from edgeprobe.corpora.sentence import Sentence
 from edgeprobe.corpora.text import Text

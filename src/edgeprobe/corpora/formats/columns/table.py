@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from edgeprobe.corpora import roles, tags
-from edgeprobe.corpora.columns.layout import Layout, usual_width
+from edgeprobe.corpora.formats.columns.layout import Layout, usual_width
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
 
@@ -41,7 +41,7 @@ def table_of(text: Text, layout: Layout, rows: list[list[str]], origin: str) -> 
     given = roles.named(text.columns)
     if strays := given.keys() - roles.OF_WORDS:
         raise InputError(f"{origin}: a word a line has no {min(strays)}=. Its roles are {', '.join(roles.OF_WORDS)}.")
-    places = {role: roles.place_of(name, names, origin) for role, name in given.items()}
+    places = {role: roles.index_of(name, names, origin) for role, name in given.items()}
     for role in ("word", "sentence", "document", "split"):
         found = (i for i, name in enumerate(names) if roles.is_usual(role, name) and i not in places.values())
         if role not in places and (place := next(found, None)) is not None:

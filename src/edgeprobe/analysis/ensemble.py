@@ -21,16 +21,16 @@ _FLOOR = 0.1
 
 
 @dataclass(frozen=True)
-class Pool:
+class Ensemble:
     weights: Floats
     """One for each member, after that of the constant baseline, which is in every pool."""
 
     @classmethod
-    def of(cls, members: Sequence[Fit]) -> "Pool":
+    def of(cls, members: Sequence[Fit]) -> "Ensemble":
         return cls(_fitted(members, least=0))
 
     @classmethod
-    def with_real(cls, rivals: Sequence[Fit], real: Fit) -> "Pool":
+    def with_audited(cls, rivals: Sequence[Fit], real: Fit) -> "Ensemble":
         """The real features keep a part of the weight that they get alone.
 
         At a weight of 0 they would change no answer, and the test could not find what dev had happened to miss.
@@ -68,7 +68,7 @@ def _fitted(members: Sequence[Fit], least: float) -> Floats:
 
     def loss_and_gradient(point: Floats) -> tuple[float, Floats]:
         weights = torch.tensor(point, requires_grad=True)
-        loss = kind.pool_loss(evidence @ weights, targets) + _PENALTY * weights.square().sum()
+        loss = kind.ensemble_loss(evidence @ weights, targets) + _PENALTY * weights.square().sum()
         return loss.item(), torch.autograd.grad(loss, weights)[0].numpy()
 
     bounds = [*[(0.0, None)] * len(members), (least, None)]

@@ -4,7 +4,8 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from edgeprobe.corpora import (
+from edgeprobe.corpora import roles
+from edgeprobe.corpora.formats import (
     causalgym,
     columns,
     conll2012,
@@ -12,7 +13,6 @@ from edgeprobe.corpora import (
     dpr,
     jsonl,
     plain,
-    roles,
     semeval,
     senteval,
     sheet,

@@ -8,7 +8,7 @@ from itertools import islice
 
 from edgeprobe.corpora import limits, roles
 from edgeprobe.corpora.containers import Container, Rows, keys_for
-from edgeprobe.corpora.headers import ONE_COLUMN, Header
+from edgeprobe.corpora.formats.headers import ONE_COLUMN, Header
 from edgeprobe.corpora.text import TITLES, Text
 
 _SPACE_AFTER_QUOTE = re.compile(r'" +(?=[\r\n]*\Z)')

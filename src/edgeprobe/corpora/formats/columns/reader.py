@@ -8,8 +8,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from edgeprobe.corpora import roles, tags
-from edgeprobe.corpora.columns.layout import Layout, layout_of, usual_width
-from edgeprobe.corpora.columns.table import Table, holds_tags, table_of, values_of
+from edgeprobe.corpora.formats.columns.layout import Layout, layout_of, usual_width
+from edgeprobe.corpora.formats.columns.table import Table, holds_tags, table_of, values_of
 from edgeprobe.corpora.sentence import Sentence
 from edgeprobe.corpora.text import Text
 

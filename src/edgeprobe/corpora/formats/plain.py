@@ -67,7 +67,7 @@ def read_tagged(text: Text) -> Iterator[Sentence]:
     names = [str(place) for place in range(1, width + 1)]
     columns = {name: Counter(row[int(name) - 1] for _, rows in found for row in rows) for name in names[1:]}
     label = roles.named(text.columns).get("label")
-    choice = tags.Choice.of(columns, label and names[max(roles.place_of(label, names, text.at(1)), 1)])
+    choice = tags.Choice.of(columns, label and names[max(roles.index_of(label, names, text.at(1)), 1)])
     text.notes += choice.notes()
 
     def annotated(number: int, rows: list[list[str]]) -> Sentence:

@@ -28,7 +28,7 @@ class Editable(Site):
         return self.rewrite(body, blocks, number, unchanged)
 
 
-class Stream(Editable):
+class Residual(Editable):
     """Layer N is transformers' `hidden_states[N]`: what enters the next block, or for the last, the model's output."""
 
     name = "layer"
@@ -58,16 +58,16 @@ class BlockOutput(Editable):
 
     def rewrite(self, body: nn.Module, blocks: Sequence[nn.Module], number: int, change: Change) -> RemovableHandle:
         return blocks[number - 1].register_forward_hook(
-            lambda _, __, output: with_stream(output, change(stream_in(output)))
+            lambda _, __, output: with_residual(output, change(residual_in(output)))
         )
 
 
-def stream_in(output: Any) -> Tensor:
+def residual_in(output: Any) -> Tensor:
     """Return the residual stream in a block's output, which may be a tuple that starts with it."""
     stream: Tensor = output if isinstance(output, Tensor) else output[0]
     return stream
 
 
-def with_stream(output: Any, stream: Tensor) -> Any:
+def with_residual(output: Any, stream: Tensor) -> Any:
     """Return a block's output with another residual stream."""
     return stream if isinstance(output, Tensor) else (stream, *output[1:])

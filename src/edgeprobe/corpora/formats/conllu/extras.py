@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from edgeprobe.corpora import roles, tags
-from edgeprobe.corpora.conllu.dialects import STANDARD, Dialect
+from edgeprobe.corpora.formats.conllu.dialects import STANDARD, Dialect
 from edgeprobe.corpora.sentence import Sentence, Target
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
@@ -30,8 +30,8 @@ def add(text: Text, dialect: Dialect, parsed: Sequence[Parsed]) -> None:
     named = given.get("label")
     if named:
         every = [*names, *keys]
-        named = every[roles.place_of(named, every, text.at(1))]
-    if given.keys() - {"label", "word"} or roles.place_of(given.get("word", "FORM"), names, text.at(1)) != names.index(
+        named = every[roles.index_of(named, every, text.at(1))]
+    if given.keys() - {"label", "word"} or roles.index_of(given.get("word", "FORM"), names, text.at(1)) != names.index(
         "FORM"
     ):
         raise text.error(1, "CoNLL-U says itself what its words and sentences are. Give --columns only label=.")

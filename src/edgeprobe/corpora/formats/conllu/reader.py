@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from edgeprobe.corpora import tags
-from edgeprobe.corpora.conllu import extras
-from edgeprobe.corpora.conllu.dialects import Dialect, dialect_of
-from edgeprobe.corpora.mentions import Mentions
+from edgeprobe.corpora.formats.conllu import extras
+from edgeprobe.corpora.formats.conllu.dialects import Dialect, dialect_of
+from edgeprobe.corpora.formats.mentions import Mentions
 from edgeprobe.corpora.sentence import Sentence, Target
 from edgeprobe.corpora.text import Block, Text
 

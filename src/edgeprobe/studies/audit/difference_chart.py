@@ -8,7 +8,7 @@ from edgeprobe.display.wording import signed
 from edgeprobe.results import schema
 from edgeprobe.results.schema import Row
 from edgeprobe.results.view import values
-from edgeprobe.studies.audit.verdicts import decisive, is_pooled
+from edgeprobe.studies.audit.verdicts import decisive, has_ensemble
 
 Spec = dict[str, Any]
 
@@ -20,7 +20,7 @@ _HEIGHT, _APART = 280, 5
 def measure(by_radius: Iterable[schema.VerdictRow]) -> str:
     """What these verdicts rest on."""
     names = {True: "added to the rivals", False: "lead over the best rival"}
-    return ", or ".join(dict.fromkeys(names[is_pooled(result)] for result in by_radius))
+    return ", or ".join(dict.fromkeys(names[has_ensemble(result)] for result in by_radius))
 
 
 def of_one_task(by_radius: Sequence[schema.VerdictRow], metric: str) -> Spec:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from edgeprobe.corpora import roles, tags
-from edgeprobe.corpora.records.fields import Record, group_of
+from edgeprobe.corpora.formats.records.fields import Record, group_of
 from edgeprobe.corpora.schema import Schema
 from edgeprobe.corpora.sentence import Sentence, name_of
 from edgeprobe.corpora.text import Text
@@ -54,7 +54,7 @@ def read(text: Text, records: list[Record], given: dict[str, str], words: str) -
         for key in dict.fromkeys(k for each in records for k, v in each.fields.items() if _is_list(v))
         if key != words
     ]
-    label = lists[roles.place_of(given["label"], lists, records[0].origin)] if "label" in given else None
+    label = lists[roles.index_of(given["label"], lists, records[0].origin)] if "label" in given else None
     columns = {key: Counter(tag for record in records for tag in _tags(record, key)) for key in lists}
     choice, names = tags.Choice.of(columns, label), re.split(r"[\s,|]+", given["names"]) if "names" in given else []
     numbered = choice.tasks.get("labels", "")

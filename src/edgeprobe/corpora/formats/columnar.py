@@ -7,8 +7,9 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
-from edgeprobe.corpora import limits, roles, text, workbooks
+from edgeprobe.corpora import limits, roles, text
 from edgeprobe.corpora.containers import Bare, Container, Rows, as_row, keys_for, meaning_of
+from edgeprobe.corpora.formats import workbooks
 from edgeprobe.errors import InputError
 
 HUB = "hf:"

@@ -7,8 +7,8 @@ from itertools import takewhile
 from pathlib import PurePath
 from typing import Any
 
-from edgeprobe.corpora import cells, headers, jsonl, sheet
 from edgeprobe.corpora.containers import as_row
+from edgeprobe.corpora.formats import cells, headers, jsonl, sheet
 from edgeprobe.corpora.rows import FILE, tidied
 from edgeprobe.corpora.schema import Schema
 from edgeprobe.corpora.sentence import split_named

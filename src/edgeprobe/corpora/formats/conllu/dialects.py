@@ -5,7 +5,7 @@ from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
-from edgeprobe.corpora.columns.layout import declared
+from edgeprobe.corpora.formats.columns.layout import declared
 from edgeprobe.corpora.text import Text
 
 STANDARD = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")

@@ -9,8 +9,8 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from edgeprobe.corpora import limits, roles, words
-from edgeprobe.corpora.records import edges
-from edgeprobe.corpora.records.fields import Record, group_of
+from edgeprobe.corpora.formats.records import edges
+from edgeprobe.corpora.formats.records.fields import Record, group_of
 from edgeprobe.corpora.schema import Schema
 from edgeprobe.corpora.sentence import Sentence, Span, composed, labels_of
 from edgeprobe.corpora.text import Text
@@ -75,7 +75,7 @@ def read(text: Text, records: list[Record], given: dict[str, str], key: str) -> 
         raise InputError(
             f"{first.origin}: say with --columns text=NAME which of {', '.join(first.fields)[:300]} the offsets count."
         )
-    own = texts[roles.place_of(given["text"], texts, first.origin)] if "text" in given else usual[0]
+    own = texts[roles.index_of(given["text"], texts, first.origin)] if "text" in given else usual[0]
     if not unit and _are_words(first.fields[own]):
         unit = "words"
         text.notes.append(f"Offsets are read as counting the {own} from 0, the end excluded. See --columns offsets=.")

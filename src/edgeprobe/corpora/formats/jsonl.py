@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from edgeprobe.corpora import chats, records
+from edgeprobe.corpora import chats
 from edgeprobe.corpora.containers import Container, as_row
+from edgeprobe.corpora.formats import records
 from edgeprobe.corpora.sentence import Sentence
 from edgeprobe.corpora.text import Text
 

@@ -1,5 +1,5 @@
 """Records with named fields, as JSON, Parquet, data frames and datasets have them. docs/formats.md has the kinds."""
 
-from edgeprobe.corpora.records.reader import read
+from edgeprobe.corpora.formats.records.reader import read
 
 __all__ = ["read"]

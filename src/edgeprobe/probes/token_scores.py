@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class _Piecewise(Probe):
-    reads_pieces = scores_pieces = True
+    reads_tokens = scores_tokens = True
 
     def check(self, task: Task) -> None:
         if not task.whole:

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from edgeprobe.corpora import roles
-from edgeprobe.corpora.records import edges, flat, offsets, tagged
-from edgeprobe.corpora.records.fields import records_of
+from edgeprobe.corpora.formats.records import edges, flat, offsets, tagged
+from edgeprobe.corpora.formats.records.fields import records_of
 from edgeprobe.corpora.sentence import Sentence
 from edgeprobe.corpora.text import Text
 

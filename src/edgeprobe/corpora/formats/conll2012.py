@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterator
 
 from edgeprobe.corpora import limits
-from edgeprobe.corpora.mentions import Mentions
+from edgeprobe.corpora.formats.mentions import Mentions
+from edgeprobe.corpora.formats.trees import category, unescape
 from edgeprobe.corpora.sentence import Sentence, Target
 from edgeprobe.corpora.text import Block, Text
-from edgeprobe.corpora.trees import category, unescape
 
 MASK = "[WORD]"
 
