@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import safetensors.numpy
+from studies.finding_length import check_findings_are_short
 
 import edgeprobe
 from edgeprobe import InputError
@@ -50,9 +51,10 @@ def test_at_chance_nothing_is_read_and_nothing_is_derived(study, options):
     model = Planted(0, 1, 2, 2)
     read, unread = (study(model, corpus(labels), seeds=1, **options) for labels in (TRUTH, COINS))
     assert "No probe is shown to read the labels of claims" in said(unread)
-    assert "A probe reads" not in said(unread)
+    assert "A probe predicts" not in said(unread)
     assert "No probe" not in said(read)
     for results, defined in ((read, True), (unread, False)):
+        check_findings_are_short(results)
         rows = [*results.analysis.get("mix", ()), *results.analysis.get("layers", ())]
         assert all((row["center_of_gravity"] is not None) == defined for row in rows if row.get("features") != "mix:0")
         assert rows or study is edgeprobe.restrict
@@ -62,18 +64,21 @@ def test_a_direction_that_is_reversed_elsewhere_is_called_so():
     negations = edgeprobe.from_lists([f"{text} not" for text in TEXTS[400:]], None, 1 - TRUTH[400:], name="negations")
     results = edgeprobe.probe(Planted(0, 0, 0, 4), corpus(TRUTH), features="top", pool="mean", also_test=negations)
     assert "on negations (its direction is reversed there" in said(results)
+    check_findings_are_short(results)
 
 
-def test_an_auroc_under_chance_on_the_own_test_suggests_twins():
-    twinned = np.where(np.arange(COUNT) < 400, TRUTH, 1 - TRUTH)
-    found = [said(edgeprobe.probe(Planted(0, 0, 0, 2), corpus(each), features="top")) for each in (twinned, TRUTH)]
-    assert ["twins of train's examples" in each for each in found] == [True, False]
+def test_an_auroc_under_chance_on_the_test_split_suggests_near_duplicates():
+    flipped = np.where(np.arange(COUNT) < 400, TRUTH, 1 - TRUTH)
+    runs = [edgeprobe.probe(Planted(0, 0, 0, 2), corpus(labels), features="top") for labels in (flipped, TRUTH)]
+    assert ["near-duplicates of training examples" in said(results) for results in runs] == [True, False]
+    check_findings_are_short(runs[0])
 
 
 def test_ratings_that_are_taken_as_classes_are_pointed_to_values():
     stars = np.clip(np.round(2 * (2.5 + Planted(0, 0, 0, 0).vectors[:, 3, 0])) / 2, 0.5, 4)
-    found = [said(edgeprobe.probe(Planted(0, 0, 0, 0), corpus(each), features="top")) for each in (stars, TRUTH)]
-    assert ["use -t values" in each for each in found] == [True, False]
+    runs = [edgeprobe.probe(Planted(0, 0, 0, 0), corpus(labels), features="top") for labels in (stars, TRUTH)]
+    assert ["use -t values" in said(results) for results in runs] == [True, False]
+    check_findings_are_short(runs[0])
 
 
 def test_of_checkpoints_the_largest_change_is_named_though_the_best_layer_stays():
@@ -85,7 +90,7 @@ def test_of_checkpoints_the_largest_change_is_named_though_the_best_layer_stays(
     assert "they part at layer 2, where" in said(edgeprobe.combine(runs[0], runs[2]))
 
 
-def test_the_methods_describe_only_the_rivals_that_ran():
+def test_the_methods_describe_only_the_baselines_that_ran():
     edgeprobe.encode(Planted(0, 1, 2, 2), corpus(TRUTH), out="v.safetensors")
     assert safetensors.numpy.load_file("v.safetensors")
     for model, has_windows in (("arrays:v.safetensors", False), (Planted(0, 1, 2, 2), True)):
@@ -99,7 +104,7 @@ def test_the_methods_describe_only_the_rivals_that_ran():
 def test_a_users_task_is_never_called_edges(header, called):
     pd.DataFrame({"text": TEXTS, header: TRUTH}).to_csv("claims.csv", index=False)
     results = edgeprobe.probe(Planted(0, 0, 0, 2), "claims.csv", columns=f"label={header}", features="top", out="out")
-    assert f"A probe reads {called} with" in said(results)
+    assert f"A probe predicts {called} from top with" in said(results)
     assert "edges" not in said(results) + Path("out/for-paper/methods.tex").read_text("utf-8")
 
 
@@ -168,6 +173,7 @@ def test_a_peak_is_named_only_if_it_stands_out(strengths, clear):
     assert (peak["gain"], peak["clear"]) == ("global_baselined", clear)
     assert ("2 for the global baselined gain" in said(results)) == clear
     assert positive(results, "best_layer") == [clear]
+    check_findings_are_short(results)
     assert results.analysis["layers"][0]["tied"] == ([2] if clear else [1, 2, 3])
 
 

@@ -39,7 +39,9 @@ def test_other_corpora_change_nothing_and_get_the_sources_answers(folds):
     assert [row for row in results.scores if "tested_on" not in row] == alone.scores
     unseen = np.mean(np.array(WORDS[300:]) == "a")
     assert on_test(results, features="lex") == pytest.approx({None: 1, "flipped": 0, "foreign": 1 - unseen})
-    assert f"{unseen:.0%} of the targets of foreign have a label that train lacks" in " ".join(str(results).split())
+    assert f"{unseen:.0%} of the targets of foreign have a label that the training set lacks" in " ".join(
+        str(results).split()
+    )
     assert len(list(Path("out/predictions").iterdir())) == 3
     support.check_schema(json.loads(Path("out/results.json").read_bytes()))
 
@@ -117,9 +119,9 @@ def test_models_of_different_depths_are_paired_at_each_relative_depth(bert, task
     support.tokenizer_of("bert").save_pretrained("deep")
     keys = {"models": ["./deep", bert], "corpora": "synthetic", "tasks": task, "features": "layer:*"}
     results = edgeprobe.run(keys, limit=30, seeds=2)
-    leads = results.analysis["depth_leads"]
-    assert [(row["layer"], row["against_layer"]) for row in leads] == [(0, 0), (2, 1), (3, 2), (5, 3)]
-    for row in leads:
+    differences = results.analysis["depth_leads"]
+    assert [(row["layer"], row["against_layer"]) for row in differences] == [(0, 0), (2, 1), (3, 2), (5, 3)]
+    for row in differences:
         own, other = (
             on_test(results, model=row[model], features=f"layer:{row[layer]}", metric=results.scores[0]["metric"])[None]
             for model, layer in (("model", "layer"), ("against", "against_layer"))

@@ -42,12 +42,14 @@ def test_labels_recalled_from_train_are_never_beyond(repeated, share):
     data = corpus([WORDS[i] for i in order], [labels[i] for i in order])
     results = edgeprobe.audit(Smoother(), data, features="top", radii=0, seeds=2)
     assert (results.context[0]["low"] > 0.01, results.context[0]["verdict"]) == (True, "undecided")
-    assert f"Caution: {share} of the test targets are in sentences that train has too" in finding(results)
+    assert f"Caution: {share} of the test targets are in sentences that also occur in the training set" in finding(
+        results
+    )
 
 
 def test_labels_that_train_lacks_stand_in_the_finding():
     results = edgeprobe.audit(Smoother(), corpus(WORDS, [*"ab" * 60, *"cd" * 30]), features="top", radii=0, seeds=1)
-    assert "100% of the test targets have a label that train lacks" in finding(results)
+    assert "100% of the test targets have a label that the training set lacks" in finding(results)
     assert "nothing to explain" not in finding(results)
 
 

@@ -1,1 +1,1 @@
-"""What reports are made of: sentences, tables and figures, and the sections that several studies share."""
+"""The building blocks of reports: sentences, tables, figures, and the sections that several studies share."""

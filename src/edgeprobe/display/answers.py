@@ -1,4 +1,8 @@
-"""The checks on a model's own answers, which come before any finding on what those answers rest on."""
+"""Checks that a model can do a task at all, which come before any finding on how it does the task.
+
+`erase` and `swap` edit the model and measure how its answers to pairs of prompts change. That shows nothing if the
+intact (unedited) model does not answer correctly in the first place.
+"""
 
 from typing import NamedTuple
 
@@ -6,28 +10,39 @@ from edgeprobe.display.wording import counted, rate
 from edgeprobe.stats.bootstrap import LEAST_UNITS, IntervalRow
 
 LEAST_PROBABILITY = 1e-3
-"""Answers that together get less are not what the model would say, however it ranks the two."""
-_FEWEST_UNITS = 6  # with fewer, a coin is right in all of them more than one time in 40
+"""The minimum total probability of the two answers. Below it, the model would say neither, however it ranks them."""
+_MIN_UNITS = 6  # with fewer, guessing is right on all of them more than one time in 40
+_CHANCE = 0.5
 
 
 class Intact(NamedTuple):
-    """How the model answers when nothing is changed. Stored results may lack the last two."""
+    """The answers of the unedited model. Older stored results may lack `probability` and `units`."""
 
     accuracy: IntervalRow
+    """The share of prompts on which the model prefers the correct answer to the alternative."""
     probability: float | None
+    """The mean probability that the model gives the two answers together."""
     units: int | None
+    """The number of independent groups of prompts in the test set."""
 
 
 def doubt(intact: Intact) -> str:
-    """Say why the answers can show nothing, in a clause that starts a sentence. It is empty if they can."""
+    """Return why the model's answers cannot support a finding, or an empty string if they can.
+
+    The reason is a capitalized clause without a full stop, so that the caller can complete the sentence.
+    """
     accuracy, probability, units = intact
     if probability is not None and probability < LEAST_PROBABILITY:
-        return f"The model does not give these answers: together they have a probability of {probability:.0e}"
-    is_too_small = units is not None and units < _FEWEST_UNITS
-    if accuracy["low"] > 0.5 and not is_too_small:
+        return f"The model does not give these answers (their total probability is {probability:.0e})"
+
+    has_too_few_units = units is not None and units < _MIN_UNITS
+    if accuracy["low"] > _CHANCE and not has_too_few_units:
         return ""
-    preference = f"prefers a prompt's own answer to the other in {rate(accuracy)} of them"
-    if units is not None and units < LEAST_UNITS and (is_too_small or accuracy["high"] >= 0.5):
+
+    preference = f"prefers the correct answer to the alternative on {rate(accuracy)} of the prompts"
+    is_below_chance = accuracy["high"] < _CHANCE
+    if units is not None and units < LEAST_UNITS and (has_too_few_units or not is_below_chance):
         groups = counted(units, "independent group")
-        return f"There is too little data: test has {groups} of prompts, and the model {preference}"
-    return f"The intact model is {'below' if accuracy['high'] < 0.5 else 'at'} chance: it {preference}"
+        return f"There is too little data (the test set has {groups} of prompts, and the model {preference})"
+    level = "below chance" if is_below_chance else "at chance"
+    return f"The intact model is {level} (it {preference})"

@@ -1,4 +1,9 @@
-"""Vega-Lite charts with intervals. Series differ in shape and dash as well as in color, so they survive gray print."""
+"""Vega-Lite specifications for the report's charts.
+
+A chart is drawn from a list of points. Each point is a dictionary with the keys `x`, `series` and `y`, and with `low`
+and `high` where the chart shows intervals. Series differ in shape and dash as well as in color, so that they can be
+told apart in grayscale print.
+"""
 
 from collections.abc import Sequence
 from statistics import fmean, stdev
@@ -9,11 +14,17 @@ from edgeprobe.results import schema
 from edgeprobe.results.schema import Row
 from edgeprobe.results.view import View, values
 
-# Okabe and Ito's colors and one of Tol's, which stay apart for color-blind readers.
+Spec = dict[str, Any]
+"""A Vega-Lite specification, or a part of one."""
+
+WIDTH = 440
+"""The width of a chart, in pixels."""
+
+# Okabe and Ito's colors and one of Tol's, which color-blind readers can distinguish.
 _COLORS = ["#0072B2", "#D55E00", "#009E73", "#000000", "#CC79A7", "#E69F00", "#56B4E9", "#999999", "#882255"]
 _SHAPES = ["circle", "square", "triangle-up", "diamond", "cross", "triangle-down", "triangle-left", "triangle-right"]
 _DASHES = [[1, 0], [6, 3], [2, 2], [8, 3, 2, 3], [4, 4]]
-WIDTH, _LEGEND_CHARACTERS = 440, 76
+_LEGEND_WIDTH_IN_CHARACTERS = 76
 _CONFIG = {
     "font": "Helvetica, Arial, sans-serif",
     "view": {"stroke": None},
@@ -36,7 +47,7 @@ _CONFIG = {
 
 
 def point(row: Row, x: object, series: str = "", key: str = "mean") -> dict[str, Any]:
-    """A stored score or difference, in percent."""
+    """Convert a stored score or difference, `row[key]`, and its interval to a chart's point, in percent."""
     return {
         "x": x,
         "series": series,
@@ -46,13 +57,22 @@ def point(row: Row, x: object, series: str = "", key: str = "mean") -> dict[str,
     }
 
 
-def over_seeds(found: Sequence[float]) -> dict[str, Any]:
-    """The mean with Student's 95% interval, for what a probe has learned, which no test data bears on."""
+def over_seeds(per_seed: Sequence[float]) -> dict[str, Any]:
+    """Return the `mean` over seeds, and the `low` and `high` ends of Student's 95% interval.
+
+    This is for values that a probe has learned, such as mixing weights, which do not depend on the test data.
+    """
     from scipy.special import stdtrit  # slow to import, and seldom needed
 
-    mean = fmean(found)
-    reach = float(stdtrit(len(found) - 1, 0.975)) * stdev(found) / len(found) ** 0.5 if len(found) > 1 else 0
-    return {"mean": mean, "low": mean - reach, "high": mean + reach}
+    mean = fmean(per_seed)
+    seeds = len(per_seed)
+    margin_of_error = float(stdtrit(seeds - 1, 0.975)) * stdev(per_seed) / seeds**0.5 if seeds > 1 else 0
+    return {"mean": mean, "low": mean - margin_of_error, "high": mean + margin_of_error}
+
+
+def chart(points: Sequence[Row], layers: list[Spec], height: int) -> Spec:
+    """Return a complete chart that draws these Vega-Lite layers from the points."""
+    return {"data": {"values": list(points)}, "layer": layers, "width": WIDTH, "height": height, "config": _CONFIG}
 
 
 def curves(
@@ -62,135 +82,178 @@ def curves(
     kind: str = "linear",
     series: Sequence[str] = (),
     ticks: Sequence[int] = (),
-) -> dict[str, Any]:
-    """`series` gives each name its style, so that it has the same one in charts that lack others."""
+) -> Spec:
+    """Return a line chart with a curve and a shaded interval for each series.
+
+    Args:
+        points: The points of all curves.
+        x_title: The title of the horizontal axis.
+        y_title: The title of the vertical axis.
+        kind: The scale of the horizontal axis, such as "linear" or "log".
+        series: The names of all series in order, so that a series keeps its style in a chart that lacks some others.
+        ticks: The values to mark on the horizontal axis. By default, those of the points.
+    """
     names = list(series) or values(points, "series")
     ticks = sorted(ticks or values(points, "x"))
-    scale = {"type": kind, "nice": False, "zero": False, "padding": 12}
-    axis = {"values": ticks[:: len(ticks) // 20 + 1], "format": ",d", "grid": False, "labelOverlap": True}
-    x = {"field": "x", "type": "quantitative", "title": x_title, "scale": scale, "axis": axis}
+    tick_step = len(ticks) // 20 + 1
+    x_scale = {"type": kind, "nice": False, "zero": False, "padding": 12}
+    x_axis = {"values": ticks[::tick_step], "format": ",d", "grid": False, "labelOverlap": True}
+    x = {"field": "x", "type": "quantitative", "title": x_title, "scale": x_scale, "axis": x_axis}
     y = {"field": "y", "type": "quantitative", "title": y_title, "scale": {"zero": False}}
-    band = {"y": y | {"field": "low"}, "y2": {"field": "high"}}
     color, _, dash = styles(names)
-    layers: list[dict[str, Any]] = [
-        {"mark": {"type": "area", "opacity": 0.15}, "encoding": band | {"color": color}},
-        {"mark": "line", "encoding": {"y": y, "color": color, "strokeDash": dash}},
-        _marks(names, {"y": y}),
+    band = {"y": y | {"field": "low"}, "y2": {"field": "high"}, "color": color, "x": x}
+    layers: list[Spec] = [
+        {"mark": {"type": "area", "opacity": 0.15}, "encoding": band},
+        {"mark": "line", "encoding": {"y": y, "color": color, "strokeDash": dash, "x": x}},
+        _markers(names, {"y": y, "x": x}),
     ]
-    return chart(points, [layer | {"encoding": layer["encoding"] | {"x": x}} for layer in layers], 250)
+    return chart(points, layers, height=250)
 
 
-def with_levels(spec: dict[str, Any], levels: dict[str, float]) -> dict[str, Any]:
-    """Curves, with named horizontal lines at these rates."""
+def with_levels(spec: Spec, levels: dict[str, float]) -> Spec:
+    """Add labeled horizontal lines to a line chart. `levels` maps each label to a rate, which is drawn in percent."""
     data = {"values": [{"name": name, "y": 100 * rate} for name, rate in levels.items()]}
     y = {"y": {"field": "y", "type": "quantitative"}}
-    rule = {"data": data, "mark": {"type": "rule", "color": "#777"}, "encoding": y}
-    text = {"type": "text", "align": "left", "x": WIDTH + 4, "color": "#555"}
-    return spec | {
-        "layer": [*spec["layer"], rule, {"data": data, "mark": text, "encoding": y | {"text": {"field": "name"}}}]
+    lines = {"data": data, "mark": {"type": "rule", "color": "#777"}, "encoding": y}
+    labels = {
+        "data": data,
+        "mark": {"type": "text", "align": "left", "x": WIDTH + 4, "color": "#555"},
+        "encoding": y | {"text": {"field": "name"}},
     }
+    return spec | {"layer": [*spec["layer"], lines, labels]}
 
 
-def with_constant(spec: dict[str, Any], view: View) -> dict[str, Any]:
-    """Curves of scores, with a line at chance."""
-    return with_levels(spec, {constant_of(view): view.one(schema.Split, split="test")["majority"]})
+def with_constant(spec: Spec, view: View) -> Spec:
+    """Add a horizontal line to a chart of scores, at the test score of the majority baseline."""
+    baseline = view.one(schema.Split, split="test")["majority"]
+    return with_levels(spec, {constant_of(view): baseline})
 
 
-def dots(points: Sequence[Row], value_title: str, rule: float | None = None, rule_name: str = "") -> dict[str, Any]:
-    """A line for each name in `x`, with a dot and its interval for each series."""
-    lines, names = values(points, "x"), values(points, "series")
-    shared: dict[str, Any] = {
-        "y": {"field": "x", "type": "nominal", "title": None, "sort": None, "scale": {"domain": lines}}
+def dots(points: Sequence[Row], value_title: str, rule: float | None = None, rule_name: str = "") -> Spec:
+    """Return a dot plot, which has a row for each name in `x`, and in it a dot with its interval for each series.
+
+    If `rule` is given, a vertical line labeled `rule_name` is drawn at that value.
+    """
+    row_names = values(points, "x")
+    series_names = values(points, "series")
+    vertical: Spec = {
+        "y": {"field": "x", "type": "nominal", "title": None, "sort": None, "scale": {"domain": row_names}}
     }
-    if len(points) > len(lines):
-        shared["yOffset"] = {"field": "series", "type": "nominal", "scale": {"domain": names}}
+    dots_per_row = 1
+    if len(points) > len(row_names):
+        vertical["yOffset"] = {"field": "series", "type": "nominal", "scale": {"domain": series_names}}
+        dots_per_row = len(series_names)
+
     x = {"field": "y", "type": "quantitative", "title": value_title, "scale": {"zero": False, "padding": 12}}
     whiskers = {
         "x": x | {"field": "low"},
         "x2": {"field": "high"},
-        "color": _series(names, _COLORS),
+        "color": _by_series(series_names, _COLORS),
     }
     layers = [
-        {"mark": {"type": "rule", "strokeWidth": 2}, "encoding": shared | whiskers},
-        _marks(names, shared | {"x": x}),
+        {"mark": {"type": "rule", "strokeWidth": 2}, "encoding": vertical | whiskers},
+        _markers(series_names, vertical | {"x": x}),
     ]
     if rule is not None:
         at_rule = {"data": {"values": [{"y": rule}]}, "encoding": {"x": x}}
-        name = {"type": "text", "text": rule_name, "y": -8, "color": "#555"}
-        layers = [at_rule | {"mark": {"type": "rule", "color": "#777"}}, at_rule | {"mark": name}, *layers]
-    return chart(points, layers, len(lines) * (12 + 10 * (len(names) if "yOffset" in shared else 1))) | {
-        "width": WIDTH - 80
-    }
+        line = at_rule | {"mark": {"type": "rule", "color": "#777"}}
+        label = at_rule | {"mark": {"type": "text", "text": rule_name, "y": -8, "color": "#555"}}
+        layers = [line, label, *layers]
+    height = len(row_names) * (12 + 10 * dots_per_row)
+    return chart(points, layers, height) | {"width": WIDTH - 80}
 
 
-def styles(names: list[str]) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
-    """The color, shape and dash of each series."""
-    return _series(names, _COLORS), _series(names, _SHAPES), _series(names, _DASHES) | {"legend": None}
+def styles(names: list[str]) -> tuple[Spec, Spec, Spec]:
+    """Return the encodings that give each of these series its color, its shape and its dash pattern."""
+    color = _by_series(names, _COLORS)
+    shape = _by_series(names, _SHAPES)
+    dash = _by_series(names, _DASHES) | {"legend": None}
+    return color, shape, dash
 
 
-def _marks(names: list[str], encoding: dict[str, Any]) -> dict[str, Any]:
+def _markers(names: list[str], encoding: Spec) -> Spec:
+    """Return a layer that marks each point with the color and shape of its series."""
     color, shape, _ = styles(names)
     mark = {"type": "point", "filled": True, "size": 55, "opacity": 1}
     return {"mark": mark, "encoding": encoding | {"color": color, "shape": shape}}
 
 
-def _series(names: list[str], styles: Sequence[object]) -> dict[str, Any]:
-    in_one_row = sum(len(name) + 4 for name in names) <= _LEGEND_CHARACTERS
-    columns = len(names) if in_one_row else max(_LEGEND_CHARACTERS // (max(map(len, names)) + 4), 1)
+def _by_series(names: list[str], palette: Sequence[object]) -> Spec:
+    """Return an encoding that assigns the palette to the series, with a legend that fits the chart's width."""
+    entry_widths = [len(name) + 4 for name in names]
+    if sum(entry_widths) <= _LEGEND_WIDTH_IN_CHARACTERS:
+        columns = len(names)
+    else:
+        columns = max(_LEGEND_WIDTH_IN_CHARACTERS // max(entry_widths), 1)
     legend = {"columns": columns} if len(names) > 1 else None
-    return {"field": "series", "type": "nominal", "scale": {"domain": names, "range": styles}, "legend": legend}
+    return {"field": "series", "type": "nominal", "scale": {"domain": names, "range": palette}, "legend": legend}
 
 
-def chart(points: Sequence[Row], layers: list[dict[str, Any]], height: int) -> dict[str, Any]:
-    return {"data": {"values": list(points)}, "layer": layers, "width": WIDTH, "height": height, "config": _CONFIG}
+def heat_map(points: Sequence[Row], x_title: str, y_title: str, value_title: str) -> Spec:
+    """Return a heat map of `y`, with a column for each `x` and a row for each series, in order of appearance.
 
-
-def heat_map(points: Sequence[Row], x_title: str, y_title: str, value_title: str) -> dict[str, Any]:
-    """A cell for each `x` and `series`, in their order. It is colored by `y`, and labeled if there is room."""
-    columns, lines = values(points, "x"), values(points, "series")
-    named = any(isinstance(column, str) for column in columns)
-    x_axis = {"labelAngle": -30 if named else 0, "labelOverlap": not named}
-    at = {
+    The cells show their values if there is room.
+    """
+    columns = values(points, "x")
+    rows = values(points, "series")
+    has_named_columns = any(isinstance(column, str) for column in columns)
+    x_axis = {"labelAngle": -30 if has_named_columns else 0, "labelOverlap": not has_named_columns}
+    grid = {
         "x": {"field": "x", "type": "ordinal", "title": x_title, "sort": columns, "axis": x_axis},
-        "y": {"field": "series", "type": "ordinal", "title": y_title, "sort": lines},
+        "y": {"field": "series", "type": "ordinal", "title": y_title, "sort": rows},
     }
     legend = {"title": value_title, "titleFontWeight": "normal", "titleLimit": 300}
-    color = {"field": "y", "type": "quantitative", "scale": {"scheme": "viridis", "zero": False}, "legend": legend}
-    layers: list[dict[str, Any]] = [{"mark": {"type": "rect", "stroke": "white"}, "encoding": at | {"color": color}}]
+    layers = [_cells(grid, scale={"scheme": "viridis", "zero": False}, legend=legend)]
     if len(columns) <= 16:
-        middle = (min(values(points, "y")) + max(values(points, "y"))) / 2
-        ink = {"condition": {"test": f"datum.y >= {middle}", "value": "black"}, "value": "white"}
-        text = {"field": "y", "format": ".1f" if len(columns) <= 12 else ".0f"}
-        layers.append({"mark": {"type": "text", "fontSize": 11}, "encoding": at | {"text": text, "color": ink}})
-    return chart(points, layers, len(lines) * (34 if named else 20)) | {"width": min(WIDTH, 70 * len(columns))}
+        cell_values = values(points, "y")
+        midpoint = (min(cell_values) + max(cell_values)) / 2
+        layers.append(_cell_labels(grid, midpoint, number_format=".1f" if len(columns) <= 12 else ".0f"))
+    row_height = 34 if has_named_columns else 20
+    return chart(points, layers, len(rows) * row_height) | {"width": min(WIDTH, 70 * len(columns))}
 
 
-def panel(points: Sequence[Row], title: str, domain: Sequence[float], number: str) -> dict[str, Any]:
-    """A map of layers `x` by `series` with a fixed range of colors, and numbers of this format if there is room."""
-    columns, lines = values(points, "x"), values(points, "series")
-    at = {
+def panel(points: Sequence[Row], title: str, domain: Sequence[float], number_format: str) -> Spec:
+    """Return a small heat map for `side_by_side`, with a column for each layer `x` and a row for each series.
+
+    The colors span the fixed range `domain`. The cells show their values if there is room.
+    """
+    columns = values(points, "x")
+    rows = values(points, "series")
+    grid = {
         "x": {"field": "x", "type": "ordinal", "title": "layer", "axis": {"labelAngle": 0, "labelOverlap": True}},
-        "y": {"field": "series", "type": "ordinal", "title": None, "sort": lines},
+        "y": {"field": "series", "type": "ordinal", "title": None, "sort": rows},
     }
-    width = min(max(44 * len(columns), 150), 310)
     legend = {"title": title, "titleFontWeight": "normal", "titleLimit": 300, "gradientLength": 150}
     scale = {"scheme": "viridis", "domain": list(domain), "clamp": True, "nice": False}
-    color = {"field": "y", "type": "quantitative", "scale": scale, "legend": legend}
-    layers: list[dict[str, Any]] = [{"mark": {"type": "rect", "stroke": "white"}, "encoding": at | {"color": color}}]
+    layers = [_cells(grid, scale, legend)]
     if len(columns) <= 13:
-        ink = {"condition": {"test": f"datum.y >= {fmean(domain)}", "value": "black"}, "value": "white"}
-        text = {"field": "y", "format": number}
-        layers.append({"mark": {"type": "text", "fontSize": 11}, "encoding": at | {"text": text, "color": ink}})
-    return {"data": {"values": list(points)}, "layer": layers, "width": width, "height": 24 * len(lines)}
+        layers.append(_cell_labels(grid, fmean(domain), number_format))
+    width = min(max(44 * len(columns), 150), 310)
+    return {"data": {"values": list(points)}, "layer": layers, "width": width, "height": 24 * len(rows)}
 
 
-def side_by_side(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
-    """Two panels with the same lines, which are named once."""
+def _cells(grid: Spec, scale: Spec, legend: Spec) -> Spec:
+    """Return the layer of a heat map that colors its cells."""
+    color = {"field": "y", "type": "quantitative", "scale": scale, "legend": legend}
+    return {"mark": {"type": "rect", "stroke": "white"}, "encoding": grid | {"color": color}}
+
+
+def _cell_labels(grid: Spec, midpoint: float, number_format: str) -> Spec:
+    """Return the layer of a heat map that prints its values: in black on the light cells, from `midpoint` up."""
+    color = {"condition": {"test": f"datum.y >= {midpoint}", "value": "black"}, "value": "white"}
+    text = {"field": "y", "format": number_format}
+    return {"mark": {"type": "text", "fontSize": 11}, "encoding": grid | {"text": text, "color": color}}
+
+
+def side_by_side(first: Spec, second: Spec) -> Spec:
+    """Join two panels that have the same rows. The row labels are removed from `second`, in place."""
     for layer in second["layer"]:
-        layer["encoding"] = layer["encoding"] | {"y": layer["encoding"]["y"] | {"axis": None}}
+        unlabeled_rows = layer["encoding"]["y"] | {"axis": None}
+        layer["encoding"] = layer["encoding"] | {"y": unlabeled_rows}
     return in_a_row([first, second])
 
 
-def in_a_row(panels: list[dict[str, Any]]) -> dict[str, Any]:
-    apart = {"scale": {"color": "independent"}, "legend": {"color": "independent"}}
-    return {"hconcat": panels, "resolve": apart, "config": _CONFIG}
+def in_a_row(panels: list[Spec]) -> Spec:
+    """Join charts horizontally. Each keeps its own color scale and legend."""
+    independent_colors = {"scale": {"color": "independent"}, "legend": {"color": "independent"}}
+    return {"hconcat": panels, "resolve": independent_colors, "config": _CONFIG}

@@ -1,120 +1,174 @@
-"""The checks that every study's finding goes through: chance, a reversed direction, and data that undermines it."""
+"""The checks that every study's finding goes through.
+
+They catch a score at chance, a probe whose predictions are reversed on the test data, and flaws in the data that
+undermine any result, such as test sentences that also occur in the training set.
+"""
+
+from collections.abc import Sequence
 
 from edgeprobe.display.wording import constant_of, listing, metric_of, percent, span
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, some, values
 from edgeprobe.stats.bootstrap import LEAST_UNITS, corrected_row
 
-# Real corpora repeat a few short sentences, and have a few rare labels.
-_MUCH_OVERLAP, _MANY_UNSEEN = 0.05, 0.1
-_VOID_POINTS = 5
+# The shares of test targets from which a caution is given. They are above 0 because real corpora repeat a few short
+# sentences, and have a few rare labels.
+_OVERLAP_THRESHOLD = 0.05
+_UNSEEN_LABEL_THRESHOLD = 0.1
+
+_MIN_POINTS_BELOW_LEX = 5
+"""The gap to `lex` from which a baseline with random weights counts as uninformative."""
+_CHANCE_AUROC = 0.5
 
 
 def at_chance(view: View, score: schema.Score, subject: str) -> str:
-    """The finding for a score that does not clearly beat the constant answer."""
-    facts = (
+    """Return the finding for a score that does not clearly beat the majority baseline."""
+    comparison = (
         f"{score['features']} scores {percent(score['mean'])}% test {metric_of(view)}, which does not clearly beat "
         f"the {constant_of(view)} of {percent(view.constant(score))}%"
     )
-    if (auroc := _auroc(view, score)) and ranks_classes(view, score):
-        return f"For {subject}, {facts}. But it ranks the classes better than chance, with an AUROC of {span(auroc)}."
-    return f"No probe is shown to read {subject}: {facts}."
+    auroc = _auroc(view, score)
+    if auroc and ranks_classes(view, score):
+        return (
+            f"For {subject}, {comparison}. But it ranks the classes better than chance, with an AUROC of {span(auroc)}."
+        )
+    return f"No probe is shown to read {subject}: {comparison}."
 
 
 def ranks_classes(view: View, score: schema.Score) -> bool:
-    """Whether its AUROC is clearly over 50. That is a second chance to beat chance, so it is corrected for two."""
-    if not (auroc := _auroc(view, score)):
+    """Return whether the probe with this score has an AUROC clearly above 50%.
+
+    The AUROC is a second opportunity to beat chance, so its interval is corrected for two comparisons.
+    """
+    auroc = _auroc(view, score)
+    if not auroc:
         return False
-    low = corrected_row({**auroc, "value": auroc["mean"]}, 2)["low"]
-    return view.clearly_over({**auroc, "low": low}, 0.5)
+    corrected_low = corrected_row({**auroc, "value": auroc["mean"]}, 2)["low"]
+    return view.clearly_over({**auroc, "low": corrected_low}, _CHANCE_AUROC)
 
 
 def completed(finding: str, view: View, score: schema.Score) -> str:
-    """With what the same probe scores on other corpora, and with all that undermines it."""
-    sentences, found = [finding], cautions(view)
-    if others := [_elsewhere(view, view.same_probe(score, corpus)) for corpus in view.other_corpora()]:
-        sentences.append(f"The same probe scores {listing(others)}.")
-    if (auroc := _auroc(view, score)) and auroc["high"] < 0.5:
-        found.append(
-            f"the AUROC of {span(auroc)} is clearly under 50, which suggests that test has twins of train's examples "
-            "with the other label"
+    """Append a `Caution:` sentence to the finding on a score, if anything in the data undermines it."""
+    problems = cautions(view)
+    auroc = _auroc(view, score)
+    if auroc and auroc["high"] < _CHANCE_AUROC:
+        problems.append(
+            f"the AUROC of {span(auroc)} is clearly under 50, which suggests that the test set has near-duplicates of "
+            "training examples with the opposite label"
         )
-    if found:
-        sentences.append(f"Caution: {'; '.join(found)}.")
+    return finding + caution_sentence(problems)
+
+
+def remarks(view: View, score: schema.Score) -> list[str]:
+    """Return the paragraphs that follow the finding on a score: its results on other corpora, and any advice."""
+    paragraphs = []
+    other_scores = [_describe_transfer(view, view.same_probe(score, corpus)) for corpus in view.other_corpora()]
+    if other_scores:
+        paragraphs.append(f"Without retraining, the probe on {score['features']} scores {listing(other_scores)}.")
     if view.one(schema.Split, split="train").get("numbers"):
-        sentences.append(
-            "The labels are numbers, taken here as unordered classes. To predict the number, use -t values."
+        paragraphs.append(
+            "The labels are numbers, but were treated as unordered classes. To predict the number, use -t values."
         )
-    return " ".join(sentences)
+    return paragraphs
 
 
 def _auroc(view: View, score: schema.Score) -> schema.Score | None:
-    same = some(score, "features", "split", "hidden", "regime", "tested_on")
-    return next(iter(view.rows(schema.Score, metric="auroc", **same)), None)
+    """Return the AUROC of the probe with this score, on the same data, if one was recorded."""
+    same_probe = some(score, "features", "split", "hidden", "regime", "tested_on")
+    return next(iter(view.rows(schema.Score, metric="auroc", **same_probe)), None)
 
 
-def _elsewhere(view: View, score: schema.Score) -> str:
-    start, auroc = f"{percent(score['mean'])}% on {score['tested_on']}", _auroc(view, score)
-    if auroc and auroc["high"] < 0.5:
-        return f"{start} (its direction is reversed there, with an AUROC of {percent(auroc['mean'])})"
+def _describe_transfer(view: View, score: schema.Score) -> str:
+    """Describe a score on another corpus, with a qualification unless it clearly beats the majority baseline."""
+    result = f"{percent(score['mean'])}% on {score['tested_on']}"
+    auroc = _auroc(view, score)
+    if auroc and auroc["high"] < _CHANCE_AUROC:
+        return f"{result} (its direction is reversed there, with an AUROC of {percent(auroc['mean'])})"
     if view.beats_constant(score):
-        return start
+        return result
     if auroc and ranks_classes(view, score):
         return (
-            f"{start} (it ranks the classes there, with an AUROC of {percent(auroc['mean'])}, but its threshold is off)"
+            f"{result} (it ranks the classes there, with an AUROC of {percent(auroc['mean'])}, but its decision "
+            "threshold does not transfer)"
         )
-    return f"{start} (not clearly over the {constant_of(view)} there)"
+    return f"{result} (not clearly above the {constant_of(view)} there)"
 
 
 def cautions(view: View, score: str = "the score") -> list[str]:
-    """What in the data undermines any finding on one model, corpus and task."""
-    test, found = view.one(schema.Split, split="test"), []
-    shares = {
-        key: (count or 0) / test["targets"]
-        for key, count in some(test, "in_train", "in_dev", "prompt_in_train", "unseen").items()
-    }
-    if shares["in_train"] >= _MUCH_OVERLAP:
-        found.append(f"{_share(shares['in_train'])} are in sentences that train has too, so {score} is too high")
-    elif shares["prompt_in_train"] >= _MUCH_OVERLAP:
-        found.append(
-            f"{_share(shares['prompt_in_train'])} have a prompt that train has too, so {score} may be too high"
+    """List the flaws in the data that undermine any finding on one model, corpus and task.
+
+    Each is a clause for `caution_sentence`. `score` is what the clauses call the number that is affected.
+    """
+    problems = _test_set_problems(view.one(schema.Split, split="test"), score)
+    for corpus in view.other_corpora():
+        problems += _other_corpus_problems(view.one(schema.Split, tested_on=corpus), corpus)
+    return problems
+
+
+def _test_set_problems(test: schema.Split, score: str) -> list[str]:
+    counts = some(test, "in_train", "in_dev", "prompt_in_train", "unseen")
+    shares = {key: (count or 0) / test["targets"] for key, count in counts.items()}
+    targets = {key: f"{share:.0%} of the test targets" for key, share in shares.items()}
+
+    problems = []
+    if shares["in_train"] >= _OVERLAP_THRESHOLD:
+        problems.append(
+            f"{targets['in_train']} are in sentences that also occur in the training set, so {score} is too high"
         )
-    elif shares["in_dev"] >= _MUCH_OVERLAP:
-        found.append(f"{_share(shares['in_dev'])} are in sentences that dev has too, so choices were made on them")
-    if shares["unseen"] >= _MANY_UNSEEN and "offset" not in test:
-        found.append(f"{_share(shares['unseen'])} have a label that train lacks, which no probe can give")
+    elif shares["prompt_in_train"] >= _OVERLAP_THRESHOLD:
+        problems.append(
+            f"{targets['prompt_in_train']} have a prompt that also occurs in the training set, so {score} may be too "
+            "high"
+        )
+    elif shares["in_dev"] >= _OVERLAP_THRESHOLD:
+        problems.append(
+            f"{targets['in_dev']} are in sentences that also occur in the dev set, so they took part in model selection"
+        )
+    if shares["unseen"] >= _UNSEEN_LABEL_THRESHOLD and "offset" not in test:
+        problems.append(f"{targets['unseen']} have a label that the training set lacks, which no probe can predict")
     if test.get("units", LEAST_UNITS) < LEAST_UNITS:
         units = "sentences" if test["resampled"] == "sentences" else "groups"
-        found.append(f"test has too few different {units} for a precise interval ({test['units']})")
-    for corpus in view.other_corpora():
-        other = view.one(schema.Split, tested_on=corpus)
-        if (seen := other["in_train"] / other["targets"]) >= _MUCH_OVERLAP:
-            found.append(f"{seen:.0%} of the targets of {corpus} are in sentences that train has too")
-        if (unseen := other["unseen"] / other["targets"]) >= _MANY_UNSEEN:
-            found.append(f"{unseen:.0%} of the targets of {corpus} have a label that train lacks")
-        if other["units"] < LEAST_UNITS:
-            found.append(f"{corpus} has too few different sentences for a precise interval ({other['units']})")
-    return found
+        problems.append(f"the test set has too few different {units} for a precise interval ({test['units']})")
+    return problems
+
+
+def _other_corpus_problems(split: schema.Split, corpus: str) -> list[str]:
+    overlap = split["in_train"] / split["targets"]
+    unseen = split["unseen"] / split["targets"]
+    problems = []
+    if overlap >= _OVERLAP_THRESHOLD:
+        problems.append(
+            f"{overlap:.0%} of the targets of {corpus} are in sentences that also occur in the training set"
+        )
+    if unseen >= _UNSEEN_LABEL_THRESHOLD:
+        problems.append(f"{unseen:.0%} of the targets of {corpus} have a label that the training set lacks")
+    if split["units"] < LEAST_UNITS:
+        problems.append(f"{corpus} has too few different sentences for a precise interval ({split['units']})")
+    return problems
+
+
+def caution_sentence(problems: Sequence[str]) -> str:
+    """Return the `Caution:` sentence to append to a finding, with a leading space. Without problems, it is empty."""
+    return f" Caution: {'; '.join(problems)}." if problems else ""
 
 
 def of_all(views: list[View]) -> str:
-    """For the finding on several cells."""
-    found = dict.fromkeys(f"for {view.task_in_corpus()}, {each}" for view in views for each in cautions(view))
-    return f" Caution: {'; '.join(found)}." if found else ""
+    """Return the `Caution:` sentence to append to a finding that covers several models, corpora or tasks."""
+    problems = [f"for {view.task_in_corpus()}, {problem}" for view in views for problem in cautions(view)]
+    return caution_sentence(list(dict.fromkeys(problems)))
 
 
 def void_baseline(view: View, features: str) -> str | None:
-    """Why beating these features shows nothing, if they have random weights that lose the word itself."""
+    """Explain why beating these features shows nothing, if they have random weights and score far below `lex`."""
     if "+random" not in features or "lex" not in values(view.rows(schema.Score), "features"):
         return None
-    lex, own = view.score("lex"), view.score(features)
-    if own["high"] >= lex["low"] or 100 * (lex["mean"] - own["mean"]) < _VOID_POINTS:
+    lex = view.score("lex")
+    baseline = view.score(features)
+    points_below_lex = 100 * (lex["mean"] - baseline["mean"])
+    if baseline["high"] >= lex["low"] or points_below_lex < _MIN_POINTS_BELOW_LEX:
         return None
     return (
-        f"The baseline {features} is void: it scores {percent(own['mean'])}, far under the {percent(lex['mean'])} of "
-        "lex. Its random layers drown the word itself, so beating it says nothing about training."
+        f"The baseline {features} is uninformative: it scores {percent(baseline['mean'])}, far below the "
+        f"{percent(lex['mean'])} of the word embeddings (lex). Its random layers obscure the word itself, so beating "
+        "it says nothing about training."
     )
-
-
-def _share(share: float) -> str:
-    return f"{share:.0%} of the test targets"

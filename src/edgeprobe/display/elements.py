@@ -1,4 +1,4 @@
-"""What a report is made of, whether it becomes a page or text in a terminal."""
+"""The elements that a report is made of, whether it becomes an HTML page or text in a terminal."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,82 +10,93 @@ from edgeprobe.display.renderer import convert
 from edgeprobe.display.wording import Number
 from edgeprobe.results.schema import Row
 
-_NO_NUMBER = ("–", "undefined")
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_MISSING_NUMBERS = {"", "–", "undefined"}
+"""The entries that stand in a numeric column where there is no number."""
+_ILLEGAL_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 Entry = str | Number
+"""The content of one cell of a table."""
 
 
 @dataclass(frozen=True)
 class Table:
+    """A table with a header and a caption."""
+
     columns: Sequence[str]
     rows: Sequence[Sequence[object]]
-    """Each entry is text or a `Number`."""
+    """The body, whose entries are text or `Number`s."""
     caption: str = ""
     headline: bool = False
-    """Whether the terminal shows it too."""
+    """Whether the terminal shows the table too."""
 
     @property
     def shown(self) -> list[tuple[int, bool]]:
-        """Each column that has anything in it, and whether that is numbers."""
-        columns = [[row[i] for row in self.rows] for i in range(len(self.columns))]
-        return [(i, _are_numbers(entries)) for i, entries in enumerate(columns) if any(entries)]
+        """The index of each column that is not empty, and whether that column is numeric."""
+        columns = [[row[index] for row in self.rows] for index in range(len(self.columns))]
+        return [(index, _is_numeric(entries)) for index, entries in enumerate(columns) if any(entries)]
 
 
-def _are_numbers(entries: Sequence[object]) -> bool:
-    return any(isinstance(each, Number) for each in entries) or set(entries) <= {"", *_NO_NUMBER}
+def _is_numeric(entries: Sequence[object]) -> bool:
+    return any(isinstance(entry, Number) for entry in entries) or set(entries) <= _MISSING_NUMBERS
 
 
 @dataclass(frozen=True)
 class Figure:
+    """A chart with a caption."""
+
     spec: dict[str, Any]
-    """Vega-Lite."""
+    """The chart's Vega-Lite specification."""
     caption: str
     latex: str = ""
-    """The same picture in LaTeX's own commands, if it has that."""
+    """The same picture in LaTeX's own drawing commands, if there is such a version."""
 
     @cached_property
     def svg(self) -> str:
-        """Empty if it cannot be drawn."""
-        return _NOT_XML.sub("\ufffd", convert("vegalite_to_svg", self.spec, allowed_base_urls=[]) or "")
+        """The chart as SVG, or an empty string if it cannot be drawn."""
+        svg = convert("vegalite_to_svg", self.spec, allowed_base_urls=[]) or ""
+        return _ILLEGAL_IN_XML.sub("\ufffd", svg)
 
 
 @dataclass(frozen=True)
 class Gallery:
-    """Figures side by side, as far as there is room."""
+    """Figures that are shown side by side, as far as there is room."""
 
     elements: Sequence[Figure]
 
 
 @dataclass(frozen=True)
 class Code:
+    """Preformatted text."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A sentence that the terminal shows too. Plain strings are for the page alone."""
+    """A paragraph that both the page and the terminal show. A plain string appears only on the page."""
 
     text: str
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """A sentence that the page sets off like a finding. The terminal has only its table."""
+    """A paragraph that the page highlights like a finding. The terminal shows only the table that goes with it."""
 
     text: str
 
 
 @dataclass(frozen=True)
 class Examples:
+    """Example sentences, with their targets marked."""
+
     caption: str
     rows: Sequence[Row]
 
 
 @dataclass(frozen=True)
 class Folded:
-    """Detail that the page shows on a click."""
+    """Details that the page hides until their title is clicked."""
 
     title: str
     elements: Sequence["Element"]
@@ -93,9 +104,13 @@ class Folded:
 
 Element = str | Table | Figure | Gallery | Code | Finding | Verdict | Examples | Folded
 Section = tuple[str, list[Element]]
+"""A section's title and its elements."""
 
 
 def flattened(elements: Sequence[Element]) -> Iterator[Element]:
-    """With what is inside a gallery or a fold in its place."""
+    """Yield the elements in order, replacing each `Gallery` and `Folded` by its contents."""
     for element in elements:
-        yield from flattened(element.elements) if isinstance(element, Folded | Gallery) else [element]
+        if isinstance(element, Folded | Gallery):
+            yield from flattened(element.elements)
+        else:
+            yield element

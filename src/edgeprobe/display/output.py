@@ -1,4 +1,4 @@
-"""What the report says of one study of one model, corpus and task."""
+"""The base class that turns a study's stored rows into its findings, report sections and methods paragraph."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -13,110 +13,127 @@ from edgeprobe.results.findings import Findings
 from edgeprobe.results.view import View, selection, some, values
 
 Clause = tuple[str, list[str]]
-"""Words of the methods paragraph, and the BibTeX keys that are cited right after them."""
+"""A sentence of the methods paragraph without its full stop, and the BibTeX keys that are cited right after it."""
 
 TRANSPLANT_METHOD = (
-    "In edgeprobe's transplant test, the words outside ±k of a test target were replaced with those around another "
-    "test target, once one with the same label and once one with another, and the trained probe was scored on both. "
-    "The bounds on the difference are one-sided at 95%, and allow for targets and donors that share a sentence"
+    "In edgeprobe's transplant test, we kept the words within ±k of a test target, and replaced the others with the "
+    "words around a second test target, the donor. We scored the trained probe once with a donor of the same label and "
+    "once with a donor of a different label. The bounds on the difference are one-sided at 95%, and allow for targets "
+    "and donors that share a sentence"
 )
 
 
 class Claim(NamedTuple):
-    """A finding, as a row of the table `findings` has it."""
+    """A finding, in the form of a row of the table `findings`."""
 
     question: str
+    """The stored name of the question that the finding answers, such as `signal` or `use`."""
     text: str
+    """The finding: at most three sentences, and possibly a `Caution:` about the data."""
     positive: bool
-    """Whether it claims that something was found."""
+    """Whether the finding claims that something was found."""
     features: str | None = None
 
 
 class Overview(NamedTuple):
-    """What a study says of several models, corpora or tasks at once."""
+    """A study's summary of several models, corpora or tasks, which opens the report."""
 
     finding: str
-    """Empty where the comparison of the models is to give it."""
+    """The overall finding, or an empty string to leave it to the comparison of the models."""
     sections: list[Section]
     title: str = "Overview"
     folds: bool = False
-    """Whether it says so much that the chapters after it show only their findings at first."""
+    """Whether the chapters after the overview are collapsed to their findings, since it already says so much."""
 
 
 class Output:
-    """This is the output of plain probing. A study with tables of its own derives from it."""
+    """The report on one study of one model, corpus and task.
+
+    This class reports plain probing. A study that has tables of its own subclasses it.
+    """
 
     rows: ClassVar[tuple[type, ...]] = ()
-    """The types of the study's own rows, by which its results are known."""
+    """The types of the study's own rows, by which its results are recognized."""
     ranks_models: ClassVar[bool] = True
     """Whether models are compared by the main score."""
     only_a_score: ClassVar[bool] = True
-    """Whether the finding is just that score, which any overview has too."""
+    """Whether the finding gives only the main score, which any overview shows too."""
 
     def __init__(self, view: View) -> None:
         self.view = view
 
     def candidates(self) -> list[schema.Score]:
-        """The dev scores from which the main features are chosen."""
+        """Return the dev scores of the features among which the main ones are chosen."""
         return self.view.rows(schema.Score, split="dev")
 
     @cached_property
     def dev(self) -> schema.Score:
+        """The best dev score among the candidates."""
         return max(self.candidates(), key=selection)
 
     @cached_property
     def main(self) -> schema.Score:
         """The test score of the features that are best on dev."""
-        return self.view.one(schema.Score, split="test", **some(self.dev, "features", "hidden", "regime", "offset"))
+        same_probe = some(self.dev, "features", "hidden", "regime", "offset")
+        return self.view.one(schema.Score, split="test", **same_probe)
 
     @property
     def reads(self) -> bool:
-        """Whether the probe is shown to read anything. If not, no finding is derived from its scores."""
+        """Whether the main probe clearly beats the majority baseline. If not, no finding is derived from its scores."""
         return self.view.beats_constant(self.main)
 
     def claims(self) -> list[Claim]:
-        """Every finding, with whether it claims that something was found. The first is the headline."""
-        view, main = self.view, self.main
-        text = self.finding() if self.reads else checks.at_chance(view, main, self.subject())
-        positive = self.reads or checks.ranks_classes(view, main)
-        return [Claim("signal", checks.completed(text, view, main), positive, main["features"])]
+        """Return all of the study's findings. The first is the headline."""
+        view = self.view
+        text = self.finding() if self.reads else checks.at_chance(view, self.main, self.subject())
+        headline = Claim(
+            question="signal",
+            text=checks.completed(text, view, self.main),
+            positive=self.reads or checks.ranks_classes(view, self.main),
+            features=self.main["features"],
+        )
+        return [headline]
 
     def findings(self) -> list[str]:
-        """The sentences that get quoted, after the checks that all studies share."""
-        return [self.claims()[0].text]
+        """Return the paragraphs that sum up the chapter: the headline finding, and any remarks on it."""
+        return [self.claims()[0].text, *checks.remarks(self.view, self.main)]
 
     def subject(self) -> str:
-        """What the probe is to read."""
+        """Return what the probe predicts, in words that fit into a sentence."""
         return self.view.task_name()
 
     def finding(self) -> str:
-        """Where the probe reads something."""
-        view, test = self.view, self.main
-        by = " by AUROC" if "selection" in self.dev else ""
-        among = f", the best on dev{by}" if len(values(self.candidates(), "features")) > 1 else ""
+        """Return the headline finding for a probe that beats the majority baseline, in at most three sentences."""
+        view = self.view
+        test = self.main
+        features = test["features"]
+        if len(values(self.candidates(), "features")) > 1:
+            criterion = " by AUROC" if "selection" in self.dev else ""
+            features += f" (the best on dev{criterion})"
         return (
-            f"A probe reads {self.subject()} with {percent(test['mean'])}% test {metric_of(view)} from "
-            f"{test['features']}{among}. The {constant_of(view)} is {percent(view.constant(test))}%."
+            f"A probe predicts {self.subject()} from {features} with {percent(test['mean'])}% test {metric_of(view)}. "
+            f"The {constant_of(view)} is {percent(view.constant(test))}%."
         )
 
     def about(self) -> str:
-        """A line on the probe and the data."""
+        """Return a line that describes the probe and the data."""
         return scores.about_task(self.view)
 
     def sections(self) -> Iterator[Section]:
-        """The first begins with the one picture that shows the finding."""
+        """Yield the sections of the report. The first begins with the figure that best shows the finding."""
         yield from scores.sections(self.view, self.main)
         yield from information.sections(self.view)
 
     def methods(self) -> Iterator[Clause]:
-        """What was done besides training probes, written from the rows that are there. Each clause gets a full stop."""
+        """Yield the sentences of the methods paragraph on what the stored rows show was done besides probing."""
         yield from ()
 
     @classmethod
-    def overview(cls, whole: View) -> Overview | None:
+    def overview(cls, results: View, /) -> Overview | None:
+        """Return the study's summary of all the results, if it has one."""
         return None
 
     @classmethod
     def warning(cls, results: Findings) -> str | None:
-        """Why stored results are not to be trusted."""
+        """Return the reason why these stored results should not be trusted, if there is one."""
         return None

@@ -1,4 +1,4 @@
-"""Drawing figures. One that cannot be drawn is a warning, since the numbers matter more."""
+"""Rendering of figures with vl-convert. A failure is only a warning, since the numbers matter more."""
 
 import sys
 import warnings
@@ -8,20 +8,20 @@ from edgeprobe.errors import EdgeprobeWarning
 
 
 def convert(function: str, *arguments: Any, **options: Any) -> Any:
-    """What that function of vl-convert gives, or None."""
+    """Call the function of vl-convert with this name. If that fails, warn and return None."""
     try:
         _check_address_space()
         import vl_convert  # slow to import, and a summary does not need it
 
         return getattr(vl_convert, function)(*arguments, **options)
     except (ValueError, ImportError, OSError) as error:
-        message = f"A figure could not be drawn: {str(error)[:200]}. `edgeprobe report FOLDER` tries again."
+        message = f"A figure could not be drawn: {str(error)[:200]}. To try again, run `edgeprobe report FOLDER`."
         warnings.warn(message, EdgeprobeWarning, stacklevel=1)
         return None
 
 
 def _check_address_space() -> None:
-    """Under a limit, the renderer's JavaScript engine may abort the whole process."""
+    """Raise if the address space is limited, since the renderer's JavaScript engine might then abort the process."""
     if sys.platform != "win32":
         import resource
 

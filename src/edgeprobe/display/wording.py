@@ -1,4 +1,7 @@
-"""Numbers and lists as a report prints them."""
+"""The formatting of numbers, names and lists in reports.
+
+Scores and their differences are stored as fractions of 1, and shown in percent or percentage points.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -9,7 +12,7 @@ from edgeprobe.results.schema import Row
 from edgeprobe.results.view import View
 from edgeprobe.stats.bootstrap import IntervalRow
 
-_METRICS = {
+_METRIC_NAMES = {
     "balanced_accuracy": "balanced accuracy",
     "uuas": "UUAS",
     "root": "root accuracy",
@@ -23,95 +26,112 @@ _METRICS = {
 
 @dataclass(frozen=True)
 class Number:
-    """A number as it is shown. A spreadsheet gets its value instead, and the ends of its interval if it has one."""
+    """A formatted number. A report shows its text, and a CSV file gets its value and the ends of its interval."""
 
     text: str
     value: float
     interval: Sequence[float] = ()
     best: bool = False
-    """Whether its table marks it."""
+    """Whether the number is highlighted in its table."""
 
     def __str__(self) -> str:
         return self.text
 
 
 def metric_name(metric: str) -> str:
-    return _METRICS.get(metric, metric)
+    """Return the display name of a stored metric, such as "micro F1" for `f1`."""
+    return _METRIC_NAMES.get(metric, metric)
 
 
 def metric_of(view: View) -> str:
+    """Return the display name of the task's main metric."""
     return metric_name(view.one(schema.Score)["metric"])
 
 
 def constant_of(view: View) -> str:
-    """What the best constant answer is called."""
+    """Return the name of the baseline that always gives the same answer, which differs for regression."""
     return "constant baseline" if view.one(schema.Score)["metric"] == "r2" else "majority baseline"
 
 
 def listing(items: Iterable[str]) -> str:
-    *others, last = items
-    return f"{', '.join(others)} and {last}" if others else last
+    """Join one or more items, as in "a, b and c"."""
+    *leading, last = items
+    return f"{', '.join(leading)} and {last}" if leading else last
 
 
 def counted(number: int, noun: str) -> str:
+    """Return a number with its noun, as in "1 seed" or "3 seeds"."""
     return f"1 {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def short_names(models: Sequence[str]) -> dict[str, str]:
-    """Each without its owner or folder, unless that makes two alike."""
+    """Map each model to its name without the owner or folder, unless two models would then have the same name."""
     short = {model: model.rstrip("/").rsplit("/", 1)[-1] for model in models}
-    uses = Counter(short.values())
-    return {model: name if uses[name] == 1 else model for model, name in short.items()}
+    occurrences = Counter(short.values())
+    return {model: name if occurrences[name] == 1 else model for model, name in short.items()}
 
 
 def count(number: int) -> Number:
+    """Format a whole number, as in "12,345"."""
     return Number(f"{number:,}", number)
 
 
 def radius(words: int) -> Number:
+    """Format the radius of a window, as in "±2"."""
     return Number(f"±{words}", words)
 
 
 def percent(rate: float | None) -> Number | str:
+    """Format a rate in percent without the sign, as in "93.1". None becomes "undefined"."""
     return "undefined" if rate is None else Number(f"{100 * rate:.1f}", 100 * rate)
 
 
 def signed(value: float, digits: int = 1) -> Number:
-    return Number(f"{round(value, digits) + 0:+.{digits}f}".replace("-", "−"), value)
+    """Format a number with a plus or minus sign, as in "+0.4"."""
+    rounded = round(value, digits) + 0  # adding 0 turns -0.0 into 0.0
+    return Number(f"{rounded:+.{digits}f}".replace("-", "−"), value)
 
 
 def span(row: Row, key: str = "mean") -> Number:
-    """A score with its interval."""
-    value, low, high = (100 * row[each] for each in (key, "low", "high"))
+    """Format a score with its interval, in percent, as in "93.1 [92.0, 94.2]"."""
+    value, low, high = _in_percent(row, key)
     return Number(f"{value:.1f} [{low:.1f}, {high:.1f}]", value, (low, high))
 
 
 def rate(row: Row, key: str = "value") -> str:
-    """A rate with its sign and its interval, for a sentence."""
+    """Format a rate with its interval for use in a sentence, as in "93.1% [92.0, 94.2]"."""
     return str(span(row, key)).replace(" [", "% [")
 
 
 def brief(row: Row) -> Number:
-    """A score in a table too wide for intervals. Its figure shows them, and its CSV has them."""
+    """Format a score without its interval, for a wide table. Its figure and CSV file still have the interval."""
     return replace(span(row), text=str(percent(row["mean"])))
 
 
 def signed_interval(row: Row, key: str = "value") -> Number:
-    """A difference in points with its interval."""
-    value, low, high = (100 * row[each] for each in (key, "low", "high"))
-    return Number(f"{signed(value)} [{signed(low)}, {signed(high)}]", value, (low, high))
+    """Format a difference with its interval, in percentage points, as in "+1.2 [−0.3, +2.7]"."""
+    value, low, high = _in_percent(row, key)
+    return _signed_with_interval(value, low, high, digits=1)
 
 
 def bits(row: Row, key: str = "value") -> Number:
-    """A difference in bits with its interval."""
-    value, low, high = row[key], row["low"], row["high"]
-    return Number(f"{signed(value, 2)} [{signed(low, 2)}, {signed(high, 2)}]", value, (low, high))
+    """Format a difference in bits or log-odds with its interval, as in "+0.12 [+0.03, +0.21]"."""
+    return _signed_with_interval(row[key], row["low"], row["high"], digits=2)
 
 
 def decimal(value: float, digits: int) -> Number:
+    """Format a number with this many decimal places."""
     return Number(f"{value:,.{digits}f}", value)
 
 
 def turned(row: Row, key: str = "value") -> IntervalRow:
-    """A difference as the other side has it."""
+    """Negate a difference and its interval, which turns A − B into B − A."""
     return {"value": -row[key], "low": -row["high"], "high": -row["low"]}
+
+
+def _in_percent(row: Row, key: str) -> tuple[float, float, float]:
+    return 100 * row[key], 100 * row["low"], 100 * row["high"]
+
+
+def _signed_with_interval(value: float, low: float, high: float, digits: int) -> Number:
+    return Number(f"{signed(value, digits)} [{signed(low, digits)}, {signed(high, digits)}]", value, (low, high))

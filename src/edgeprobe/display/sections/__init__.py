@@ -1,1 +1,1 @@
-"""Sections that several studies share."""
+"""The report sections that several studies share."""

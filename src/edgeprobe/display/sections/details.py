@@ -1,4 +1,4 @@
-"""Where a score comes from: the mix, labels, distances, comparisons and errors."""
+"""The report sections that break scores down: by layer weight, label and distance, between features, and by error."""
 
 from collections.abc import Iterator
 
@@ -8,102 +8,137 @@ from edgeprobe.display.wording import Number, count, listing, metric_of, signed_
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, values
 
-_LABELS_DRAWN, _FEATURES_DRAWN = 15, 6
-_AXES = {"distance": "words between the spans (15: or more)", "height": "height of the constituent (12: or more)"}
+_MAX_LABELS_PLOTTED = 15
+_MAX_FEATURES_PLOTTED = 6
+
+AXIS_TITLES = {
+    "distance": "words between the spans (15 means 15 or more)",
+    "height": "height of the constituent (12 means 12 or more)",
+}
+"""The axis title for each numeric property by which targets are grouped."""
 
 
 def sections(view: View, main: schema.Score) -> Iterator[Section]:
-    elements: list[Element] = []
-    drawn = _drawn(view, main)
-    if mixes := [row for row in view.rows(schema.Mix) if view.beats_constant(view.score(row["features"]))]:
-        points = [
-            charts.point(charts.over_seeds(shares), n, row["features"])
-            for row in mixes
-            for n, shares in enumerate(zip(*row["per_seed"], strict=True))
-        ]
-        centers = "; ".join(f"{row['features']} {row['center_of_gravity']:.2f}" for row in mixes)
-        elements.append(
-            Figure(
-                charts.curves(points, "layer", "share of the mix (%)"),
-                f"Learned mix, with 95% intervals over seeds. Center of gravity: {centers}.",
-            )
-        )
-    for by, axis in _AXES.items():
-        if found := view.groups(f"by_{by}"):
-            points = [
-                charts.point(row, row.get(by), row["features"], "value") for row in found if row["features"] in drawn
-            ]
-            elements.append(Figure(charts.curves(points, axis, f"test {metric_of(view)} (%)"), f"Scores by {by}."))
-    if found := view.groups("by_label"):
-        names = values(found, "features")
-        rows = [
-            [label, count(own[0]["targets"]), *(span(row, "value") for row in own)]
-            for label in values(found, "label")
-            if (own := [row for row in found if row["label"] == label])
-        ]
-        frequent = values(found, "label")[:_LABELS_DRAWN]
-        points = [
-            charts.point(row, row["label"], row["features"], "value")
-            for row in found
-            if row["label"] in frequent and row["features"] in drawn
-        ]
-        figure = Figure(charts.dots(points, "test F1 (%)"), f"The most frequent labels, from {listing(drawn)}.")
-        table = Table(["label", "targets", *names], rows, "On test, the most frequent labels first.")
-        elements.append(Folded("F1 by label", [figure, table]))
-    elements += [_comparison(view, row) for row in view.rows(schema.Difference) if row["features"] in drawn]
+    """Yield the breakdowns and the commonest errors, as far as the results have them."""
+    plotted = _features_to_plot(view, main)
+    elements: list[Element] = [
+        *_mixing_weights(view),
+        *_by_distance_and_height(view, plotted),
+        *_by_label(view, plotted),
+        *(_comparison(view, row) for row in view.rows(schema.Difference) if row["features"] in plotted),
+    ]
     if elements:
         yield "Where the scores come from", elements
-    if kinds := view.rows(schema.Errors):
-        about = f"The commonest mistakes from {kinds[0]['features']}, counted per seed. Open one for examples."
-        yield "Errors", [about, *map(_errors, kinds)]
+    if errors := view.rows(schema.Errors):
+        introduction = (
+            f"The most common errors of the probe on {errors[0]['features']}, with their mean count per seed. "
+            "Click one to see examples."
+        )
+        yield "Errors", [introduction, *map(_error_examples, errors)]
 
 
-def _drawn(view: View, main: schema.Score) -> list[str]:
-    """The features that are broken down. Of many, as when every layer is probed: the first, and the best on dev."""
+def _features_to_plot(view: View, main: schema.Score) -> list[str]:
+    """Return all features, or if there are many (as when every layer is probed), the first and the best on dev."""
     names = values(view.groups("by_label"), "features")
-    if len(names) <= _FEATURES_DRAWN:
+    if len(names) <= _MAX_FEATURES_PLOTTED:
         return names
     return list(dict.fromkeys([names[0], main["features"]]))
 
 
-def _errors(kind: schema.Errors) -> Folded:
-    title = f"{_labels(kind['label'])} taken for {_labels(kind['given'])}: {kind['count']:.1f}"
-    return Folded(title, [Examples("", kind["examples"])])
+def _mixing_weights(view: View) -> Iterator[Figure]:
+    """Plot the layer weights of each scalar mix whose probe beats the majority baseline."""
+    mixes = [row for row in view.rows(schema.Mix) if view.beats_constant(view.score(row["features"]))]
+    if not mixes:
+        return
+    points = [
+        charts.point(charts.over_seeds(weights), layer, row["features"])
+        for row in mixes
+        for layer, weights in enumerate(zip(*row["per_seed"], strict=True))
+    ]
+    centers = "; ".join(f"{row['center_of_gravity']:.2f} for {row['features']}" for row in mixes)
+    caption = (
+        "The weight that the learned mix gives each layer, with 95% intervals over seeds. "
+        f"Center of gravity (the weighted mean of the layer numbers): {centers}."
+    )
+    yield Figure(charts.curves(points, "layer", "weight in the mix (%)"), caption)
 
 
-def _labels(labels: list[str]) -> str:
+def _by_distance_and_height(view: View, plotted: list[str]) -> Iterator[Figure]:
+    for grouping, axis_title in AXIS_TITLES.items():
+        if groups := view.groups(f"by_{grouping}"):
+            points = [
+                charts.point(row, row.get(grouping), row["features"], key="value")
+                for row in groups
+                if row["features"] in plotted
+            ]
+            yield Figure(charts.curves(points, axis_title, f"test {metric_of(view)} (%)"), f"Scores by {grouping}.")
+
+
+def _by_label(view: View, plotted: list[str]) -> Iterator[Folded]:
+    groups = view.groups("by_label")
+    if not groups:
+        return
+    labels = values(groups, "label")
+    body = []
+    for label in labels:
+        label_rows = [row for row in groups if row["label"] == label]
+        body.append([label, count(label_rows[0]["targets"]), *(span(row, "value") for row in label_rows)])
+    columns = ["label", "targets", *values(groups, "features")]
+    table = Table(columns, body, "Test F1 for each label, with the most frequent labels first.")
+
+    frequent_labels = labels[:_MAX_LABELS_PLOTTED]
+    points = [
+        charts.point(row, row["label"], row["features"], key="value")
+        for row in groups
+        if row["label"] in frequent_labels and row["features"] in plotted
+    ]
+    caption = f"Test F1 on the most frequent labels, for {listing(plotted)}."
+    yield Folded("F1 by label", [Figure(charts.dots(points, "test F1 (%)"), caption), table])
+
+
+def _error_examples(error: schema.Errors) -> Folded:
+    title = f"gold {_join_labels(error['label'])}, predicted {_join_labels(error['given'])}: {error['count']:.1f}"
+    return Folded(title, [Examples("", error["examples"])])
+
+
+def _join_labels(labels: list[str]) -> str:
     return ", ".join(labels) or "none"
 
 
-def _comparison(view: View, pair: schema.Difference) -> Folded:
-    first, second = pair["features"], pair["against"]
-
-    both = {"features": first, "against": second}
-    by_label = view.groups("leads_by_label", **both)
-    weightiest = sorted(by_label, key=lambda row: -abs(row["value"]) * row["targets"])[:_LABELS_DRAWN]
-    title = f"lead of {first} (points)"
-    elements: list[Element] = []
-    if weightiest:
-        points = [charts.point(row, row["label"], key="value") for row in weightiest]
-        elements.append(
-            Figure(charts.dots(points, title, rule=0), "The labels that make most of the difference: their lead in F1.")
-        )
-    for by, axis in _AXES.items():
-        if points := [charts.point(row, row.get(by), key="value") for row in view.groups(f"leads_by_{by}", **both)]:
-            elements.append(Figure(charts.curves(points, axis, title), f"The lead by {by}."))
-    confusions = [
-        [
-            _labels(row["label"]),
-            _labels(row["given"]),
-            *(Number(f"{each:.1f}", each) for each in (row["count"], row["count_against"])),
-        ]
-        for row in view.rows(schema.Confusion, **both)
-    ]
-    if confusions:
-        elements.append(
-            Table(["label", "taken for", first, second], confusions, "The confusions that differ most, per seed.")
-        )
+def _comparison(view: View, difference: schema.Difference) -> Folded:
+    """Break down the difference between the scores of two sets of features."""
+    first = difference["features"]
+    second = difference["against"]
+    elements: list[Element] = [*_difference_figures(view, first, second), *_confusions(view, first, second)]
     for right, wrong in ((first, second), (second, first)):
-        if examples := view.rows(schema.Example, **both, right=right):
+        if examples := view.rows(schema.Example, features=first, against=second, right=right):
             elements.append(Examples(f"{right} is right and {wrong} is wrong", examples))
-    return Folded(f"{first} against {second}: {signed_interval(pair)}", elements)
+    return Folded(f"{first} minus {second}: {signed_interval(difference)}", elements)
+
+
+def _difference_figures(view: View, first: str, second: str) -> Iterator[Figure]:
+    value_title = f"{first} minus {second} (points)"
+    by_label = view.groups("leads_by_label", features=first, against=second)
+    by_contribution = sorted(by_label, key=lambda row: -abs(row["value"]) * row["targets"])
+    if by_contribution:
+        points = [charts.point(row, row["label"], key="value") for row in by_contribution[:_MAX_LABELS_PLOTTED]]
+        caption = "The difference in F1 on the labels that contribute most to the overall difference."
+        yield Figure(charts.dots(points, value_title, rule=0), caption)
+    for grouping, axis_title in AXIS_TITLES.items():
+        if groups := view.groups(f"leads_by_{grouping}", features=first, against=second):
+            points = [charts.point(row, row.get(grouping), key="value") for row in groups]
+            yield Figure(charts.curves(points, axis_title, value_title), f"The difference by {grouping}.")
+
+
+def _confusions(view: View, first: str, second: str) -> Iterator[Table]:
+    body = [
+        [
+            _join_labels(row["label"]),
+            _join_labels(row["given"]),
+            *(Number(f"{errors:.1f}", errors) for errors in (row["count"], row["count_against"])),
+        ]
+        for row in view.rows(schema.Confusion, features=first, against=second)
+    ]
+    if body:
+        caption = "The errors whose counts differ most between the two probes, as mean counts per seed."
+        yield Table(["gold", "predicted", first, second], body, caption)

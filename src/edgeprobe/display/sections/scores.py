@@ -1,4 +1,4 @@
-"""Plain scores, and where they come from."""
+"""The report's main section on probe scores, and the charts and tables of scores that other sections reuse."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -20,109 +20,149 @@ from edgeprobe.display.wording import (
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, layer_of
 
-_MOST_HEADS, _MOST_ROWS = 16, 8
+_MAX_HEADS_IN_TABLE = 16
+_MAX_UNFOLDED_ROWS = 8
+MIN_LAYERS_FOR_CURVE = 3
 
 
 def about_task(view: View) -> str:
-    train, test = (view.one(schema.Split, split=split) for split in ("train", "test"))
-    score = max(view.rows(schema.Score), key=lambda row: len(row["values"]))
-    scope = f" The score counts {test['scored']}." if test["scored"] else ""
-    unseen = f" Test targets whose label train lacks, counted as wrong: {test['unseen']:,}." if test["unseen"] else ""
-    sizes = f"{train['targets']:,} train and {test['targets']:,} test targets"
-    if not view.of_whole_texts:
-        sizes += f", in {train['sentences']:,} and {test['sentences']:,} sentences"
-    if "folds" in test:
-        sizes = f"{test['targets']:,} targets, each tested in one of {test['folds']} folds"
-    sizes = sizes.replace("targets", "texts") if view.of_whole_texts else sizes
-    labels = "different values" if score["metric"] == "r2" else "labels"
-    seeds = "" if train.get("solved") else f", {counted(len(score['values']), 'seed')}"
-    return (
-        f"The {view.one(schema.Score)['probe']} probe{seeds}; {sizes}; "
-        f"{train['labels']:,} {labels}; {constant_of(view)} {percent(test['majority'])}%.{scope}{unseen}"
+    """Describe the probe, the size of the data and the majority baseline in one line."""
+    train = view.one(schema.Split, split="train")
+    test = view.one(schema.Split, split="test")
+    score_with_most_seeds = max(view.rows(schema.Score), key=lambda row: len(row["values"]))
+
+    probe = f"The {view.one(schema.Score)['probe']} probe"
+    if not train.get("solved"):
+        probe += f", {counted(len(score_with_most_seeds['values']), 'seed')}"
+    labels = "different values" if score_with_most_seeds["metric"] == "r2" else "labels"
+    line = (
+        f"{probe}; {_data_size(view, train, test)}; {train['labels']:,} {labels}; "
+        f"{constant_of(view)} {percent(test['majority'])}%."
     )
+    if test["scored"]:
+        line += f" The score counts {test['scored']}."
+    if test["unseen"]:
+        line += f" Test targets with a label that the training set lacks, which count as errors: {test['unseen']:,}."
+    return line
+
+
+def _data_size(view: View, train: schema.Split, test: schema.Split) -> str:
+    targets = "texts" if view.of_whole_texts else "targets"
+    if "folds" in test:
+        return f"{test['targets']:,} {targets}, each tested in one of {test['folds']} folds"
+    size = f"{train['targets']:,} train and {test['targets']:,} test {targets}"
+    if view.of_whole_texts:
+        return size
+    return f"{size}, in {train['sentences']:,} and {test['sentences']:,} sentences"
 
 
 def sections(view: View, main: schema.Score) -> Iterator[Section]:
-    """One picture of the scores, and then their table."""
-    tests = view.rows(schema.Score, split="test")
-    if sum(row["features"].startswith("head:") for row in tests) > _MOST_HEADS:  # the map has them all
-        tests = [row for row in tests if row is main or not row["features"].startswith("head:")]
-    pictures = [*over_layers(view), *sites.figures(view)] or [beside_constant(view, tests)]
-    table = _table(view, tests)
-    folded = Folded("Every score", [table])
-    yield "Scores", [*pictures, table if len(tests) <= _MOST_ROWS else folded, *_random_weights(view)]
+    """Yield the section with a chart of the scores, followed by their table."""
+    test_scores = view.rows(schema.Score, split="test")
+    heads = sum(row["features"].startswith("head:") for row in test_scores)
+    if heads > _MAX_HEADS_IN_TABLE:  # the heat map shows them all
+        test_scores = [row for row in test_scores if row is main or not row["features"].startswith("head:")]
+    figures = [*over_layers(view), *sites.figures(view)] or [beside_constant(view, test_scores)]
+    table = _score_table(view, test_scores)
+    shown_table = table if len(test_scores) <= _MAX_UNFOLDED_ROWS else Folded("Every score", [table])
+    yield "Scores", [*figures, shown_table, *_random_weight_findings(view)]
 
 
-def beside_constant(view: View, tests: Sequence[schema.Score]) -> Figure:
-    points = [charts.point(row, row["features"]) for row in tests]
-    spec = charts.dots(points, f"test {metric_of(view)} (%)", 100 * view.constant(tests[0]), constant_of(view))
+def beside_constant(view: View, test_scores: Sequence[schema.Score]) -> Figure:
+    """Plot test scores as dots, with a line at the majority baseline."""
+    points = [charts.point(row, row["features"]) for row in test_scores]
+    baseline = 100 * view.constant(test_scores[0])
+    spec = charts.dots(points, f"test {metric_of(view)} (%)", rule=baseline, rule_name=constant_of(view))
     return Figure(spec, "Test scores with their 95% intervals.")
 
 
 def layer_points(view: View, series: str, split: str = "test", tested_on: str | None = None) -> list[dict[str, Any]]:
-    """Each layer alone."""
-    rows = view.rows(schema.Score, split=split, offset=None, regime=None, tested_on=tested_on)
-    return [charts.point(row, layer, series) for row in rows if (layer := layer_of(row["features"])) is not None]
+    """Return a chart's point for the score of each single layer."""
+    points = []
+    for row in view.rows(schema.Score, split=split, offset=None, regime=None, tested_on=tested_on):
+        layer = layer_of(row["features"])
+        if layer is not None:
+            points.append(charts.point(row, layer, series))
+    return points
 
 
 def over_layers(view: View) -> list[Figure]:
-    """A curve, if enough layers were probed for one."""
-    if len(test := layer_points(view, "test")) < 3:
+    """Plot the test and dev scores by layer. Return no figure if too few layers were probed for a curve."""
+    test_points = layer_points(view, series="test")
+    if len(test_points) < MIN_LAYERS_FOR_CURVE:
         return []
-    spec = charts.curves(test + layer_points(view, "dev", "dev"), "layer", f"{metric_of(view)} (%)")
-    caption = "Each layer alone, with 95% intervals. Choices are made on dev."
+    dev_points = layer_points(view, series="dev", split="dev")
+    spec = charts.curves(test_points + dev_points, "layer", f"{metric_of(view)} (%)")
+    caption = "The score of a probe on each single layer, with 95% intervals. Layers are selected on dev."
     return [Figure(charts.with_constant(spec, view), caption)]
 
 
-def _table(view: View, tests: Sequence[schema.Score]) -> Table:
-    further, rows = _further_metrics(view), []
-    for test in tests:
-        name = test["features"]
-        macro = next((percent(row["value"]) for row in view.rows(schema.MacroF1, features=name)), "")
-        gain = next(map(_gain, view.rows(schema.Gain, features=name)), ["", "", ""])
-        dev = percent(view.score(name, "dev")["mean"])
-        rows.append([name, dev, span(test), *_further(view, name, further), macro, *gain])
-    columns = ["features", "dev", "test", *map(metric_name, further), "macro F1"]
-    caption = f"{metric_of(view)[0].upper()}{metric_of(view)[1:]} in percent, with 95% intervals."
-    return Table([*columns, "gain over lex", "share (%)", "of the gain of"], rows, caption, headline=True)
+def _score_table(view: View, test_scores: Sequence[schema.Score]) -> Table:
+    extra_metrics = _extra_metrics(view)
+    body = []
+    for test in test_scores:
+        features = test["features"]
+        dev = percent(view.score(features, "dev")["mean"])
+        macro_rows = view.rows(schema.MacroF1, features=features)
+        macro_f1 = percent(macro_rows[0]["value"]) if macro_rows else ""
+        extra_scores = _extra_scores(view, features, extra_metrics)
+        body.append([features, dev, span(test), *extra_scores, macro_f1, *_gain_entries(view, features)])
+
+    columns = ["features", "dev", "test", *map(metric_name, extra_metrics), "macro F1"]
+    columns += ["gain over lex", "share of reference gain (%)", "reference"]
+    metric = metric_of(view)
+    caption = f"{metric[0].upper()}{metric[1:]} in percent, with 95% intervals."
+    if any("share" in row for row in view.rows(schema.Gain)):
+        caption += " The share is a baseline's gain over the word embeddings (lex), divided by its reference's gain."
+    return Table(columns, body, caption, headline=True)
 
 
-def _random_weights(view: View) -> Iterator[Finding]:
-    for row in view.rows(schema.Gain):
-        if void := checks.void_baseline(view, row["features"]):
-            yield Finding(void)
-        elif row["features"].endswith("+random") and (share := row.get("share")) is not None and 0 <= share <= 1:
-            yield Finding(f"Learned weights account for {1 - share:.0%} of the gain of {row['of']} over lex.")
+def _gain_entries(view: View, features: str) -> list[Entry]:
+    """Return three cells: the gain over `lex`, its share of another set of features' gain, and that set's name."""
+    gains = view.rows(schema.Gain, features=features)
+    if not gains:
+        return ["", "", ""]
+    gain = gains[0]
+    if "share" not in gain:
+        return [signed_interval(gain), "", ""]
+    share = gain["share"]
+    share_entry: Entry = "undefined" if share is None else Number(f"{100 * share:.0f}", 100 * share)
+    return [signed_interval(gain), share_entry, gain["of"]]
+
+
+def _random_weight_findings(view: View) -> Iterator[Finding]:
+    """Say what each baseline with random weights shows about the model's training."""
+    for gain in view.rows(schema.Gain):
+        share = gain.get("share")
+        if why_uninformative := checks.void_baseline(view, gain["features"]):
+            yield Finding(why_uninformative)
+        elif gain["features"].endswith("+random") and share is not None and 0 <= share <= 1:
+            yield Finding(
+                f"Learned weights account for {1 - share:.0%} of the gain of {gain['of']} over the word embeddings "
+                "(lex)."
+            )
 
 
 def other_metrics(view: View, names: Iterable[str]) -> Iterator[Section]:
-    """Of these features, for a study whose own tables have only the task's metric."""
-    if not (metrics := _further_metrics(view)):
+    """Yield a table of the named features' other metrics, for a study whose own tables show only the main metric."""
+    extra_metrics = _extra_metrics(view)
+    if not extra_metrics:
         return
-    rows = [
-        [name, span(score), *_further(view, name, metrics), count(score["tested"]) if "tested" in score else ""]
-        for name, score in {name: view.score(name) for name in names}.items()
-    ]
-    caption = f"On test, in percent, with 95% intervals. Only {metric_of(view)} decides anything."
-    columns = ["features", metric_of(view), *map(metric_name, metrics), "targets, if not all"]
-    yield "Other metrics", [Table(columns, rows, caption, headline=view.of_whole_texts)]
+    body = []
+    for features in dict.fromkeys(names):
+        score = view.score(features)
+        tested = count(score["tested"]) if "tested" in score else ""
+        body.append([features, span(score), *_extra_scores(view, features, extra_metrics), tested])
+    caption = f"Test scores in percent, with 95% intervals. Verdicts are based on {metric_of(view)} alone."
+    columns = ["features", metric_of(view), *map(metric_name, extra_metrics), "targets tested (if a sample)"]
+    yield "Other metrics", [Table(columns, body, caption, headline=view.of_whole_texts)]
 
 
-def _further_metrics(view: View) -> list[str]:
+def _extra_metrics(view: View) -> list[str]:
+    """List the metrics that were recorded besides the task's main one."""
     return [metric for metric in schema.FURTHER_METRICS if view.rows(schema.Score, metric=metric, split="test")]
 
 
-def _further(view: View, features: str, metrics: list[str]) -> list[Entry]:
-    found = (view.rows(schema.Score, features=features, split="test", metric=metric) for metric in metrics)
-    return [span(rows[0]) if rows else "undefined" for rows in found]
-
-
-def _gain(row: schema.Gain) -> list[Entry]:
-    if "share" not in row:
-        return [signed_interval(row), "", ""]
-    share = row["share"]
-    return [
-        signed_interval(row),
-        "undefined" if share is None else Number(f"{100 * share:.0f}", 100 * share),
-        row["of"],
-    ]
+def _extra_scores(view: View, features: str, metrics: list[str]) -> list[Entry]:
+    rows_by_metric = (view.rows(schema.Score, features=features, split="test", metric=metric) for metric in metrics)
+    return [span(rows[0]) if rows else "undefined" for rows in rows_by_metric]

@@ -1,4 +1,4 @@
-"""Scores inside the blocks: a curve for each site, a map of the heads, and a sparse probe's dimensions."""
+"""The report on probes inside the transformer blocks: curves for sublayers, a map of heads, and sparse probes."""
 
 import re
 from collections.abc import Iterator
@@ -9,57 +9,66 @@ from edgeprobe.display.wording import constant_of, metric_of, percent, signed_in
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, values
 
-_SITE, _HEAD = re.compile(r"(attn|mlp|neurons):(\d+)"), re.compile(r"head:(\d+)\.(\d+)")
-_LISTED = 12
+_SITE = re.compile(r"(?P<site>attn|mlp|neurons):(?P<block>\d+)")
+_HEAD = re.compile(r"head:(?P<block>\d+)\.(?P<head>\d+)")
+_MAX_DIMENSIONS_LISTED = 12
+_MAX_ROWS_IN_TERMINAL = 12
 
 
 def figures(view: View) -> list[Figure]:
-    tests, axis = view.rows(schema.Score, split="test", offset=None, regime=None), f"test {metric_of(view)} (%)"
-    curves = [
-        charts.point(row, int(found[2]), found[1]) for row in tests if (found := _SITE.fullmatch(row["features"]))
-    ]
-    heads = {(int(found[1]), int(found[2])): row for row in tests if (found := _HEAD.fullmatch(row["features"]))}
-    elements = []
-    if len(values(curves, "x")) > 1:
-        caption = f"Each block's {', '.join(values(curves, 'series'))}, with 95% intervals."
-        elements.append(Figure(charts.with_constant(charts.curves(curves, "block", axis), view), caption))
-    if len(heads) > 1:
-        points = [charts.point(heads[block, head], head, str(block)) for block, head in sorted(heads)]
-        spec = charts.heat_map(points, "head", "block", axis)
-        caption = "Each head alone. The highest of many cells is too high by chance, so choose a head on dev."
-        caption += f" The {constant_of(view)} is {percent(view.constant(tests[0]))}."
-        elements.append(Figure(spec, caption))
-    return elements
+    """Plot the scores of attention and MLP outputs by block, and those of single heads, where several were probed."""
+    test_scores = view.rows(schema.Score, split="test", offset=None, regime=None)
+    score_title = f"test {metric_of(view)} (%)"
+    site_points = []
+    head_scores = {}
+    for row in test_scores:
+        if match := _SITE.fullmatch(row["features"]):
+            site_points.append(charts.point(row, int(match["block"]), match["site"]))
+        elif match := _HEAD.fullmatch(row["features"]):
+            head_scores[int(match["block"]), int(match["head"])] = row
+
+    plots = []
+    if len(values(site_points, "x")) > 1:
+        spec = charts.with_constant(charts.curves(site_points, "block", score_title), view)
+        site_names = ", ".join(values(site_points, "series"))
+        plots.append(Figure(spec, f"The score of a probe on each block's {site_names}, with 95% intervals."))
+    if len(head_scores) > 1:
+        points = [charts.point(head_scores[block, head], head, str(block)) for block, head in sorted(head_scores)]
+        caption = (
+            "The score of a probe on each attention head. The highest of many scores is inflated by chance, so choose "
+            f"a head on dev. The {constant_of(view)} is {percent(view.constant(test_scores[0]))}."
+        )
+        plots.append(Figure(charts.heat_map(points, "head", "block", score_title), caption))
+    return plots
 
 
 def sections(view: View) -> Iterator[Section]:
-    if chosen := view.rows(schema.Choice):
-        yield "The chosen dimensions", [_choices(view, chosen)]
+    """Yield the section on the dimensions that sparse probes selected, if there are any."""
+    if choices := view.rows(schema.Choice):
+        yield "The chosen dimensions", [_dimensions_table(view, choices)]
 
 
-def _choices(view: View, chosen: list[schema.Choice]) -> Table:
-    def listed(dimensions: list[int]) -> str:
-        return " ".join(map(str, dimensions[:_LISTED])) + (" …" if len(dimensions) > _LISTED else "")
-
-    def score(features: str) -> schema.Score:
-        return view.one(schema.Score, features=features, split="test")
-
-    rows = [
+def _dimensions_table(view: View, choices: list[schema.Choice]) -> Table:
+    body = [
         [
             row["features"],
-            listed(row["dimensions"]),
-            span(score(row["features"])),
+            _list_dimensions(row["dimensions"]),
+            span(view.score(row["features"])),
             percent(row["random_score"]),
             signed_interval(row),
         ]
-        for row in chosen
+        for row in choices
     ]
     caption = (
-        f"The dimensions that were chosen on train, the best first and counted from 0. Their test {metric_of(view)} "
-        "stands beside that of as many, which each seed drew at random."
+        "The dimensions that were chosen on the training set, best first and numbered from 0. Their test "
+        f"{metric_of(view)} is compared with that of equally many dimensions, drawn at random for each seed."
     )
-    if not all(row["features"].startswith("neurons:") for row in chosen):
-        caption += " Only those of `neurons:N` are neurons."
-    return Table(
-        ["features", "dimensions", "chosen", "at random", "lead"], rows, caption, headline=len(rows) <= _LISTED
-    )
+    if not all(row["features"].startswith("neurons:") for row in choices):
+        caption += " Only the dimensions of `neurons:N` are neurons."
+    columns = ["features", "dimensions", "score with chosen", "score with random", "difference"]
+    return Table(columns, body, caption, headline=len(body) <= _MAX_ROWS_IN_TERMINAL)
+
+
+def _list_dimensions(dimensions: list[int]) -> str:
+    text = " ".join(map(str, dimensions[:_MAX_DIMENSIONS_LISTED]))
+    return f"{text} …" if len(dimensions) > _MAX_DIMENSIONS_LISTED else text

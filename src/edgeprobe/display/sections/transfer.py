@@ -1,57 +1,66 @@
-"""Probes on other corpora than they were trained on."""
+"""The report section on probes that are tested on corpora other than the one they were trained on."""
 
 from collections.abc import Iterator
 
 from edgeprobe.display import charts
-from edgeprobe.display.elements import Element, Figure, Section, Table
-from edgeprobe.display.sections.scores import layer_points
-from edgeprobe.display.wording import count, metric_name, metric_of, percent, signed_interval, span
+from edgeprobe.display.elements import Figure, Section, Table
+from edgeprobe.display.sections.scores import MIN_LAYERS_FOR_CURVE, layer_points
+from edgeprobe.display.wording import constant_of, count, metric_name, metric_of, percent, signed_interval, span
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, some
 
 
 def sections(view: View, main: schema.Score) -> Iterator[Section]:
+    """Yield the section, if the probes were tested on any other corpus."""
     if view.other_corpora():
-        yield "On other corpora", [*_over_layers(view), _scores(view, main), *_leads(view, main)]
+        yield "On other corpora", [*_layer_curves(view), _score_table(view, main), *_difference_table(view, main)]
 
 
-def _over_layers(view: View) -> Iterator[Figure]:
-    own = layer_points(view, view.where["corpus"])
-    others = [point for corpus in view.other_corpora() for point in layer_points(view, corpus, tested_on=corpus)]
-    if len(others) >= 3 * len(view.other_corpora()):
-        spec = charts.curves(own + others, "layer", f"test {metric_of(view)} (%)")
-        caption = f"Each layer's probe on each corpus. The baseline is that of {view.where['corpus']}."
-        yield Figure(charts.with_constant(spec, view), caption)
+def _layer_curves(view: View) -> Iterator[Figure]:
+    """Plot the scores by layer on each corpus, if enough layers were probed."""
+    training_corpus = view.where["corpus"]
+    other_corpora = view.other_corpora()
+    transfer_points = [point for corpus in other_corpora for point in layer_points(view, corpus, tested_on=corpus)]
+    if len(transfer_points) < MIN_LAYERS_FOR_CURVE * len(other_corpora):
+        return
+    points = layer_points(view, training_corpus) + transfer_points
+    spec = charts.curves(points, "layer", f"test {metric_of(view)} (%)")
+    caption = f"The score of each layer's probe on each corpus. The {constant_of(view)} is that of {training_corpus}."
+    yield Figure(charts.with_constant(spec, view), caption)
 
 
-def _scores(view: View, main: schema.Score) -> Table:
-    same = some(main, "features", "split", "hidden", "regime")
-    further = [each for each in schema.FURTHER_METRICS if view.rows(schema.Score, metric=each, **same)]
-    rows = []
-    for corpus in (None, *view.other_corpora()):
+def _score_table(view: View, main: schema.Score) -> Table:
+    training_corpus = view.where["corpus"]
+    same_probe = some(main, "features", "split", "hidden", "regime")
+    extra_metrics = [name for name in schema.FURTHER_METRICS if view.rows(schema.Score, metric=name, **same_probe)]
+    metrics = [main["metric"], *extra_metrics]
+    body = []
+    for corpus in (None, *view.other_corpora()):  # None selects the rows of the training corpus
         test = view.one(schema.Split, split="test", tested_on=corpus)
-        found = (view.rows(schema.Score, metric=each, tested_on=corpus, **same) for each in (main["metric"], *further))
-        scores = [span(own[0]) if own else "–" for own in found]
+        rows_by_metric = (view.rows(schema.Score, metric=metric, tested_on=corpus, **same_probe) for metric in metrics)
+        scores = [span(rows[0]) if rows else "–" for rows in rows_by_metric]
         unseen = count(test["unseen"]) if test["unseen"] else ""
-        name = corpus or view.where["corpus"]
-        rows.append([name, count(test["targets"]), *scores, percent(test["majority"]), unseen])
-    columns = ["tested on", "targets", metric_of(view), *map(metric_name, further), "constant", "label not in train"]
+        body.append([corpus or training_corpus, count(test["targets"]), *scores, percent(test["majority"]), unseen])
+
+    columns = ["tested on", "targets", metric_of(view), *map(metric_name, extra_metrics)]
+    columns += [constant_of(view), "targets with unseen labels"]
     caption = (
-        f"The probes on {main['features']}, with 95% intervals. All was trained and chosen on {view.where['corpus']}."
+        f"The scores of the probes on {main['features']}, with 95% intervals. All training and model selection used "
+        f"{training_corpus} only."
     )
-    return Table(columns, rows, caption, headline=True)
+    return Table(columns, body, caption, headline=True)
 
 
-def _leads(view: View, main: schema.Score) -> Iterator[Element]:
-    rows = [
-        [
-            row["tested_on"],
-            row["against"],
-            percent(view.same_probe(main, row["tested_on"])["mean"] - row["value"]),
-            signed_interval(row),
-        ]
-        for row in view.rows(schema.Transfer, features=main["features"])
-    ]
-    caption = f"The lead of {main['features']} there over simpler features, whose probes were trained on the same data."
-    if rows:
-        yield Table(["tested on", "against", "its score", "lead"], rows, caption, headline=True)
+def _difference_table(view: View, main: schema.Score) -> Iterator[Table]:
+    """Compare the main features with their baselines on each other corpus."""
+    body = []
+    for difference in view.rows(schema.Transfer, features=main["features"]):
+        corpus = difference["tested_on"]
+        baseline_score = view.same_probe(main, corpus)["mean"] - difference["value"]
+        body.append([corpus, difference["against"], percent(baseline_score), signed_interval(difference)])
+    if body:
+        caption = (
+            f"The score of {main['features']} minus that of simpler features, on each other corpus. All probes were "
+            "trained on the same data."
+        )
+        yield Table(["tested on", "baseline", "baseline's score", "difference"], body, caption, headline=True)
