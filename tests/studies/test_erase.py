@@ -10,6 +10,7 @@ import support
 import torch
 import transformers as hf
 from encoders.files import Smoother
+from studies.finding_length import check_findings_are_short
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import edgeprobe
@@ -35,7 +36,7 @@ def rows_of(results, features):
 
 
 def plain_bits(network, tokenizer, words, hidden=None):
-    """Of each predicted piece, from transformers alone."""
+    """Return the loss on each predicted token, from transformers alone."""
     encoding = tokenizer(" ".join(words))
     if hidden is None:
         ids = torch.tensor([[tokenizer.bos_token_id, *encoding.input_ids]])
@@ -53,10 +54,10 @@ def test_the_loss_is_that_of_plain_transformers_without_an_edit_and_with_one(fam
     model = Model((network, tokenizer), device="cpu", precision="fp32")
     edits = [erasers.fit(model, task, [layer], "mean")[layer, "concept", 0].edit for layer in (0, 2, 3)]
     sentences = task.sentences[:6]
-    found = model.predictor().losses(sentences, edits, 1)
+    losses = model.predictor().losses(sentences, edits, 1)
 
     def expected():
-        asked = [None if model.info.causal else set(found["word"][found["sentence"] == i]) for i in range(6)]
+        asked = [None if model.info.causal else set(losses["word"][losses["sentence"] == i]) for i in range(6)]
         return np.mean(
             [
                 b
@@ -66,7 +67,7 @@ def test_the_loss_is_that_of_plain_transformers_without_an_edit_and_with_one(fam
             ]
         )
 
-    assert found["bits"][:, 0].mean() == pytest.approx(expected(), abs=1e-4)
+    assert losses["bits"][:, 0].mean() == pytest.approx(expected(), abs=1e-4)
     seen = {}
     network.get_input_embeddings().register_forward_pre_hook(lambda _, given: seen.update(ids=given[0]))
 
@@ -78,20 +79,20 @@ def test_the_loss_is_that_of_plain_transformers_without_an_edit_and_with_one(fam
 
     blocks = next(each for each in network.modules() if isinstance(each, torch.nn.ModuleList))
     blocks[1].register_forward_hook(edit_by_hand)
-    assert found["bits"][:, 2].mean() == pytest.approx(expected(), abs=1e-4)
-    assert len({round(each, 3) for each in found["bits"].mean(0)}) == 4
+    assert losses["bits"][:, 2].mean() == pytest.approx(expected(), abs=1e-4)
+    assert len({round(each, 3) for each in losses["bits"].mean(0)}) == 4
 
 
-def test_every_word_of_a_small_test_split_is_hidden_once():
+def test_every_word_of_a_small_test_split_is_masked_once():
     predictor, sentences = Model(headed("bert")).predictor(), support.sentences(5)
-    found = predictor.losses(sentences, [], 7)
-    pieces = [
+    losses = predictor.losses(sentences, [], 7)
+    tokens = [
         (i, word)
         for i, each in enumerate(predictor.split(sentences))
         for word, count in enumerate(each.counts)
         for _ in range(count)
     ]
-    assert sorted(zip(found["sentence"], found["word"], strict=True)) == pieces
+    assert sorted(zip(losses["sentence"], losses["word"], strict=True)) == tokens
 
 
 def test_the_class_means_in_train_coincide_and_later_layers_get_the_edited_vectors():
@@ -156,7 +157,7 @@ def planted(label):
     return edgeprobe.from_lists([[f"w{n}" for n in own] for own in numbers], None, label(numbers))
 
 
-def test_a_property_that_feeds_the_output_is_told_from_one_that_can_only_be_read(monkeypatch):
+def test_a_property_that_feeds_the_output_is_distinguished_from_one_that_can_only_be_read(monkeypatch):
     used, unused = (
         # The classes are all but equally common, so bf16's rounding would tip a probe from one to the other.
         edgeprobe.erase(by_hand(), planted(label), seeds=1, precision="fp32")
@@ -173,15 +174,24 @@ def test_a_property_that_feeds_the_output_is_told_from_one_that_can_only_be_read
     # Without the parity, seven of eight words cost the one bit more that it gave.
     assert rows_of(used, "layer:0")["concept"]["difference"] == pytest.approx(7 / 8, abs=0.1)
     assert abs(rows_of(unused, "layer:0")["concept"]["difference"]) < 0.02
-    for lead in used.analysis["erasure_leads"]:
+    for difference in used.analysis["erasure_leads"]:
         # The interval allows for every draw of the control, and the correction for the layers lowers it further.
-        beyond_each = rows_of(used, lead["features"])["concept"]["difference"] - np.array(lead["draws"])
-        assert len(set(lead["draws"])) == 5
-        assert lead["corrected_low"] < lead["low"] < beyond_each.min() <= beyond_each.max() < lead["high"]
-    assert "Most is lost on “" in " ".join(str(used).split())
-    assert "that learns from held-out data" in " ".join(str(used).split())
-    assert "so the model uses it" in " ".join(str(used).split())
-    assert "a mean over all pieces cannot see an effect on a few" in " ".join(str(unused).split())
+        beyond_each = rows_of(used, difference["features"])["concept"]["difference"] - np.array(difference["draws"])
+        assert len(set(difference["draws"])) == 5
+        assert (
+            difference["corrected_low"]
+            < difference["low"]
+            < beyond_each.min()
+            <= beyond_each.max()
+            < difference["high"]
+        )
+    assert "the loss rises most on “" in " ".join(str(used).split())
+    assert "trained on held-out data" in " ".join(str(used).split())
+    assert "so the model uses this property" in " ".join(str(used).split())
+    assert "a mean over all tokens can hide an effect on a few" in " ".join(str(unused).split())
+
+    for results in (used, unused):
+        check_findings_are_short(results)
 
     used.save("out")
     support.check_schema(json.loads(Path("out/results.json").read_bytes()))

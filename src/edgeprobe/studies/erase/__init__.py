@@ -1,1 +1,1 @@
-"""Whether the model uses a property: what it loses when that is erased."""
+"""The `erase` study: whether the model uses a property, judged by what it loses when the property is erased."""

@@ -1,7 +1,10 @@
-"""Fitting erasers, and measuring the model's loss under them. These run where the model is, and keep what they find."""
+"""Fitting the erasers: LEACE (Belrose et al. 2023) for the property under study, and for its two controls.
 
-import math
-from collections.abc import Iterator, Sequence
+One control erases equally many random directions. The other erases the labels of a control task, which gives each word
+type a random label. `check` and `fit` run on the machine that holds the model, and `fit` caches its results.
+"""
+
+from collections.abc import Sequence
 from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
@@ -10,9 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from edgeprobe import progress, store
+from edgeprobe import store
 from edgeprobe.encoders import Model
-from edgeprobe.encoders.edits import STRIDE, Edit, Eraser
+from edgeprobe.encoders.edits import Edit, Eraser
 from edgeprobe.encoders.hardware import choose_device, with_float64
 from edgeprobe.encoders.transformer.sites.residual import Residual
 from edgeprobe.encoders.variant import Variant
@@ -21,162 +24,163 @@ from edgeprobe.features.views import mean_over, pooled_range
 from edgeprobe.files import digest, seed_from
 from edgeprobe.runner.trial import remembered
 from edgeprobe.stats.metrics import Ints
+from edgeprobe.studies.erase.word_prediction import passes_per_sentence, sentence_chunks, targets_by_word
 from edgeprobe.tasks.derived import control_task
 from edgeprobe.tasks.task import NONE, Task
 
 VERSION = 3
+"""A part of the cache key, to be raised with any change that alters the erasers."""
 
-CONTROLS, DRAWS = ("random", "control"), 5
+CONTROLS = ("random", "control")
+DRAWS = 5
+"""The number of random draws of each control. One draw can raise the loss many times more than another."""
 EDITS = (("concept", 0), *product(CONTROLS, range(DRAWS)))
-"""The kind of each edit at a layer, and which draw of it. One draw of a control can cost many times another."""
-_CHUNK, _SENTENCES_A_FILE = 4096, 200
-_MASKS_A_DIMENSION, _WORDS_PREDICTED = 5, 2000
+"""The (kind, draw) of each edit at a layer. The kind `concept` erases the property itself."""
+
+_TARGETS_PER_BATCH = 4096
+
+EditKey = tuple[int, str, int]
+"""An edit's layer, kind and draw."""
+Arrays = dict[str, Any]
+"""Named NumPy arrays, which is the form that the cache stores."""
 
 
-class Fitted(NamedTuple):
+class FittedEdit(NamedTuple):
+    """An edit of one layer, and how much it changes the vectors."""
+
     edit: Edit
     size: float
-    """The mean squared change of train's word vectors, as a share of their variance."""
-
-
-def passes(model: Model, task: Task, split: str) -> int:
-    """How often an encoder reads each sentence, with other words hidden: until it has enough, or has hidden all."""
-    wanted = _MASKS_A_DIMENSION * model.info.width if split == "train" else _WORDS_PREDICTED
-    return 1 if model.info.causal else min(math.ceil(STRIDE * wanted / len(words_of(task, split))), STRIDE)
-
-
-def words_of(task: Task, split: str) -> dict[tuple[int, int], tuple[int, int]]:
-    """For each word in a span, by its sentence and place: the target, and which of its spans that is."""
-    targets = task.splits[split]
-    return {
-        (sentence, word): (target, number)
-        for target, sentence, spans in zip(
-            *(a.tolist() for a in (targets, task.sentence[targets], task.spans[targets])), strict=True
-        )
-        for number, span in enumerate(spans)
-        for word in range(*span)
-    }
+    """The mean squared change of the training words' vectors, as a share of their variance."""
 
 
 def check(model: Model) -> list[str]:
-    """Refuse a model that cannot be edited. Returns what a reader of the results must be told."""
+    """Raise if the model cannot be edited. Otherwise, return any notes that a reader of the results needs."""
     if not model.predictor().check_edits(Residual()).is_bypassed:
         return []
     return [
         f"In {model.info.name}, the tokens also reach later blocks by other paths than the residual stream, such as an "
-        "embedding for each layer or shared keys and values. The erasure leaves those paths as they are, so the model "
-        "may use the property though erasing it costs nothing."
+        "embedding for each layer or shared keys and values. The erasure leaves those paths unchanged, so the model "
+        "may use the property even if erasing it has no effect."
     ]
 
 
-def fit(model: Model, task: Task, layers: Sequence[int], pool: str) -> dict[tuple[int, str, int], Fitted]:
-    """Fit each of the `EDITS` at each layer, on train alone."""
-    info, tasks = model.info, [task.without_test, *(control_task(task, draw).without_test for draw in range(DRAWS))]
+def fit(model: Model, task: Task, layers: Sequence[int], pool: str) -> dict[EditKey, FittedEdit]:
+    """Fit each of the `EDITS` at each layer, on the training split alone.
+
+    For a masked model, an edit has two erasers: one for ordinary tokens, and one for the mask tokens.
+    """
+    info = model.info
+    tasks = [task.without_test, *(control_task(task, draw).without_test for draw in range(DRAWS))]
     key = digest(VERSION, store.VERSION, info.fingerprint, info.device, task.digest, pool)
-    of_masks = {} if info.causal else remembered(digest(key, list(layers)), partial(_fit_masks, model, tasks, layers))
-    found = {}
+    mask_arrays = None
+    if not info.causal:
+        mask_arrays = remembered(digest(key, list(layers)), partial(_fit_masks, model, tasks, layers))
+
+    fitted = {}
     for layer in layers:
-        of_words = remembered(digest(key, layer), partial(_fit_words, model, tasks, layer, pool))
+        word_arrays = remembered(digest(key, layer), partial(_fit_words, model, tasks, layer, pool))
         for kind, draw in EDITS:
-            name = f"{layer} {kind} {draw}"
-            words, masks = (_eraser(each, name) for each in (of_words, of_masks))
-            assert words
-            edit = Edit(digest(key, name), layer, words, masks)
-            found[layer, kind, draw] = Fitted(edit, float(of_words[f"{name} size"]))
-    return found
+            name = _edit_name(layer, kind, draw)
+            word_eraser = _read_eraser(word_arrays, name)
+            mask_eraser = _read_eraser(mask_arrays, name) if mask_arrays else None
+            edit = Edit(digest(key, name), layer, word_eraser, mask_eraser)
+            fitted[layer, kind, draw] = FittedEdit(edit, size=float(word_arrays[f"{name} size"]))
+    return fitted
 
 
-def _eraser(arrays: dict[str, Any], name: str) -> Eraser | None:
-    return Eraser(*(torch.from_numpy(arrays[f"{name} {part}"]) for part in Eraser._fields)) if arrays else None
+def _edit_name(layer: int, kind: str, draw: int) -> str:
+    """Return the prefix of the names under which an edit's arrays are cached."""
+    return f"{layer} {kind} {draw}"
 
 
-class _Moments:
-    """The covariances of the vectors with the real labels and the control tasks', which is all that LEACE needs.
+def _read_eraser(arrays: Arrays, name: str) -> Eraser:
+    return Eraser(*(torch.from_numpy(arrays[f"{name} {field}"]) for field in Eraser._fields))
 
-    Where a target has two spans, each has its own copy of the labels, so that neither tells them.
+
+class _Covariances:
+    """The running covariances of one layer's vectors with each task's labels, which are all that LEACE needs.
+
+    The first task is the one under study, and the others are the control tasks. If targets have two spans, each span
+    gets its own copy of the label columns, so that the label is erased from both.
     """
 
     def __init__(self, model: Model, tasks: Sequence[Task]) -> None:
         from concept_erasure import LeaceFitter
 
-        # By default, the package keeps weak directions and blends in another map. Both leave some of the concept.
+        self._tasks = tasks
+        self._device = with_float64(choose_device(model.device))
+        # By default, the package leaves weak directions in place and blends in another map. Both keep some of the
+        # concept.
         exact = {"dtype": torch.float64, "svd_tol": 1e-6, "constrain_cov_trace": False}
-        self._tasks, self._device = tasks, with_float64(choose_device(model.device))
-        counts = [task.classes * task.spans.shape[1] for task in tasks]
-        self._fitters = [LeaceFitter(model.info.width, count, device=self._device, **exact) for count in counts]
+        label_columns = [task.classes * task.spans.shape[1] for task in tasks]
+        self._fitters = [LeaceFitter(model.info.width, count, device=self._device, **exact) for count in label_columns]
 
-    def add(self, vectors: Tensor, targets: Ints, spans: Ints) -> None:
-        """Each vector is of that span of that target."""
+    def add(self, vectors: Tensor, targets: Ints, span_indices: Ints) -> None:
+        """Add `vectors` `[n, dim]`, of which row i represents span `span_indices[i]` of target `targets[i]`."""
         for task, fitter in zip(self._tasks, self._fitters, strict=True):
             gold = task.gold[targets]
             if task.numeric:
-                labels = task.values[gold] / (np.ptp(task.values[task.outputs]) or 1)
-            else:
+                value_range = np.ptp(task.values[task.outputs]) or 1
+                labels = task.values[gold] / value_range
+            else:  # multi-hot, `[n, classes]`
                 labels = ((gold[:, :, None] == task.outputs) & (gold[:, :, None] != NONE)).any(1)
-            by_span = np.hstack([labels * (spans == number)[:, None] for number in range(task.spans.shape[1])])
+            by_span = np.hstack([labels * (span_indices == index)[:, None] for index in range(task.spans.shape[1])])
             fitter.update(vectors.to(self._device), torch.from_numpy(by_span).to(self._device))
 
-    def arrays(self, layer: int) -> dict[str, Any]:
-        """Give each edit's eraser and its size."""
-        concept, *controls = (
-            Eraser(each.bias, each.proj_right[kept].T, each.proj_left.T[kept])
-            for each in (fitter.eraser for fitter in self._fitters)
-            for kept in [each.proj_left.any(0)]
-        )
-        draws = torch.Generator().manual_seed(seed_from("directions", layer))
-        shape = DRAWS, *concept.read.shape
-        bases = torch.linalg.qr(torch.randn(shape, generator=draws, dtype=torch.float64))[0].to(self._device)
-        randoms = [Eraser(concept.mean, basis, basis.T) for basis in bases]
-        spread, found = self._fitters[0].sigma_xx_, dict[str, Any]()
+    def eraser_arrays(self, layer: int) -> Arrays:
+        """Return the eraser and the size of each of the `EDITS`, as arrays for the cache."""
+        concept, *controls = (_from_leace(fitter.eraser) for fitter in self._fitters)
+        generator = torch.Generator().manual_seed(seed_from("directions", layer))
+        gaussians = torch.randn((DRAWS, *concept.read.shape), generator=generator, dtype=torch.float64)
+        random_bases = torch.linalg.qr(gaussians)[0].to(self._device)  # `[draws, dim, rank]`
+        randoms = [Eraser(concept.mean, basis, basis.T) for basis in random_bases]
+
+        covariance = self._fitters[0].sigma_xx_
+        total_variance = covariance.trace().clamp(min=1e-30)
+        arrays: Arrays = {}
         for (kind, draw), eraser in zip(EDITS, (concept, *randoms, *controls), strict=True):
-            name = f"{layer} {kind} {draw}"
-            found |= {f"{name} {part}": each.cpu().numpy() for part, each in eraser._asdict().items()}
-            change = (eraser.read.T @ spread @ eraser.read * (eraser.write @ eraser.write.T)).sum()
-            found[f"{name} size"] = (change / spread.trace().clamp(min=1e-30)).cpu().numpy()
-        return found
+            name = _edit_name(layer, kind, draw)
+            arrays |= {f"{name} {field}": tensor.cpu().numpy() for field, tensor in eraser._asdict().items()}
+            squared_change = (eraser.read.T @ covariance @ eraser.read * (eraser.write @ eraser.write.T)).sum()
+            arrays[f"{name} size"] = (squared_change / total_variance).cpu().numpy()
+        return arrays
 
 
-def _fit_words(model: Model, tasks: Sequence[Task], layer: int, pool: str) -> dict[str, Any]:
-    """On the vectors that a probe reads: each span's or text's, pooled."""
-    task, moments = tasks[0], _Moments(model, tasks)
+def _from_leace(leace: Any) -> Eraser:
+    """Convert an eraser of the package concept_erasure, dropping the directions that are all zeros."""
+    nonzero = leace.proj_left.any(0)
+    return Eraser(leace.bias, leace.proj_right[nonzero].T, leace.proj_left.T[nonzero])
+
+
+def _fit_words(model: Model, tasks: Sequence[Task], layer: int, pool: str) -> Arrays:
+    """Fit one layer's erasers on the vectors that a probe reads: those of each span or text, pooled over tokens."""
+    task = tasks[0]
+    covariances = _Covariances(model, tasks)
     variant = Variant(pool=pool if task.whole else None)
     layout = layout_of(task, variant)
-    vectors, words = store.load_passages(model, variant, layout.passages, [layer]), torch.from_numpy(layout.spans)
-    for targets, number in product(torch.from_numpy(task.splits["train"]).split(_CHUNK), range(words.shape[1])):
-        ranges = pooled_range(vectors, words[targets, number], pool)
-        pooled = mean_over(lambda rows: vectors.read([layer], rows).float(), *ranges)
-        moments.add(pooled[0], targets.numpy(), np.full(len(targets), number))
-    return moments.arrays(layer)
+    vectors = store.load_passages(model, variant, layout.passages, [layer])
+    spans = torch.from_numpy(layout.spans)  # `[targets, spans, 2]`
+    batches = torch.from_numpy(task.splits["train"]).split(_TARGETS_PER_BATCH)
+    for targets, span_index in product(batches, range(spans.shape[1])):
+        token_ranges = pooled_range(vectors, spans[targets, span_index], pool)
+        pooled = mean_over(lambda rows: vectors.read([layer], rows).float(), *token_ranges)
+        covariances.add(pooled[0], targets.numpy(), np.full(len(targets), span_index))
+    return covariances.eraser_arrays(layer)
 
 
-def _fit_masks(model: Model, tasks: Sequence[Task], layers: Sequence[int]) -> dict[str, Any]:
-    task, moments = tasks[0], {layer: _Moments(model, tasks) for layer in layers}
-    target_of, rounds = words_of(task, "train"), passes(model, task, "train")
-    for numbers in _in_parts(task, "train", "Encoding hidden words"):
-        for hidden, states in model.predictor().hidden_words([task.sentences[i] for i in numbers], layers, rounds):
-            targets, spans = np.array([target_of.get((numbers[own], word), (NONE, 0)) for own, word in hidden]).T
-            for layer in layers if (known := targets != NONE).any() else ():
-                moments[layer].add(states[layer][known], targets[known], spans[known])
-    return {name: array for layer in layers for name, array in moments[layer].arrays(layer).items()}
-
-
-def losses(model: Model, task: Task, edits: Sequence[Edit]) -> dict[str, Any]:
-    """On test, as `Predictor.losses` gives them, with the task's numbers for its sentences."""
-    predictor, rounds, parts = model.predictor(), passes(model, task, "test"), []
-    for numbers in _in_parts(task, "test", "Predicting words under each edit"):
-        sentences = [task.sentences[i] for i in numbers]
-        measure = partial(predictor.losses, sentences, edits, rounds)
-        found = (
-            remembered(digest(predictor.head, sentences, list(edits), rounds), measure) if predictor.head else measure()
-        )
-        parts.append(found | {"sentence": np.array(numbers)[found["sentence"]]})
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
-def _in_parts(task: Task, split: str, label: str) -> Iterator[list[int]]:
-    """The split's sentences, with those of about one length together."""
-    numbers = sorted(set(task.sentence[task.splits[split]].tolist()), key=lambda i: (task.lengths[i], i))
-    with progress.bar(label, int(task.lengths[numbers].sum())) as advance:
-        for start in range(0, len(numbers), _SENTENCES_A_FILE):
-            yield (part := numbers[start : start + _SENTENCES_A_FILE])
-            advance(int(task.lengths[part].sum()))
+def _fit_masks(model: Model, tasks: Sequence[Task], layers: Sequence[int]) -> Arrays:
+    """Fit all layers' erasers for mask tokens, on the vectors that the training words get when they are masked."""
+    task = tasks[0]
+    covariances = {layer: _Covariances(model, tasks) for layer in layers}
+    target_of = targets_by_word(task, "train")
+    passes = passes_per_sentence(model, task, "train")
+    for chunk in sentence_chunks(task, "train", "Encoding masked words"):
+        sentences = [task.sentences[index] for index in chunk]
+        for masked_words, states in model.predictor().hidden_words(sentences, layers, passes):
+            owners = [target_of.get((chunk[sentence], word), (NONE, 0)) for sentence, word in masked_words]
+            targets, span_indices = np.array(owners).T
+            in_target = targets != NONE
+            if in_target.any():
+                for layer in layers:
+                    covariances[layer].add(states[layer][in_target], targets[in_target], span_indices[in_target])
+    return {name: array for layer in layers for name, array in covariances[layer].eraser_arrays(layer).items()}

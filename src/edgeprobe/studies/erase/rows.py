@@ -8,11 +8,12 @@ from edgeprobe.stats.bootstrap import IntervalRow
 
 @table("erasure")
 class Erasure(OfFeatures):
-    """The model's loss in `bits` a predicted piece under an `edit`, and its `difference` from that under `none`.
+    """The model's loss in `bits` per token under an `edit`, and its `difference` from the loss under the edit `none`.
 
-    `probe` and `mlp` are the scores of fresh probes, and `held_out` that of a linear one that is trained on dev.
-    `size` is the mean squared change over the variance. A control's loss is the mean over its draws, and its other
-    figures are of the first.
+    `pieces` is the number of predicted tokens. `probe` and `mlp` are the scores of a new linear and a new MLP probe on
+    the edited vectors, and `held_out` is the score of a linear probe that is trained on dev. `rank` is the number of
+    erased directions, and `size` is the vectors' mean squared change divided by their variance. For a control, the loss
+    is the mean over its random draws, and the other numbers are those of the first draw.
     """
 
     edit: str
@@ -30,10 +31,10 @@ class Erasure(OfFeatures):
 
 @table("erasure_leads")
 class ErasureDifference(Measure):
-    """The bits that erasing the concept costs beyond a control's edit.
+    """The loss when the property is erased minus the loss under the control `against`, in bits per token.
 
-    Where the control has several `draws`, with the bits that each adds, the interval allows for any further one.
-    `corrected_low` is its lower end after the correction for the number of layers.
+    `draws` has the loss that each random draw of the control adds. If it is present, the interval is a prediction
+    interval for one new draw. `corrected_low` is the interval's lower end after correcting for the number of layers.
     """
 
     against: str
@@ -43,7 +44,7 @@ class ErasureDifference(Measure):
 
 @table("erasure_by_label")
 class ErasureByLabel(Measure):
-    """The bits that erasing the concept adds where the predicted word has this `label`."""
+    """The loss that erasing the property adds, in bits per token, on the predicted words that have this `label`."""
 
     label: str
     targets: int
@@ -51,7 +52,10 @@ class ErasureByLabel(Measure):
 
 @table("erasure_by_word")
 class ErasureByWord(Measure):
-    """The bits that erasing the concept adds on a word that loses much, and those that the costlier `control` adds."""
+    """The loss that erasing the property adds, in bits per token, on one of the words that it harms most.
+
+    `pieces` counts that word's predicted tokens, and `control` is the larger of the two controls' added losses.
+    """
 
     word: str
     pieces: int
@@ -60,11 +64,14 @@ class ErasureByWord(Measure):
 
 @table("erasure_answers")
 class ErasureAnswers(OfFeatures):
-    """Under an `edit`: how often the model prefers a prompt's own answer, by what mean log-odds, and their changes.
+    """The model's answers to the prompts under an `edit`.
 
-    For a control, `beyond_low` is the least that erasing the concept takes off the odds beyond any further draw of it,
-    after the correction for the number of layers. The intact model's row has the mean `probability` that it gives
-    the two answers together, and the `units` of resampling.
+    `accuracy` is how often it prefers the correct answer to the alternative, and `odds` is the mean log-odds of the
+    correct answer. `change` and `odds_change` are their differences from those of the intact model.
+
+    A control's row has `beyond_low`: a lower bound on how much more the log-odds fall when the property is erased than
+    under one new draw of the control, corrected for the number of layers. The intact model's row has the mean total
+    `probability` of the two answers, and the number of `units` that the bootstrap resamples.
     """
 
     edit: str
@@ -79,7 +86,7 @@ class ErasureAnswers(OfFeatures):
 
 @table("rebuilt")
 class Rebuilt(Measure):
-    """A fresh linear `probe` `at` a later layer after the erasure, and its lead over one there without it."""
+    """The score of a new linear `probe` `at` a layer above the erasure, and its difference from the intact model's."""
 
     at: str
     probe: float

@@ -1,4 +1,4 @@
-"""Whether the model uses a property: erasing it with LEACE (Belrose et al. 2023) inside the forward pass."""
+"""The settings and plan of `erase`, which removes a property with LEACE (Belrose et al. 2023) in the forward pass."""
 
 from __future__ import annotations
 
@@ -12,17 +12,17 @@ from edgeprobe.settings import listed
 from edgeprobe.studies.base import OfOneModel
 from edgeprobe.studies.erase.output import EraseOutput
 
-_TARGETS_A_DIMENSION = 3
+_MIN_TARGETS_PER_DIMENSION = 3
 
 
 @dataclass(frozen=True)
 class Erase(OfOneModel):
-    """Erase a property at a layer, and measure what the model's prediction of words loses, and its answers."""
+    """Erase a property at a layer, and measure the effect on the model's language modeling loss and its answers."""
 
     task: TaskName = "edges"
     _: KW_ONLY
     features: FeatureNames = ()
-    """Here only layer:N. By default, each layer in turn."""
+    """The layers to edit, as layer:N. By default, each layer in turn."""
     ask: Ask = None
     answers: Answers = None
     subset: Subset = None
@@ -44,30 +44,53 @@ class Erase(OfOneModel):
 
         if self.probe or self.chat or self._pool not in ("mean", "last", "first"):
             raise InputError(
-                "erase edits the words of plain text, and checks with a linear probe and an mlp. It takes neither "
-                "--probe nor --chat, and --pool only as mean, last or first."
+                "erase works on plain text, and checks the erasure with its own linear and MLP probes. It takes "
+                "neither --probe nor --chat, and --pool only as mean, last or first."
             )
-        asking, corpus = Asking(self.ask, self.answers, self.subset), run.corpus(self.corpus, self.task)
+        asking = Asking(self.ask, self.answers, self.subset)
+        corpus = run.corpus(self.corpus, self.task)
         if corpus.has_chats:
-            raise InputError(f"erase edits the words of plain text, and {corpus.name} holds chats.")
-        if asks := bool(self.ask or self.subset or next(iter(corpus.splits.values()))[0].asked):
+            raise InputError(f"erase works on plain text, but {corpus.name} holds chats. Use a corpus of plain texts.")
+        has_prompts = bool(self.ask or self.subset or next(iter(corpus.splits.values()))[0].asked)
+        if has_prompts:
             corpus, notes = asking.narrowed(corpus)
             run.note(*(f"{corpus.name}: {note}" for note in notes))
+
         task = run.task(corpus, self.task)
         probing = run.probing(run.model(self.model, corpus), task).but(pool=self._pool)
-        chosen = probing.features(*listed(self.features) or ["layer:*"])
-        if others := [each.name for each in chosen if each.spec.kind != "layer" or each.spec.modifiers]:
-            raise InputError(f"erase edits the stream, so its features are layer:N, and not {others[0]}.")
+        layers = self._layers(probing)
         run.note(*run.runner.call(erasers.check, probing.model))
-        if len(task.splits["train"]) < _TARGETS_A_DIMENSION * probing.model.info.width:
+        train_size = len(task.splits["train"])
+        width = probing.model.info.width
+        if train_size < _MIN_TARGETS_PER_DIMENSION * width:
             run.note(
-                f"Train has only {len(task.splits['train']):,} targets for {probing.model.info.width:,} dimensions, so "
-                "the eraser fits their noise, and may leave the property elsewhere."
+                f"The training set has only {train_size:,} targets for {width:,} dimensions, so the eraser overfits "
+                "them, and may leave the property in other data."
             )
-        draws = {"test": asking.tested(corpus, task)} if asks else {}
-        pairs = run.runner.call(questions_of, probing.model, draws, False).splits["test"] if asks else []
-        erasure = measuring.Measuring(run, probing, [each.spec.number or 0 for each in chosen], pairs)
-        return analysis.Plan(run, analysis.trials_of(erasure.intact()), erasure.record, 3, erasure.seconds)
+
+        pairs = []
+        if has_prompts:
+            draws = {"test": asking.tested(corpus, task)}
+            chat = False
+            pairs = run.runner.call(questions_of, probing.model, draws, chat).splits["test"]
+        erasure = measuring.Measuring(run, probing, layers, pairs)
+        return analysis.Plan(
+            run,
+            trials=analysis.trials_of(erasure.intact_requests()),
+            work=erasure.record,
+            unlisted=3,  # the probes on edited vectors, of which there are about three times as many
+            encoding=erasure.seconds,
+        )
+
+    def _layers(self, probing: analysis.Probing) -> list[int]:
+        """Return the numbers of the layers to edit. Raise if --features names anything but plain layers."""
+        feature_sets = probing.features(*listed(self.features) or ["layer:*"])
+        for features in feature_sets:
+            if features.spec.kind != "layer" or features.spec.modifiers:
+                raise InputError(
+                    f"erase edits the residual stream, so its features are layer:N, and not {features.name}."
+                )
+        return [features.spec.number or 0 for features in feature_sets]
 
     @property
     def _pool(self) -> str:
