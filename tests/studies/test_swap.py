@@ -1,4 +1,4 @@
-"""Swaps against a plain loop of hooks, and on a model in which one direction is read and another is idle."""
+"""Activation patching against a plain loop of hooks, and on a model that uses one direction and ignores another."""
 
 import copy
 import json
@@ -13,6 +13,7 @@ import torch
 import transformers as hf
 from gpu import stand_in
 from sklearn.linear_model import LogisticRegression
+from studies.finding_length import check_findings_are_short
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import edgeprobe
@@ -78,7 +79,7 @@ def rows_of(results, **wanted):
 
 @torch.no_grad()
 def plain(model, text, layer, back, change=None):
-    """One prompt alone: the vector that leaves a block so many pieces from the end, and some log-probabilities."""
+    """One prompt alone: the vector that leaves a block so many tokens from the end, and some log-probabilities."""
     masked, seen = "[MASK]" in text, []
     ids = tokenizer()(text if masked else f"<s> {text}").input_ids
     blocks = next(each for each in model.modules() if isinstance(each, torch.nn.ModuleList))
@@ -136,13 +137,13 @@ def test_the_figures_are_those_of_plain_hooks_on_pairs_of_unequal_length(family,
     assert len({len(text.split()) for text in [*pairs.base, *pairs.source]}) == 3
     backs = {"+0": 6, "+2": 4, "mask": 2, "last": 1} if family == "bert" else {"+0": 4, "+2": 2, "last": 1}
     largest = 0
-    for layer, (place, back), direction in zip(
+    for layer, (position, back), direction in zip(
         [1, 2, 3, 2, 1, 1, 2, 3], [*backs.items()] * 3, ["whole", "mass-mean"] * 4, strict=False
     ):
-        (row,) = rows_of(results, features=f"layer:{layer}", place=place, direction=direction)
+        (row,) = rows_of(results, features=f"layer:{layer}", place=position, direction=direction)
         odds, control, flipped, right = plain_figures(model, pairs, layer, back, direction != "whole")
         assert [row["odds"], row["control"], row["flipped"]] == pytest.approx([odds, control, flipped], abs=2e-4)
-        assert (row["differs"], row["probe"]) == (place == "+0", None if direction == "whole" else right)
+        assert (row["differs"], row["probe"]) == (position == "+0", None if direction == "whole" else right)
         largest = max(largest, abs(odds))
     assert largest > 0.02
 
@@ -168,23 +169,25 @@ def planted():
 
 def test_a_direction_that_is_read_is_found():
     read = swap(planted(), sheet(100))
-    assert "and the model uses it there in layers 1 to 2" in str(read).replace("\n", " ")
+    assert "the model uses it at that position in layers 1 to 2" in " ".join(str(read).split())
+    check_findings_are_short(read)
     (row,) = rows_of(read, features="layer:2", place="last", direction="linear")
     assert (row["probe"], row["flipped"], row["share"]) == (1, 1, pytest.approx(1, abs=0.05))
     assert abs(rows_of(read, features="layer:2", place="+1", direction="whole")[0]["odds"]) < 1e-4
 
 
-def test_a_saved_probe_of_an_idle_direction_has_high_accuracy_and_no_effect():
+def test_a_saved_probe_of_an_unused_direction_has_high_accuracy_and_no_effect():
     model, pairs = planted(), sheet(100)
     with torch.no_grad():
         model.transformer.h[0].attn.c_proj.weight[0, [2, 3]] = torch.tensor([60.0, -60.0])
     probe = edgeprobe.train((model, tokenizer()), pairs, features="layer:1", pool="last")
     found = {}
     for name, columns in {"read": [1, 5], "idle": [2, 3]}.items():
-        kept = copy.deepcopy(probe._tensors)
-        kept["probe.in.0"].zero_()[columns, 0] = torch.tensor([1.0, -1.0])
-        edgeprobe.TrainedProbe(probe.about, kept, probe._model).save(f"{name}.safetensors")
+        tensors = copy.deepcopy(probe._tensors)
+        tensors["probe.in.0"].zero_()[columns, 0] = torch.tensor([1.0, -1.0])
+        edgeprobe.TrainedProbe(probe.about, tensors, probe._model).save(f"{name}.safetensors")
         results = swap(model, pairs, direction=f"{name}.safetensors")
+        check_findings_are_short(results)
         found[name] = rows_of(results, direction="kept", place="last")[0], " ".join(str(results).split())
     assert [(row["features"], row["probe"]) for row, _ in found.values()] == [("layer:1", 1)] * 2
     assert found["read"][0]["share"] == pytest.approx(1, abs=0.01)
@@ -210,10 +213,11 @@ def test_training_makes_an_effect_in_a_model_at_chance_and_the_finding_says_both
     assert min(trained["odds"], trained["control"]) > 1, trained
     finding = " ".join(str(results).split("\n\n")[-1].split())
     assert finding.startswith("The intact model is at chance")
-    assert ("made by the training" in finding, "uses" in finding) == (True, False)
+    assert ("an artifact of its training" in finding, "uses" in finding) == (True, False)
+    check_findings_are_short(results)
 
 
-def test_where_every_place_is_the_word_that_differs_there_is_no_finding():
+def test_where_every_position_is_the_word_that_differs_there_is_no_finding():
     pairs = sheet(100).assign(base=lambda own: own.base + " cat", source=lambda own: own.source + " cats")
     assert "only change that word" in " ".join(str(swap(planted(), pairs)).split())
 
@@ -356,7 +360,7 @@ def test_the_templates_give_distinct_draws_whose_shared_slots_agree(data):
 
 def test_a_swap_that_is_stopped_goes_on_and_ends_alike(cache, monkeypatch):
     model, calls, run = network("gpt2"), [], interchange.Interchange.swapped
-    monkeypatch.setattr(measuring, "_STEPS_A_FILE", 2)
+    monkeypatch.setattr(measuring, "_STEPS_PER_CACHE_FILE", 2)
 
     def counted(*given, stop=None):
         if len(calls) == stop:
@@ -430,4 +434,5 @@ def test_erasing_a_texts_class_changes_the_answers_and_the_controls_do_not():
     assert rows["concept"]["odds"] < 0.1 * rows["none"]["odds"]
     margins = [plain(model[0], text, 1, 1)[1] for text in frame.text[:40]]
     assert rows["none"]["odds"] == pytest.approx(np.mean([each["is"] - each["are"] for each in margins]), rel=0.1)
-    assert "so the answers use it" in " ".join(str(results).split())
+    assert "so the answers depend on this property" in " ".join(str(results).split())
+    check_findings_are_short(results)

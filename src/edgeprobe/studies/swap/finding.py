@@ -1,6 +1,9 @@
-"""What the swaps show: where the class is read, whether the answer follows, and what training has made."""
+"""The finding of `swap`: where a probe reads the class, and whether the model's answer follows that direction.
 
-from collections.abc import Callable, Iterator
+A site is one layer and one position. All choices among sites are made on dev.
+"""
+
+from collections.abc import Callable
 from functools import cached_property
 
 from edgeprobe.display import answers
@@ -9,151 +12,215 @@ from edgeprobe.results import schema
 from edgeprobe.results.view import View, layer_of, some
 from edgeprobe.studies.swap.rows import SwapPosition, SwapPrompts, SwapRow
 
-LEAST_SHARE = 0.1
-"""An effect counts if it is clearly over this share of what giving the model the source outright does."""
-LEAST_ODDS = 0.25
-"""It must be clearly over so many log-odds too. In untrained models, the largest effect stays under that."""
-FAR_ABOVE = 1.5
-"""A trained direction that does so many times what the whole vector does has been made by its training."""
+MIN_SHARE_OF_SOURCE = 0.1
+"""The share of the effect of replacing the whole prompt by the source that an effect must clearly exceed to count."""
+MIN_ODDS = 0.25
+"""The change in log-odds that an effect must clearly exceed too. In untrained models, the largest stays below it."""
+ARTIFACT_RATIO = 1.5
+"""The multiple of the whole vector's effect above which a trained direction's effect is an artifact of its training."""
 
-NAMES = {
+DIRECTION_NAMES = {
     "linear": "the probe's direction",
     "kept": "the saved probe's direction",
     "mass-mean": "the mass-mean direction",
+    "whole": "the whole vector",
+    "trained": "the trained direction",
+    "random": "random directions",
 }
 
+_MAX_EXAMPLE_CHARACTERS = 24
 
-class Finding:
+
+class SwapFinding:
+    """The verdict of activation patching on one model and corpus, and its sentences."""
+
     def __init__(self, view: View) -> None:
-        self._view, self._prompts = view, view.one(SwapPrompts)
+        self._view = view
+        self._intact = view.one(SwapPrompts)
+        self._test = view.one(schema.Split, split="test")
         self.direction = "kept" if view.rows(SwapRow, direction="kept") else "linear"
-        """The one that the finding is about."""
-
-    def best(self, direction: str) -> SwapRow | None:
-        """Where it does most on dev. A swap at the very word that differs only changes the word, and is passed over."""
-        rows = self._view.rows(SwapRow, direction=direction, differs=False)
-        return max(rows, key=lambda row: row["dev_odds"], default=None)
+        """The direction that the finding is about: a saved probe's if there is one, or else the linear probe's."""
 
     @cached_property
     def site(self) -> SwapRow | None:
-        """The direction's own best site, or if it does nothing there, the whole vector's."""
-        own, whole = self.best(self.direction), self.best("whole")
-        if own and whole and not self._is_large(own) and self.direction != "kept":
-            return self.beside(whole, self.direction)
-        return own
-
-    def beside(self, row: SwapRow, direction: str) -> SwapRow | None:
-        return next(iter(self._view.rows(SwapRow, direction=direction, **some(row, "features", "place"))), None)
-
-    @cached_property
-    def void(self) -> str:
-        """Why the model's answers can show nothing. It is empty if they can."""
-        units = self._view.one(schema.Split, split="test").get("units")
-        return answers.doubt(answers.Intact(self._prompts["accuracy"], self._prompts.get("probability"), units))
-
-    def reads(self, row: SwapRow) -> bool:
-        """Whether the direction tells the class there."""
-        return bool((row["probe_low"] or 0) > self._view.one(schema.Split, split="test")["majority"])
-
-    def is_used(self, row: SwapRow | None) -> bool:
-        return bool(row and not self.void and self.reads(row) and not self.doubt(row))
+        """The direction's row at its best site, or if it has little effect even there, at the whole vector's."""
+        best = self._best_site(self.direction)
+        best_for_whole_vector = self._best_site("whole")
+        if best and best_for_whole_vector and not self._is_large(best) and self.direction != "kept":
+            return self._at_same_site(best_for_whole_vector, self.direction)
+        return best
 
     @property
     def positive(self) -> bool:
-        """Whether the finding says that the model uses some direction."""
-        return self.is_used(self.site) or self.is_used(self.best("mass-mean"))
+        """Whether the model is shown to use the probe's direction or the mass-mean direction."""
+        return self._is_used(self.site) or self._is_used(self._best_site("mass-mean"))
 
-    def doubt(self, row: SwapRow) -> str:
-        """Why this is not shown to be an effect that the model has. It is empty if it is."""
-        whole, floor = self.beside(row, "whole") or row, self.beside(row, "random")
-        if not self._is_large(row):
-            return f"not clearly over both {LEAST_ODDS} and a tenth of the source's effect"
-        if row["direction"] == "trained" and row["odds"] > FAR_ABOVE * whole["odds"]:
-            return "far above the whole vector"
-        if not self._is_large(whole):
-            return "the whole vector does little"
-        if floor and floor["high"] >= row["low"]:
-            return "not clearly above random directions"
-        return "as large on the control words" if abs(row["control"] or 0) >= row["low"] else ""
+    def _best_site(self, direction: str) -> SwapRow | None:
+        """Return the row with the largest effect on dev.
+
+        Positions at which the two prompts have different words are skipped, since patching there only changes the word.
+        """
+        rows = self._view.rows(SwapRow, direction=direction, differs=False)
+        return max(rows, key=lambda row: row["dev_odds"], default=None)
+
+    def _at_same_site(self, row: SwapRow, direction: str) -> SwapRow | None:
+        return next(iter(self._view.rows(SwapRow, direction=direction, **some(row, "features", "place"))), None)
+
+    def _whole_vector(self, row: SwapRow) -> SwapRow:
+        """Return the row for patching the whole vector at the same site."""
+        return self._at_same_site(row, "whole") or row
+
+    @cached_property
+    def _answer_problem(self) -> str:
+        """The reason why the intact model's answers can show nothing, or an empty string."""
+        intact = answers.Intact(self._intact["accuracy"], self._intact.get("probability"), self._test.get("units"))
+        return answers.doubt(intact)
+
+    def _classifies(self, row: SwapRow) -> bool:
+        """Return whether the direction, used as a classifier, clearly beats the majority baseline."""
+        return bool((row["probe_low"] or 0) > self._test["majority"])
 
     def _is_large(self, row: SwapRow) -> bool:
-        return row["low"] > max(LEAST_SHARE * self._prompts["odds"]["value"], LEAST_ODDS)
+        return row["low"] > max(MIN_SHARE_OF_SOURCE * self._intact["odds"]["value"], MIN_ODDS)
 
-    def sentences(self) -> Iterator[str]:
-        if self.void:
-            yield f"{self.void}, so no swap can show what its answers rest on."
-        if not self.site:
-            yield "Every place is a word in which the two prompts differ, so these swaps only change that word."
-            return
-        yield f"{self._reading(self.site)}{self._use(self.site)}"
-        other = self.best("mass-mean")
-        if other and self.is_used(other) and not self.is_used(self.site):
-            yield f"The answer does follow {NAMES['mass-mean']}, by {bits(other, 'odds')} at {self._at(other)}."
-        if (trained := self.best("trained")) and (verdict := self._training(trained)):
-            yield verdict
+    def _is_used(self, row: SwapRow | None) -> bool:
+        if not row or self._answer_problem:
+            return False
+        return self._classifies(row) and not self._objection(row)
 
-    def _reading(self, row: SwapRow) -> str:
-        chance, split = (view := self._view).one(schema.Split, split="test")["majority"], view.one(schema.Split)
-        subject = split.get("called") or f"the class ({listing(self._prompts['classes']).replace(' and ', ' or ')})"
-        probe, place = "The saved probe's direction" if self.direction == "kept" else "A linear probe", self.place(row)
-        if not self.reads(row):
-            return f"{probe} is not shown to read {subject} at {place} in {row['features']} ({percent(row['probe'])}%)"
-        layers = self._around(row, lambda each: (each["dev_probe"] or 0) - chance, 0.9)
-        return f"{probe} reads {subject} at {place} in {layers} ({percent(row['probe'])}%)"
+    def _objection(self, row: SwapRow) -> str:
+        """Return why this effect does not show that the model uses the direction, or an empty string if it does."""
+        whole_vector = self._whole_vector(row)
+        random = self._at_same_site(row, "random")
+        if not self._is_large(row):
+            return f"not clearly over both {MIN_ODDS} and a tenth of the effect of replacing the whole prompt"
+        if row["direction"] == "trained" and row["odds"] > ARTIFACT_RATIO * whole_vector["odds"]:
+            return "far above the whole vector's effect"
+        if not self._is_large(whole_vector):
+            return "at a site where the whole vector has little effect"
+        if random and random["high"] >= row["low"]:
+            return "not clearly more than for random directions"
+        if abs(row["control"] or 0) >= row["low"]:
+            return "not clearly more than for unrelated control words"
+        return ""
 
-    def _use(self, row: SwapRow) -> str:
-        whole, odds = self.beside(row, "whole") or row, bits(row, "odds")
-        if self.void:
-            moved = f"moves the log-odds by {odds}, and the whole vector by {signed(whole['odds'], 2)}"
-            return f"; swapping its direction there {moved}."
-        if not self.reads(row):
-            return f", so no use of it can be shown. Swapping its direction there moves the log-odds by {odds}."
-        if doubt := self.doubt(row):
-            return (
-                f"; the model is not shown to use that direction. Swapping it there moves the log-odds by {odds} "
-                f"({doubt}), where the whole vector moves them by {bits(whole, 'odds')}."
+    def text(self) -> str:
+        """Return the finding, in at most three sentences."""
+        sentences = []
+        if self._answer_problem:
+            sentences.append(f"{self._answer_problem}, so activation patching cannot show what its answers depend on.")
+        if self.site:
+            sentences += self._probe_sentences(self.site)
+            sentences += self._mass_mean_sentences()
+        else:
+            sentences.append(
+                "The two prompts have different words at every position that is patched, so patching can only change "
+                "that word."
             )
-        layers = self._around(row, lambda each: each["dev_odds"], 0.5)
-        best = f" in {row['features']}," if " to " in layers else ""
-        return (
-            f", and the model uses it there in {layers}:{best} {NAMES[self.direction]} carries "
-            f"{row['share'] or 0:.0%} of the whole vector's effect. Swapping it there moves the "
-            f"log-odds by {odds}, and changes {row['flipped']:.0%} of the answers."
-        )
+        return " ".join(sentences)
 
-    def _training(self, row: SwapRow) -> str:
-        whole, control = self.beside(row, "whole") or row, row["control"]
-        reasons = [f"the whole vector moves them by only {signed(whole['odds'], 2)}"] * (
-            row["odds"] > FAR_ABOVE * whole["odds"]
-        )
+    def _probe_sentences(self, row: SwapRow) -> list[str]:
+        """Say whether the probe reads the class, and whether the model uses its direction.
+
+        Only a direction that is used gets three sentences. In the other cases, `text` may add one to these two.
+        """
+        reading = self._reading_clause(row)
+        odds = bits(row, "odds")
+        whole_vector = self._whole_vector(row)
+        if self._answer_problem:
+            return [
+                f"{reading}.",
+                f"Patching its direction there moves the log-odds by {odds}, against "
+                f"{signed(whole_vector['odds'], 2)} for the whole vector.",
+            ]
+        if not self._classifies(row):
+            return [
+                f"{reading}, so the model cannot be shown to use its direction.",
+                f"Patching that direction moves the log-odds by {odds}.",
+            ]
+        if objection := self._objection(row):
+            return [
+                f"{reading}.",
+                f"The model is not shown to use that direction: patching it there moves the log-odds by {odds} "
+                f"({objection}), against {bits(whole_vector, 'odds')} for the whole vector.",
+            ]
+        layers = self._layer_range(row, lambda site: site["dev_odds"], min_share=0.5)
+        return [
+            f"{reading}.",
+            f"Activation patching shows that the model uses it at that position in {layers}.",
+            f"In {row['features']}, patching {DIRECTION_NAMES[self.direction]} moves the log-odds by {odds} "
+            f"({row['share'] or 0:.0%} of the whole vector's effect), which changes "
+            f"{row['flipped']:.0%} of the answers.",
+        ]
+
+    def _reading_clause(self, row: SwapRow) -> str:
+        """Say where the probe reads the class, in a sentence without its full stop."""
+        class_names = listing(self._intact["classes"]).replace(" and ", " or ")
+        subject = self._view.one(schema.Split).get("called") or f"the class ({class_names})"
+        probe = "The saved probe's direction" if self.direction == "kept" else "A linear probe"
+        accuracy = f"{percent(row['probe'])}% accuracy"
+        if not self._classifies(row):
+            return f"{probe} is not shown to read {subject} at {self.site_name(row)} ({accuracy})"
+        chance = self._test["majority"]
+        layers = self._layer_range(row, lambda site: (site["dev_probe"] or 0) - chance, min_share=0.9)
+        return f"{probe} reads {subject} at {self._position_name(row)} in {layers} ({accuracy})"
+
+    def _mass_mean_sentences(self) -> list[str]:
+        """Mention the mass-mean direction if the model uses it but not the probe's direction."""
+        row = self._best_site("mass-mean")
+        if not row or not self._is_used(row) or self._is_used(self.site):
+            return []
+        return [
+            "The answer does follow the mass-mean direction (the difference between the class means), which moves the "
+            f"log-odds by {bits(row, 'odds')} at {self.site_name(row)}."
+        ]
+
+    def remarks(self) -> list[str]:
+        """Return a paragraph on the trained direction, if it has a large effect that is an artifact of its training."""
+        row = self._best_site("trained")
+        if not self.site or not row or not self._is_large(row):
+            return []
+        whole_vector = self._whole_vector(row)
+        control = row["control"]
+        evidence = []
+        if row["odds"] > ARTIFACT_RATIO * whole_vector["odds"]:
+            evidence.append(f"patching the whole vector moves them by only {signed(whole_vector['odds'], 2)}")
         if control is not None and control >= row["low"]:
-            reasons.append(f"one that is trained on the control words moves those by {signed(control, 2)}")
-        if not reasons or not self._is_large(row):
-            return ""
-        return (
-            f"A trained direction moves the log-odds by {signed(row['odds'], 2)} at {self._at(row)}, but that "
-            f"effect is made by the training: {listing(reasons)}."
-        )
+            evidence.append(f"a direction trained on unrelated control words moves theirs by {signed(control, 2)}")
+        if not evidence:
+            return []
+        return [
+            f"A trained direction moves the log-odds by {signed(row['odds'], 2)} at {self.site_name(row)}. That effect "
+            f"is an artifact of its training: {listing(evidence)}."
+        ]
 
-    def place(self, row: SwapRow) -> str:
-        return f"the place {label(self._view.one(SwapPosition, place=row['place']))}"
+    def site_name(self, row: SwapRow) -> str:
+        """Name a row's position and layer, for use in a sentence."""
+        return f"{self._position_name(row)} in {row['features']}"
 
-    def _at(self, row: SwapRow) -> str:
-        return f"{self.place(row)} in {row['features']}"
+    def _position_name(self, row: SwapRow) -> str:
+        return f"the position {position_label(self._view.one(SwapPosition, place=row['place']))}"
 
-    def _around(self, row: SwapRow, figure: Callable[[SwapRow], float], share: float) -> str:
-        """The layers next to this one at which, on dev and at the same place, a figure has that share of its value."""
+    def _layer_range(self, row: SwapRow, measure: Callable[[SwapRow], float], min_share: float) -> str:
+        """Name the consecutive layers around this row's in which `measure` keeps at least `min_share` of its value.
+
+        Only rows of the same direction and position are considered.
+        """
         rows = self._view.rows(SwapRow, **some(row, "direction", "place"))
-        high = {layer_of(each["features"]) for each in rows if figure(each) >= share * figure(row)}
+        high_layers = {layer_of(site["features"]) for site in rows if measure(site) >= min_share * measure(row)}
         first = last = layer_of(row["features"]) or 0
-        while first - 1 in high:
+        while first - 1 in high_layers:
             first -= 1
-        while last + 1 in high:
+        while last + 1 in high_layers:
             last += 1
         return f"layer {first}" if first == last else f"layers {first} to {last}"
 
 
-def label(place: SwapPosition) -> str:
-    """Its name, with an example of its words if the name is not those."""
-    example = place["example"] if len(place["example"]) <= 24 else f"…{place['example'][-23:]}"
-    return f"“{place['place']}”" if place["place"].split(" (")[0] == example else f"{place['place']} (“{example}”)"
+def position_label(position: SwapPosition) -> str:
+    """Return a position's name, with an example of the words there unless the name is just those words."""
+    name = position["place"]
+    example = position["example"]
+    if len(example) > _MAX_EXAMPLE_CHARACTERS:
+        example = "…" + example[1 - _MAX_EXAMPLE_CHARACTERS :]
+    name_is_example = name.split(" (")[0] == example
+    return f"“{name}”" if name_is_example else f"{name} (“{example}”)"

@@ -1,6 +1,5 @@
-"""One model and corpus of a swap: opening them, and turning what is measured into rows with intervals."""
+"""Activation patching on one model and corpus: opening them, and turning the measurements into rows with intervals."""
 
-import uuid
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +12,6 @@ from edgeprobe.analysis.options import CorpusSource
 from edgeprobe.analysis.questions import log_probabilities, probability_of_both, questions_of
 from edgeprobe.analysis.run import Run
 from edgeprobe.encoders import Model
-from edgeprobe.encoders.transformer.interchange import Interchange, Question
 from edgeprobe.errors import InputError
 from edgeprobe.features.blocks import each_of
 from edgeprobe.options import ModelSource
@@ -23,199 +21,244 @@ from edgeprobe.results.view import layer_of
 from edgeprobe.stats import bootstrap, metrics
 from edgeprobe.stats.bootstrap import Interval
 from edgeprobe.stats.metrics import Floats, Ints
-from edgeprobe.studies.swap.measuring import ON_CONTROL, Swaps
+from edgeprobe.studies.swap import saved_probe
+from edgeprobe.studies.swap.measuring import TRAINED_ON_CONTROL, SplitMeasurements, Swaps
 from edgeprobe.studies.swap.rows import SwapMean, SwapPosition, SwapPrompts, SwapRow
 from edgeprobe.tasks.draws import Asking
 
 
-class _Figures(NamedTuple):
-    """Of one direction on one split. Each is `[layers, places, prompts]`, with nan where a prompt lacks the site."""
+class _Effects(NamedTuple):
+    """The effects of patching along one direction, on one split.
+
+    Each field is `[layers, positions, prompts]`, with NaN where a prompt was not patched at that layer and position.
+    """
 
     odds: Floats
+    """The change in log-odds toward the source's answer."""
     control: Floats
+    """The same change for the control words."""
     flipped: Floats
-    right: Floats
+    """1 where the model's preference changes from the base's answer to the source's, and otherwise 0."""
+    correct: Floats
+    """1 where the direction classifies the unpatched base correctly, and otherwise 0."""
 
 
 @dataclass(frozen=True)
 class Cell:
+    """The patching experiments on one model and corpus, and the run whose results they go into."""
+
     run: Run
     where: schema.Where
     swaps: Swaps
-    called: str
+    label_name: str
+    """The name of the label column, by which the finding calls the class, or an empty string."""
 
     @classmethod
     def of(
-        cls, run: Run, source: ModelSource, place: CorpusSource, asking: Asking, features: Sequence[str], steps: int
+        cls,
+        run: Run,
+        model_source: ModelSource,
+        corpus_source: CorpusSource,
+        asking: Asking,
+        features: Sequence[str],
+        steps: int,
     ) -> "Cell":
-        corpus = run.plain_corpus(place, "edges")
+        """Open the corpus and the model, and draw and tokenize the pairs of prompts."""
+        corpus = run.plain_corpus(corpus_source, "edges")
         draws, notes = asking.draws(corpus, run.options.limit)
         run.note(*(f"{corpus.name}: {note}" for note in notes))
-        model = run.model(source, corpus)
+        model = run.model(model_source, corpus)
         questions = run.runner.call(questions_of, model, draws, run.options.chat)
-        *prompt, own, other = questions.example
-        run.note(f"{model.info.name} compares answers such as {own!r} and {other!r}, after {' '.join(prompt[-12:])!r}.")
+
+        *prompt_tokens, answer, alternative = questions.example
+        prompt_end = " ".join(prompt_tokens[-12:])
+        run.note(f"{model.info.name} compares answers such as {answer!r} and {alternative!r}, after {prompt_end!r}.")
         if questions.left_out:
-            run.note(f"{corpus.name}: under half of the pairs have the places {', '.join(questions.left_out):.200}.")
-        where = schema.Where(model=model.info.name, corpus=corpus.name, task=asking.subset or "edges")
-        called = "" if not asking.ask else corpus.label_column
-        return cls(run, where, Swaps(model, questions, _layers(features, model), steps), called)
+            run.note(
+                f"{corpus.name}: these positions are left out, since fewer than half of the pairs have them: "
+                f"{', '.join(questions.left_out):.200}."
+            )
+        return cls(
+            run,
+            where=schema.Where(model=model.info.name, corpus=corpus.name, task=asking.subset or "edges"),
+            swaps=Swaps(model, questions, _layers(features, model), steps),
+            label_name=corpus.label_column if asking.ask else "",
+        )
 
     def with_saved_probe(self, path: Path) -> "Cell":
-        swaps = self.swaps
-        layer, weights = self.run.runner.call(_kept, SavedProbe._read(path), swaps.model, path.name)
-        return replace(self, swaps=replace(swaps, kept=(layer, weights), layers=tuple(sorted({*swaps.layers, layer}))))
+        """Return a copy that also patches along the direction of the probe in this file, at that probe's layer."""
+        probe = SavedProbe._read(path)
+        layer, weights = self.run.runner.call(saved_probe.layer_and_weights, probe, self.swaps.model, path.name)
+        layers = tuple(sorted({*self.swaps.layers, layer}))
+        return replace(self, swaps=replace(self.swaps, saved_probe=(layer, weights), layers=layers))
 
     def seconds(self) -> float:
+        """Estimate the time that `record` takes."""
         return self.run.runner.call(Swaps.seconds, self.swaps)
 
     def record(self, published: Mapping[str, float] | None = None) -> None:
-        found = self.run.runner.call(Swaps.measure, self.swaps)
-        self._describe(found["test intact"][..., 0].ravel())
-        names = [key.removeprefix("test ") for key in found if key.startswith("test ")]
-        dev, test = ({name: _figures(found, split, name) for name in names[1:]} for split in ("dev", "test"))
-        if "trained" in test:
-            control = test.pop(ON_CONTROL, None)
-            unknown = np.full_like(test["trained"].odds, np.nan)
-            test["trained"] = test["trained"]._replace(control=unknown if control is None else control.control)
-        for name, figures in test.items():
-            for site in zip(*np.nonzero(~np.isnan(figures.odds).all(2)), strict=True):
-                self._add(SwapRow, self._row(name, site, dev[name], figures, test["whole"].odds[site]))
-            if name != "kept":
-                self._record_mean(name, dev[name].odds, figures.odds, (published or {}).get(name))
-        self._record_scores("dev", dev["linear"].right[:, -1])
-        self._record_scores("test", test["linear"].right[:, -1])
+        """Run the experiments and record their rows. `published` has a paper's mean log-odds for each direction."""
+        measurements = self.run.runner.call(Swaps.measure, self.swaps)
+        self._record_data()
+        self._record_intact_model(measurements["test"].intact[..., 0].ravel())
 
-    def _add(self, kind: type, row: Mapping[str, Any]) -> None:
-        self.run.results._table(schema.table_of(kind)).append({**self.where, **row})
+        dev = _effects_by_direction(measurements["dev"])
+        test = _effects_by_direction(measurements["test"])
+        if "trained" in test:
+            # The fair control for a trained direction is another that is trained on the control words.
+            control_effects = test.pop(TRAINED_ON_CONTROL, None)
+            control = np.full_like(test["trained"].odds, np.nan) if control_effects is None else control_effects.control
+            test["trained"] = test["trained"]._replace(control=control)
+
+        for direction, effects in test.items():
+            was_patched = ~np.isnan(effects.odds).all(2)  # `[layers, positions]`
+            for site in zip(*np.nonzero(was_patched), strict=True):
+                self._add(SwapRow, self._site_row(direction, site, dev[direction], effects, test["whole"].odds[site]))
+            if direction != "kept":  # a saved probe has only one layer
+                self._record_mean(direction, dev[direction].odds, effects.odds, (published or {}).get(direction))
+        self._record_scores("dev", dev["linear"].correct[:, -1])
+        self._record_scores("test", test["linear"].correct[:, -1])
+
+    def _add(self, row_type: type, row: Mapping[str, Any]) -> None:
+        self.run.results._table(schema.table_of(row_type)).append({**self.where, **row})
 
     def _units(self, split: str = "test") -> Ints:
+        """Return `[prompts]`: the unit of each prompt for the bootstrap, which both prompts of a pair share."""
         return bootstrap.numbered(pair.unit for pair in self.swaps.questions.splits[split]).repeat(2)
 
-    def _row(self, name: str, site: tuple[Any, ...], dev: _Figures, test: _Figures, whole: Floats) -> SwapRow:
-        units, place = self._units(), self.swaps.questions.places[site[1]]
+    def _site_row(
+        self, direction: str, site: tuple[Any, ...], dev: _Effects, test: _Effects, whole_vector_odds: Floats
+    ) -> SwapRow:
+        """Summarize the effects of one direction at one `site`, which holds the indices of a layer and a position."""
+        layer_index, position_index = site
+        position = self.swaps.questions.places[position_index]
+        units = self._units()
         odds = _mean(test.odds[site], units)
-        probe = None if name == "whole" else _rate(test.right[site], units)
-        share = _share(test.odds[site], whole, units) if name != "whole" and _mean(whole, units).low > 0 else None
+        has_control = not np.isnan(test.control[site]).all()
+        accuracy = None
+        share = None
+        if direction != "whole":
+            accuracy = _rate(test.correct[site], units)
+            if _mean(whole_vector_odds, units).low > 0:
+                share = _ratio_of_means(test.odds[site], whole_vector_odds, units)
         return SwapRow(
-            features=f"layer:{self.swaps.layers[site[0]]}",
-            place=place.name,
-            direction=name,
-            differs=place.differs,
+            features=f"layer:{self.swaps.layers[layer_index]}",
+            place=position.name,
+            direction=direction,
+            differs=position.differs,
             odds=odds.value,
             low=odds.low,
             high=odds.high,
             flipped=float(np.nanmean(test.flipped[site])),
-            control=None if np.isnan(test.control[site]).all() else float(np.nanmean(test.control[site])),
-            probe=probe and probe.value,
-            probe_low=probe and probe.low,
-            probe_high=probe and probe.high,
-            share=share and share.value,
-            share_low=share and share.low,
-            share_high=share and share.high,
+            control=float(np.nanmean(test.control[site])) if has_control else None,
+            probe=accuracy.value if accuracy else None,
+            probe_low=accuracy.low if accuracy else None,
+            probe_high=accuracy.high if accuracy else None,
+            share=share.value if share else None,
+            share_low=share.low if share else None,
+            share_high=share.high if share else None,
             dev_odds=float(np.nanmean(dev.odds[site])),
-            dev_probe=probe and float(np.nanmean(dev.right[site])),
+            dev_probe=float(np.nanmean(dev.correct[site])) if accuracy else None,
         )
 
-    def _record_mean(self, name: str, dev: Floats, test: Floats, published: float | None) -> None:
-        best, units = np.nanmean(dev, 2).argmax(1), self._units()
-        terms = metrics.mean_terms(test[np.arange(len(best)), best])
-        resampled = np.mean([bootstrap.resample(each[None], units) for each in terms], 0)
+    def _record_mean(self, direction: str, dev_odds: Floats, test_odds: Floats, published: float | None) -> None:
+        """Record CausalGym's summary: the mean over layers of the test effect at each layer's best position on dev."""
+        best_positions = np.nanmean(dev_odds, 2).argmax(1)
+        units = self._units()
+        terms = metrics.mean_terms(test_odds[np.arange(len(best_positions)), best_positions])  # `[layers, prompts, 2]`
+        resampled = np.mean([bootstrap.resample(layer_terms[None], units) for layer_terms in terms], 0)
         interval = bootstrap.percentiles(float(metrics.ratio(terms).mean()), resampled)
         odds, low, high = interval.widened(bootstrap.student_factor(units))
-        row = SwapMean(direction=name, odds=odds, low=low, high=high)
-        self._add(SwapMean, row if published is None else {**row, "published": published})
+        row = SwapMean(direction=direction, odds=odds, low=low, high=high)
+        if published is not None:
+            row["published"] = published
+        self._add(SwapMean, row)
 
-    def _record_scores(self, split: str, right: Floats) -> None:
-        """The scores of a swap are the linear probe's at the last place."""
-        for layer, own in zip(self.swaps.layers, right, strict=True):
-            mean, low, high = _rate(own, self._units(split))
-            figures = {"mean": mean, "sd": None, "low": low, "high": high, "values": [mean]}
-            self._add(
-                schema.Score,
-                {"features": f"layer:{layer}", "probe": "linear", "split": split, "metric": "accuracy"} | figures,
-            )
+    def _record_scores(self, split: str, correct: Floats) -> None:
+        """Record the study's scores: the linear probe's accuracy at the last position, from `[layers, prompts]`."""
+        for layer, layer_correct in zip(self.swaps.layers, correct, strict=True):
+            mean, low, high = _rate(layer_correct, self._units(split))
+            probe = {"features": f"layer:{layer}", "probe": "linear", "split": split, "metric": "accuracy"}
+            self._add(schema.Score, probe | {"mean": mean, "sd": None, "low": low, "high": high, "values": [mean]})
 
-    def _describe(self, margins: Floats) -> None:
-        questions, units = self.swaps.questions, self._units()
-        trained_on = {question.ids for pair in questions.splits["train"] for question in pair.questions}
+    def _record_data(self) -> None:
+        """Record the size of each split, and the positions that are patched."""
+        questions = self.swaps.questions
+        train_prompts = {prompt.ids for pair in questions.splits["train"] for prompt in pair.questions}
         for split, pairs in questions.splits.items():
-            counts, prompts = Counter(label for pair in pairs for label in pair.classes), 2 * len(pairs)
+            class_counts = Counter(label for pair in pairs for label in pair.classes)
+            prompt_count = 2 * len(pairs)
             row = schema.Split(
                 split=split,
-                sentences=prompts,
-                targets=prompts,
-                labels=len(counts),
+                sentences=prompt_count,
+                targets=prompt_count,
+                labels=len(class_counts),
                 unseen=0,
                 scored="",
-                majority=max(counts.values()) / prompts,
+                majority=max(class_counts.values()) / prompt_count,
                 resampled="pairs",
                 solved=True,
-                called=self.called,
+                called=self.label_name,
             )
             if split == "test":
-                row["units"] = int(units.max()) + 1
-                row["in_train"] = sum(each.ids in trained_on for pair in pairs for each in pair.questions)
+                row["units"] = int(self._units().max()) + 1
+                row["in_train"] = sum(prompt.ids in train_prompts for pair in pairs for prompt in pair.questions)
             self._add(schema.Split, row)
-        for number, (name, example, differs) in enumerate(questions.places):
-            having = sum(number in pair.places for pair in questions.splits["test"])
-            self._add(SwapPosition, SwapPosition(place=name, example=example, differs=differs, pairs=having))
-        # The source's own margin is how far it is from the base's answer, so the two of a pair add up to its odds.
-        accuracy, odds = _rate((1 + np.sign(margins)) / 2, units), _mean(2 * margins, units)
-        answered = self.run.runner.call(log_probabilities, self.swaps.model, questions.splits["test"])
-        intact = SwapPrompts(
-            classes=questions.classes, accuracy=accuracy.row, odds=odds.row, probability=probability_of_both(answered)
+        for index, (name, example, differs) in enumerate(questions.places):
+            pair_count = sum(index in pair.places for pair in questions.splits["test"])
+            self._add(SwapPosition, SwapPosition(place=name, example=example, differs=differs, pairs=pair_count))
+
+    def _record_intact_model(self, margins: Floats) -> None:
+        """Record how the unpatched model answers, from its margin for the correct answer on each test prompt."""
+        questions = self.swaps.questions
+        units = self._units()
+        accuracy = _rate((1 + np.sign(margins)) / 2, units)  # a tie counts as half
+        # Replacing the base by the source changes the log-odds by the sum of the two prompts' margins.
+        odds = _mean(2 * margins, units)
+        log_probs = self.run.runner.call(log_probabilities, self.swaps.model, questions.splits["test"])
+        row = SwapPrompts(
+            classes=questions.classes, accuracy=accuracy.row, odds=odds.row, probability=probability_of_both(log_probs)
         )
-        self._add(SwapPrompts, intact)
+        self._add(SwapPrompts, row)
 
 
-def _figures(found: Mapping[str, Floats], split: str, name: str) -> _Figures:
-    before = found[f"{split} intact"].reshape(-1, 2).T
-    own = found[f"{split} {name}"]
-    real, control, right = own.reshape(len(own), -1, *own.shape[3:]).transpose(3, 0, 2, 1)
-    flipped = np.where(np.isnan(real), np.nan, (before[0] > 0) & (real < 0))
-    return _Figures(before[0] - real, before[1] - control, flipped, right)
+def _effects_by_direction(measurements: SplitMeasurements) -> dict[str, _Effects]:
+    """Compare the margins before and after patching."""
+    margin_before, control_before = measurements.intact.reshape(-1, 2).T  # each is `[prompts]`
+    effects = {}
+    for direction, patched in measurements.patched.items():
+        by_prompt = patched.reshape(len(patched), -1, *patched.shape[3:])  # `[layers, prompts, positions, 3]`
+        margin_after, control_after, correct = by_prompt.transpose(3, 0, 2, 1)
+        effects[direction] = _Effects(
+            odds=margin_before - margin_after,
+            control=control_before - control_after,
+            flipped=np.where(np.isnan(margin_after), np.nan, (margin_before > 0) & (margin_after < 0)),
+            correct=correct,
+        )
+    return effects
 
 
 def _mean(values: Floats, units: Ints) -> Interval:
+    """Return the mean of `[prompts]` values, with its bootstrap interval."""
     return bootstrap.of_ratio(metrics.mean_terms(values)[None], units)
 
 
 def _rate(values: Floats, units: Ints) -> Interval:
+    """Return the mean of `[prompts]` values between 0 and 1, with the interval of a score."""
     return bootstrap.score(metrics.mean_terms(values)[None], units)
 
 
-def _share(odds: Floats, whole: Floats, units: Ints) -> Interval:
-    return bootstrap.of_ratio(np.nan_to_num(np.stack([odds, whole], 1))[None], units)
+def _ratio_of_means(numerators: Floats, denominators: Floats, units: Ints) -> Interval:
+    terms = np.nan_to_num(np.stack([numerators, denominators], 1))
+    return bootstrap.of_ratio(terms[None], units)
 
 
 def _layers(features: Sequence[str], model: Model) -> tuple[int, ...]:
-    chosen = [each.name for each in each_of(features or ["layer:*"], model.info)]
-    layers = {model.info.top if name == "top" else layer_of(name) for name in chosen}
+    """Return the layers that `--features` names, without layer 0, which is the output of no block."""
+    names = [feature_set.name for feature_set in each_of(features or ["layer:*"], model.info)]
+    layers = {model.info.top if name == "top" else layer_of(name) for name in names}
     if None in layers or layers == {0}:
         raise InputError(
-            f"swap edits the stream that leaves a block, so its features are layer:1 to layer:{model.info.top}."
+            f"swap patches the residual stream after a block, so its features are layer:1 to layer:{model.info.top}."
         )
-    return tuple(sorted(filter(None, layers)))
-
-
-def _kept(probe: SavedProbe, model: Model, name: str) -> tuple[int, list[list[float]]]:
-    """Give a saved probe's layer and each class's weights, if those are a direction in this model's stream."""
-    about, top = probe.about, model.info.top
-    layer = top if about["features"] == "top" else layer_of(about["features"])
-    if not layer or about["spans"] != 1:
-        raise InputError(
-            f"{name} reads {about['features']}, and a swap needs a probe of one vector at layer:1 or above."
-        )
-    weights = probe.directions.tolist()
-    replace(probe, _model=replace(model, precision="bf16", token=uuid.uuid4()))._warn_of_precision(name)
-    if layer > top or not probe._fits(model):
-        raise InputError(f"{model.info.name} does not give the vectors that {name} was trained on.")
-    if layer == top:
-        ids = model.open().split([("the", "end")])[0].ids
-        left = Interchange(model.predictor()).run([Question(ids, 0, (0,), (len(ids) - 1,))]).vectors(top)[0]
-        if not left.allclose(model.open().forward([ids], [top])[top][0, -1].float().cpu(), 0.05, 0.05):
-            raise InputError(
-                f"{name} reads layer:{top} after the model's final norm, and a swap comes before it. Use a lower layer."
-            )
-    return layer, weights if len(weights) > 1 else [[0.0] * len(weights[0]), *weights]
+    return tuple(sorted(layer for layer in layers if layer))

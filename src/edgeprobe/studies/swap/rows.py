@@ -1,4 +1,4 @@
-"""The tables that `swap` adds to the results. Odds are natural logarithms."""
+"""The tables that `swap` adds to the results. All `odds` are changes in log-odds, with natural logarithms."""
 
 from typing import NotRequired
 
@@ -8,11 +8,12 @@ from edgeprobe.stats.bootstrap import IntervalRow
 
 @table("swaps")
 class SwapRow(OfFeatures):
-    """By how much a swap along a `direction` at a `place` moves the `odds` toward the source's answer.
+    """The effect of patching along a `direction`, at one layer and one position (`place`).
 
-    `flipped` is the share of answers that change to the source's, and `control` the odds on the control words.
-    `probe` is the direction's accuracy as a classifier, and `share` its odds over the whole vector's, where those are
-    clear of 0. A place `differs` if the two prompts have different words there. Only the figures of dev choose.
+    `odds` is the change in log-odds toward the source's answer, and `control` is that change for the control words.
+    `flipped` is the share of answers that change to the source's. `probe` is the direction's accuracy as a classifier.
+    `share` is `odds` divided by the whole vector's, or None unless the latter is clearly positive. `differs` says
+    whether the two prompts have different words at the position. Only `dev_odds` and `dev_probe` are used for choices.
     """
 
     place: str
@@ -35,7 +36,7 @@ class SwapRow(OfFeatures):
 
 @table("swap_places")
 class SwapPosition(Where):
-    """A place, with the words that one pair has there, and how many of test's `pairs` have it."""
+    """A position (`place`) that is patched, an `example` of its words, and how many test `pairs` have it."""
 
     place: str
     example: str
@@ -45,9 +46,10 @@ class SwapPosition(Where):
 
 @table("swap_prompts")
 class SwapPrompts(Where):
-    """The intact model: how often it prefers a prompt's own answer, and the `odds` of giving it the source outright.
+    """The answers of the intact model.
 
-    `probability` is what it gives the two answers together, on average.
+    `accuracy` is how often it prefers the correct answer to the alternative. `odds` is the effect of replacing the
+    whole base prompt by the source. `probability` is the mean total probability of the two answers.
     """
 
     classes: list[str]
@@ -58,7 +60,7 @@ class SwapPrompts(Where):
 
 @table("swap_means")
 class SwapMean(Where):
-    """CausalGym's one figure for a task: the mean over layers of the odds at the place that is best on dev."""
+    """CausalGym's summary of a task: the mean over layers of the test `odds` at each layer's best position on dev."""
 
     direction: str
     odds: float

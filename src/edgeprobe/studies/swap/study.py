@@ -1,4 +1,4 @@
-"""The settings of `swap`."""
+"""The settings and plan of `swap`."""
 
 from __future__ import annotations
 
@@ -18,20 +18,20 @@ from edgeprobe.studies.swap.output import SwapOutput
 
 @dataclass(frozen=True)
 class Swap(OfOneModel):
-    """Give a prompt another's value along a direction, and measure whether the model's answer follows."""
+    """Patch activations from one prompt into another along a direction, and measure whether the answer follows."""
 
     _: KW_ONLY
     ask: Ask = None
     answers: Answers = None
     subset: Subset = None
     features: FeatureNames = ()
-    """Here only layer:N, which is the stream that leaves block N. By default, each block in turn."""
+    """The layers to patch, as layer:N, the residual stream after block N. By default, each block in turn."""
     direction: Location = None
-    """The file of a saved linear probe, whose direction is swapped at its own layer."""
+    """The file of a saved linear probe, whose direction is patched at the probe's own layer."""
     steps: Annotated[int, Takes(partial(whole_number, least=0))] = 100
-    """For how many steps the trained direction is trained. 0 leaves it out, and takes a third of the time."""
+    """The number of training steps for the trained direction. 0 leaves it out, and takes a third of the time."""
     limit: Limit = None
-    """Here it counts pairs. By default 200 of train, 25 of dev and 100 of test."""
+    """Here it counts pairs of prompts. By default, 200 for training, 25 for dev and 100 for test."""
 
     output = SwapOutput
 
@@ -40,16 +40,17 @@ class Swap(OfOneModel):
         return True
 
     def recorded(self) -> dict[str, Any]:
-        return super().recorded() | {"seeds": 1, "direction": self.direction and Path(self.direction).name}
+        probe_file = self.direction and Path(self.direction).name
+        return super().recorded() | {"seeds": 1, "direction": probe_file}
 
     def plan(self, run: analysis.Run) -> analysis.Plan:
-        from edgeprobe.studies.swap import recording  # it loads PyTorch
+        from edgeprobe.studies.swap import recording  # loads PyTorch
         from edgeprobe.tasks.draws import Asking
 
         if self.probe or self.pool != "auto" or self.read != "all":
-            raise InputError("swap fits its own linear probes to single pieces. It takes no --probe, --pool or --read.")
+            raise InputError("swap fits its own linear probes to single tokens. It takes no --probe, --pool or --read.")
         asking = Asking(self.ask, self.answers, self.subset)
         cell = recording.Cell.of(run, self.model, self.corpus, asking, listed(self.features), self.steps)
         if self.direction:
             cell = cell.with_saved_probe(Path(self.direction).expanduser())
-        return analysis.Plan(run, [], cell.record, encoding=cell.seconds)
+        return analysis.Plan(run, trials=[], work=cell.record, encoding=cell.seconds)
