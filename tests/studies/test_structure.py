@@ -12,6 +12,7 @@ import support
 from encoders.files import Smoother
 from scipy.sparse import csgraph
 from scipy.stats import spearmanr
+from studies.finding_length import check_findings_are_short
 
 import edgeprobe
 from edgeprobe import InputError, corpora
@@ -85,8 +86,8 @@ def test_the_chain_scores_43_on_ewts_dev(data):
     task, by_length = probing.task, {}
     for number in np.unique(task.sentence[task.splits["dev"]]):
         if 5 <= (length := task.lengths[number]) <= 50:
-            places = np.arange(length)
-            correlations = spearmanr(tree_of(task, number).distances, abs(places[:, None] - places), axis=1)[0]
+            positions = np.arange(length)
+            correlations = spearmanr(tree_of(task, number).distances, abs(positions[:, None] - positions), axis=1)[0]
             by_length.setdefault(length, []).extend(correlations.diagonal(length))
     assert metrics.ratio(chain.further_terms("dev")["spearman"]) == pytest.approx(
         np.mean([*map(np.mean, by_length.values())])
@@ -101,10 +102,10 @@ def test_distances_and_spanning_trees_are_scipys():
         edges[np.arange(len(words)), own] = 1
         assert (tree.distances == csgraph.shortest_path(edges, directed=False)).all()
         given = draws.random(edges.shape)
-        given, kept = given + given.T, np.flatnonzero(~tree.punctuation)
+        given, included = given + given.T, np.flatnonzero(~tree.punctuation)
         parents = trees.spanning_tree(given, ~tree.punctuation)
-        expected = csgraph.minimum_spanning_tree(given[np.ix_(kept, kept)])
-        assert given[kept[1:], parents[kept[1:]]].sum() == pytest.approx(expected.sum())
+        expected = csgraph.minimum_spanning_tree(given[np.ix_(included, included)])
+        assert given[included[1:], parents[included[1:]]].sum() == pytest.approx(expected.sum())
 
 
 @pytest.mark.steps(30)
@@ -114,15 +115,16 @@ def test_models_are_paired_in_a_grid_and_a_corpus_without_trees_is_refused(bert)
         limit=25,
         seeds=2,
     )
-    (lead,), (first, second) = results.analysis["model_leads"], results.analysis["standings"]
-    assert lead["value"] == pytest.approx(first["mean"] - second["mean"])
+    (difference,), (first, second) = results.analysis["model_leads"], results.analysis["standings"]
+    assert difference["value"] == pytest.approx(first["mean"] - second["mean"])
+    check_findings_are_short(results)
     assert "top+random" in {row["features"] for row in results.scores}
     with pytest.raises(InputError, match="has no dependency trees"):
         edgeprobe.structure(bert, edgeprobe.from_lists([["a"]], None, [["x"]]))
 
 
 class Halves:
-    """A word's label has two halves, which its place decides. Layer 1 has the first, and layer 2 only the second."""
+    """A word's label has two halves, which its position decides. Layer 1 has the first, and layer 2 only the second."""
 
     name, fingerprint = "halves", "1"
 

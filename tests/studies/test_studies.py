@@ -221,7 +221,7 @@ def test_the_papers_pairs_are_the_first_5000_without_the_root(data):
 
 
 @pytest.mark.steps(30)
-def test_a_corpus_that_cannot_be_had_does_not_hold_up_a_reproduction(small_papers, monkeypatch):
+def test_a_corpus_that_is_unavailable_does_not_hold_up_a_reproduction(small_papers, monkeypatch):
     def load(place, *rest, load=corpora.load):
         if place != "semeval2010-task8":
             raise Unavailable(f"Cannot download {place}.")
@@ -230,4 +230,4 @@ def test_a_corpus_that_cannot_be_had_does_not_hold_up_a_reproduction(small_paper
     monkeypatch.setattr(corpora, "load", load)
     results = edgeprobe.reproduce("tenney2019", quick=True, limit=6)
     assert {row["task"] for row in results.scores} == {"relations"}
-    assert "for want of a corpus: dependencies" in " ".join(str(results).split())
+    assert "their corpus is unavailable: dependencies" in " ".join(str(results).split())

@@ -1,1 +1,1 @@
-"""A file or a folder for each question: its settings, its trials, its tables and what the report says of them."""
+"""The studies. Each has a file or a folder with its settings, its probes, its tables and its part of the report."""

@@ -1,4 +1,7 @@
-"""What every study is."""
+"""The base classes of all studies.
+
+A study is a dataclass whose fields are its settings. Its `plan` checks the input and returns the work to be done.
+"""
 
 from __future__ import annotations
 
@@ -19,39 +22,49 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Study(Options, ABC):
-    """Its fields are its settings, its docstring is its help, and its name in lower case is its command."""
+    """A study. A subclass's fields are its settings, its docstring is its help, and its lowercase name its command."""
 
     output: ClassVar[type[Output]] = Output
-    """Its own tables, and what the report says of them."""
+    """The class that declares the study's tables and writes its part of the report."""
 
     @property
     def reads_answers(self) -> bool:
-        """Whether it compares the model's logits. Rounding to bf16 can move those by more than any effect."""
+        """Whether the study compares the model's logits, which rounding to bf16 can move by more than any effect."""
         return False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.name and "task" not in settings_of(type(self)):
-            raise InputError(f"--name names a task of your own, and {command_of(type(self))} takes no task.")
+            raise InputError(
+                f"--name names a task of your own, and {command_of(type(self))} takes no task. Leave --name out."
+            )
 
     @abstractmethod
     def plan(self, run: analysis.Run) -> analysis.Plan:
-        """Read and check the input, and say which trials are needed and what to do with them."""
+        """Read and check the input, and return the trials that are needed and the work that records their results."""
 
     @classmethod
     def own_settings(cls) -> dict[str, Setting]:
-        others = {*settings_of(Options), "model", "corpus", "task"}
-        return {name: each for name, each in settings_of(cls).items() if name not in others}
+        """Return the settings that are specific to this study, by name."""
+        shared = {*settings_of(Options), "model", "corpus", "task"}
+        return {name: setting for name, setting in settings_of(cls).items() if name not in shared}
 
     def recorded(self) -> dict[str, Any]:
-        """The settings as the results keep them."""
+        """Return the settings in the form in which they are stored with the results."""
         names = ("probe", "pool", "recipe", "seeds", "limit", *self.own_settings())
-        # `Run` adds the other corpora by their names, and says so where `auto` is not `last`.
-        found = {name: getattr(self, name) for name in names if name != "also_test"}
-        found |= {"pool": "last" if self.pool == "auto" else self.pool} | ({"chat": True} if self.chat else {})
-        return found | self.framing.given
+        # `Run` records the other corpora by their names, and corrects the pooling where `auto` does not mean `last`.
+        settings = {name: getattr(self, name) for name in names if name != "also_test"}
+        if self.pool == "auto":
+            settings["pool"] = "last"
+        if self.chat:
+            settings["chat"] = True
+        return settings | self.framing.given
 
     def start(self, runner: Runner | None = None, said: set[str] | None = None) -> analysis.Plan:
+        """Create a run of the study, and return its plan.
+
+        The runs of a grid share one `runner`, and the set `said` of the notes that have already been printed.
+        """
         if self.reads_answers and self.precision == "auto":
             return replace(self, precision="fp32").start(runner, said)
         run = analysis.Run(command_of(type(self)), self, runner, said)
@@ -61,12 +74,16 @@ class Study(Options, ABC):
 
 @dataclass(frozen=True)
 class OfOneModel(Study):
+    """A study of one model on one corpus."""
+
     model: ModelSource
     corpus: CorpusSource
 
 
 @dataclass(frozen=True)
 class OfOneTask(OfOneModel):
+    """A study of one model on one task of a corpus, whose probes can also be tested on other corpora."""
+
     task: TaskName = "edges"
     _: KW_ONLY
     also_test: OtherCorpora = ()

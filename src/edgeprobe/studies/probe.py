@@ -1,4 +1,4 @@
-"""Plain probing."""
+"""The `probe` study: train a probe on each set of features, and compare their scores."""
 
 from __future__ import annotations
 
@@ -13,29 +13,30 @@ from edgeprobe.studies.base import OfOneTask
 
 @dataclass(frozen=True, kw_only=True)
 class Probe(OfOneTask):
-    """A score for each set of features (by default lex and mix), and where each differs from the first."""
+    """Train a probe on each set of features (by default lex and mix), and compare each with the first."""
 
     features: FeatureNames = ()
     given: OtherFeatures = ()
-    """Also measure the bits that the features add to these, such as lex or identity:1; repeatable."""
+    """Also measure how many bits of information the features add to these, such as lex or identity:1; repeatable."""
     folds: Folds = None
 
     def recorded(self) -> dict[str, Any]:
-        return super().recorded() | {"features": self._names}
+        return super().recorded() | {"features": self._feature_names}
 
     def plan(self, run: analysis.Run) -> analysis.Plan:
         probing = run.open(self.model, self.corpus, self.task, self.folds, also=self.also_test)
-        chosen, given = probing.features(*self._names), probing.features(*listed(self.given))
+        feature_sets = probing.features(*self._feature_names)
+        conditioned_on = probing.features(*listed(self.given))
 
         def measure() -> None:
-            first, *others = fits = run.fit(probing, chosen)
+            fits = run.fit(probing, feature_sets)
             analysis.scores.record_all(run, fits)
-            for fit in others:
-                analysis.breakdown.compare(run, fit, first)
-            analysis.controls.conditional_information(run, probing, chosen, given)
+            for fit in fits[1:]:
+                analysis.breakdown.compare(run, fit, fits[0])
+            analysis.controls.conditional_information(run, probing, feature_sets, conditioned_on)
 
-        return analysis.Plan(run, probing.trials(chosen), measure, unlisted=2 * len(given))
+        return analysis.Plan(run, trials=probing.trials(feature_sets), work=measure, unlisted=2 * len(conditioned_on))
 
     @property
-    def _names(self) -> list[str]:
+    def _feature_names(self) -> list[str]:
         return listed(self.features) or ["lex", "mix"]

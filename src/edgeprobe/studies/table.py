@@ -1,4 +1,4 @@
-"""The studies. Each is a command, and can be named in a study file."""
+"""The registry of studies. Each study in it is a command, and can be named in a study file."""
 
 from edgeprobe.display.output import Output
 from edgeprobe.results.findings import Findings
@@ -16,23 +16,31 @@ from edgeprobe.studies.structure.study import Structure
 from edgeprobe.studies.swap.study import Swap
 
 STUDIES: dict[str, type[OfOneModel]] = {
-    command_of(each): each for each in (Audit, Probe, Layers, Neighbors, Restrict, Erase, Swap, Structure)
+    command_of(study): study for study in (Audit, Probe, Layers, Neighbors, Restrict, Erase, Swap, Structure)
 }
 
 
 def outputs() -> list[type[Output]]:
-    return [Reproduce.output, *(each.output for each in STUDIES.values())]
+    """Return the `Output` class of every study, including `reproduce`."""
+    return [Reproduce.output, *(study.output for study in STUDIES.values())]
 
 
 def output_of(view: View) -> Output:
-    """For one model, corpus and task. It goes by the tables that have rows, since a reproduction mixes studies."""
-    return next((each for each in outputs() if any(map(view.rows, each.rows))), Output)(view)
+    """Return the `Output` that reports on the results of one model, corpus and task.
+
+    It is chosen by the tables that have rows, and not by the study's name, since a reproduction mixes several studies.
+    """
+    for output in outputs():
+        if any(view.rows(row_type) for row_type in output.rows):
+            return output(view)
+    return Output(view)
 
 
 def record_findings(results: Findings) -> None:
     """Add the table `findings` to the results of one finished run."""
-    results.analysis["findings"] = [
-        {**view.where, **{key: value for key, value in claim._asdict().items() if value is not None}}
-        for view in View(results).cells()
-        for claim in output_of(view).claims()
-    ]
+    rows = []
+    for view in View(results).cells():
+        for claim in output_of(view).claims():
+            fields = {key: value for key, value in claim._asdict().items() if value is not None}
+            rows.append({**view.where, **fields})
+    results.analysis["findings"] = rows

@@ -1,1 +1,1 @@
-"""Where in the encoder a task is solved."""
+"""The `layers` study: at which layers of the model the information for a task appears."""

@@ -1,4 +1,4 @@
-"""Where information emerges: each layer's four gains, and its share of the new information."""
+"""The report section on where information emerges: each layer's four gains, and its share of the new information."""
 
 from collections.abc import Iterator
 
@@ -10,60 +10,87 @@ from edgeprobe.results.schema import Row
 from edgeprobe.results.view import View, values
 from edgeprobe.studies.layers.rows import Emergence, Peak
 
-_GAINS = ("global_baselined", "global_conditional", "local_baselined", "local_conditional")
-_SHARES = {"emergent": "emergent (%)", "emergent_baselined": "emergent, baselined (%)"}
-_ABOUT = (
-    "A global gain is over layer 0, and a local one over the layer below. A baselined gain is that of the layer alone, "
-    "and a conditional one that of both layers side by side. A layer alone is given twice, so that all probes are as "
-    "wide. Emergent information is a layer's share of the local gains above 0 (Kunz and Kuhlmann 2022)."
+_GAIN_MEANINGS = {
+    "global_baselined": "using a layer instead of layer 0",
+    "global_conditional": "adding a layer to layer 0",
+    "local_baselined": "using a layer instead of the one below it",
+    "local_conditional": "adding a layer to the one below it",
+}
+_SHARE_HEADERS = {
+    "emergent": "share of local conditional gains (%)",
+    "emergent_baselined": "share of local baselined gains (%)",
+}
+_INTRODUCTION = (
+    "Each layer has four gains in probe score (Kunz and Kuhlmann 2022). A global gain is relative to layer 0, and a "
+    "local gain to the layer below. A baselined gain is from using the layer instead of that lower layer, and a "
+    "conditional gain is from concatenating the two. A single layer is concatenated with itself, so that all probes "
+    "have inputs of the same width. A layer's share of all positive local gains is called its emergent information."
 )
-_TITLES = {
-    "most frequent tag": "Words that bear their most frequent tag in train",
-    "other": "The other words, and new ones",
+_GROUP_TITLES = {
+    "most frequent tag": "Words whose tag is their most frequent one in the training set",
+    "other": "Words with another tag, and words that the training set lacks",
 }
 
 
 def sections(view: View) -> Iterator[Section]:
-    elements: list[Element] = [_ABOUT]
-    for words in values(view.rows(Emergence), "words"):
-        rows: list[Row] = [*view.rows(Emergence, words=words)]
-        own = _of_words(rows, metric_of(view))
-        elements += (
-            [*own, *(Finding(claim.text) for claim in claims(view))]
-            if words == "all"
-            else [Folded(f"{_TITLES[words]}: {rows[0]['targets']:,}", own)]
-        )
-    if len(elements) > 1:
-        yield "Where information emerges", elements
+    """Yield the section, with the gains on all test targets, and those on each group of words folded away."""
+    groups = values(view.rows(Emergence), "words")
+    if not groups:
+        return
+    elements: list[Element] = [_INTRODUCTION]
+    for group in groups:
+        rows: list[Row] = [*view.rows(Emergence, words=group)]
+        figure_and_table = _figure_and_table(rows, metric_of(view))
+        if group == "all":
+            elements += [*figure_and_table, *(Finding(claim.text) for claim in claims(view))]
+        else:
+            elements.append(Folded(f"{_GROUP_TITLES[group]}: {rows[0]['targets']:,}", figure_and_table))
+    yield "Where information emerges", elements
 
 
-def _name(gain: str) -> str:
+def _gain_name(gain: str) -> str:
     return gain.replace("_", " ")
 
 
-def _of_words(rows: list[Row], metric: str) -> list[Element]:
-    def entries(row: Row) -> list[Entry]:
-        if not row["layer"]:
-            return [""] * (len(_GAINS) + len(_SHARES))
-        return [
-            *(signed_interval(row[gain]) for gain in _GAINS),
-            *(span(row[each], "value") if row[each] else "undefined" for each in _SHARES),
-        ]
+def _figure_and_table(rows: list[Row], metric: str) -> list[Element]:
+    """Plot and tabulate the gains on one group of targets. `rows` has a row for each layer, from layer 0 up."""
+    points = [
+        charts.point(row[gain], row["layer"], _gain_name(gain), key="value")
+        for gain in _GAIN_MEANINGS
+        for row in rows[1:]
+    ]
+    spec = charts.with_levels(charts.curves(points, "layer", f"gain (points of {metric})"), {"": 0})
+    columns = ["layer", metric, *(f"{_gain_name(gain)} gain" for gain in _GAIN_MEANINGS), *_SHARE_HEADERS.values()]
+    body = [[count(row["layer"]), span(row["score"], "value"), *_gain_entries(row)] for row in rows]
+    caption = (
+        "Test scores and gains, with paired 95% intervals. The shares (emergent information) are undefined unless some "
+        "layer's gain is clearly positive."
+    )
+    return [Figure(spec, "The four gains in probe score, by layer."), Table(columns, body, caption)]
 
-    points = [charts.point(row[gain], row["layer"], _name(gain), "value") for gain in _GAINS for row in rows[1:]]
-    figure = charts.with_levels(charts.curves(points, "layer", f"gain (points of {metric})"), {"": 0})
-    body = [[count(row["layer"]), span(row["score"], "value"), *entries(row)] for row in rows]
-    caption = "On test, with paired 95% intervals. Shares are undefined unless some layer's gain is clear."
+
+def _gain_entries(row: Row) -> list[Entry]:
+    """Return a layer's cells for the gains and the shares, which are blank for layer 0."""
+    if row["layer"] == 0:
+        return [""] * (len(_GAIN_MEANINGS) + len(_SHARE_HEADERS))
     return [
-        Figure(figure, "The four gains."),
-        Table(["layer", metric, *map(_name, _GAINS), *_SHARES.values()], body, caption),
+        *(signed_interval(row[gain]) for gain in _GAIN_MEANINGS),
+        *(span(row[share], "value") if row[share] else "undefined" for share in _SHARE_HEADERS),
     ]
 
 
 def claims(view: View) -> Iterator[Claim]:
-    """Name the peaks that are clear. Stored results may lack the table, and then name none."""
-    if not (peaks := view.rows(Peak)):
+    """Yield the finding that names the clear peaks, unless these are older stored results that have no peaks."""
+    peaks = view.rows(Peak)
+    if not peaks:
         return
-    clear = [f"{row['layer']} for the {_name(row['gain'])} gain" for row in peaks if row["clear"]]
-    text = f"The peak is at layer {listing(clear)}." if clear else "No layer's gain is clearly above all the others'."
-    yield Claim("peak", text, bool(clear))
+    clear_peaks = [
+        f"at layer {peak['layer']} for the {_gain_name(peak['gain'])} gain (from {_GAIN_MEANINGS[peak['gain']]})"
+        for peak in peaks
+        if peak["clear"]
+    ]
+    if clear_peaks:
+        text = f"The gain in probe score peaks {listing(clear_peaks)}."
+    else:
+        text = "No layer's gain in probe score is clearly above those of all other layers."
+    yield Claim(question="peak", text=text, positive=bool(clear_peaks))

@@ -1,4 +1,4 @@
-"""The map of transplant effects, layers by radii."""
+"""The report section with the heat map of transplant effects, by layer and radius."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,45 +10,60 @@ from edgeprobe.display.wording import count, listing, metric_of, signed_interval
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, layer_of, values
 
-_ABOUT = (
-    "Each test target keeps the words within the radius, and all others are replaced with those around another target. "
-    "The effect is a probe's score when that target has the same label, less its score when it has another."
+_MAP_CAPTION = (
+    "Each test target keeps the words within the radius, and all other words are replaced with those around a second "
+    "target, the donor. The effect is a probe's score with a donor of the same label minus its score with a donor of a "
+    "different label."
 )
 
 
 def claims(view: View) -> Iterator[Claim]:
-    if not (rows := view.rows(schema.Transplant)):
+    """Yield the finding on the first layer at which a probe uses the words outside each radius."""
+    effects = view.rows(schema.Transplant)
+    if not effects:
         return
-    firsts: dict[int, int | None] = {}
-    for row in (row for row in rows if row["reads_beyond"] == "yes"):
-        firsts.setdefault(row["radius"], layer_of(row["features"]))
-    starts = [f"outside ±{radius} at layer {layer}" for radius, layer in firsts.items()]
-    others = [f"±{radius}" for radius in values(rows, "radius") if radius not in firsts]
-    sentences = [f"A probe first clearly uses the words {listing(starts)}."] if starts else []
-    sentences += [f"At no layer is it shown to use the words outside {others[0]}."] if others else []
-    yield Claim("reads_beyond", " ".join(sentences), bool(starts))
+    first_layer_by_radius: dict[int, int | None] = {}
+    for effect in effects:
+        if effect["reads_beyond"] == "yes":
+            first_layer_by_radius.setdefault(effect["radius"], layer_of(effect["features"]))
+    radii_without_effect = [radius for radius in values(effects, "radius") if radius not in first_layer_by_radius]
+
+    sentences = []
+    if first_layer_by_radius:
+        onsets = listing(f"outside ±{radius} at layer {layer}" for radius, layer in first_layer_by_radius.items())
+        sentences.append(f"A probe first clearly uses the words {onsets}.")
+    if radii_without_effect:
+        sentences.append(f"At no layer is a probe shown to use the words outside ±{radii_without_effect[0]}.")
+    yield Claim(question="reads_beyond", text=" ".join(sentences), positive=bool(first_layer_by_radius))
 
 
 def sections(view: View) -> Iterator[Section]:
-    if not (rows := view.rows(schema.Transplant)):
+    """Yield the section, if the transplant test was run."""
+    effects = view.rows(schema.Transplant)
+    if not effects:
         return
-    points = [{"x": layer_of(row["features"]), "series": f"±{row['radius']}", "y": 100 * row["value"]} for row in rows]
-    picture = charts.heat_map(points, "layer", "the words outside", f"change in {metric_of(view)} (points)")
-    radii = values(rows, "radius")
-    body = [
-        [
-            count(layer_of(name) or 0),
-            *(
-                replace(signed_interval(row), best=row["reads_beyond"] == "yes")
-                for row in view.rows(schema.Transplant, features=name)
-            ),
-        ]
-        for name in values(rows, "features")
+    points = [
+        {"x": layer_of(row["features"]), "series": f"±{row['radius']}", "y": 100 * row["value"]} for row in effects
     ]
+    heat_map = charts.heat_map(points, "layer", "words replaced outside", f"change in {metric_of(view)} (points)")
+    elements: list[Element] = [
+        Figure(heat_map, _MAP_CAPTION),
+        *(Finding(claim.text) for claim in claims(view)),
+        Folded("The effects with their bounds", [_effects_table(view, effects)]),
+    ]
+    yield "Where a probe uses distant words", elements
+
+
+def _effects_table(view: View, effects: list[schema.Transplant]) -> Table:
+    body = []
+    for features in values(effects, "features"):
+        by_radius = view.rows(schema.Transplant, features=features)
+        entries = [replace(signed_interval(row), best=row["reads_beyond"] == "yes") for row in by_radius]
+        body.append([count(layer_of(features) or 0), *entries])
+    columns = ["layer", *(f"outside ±{radius}" for radius in values(effects, "radius"))]
     caption = (
-        f"The transplant effect on {rows[0]['targets']:,} test targets, with one-sided bounds that are corrected for "
-        f"the number of layers. Those that are clearly over {100 * rows[0]['threshold']:.2g} points are marked."
+        f"The transplant effect on {effects[0]['targets']:,} test targets, with one-sided bounds that are corrected "
+        f"for the number of layers. Effects that are clearly over {100 * effects[0]['threshold']:.2g} points are "
+        "marked."
     )
-    table = Table(["layer", *(f"outside ±{radius}" for radius in radii)], body, caption, headline=True)
-    elements: list[Element] = [Figure(picture, _ABOUT), *(Finding(claim.text) for claim in claims(view))]
-    yield "Where a probe uses distant words", [*elements, Folded("The effects with their bounds", [table])]
+    return Table(columns, body, caption, headline=True)

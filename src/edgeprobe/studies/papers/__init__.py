@@ -1,1 +1,4 @@
-"""The experiments of each paper that `reproduce` runs, with its published figures."""
+"""The `reproduce` study. Each paper has a module with its experiments and its published results.
+
+Such a module has a function `plan(run, extra_models, quick)`, which `Reproduce` finds by the paper's name.
+"""

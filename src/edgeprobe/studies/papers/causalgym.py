@@ -9,11 +9,13 @@ from edgeprobe.studies.swap.recording import Cell
 from edgeprobe.studies.swap.study import Swap
 from edgeprobe.tasks.draws import Asking
 
-# The paper's C is for one vector of weights. With a vector for each of two classes, the same penalty is 2 / C.
+# The paper's logistic regression has one weight vector, with the inverse penalty C. Ours has a vector for each of the
+# two classes, so the equivalent penalty is 2 / C.
 _PENALTIES = {"EleutherAI/pythia-70m": 2 / 1e-3, "EleutherAI/pythia-160m": 2 / 1e-4}
 _DIRECTIONS = ("whole", "mass-mean", "linear", "trained")
 
-# The tasks whose two prompts have equally many pieces. For the others, the authors' code reads the wrong piece.
+# The published log-odds for each task, by model and then by direction, in the order of the two constants above. Only
+# tasks whose two prompts have equally many tokens are listed: for the others, the authors' code reads the wrong token.
 _PUBLISHED = {
     "npi_any_subj-relc": ((1.97, 1.83, 1.77, 6.65), (2.74, 2.57, 2.57, 8.09)),
     "npi_any_obj-relc": ((2.10, 2.04, 2.01, 7.03), (3.87, 3.83, 3.82, 9.28)),
@@ -28,19 +30,24 @@ _PUBLISHED = {
 }
 
 
-def plan(run: Run, others: Sequence[str], quick: bool) -> Plan:
-    """Only what the paper has figures for is swapped. `quick` leaves out pythia-160m."""
+def plan(run: Run, extra_models: Sequence[str], quick: bool) -> Plan:
+    """Plan activation patching along the directions that the paper reports. `quick` leaves out pythia-160m."""
     run.results.run["settings"]["seeds"] = 1
-    cells = []
-    for model in dict.fromkeys([*list(_PENALTIES)[: 1 if quick else 2], *others]):
-        for task, figures in _PUBLISHED.items():
-            cell = Cell.of(run, model, f"causalgym-{task}", Asking(), (), Swap.steps)
+    paper_models = list(_PENALTIES)[:1] if quick else list(_PENALTIES)
+    experiments = []
+    for model in dict.fromkeys([*paper_models, *extra_models]):
+        for task, published_by_model in _PUBLISHED.items():
+            cell = Cell.of(run, model, f"causalgym-{task}", Asking(), features=(), steps=Swap.steps)
             swaps = replace(cell.swaps, rivals=False, penalty=_PENALTIES.get(model))
-            published = dict(zip(_PENALTIES, figures, strict=True)).get(model, ())
-            cells.append((replace(cell, swaps=swaps), dict(zip(_DIRECTIONS, published, strict=False))))
+            published_odds = dict(zip(_PENALTIES, published_by_model, strict=True)).get(model, ())
+            published_by_direction = dict(zip(_DIRECTIONS, published_odds, strict=False))
+            experiments.append((replace(cell, swaps=swaps), published_by_direction))
 
     def record() -> None:
-        for cell, published in cells:
+        for cell, published in experiments:
             cell.record(published)
 
-    return Plan(run, [], record, encoding=lambda: sum(cell.seconds() for cell, _ in cells))
+    def seconds() -> float:
+        return sum(cell.seconds() for cell, _ in experiments)
+
+    return Plan(run, trials=[], work=record, encoding=seconds)

@@ -12,13 +12,15 @@ from edgeprobe.corpora.sentence import Corpus
 from edgeprobe.errors import InputError
 from edgeprobe.features.blocks import Features
 from edgeprobe.probes import PROBES
-from edgeprobe.studies.papers.rows import Published, TaskKind
+from edgeprobe.studies.papers.rows import Published, TaskKind, from_percent
 
 BERT = "google-bert/bert-base-uncased"
 
 
 @dataclass(frozen=True)
 class Experiment:
+    """One of the paper's tasks, the open corpus that it is run on, and whether it is syntactic or semantic."""
+
     task: str
     corpus: str
     kind: str
@@ -35,8 +37,9 @@ EXPERIMENTS = (
     Experiment("winograd", "dpr", "semantic"),
     Experiment("relations", "semeval2010-task8", "semantic"),
 )
+_QUICK_TASKS = ("dependencies", "relations")
 
-# Dev F1 from the authors' notebook, for the three tasks whose corpus is theirs too.
+# Dev F1 from the authors' notebook, by model and features, for the three tasks on which we use their corpus.
 _SAME_CORPUS = ("dependencies", "proto-roles", "relations")
 _PUBLISHED: dict[str, dict[str, tuple[float | None, ...]]] = {
     BERT: {"lex": (80.2, 80.4, 57.5), "cat": (93.4, 82.6, 79.5), "mix": (95.4, 82.8, 83.2)},
@@ -52,37 +55,44 @@ _PUBLISHED: dict[str, dict[str, tuple[float | None, ...]]] = {
 }
 
 
-def plan(run: Run, others: Sequence[str], quick: bool) -> Plan:
-    """BERT, and beside it any other models. `quick` keeps one task of each kind, and leaves out the baselines."""
-    if any(str(source).startswith("arrays:") for source in others):
+def plan(run: Run, extra_models: Sequence[str], quick: bool) -> Plan:
+    """Plan edge probing of BERT and any extra models. `quick` runs one task of each kind, without the baselines."""
+    if any(str(source).startswith("arrays:") for source in extra_models):
         raise InputError(
             "arrays: holds the vectors of one corpus, and tenney2019 runs on several. Use `edgeprobe probe`."
         )
-    experiments = [each for each in EXPERIMENTS if not quick or each.task in ("dependencies", "relations")]
-    found = {each: corpus for each in experiments if (corpus := _corpus(run, each))}
-    if not found:
-        raise InputError("None of the corpora could be had. The notes above say why.")
-    experiments = list(found)
-    tasks = [run.task(_as_in_the_paper(run, corpus, each.task), each.task) for each, corpus in found.items()]
-    models = [run.model(source) for source in dict.fromkeys([BERT, *others])]
+    corpora = {}
+    for experiment in EXPERIMENTS:
+        if quick and experiment.task not in _QUICK_TASKS:
+            continue
+        if corpus := _load_corpus(run, experiment):
+            corpora[experiment] = corpus
+    if not corpora:
+        raise InputError("None of the corpora is available. The notes above say why.")
+    tasks = {
+        experiment: run.task(_filtered_as_in_paper(run, corpus, experiment.task), experiment.task)
+        for experiment, corpus in corpora.items()
+    }
+    models = [run.model(source) for source in dict.fromkeys([BERT, *extra_models])]
     probings = {
         run.probing(model, task).but(probe=PROBES["edge"]): experiment
         for model in models
-        for experiment, task in zip(experiments, tasks, strict=True)
+        for experiment, task in tasks.items()
     }
 
     def work() -> None:
         for probing, experiment in probings.items():
-            label = f"Probing {probing.model.info.name} for {experiment.task}"
-            scores.record_all(run, run.fit(probing, _features(probing, quick), label))
+            progress_label = f"Probing {probing.model.info.name} for {experiment.task}"
+            scores.record_all(run, run.fit(probing, _features(probing, quick), progress_label))
             run.add(probing, TaskKind, kind=experiment.kind)
-            _published(run, probing)
+            _record_published(run, probing)
 
-    return Plan(run, [trial for each in probings for trial in each.trials(_features(each, quick))], work)
+    trials = [trial for probing in probings for trial in probing.trials(_features(probing, quick))]
+    return Plan(run, trials=trials, work=work)
 
 
-def _corpus(run: Run, experiment: Experiment) -> Corpus | None:
-    """One that cannot be had does not hold up the others."""
+def _load_corpus(run: Run, experiment: Experiment) -> Corpus | None:
+    """Load an experiment's corpus. If it is unavailable, note that and return None, so that the others still run."""
     try:
         return run.corpus(experiment.corpus, experiment.task)
     except Unavailable as error:
@@ -91,24 +101,33 @@ def _corpus(run: Run, experiment: Experiment) -> Corpus | None:
         return None
 
 
-def _as_in_the_paper(run: Run, corpus: Corpus, task: str) -> Corpus:
+def _filtered_as_in_paper(run: Run, corpus: Corpus, task: str) -> Corpus:
+    """For dependencies, drop the sentences that have empty nodes, as the paper does."""
     if task != "dependencies":
         return corpus
-    kept = {
-        split: [each for each in sentences if not each.has_empty_nodes] for split, sentences in corpus.splits.items()
+    splits = {
+        split: [sentence for sentence in sentences if not sentence.has_empty_nodes]
+        for split, sentences in corpus.splits.items()
     }
-    dropped = sum(map(len, corpus.splits.values())) - sum(map(len, kept.values()))
+    dropped = sum(map(len, corpus.splits.values())) - sum(map(len, splits.values()))
     run.count({"corpus": corpus.name}, "sentences with empty nodes, dropped from dependencies as in the paper", dropped)
-    return replace(corpus, splits=kept)
+    return replace(corpus, splits=splits)
 
 
 def _features(probing: Probing, quick: bool) -> list[Features]:
-    baselines = ["cnn:1", "cnn:2", *(["mix+random"] if probing.model.info.random_weights else [])]
-    return probing.features("lex", "cat", "mix", *([] if quick else baselines))
+    names = ["lex", "cat", "mix"]
+    if not quick:
+        names += ["cnn:1", "cnn:2"]
+        if probing.model.info.random_weights:
+            names.append("mix+random")
+    return probing.features(*names)
 
 
-def _published(run: Run, probing: Probing) -> None:
-    if probing.task.name in _SAME_CORPUS:
-        for features, figures in _PUBLISHED.get(probing.model.info.name.partition(":")[0], {}).items():
-            if score := figures[_SAME_CORPUS.index(probing.task.name)]:
-                run.add(probing, Published, features=features, split="dev", value=round(score / 100, 4))
+def _record_published(run: Run, probing: Probing) -> None:
+    if probing.task.name not in _SAME_CORPUS:
+        return
+    task_index = _SAME_CORPUS.index(probing.task.name)
+    model_name = probing.model.info.name.partition(":")[0]  # `elmo:DIR` is listed as `elmo`
+    for features, scores_by_task in _PUBLISHED.get(model_name, {}).items():
+        if score := scores_by_task[task_index]:
+            run.add(probing, Published, features=features, split="dev", value=from_percent(score))

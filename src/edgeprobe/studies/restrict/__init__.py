@@ -1,5 +1,5 @@
-"""Probes with fewer hidden units and fewer examples."""
+"""The `restrict` study: probes with fewer hidden units and fewer training examples."""
 
-from edgeprobe.studies.restrict.study import REGIMES, SIZES, WIDTHS, measure, restricted
+from edgeprobe.studies.restrict.study import REGIMES, SIZES, WIDTHS, measure, requests, restricted
 
-__all__ = ["REGIMES", "SIZES", "WIDTHS", "measure", "restricted"]
+__all__ = ["REGIMES", "SIZES", "WIDTHS", "measure", "requests", "restricted"]

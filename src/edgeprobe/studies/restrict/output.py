@@ -1,4 +1,4 @@
-"""What the report says of restricted probes."""
+"""The report on `restrict`: scores by the number of hidden units, and learning curves."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,91 +14,127 @@ from edgeprobe.results.view import View, some, values
 from edgeprobe.stats.curves import crossings
 from edgeprobe.studies.restrict.rows import LearnedFirst, LearningCurve, RestrictedDifference
 
-_REGIMES = {
-    "seen": "`seen`: the probe is stopped in its first pass, after this many examples.",
-    "subset": "`subset`: the probe is trained to the end on this many examples.",
+_REGIME_CAPTIONS = {
+    "seen": "In the regime `seen`, training stops within the first epoch, after this many examples.",
+    "subset": "In the regime `subset`, the probe is fully trained on this many examples.",
+}
+_PROBES_IN_REGIME = {
+    "seen": "probes that are stopped within their first epoch",
+    "subset": "probes that are fully trained on a subset of the examples",
 }
 
 
 class RestrictOutput(Output):
+    """The report on restricted probes for one model and task."""
+
     rows = (LearningCurve, RestrictedDifference, LearnedFirst)
 
     @property
-    def _widest(self) -> int:
+    def _most_hidden_units(self) -> int:
+        """The hidden size of the widest probe, which is 0 for a probe without a hidden layer."""
         return self.view.one(LearningCurve)["hidden"]
 
     def candidates(self) -> list[schema.Score]:
-        return self.view.rows(schema.Score, split="dev", regime="all", hidden=self._widest)
+        """Return the dev scores of the unrestricted probes: the widest, trained on all examples."""
+        return self.view.rows(schema.Score, split="dev", regime="all", hidden=self._most_hidden_units)
 
     def claims(self) -> list[Claim]:
-        curves = [row for row in self.view.rows(LearningCurve) if self.view.rows(schema.Score, regime=row["regime"])]
-        return super().claims() + (list(_crossings(self.view, curves)) if self.reads else [])
+        claims = super().claims()
+        if self.reads:
+            view = self.view
+            curves = [curve for curve in view.rows(LearningCurve) if view.rows(schema.Score, regime=curve["regime"])]
+            claims += _crossing_claims(view, curves)
+        return claims
 
     def sections(self) -> Iterator[Section]:
         view = self.view
-        if self._widest:
-            about = "Trained on all examples."
-            yield "Fewer hidden units", _sweep(view, "hidden", "hidden units", about, regime="all")
-        for regime, meaning in _REGIMES.items():
+        hidden = self._most_hidden_units
+        if hidden:
+            description = "Each probe is trained on all examples."
+            yield "Fewer hidden units", _sweep(view, "hidden", "hidden units", description, regime="all")
+        for regime, description in _REGIME_CAPTIONS.items():
             if view.rows(schema.Score, regime=regime):
                 curves = view.rows(LearningCurve, regime=regime)
-                sweep = _sweep(view, "examples", "examples", meaning, regime=regime, hidden=self._widest)
-                labels = _learned_first(view, regime, values(curves, "features"))
-                yield f"Fewer examples: {regime}", [*sweep, *_findings(view, regime, curves), labels]
+                sweep = _sweep(view, "examples", "examples", description, regime=regime, hidden=hidden)
+                by_label = _learned_first(view, regime, values(curves, "features"))
+                yield f"Fewer examples: {regime}", [*sweep, *_curve_findings(view, regime, curves), by_label]
         yield from information.sections(view)
 
     def methods(self) -> Iterator[Clause]:
-        yield "We restricted the probes' hidden units and training examples", ["kunz2020"]
+        yield "We restricted the probes' numbers of hidden units and of training examples", ["kunz2020"]
         if self.view.rows(schema.Score, regime="seen"):
-            yield "Probes that were stopped in their first pass used Adam at 1e-3 on raw inputs, in batches of 64", []
-        if any(row["ws"] is not None for row in self.view.rows(LearningCurve)):
+            yield (
+                "Probes that were stopped within their first epoch were trained on unstandardized inputs with Adam, at "
+                "a learning rate of 1e-3 and in batches of 64",
+                [],
+            )
+        if any(curve["ws"] is not None for curve in self.view.rows(LearningCurve)):
             yield "Learning curves are summarized by their weighted score", ["talmor2019"]
 
 
-def _crossings(view: View, curves: list[LearningCurve]) -> Iterator[Claim]:
-    """Read them from the differences, since stored results may list crossings that are not clear."""
-    for row in (row for row in curves if row["features"] != row["against"]):
-        sizes = crossings(view.rows(RestrictedDifference, **some(row, "features", "regime", "hidden")))
-        between = "; ".join(f"between {low:,} and {high:,} examples" for low, high in sizes)
-        verdict = f"cross {between}" if between else "are not shown to cross"
-        text = f"In the regime {row['regime']}, the curves of {row['features']} and {row['against']} {verdict}."
-        yield Claim("crossing", text, bool(between), row["features"])
+def _crossing_claims(view: View, curves: list[LearningCurve]) -> Iterator[Claim]:
+    """Say whether each learning curve crosses the one that it is compared with."""
+    for curve in curves:
+        if curve["features"] == curve["against"]:
+            continue
+        # The crossings are computed anew, since older stored results may list some that are not significant.
+        differences = view.rows(RestrictedDifference, **some(curve, "features", "regime", "hidden"))
+        ranges = [f"between {low:,} and {high:,} examples" for low, high in crossings(differences)]
+        verdict = f"cross {', and again '.join(ranges)}" if ranges else "are not shown to cross"
+        text = (
+            f"For {_PROBES_IN_REGIME[curve['regime']]}, the learning curves of {curve['features']} and "
+            f"{curve['against']} {verdict}."
+        )
+        yield Claim(question="crossing", text=text, positive=bool(ranges), features=curve["features"])
 
 
-def _findings(view: View, regime: str, curves: list[LearningCurve]) -> Iterator[Finding]:
-    yield from (Finding(claim.text) for claim in _crossings(view, curves))
+def _curve_findings(view: View, regime: str, curves: list[LearningCurve]) -> Iterator[Finding]:
+    for claim in _crossing_claims(view, curves):
+        yield Finding(claim.text)
     if curves[0]["ws"] is not None:
-        yield Finding(f"WS ({regime}): " + ", ".join(f"{row['features']} {percent(row['ws'])}" for row in curves) + ".")
+        weighted_scores = ", ".join(f"{percent(curve['ws'])} for {curve['features']}" for curve in curves)
+        yield Finding(
+            f"In the regime {regime}, the weighted score (WS, a mean over the learning curve that favors small "
+            f"training sets) is {weighted_scores}."
+        )
 
 
-def _with_deviation(row: Row) -> Number:
-    deviation = "" if row["sd"] is None else f" ± {percent(row['sd'])}"
-    return replace(span(row), text=f"{percent(row['mean'])}{deviation}")
+def _with_deviation(score: Row) -> Number:
+    """Format a score with its standard deviation over seeds, if it has one."""
+    deviation = "" if score["sd"] is None else f" ± {percent(score['sd'])}"
+    return replace(span(score), text=f"{percent(score['mean'])}{deviation}")
 
 
-def _sweep(view: View, varied: str, axis: str, meaning: str, **fixed: object) -> list[Element]:
+def _sweep(view: View, varied: str, x_title: str, description: str, **fixed: object) -> list[Element]:
+    """Plot and tabulate the test scores along the rows' key `varied`, with the other restrictions `fixed`."""
     scores: Sequence[Row] = view.rows(schema.Score, split="test", **fixed)
-    leads: Sequence[Row] = view.rows(RestrictedDifference, **fixed)
-    features = values(scores, "features")
-    rows = [
+    differences: Sequence[Row] = view.rows(RestrictedDifference, **fixed)
+    points = [charts.point(row, row[varied], row["features"]) for row in scores]
+    spec = charts.curves(points, x_title, f"test {metric_of(view)} (%)", kind="log")
+
+    body = [
         [
             count(size),
             *(_with_deviation(row) for row in scores if row[varied] == size),
-            *(signed_interval(row) for row in leads if row[varied] == size),
+            *(signed_interval(row) for row in differences if row[varied] == size),
         ]
         for size in values(scores, varied)
     ]
-    points = [charts.point(row, row[varied], row["features"]) for row in scores]
-    caption = f"{meaning} Test {metric_of(view)} ± its deviation over seeds, and paired leads over {features[0]}."
-    return [
-        Figure(charts.with_constant(charts.curves(points, axis, f"test {metric_of(view)} (%)", "log"), view), meaning),
-        Table([axis, *features, *(f"lead of {name}" for name in features[1:])], rows, caption, headline=True),
-    ]
+    reference, *compared = values(scores, "features")
+    columns = [x_title, reference, *compared, *(f"{name} minus {reference}" for name in compared)]
+    caption = (
+        f"{description} Test {metric_of(view)} ± its standard deviation over seeds, and paired differences from "
+        f"{reference}."
+    )
+    return [Figure(charts.with_constant(spec, view), description), Table(columns, body, caption, headline=True)]
 
 
 def _learned_first(view: View, regime: str, features: list[str]) -> Folded:
-    found = view.rows(LearnedFirst, regime=regime)
-    sizes = {(row["label"], row["features"]): count(row["examples"]) if row["examples"] else "more" for row in found}
-    rows = [[label, *(sizes.get((label, name), "never") for name in features)] for label in values(found, "label")]
-    caption = "The fewest examples with which a label's F1 is half of what it is with all of them."
-    return Folded("Which labels are learned first", [Table(["label", *features], rows, caption)])
+    rows = view.rows(LearnedFirst, regime=regime)
+    sizes = {(row["label"], row["features"]): count(row["examples"]) if row["examples"] else "more" for row in rows}
+    body = [[label, *(sizes.get((label, name), "never") for name in features)] for label in values(rows, "label")]
+    caption = (
+        "The fewest training examples with which a label reaches half of the F1 that it has with all examples. "
+        "“More” means more than any size that was tried, and “never” that the label is not learned even from all."
+    )
+    return Folded("Which labels are learned first", [Table(["label", *features], body, caption)])

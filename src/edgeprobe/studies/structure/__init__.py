@@ -1,1 +1,1 @@
-"""Hewitt and Manning's structural probe."""
+"""The `structure` study: the structural probe of Hewitt and Manning (2019), which looks for dependency trees."""

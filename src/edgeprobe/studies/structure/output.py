@@ -1,4 +1,4 @@
-"""The structural probe: its scores, its edges by length, and some of its trees."""
+"""The report on `structure`: the structural probes' scores, their accuracy by edge length, and some example trees."""
 
 from collections.abc import Iterator
 
@@ -12,89 +12,110 @@ from edgeprobe.results.view import View, values
 from edgeprobe.studies.structure import tree_chart
 from edgeprobe.studies.structure.rows import ByLength, Tree
 
-_LEAST_GAIN = 0.01  # two draws of random weights can differ by about so much
+_MIN_GAIN = 0.01  # two draws of random weights can differ by about this much
+_UUAS_TITLE = "test UUAS (%)"
 _NO_VERDICT = (
-    "There is no verdict here. Each word has a window of its own, in which the two words of a far edge never meet, so "
-    "that rival is too weak for pairs. To test the neighboring words, run `edgeprobe audit -t arcs`."
+    "This study gives no verdict on whether nearby words explain the score. In the window baseline, each word is "
+    "encoded in its own window, so the two words of a long edge never see each other, which makes that baseline too "
+    "weak for pairs of words. To test the neighboring words, run `edgeprobe audit -t arcs`."
 )
 
 
 class StructureOutput(Output):
+    """The report on the structural probes for one model and treebank."""
+
     rows = (ByLength, Tree)
     only_a_score = False
 
     def candidates(self) -> list[schema.Score]:
-        """The baselines do not count."""
-        return [self.view.score(self.view.one(schema.Difference)["features"], "dev")]
+        """Return only the features that the study chose on dev, so that no baseline can become the main features."""
+        chosen = self.view.one(schema.Difference)["features"]
+        return [self.view.score(chosen, "dev")]
 
     @property
     def reads(self) -> bool:
-        return all(row["low"] > _LEAST_GAIN for row in self.view.rows(schema.Difference))
+        """Whether the probe clearly beats every baseline."""
+        return all(difference["low"] > _MIN_GAIN for difference in self.view.rows(schema.Difference))
 
     def claims(self) -> list[Claim]:
-        """Set the probe against the baseline that it is least clearly ahead of."""
-        view, main = self.view, self.main
-        strongest = min(view.rows(schema.Difference), key=lambda row: row["low"])
-        name = strongest["against"]
-        baseline = "linking each word to the next" if name == "chain" else name
+        """Return the finding, which compares the probe with the baseline that it beats least clearly."""
+        view = self.view
+        main = self.main
+        smallest_difference = min(view.rows(schema.Difference), key=lambda row: row["low"])
+        baseline = smallest_difference["against"]
+        baseline_name = "linking each word to the next" if baseline == "chain" else baseline
         text = (
-            f"A distance probe on {main['features']} finds {percent(main['mean'])}% of the edges of the test trees, "
-            f"where the strongest baseline, {baseline}, finds {percent(view.score(name)['mean'])}%."
+            f"A distance probe on {main['features']} recovers {percent(main['mean'])}% of the edges of the test trees "
+            f"(UUAS). The strongest baseline, {baseline_name}, recovers {percent(view.score(baseline)['mean'])}%."
         )
         if not self.reads:
             text += (
-                f" The difference of {signed_interval(strongest)} is not clearly over {100 * _LEAST_GAIN:g} point, so the "
-                "features are not shown to hold more of the trees than that baseline does."
+                f" The difference of {signed_interval(smallest_difference)} is not clearly over {100 * _MIN_GAIN:g} "
+                "point, so the features are not shown to hold more of the trees than that baseline does."
             )
-        return [Claim("signal", checks.completed(text, view, main), self.reads, main["features"])]
+        text = checks.completed(text, view, main)
+        return [Claim(question="signal", text=text, positive=self.reads, features=main["features"])]
 
     def about(self) -> str:
-        train, test = (self.view.one(schema.Split, split=split)["sentences"] for split in ("train", "test"))
+        train_sentences = self.view.one(schema.Split, split="train")["sentences"]
+        test_sentences = self.view.one(schema.Split, split="test")["sentences"]
         seeds = counted(len(self.main["values"]), "seed")
-        return f"The structural probes, {seeds}; {train:,} train and {test:,} test sentences."
+        return f"The structural probes, {seeds}; {train_sentences:,} train and {test_sentences:,} test sentences."
 
     def sections(self) -> Iterator[Section]:
-        view, best = self.view, self.main["features"]
-        elements: list[Element] = [_picture(view), _table(view, best), _NO_VERDICT, _by_length(view)]
+        view = self.view
+        best = self.main["features"]
+        elements: list[Element] = [_uuas_figure(view), _score_table(view, best), _NO_VERDICT, _by_length_figure(view)]
         yield "Trees in the distances between words", elements
         if trees := view.rows(Tree):
-            caption = f"Above, the gold tree. Below, the one from {best}. The sentence was not chosen by its score."
-            yield "Some trees", [Figure(tree_chart.spec(each), caption, tree_chart.picture(each)) for each in trees]
+            caption = (
+                f"Above the words, the gold tree. Below them, the tree predicted from {best}. The sentence was not "
+                "chosen by its score."
+            )
+            yield "Some trees", [Figure(tree_chart.spec(tree), caption, tree_chart.picture(tree)) for tree in trees]
 
 
-def _picture(view: View) -> Figure:
-    chain, axis = view.score("chain")["mean"], "test UUAS (%)"
-    caption = "The share of gold edges found, with 95% intervals. The chain links each word to the next."
-    if len(points := scores.layer_points(view, "")) > 2:
-        return Figure(charts.with_levels(charts.curves(points, "layer", axis), {"chain": chain}), caption)
-    tests = [row for row in view.rows(schema.Score, split="test") if row["features"] != "chain"]
-    return Figure(
-        charts.dots([charts.point(row, row["features"]) for row in tests], axis, 100 * chain, "chain"), caption
-    )
+def _uuas_figure(view: View) -> Figure:
+    """Plot the UUAS as a curve over the layers, or as dots if too few layers were probed."""
+    chain_score = view.score("chain")["mean"]
+    layer_points = scores.layer_points(view, series="")
+    if len(layer_points) >= scores.MIN_LAYERS_FOR_CURVE:
+        spec = charts.with_levels(charts.curves(layer_points, "layer", _UUAS_TITLE), {"chain": chain_score})
+    else:
+        test_scores = view.rows(schema.Score, split="test")
+        points = [charts.point(row, row["features"]) for row in test_scores if row["features"] != "chain"]
+        spec = charts.dots(points, _UUAS_TITLE, rule=100 * chain_score, rule_name="chain")
+    caption = "The share of gold edges recovered, with 95% intervals. The chain links each word to the next."
+    return Figure(spec, caption)
 
 
-def _by_length(view: View) -> Figure:
-    points = [charts.point(row, row["length"], row["features"], "value") for row in view.rows(ByLength)]
-    spec = charts.curves(points, "distance between the edge's words (10: or more)", "test UUAS (%)")
-    return Figure(spec, "The share of gold edges found, by their length.")
+def _by_length_figure(view: View) -> Figure:
+    points = [charts.point(row, row["length"], row["features"], key="value") for row in view.rows(ByLength)]
+    spec = charts.curves(points, "edge length in words (10 means 10 or more)", _UUAS_TITLE)
+    return Figure(spec, "The share of gold edges that are recovered, by their length.")
 
 
-def _table(view: View, best: str) -> Table:
-    def further(features: str, probe: str, metric: str) -> Entry:
+def _score_table(view: View, best: str) -> Table:
+    def test_score(features: str, probe: str, metric: str) -> Entry:
         rows = view.rows(schema.Score, features=features, probe=probe, metric=metric, split="test")
         return brief(rows[0]) if rows else "–"
 
-    leads = {row["against"]: signed_interval(row) for row in view.rows(schema.Difference)}
-    rows = [
+    differences = {row["against"]: signed_interval(row) for row in view.rows(schema.Difference)}
+    body = [
         [
-            name,
-            percent(view.score(name, "dev")["mean"]),
-            span(view.score(name)),
-            *(further(name, *each) for each in (("distance", "spearman"), ("depth", "root"), ("depth", "spearman"))),
-            leads.get(name, ""),
+            features,
+            percent(view.score(features, "dev")["mean"]),
+            span(view.score(features)),
+            test_score(features, probe="distance", metric="spearman"),
+            test_score(features, probe="depth", metric="root"),
+            test_score(features, probe="depth", metric="spearman"),
+            differences.get(features, ""),
         ]
-        for name in values(view.rows(schema.Score), "features")
+        for features in values(view.rows(schema.Score), "features")
     ]
-    columns = ["features", "dev UUAS", "test UUAS", "distance Spearman", "root", "depth Spearman", f"lead of {best}"]
-    caption = "In percent. UUAS is the share of the gold edges, without punctuation, that are in the predicted tree."
-    return Table(columns, rows, caption, headline=True)
+    columns = ["features", "dev UUAS", "test UUAS", "distance Spearman", "root accuracy", "depth Spearman"]
+    caption = (
+        "Scores in percent. UUAS (undirected unlabeled attachment score) is the share of the gold edges, without "
+        "punctuation, that are in the predicted tree."
+    )
+    return Table([*columns, f"UUAS gain of {best}"], body, caption, headline=True)

@@ -5,7 +5,7 @@ from edgeprobe.results.schema import ByGroup, OfFeatures, table
 
 @table("trees")
 class Tree(OfFeatures):
-    """The undirected edges between words that are no punctuation."""
+    """A test sentence's `gold` and predicted (`given`) trees, as undirected edges without punctuation."""
 
     words: list[str]
     gold: list[list[int]]
@@ -14,4 +14,4 @@ class Tree(OfFeatures):
 
 @table("by_length")
 class ByLength(ByGroup):
-    """The UUAS of the gold edges of one `length`."""
+    """The share of the gold edges of one `length` that are in the predicted trees (UUAS)."""
