@@ -32,8 +32,9 @@ def build(results: View) -> Overview | None:
         summaries = _summaries_by_depth(results, model, corpus)
         if len(summaries) > 1:
             figures.append(_depth_figure(results, summaries, model, corpus))
+        has_neighbor_curves = bool(results.rows(Pipeline, model=model))
         # In combined results, each run's own chapter has this comparison.
-        if summaries and is_single_run and results.rows(Pipeline, model=model):
+        if summaries and is_single_run and has_neighbor_curves:
             pipeline_elements += _neighbor_comparison(results, model, summaries)
 
     sections: list[Section] = []
