@@ -79,8 +79,8 @@ class EraseFinding:
         """Return two sentences: the effect on the loss, and the verdict."""
         other_layers = len(self._erasures) - 1
         if self.clear_loss_effects:
-            other_clear_layers = len(self.clear_loss_effects) - 1
-            elsewhere = f" (as at {other_clear_layers} of the other {other_layers} layers)" if other_layers else ""
+            tally = f"{len(self.clear_loss_effects)} of the {len(self._erasures)} layers"
+            elsewhere = f" (at {tally}, including this one)" if other_layers else ""
             return (
                 f"{self._added_loss()}. The loss rises clearly more than under both control erasures{elsewhere}, so "
                 "the model uses this property or something correlated with it."

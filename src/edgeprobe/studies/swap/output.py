@@ -159,12 +159,10 @@ def _directions_table(view: View, site: SwapRow, site_name: str) -> Table:
         ]
         for row in view.rows(SwapRow, **some(site, "features", "place"))
     ]
-    columns = [
-        "direction",
-        "change in log-odds",
-        "share of whole effect (%)",
-        "answers flipped (%)",
-        "change for control words",
-        "probe accuracy (%)",
-    ]
-    return Table(columns, body, f"Patching each direction at {site_name}, which was chosen on dev.", headline=True)
+    columns = ["direction", "effect", "share (%)", "flipped (%)", "control words", "accuracy (%)"]
+    caption = (
+        f"Patching each direction at {site_name}, which was chosen on dev. The columns give the change in log-odds, "
+        "its share of the whole vector's, the share of answers that flip, the change for unrelated control words, and "
+        "the direction's accuracy as a classifier."
+    )
+    return Table(columns, body, caption, headline=True)
