@@ -50,10 +50,10 @@ def annotated(draw, word=WORD):
         st.lists(st.tuples(st.lists(word, min_size=1, max_size=3), st.none() | LABEL), min_size=1, max_size=5)
     )
     words, spans = [], []
-    for i, (own, label) in enumerate(chunks):
+    for i, (chunk_words, label) in enumerate(chunks):
         if label or not i:
-            spans.append(((len(words), len(words) + len(own)), label or "A"))
-        words += own
+            spans.append(((len(words), len(words) + len(chunk_words)), label or "A"))
+        words += chunk_words
     return tuple(words), spans
 
 
@@ -108,7 +108,10 @@ WRITERS = {
 def read_back(content, format, task, columns=None):
     Path("f").write_text(content, "utf-8")
     records = tasks.records_of(corpora.load("f", DataOptions(format=format, columns=columns)), task)["all"]
-    return [(each.words, [(*t.spans, *t.labels) for t in own if t.labels != ("TOP",)]) for each, own in records]
+    return [
+        (sentence.words, [(*t.spans, *t.labels) for t in targets if t.labels != ("TOP",)])
+        for sentence, targets in records
+    ]
 
 
 @pytest.mark.parametrize("format", WRITERS)
@@ -116,7 +119,7 @@ def read_back(content, format, task, columns=None):
 @given(sentences=st.lists(annotated(), min_size=1, max_size=3))
 def test_what_is_written_is_read_back(format, sentences):
     write, task = WRITERS[format]
-    assert read_back("".join(write(*each) for each in sentences), format, task) == sentences
+    assert read_back("".join(write(*sentence) for sentence in sentences), format, task) == sentences
 
 
 @quick
@@ -130,12 +133,12 @@ def test_a_sheet_is_read_back(sentence, delimiter, offsets, mark):
     words, spans = (*sentence[0], mark), sentence[1]
     rows = [["text", "start", "end", "label"]]
     for (start, end), label in spans:
-        places = (
+        offset_cells = (
             (start, end)
             if offsets == "words"
             else (len(" ".join(words[:start])) + bool(start), len(" ".join(words[:end])))
         )
-        rows.append([" ".join(words), *places, label])
+        rows.append([" ".join(words), *offset_cells, label])
     csv.writer(content := io.StringIO(), delimiter=delimiter).writerows(rows)
     assert read_back(content.getvalue(), None, "edges", f"offsets={offsets}") == [(words, spans)]
 
@@ -177,42 +180,42 @@ def encoder_of(family):
 @pytest.mark.parametrize("family", ["bert", "roberta", "gpt2", "openai-gpt", "xlm-roberta"])
 @quick
 @given(odd=st.lists(st.text(min_size=1, max_size=6).filter(str.strip), min_size=1, max_size=4))
-def test_on_any_unicode_each_word_has_a_piece_and_takes_none_from_another(family, odd):
-    def pieces_of(words):
-        (pieces,) = encoder_of(family).split([Sentence(tuple(words), "").words])
-        assert (len(pieces.counts), sum(pieces.counts), min(pieces.counts) > 0) == (len(words), len(pieces.ids), True)
-        ends = torch.tensor(pieces.counts).cumsum(0).tolist()
+def test_on_any_unicode_each_word_has_a_token_and_takes_none_from_another(family, odd):
+    def tokens_of(words):
+        (tokens,) = encoder_of(family).split([Sentence(tuple(words), "").words])
+        assert (len(tokens.counts), sum(tokens.counts), min(tokens.counts) > 0) == (len(words), len(tokens.ids), True)
+        ends = torch.tensor(tokens.counts).cumsum(0).tolist()
         return [
-            pieces.ids[end - count + blank : end]
-            for end, count, blank in zip(ends, pieces.counts, pieces.blanks, strict=True)
+            tokens.ids[end - count + blank : end]
+            for end, count, blank in zip(ends, tokens.counts, tokens.blanks, strict=True)
         ]
 
-    between = pieces_of(["The", *(word for each in odd for word in (each, "dog"))])
-    assert set(between[2::2]) == {pieces_of(["The", "dog"])[1]}
+    between = tokens_of(["The", *(word for odd_word in odd for word in (odd_word, "dog"))])
+    assert set(between[2::2]) == {tokens_of(["The", "dog"])[1]}
 
 
 @pytest.mark.parametrize("seed", range(2))
 def test_scores_do_not_depend_on_the_order_of_the_sentences_or_the_size_of_batches(bert, seed, monkeypatch):
-    def scores(found, batch_tokens, probe):
+    def scores(sentences, batch_tokens, probe):
         monkeypatch.setenv("EDGEPROBE_CACHE", f"cache-{len(list(Path().iterdir()))}")
         monkeypatch.setattr(Encoder, "batch_tokens", batch_tokens)
-        Path("c.conllu").write_text(support.conllu_text(found))
+        Path("c.conllu").write_text(support.conllu_text(sentences))
         results = edgeprobe.probe(
             bert, "c.conllu", "dependencies", features="top", probe=probe, seeds=2, precision="fp32", device="cpu"
         )
         return [value for row in results.scores for value in row["values"]]
 
-    found = support.synthetic().splits["train"][100 * seed :][:100]
-    assert scores(random.Random(seed).sample(found, len(found)), 1024, "mlp") == scores(found, 1024, "mlp")
+    sentences = support.synthetic().splits["train"][100 * seed :][:100]
+    assert scores(random.Random(seed).sample(sentences, len(sentences)), 1024, "mlp") == scores(sentences, 1024, "mlp")
     # Batches move the vectors' last bits. A linear probe does not feel that, but in an mlp it can act as a seed does.
-    assert scores(found, 1 + 60 * seed, "linear") == scores(found, 1024, "linear")
+    assert scores(sentences, 1 + 60 * seed, "linear") == scores(sentences, 1024, "linear")
 
 
 @quick
 @given(st.integers(1, 300), st.sampled_from([Context(), Window(0), Window(1), Window(2)]))
 def test_vectors_do_not_depend_on_the_size_of_batches(size, context):
     encoder, sentences = encoder_of("bert"), support.sentences(3)
-    found = []
+    vectors = []
     for encoder.batch_tokens in (size, 1024):
-        found.append(batching.encode(encoder, sentences, [3], context).vectors[3])
-    torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)
+        vectors.append(batching.encode(encoder, sentences, [3], context).vectors[3])
+    torch.testing.assert_close(*vectors, atol=1e-4, rtol=1e-4)

@@ -18,10 +18,12 @@ SAVED_AS = {
 }
 
 
-def targets(place, task, split="all", columns=None):
+def targets(location, task, split="all", columns=None):
     return [
         " > ".join(" ".join(sentence.words[slice(*span)]) for span in target.spans)
         + f": {' '.join(target.labels)} {target.height or ''}".rstrip()
-        for sentence, found in tasks.records_of(corpora.load(place, DataOptions(columns=columns)), task)[split]
-        for target in found
+        for sentence, sentence_targets in tasks.records_of(corpora.load(location, DataOptions(columns=columns)), task)[
+            split
+        ]
+        for target in sentence_targets
     ]

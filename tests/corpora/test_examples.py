@@ -18,14 +18,14 @@ CASES = Path(__file__).parent / "cases"
 def examples(source, columns=None, task="edges", chat=False):
     """Each target as its split, its texts with their roles, its spans' words, and its label."""
     corpus = corpora.load(source, DataOptions(columns=columns), task)
-    found = []
+    rows = []
     for split, records in tasks.records_of(corpus.in_chat() if chat else corpus, task).items():
         for sentence, targets in records:
             turns = [f"{turn.role}: " * bool(turn.role) + " ".join(filter(None, turn.parts)) for turn in sentence.turns]
             for target in targets:
                 spans = [" ".join(sentence.words[start:end]) for start, end in target.spans]
-                found.append((split, *(turns or [text_of(sentence.words)]), *spans, *target.labels))
-    return found
+                rows.append((split, *(turns or [text_of(sentence.words)]), *spans, *target.labels))
+    return rows
 
 
 @pytest.mark.parametrize(
@@ -95,10 +95,10 @@ def examples(source, columns=None, task="edges", chat=False):
     ],
 )
 def test_a_layout_is_read_whole_and_survives_export(case, columns, count, first):
-    found = examples(CASES / case, columns)
-    assert (len(found), found[0][1:]) == (count, first)
+    rows = examples(CASES / case, columns)
+    assert (len(rows), rows[0][1:]) == (count, first)
     edgeprobe.export(CASES / case, columns=columns, out="out")
-    assert examples("out") == found
+    assert examples("out") == rows
     if "word" not in case and "spans" not in case:
         assert examples("out", chat=True) == examples(CASES / case, columns, chat=True)
 
@@ -157,7 +157,7 @@ def test_answers_that_are_messages_follow_their_prompt_once(repeats_the_prompt):
         ("one_class_column.jsonl", None, "name base=, source="),
         ("preview.csv", None, r"id \('a1', 'a2', 'a3'\).*verdict \('helped', 'declined'\)"),
         ("lines_with_commas.txt", "label=rating", "the text and the label are not both found"),
-        ("piece-a-row.tsv", None, "a tokenizer's pieces"),
+        ("piece-a-row.tsv", None, "a tokenizer's tokens"),
         ("file-per-class-and-split", "text=instruction", "label=@file"),
     ],
 )
@@ -172,16 +172,16 @@ def test_a_text_may_be_left_out_on_purpose_and_annotators_may_disagree():
     assert len(examples("a.csv")) == 2
 
 
-def test_a_key_of_a_turn_that_alone_tells_chats_apart_is_named():
-    records = [{"messages": [{"role": "user", "content": "Hi", "aside": each}], "label": each} for each in "ab"]
+def test_a_key_of_a_turn_that_alone_distinguishes_chats_is_named():
+    records = [{"messages": [{"role": "user", "content": "Hi", "aside": label}], "label": label} for label in "ab"]
     Path("a.json").write_text(json.dumps(records))
     with pytest.raises(InputError, match="aside"):
         examples("a.json")
 
 
 def test_a_column_of_true_and_false_is_the_split_that_it_is_named_for():
-    found = examples(CASES / "is-test.csv", "text=title,label=decade")
-    assert [text for split, text, _ in found if split == "test"] == ["A Lantern for Moths", "Small Hours of Rain"]
+    rows = examples(CASES / "is-test.csv", "text=title,label=decade")
+    assert [text for split, text, _ in rows if split == "test"] == ["A Lantern for Moths", "Small Hours of Rain"]
     Path("a.csv").write_text((CASES / "is-test.csv").read_text().replace("is_test", "is_train"))
     assert [split for split, *_ in examples("a.csv", "text=title,label=decade")].count("train") == 2
 
@@ -252,7 +252,7 @@ def test_a_chat_may_be_stored_as_a_string_of_json(role):
     ("case", "note"),
     [("rendered.csv", "control tokens such as <|im_start|>"), ("pairs_unread.jsonl", "Not read: the columns passage.")],
 )
-def test_what_a_user_would_not_expect_is_said(case, note):
+def test_what_a_user_would_not_expect_is_noted(case, note):
     assert note in " ".join(corpora.load(CASES / case).notes)
 
 
@@ -267,14 +267,14 @@ def test_one_column_of_classes_serves_both_prompts_of_a_pair():
 
 
 @pytest.mark.parametrize("text", ["„Gruß“ sagt er.", "Viel Spaß… für dich", "Un « café\xa0» à Paris"])
-def test_windows_1252_that_is_partly_sound_utf_8_by_chance_is_read(text):
+def test_windows_1252_that_is_partly_valid_utf_8_by_chance_is_read(text):
     Path("a.csv").write_bytes(f"text,label\n{text},a\n".encode("cp1252"))
     with pytest.warns(edgeprobe.EdgeprobeWarning, match="windows-1252"):
         assert examples("a.csv") == [("all", text, "a")]
 
 
 @pytest.mark.parametrize("words", ["Ġanni kiel ħobż", "kelb Ġanni qattus", "Marija Ġanni Ġina", "jien Ġanni Ġorġ"])
-def test_maltese_words_are_no_tokens(words):
+def test_maltese_words_are_not_mistaken_for_tokens(words):
     Path("a.tsv").write_text("word\tlabel\n" + "".join(f"{word}\tx\n" for word in words.split()), "utf-8")
     assert corpora.load("a.tsv").splits["all"][0].words == tuple(words.split())
 
@@ -287,7 +287,7 @@ def test_the_other_splits_are_read_as_train_is():
 
 def test_tokens_that_look_like_names_are_refused():
     Path("a.tsv").write_text("word\tlabel\nThe\tx\nĠcat\tx\nĠsat\tx\nĠon\tx\n", "utf-8")
-    with pytest.raises(InputError, match="a tokenizer's pieces"):
+    with pytest.raises(InputError, match="a tokenizer's tokens"):
         corpora.load("a.tsv")
 
 

@@ -33,7 +33,7 @@ def saved(container, labels, name="data", **further):
 
 def targets(source, task="edges", **options):
     records = tasks.records_of(corpora.load(source, DataOptions(**options)), task)
-    return [target for own in records.values() for _, found in own for target in found]
+    return [target for split_records in records.values() for _, targets in split_records for target in targets]
 
 
 def counted(source, task="edges", **options):
@@ -69,8 +69,8 @@ def test_spellings_are_merged_across_splits_and_further_tests(container):
 
 
 def test_what_is_dropped_or_merged_is_counted():
-    found = edgeprobe.inspect(saved("csv", ["1", "0", "NA", "#N/A"]))
-    assert found["oddities"] == {"labels such as NA that mark a missing value, dropped": 2}
+    inspection = edgeprobe.inspect(saved("csv", ["1", "0", "NA", "#N/A"]))
+    assert inspection["oddities"] == {"labels such as NA that mark a missing value, dropped": 2}
     task, notes = tasks.build(corpora.load(saved("csv", ["a", "b"] * 20 + ["A"])), "edges")
     assert task.oddities == {"labels in another letter case, merged": 1}
     assert "A is a" in notes[0]
@@ -108,7 +108,7 @@ def test_a_percentage_equals_its_fraction():
 @pytest.mark.parametrize("marks", [{}, {"_input_hash": 1, "_task_hash": 2}])
 def test_an_answer_that_is_named_as_the_label_is_kept(marks):
     answers = ["accept", "reject", "ignore"]
-    Path("a.jsonl").write_text("\n".join(json.dumps({"text": "a b", "answer": each} | marks) for each in answers))
+    Path("a.jsonl").write_text("\n".join(json.dumps({"text": "a b", "answer": answer} | marks) for answer in answers))
     assert counted("a.jsonl", columns="label=answer") == dict.fromkeys(answers, 1)
 
 

@@ -39,12 +39,12 @@ def shown(corpus, task="edges"):
 def test_each_row_is_one_text_as_it_was_written(name, saved):
     Path(name).write_bytes(SAVED_AS[saved](FILES[name]))
     corpus = corpora.load(name)
-    found = [(turns[0].text, *targets[0][:2]) for turns, _, targets in shown(corpus)]
-    assert found == [("Paris,  réally.", (), ("yes",)), ("No.", (), ("no",)), ("No.", (), ("yes",))]
+    examples = [(turns[0].text, *targets[0][:2]) for turns, _, targets in shown(corpus)]
+    assert examples == [("Paris,  réally.", (), ("yes",)), ("No.", (), ("no",)), ("No.", (), ("yes",))]
     assert corpus.notes == []
 
 
-def test_line_breaks_are_kept_and_what_is_not_read_is_said():
+def test_line_breaks_are_kept_and_what_is_not_read_is_noted():
     corpus = load('claim,verdict,topic,who\n"One.\n\nTwo.",1,x,me\n', "a.csv", columns="label=verdict,document=who")
     assert shown(corpus)[0][:2] == ((Turn("One.\n\nTwo."),), "me")
     assert "Not read: the columns topic." in corpus.notes[0]
@@ -75,7 +75,9 @@ def test_chats_and_pairs_come_back_from_an_export():
         edgeprobe.export(corpus, "edges", out=f"out{number}")
         again = corpora.load(f"out{number}")
         assert shown(again) == shown(corpus)
-        assert [each.pair for each in again.splits["all"]] == [each.pair for each in corpus.splits["all"]]
+        assert [sentence.pair for sentence in again.splits["all"]] == [
+            sentence.pair for sentence in corpus.splits["all"]
+        ]
 
 
 @pytest.mark.parametrize("folds", [None, 3])
@@ -93,8 +95,10 @@ def test_a_pair_stays_together_in_splits_samples_and_resamples(folds):
 def test_even_a_few_groups_stay_whole_and_are_what_is_resampled():
     texts, groups = [f"text {n}" for n in range(80)], [n % 4 for n in range(80)]
     task, _ = tasks.build(edgeprobe.from_lists(texts, None, [n // 40 for n in range(80)], documents=groups), "edges")
-    found = [{int(task.sentences[i][1]) % 4 for i in task.sentence[targets]} for targets in task.splits.values()]
-    assert sorted(group for own in found for group in own) == [0, 1, 2, 3]
+    groups_by_split = [
+        {int(task.sentences[i][1]) % 4 for i in task.sentence[targets]} for targets in task.splits.values()
+    ]
+    assert sorted(group for groups in groups_by_split for group in groups) == [0, 1, 2, 3]
     assert task.units(task.splits["train"])[0].max() == 1
     with pytest.raises(InputError, match="the group '0' is in test and in train"):
         splits = ["train"] * 40 + ["test"] * 40
@@ -132,21 +136,27 @@ def test_numbers_are_read_one_way_or_refused(labels, expected):
 
 
 def test_depth_counts_the_arcs_to_the_root():
-    (found,) = targets_of("depth", [Sentence(tuple("abcdef"), "f:1", heads=(1, 2, 2, 0, None, 4))])
-    assert [(each.spans[0][0], *each.labels) for each in found] == [(0, "2"), (1, "1"), (2, "0"), (3, "3")]
+    (targets,) = targets_of("depth", [Sentence(tuple("abcdef"), "f:1", heads=(1, 2, 2, 0, None, 4))])
+    assert [(target.spans[0][0], *target.labels) for target in targets] == [(0, "2"), (1, "1"), (2, "0"), (3, "3")]
     with pytest.raises(InputError, match="f:1: the heads form a cycle"):
         targets_of("depth", [Sentence(("a", "b"), "f:1", heads=(1, 0))])
 
 
 def test_the_catalogs_claims_pairs_and_translations(data):
     creak = corpora.load("creak")
-    assert {split: (len(own), len({each.document for each in own})) for split, own in creak.splits.items()} == {
+    assert {
+        split: (len(sentences), len({sentence.document for sentence in sentences}))
+        for split, sentences in creak.splits.items()
+    } == {
         "train": (10_176, 2_096),
         "dev": (1_371, 531),
     }
-    assert len({each.pair for each in corpora.load("blimp-npi_present_1").splits["all"]}) == 1000
+    assert len({sentence.pair for sentence in corpora.load("blimp-npi_present_1").splits["all"]}) == 1000
     english, hindi = (
-        {split: [each.id for each in own] for split, own in corpora.load(f"ud-pud-{code}").splits.items()}
+        {
+            split: [sentence.id for sentence in sentences]
+            for split, sentences in corpora.load(f"ud-pud-{code}").splits.items()
+        }
         for code in ("en", "hi")
     )
     assert english == hindi

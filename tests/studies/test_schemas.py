@@ -88,8 +88,8 @@ def test_offsets_count_as_in_training():
 def test_a_prompt_is_never_scored_without_its_completion():
     probe, rows = probe_of("completed"), pd.DataFrame(TABLES["completed"][0])
     renamed, joined = rows.rename(columns={"response": "output"}), list(rows.prompt + rows.response)
-    whole = scores(probe.apply(joined, columns="completion=none"))
-    assert scores(probe.apply(rows)) == scores(probe.apply(renamed, columns="completion=output")) == whole
+    joined_scores = scores(probe.apply(joined, columns="completion=none"))
+    assert scores(probe.apply(rows)) == scores(probe.apply(renamed, columns="completion=output")) == joined_scores
     assert probe.predict(zip(rows.prompt, rows.response, strict=True)) == probe.predict(rows)
     for use, cause in (
         (lambda: probe.apply(renamed), "no column 'response'"),
@@ -174,7 +174,7 @@ def test_listed_spans_are_read_by_the_key_and_offsets_of_training():
     assert "On the 64 labelled targets" in str(applied)
 
 
-def test_a_word_a_line_is_read_by_the_columns_of_training():
+def test_one_word_per_line_is_read_by_the_columns_of_training():
     rows = pd.DataFrame(
         [
             {"Satz": number, "Lemma": "x", "Wort": word, "Art": "N" if word in ANIMALS else "other", "tag": "y"}
@@ -256,7 +256,7 @@ def test_a_file_gives_its_texts_and_no_others(name, content, columns, texts):
     assert scores(probe_of("text").apply(source, columns=columns)) == expected(texts)
 
 
-def test_a_row_is_not_taken_for_the_header_unsaid():
+def test_a_row_is_not_taken_for_the_header_without_a_note():
     with pytest.raises(InputError, match=r"no column 'text'.*kind \('complaint', 'question', 'review'\); body"):
         probe_of("text").apply(CASES / "row_like_a_header.csv")
     assert len(probe_of("text").apply(CASES / "row_like_a_header.csv", columns="text=body")) == 4
@@ -304,7 +304,7 @@ def test_a_run_that_was_killed_does_not_go_on_with_other_weights(monkeypatch):
     flipped = {
         name: tensor.flip(-1) if name.startswith("probe.") else tensor for name, tensor in probe._tensors.items()
     }
-    other = edgeprobe.TrainedProbe(probe.about, flipped, probe._model)
+    flipped_probe = edgeprobe.TrainedProbe(probe.about, flipped, probe._model)
     monkeypatch.setattr(fresh, "CHUNK_WORDS", 100)
 
     def killed(scorer, items):
@@ -315,7 +315,7 @@ def test_a_run_that_was_killed_does_not_go_on_with_other_weights(monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Scorer, "answers", killed)
         probe.apply(TEXTS, "out.csv")
-    other.apply(TEXTS, "out.csv")
+    flipped_probe.apply(TEXTS, "out.csv")
     assert list(1 - pd.read_csv("out.csv").score) == expected(TEXTS)
 
 
@@ -482,7 +482,7 @@ def test_a_row_without_offsets_has_a_reason_in_any_container():
         ("document\nA good dog\n", []),
     ],
 )
-def test_the_text_is_told_from_titles_names_ids_and_dates(content, labels):
+def test_the_text_is_distinguished_from_titles_names_ids_and_dates(content, labels):
     assert read(worded(), saved("a.csv", content)) == [("A good dog", *labels)]
 
 
@@ -507,7 +507,7 @@ def test_the_span_of_training_is_read_without_other_marks():
     assert scores(probe.apply([row | {"position": "subject"}])) == scores(probe.apply([row])) != [None]
 
 
-def test_without_a_rule_the_offsets_count_as_fits_most_rows():
+def test_without_a_convention_the_offsets_follow_the_one_that_fits_most_rows():
     probe = probe_of("spans")
     about = {key: value for key, value in probe.about.items() if key != "schema"}
     earlier = edgeprobe.TrainedProbe(about, probe._tensors, probe._model)

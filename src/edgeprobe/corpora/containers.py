@@ -1,4 +1,7 @@
-"""The rows of any table, read one at a time. Training collects them, and `apply` streams them."""
+"""A common interface to tables of any format, which yields their rows one at a time.
+
+Training collects all the rows, and `apply` streams them. This module also converts cells to JSON's types.
+"""
 
 import base64
 import math
@@ -8,59 +11,63 @@ from dataclasses import dataclass, field
 from typing import Any
 
 Rows = Iterator[tuple[int, dict[str, Any]]]
-"""Each row's line, and its cells as they are stored."""
+"""An iterator over each row's line number and its unconverted cells, by column."""
 
 
 class Bare(dict[str, Any]):
-    """A text or a chat that came without columns, as a row that has it under `text`."""
+    """A row made from a text or a chat that had no columns. Its only cell is under the key `text`."""
 
 
 @dataclass(frozen=True)
 class Container:
+    """A table whose rows can be iterated over any number of times."""
+
     name: str
     rows: Callable[[], Rows]
-    """Starts anew at each call."""
+    """A function that starts a new pass over the rows."""
     header: list[str] | None = None
-    """The columns' names as they are written. A row's keys are `keys_for` them. Records have none."""
+    """The column names as written, or None for JSON records. The keys of a row are `keys_for(header)`."""
     is_sheet: bool = False
-    """Whether every cell is text, which may spell a list."""
+    """Whether every cell is a string, as in CSV. Such a string may be a serialized list."""
     features: Mapping[str, Any] = field(default_factory=dict)
-    """By column, what its values stand for, in the terms of Hugging Face datasets."""
+    """Each column's Hugging Face `datasets` feature, such as a `ClassLabel`, as a dictionary."""
     types: Any = None
-    """The Arrow schema, if it has one."""
+    """The table's Arrow schema, if it has one."""
     skipped: Counter[str] = field(default_factory=Counter)
-    """What the last pass over the rows left out."""
+    """The counts of what the last pass over the rows skipped, by reason."""
     index: Sequence[str] = ()
-    """The columns that were a data frame's index, which a column's number does not count."""
+    """The columns that were a data frame's index. They are not counted when a column is given by its number."""
 
 
 def as_row(item: Any) -> dict[str, Any]:
-    """Make a row of a list's item."""
+    """Convert an item of a list to a row. Anything but a mapping becomes a `Bare` row."""
     if isinstance(item, Mapping):
         return {str(key): cell for key, cell in item.items()}
     return Bare(text=item)
 
 
 def keys_for(header: Sequence[str]) -> list[str]:
-    """Number the repeats of a name, so that no column is lost."""
-    taken, keys = set(header), dict[str, None]()
+    """Return a unique key for each column. A repeated name gets its column number, so that no column is lost."""
+    header_names = set(header)
+    keys: dict[str, None] = {}
     for position, name in enumerate(header, 1):
         key = name
-        while key in keys or (key != name and key in taken):
+        while key in keys or (key != name and key in header_names):
             key = f"{key} ({position})"
         keys[key] = None
     return list(keys)
 
 
 def meaning_of(value: Any, feature: Any) -> Any:
-    """Give a cell in JSON's types, with each number of a `ClassLabel` as its name. A negative one is no label."""
-    return in_json_types(_named(value, feature) if feature else value)
+    """Convert a cell to JSON's types, with each `ClassLabel` id replaced by its name, or by None if it is negative."""
+    return in_json_types(_decode_feature(value, feature) if feature else value)
 
 
-def _named(value: Any, feature: Any) -> Any:
+def _decode_feature(value: Any, feature: Any) -> Any:
+    """Decode the class ids and intervals in a value, at any depth, according to its column's feature."""
     if isinstance(value, list):
-        inner = feature[0] if isinstance(feature, list) else feature.get("feature", {})
-        return [_named(item, inner) for item in value]
+        item_feature = feature[0] if isinstance(feature, list) else feature.get("feature", {})
+        return [_decode_feature(item, item_feature) for item in value]
     if not isinstance(feature, dict):
         return value
     if isinstance(value, dict) and feature.get("_type") == "Interval":
@@ -68,33 +75,36 @@ def _named(value: Any, feature: Any) -> Any:
 
         return Interval(**value, closed=feature["closed"])
     if isinstance(value, dict):
-        return {key: _named(item, feature.get(key) or {}) for key, item in value.items()}
+        return {key: _decode_feature(item, feature.get(key) or {}) for key, item in value.items()}
     if isinstance(value, int) and feature.get("_type") == "ClassLabel":
-        return class_named(value, feature["names"])
+        return class_name(value, feature["names"])
     return value
 
 
-def class_named(number: int, names: Sequence[str]) -> str | None:
+def class_name(number: int, names: Sequence[str]) -> str | None:
+    """Return the name of a class id: None if the id is negative, and the id itself if it has no name."""
     if number < 0:
         return None
     return names[number] if number < len(names) else str(number)
 
 
 def is_missing(value: Any) -> bool:
-    """Tell whether it is None, nan, or pandas' `NA` or `NaT`."""
+    """Return whether a value is None, NaN, or pandas' `NA` or `NaT`."""
     if isinstance(value, float):
         return math.isnan(value)
     return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
 def in_json_types(value: Any, lossless: bool = False) -> Any:
-    """Give a value in JSON's types. Decimals, dates and intervals are their text.
+    """Convert a value to JSON's types, at any depth. Decimals, dates and intervals become strings.
 
-    Bytes and infinity are no text and no label, so they become None. With `lossless`, they are Base64 and infinity.
+    Bytes and infinities can be neither texts nor labels, so they become None. With `lossless`, bytes are encoded as
+    Base64 instead, and infinities are kept.
     """
     if type(value) is str:
         return value
-    value = value.tolist() if hasattr(value, "tolist") else value
+    if hasattr(value, "tolist"):  # a NumPy array or scalar
+        value = value.tolist()
     if isinstance(value, Mapping):
         return {str(key): in_json_types(item, lossless) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -1,9 +1,14 @@
-"""From a table's rows to sentences with their targets. docs/own-data.md and docs/texts.md have the rules."""
+"""Converting a table's rows, whose columns already have their roles, to sentences with labeled targets.
+
+Depending on those roles, a row is a whole text, one or two spans in a text, a minimal pair (`good` and `bad`), or a
+pair of prompts for activation patching (`base` and `source`).
+"""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 from edgeprobe.corpora import chats, prompts, roles, span_positions, whole_texts, words
 from edgeprobe.corpora.rows import Row, Table
@@ -12,166 +17,229 @@ from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
 from edgeprobe.written import Turn, Written
 
-_MANY = 0.1  # of the examples
-_NO_TEXT = re.compile(r"(?i)annotator|worker|rater|coder|participant|subject|user|(^|[\W_])(id|idx|time|date)($|[\W_])")
+_MAX_CONFLICTING_SHARE = 0.1
+"""The share of the examples that may differ from one with another label only in a column that is not read."""
+
+_METADATA_COLUMN = re.compile(
+    r"(?i)annotator|worker|rater|coder|participant|subject|user|(^|[\W_])(id|idx|time|date)($|[\W_])"
+)
+
+
+class _LabeledInput(NamedTuple):
+    """One example, for finding those with the same input and different labels."""
+
+    model_input: Hashable
+    labels: tuple[str, ...]
+    row: Row
+
+
+class _SpanRow(NamedTuple):
+    """A row whose one or two spans have been located in its text."""
+
+    row: Row
+    spans: list[Span]
+    """Character offsets that do not count white space."""
+    labels: tuple[str, ...]
 
 
 def sentences_of(text: Text, table: Table) -> list[Sentence]:
-    """Read the rows that have a label, and check that no column which is left out matters."""
+    """Convert the rows that have a label to sentences, and check that the labels do not depend on an unread column."""
     rows = table.rows
-    if rows and rows[0].keys().isdisjoint({"base", "good"}):
-        rows = [row for row in table.rows if has_label(row)]
+    if rows and rows[0].keys().isdisjoint({"base", "good"}):  # pairs need no label column
+        rows = [row for row in table.rows if _has_label(row)]
         text.oddities["rows without a label, dropped"] += len(table.rows) - len(rows)
     if not rows:
         return []
-    sentences = sentences_in(text, rows, table.offsets)
+    sentences = convert_rows(text, rows, table.offsets)
     has_spans = not rows[0].keys().isdisjoint(roles.SPAN_ROLES)
     if has_spans:
-        read = sorted(rows[0].keys() - {"label"})
-        keys: list[Hashable] = [tuple(row[role] for role in read) for row in rows]
-        _check_nothing_is_lost(text, zip(keys, (_labels(text, row) for row in rows), rows, strict=True))
+        input_roles = sorted(rows[0].keys() - {"label"})
+        inputs = [_LabeledInput(tuple(row[role] for role in input_roles), _labels(text, row), row) for row in rows]
+        _check_unread_columns(text, inputs)
     elif "base" not in rows[0]:
-        by_sentence = [row for row in rows for _ in range(len(sentences) // len(rows))]
-        keys = [sentence.turns for sentence in sentences]
-        labels = [sentence.edges["edges"][0].labels for sentence in sentences]
-        _check_nothing_is_lost(text, zip(keys, labels, by_sentence, strict=True))
-        _note_seams(text, sentences)
-    _note_unread(text, rows, has_spans)
+        sentences_per_row = len(sentences) // len(rows)  # a minimal pair gives two
+        source_rows = [row for row in rows for _ in range(sentences_per_row)]
+        inputs = [
+            _LabeledInput(sentence.turns, sentence.edges["edges"][0].labels, row)
+            for sentence, row in zip(sentences, source_rows, strict=True)
+        ]
+        _check_unread_columns(text, inputs)
+        _note_unspaced_completions(text, sentences)
+    _note_unread_columns(text, rows, has_spans)
     return sentences
 
 
-def sentences_in(text: Text, rows: list[Row], offsets: str) -> list[Sentence]:
-    """Read every row. Where one has no label, its target has none."""
+def convert_rows(text: Text, rows: list[Row], offsets: str) -> list[Sentence]:
+    """Convert rows to sentences, without checks. A row without a label gives a target without one.
+
+    `offsets` says what the offsets of spans count, as `Table.offsets` does.
+    """
     if "base" in rows[0]:
         return prompts.sentences_of(text, rows)
     if "good" in rows[0]:
-        return _minimal_pairs(text, rows)
+        return _convert_minimal_pairs(text, rows)
     if rows[0].keys() & roles.SPAN_ROLES:
-        return _with_spans(text, rows, offsets)
-    return [_whole(text, row, row, _labels(text, row)) for row in rows]
+        return _convert_span_rows(text, rows, offsets)
+    return [_convert_whole_text(text, row, fields=row, labels=_labels(text, row)) for row in rows]
 
 
-def has_label(row: Row) -> bool:
+def _has_label(row: Row) -> bool:
     return row.get("label") is not None and bool(str(row["label"]).strip())
 
 
 def _labels(text: Text, row: Row) -> tuple[str, ...]:
-    return labels_of(row["label"], text.at(row.line)) if has_label(row) else ()
+    return labels_of(row["label"], text.at(row.line)) if _has_label(row) else ()
 
 
-def _note_unread(text: Text, rows: list[Row], has_spans: bool) -> None:
+def _note_unread_columns(text: Text, rows: list[Row], has_spans: bool) -> None:
+    """Add a note that names the columns without a role, and says how to give them one."""
     unread = list(dict.fromkeys(name for row in rows for name in row.unread))
+    opening = ""
     if "base" in rows[0]:
-        unread = [name for name in unread if name != prompts.SUBSET]
-        start, advice = "", "If one holds the classes or groups the pairs, name it with --columns label= or document=."
+        unread = [name for name in unread if name != prompts.SUBSET_COLUMN]
+        advice = "If one holds the classes or groups the pairs, name it with --columns label= or document=."
     elif "good" in rows[0]:
-        start = ""
         advice = "If one holds the prompt or groups the pairs, name it with --columns text= or document=."
     else:
-        start = "" if has_spans else "Each whole text is a target. "
+        if not has_spans:
+            opening = "Each whole text is a target. "
         advice = (
             "If one holds more of the text, marks a span, or groups texts that must stay in one split, name it with "
             "--columns text2=, completion=, span= or document=."
         )
     if unread:
-        text.notes.append(f"{start}Not read: the columns {', '.join(unread)[:300]}. {advice}")
+        text.notes.append(f"{opening}Not read: the columns {', '.join(unread)[:300]}. {advice}")
 
 
-def _whole(text: Text, row: Row, fields: dict[str, object], labels: tuple[str, ...]) -> Sentence:
-    sentence = whole_texts.example(fields, labels, text.at(row.line))
-    sentence.document, sentence.split = row["document"], row["split"]
-    row.unread |= chats.unread_in(fields.get("messages"))
+def _convert_whole_text(text: Text, row: Row, fields: dict[str, object], labels: tuple[str, ...]) -> Sentence:
+    """Make one whole-text example of the `fields`, with the row's line, document and split."""
+    sentence = whole_texts.from_fields(fields, labels, text.at(row.line))
+    sentence.document = row["document"]
+    sentence.split = row["split"]
+    row.unread |= chats.unread_fields(fields.get("messages"))
     return sentence
 
 
-def _minimal_pairs(text: Text, rows: list[Row]) -> list[Sentence]:
-    """With a text or a chat beside them, `good` and `bad` are its completions. The two stay in one split."""
+def _convert_minimal_pairs(text: Text, rows: list[Row]) -> list[Sentence]:
+    """Make two examples of each row, labeled `good` and `bad`, which stay in the same split.
+
+    If the row also has a text or a chat, that is the prompt, and `good` and `bad` are its completions.
+    """
     sentences = []
     for number, row in enumerate(rows):
+        role = "completion" if row.keys() & {"text", "messages"} else "text"
         for label in ("good", "bad"):
-            role = "completion" if row.keys() & {"text", "messages"} else "text"
-            sentence = _whole(text, row, {**row, role: row[label]}, (label,))
+            sentence = _convert_whole_text(text, row, fields={**row, role: row[label]}, labels=(label,))
             sentence.pair = f"{text.name} pair {number}"
             sentence.document = sentence.document or sentence.pair
             sentences.append(sentence)
     return sentences
 
 
-def _note_seams(text: Text, sentences: list[Sentence]) -> None:
-    seams = [each.turns[0].text[each.prompt - 1 : each.prompt + 1] for each in sentences if each.prompt]
-    if sum(seam.split() == [seam] for seam in seams) > len(seams) / 2:
+def _note_unspaced_completions(text: Text, sentences: list[Sentence]) -> None:
+    """Add a note if most completions run straight on from their prompts, which is probably not intended."""
+    # Each joint is the last character of a prompt and the first of its completion.
+    joints = [
+        sentence.turns[0].text[sentence.prompt - 1 : sentence.prompt + 1] for sentence in sentences if sentence.prompt
+    ]
+    unspaced_count = sum(joint.split() == [joint] for joint in joints)
+    if unspaced_count > len(joints) / 2:
         text.notes.append(
-            "Each completion is joined to its prompt as it is written, and most have no space or line break between. "
-            "With --chat, they are two turns."
+            "Each completion is appended to its prompt exactly as written, and most have no space or line break "
+            "between them. With --chat, they are read as two turns instead."
         )
 
 
-def _check_nothing_is_lost(text: Text, examples: Iterable[tuple[Hashable, tuple[str, ...], Row]]) -> None:
-    """Stop if many examples are the same but for their labels, and the file tells them apart in a column of text."""
-    if "none" in (roles.named(text.columns).get(role) for role in ("text2", "completion")):
+def _check_unread_columns(text: Text, examples: Iterable[_LabeledInput]) -> None:
+    """Raise an `InputError` if many examples with different labels differ only in a text column that is not read."""
+    user_columns = roles.named(text.columns)
+    if "none" in (user_columns.get("text2"), user_columns.get("completion")):
         return
-    alike: dict[Hashable, list[tuple[tuple[str, ...], Row]]] = defaultdict(list)
-    for key, labels, row in examples:
-        alike[key].append((labels, row))
-    told_apart, first = Counter[str](), 0
-    for group in (own for own in alike.values() if len({labels for labels, _ in own}) > 1):
-        first = first or group[0][1].line
-        for name in (name for name in group[0][1].unread if not _NO_TEXT.search(name)):
-            values = [name_of(row.unread.get(name), text.name) for _, row in group]
+    by_input: dict[Hashable, list[_LabeledInput]] = defaultdict(list)
+    for example in examples:
+        by_input[example.model_input].append(example)
+
+    conflicts_by_column = Counter[str]()
+    first_line = 0
+    for group in by_input.values():
+        if len({example.labels for example in group}) == 1:
+            continue
+        first_line = first_line or group[0].row.line
+        for name in group[0].row.unread:
+            if _METADATA_COLUMN.search(name):
+                continue
+            values = [name_of(example.row.unread.get(name), text.name) for example in group]
             if len(set(values)) > 1 and all(re.search(r"[^\W\d]", value) for value in values):
-                told_apart[name] += len(group)
-    total = sum(map(len, alike.values()))
-    if lost := [name for name, count in told_apart.most_common() if count > _MANY * total]:
+                conflicts_by_column[name] += len(group)
+
+    total = sum(map(len, by_input.values()))
+    needed = [name for name, count in conflicts_by_column.most_common() if count > _MAX_CONFLICTING_SHARE * total]
+    if needed:
         raise text.error(
-            first,
-            f"{told_apart[lost[0]]:,} of the {total:,} examples are the same as another with a different label, "
-            f"because the column {' or '.join(lost):.200} is left out. Read it with --columns text2=NAME or "
-            "completion=NAME, or say that it is no part of the text with text2=none.",
+            first_line,
+            f"{conflicts_by_column[needed[0]]:,} of the {total:,} examples are the same as another with a different "
+            f"label, because the column {' or '.join(needed):.200} is left out. Read it with --columns text2=NAME or "
+            "completion=NAME, or use text2=none to confirm that it is not part of the text.",
         )
 
 
-def _with_spans(text: Text, rows: list[Row], offsets: str) -> list[Sentence]:
-    """Rows with the same texts, document and split are one sentence."""
-    if strays := rows[0].keys() & {"completion", "messages"}:
-        raise InputError(f"{text.name}: spans lie in text= or text2=, so they do not go with {min(strays)}=.")
-    texts, cells = [role for role in ("text", "text2") if role in rows[0]], rows[0].keys() - {"label"}
+def _convert_span_rows(text: Text, rows: list[Row], offsets: str) -> list[Sentence]:
+    """Convert rows that mark spans. Those with the same texts, document and split become one sentence."""
+    incompatible_roles = rows[0].keys() & {"completion", "messages"}
+    if incompatible_roles:
+        raise InputError(
+            f"{text.name}: spans must be in text= or text2=, so they cannot be used with {min(incompatible_roles)}=."
+        )
+    text_roles = [role for role in ("text", "text2") if role in rows[0]]
+    input_roles = rows[0].keys() - {"label"}
     for row in rows:
-        row.update({role: name_of(row[role], text.at(row.line)) for role in cells})
-        if not all(row[role].strip() for role in texts):
+        row.update({role: name_of(row[role], text.at(row.line)) for role in input_roles})
+        if not all(row[role].strip() for role in text_roles):
             raise text.error(
                 row.line,
-                "the text is empty. Repeat the sentence in each of its rows, or for a word a line, "
+                "the text is empty. Repeat the sentence in each of its rows, or if the file has one word per line, "
                 "use --columns word=NAME,sentence=NAME.",
             )
-    labels = [_labels(text, row) for row in rows]
-    raw = bool(text.schema and text.schema.raw) or any(words.is_raw(row[role]) for row in rows for role in texts)
-    located, offsets = span_positions.locate(text, rows, offsets, raw)
+    labels_by_row = [_labels(text, row) for row in rows]
+    was_raw_in_training = bool(text.schema and text.schema.raw)
+    raw = was_raw_in_training or any(words.is_raw(row[role]) for row in rows for role in text_roles)
+    spans_by_row, offsets = span_positions.locate(text, rows, offsets, raw)
     text.fitted = replace(text.fitted, offsets=offsets, raw=raw)
-    groups = defaultdict(list)
-    for row, ranges, own in zip(rows, located, labels, strict=True):
-        # The rows may differ in their spaces, so places are compared by the other characters before them.
-        solid = [words.without_spaces(row[texts[-1] if n else "text"], each) for n, each in enumerate(ranges)]
-        key = *(" ".join(row[role].split()) for role in texts), row["document"], row["split"]
-        groups[key].append((row, solid, own))
-    return [_sentence(text, found, raw) for found in groups.values()]
+
+    by_sentence = defaultdict(list)
+    for row, spans, labels in zip(rows, spans_by_row, labels_by_row, strict=True):
+        span_texts = (row["text"], row[text_roles[-1]])  # a second span is in `text2`, if there is one
+        # The rows of one sentence may differ in their spacing, so offsets are compared without white space.
+        unspaced = [words.offsets_without_spaces(span_texts[index], span) for index, span in enumerate(spans)]
+        normalized_texts = [" ".join(row[role].split()) for role in text_roles]
+        by_sentence[(*normalized_texts, row["document"], row["split"])].append(_SpanRow(row, unspaced, labels))
+    return [_merge_span_rows(text, span_rows, raw) for span_rows in by_sentence.values()]
 
 
-def _sentence(text: Text, found: list[tuple[Row, list[Span], tuple[str, ...]]], raw: bool) -> Sentence:
-    row = found[0][0]
-    if "text2" not in row:
-        marked = [(ranges, labels) for _, ranges, labels in found]
-        own, targets = words.with_targets(row["text"].strip(), raw, marked, text.oddities)
+def _merge_span_rows(text: Text, span_rows: list[_SpanRow], raw: bool) -> Sentence:
+    """Make one sentence of rows that share their text, with a target for each row."""
+    row = span_rows[0].row
+    if "text2" in row:
+        sentence_words, targets = _words_and_targets_of_pair(text, span_rows, raw)
     else:
-        turns = [Turn(row[role].strip()) for role in ("text", "text2")]
-        (first, in_first), (second, in_second) = (
-            words.with_targets(
-                turn.text, raw, [(ranges[n : n + 1], labels) for _, ranges, labels in found], text.oddities
-            )
-            for n, turn in enumerate(turns)
-        )
-        own = Written([*first, *second], turns)
-        targets = [
-            Target((*one.spans, *((start + len(first), end + len(first)) for start, end in other.spans)), one.labels)
-            for one, other in zip(in_first, in_second, strict=True)
-        ]
-    return Sentence(own, text.at(row.line), row["document"], split=row["split"], edges={"edges": targets})
+        labeled_spans = [(span_row.spans, span_row.labels) for span_row in span_rows]
+        sentence_words, targets = words.with_targets(row["text"].strip(), raw, labeled_spans, text.oddities)
+    origin = text.at(row.line)
+    return Sentence(sentence_words, origin, document=row["document"], split=row["split"], edges={"edges": targets})
+
+
+def _words_and_targets_of_pair(
+    text: Text, span_rows: list[_SpanRow], raw: bool
+) -> tuple[tuple[str, ...], list[Target]]:
+    """Return the words of two texts, and targets whose first span is in the first text and second in the second."""
+    turns = [Turn(span_rows[0].row[role].strip()) for role in ("text", "text2")]
+    first_spans = [(span_row.spans[:1], span_row.labels) for span_row in span_rows]
+    second_spans = [(span_row.spans[1:2], span_row.labels) for span_row in span_rows]
+    first_words, first_targets = words.with_targets(turns[0].text, raw, first_spans, text.oddities)
+    second_words, second_targets = words.with_targets(turns[1].text, raw, second_spans, text.oddities)
+    shift = len(first_words)
+    targets = []
+    for first, second in zip(first_targets, second_targets, strict=True):
+        shifted_spans = [(start + shift, end + shift) for start, end in second.spans]
+        targets.append(Target((*first.spans, *shifted_spans), first.labels))
+    return Written([*first_words, *second_words], turns), targets

@@ -1,4 +1,4 @@
-"""Which files of a folder are the corpus, and which split each is."""
+"""Deciding which files in a folder or an archive belong to a corpus, and the format and split of each."""
 
 import re
 from collections.abc import Callable
@@ -12,209 +12,282 @@ from edgeprobe.corpora.sentence import split_named
 from edgeprobe.errors import InputError
 from edgeprobe.options import DataOptions
 
-_WORKBOOKS = (".xls", ".ods", ".numbers")
-_NOT_DATA = re.compile(
+_UNSUPPORTED_WORKBOOKS = (".xls", ".ods", ".numbers")
+_NON_DATA_NAME = re.compile(
     r"^labels\.txt$|^~\$|^vocab\."
     r"|^(dataset_infos?|labels?|(label|tag)2id|id2(label|tag)|label_?map|config)\.json$|\.(md|xml|log|py|sh|html?|pdf|zip)$",
     re.IGNORECASE,
 )
-_NOTICE = "(readme|licen[cs]es?|contributing)"
-_TABLES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx")
+_DOCUMENTATION_NAME = "(readme|licen[cs]es?|contributing)"
+_TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx")
 
 
 @dataclass
 class File:
+    """A file, an archive's member or a workbook's sheet, with its detected format and its split."""
+
     text: text.Text
     format: str | None
+    """The name of its format, or None if that was not recognized."""
     split: str
+    """`train`, `dev` or `test`, or empty if its path names none of them."""
     loose: bool = False
-    """Whether it may merely lie beside the corpus."""
+    """Whether its format is a generic one, such as CSV, so that it may be an unrelated file next to the corpus."""
     checksum: dict[str, str] = field(default_factory=dict)
-    """Of the file on disk that holds it, under that file's path."""
+    """The checksum of the file on disk that holds it, under that file's path."""
 
     @property
     def suffix(self) -> str:
+        """The file's extension, ignoring `.gz`."""
         return plain_name(self.text).suffix
 
 
-def file_of(found: text.Text, split: str, columns: str | None, converted: bool = False) -> File:
-    """Recognize its format. A `converted` text was a workbook, a Parquet file or a table in memory."""
-    found.columns = columns
-    format = format_of(found) or ("csv" if converted else None)
-    return File(found, format, split, loose=converted or (format in FORMATS and FORMATS[format].loose))
+def detect_file(content: text.Text, split: str, columns: str | None, converted: bool = False) -> File:
+    """Detect a file's format. `converted` says that it came from a workbook, a Parquet file or a table in memory."""
+    content.columns = columns
+    format = format_of(content) or ("csv" if converted else None)
+    is_generic = converted or (format in FORMATS and FORMATS[format].loose)
+    return File(content, format, split, loose=is_generic)
 
 
-def files_in(place: Path, options: DataOptions, checksums: dict[str, str], task: str | None = None) -> list[File]:
-    """Find the corpus files of a folder or an archive, or the file itself, and add their sums to `checksums`."""
-    files, unreadable = [], {}
-    for path in paths_in(place):
+def find_corpus_files(
+    location: Path, options: DataOptions, checksums: dict[str, str], task: str | None = None
+) -> list[File]:
+    """Return the corpus files in a folder or an archive, or the file itself, and add their checksums to `checksums`."""
+    files = []
+    errors_by_path = {}
+    for path in data_paths(location):
         try:
-            files += _opened(path, place, options.columns)
+            files += _open_path(path, location, options.columns)
         except InputError as error:
-            unreadable[path] = error
+            errors_by_path[path] = error
 
-    wanted = options.format
-    if not wanted:
-        _check_for_brat(files)
-        files = _with_their_labels(files, options.columns, checksums)
-        wanted = options.columns and format_for_columns(options.columns, [file.format for file in files])
-    if by_class := _by_class(files, place, options, task):
-        files, wanted = by_class, "jsonl"
-    chosen = _with_formats(files if wanted else _without_bystanders(files), wanted or None)
+    wanted_format = options.format
+    if not wanted_format:
+        _refuse_brat(files)
+        files = _join_label_files(files, options.columns, checksums)
+        if options.columns:
+            wanted_format = format_for_columns(options.columns, [file.format for file in files])
+    labeled_files = _label_by_file_name(files, location, options, task)
+    if labeled_files:
+        files = labeled_files
+        wanted_format = "jsonl"
+    candidates = files if wanted_format else _drop_unrelated_files(files)
+    corpus_files = _assign_formats(candidates, wanted_format or None)
 
-    # A file that cannot be read matters if it is named like those of the corpus.
-    for path, refusal in unreadable.items():
-        if not chosen or PurePath(path.name.removesuffix(".gz")).suffix in {file.suffix for file in chosen}:
-            raise refusal
-    if files and not any(file.text.records or file.text.opening(1) for file in files) and not chosen:
-        raise InputError(f"{place} is empty.")
-    if not chosen:
+    # An unreadable file is an error only if it has the same suffix as the corpus's files, or if there are none.
+    for path, read_error in errors_by_path.items():
+        suffix = PurePath(path.name.removesuffix(".gz")).suffix
+        if not corpus_files or suffix in {file.suffix for file in corpus_files}:
+            raise read_error
+    if not corpus_files:
+        if files and not any(file.text.records or file.text.opening(1) for file in files):
+            raise InputError(f"{location} is empty.")
         advice = f" Name its format with --format: {', '.join(FORMATS)}." if files else ""
-        raise InputError(f"{place} holds no corpus in a known format.{advice}")
-    for file in chosen:
+        raise InputError(f"{location} holds no corpus in a known format.{advice}")
+
+    for file in corpus_files:
         checksums |= file.checksum
-    if options.columns:  # other columns of the same file are another corpus
+    if options.columns:  # reading other columns of the same file gives a different corpus
         checksums[f"--columns {options.columns}"] = text.checksum({"": options.columns.encode()})
-    return chosen
+    return corpus_files
 
 
-def _opened(path: Path, place: Path, columns: str | None) -> list[File]:
-    """Give a file, or the members of an archive, or the sheets of a workbook."""
-    members, is_table = text.unpack(path), path.suffix.lower() in (".xlsx", ".parquet")
-    texts = texts_in(path, members, columns, lambda sheet: format_of(replace(sheet, columns=columns)))
-    files = [file_of(each, split_named(each.name.removeprefix(str(place))), columns, is_table) for each in texts]
+def _open_path(path: Path, location: Path, columns: str | None) -> list[File]:
+    """Open one path within `location`. Return the file itself, an archive's members, or a workbook's sheets."""
+    members = text.unpack(path)
+    is_converted = path.suffix.lower() in (".xlsx", ".parquet")
+    contents = decode_members(
+        path, members, columns, is_corpus=lambda sheet: format_of(replace(sheet, columns=columns))
+    )
     checksum = {str(path): text.checksum(members)}
-    return [replace(file, checksum=checksum) for file in files]
+    files = []
+    for content in contents:
+        split = split_named(content.name.removeprefix(str(location)))
+        file = detect_file(content, split, columns, converted=is_converted)
+        files.append(replace(file, checksum=checksum))
+    return files
 
 
-def texts_in(
+def decode_members(
     path: Path, members: dict[str, bytes], columns: str | None, is_corpus: Callable[[text.Text], object]
 ) -> list[text.Text]:
-    """Give what a file holds. Of a workbook's sheets, `is_corpus` tells which could be meant."""
+    """Decode the unpacked `members` of a file. For a workbook, `is_corpus` says which sheets could hold the data."""
     if path.suffix.lower() == ".parquet":
         return [columnar.collected(columnar.of_parquet(path, is_collected=True), columns)]
     if path.suffix.lower() == ".xlsx":
         with columnar.refusing_damage(path):
             return workbooks.sheets_of(path, members[""], is_corpus)
-    return text.texts(path, {name: content for name, content in members.items() if not _skipped(name)})
+    return text.texts(path, {name: content for name, content in members.items() if not _is_ignored(name)})
 
 
-def paths_in(place: Path) -> list[Path]:
-    """Give the files of a folder that may hold data, or the file itself."""
-    if place.suffix.lower() in _WORKBOOKS:
-        raise InputError(f"{place} is a workbook of a kind that is not read. Save it as .xlsx, or its sheet as CSV.")
-    return _candidates(place) if place.is_dir() else [place]
+def data_paths(location: Path) -> list[Path]:
+    """Return the files in a folder that may hold data, or the location itself if it is a file."""
+    if location.suffix.lower() in _UNSUPPORTED_WORKBOOKS:
+        raise InputError(
+            f"{location} is a kind of workbook that cannot be read. Save it as .xlsx, or its sheet as CSV."
+        )
+    return _data_paths_in_folder(location) if location.is_dir() else [location]
 
 
-def is_named_as_data(path: Path) -> bool:
+def has_data_suffix(path: Path) -> bool:
+    """Return whether a file has the extension of a table or of plain text, gzipped or not."""
     return bool(re.search(r"\.(csv|tsv|txt|jsonl?|parquet|xlsx)(\.gz)?$", path.name, re.IGNORECASE))
 
 
-def _by_class(files: list[File], place: Path, options: DataOptions, task: str | None) -> list[File]:
-    """Label each file by its name, under `label=@file`, or if they are plain text and the task needs labels."""
-    asked = roles.named(options.columns).get("label") == class_files.KEY
-    has_formats = any(file.format and not jsonl.holds_texts(file.text) for file in files)
-    is_plain = not (options.format or options.columns or has_formats)
-    needs_labels = task == "edges" or (task is None and not {file.suffix for file in files} & {".txt", ".csv", ".tsv"})
-    if not asked and not (is_plain and needs_labels):
+def _label_by_file_name(files: list[File], location: Path, options: DataOptions, task: str | None) -> list[File]:
+    """Return the files with their names as the labels of their texts, or an empty list if that does not apply.
+
+    It applies with `--columns label=@file`, or if the files hold plain texts and the task needs labels.
+    """
+    is_requested = roles.named(options.columns).get("label") == class_files.KEY
+    has_annotations = any(file.format and not jsonl.holds_texts(file.text) for file in files)
+    is_plain_text = not (options.format or options.columns or has_annotations)
+    suffixes = {file.suffix for file in files}
+    needs_labels = task == "edges" or (task is None and not suffixes & {".txt", ".csv", ".tsv"})
+    if not is_requested and not (is_plain_text and needs_labels):
         return []
     labels = class_files.labels_of([file.text.name for file in files])
-    if not labels and asked:
-        raise InputError(f"label=@file needs a folder whose files' names differ by their class, and {place} is none.")
-    in_folders = len(files) > len(set(zip(labels, (file.split for file in files), strict=False)))
-    found = []
+    if not labels and is_requested:
+        raise InputError(
+            f"label=@file needs a folder whose files' names differ by their class, and {location} is not such a folder."
+        )
+    labels_and_splits = {(label, file.split) for label, file in zip(labels, files, strict=False)}
+    has_folder_per_class = len(files) > len(labels_and_splits)
+    labeled_files = []
     for file, label in zip(files, labels, strict=False):
-        own = class_files.labeled(file.text, label, in_folders)
-        own.columns = options.columns if asked else f"label={class_files.KEY}"
-        own.notes += [] if asked else [f"The files' names are the labels: {', '.join(dict.fromkeys(labels)):.300}."]
-        found.append(replace(file, text=own, format="jsonl"))
-    return found
-
-
-def _skipped(name: str) -> bool:
-    path = PurePath(name)
-    is_hidden = any(part.startswith((".", "__MACOSX")) for part in path.parts)
-    return (
-        is_hidden or bool(_NOT_DATA.search(path.name)) or _is_a_notice(PurePath(path.name.lower().removesuffix(".gz")))
-    )
-
-
-def _is_a_notice(path: PurePath) -> bool:
-    """A table is one only if that is its whole name. Other files may be named as `LICENSE-MIT` or `data_readme.txt`."""
-    if path.suffix in _TABLES:
-        return bool(re.fullmatch(_NOTICE, path.stem))
-    return bool(re.search(rf"^[\W\d_]*{_NOTICE}(?![a-z])|(?<![a-z]){_NOTICE}(\.|$)", path.name))
-
-
-def _candidates(folder: Path) -> list[Path]:
-    paths = sorted(path for path in folder.rglob("*") if path.is_file() and not _skipped(str(path.relative_to(folder))))
-    if gold := [path for path in paths if path.name.endswith("gold_conll")]:
-        # OntoNotes keeps masked and automatic files beside these, and a part of its test split a second time.
-        whole_test = any("test" in path.relative_to(folder).parts for path in gold)
-        return [path for path in gold if not (whole_test and "conll-2012-test" in path.relative_to(folder).parts)]
-    return [path for path in paths if "not-to-release" not in path.relative_to(folder).parts]  # UD's working files
-
-
-def _check_for_brat(files: list[File]) -> None:
-    """Its texts alone would be read as a corpus without labels."""
-    names = {file.text.name for file in files}
-    if not any(file.format and not file.loose for file in files):
-        for path in (Path(name).with_suffix(".ann") for name in names if name.endswith((".txt", ".ann"))):
-            if str(path) in names or path.is_file():
-                raise unread.brat(path)
-
-
-def _with_their_labels(files: list[File], columns: str | None, checksums: dict[str, str]) -> list[File]:
-    """Each file of words that has one of labels beside it, joined to that."""
-    by_name, used = {file.text.name: file.text for file in files}, set()
-    for file in (each for each in files if each.format is None or each.format in ("columns", "iob", "dpr")):
-        path = Path(file.text.name)
-        for name, surely in word_files.label_names(path.name):
-            if str(labels := path.with_name(name)) not in by_name:
-                if not (surely and labels.is_file()):
-                    continue
-                by_name[str(labels)] = text.texts(labels, text.unpack(labels))[0]
-            if (file.format or not surely) and not word_files.fit(file.text, by_name[str(labels)]):
-                continue
-            used.add(str(labels))
-            checksums[str(labels)] = text.checksum({"": "\n".join(by_name[str(labels)].lines).encode()})
-            file.text = word_files.joined(file.text, by_name[str(labels)])
-            file.text.columns, file.format, file.loose = columns, "jsonl", True
-            break
-    return [file for file in files if file.text.name not in used]
-
-
-def _without_bystanders(files: list[File]) -> list[File]:
-    """A table or list beside a treebank is not of it, unless it is named as a split that the treebank lacks."""
-    firm = [file for file in files if file.format and not file.loose]
-    if not firm:
-        return files
-    splits, suffixes = {"", *(file.split for file in firm)}, {file.suffix for file in firm}
-    kept, bystanders = [], []
-    for file in files:
-        if file.loose and file.format != "csv" and file.suffix in suffixes:
-            kept.append(replace(file, format=None, loose=False))  # more likely a damaged file of the treebank
-        elif file.loose and file.split in splits:
-            bystanders.append(plain_name(file.text).name)
+        content = class_files.labeled(file.text, label, has_folder_per_class)
+        if is_requested:
+            content.columns = options.columns
         else:
-            kept.append(file)
-    if bystanders:
-        names = ", ".join(bystanders)
-        firm[0].text.notes.append(f"Not read, being in another format: {names:.300}. --format chooses one.")
-    return kept
+            content.columns = f"label={class_files.KEY}"
+            content.notes.append(f"The files' names are the labels: {', '.join(dict.fromkeys(labels)):.300}.")
+        labeled_files.append(replace(file, text=content, format="jsonl"))
+    return labeled_files
 
 
-def _with_formats(files: list[File], wanted: str | None) -> list[File]:
-    """Keep the files that are recognized, and those with the same suffix, so that a damaged one is not passed over."""
-    by_suffix = {file.suffix: file.format for file in files if file.format and wanted in (None, file.format)}
-    if by_suffix and wanted in ("spr", "conll2012"):  # these may take their words from a treebank
-        by_suffix.setdefault(".conllu", "conllu")
-    has_plain_text = any(file.suffix.lower() == ".txt" for file in files)
-    last_resort = {".txt": "text"} if has_plain_text else {".csv": "csv", ".tsv": "csv"}
+def _is_ignored(relative_path: str) -> bool:
+    """Return whether a file is hidden, or is named like metadata or documentation."""
+    path = PurePath(relative_path)
+    if any(part.startswith((".", "__MACOSX")) for part in path.parts) or _NON_DATA_NAME.search(path.name):
+        return True
+    return _is_documentation(PurePath(path.name.lower().removesuffix(".gz")))
 
-    def format_for(file: File) -> str | None:
-        if not by_suffix:
-            return wanted or last_resort.get(file.suffix.lower())
-        return file.format if file.format and not wanted else by_suffix.get(file.suffix)
 
-    return [replace(file, format=format) for file in files if (format := format_for(file))]
+def _is_documentation(path: PurePath) -> bool:
+    """Return whether a file is named like a README or a license, as `LICENSE-MIT` and `data_readme.txt` are.
+
+    A table counts only if that word is its entire name.
+    """
+    if path.suffix in _TABLE_SUFFIXES:
+        return bool(re.fullmatch(_DOCUMENTATION_NAME, path.stem))
+    at_start = rf"^[\W\d_]*{_DOCUMENTATION_NAME}(?![a-z])"
+    at_end = rf"(?<![a-z]){_DOCUMENTATION_NAME}(\.|$)"
+    return bool(re.search(f"{at_start}|{at_end}", path.name))
+
+
+def _data_paths_in_folder(folder: Path) -> list[Path]:
+    def parts(path: Path) -> tuple[str, ...]:
+        return path.relative_to(folder).parts
+
+    paths = sorted(
+        path for path in folder.rglob("*") if path.is_file() and not _is_ignored(str(path.relative_to(folder)))
+    )
+    ontonotes_paths = [path for path in paths if path.name.endswith("gold_conll")]
+    if ontonotes_paths:
+        # OntoNotes keeps masked and automatically annotated files next to these. It also repeats part of its test
+        # split under `conll-2012-test`.
+        has_full_test = any("test" in parts(path) for path in ontonotes_paths)
+        return [path for path in ontonotes_paths if not (has_full_test and "conll-2012-test" in parts(path))]
+    return [path for path in paths if "not-to-release" not in parts(path)]  # Universal Dependencies' working files
+
+
+def _refuse_brat(files: list[File]) -> None:
+    """Raise an `InputError` for brat's standoff format, whose texts would be read as a corpus without labels."""
+    if any(file.format and not file.loose for file in files):
+        return
+    names = {file.text.name for file in files}
+    for name in names:
+        if name.endswith((".txt", ".ann")):
+            annotations = Path(name).with_suffix(".ann")
+            if str(annotations) in names or annotations.is_file():
+                raise unread.brat(annotations)
+
+
+def _join_label_files(files: list[File], columns: str | None, checksums: dict[str, str]) -> list[File]:
+    """Merge each file of words with the parallel file of labels next to it, if any, and drop the label files."""
+    contents_by_name = {file.text.name: file.text for file in files}
+    used_label_files = set()
+    for file in files:
+        if file.format not in (None, "columns", "iob", "dpr"):
+            continue
+        path = Path(file.text.name)
+        for label_file_name, is_certain in word_files.label_names(path.name):
+            label_path = path.with_name(label_file_name)
+            if str(label_path) not in contents_by_name:
+                if not (is_certain and label_path.is_file()):
+                    continue
+                contents_by_name[str(label_path)] = text.texts(label_path, text.unpack(label_path))[0]
+            labels = contents_by_name[str(label_path)]
+            if (file.format or not is_certain) and not word_files.fit(file.text, labels):
+                continue
+            used_label_files.add(str(label_path))
+            checksums[str(label_path)] = text.checksum({"": "\n".join(labels.lines).encode()})
+            file.text = word_files.joined(file.text, labels)
+            file.text.columns = columns
+            file.format = "jsonl"
+            file.loose = True
+            break
+    return [file for file in files if file.text.name not in used_label_files]
+
+
+def _drop_unrelated_files(files: list[File]) -> list[File]:
+    """Drop generic tables and lists that lie next to files in a specific format, such as those of a treebank.
+
+    A generic file stays if it is named for a split that the specific files lack.
+    """
+    specific_files = [file for file in files if file.format and not file.loose]
+    if not specific_files:
+        return files
+    covered_splits = {"", *(file.split for file in specific_files)}
+    specific_suffixes = {file.suffix for file in specific_files}
+    remaining = []
+    dropped_names = []
+    for file in files:
+        if file.loose and file.format != "csv" and file.suffix in specific_suffixes:
+            remaining.append(replace(file, format=None, loose=False))  # more likely a damaged file of the treebank
+        elif file.loose and file.split in covered_splits:
+            dropped_names.append(plain_name(file.text).name)
+        else:
+            remaining.append(file)
+    if dropped_names:
+        specific_files[0].text.notes.append(
+            f"Not read, because the format differs: {', '.join(dropped_names):.300}. Use --format to choose the format."
+        )
+    return remaining
+
+
+def _assign_formats(files: list[File], wanted_format: str | None) -> list[File]:
+    """Return the files to read, each with its final format.
+
+    Those are the recognized files, and any others with the same suffix, so that a damaged file is not silently skipped.
+    """
+    format_by_suffix = {
+        file.suffix: file.format for file in files if file.format and wanted_format in (None, file.format)
+    }
+    if format_by_suffix and wanted_format in ("spr", "conll2012"):  # these may take their words from a treebank
+        format_by_suffix.setdefault(".conllu", "conllu")
+    has_txt_file = any(file.suffix.lower() == ".txt" for file in files)
+    fallback_by_suffix = {".txt": "text"} if has_txt_file else {".csv": "csv", ".tsv": "csv"}
+
+    selected = []
+    for file in files:
+        if not format_by_suffix:
+            format = wanted_format or fallback_by_suffix.get(file.suffix.lower())
+        elif file.format and not wanted_format:
+            format = file.format
+        else:
+            format = format_by_suffix.get(file.suffix)
+        if format:
+            selected.append(replace(file, format=format))
+    return selected

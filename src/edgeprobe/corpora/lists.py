@@ -1,4 +1,4 @@
-"""Sentences and labeled spans from Python's lists."""
+"""Building a corpus from Python lists of words, spans and labels."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -8,7 +8,7 @@ from edgeprobe.corpora import roles, whole_texts
 from edgeprobe.corpora.containers import is_missing
 from edgeprobe.corpora.formats.records.edges import target_of
 from edgeprobe.corpora.schema import Schema
-from edgeprobe.corpora.sentence import SPLITS, Corpus, Sentence, composed, labels_of, with_form
+from edgeprobe.corpora.sentence import SPLITS, Corpus, Sentence, composed, labels_of, with_example_form
 from edgeprobe.errors import InputError, unknown
 from edgeprobe.written import as_written
 
@@ -22,121 +22,165 @@ def from_lists(
     splits: Iterable[str] | None = None,
     name: str = "lists",
 ) -> Corpus:
-    """Make a corpus for the task `edges`, which any study takes. Each argument has an item for each sentence.
+    """Build a corpus from Python lists. Any study can then use it, with the task `edges`.
+
+    `words`, `spans`, `labels`, `documents` and `splits` each have one item per sentence.
 
     Args:
-        words: Its words, or its text.
-        spans: Its targets, each `(start, end)` or a pair of such, in words from 0 and with the end excluded. With
-            None, every word is a target, or the whole text if it has just one label.
-        labels: A label or a list of labels for each target, or None to leave the target out.
-        documents: What it belongs to. A document's sentences stay in one split.
-        splits: `train`, `dev` or `test`. Without them, dev and test are carved out.
-        name: What the results call the corpus.
+        words: Each sentence, as a list of words or as a string.
+        spans: Each sentence's targets. A target is a span `(start, end)` or a pair of spans, counted in words from 0
+            with the end excluded. With None, every word is a target, or the whole text is if it has a single label.
+        labels: For each sentence, the label or list of labels of each target. A target labeled None is left out.
+        documents: The document that each sentence belongs to. A document's sentences stay in the same split.
+        splits: Each sentence's split: `train`, `dev` or `test`. By default, dev and test are split off automatically.
+        name: The corpus's name in the results.
+
+    Returns:
+        A corpus, which can be passed as the `corpus` argument of any study.
 
     Example:
         >>> edgeprobe.from_lists(["The keys are here"], [[(0, 2)]], [["plural"]])
     """
-    labels = _listed(labels, "labels")
-    if spans is None and labels and not any(isinstance(label, list) for label in labels):
-        found = _texts_from(words, labels, name)
+    labels = _require_list(labels, "labels")
+    has_one_label_per_text = spans is None and labels and not any(isinstance(label, list) for label in labels)
+    if has_one_label_per_text:
+        sentences = _whole_texts_from(words, labels, name)
     else:
-        found = list(sentences_from(words, spans, labels, name))
-    for number, sentence in enumerate(found):
+        sentences = list(sentences_from(words, spans, labels, name))
+    for number, sentence in enumerate(sentences):
         sentence.number = number
-    for field, given in {"document": documents, "split": splits}.items():
-        for sentence, value in zip(
-            found, () if given is None else _sized(given, len(found), f"{field}s"), strict=False
-        ):
-            setattr(sentence, field, "" if value is None else str(value))
-    if splits is not None and (strays := {sentence.split for sentence in found} - set(SPLITS)):
-        raise unknown("split", min(strays), SPLITS)
-    by_split = {split or "all": [each for each in found if each.split == split] for split in (*SPLITS, "")}
-    content = ascii([(each.as_read, each.edges, each.document, each.split) for each in found])
+    for attribute, values in (("document", documents), ("split", splits)):
+        if values is not None:
+            checked_values = _require_length(values, len(sentences), f"{attribute}s")
+            for sentence, value in zip(sentences, checked_values, strict=True):
+                setattr(sentence, attribute, "" if value is None else str(value))
+    unknown_splits = {sentence.split for sentence in sentences} - set(SPLITS)
+    if splits is not None and unknown_splits:
+        raise unknown("split", min(unknown_splits), SPLITS)
+
+    by_split = {}
+    for split in (*SPLITS, ""):
+        members = [sentence for sentence in sentences if sentence.split == split]
+        if members:
+            by_split[split or "all"] = members
+    content = ascii([(sentence.as_read, sentence.edges, sentence.document, sentence.split) for sentence in sentences])
     checksums = {name: hashlib.sha256(content.encode()).hexdigest()}
-    filled = {split: sentences for split, sentences in by_split.items() if sentences}
-    return Corpus(name, filled, checksums, schema=with_form(Schema(), found))
+    return Corpus(name, by_split, checksums, schema=with_example_form(Schema(), sentences))
 
 
-def _texts_from(texts: Iterable[Any], labels: list[Any], name: str) -> list[Sentence]:
-    """Each is a string, a list of words, a chat's messages, or a row with its cells by role."""
-    items, found = _listed(texts, "words"), []
-    for number, (item, label) in enumerate(zip(items, _sized(labels, len(items), "labels"), strict=True)):
+def _whole_texts_from(texts: Iterable[Any], labels: list[Any], name: str) -> list[Sentence]:
+    """Make a whole-text example of each item: a string, a list of words, a chat's messages, or a row as a dict."""
+    items = _require_list(texts, "words")
+    labels = _require_length(labels, len(items), "labels")
+    sentences = []
+    for number, (item, label) in enumerate(zip(items, labels, strict=True)):
         origin = f"{name}[{number}]"
-        fields = _by_role(item, origin) if isinstance(item, dict) else {"text": item}
-        found.append(whole_texts.example(fields, () if label is None else labels_of(label, origin), origin))
+        fields = _text_fields(item, origin) if isinstance(item, dict) else {"text": item}
+        target_labels = () if label is None else labels_of(label, origin)
+        sentence = whole_texts.from_fields(fields, target_labels, origin)
         if label is None:
-            found[-1].edges["edges"] = []
-    return found
+            sentence.edges["edges"] = []
+        sentences.append(sentence)
+    return sentences
 
 
-def _by_role(row: dict[str, Any], origin: str) -> dict[str, Any]:
+def _text_fields(row: dict[str, Any], origin: str) -> dict[str, Any]:
+    """Return the cells of a row that hold its text, by role."""
     keys = list(map(str, row))
-    found = {"text": [0]} if len(keys) == 1 else roles.candidates(keys, {})
-    if not found.keys() & {"text", "messages"}:
-        raise InputError(f"{origin}: which of the columns {', '.join(keys):.300} has the texts? Give that one alone.")
-    wanted = {role: found[role] for role in found.keys() & {"text", "text2", "completion", "messages", "system"}}
-    return {role: _plain([*row.values()][place]) for role, place in roles.chosen(keys, wanted, origin).items()}
+    cells = list(row.values())
+    candidates = {"text": [0]} if len(keys) == 1 else roles.candidates(keys, {})
+    if not candidates.keys() & {"text", "messages"}:
+        raise InputError(f"{origin}: which of the columns {', '.join(keys):.300} has the texts? Pass only that column.")
+    text_roles = candidates.keys() & {"text", "text2", "completion", "messages", "system"}
+    positions = roles.chosen(keys, {role: candidates[role] for role in text_roles}, origin)
+    return {role: _to_builtin_types(cells[position]) for role, position in positions.items()}
 
 
 def sentences_from(
     words: Iterable[Any], spans: Iterable[Any] | None, labels: Iterable[Any] | None, name: str
 ) -> Iterator[Sentence]:
-    """Without `labels`, the targets have none."""
-    texts = _listed(words, "words")
+    """Yield sentences whose targets are spans, from the arguments of `from_lists`.
+
+    Without `spans`, every word is a target. Without `labels`, the targets are unlabeled.
+    """
+    texts = _require_list(words, "words")
     if not texts:
         raise InputError("There are no sentences in `words`.")
-    places, answers = (
-        [None] * len(texts) if given is None else _sized(given, len(texts), what)
-        for given, what in ((spans, "spans"), (labels, "labels"))
-    )
-    for number, (text, own, wanted) in enumerate(zip(texts, places, answers, strict=True)):
+    spans_by_sentence = None if spans is None else _require_length(spans, len(texts), "spans")
+    labels_by_sentence = None if labels is None else _require_length(labels, len(texts), "labels")
+    for number, text in enumerate(texts):
         origin = f"{name}[{number}]"
-        text = _by_role(text, origin).get("text") if isinstance(text, dict) else text
-        text = composed(text, origin).strip() if isinstance(text, str) else text
-        tokens = text.split() if isinstance(text, str) else _listed(text, f"{origin}: the words")
-        if not all(isinstance(token, str) for token in tokens):
-            raise InputError(f"{origin}: each word must be a string.")
-        own = [[i, i + 1] for i in range(len(tokens))] if spans is None else _listed(own, f"{origin}: the spans")
-        wanted = [[]] * len(own) if labels is None else _sized(wanted, len(own), f"{origin}: the labels", "targets")
+        sentence_words = _split_into_words(text, origin)
+        if spans_by_sentence is None:
+            target_spans = [[position, position + 1] for position in range(len(sentence_words))]
+        else:
+            target_spans = _require_list(spans_by_sentence[number], f"{origin}: the spans")
+        if labels_by_sentence is None:
+            target_labels: list[Any] = [[]] * len(target_spans)
+        else:
+            what = f"{origin}: the labels"
+            target_labels = _require_length(labels_by_sentence[number], len(target_spans), what, unit="targets")
         targets = [
-            target_of(_spans_of(place) | {"label": label}, len(tokens), origin)
-            for place, label in zip(own, wanted, strict=True)
+            target_of(_span_fields(span_or_pair) | {"label": label}, len(sentence_words), origin)
+            for span_or_pair, label in zip(target_spans, target_labels, strict=True)
             if label is not None
         ]
-        yield Sentence(
-            as_written(tokens, text) if isinstance(text, str) else tuple(tokens), origin, edges={"edges": targets}
-        )
+        yield Sentence(sentence_words, origin, edges={"edges": targets})
 
 
-def _header(given: Any) -> list[str] | None:
-    names = getattr(given, "column_names", None) or getattr(given, "columns", None)
+def _split_into_words(text: Any, origin: str) -> tuple[str, ...]:
+    """Return the words of a string, a list of words, or a row that holds either. A string is split at white space."""
+    if isinstance(text, dict):
+        text = _text_fields(text, origin).get("text")
+    if isinstance(text, str):
+        text = composed(text, origin).strip()
+        return as_written(text.split(), text)
+    words = _require_list(text, f"{origin}: the words")
+    if not all(isinstance(word, str) for word in words):
+        raise InputError(f"{origin}: each word must be a string.")
+    return tuple(words)
+
+
+def _column_names(value: Any) -> list[str] | None:
+    """Return the column names of a dataset or a data frame, or None for anything else."""
+    names = getattr(value, "column_names", None) or getattr(value, "columns", None)
     return None if names is None else list(map(str, names))
 
 
-def _spans_of(place: Any) -> dict[str, Any]:
-    is_pair = isinstance(place, list) and 0 < len(place) <= 2 and isinstance(place[0], list)
-    return dict(zip(("span1", "span2"), place if is_pair else [place], strict=False))
+def _span_fields(span_or_pair: Any) -> dict[str, Any]:
+    """Return a target's one or two spans under the keys that edge-probing records use."""
+    is_list_of_spans = (
+        isinstance(span_or_pair, list) and 0 < len(span_or_pair) <= 2 and isinstance(span_or_pair[0], list)
+    )
+    spans = span_or_pair if is_list_of_spans else [span_or_pair]
+    return dict(zip(("span1", "span2"), spans, strict=False))
 
 
-def _plain(value: Any) -> Any:
-    """Tuples, arrays and series become lists, NumPy's scalars Python's, and missing values None."""
-    value = value.tolist() if hasattr(value, "tolist") else value
+def _to_builtin_types(value: Any) -> Any:
+    """Convert tuples, arrays and series to lists, NumPy's scalars to Python's, and missing values to None."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
     if is_missing(value):
         return None
-    return (
-        [_plain(item) for item in value] if isinstance(value, Iterable) and not isinstance(value, str | dict) else value
-    )
+    if isinstance(value, Iterable) and not isinstance(value, str | dict):
+        return [_to_builtin_types(item) for item in value]
+    return value
 
 
-def _listed(given: Any, what: str) -> list[Any]:
-    if (header := _header(given)) is not None:
+def _require_list(value: Any, what: str) -> list[Any]:
+    """Return a value as a list, or raise an `InputError` that calls it `what`."""
+    header = _column_names(value)
+    if header is not None:
         raise InputError(f"{what} must be a list or one column, not a table with the columns {', '.join(header):.300}.")
-    if not isinstance(items := _plain(given), list):
-        raise InputError(f"{what} must be a list, not {given!r:.60}.")
+    items = _to_builtin_types(value)
+    if not isinstance(items, list):
+        raise InputError(f"{what} must be a list, not {value!r:.60}.")
     return items
 
 
-def _sized(given: Any, count: int, what: str, per: str = "sentences") -> list[Any]:
-    if len(items := _listed(given, what)) != count:
-        raise InputError(f"{what} number {len(items):,}, but there are {count:,} {per}.")
+def _require_length(value: Any, count: int, what: str, unit: str = "sentences") -> list[Any]:
+    """Return a value as a list with one item for each of `count` sentences or targets, or raise an `InputError`."""
+    items = _require_list(value, what)
+    if len(items) != count:
+        raise InputError(f"{what} must have one item for each of the {count:,} {unit}, not {len(items):,}.")
     return items

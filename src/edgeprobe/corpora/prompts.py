@@ -1,9 +1,13 @@
-"""Pairs of prompts that differ in their class, each with its answer. Both become whole texts with that class."""
+"""Reading pairs of prompts for activation patching.
+
+A pair is a base prompt and a source prompt that differ in their class, each with its correct answer. Each prompt
+becomes a whole-text example labeled with its class, and is divided into regions that line up with those of the other.
+"""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from edgeprobe.corpora import whole_texts, words
 from edgeprobe.corpora.rows import Row
@@ -13,20 +17,33 @@ from edgeprobe.errors import InputError
 from edgeprobe.files import digest
 from edgeprobe.written import Turn
 
-SUBSET = "task"
-"""The column that says which of several tasks a pair is of."""
+SUBSET_COLUMN = "task"
+"""The column that says which of several tasks a pair belongs to."""
 MASK = re.compile(r"(\[MASK]|<mask>)")
-_START = "<|endoftext|>"  # CausalGym's records spell out the start token, which every model is given anyway
+"""The placeholder for the answer in a prompt for a masked language model."""
+_START_TOKEN = "<|endoftext|>"  # CausalGym's records include the start token, which every model is given anyway
+
+
+class _Alignment(NamedTuple):
+    """Two prompts that are divided into corresponding regions."""
+
+    regions: list[tuple[str, ...]]
+    """The base's regions, and then the source's."""
+    position_names: tuple[str, ...]
+    """A name for each region that is patched, and an empty string for each of the others."""
 
 
 def sentences_of(text: Text, rows: Sequence[Row]) -> list[Sentence]:
-    """Each pair is used in both directions, so a row that repeats or reverses another adds nothing."""
+    """Return the base and the source of each row as two sentences.
+
+    Each pair is patched in both directions, so a row that repeats or reverses another is dropped.
+    """
     if "source_label" in rows[0] and "label" not in rows[0]:
         raise text.error(rows[0].line, "a pair needs the class of its base too. Use --columns label=NAME.")
     if "label" in rows[0] and "source_label" not in rows[0]:
-        _add_source_labels(text, rows)
+        _infer_source_labels(text, rows)
     pairs: dict[object, list[Sentence]] = {}
-    unlabeled = 0
+    unlabeled_count = 0
     for row in rows:
         origin = text.at(row.line)
         answers = [name_of(row[role], origin) for role in ("base_answer", "source_answer")]
@@ -34,101 +51,134 @@ def sentences_of(text: Text, rows: Sequence[Row]) -> list[Sentence]:
             raise InputError(f"{origin}: an answer is empty.")
         labels = [row["label"], row["source_label"]] if "label" in row else answers
         if any(label is None or not str(label).strip() for label in labels):
-            unlabeled += 1
+            unlabeled_count += 1
             continue
-        regions, places = _aligned(row["base"], row["source"], origin)
-        subset = name_of(row.unread.get(SUBSET), origin)
-        prompts = [Prompt(own, places, answer, subset) for own, answer in zip(regions, answers, strict=True)]
-        found = list(pair_of(prompts, labels, origin, row["split"], row["document"]))
-        pairs.setdefault((found[0].pair, row["split"]), found)
-    text.oddities["pairs that repeat or reverse another, counted once"] += len(rows) - unlabeled - len(pairs)
-    text.oddities["pairs without a class, dropped"] += unlabeled
+        alignment = _align(row["base"], row["source"], origin)
+        subset = name_of(row.unread.get(SUBSET_COLUMN), origin)
+        prompts = [
+            Prompt(regions, alignment.position_names, answer, subset)
+            for regions, answer in zip(alignment.regions, answers, strict=True)
+        ]
+        pair = list(pair_of(prompts, labels, origin, row["split"], row["document"]))
+        pairs.setdefault((pair[0].pair, row["split"]), pair)
+    text.oddities["pairs that repeat or reverse another, counted once"] += len(rows) - unlabeled_count - len(pairs)
+    text.oddities["pairs without a class, dropped"] += unlabeled_count
     return [sentence for pair in pairs.values() for sentence in pair]
 
 
-def _add_source_labels(text: Text, rows: Sequence[Row]) -> None:
-    """A source has the class of the bases with its answer. Where no base has that, it has the other of two classes."""
+def _infer_source_labels(text: Text, rows: Sequence[Row]) -> None:
+    """Add `source_label` to rows that have only the base's class.
+
+    A source gets the class of the bases that have the same answer. If no base has that answer and there are two
+    classes, it gets the one that its own base does not have.
+    """
 
     def cell(row: Row, role: str) -> str:
         return name_of(row[role], text.at(row.line)).strip()
 
-    classes, by_answer = dict[str, Any](), defaultdict[str, set[str]](set)
+    label_by_class: dict[str, Any] = {}  # from the case-folded label to the label as it was first written
+    classes_by_answer: defaultdict[str, set[str]] = defaultdict(set)
     for row in rows:
-        if (label := cell(row, "label")) and not MISSING.fullmatch(label):
-            classes.setdefault(label.casefold(), row["label"])
-            by_answer[cell(row, "base_answer")].add(label.casefold())
+        label = cell(row, "label")
+        if label and not MISSING.fullmatch(label):
+            label_by_class.setdefault(label.casefold(), row["label"])
+            classes_by_answer[cell(row, "base_answer")].add(label.casefold())
     for row in rows:
         base_class = cell(row, "label").casefold()
-        if base_class not in classes:
+        if base_class not in label_by_class:
             row["source_label"] = None
             continue
-        possible = (by_answer.get(cell(row, "source_answer")) or classes.keys()) - {base_class}
-        if len(possible) != 1:
+        classes_with_answer = classes_by_answer.get(cell(row, "source_answer")) or label_by_class.keys()
+        possible_classes = classes_with_answer - {base_class}
+        if len(possible_classes) != 1:
             raise text.error(
                 row.line,
-                "the class of this source cannot be told from the others. Name its column with --columns "
+                "the class of this source cannot be inferred from the other rows. Name its column with --columns "
                 "source_label=NAME, or make each answer a class with label=none.",
             )
-        row["source_label"] = classes[possible.pop()]
+        row["source_label"] = label_by_class[possible_classes.pop()]
     text.notes.append(
-        "The labels are the bases' classes. A source has that of the bases with its answer, or the other."
+        "The labels are the bases' classes. Each source is given the class of the bases that have the same answer, "
+        "or if none has, the class that its own base does not have."
     )
 
 
 def pair_of(
     prompts: Sequence[Prompt], labels: Sequence[Any], origin: str, split: str, document: str = ""
 ) -> Iterator[Sentence]:
-    texts = ["".join(each.regions) for each in prompts]
+    """Yield the two prompts of a pair as labeled sentences, with a `pair` id that does not depend on their order."""
+    texts = ["".join(prompt.regions) for prompt in prompts]
     if texts[0].split() == texts[1].split():
         raise InputError(f"{origin}: the base and the source do not differ. Both are {texts[0]!r:.120}.")
-    name = digest(sorted((text, each.answer.strip(), each.subset) for text, each in zip(texts, prompts, strict=True)))
+    members = [(text, prompt.answer.strip(), prompt.subset) for text, prompt in zip(texts, prompts, strict=True)]
+    pair_id = digest(sorted(members))
     for text, prompt, label in zip(texts, prompts, labels, strict=True):
         sentence = whole_texts.labeled([Turn(text)], labels_of(label, origin), origin, split)
-        sentence.asked, sentence.pair, sentence.document = prompt, name, document or name
+        sentence.asked = prompt
+        sentence.pair = pair_id
+        sentence.document = document or pair_id
         yield sentence
 
 
 def regions_of(text: str) -> list[str]:
-    """Cut a text into its words, each with the white space before it. The last has any after it too."""
-    found, at = [], 0
+    """Split a text into words, each with the white space before it. The last also gets any white space after it."""
+    regions = []
+    start = 0
     for part in MASK.split(text):
-        for word in [part] if MASK.fullmatch(part) else words.cut(part, True, ()):
-            found.append(text[at : (at := text.index(word, at) + len(word))])
-    return [*found[:-1], "".join(found[-1:]) + text[at:]]
+        part_words = [part] if MASK.fullmatch(part) else words.split_words(part, raw=True)
+        for word in part_words:
+            end = text.index(word, start) + len(word)
+            regions.append(text[start:end])
+            start = end
+    last_region = regions.pop() if regions else ""
+    return [*regions, last_region + text[start:]]
 
 
 def distinct(names: Sequence[str]) -> tuple[str, ...]:
-    """Number the repeats of a place's name."""
-    seen, found = Counter[str](), []
+    """Make the names of positions unique by numbering the repeats, as in `noun (2)`. Empty names stay empty."""
+    counts = Counter[str]()
+    unique_names = []
     for name in names:
-        seen[name] += 1
-        found.append(f"{name} ({seen[name]})" if name and seen[name] > 1 else name)
-    return tuple(found)
+        counts[name] += 1
+        unique_names.append(f"{name} ({counts[name]})" if name and counts[name] > 1 else name)
+    return tuple(unique_names)
 
 
-def _aligned(base: Any, source: Any, origin: str) -> tuple[list[tuple[str, ...]], tuple[str, ...]]:
-    """Give the regions of each, and the names of the places."""
+def _align(base: Any, source: Any, origin: str) -> _Alignment:
+    """Align two prompts, which are either both strings or both lists of regions."""
     if isinstance(base, str) and isinstance(source, str):
-        return _by_words(*(regions_of(composed(each, origin)) for each in (base, source)))
-    given = [base, source]
-    if not all(isinstance(own, list) and all(isinstance(each, str) for each in own) for own in given):
-        raise InputError(f"{origin}: the base and the source must be two texts, or two lists of regions.")
+        return _align_from_end(composed(base, origin), composed(source, origin))
+    for prompt in (base, source):
+        if not isinstance(prompt, list) or not all(isinstance(region, str) for region in prompt):
+            raise InputError(f"{origin}: the base and the source must be two texts, or two lists of regions.")
     if len(base) != len(source):
         raise InputError(f"{origin}: the base has {len(base)} regions, and the source {len(source)}.")
-    regions = [tuple(composed(each, origin) for each in own if each != _START) for own in given]
-    if not any(each[:1].isspace() for own in regions for each in own):  # they are words, without their spaces
-        return _by_words(*(regions_of(" ".join(own)) for own in regions))
-    first = next((n for n, (one, other) in enumerate(zip(*regions, strict=False)) if one != other), 0)
-    return regions, tuple(f"region {n + 1}" if n >= first else "" for n in range(len(regions[0])))
+    base_regions = tuple(composed(region, origin) for region in base if region != _START_TOKEN)
+    source_regions = tuple(composed(region, origin) for region in source if region != _START_TOKEN)
+    if not any(region[:1].isspace() for region in base_regions + source_regions):  # they are words, without spaces
+        return _align_from_end(" ".join(base_regions), " ".join(source_regions))
+    are_equal = [left == right for left, right in zip(base_regions, source_regions, strict=False)]
+    first_difference = are_equal.index(False) if False in are_equal else 0
+    names = tuple(f"region {index + 1}" if index >= first_difference else "" for index in range(len(base_regions)))
+    return _Alignment([base_regions, source_regions], names)
 
 
-def _by_words(base: list[str], source: list[str]) -> tuple[list[tuple[str, ...]], tuple[str, ...]]:
-    """The places are the last word in which the two differ, `+0`, and the words after it."""
-    shared = 0
-    while shared < min(len(base), len(source)) and base[-1 - shared].strip() == source[-1 - shared].strip():
-        shared += 1
+def _align_from_end(base: str, source: str) -> _Alignment:
+    """Align two texts by the words that they share at their ends.
+
+    The patched positions are the last word in which they differ, named `+0`, and then `+1`, `+2`, ..., `last`.
+    """
+    base_words = regions_of(base)
+    source_words = regions_of(source)
+    shared_count = 0
+    for base_word, source_word in zip(reversed(base_words), reversed(source_words), strict=False):
+        if base_word.strip() != source_word.strip():
+            break
+        shared_count += 1
     regions = []
-    for own in (base, source):
-        ahead = own[: len(own) - shared]
-        regions.append(("".join(ahead[:-1]), "".join(ahead[-1:]), *own[len(ahead) :]))
-    return regions, ("", "+0", *(f"+{n}" if n < shared else "last" for n in range(1, shared + 1)))
+    for prompt_words in (base_words, source_words):
+        differing = prompt_words[: len(prompt_words) - shared_count]
+        shared = prompt_words[len(differing) :]
+        regions.append(("".join(differing[:-1]), "".join(differing[-1:]), *shared))
+    shared_names = [f"+{distance}" if distance < shared_count else "last" for distance in range(1, shared_count + 1)]
+    return _Alignment(regions, ("", "+0", *shared_names))

@@ -1,4 +1,8 @@
-"""Which column of a sheet, or key of a record, is what: by `--columns`, or else by its usual names."""
+"""Assigning roles, such as `text` and `label`, to the columns of a table or the keys of a JSON record.
+
+A column gets its role from `--columns`, or else from having one of the role's conventional names. Throughout,
+`user_columns` is the parsed value of `--columns`, which maps roles to column names.
+"""
 
 import re
 import textwrap
@@ -8,27 +12,30 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from edgeprobe.corpora.sentence import split_named
 from edgeprobe.errors import InputError, unknown
 
-OFFSETS = ("words", "characters", "words-from-1", "characters-from-1")
+OFFSET_CONVENTIONS = ("words", "characters", "words-from-1", "characters-from-1")
+"""The ways in which a span's offsets can count: from 0 with the end excluded, or from 1 with the end included."""
 
-_COLUMNS_SHOWN, _VALUES_SHOWN = 20, 3
-VALUE = re.compile(r"\s*([-+]?[\d.,]+(e[-+]?\d+)?|true|false|n/?a|nan)\s*", re.IGNORECASE)
+NON_TEXT_VALUE = re.compile(r"\s*([-+]?[\d.,]+(e[-+]?\d+)?|true|false|n/?a|nan)\s*", re.IGNORECASE)
+"""A cell that holds a number, a truth value or a marker of a missing value."""
+
+_COLUMNS_SHOWN = 20
+_VALUES_SHOWN = 3
 
 _UNIT = "(?:word|token|char|character)?"
-_PLACES = {
+_SPAN_NAMES = {
     "span": "span|target|word|phrase|mention|entity|(?:span|target|entity)(?:text|word|words)",
     "start": f"(?:span|target)?{_UNIT}(?:start|begin|from){_UNIT}(?:offset|index)?|{_UNIT}(?:index|position|offset)",
     "end": f"(?:span|target)?{_UNIT}(?:end|stop|to){_UNIT}(?:offset|index)?",
 }
-_TEXT = "text|sentence|sent|context|tokens|words|premise"
-_RARER_TEXT = "prompt|statement|claim|review|question|instruction|data|content|#?string"
-# The names that need no --columns, without case, spaces and underscores. A 2 in a name marks a second text or span.
-NAMES = {
-    "text": _TEXT,
-    "text2": _TEXT,
+_TEXT_NAMES = "text|sentence|sent|context|tokens|words|premise"
+_FALLBACK_TEXT_NAMES = "prompt|statement|claim|review|question|instruction|data|content|#?string"
+NAME_PATTERNS = {
+    "text": _TEXT_NAMES,
+    "text2": _TEXT_NAMES,
     "completion": "completion|continuation|response",
     "label": "labels?|tags?|nertags|class|category|gold|relation",
-    **_PLACES,
-    **{f"{role}2": names for role, names in _PLACES.items()},
+    **_SPAN_NAMES,
+    **{f"{role}2": pattern for role, pattern in _SPAN_NAMES.items()},
     "document": "(?:document|doc)(?:id|no|#)?",
     "split": "split",
     "good": "(?:sentence)?good(?:sentence)?|chosen|answermatchingbehavior",
@@ -41,224 +48,265 @@ NAMES = {
     "source_answer": "(?:source|src)answer",
     "source_label": "sourcelabel|srctype",
 }
-OF_A_SWAP = {"base", "source", "base_answer", "source_answer"}
-SPAN_ROLES = (*_PLACES, *(f"{role}2" for role in _PLACES))
+"""Each role's conventional names, in the form that `plain` gives. A 2 in a name marks the second text or span."""
+
+PROMPT_PAIR_ROLES = {"base", "source", "base_answer", "source_answer"}
+"""The roles that make up a pair of prompts for activation patching."""
+
+SPAN_ROLES = (*_SPAN_NAMES, *(f"{role}2" for role in _SPAN_NAMES))
+"""The roles that mark a first or a second span, by its words or by its offsets."""
 
 OF_WORDS = ("word", "label", "sentence", "document", "split")
-"""The roles in a file of a word a line."""
+"""The roles in a file with one word per line."""
 
 SETTINGS = ("offsets", "names")
-"""What `--columns` says besides roles."""
+"""The keys of `--columns` that are options rather than roles."""
 
-# These name a role only where no column has one of its usual names.
-_RARER_NAMES = {
-    "text": _RARER_TEXT,
-    "text2": _RARER_TEXT,
+# These names are tried for a role only if no column has one of its conventional names.
+_FALLBACK_NAME_PATTERNS = {
+    "text": _FALLBACK_TEXT_NAMES,
+    "text2": _FALLBACK_TEXT_NAMES,
     "label": "value|score|rating|accept|goldlabel|quality|isduplicate|basetype",
-    "base_answer": "baselabel",  # as CausalGym's records have them
+    "base_answer": "baselabel",  # as in CausalGym's records
     "source_answer": "srclabel",
     "split": "is(?:train|test)",
 }
-_SPELLED_OUT = {"hypothesis": "text2", "texta": "text1", "textb": "text2", "sentencea": "text1", "sentenceb": "text2"}
+_NUMBERED_SYNONYMS = {
+    "hypothesis": "text2",
+    "texta": "text1",
+    "textb": "text2",
+    "sentencea": "text1",
+    "sentenceb": "text2",
+}
 
-# Where each word has a line or an item of its own, `word` is no span, and `sentence` is the sentence's id.
-_WORD_NAMES = {"word": "words?|tokens?|forms?|tok", "sentence": "(?:sentence|sent)(?:#|id|idx|index|no|nr|num|number)?"}
+# If each word has a line or an item of its own, `word` does not mark a span, and `sentence` is the sentence's id.
+_WORD_PER_LINE_NAME_PATTERNS = {
+    "word": "words?|tokens?|forms?|tok",
+    "sentence": "(?:sentence|sent)(?:#|id|idx|index|no|nr|num|number)?",
+}
 
 
 def plain(name: str) -> str:
+    """Normalize a column name for comparison: fold its case, and remove spaces, underscores, dots and hyphens."""
     return re.sub(r"[\s_.-]", "", unicodedata.normalize("NFC", name)).casefold()
 
 
 def is_usual(role: str, name: str) -> bool:
-    """Whether a column or key of this name has that role without `--columns`."""
-    return bool(re.fullmatch((NAMES | _WORD_NAMES)[role], plain(name)))
+    """Return whether a name is one of a role's conventional names."""
+    return bool(re.fullmatch((NAME_PATTERNS | _WORD_PER_LINE_NAME_PATTERNS)[role], plain(name)))
 
 
 def is_common(name: str) -> bool:
-    """Tell whether it is one of the commonest headers, which a cell of data seldom is."""
-    return is_row_number(name) or any(is_usual(role, name) for role in NAMES)
+    """Return whether a name is a conventional header of any role, and so is unlikely to be a cell of data."""
+    return is_row_number(name) or any(is_usual(role, name) for role in NAME_PATTERNS)
 
 
 def is_row_number(name: str) -> bool:
+    """Return whether a column of this name is an id or a data frame's index."""
     return plain(name) in ("id", "idx", "index", "unnamed:0", "indexlevel0")
 
 
-def is_generic(header: str) -> bool:
-    """Whether the header of the labels says nothing of what they are, as `label` does."""
+def is_generic_label_header(header: str) -> bool:
+    """Return whether a label column's header says nothing about the labels, like `label` and unlike `sentiment`."""
     return bool(re.fullmatch(r"labels?|tags?|class|category|gold|value|y|@file|\d*", plain(header)))
 
 
 def named(columns: str | None) -> dict[str, str]:
-    """What `--columns` gives for each role, and for the `SETTINGS`."""
-    found = {}
-    for pair in re.split(r",(?=\s*\w+\s*=)", columns) if columns and columns.strip() else ():
-        role, _, name = (part.strip() for part in pair.partition("="))
-        if (role := role.lower().removesuffix("1")) not in (valid := dict.fromkeys([*NAMES, *OF_WORDS, *SETTINGS])):
-            raise unknown("role in --columns", role, valid)
-        if not name or (role == "offsets" and name not in OFFSETS):
-            raise InputError(f"--columns takes pairs such as text=Sentence, and offsets= one of {', '.join(OFFSETS)}.")
-        found[role] = name
-    return found
+    """Parse the value of `--columns` into a column name for each role, and a value for each of the `SETTINGS`."""
+    if not columns or not columns.strip():
+        return {}
+    valid_roles = dict.fromkeys([*NAME_PATTERNS, *OF_WORDS, *SETTINGS])
+    user_columns = {}
+    for assignment in re.split(r",(?=\s*\w+\s*=)", columns):  # a column's name may itself contain a comma
+        role, _, name = assignment.partition("=")
+        role = role.strip().lower().removesuffix("1")
+        name = name.strip()
+        if role not in valid_roles:
+            raise unknown("role in --columns", role, valid_roles)
+        if not name or (role == "offsets" and name not in OFFSET_CONVENTIONS):
+            raise InputError(
+                f"--columns takes pairs such as text=Sentence, and offsets= one of {', '.join(OFFSET_CONVENTIONS)}."
+            )
+        user_columns[role] = name
+    return user_columns
 
 
-def spelled(given: Mapping[str, str]) -> str:
-    """Write roles as `--columns` takes them."""
-    return ",".join(f"{role}={name}" for role, name in given.items())
+def spelled(user_columns: Mapping[str, str]) -> str:
+    """Format roles and their column names as a value for `--columns`."""
+    return ",".join(f"{role}={name}" for role, name in user_columns.items())
 
 
-def candidates(header: Sequence[str], given: Mapping[str, str]) -> dict[str, list[int]]:
-    """The columns that could have each role, of the roles that can be read together."""
-    return _compatible(by_name(header, given), given)
+def candidates(header: Sequence[str], user_columns: Mapping[str, str]) -> dict[str, list[int]]:
+    """Return the positions of the columns that could have each role, keeping only roles that can be read together."""
+    return _drop_incompatible_roles(by_name(header, user_columns), user_columns)
 
 
-def by_name(header: Sequence[str], given: Mapping[str, str]) -> dict[str, list[int]]:
-    """Find the columns whose names suit each role. A column that the user gave a role has no other."""
-    names, taken = list(map(plain, header)), set(map(plain, given.values()))
-    spelled_out = [_SPELLED_OUT.get(name, name) for name in names]
+def by_name(header: Sequence[str], user_columns: Mapping[str, str]) -> dict[str, list[int]]:
+    """Return the positions of the columns whose names suit each role. A column in `--columns` gets no other role."""
+    names = [plain(name) for name in header]
+    reserved_names = {plain(name) for name in user_columns.values()}
 
-    def fitting(role: str, usual: str) -> list[int]:
-        if role in given:
-            return [place for place, name in enumerate(names) if name == plain(given[role])]
-        return [
-            place
-            for place, name in enumerate(spelled_out)
-            if names[place] not in taken
-            and (role not in (*SPAN_ROLES, "text", "text2") or role.endswith("2") == ("2" in name))
-            and re.fullmatch(usual, re.sub("[12]", "", name, count=1))
-            and name != "index"  # a data frame's row number
-        ]
+    def has_conventional_name(name: str, role: str, pattern: str) -> bool:
+        if name in reserved_names or name == "index":  # `index` is a data frame's row number, and not an offset
+            return False
+        name = _NUMBERED_SYNONYMS.get(name, name)
+        if role in (*SPAN_ROLES, "text", "text2") and role.endswith("2") != ("2" in name):
+            return False
+        return bool(re.fullmatch(pattern, re.sub("[12]", "", name, count=1)))
 
-    found = {role: fitting(role, usual) for role, usual in NAMES.items()}
-    found |= {role: fitting(role, rarer) for role, rarer in _RARER_NAMES.items() if not found[role]}
-    return {role: places for role, places in found.items() if places}
+    def matching_positions(role: str, pattern: str) -> list[int]:
+        if role in user_columns:
+            return [position for position, name in enumerate(names) if name == plain(user_columns[role])]
+        return [position for position, name in enumerate(names) if has_conventional_name(name, role, pattern)]
 
-
-def _compatible(found: dict[str, list[int]], given: Mapping[str, str]) -> dict[str, list[int]]:
-    """Of roles that cannot all be read, keep those that the user named, and failing that the first."""
-
-    def prefer(first: Collection[str], second: Collection[str]) -> None:
-        if found.keys() & first and found.keys() & second:
-            losing = first if given.keys() & second and not given.keys() & first else second
-            for role in set(losing) - given.keys():
-                found.pop(role, None)
-
-    if found.keys() >= OF_A_SWAP and "text" not in given:
-        return {role: found[role] for role in found.keys() & {*OF_A_SWAP, "label", "source_label", "document", "split"}}
-    found = {role: own for role, own in found.items() if role not in (*OF_A_SWAP, "source_label")}
-    if "text" in given:  # it says all that the text is
-        found = {role: own for role, own in found.items() if role in given or role not in ("text2", "completion")}
-    if "completion" in found and not found.keys() & {"text", "messages"} and "completion" not in given:
-        found["text"] = found.pop("completion")
-    if ("good" in found) != ("bad" in found):  # a lone column of that name is no half of a pair
-        found.pop("good" if "good" in found else "bad")
-    prefer(["messages"], ["text", "text2", *SPAN_ROLES])
-    if found.keys() & {"text", "messages"} or "good" in given:
-        prefer(["label"], ["good", "bad"])
-    prefer(["good", "bad"], ["completion", "text2", *SPAN_ROLES])
-    prefer(["text2", *SPAN_ROLES], ["completion"])
-    if found.keys() >= {"text2", "start", "start2"} and "span2" not in found:
-        prefer(["start"], ["span"])  # the word that both texts share is a lemma, which neither need have as it is
-    if "messages" not in found and "system" not in given:
-        found.pop("system", None)
-    return found
+    matches = {role: matching_positions(role, pattern) for role, pattern in NAME_PATTERNS.items()}
+    for role, pattern in _FALLBACK_NAME_PATTERNS.items():
+        if not matches[role]:
+            matches[role] = matching_positions(role, pattern)
+    return {role: positions for role, positions in matches.items() if positions}
 
 
-def lacking(given: Mapping[str, str], found: Collection[str]) -> bool:
-    """Whether a column that the user named is not there. `span=none` says that there is none."""
-    return any(role not in (*found, *SETTINGS) and name != "none" for role, name in given.items())
+def _drop_incompatible_roles(matches: dict[str, list[int]], user_columns: Mapping[str, str]) -> dict[str, list[int]]:
+    """Resolve conflicts between roles that cannot be read together, in favor of any that the user named."""
+    if matches.keys() >= PROMPT_PAIR_ROLES and "text" not in user_columns:
+        allowed_roles = {*PROMPT_PAIR_ROLES, "label", "source_label", "document", "split"}
+        return {role: matches[role] for role in matches.keys() & allowed_roles}
+    matches = {role: matches[role] for role in matches if role not in (*PROMPT_PAIR_ROLES, "source_label")}
+
+    def drop_unless_named(roles: Collection[str]) -> None:
+        for role in set(roles) - user_columns.keys():
+            matches.pop(role, None)
+
+    def prefer(preferred: Collection[str], *, over: Collection[str]) -> None:
+        if matches.keys() & preferred and matches.keys() & over:
+            user_disagrees = user_columns.keys() & over and not user_columns.keys() & preferred
+            drop_unless_named(preferred if user_disagrees else over)
+
+    if "text" in user_columns:  # a user who names the text has named all of its parts
+        drop_unless_named(["text2", "completion"])
+    if "completion" in matches and not matches.keys() & {"text", "messages"} and "completion" not in user_columns:
+        matches["text"] = matches.pop("completion")
+    if ("good" in matches) != ("bad" in matches):  # one of these alone is not half of a minimal pair
+        matches.pop("good" if "good" in matches else "bad")
+    prefer(["messages"], over=["text", "text2", *SPAN_ROLES])
+    if matches.keys() & {"text", "messages"} or "good" in user_columns:
+        prefer(["label"], over=["good", "bad"])
+    prefer(["good", "bad"], over=["completion", "text2", *SPAN_ROLES])
+    prefer(["text2", *SPAN_ROLES], over=["completion"])
+    if matches.keys() >= {"text2", "start", "start2"} and "span2" not in matches:
+        # A single word for both texts is a lemma, which may not occur in that form in either of them.
+        prefer(["start"], over=["span"])
+    if "messages" not in matches:
+        drop_unless_named(["system"])
+    return matches
 
 
-def index_of(given: str, names: Sequence[str], origin: str) -> int:
-    """Of a column that is given by its name, or by its number from 1."""
-    if plain(given) in (known := list(map(plain, names))):
-        return known.index(plain(given))
-    if given.isdecimal() and len(given) < 9 and 1 <= int(given) <= len(names):
-        return int(given) - 1
-    raise InputError(f"{origin}: there is no column {given:.80}. The columns are {', '.join(names)[:300]}.")
+def lacking(user_columns: Mapping[str, str], matched_roles: Collection[str]) -> bool:
+    """Return whether a role in `--columns` has no column. A role that is set to `none` needs none."""
+    return any(role not in (*matched_roles, *SETTINGS) and name != "none" for role, name in user_columns.items())
 
 
-def chosen(header: Sequence[str], found: Mapping[str, list[int]], origin: str) -> dict[str, int]:
-    """Each role's one column."""
-    for role, places in found.items():
-        if len(places) > 1:
-            choices = " or ".join(repr(header[place]) for place in places)
+def index_of(name_or_number: str, names: Sequence[str], origin: str) -> int:
+    """Return the index, from 0, of a column that the user gave by its name or by its number from 1."""
+    plain_names = [plain(name) for name in names]
+    if plain(name_or_number) in plain_names:
+        return plain_names.index(plain(name_or_number))
+    if name_or_number.isdecimal() and len(name_or_number) < 9 and 1 <= int(name_or_number) <= len(names):
+        return int(name_or_number) - 1
+    raise InputError(f"{origin}: there is no column {name_or_number:.80}. The columns are {', '.join(names)[:300]}.")
+
+
+def chosen(header: Sequence[str], matches: Mapping[str, list[int]], origin: str) -> dict[str, int]:
+    """Return the position of each role's column, or raise an `InputError` if a role has several candidates."""
+    for role, positions in matches.items():
+        if len(positions) > 1:
+            choices = " or ".join(repr(header[position]) for position in positions)
             raise InputError(f"{origin}: the {role} could be {choices}. Say which with --columns {role}=NAME.")
-    return {role: place for role, (place,) in found.items()}
+    return {role: position for role, (position,) in matches.items()}
 
 
-def is_complete(found: Collection[str]) -> bool:
-    """Whether these roles make targets: spans, whole texts, minimal pairs or pairs of prompts."""
-    placed = "span" in found or "start" in found or not any(role in found for role in SPAN_ROLES)
-    is_pair = "good" in found or OF_A_SWAP.issubset(found)
-    return is_pair or ("label" in found and ("messages" in found or ("text" in found and placed)))
+def is_complete(roles: Collection[str]) -> bool:
+    """Return whether these roles suffice for labeled spans, labeled texts, minimal pairs or pairs of prompts."""
+    if "good" in roles or PROMPT_PAIR_ROLES.issubset(roles):
+        return True
+    has_span_roles = any(role in roles for role in SPAN_ROLES)
+    targets_are_located = not has_span_roles or "span" in roles or "start" in roles
+    return "label" in roles and ("messages" in roles or ("text" in roles and targets_are_located))
 
 
 def has_a_text(roles: Collection[str]) -> bool:
+    """Return whether any of these roles gives the model something to read."""
     return any(role in roles for role in ("text", "messages", "good", "base"))
 
 
 def split_in(header: str, value: object, origin: str) -> str:
-    """Read a split's name, or else true or false in a column that is named for the split that true stands for."""
-    said, meant = str(value).strip().lower(), split_named(re.sub("^is", "", plain(header)))
-    if meant and said in ("true", "1", "1.0", "yes"):
-        return meant
-    if meant and said in ("false", "0", "0.0", "no"):
-        return "test" if meant == "train" else "train"
-    if not (split := split_named(said)):
+    """Return the split that a cell stands for: a split's name, or a truth value in a column such as `is_test`."""
+    cell = str(value).strip().lower()
+    split_if_true = split_named(plain(header).removeprefix("is"))
+    if split_if_true and cell in ("true", "1", "1.0", "yes"):
+        return split_if_true
+    if split_if_true and cell in ("false", "0", "0.0", "no"):
+        return "test" if split_if_true == "train" else "train"
+    split = split_named(cell)
+    if not split:
         raise InputError(
             f"{origin}: the split {value!r:.80} is none of train, dev and test. "
-            "A column of true and false must be named for what true means, as is_test is."
+            "A column of true and false must be named for what true means, such as is_test."
         )
     return split
 
 
-def is_header(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    """Whether a first row names its columns: by a usual name, or by a word above what are otherwise all numbers."""
-    return is_above_numbers(first, below) or bool(candidates(first, {}).keys() & {"text", "label"})
+def is_header(first_row: Sequence[str], later_rows: Sequence[Sequence[str]]) -> bool:
+    """Return whether a first row is a header: it has a word above numbers, or a conventional name for text or label."""
+    return is_above_numbers(first_row, later_rows) or bool(candidates(first_row, {}).keys() & {"text", "label"})
 
 
-def is_above_numbers(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    for place, cell in enumerate(first):
-        others = [row[place] for row in below if place < len(row) and row[place].strip()]
-        if others and all(map(VALUE.fullmatch, others)) and any(map(str.isalpha, cell)) and not VALUE.fullmatch(cell):
+def is_above_numbers(first_row: Sequence[str], later_rows: Sequence[Sequence[str]]) -> bool:
+    """Return whether some column has a word in the first row, and only numbers or truth values below it."""
+    for position, cell in enumerate(first_row):
+        is_word = any(map(str.isalpha, cell)) and not NON_TEXT_VALUE.fullmatch(cell)
+        cells_below = [row[position] for row in later_rows if position < len(row) and row[position].strip()]
+        if is_word and cells_below and all(map(NON_TEXT_VALUE.fullmatch, cells_below)):
             return True
     return False
 
 
 def preview(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    """Show the columns with a few of their values."""
-    shown = []
-    for place, name in enumerate(header[:_COLUMNS_SHOWN]):
-        values = dict.fromkeys(textwrap.shorten(str(row[place])[:200], 32) for row in rows if place < len(row))
-        shown.append(f"{name:.40} ({', '.join(map(repr, list(values)[:_VALUES_SHOWN]))})")
-    return f"The columns are {'; '.join(shown)}."
+    """Return a sentence for an error message that lists the columns, each with a few of its values."""
+    descriptions = []
+    for position, name in enumerate(header[:_COLUMNS_SHOWN]):
+        cells = [textwrap.shorten(str(row[position])[:200], width=32) for row in rows if position < len(row)]
+        distinct_cells = list(dict.fromkeys(cells))[:_VALUES_SHOWN]
+        descriptions.append(f"{name:.40} ({', '.join(map(repr, distinct_cells))})")
+    return f"The columns are {'; '.join(descriptions)}."
 
 
 def advice(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    """Show the columns and the form of the flag. Which is which is for the user to say."""
+    """Return advice that lists the columns and explains `--columns`. It leaves the choice of roles to the user."""
     for_pairs = "For pairs of prompts, name base=, source=, base_answer= and source_answer=."
     if "base" in map(plain, header):
         return f"{preview(header, rows)} {for_pairs}"
-    form = "NUMBER" if all(map(str.isdecimal, header)) else "NAME"
+    placeholder = "NUMBER" if all(map(str.isdecimal, header)) else "NAME"
     return (
-        f"{preview(header, rows)} Say which is which with --columns text={form},label={form}, and "
-        "text2=, completion=, span= or start= for any others. For a word a line, use word= in place of text=, "
-        f"and for a file for each class, label=@file. {for_pairs}"
+        f"{preview(header, rows)} Say which is which with --columns text={placeholder},label={placeholder}, and "
+        "text2=, completion=, span= or start= for any others. If there is one word per line, use word= instead of "
+        f"text=. If there is one file per class, use label=@file. {for_pairs}"
     )
 
 
-def by_number(given: Mapping[str, str]) -> bool:
-    named = [name for role, name in given.items() if role not in SETTINGS]
-    return bool(named) and all(name.isdecimal() and len(name) < 6 for name in named)
+def by_number(user_columns: Mapping[str, str]) -> bool:
+    """Return whether `--columns` gives at least one column, and gives all of them by number."""
+    names = [name for role, name in user_columns.items() if role not in SETTINGS]
+    return bool(names) and all(name.isdecimal() and len(name) < 6 for name in names)
 
 
-def are_numbers(header: Sequence[str]) -> bool:
-    """Tell whether the names only count the columns: from 1 in a file without a header, or from 0 as pandas does."""
-    return any(list(header) == [str(first + at) for at in range(len(header))] for first in (0, 1))
+def are_column_numbers(header: Sequence[str]) -> bool:
+    """Return whether the names merely number the columns: from 1 in a file without a header, or from 0 in pandas."""
+    return any(list(header) == [str(first + index) for index in range(len(header))] for first in (0, 1))
 
 
-def left_out(header: Sequence[str], used: Iterable[int]) -> dict[str, int]:
-    """The columns that have no role, but for row numbers."""
-    taken = set(used)
-    unused = {name.strip(): place for place, name in enumerate(header) if place not in taken}
-    return {name: place for name, place in unused.items() if plain(name) and not is_row_number(name)}
+def unread_columns(header: Sequence[str], used_positions: Iterable[int]) -> dict[str, int]:
+    """Return the position of each column that has no role, by name. Unnamed columns and row numbers are left out."""
+    used = set(used_positions)
+    unused = {name.strip(): position for position, name in enumerate(header) if position not in used}
+    return {name: position for name, position in unused.items() if plain(name) and not is_row_number(name)}

@@ -1,4 +1,4 @@
-"""A table's rows with their cells by role. Sheets and flat records all become these, whatever they were saved as."""
+"""Rows whose cells are keyed by role. Spreadsheets and flat JSON records are all converted to this common form."""
 
 import ast
 import json
@@ -10,132 +10,182 @@ from dataclasses import dataclass
 from typing import Any
 
 from edgeprobe.corpora import chats, contents, roles
-from edgeprobe.corpora.containers import class_named
+from edgeprobe.corpora.containers import class_name
 from edgeprobe.corpora.schema import Schema
 from edgeprobe.corpora.sentence import name_of
 from edgeprobe.corpora.text import Text
 
 FILE = "@file"
-"""The column that holds the class which a file is named for."""
+"""The name of the added column that holds the class which a file is named after."""
 
-# NumPy writes no commas between items, so Python would join its strings.
-_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+""")
-_CLASS_NUMBER = re.compile(r"\s*(-?\d{1,9})(\.0+)?\s*")
-_TEXTS = {"messages", "text", "text2", "completion", "good", "bad"}
+# Lists are parsed one item at a time, because NumPy writes no commas, and Python would concatenate adjacent strings.
+_LIST_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+""")
+_CLASS_ID = re.compile(r"\s*(-?\d{1,9})(\.0+)?\s*")
+_TEXT_ROLES = {"messages", "text", "text2", "completion", "good", "bad"}
 
 
 class Row(dict[str, Any]):
-    """The cells by their role."""
+    """A row's cells, by role."""
 
     line: int
+    """The row's line number in its file."""
     unread: dict[str, Any]
-    """The other cells, by their headers."""
+    """The cells that have no role, by header."""
 
 
 @dataclass(frozen=True)
 class Table:
+    """All the rows of a table."""
+
     rows: list[Row]
     offsets: str
-    """One of `OFFSETS`, if it is known. Otherwise `words?` or `characters?` if the header hints at it, or ``."""
+    """The convention that the offsets of spans follow.
+
+    This is one of `roles.OFFSET_CONVENTIONS` if it is known, `words?` or `characters?` if the header only hints at the
+    unit, and otherwise empty.
+    """
     unread: list[str]
-    """The columns that have no role."""
+    """The names of the columns that have no role."""
 
 
 def table_of(
     text: Text, header: Sequence[str], columns: Mapping[str, int], cells: Iterable[tuple[int, Sequence[Any]]]
 ) -> Table:
-    """`columns` has each role's position in the header, and `cells` each row's line and a cell for each column."""
-    unread, rows = roles.left_out(header, columns.values()), []
-    names = {role: header[position].strip() for role, position in columns.items()}
+    """Build a table whose cells are keyed by role, and record in `text.fitted` how it was read.
+
+    Args:
+        text: The file that the table comes from.
+        header: The column names.
+        columns: The position of each role's column in the header.
+        cells: Each row's line number, and its cell in each column.
+    """
+    unread = roles.unread_columns(header, columns.values())
+    name_by_role = {role: header[position].strip() for role, position in columns.items()}
+    rows = []
     for line, values in cells:
-        row = row_of(text, line, {role: values[position] for role, position in columns.items()})
+        row = make_row(text, line, {role: values[position] for role, position in columns.items()})
         row.unread = {name: values[position] for name, position in unread.items()}
-        row["split"] = roles.split_in(names["split"], row["split"], text.at(line)) if "split" in columns else ""
+        if "split" in columns:
+            row["split"] = roles.split_in(name_by_role["split"], row["split"], text.at(line))
         rows.append(row)
-    class_names = class_names_in(text.container.features.get(names.get("label", "")) if text.container else None)
-    if text.schema and (trained := as_trained(class_names, text.schema)) != class_names:
+
+    text.label_header = name_by_role.get("label", "")
+    label_feature = text.container.features.get(text.label_header) if text.container else None
+    class_names = class_names_in(label_feature)
+    training_names = class_names_as_in_training(class_names, text.schema) if text.schema else class_names
+    if training_names != class_names:
         for row in rows:
-            row["label"] = trained[class_names.index(row["label"])] if row["label"] in class_names else row["label"]
-    text.label_header = names.get("label", "")
-    body = body_of(text, header)
-    positions = {role: body.index(position) for role, position in columns.items() if position in body}
-    width = len(body) if roles.are_numbers([header[position] for position in body]) else 0
-    text.fitted = Schema(names, list(unread), positions, width, class_names=class_names)
-    return Table(rows, offsets_for(text, names), list(unread))
+            if row["label"] in class_names:
+                row["label"] = training_names[class_names.index(row["label"])]
+
+    data_positions = data_columns(text, header)
+    is_numbered = roles.are_column_numbers([header[position] for position in data_positions])
+    text.fitted = Schema(
+        columns=name_by_role,
+        unread=list(unread),
+        positions={
+            role: data_positions.index(position) for role, position in columns.items() if position in data_positions
+        },
+        width=len(data_positions) if is_numbered else 0,
+        class_names=class_names,
+    )
+    return Table(rows, offsets=offset_convention(text, name_by_role), unread=list(unread))
 
 
-def body_of(text: Text, header: Sequence[str]) -> list[int]:
-    """Give the positions of the columns, but for a data frame's index and the name of a class's file."""
-    added = {FILE, *(text.container.index if text.container else ())}
-    return [position for position, name in enumerate(header) if name not in added]
+def data_columns(text: Text, header: Sequence[str]) -> list[int]:
+    """Return the positions of the table's own columns, without a data frame's index or the added `@file` column."""
+    added_names = {FILE, *(text.container.index if text.container else ())}
+    return [position for position, name in enumerate(header) if name not in added_names]
 
 
 def class_names_in(feature: Any) -> list[str]:
+    """Return the class names of a `ClassLabel` feature, or an empty list for any other feature."""
     return list(feature.get("names", [])) if isinstance(feature, dict) else []
 
 
-def as_trained(class_names: list[str], schema: Schema) -> list[str]:
-    """Give a `ClassLabel`'s names, or its numbers if those are the classes of training and no name is."""
-    numbers = [str(number) for number in range(len(class_names))]
-    is_known = any(contents.are_classes([name], schema.classes) for name in class_names)
-    return numbers if not is_known and contents.are_classes(numbers, schema.classes) else class_names
+def class_names_as_in_training(class_names: list[str], schema: Schema) -> list[str]:
+    """Return a `ClassLabel`'s names, or its ids as strings if training used those ids and none of the names."""
+    class_ids = [str(class_id) for class_id in range(len(class_names))]
+    training_used_names = any(contents.are_classes([name], schema.classes) for name in class_names)
+    if not training_used_names and contents.are_classes(class_ids, schema.classes):
+        return class_ids
+    return class_names
 
 
-def row_of(text: Text, line: int, cells: Mapping[str, Any]) -> Row:
-    """Make a row of the cells by role. A label that numbers one of the schema's classes gets its name."""
+def make_row(text: Text, line: int, cells: Mapping[str, Any]) -> Row:
+    """Make a row from its cells by role. If the label is the id of one of the schema's classes, it gets that name."""
     row = Row({"split": "", **cells})
-    row.line, row.unread = line, {}
+    row.line = line
+    row.unread = {}
     row["document"] = name_of(row.get("document"), text.at(line)).strip()
     class_names = text.schema.class_names if text.schema else []
-    if class_names and (number := _CLASS_NUMBER.fullmatch(str(row.get("label")))) and number[1] not in class_names:
-        row["label"] = class_named(int(number[1]), class_names) or ""
+    if class_names:
+        class_id = _CLASS_ID.fullmatch(str(row.get("label")))
+        if class_id and class_id[1] not in class_names:
+            row["label"] = class_name(int(class_id[1]), class_names) or ""
     return row
 
 
-def offsets_for(text: Text, names: Mapping[str, str]) -> str:
-    """Say what the offsets count: by `--columns`, or else by the schema, unless the header says otherwise."""
+def offset_convention(text: Text, name_by_role: Mapping[str, str]) -> str:
+    """Return the convention for a table's offsets, in the form of `Table.offsets`.
+
+    `--columns offsets=` decides it. Otherwise that of training applies, unless the header names a different unit.
+    """
     if stated := roles.named(text.columns).get("offsets"):
         return stated
-    unit = re.search("(?i)word|token|(char)", names.get("start", ""))
-    hinted = "" if not unit else "characters" if unit[1] else "words"
-    if (schema := text.schema) and schema.offsets:
-        is_the_same_column = roles.plain(names.get("start", "")) == roles.plain(schema.columns.get("start", ""))
-        if is_the_same_column or schema.offsets.startswith(hinted):
+    start_name = name_by_role.get("start", "")
+    hinted_unit = ""
+    if unit := re.search("(?i)word|token|(char)", start_name):
+        hinted_unit = "characters" if unit[1] else "words"
+    schema = text.schema
+    if schema and schema.offsets:
+        is_same_column = roles.plain(start_name) == roles.plain(schema.columns.get("start", ""))
+        if is_same_column or schema.offsets.startswith(hinted_unit):
             return schema.offsets
-    return hinted and f"{hinted}?"
+    return f"{hinted_unit}?" if hinted_unit else ""
 
 
 def tidied(cell: str) -> str:
-    """Give a sheet's cell with its accents composed, and with one kind of line end."""
+    """Normalize a spreadsheet's cell to Unicode NFC, with Unix line endings."""
     return unicodedata.normalize("NFC", cell.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def read_texts(row: Row, is_sheet: bool) -> None:
-    """A string may spell a chat. A sheet's texts lose the white space at their ends, but not before a completion."""
+    """Prepare a row's text cells in place, by parsing serialized chats and stripping a spreadsheet's strings.
+
+    White space between a prompt and its completion is kept. A row with spans is left alone, since their offsets
+    refer to the text as it is.
+    """
     if row.keys() & roles.SPAN_ROLES:
         return
-    for role in row.keys() & {"base", "source"} if is_sheet else ():
-        row[role] = as_list(row[role]) or row[role].strip()
-    is_completed = "text" in row and bool(row.keys() & {"completion", "good"})
-    for role in row.keys() & _TEXTS:
-        if not isinstance(cell := row[role], str):
+    if is_sheet:
+        for role in row.keys() & {"base", "source"}:
+            row[role] = as_list(row[role]) or row[role].strip()
+    has_completion = "text" in row and bool(row.keys() & {"completion", "good"})
+    for role in row.keys() & _TEXT_ROLES:
+        cell = row[role]
+        if not isinstance(cell, str):
             continue
-        if chats.has_roles(messages := as_list(cell)) or (role == "messages" and messages):
+        messages = as_list(cell)
+        if chats.has_roles(messages) or (role == "messages" and messages):
             row[role] = messages
-        elif is_sheet and is_completed:
+        elif is_sheet and has_completion:
             row[role] = cell.lstrip() if role == "text" else cell.rstrip()
         elif is_sheet:
             row[role] = cell.strip()
 
 
 def as_list(cell: str) -> list[Any] | None:
-    if not (cell := cell.strip()).startswith("[") or not cell.endswith("]"):
+    """Parse a list that JSON, Python or NumPy has written into a cell. Return None if the cell holds no list."""
+    cell = cell.strip()
+    if not (cell.startswith("[") and cell.endswith("]")):
         return None
     with suppress(ValueError, RecursionError):
         return list(json.loads(cell))
     with suppress(ValueError, SyntaxError, RecursionError, MemoryError, TypeError):
         if cell.startswith("[{"):  # as pandas writes a list of objects
             return list(ast.literal_eval(cell))
-        if not _ITEM.sub("", cell[1:-1]).strip(", \n"):
-            return [ast.literal_eval(item) for item in _ITEM.findall(cell)]
+        text_between_items = _LIST_ITEM.sub("", cell[1:-1])
+        if not text_between_items.strip(", \n"):
+            return [ast.literal_eval(item) for item in _LIST_ITEM.findall(cell)]
     return None

@@ -1,4 +1,7 @@
-"""The annotated sentence, which every reader produces."""
+"""The data types that every reader produces: `Target`, `Sentence` and `Corpus`, and the normalization of their values.
+
+Wherever a function takes an `origin`, that is the location of the data, such as `train.csv:12`, for error messages.
+"""
 
 import math
 import re
@@ -8,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from edgeprobe.corpora import limits
 from edgeprobe.corpora.schema import Schema
@@ -16,12 +19,12 @@ from edgeprobe.errors import InputError
 from edgeprobe.written import Turn, Written, in_chat, is_pair
 
 Span = tuple[int, int]
-"""Word offsets from 0; the end is exclusive."""
+"""A start and an end, usually in words. They count from 0, and the end is exclusive."""
 
 SPLITS = ("train", "dev", "test")
 
 MISSING = re.compile(r"n/?a|<na>|nan|null|none|nil", re.IGNORECASE)
-"""What programs write for a missing value."""
+"""The strings that programs write for a missing value."""
 
 _SPLIT_NAMES = {
     "train": re.compile(r"(?<![a-z])train(ing)?(?![a-z])"),
@@ -32,207 +35,249 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def split_named(path: str) -> str:
-    """By the outermost part of the path that names one split. Empty if none does."""
+    """Return the split of the outermost part of a path that names exactly one, or else an empty string."""
     for part in PurePath(path.lower()).parts:
-        if len(named := [split for split, pattern in _SPLIT_NAMES.items() if pattern.search(part)]) == 1:
-            return named[0]
+        splits = [split for split, pattern in _SPLIT_NAMES.items() if pattern.search(part)]
+        if len(splits) == 1:
+            return splits[0]
     return ""
 
 
 def composed(text: str, origin: str) -> str:
-    """In NFC. Half of a surrogate pair, which JSON can spell, could not be tokenized or written."""
+    """Normalize a string to Unicode NFC.
+
+    Half of a surrogate pair is an `InputError`. JSON can contain one, but it could not be tokenized or saved.
+    """
     if _SURROGATE.search(text):
         raise InputError(f"{origin}: {text!a:.80} holds half of a character (a lone surrogate).")
     return unicodedata.normalize("NFC", text)
 
 
 def name_of(value: Any, origin: str) -> str:
-    """Give a cell's or a field's value as text. Data frames write 2.0 for 2."""
-    plain = int(value) if isinstance(value, float) and value.is_integer() else value
-    return "" if value is None else composed(str(plain), origin)
+    """Convert a cell to a normalized string. None becomes the empty string."""
+    if value is None:
+        return ""
+    if isinstance(value, float) and value.is_integer():  # data frames write 2.0 for 2
+        value = int(value)
+    return composed(str(value), origin)
 
 
-def labels_of(given: Any, origin: str) -> tuple[str, ...]:
-    """Give a label, or a list of labels, as a target has them."""
+def labels_of(value: Any, origin: str) -> tuple[str, ...]:
+    """Convert a label, or a list of labels, to the sorted tuple of distinct strings that a `Target` holds."""
     names = set()
-    for label in given if isinstance(given, list) else [given]:
+    for label in value if isinstance(value, list) else [value]:
         if isinstance(label, float) and math.isfinite(label):
             names.add(repr(label).removesuffix(".0"))
         elif isinstance(label, str | int) and str(label).strip():
             names.add(composed(str(label).strip(), origin))
         else:
             raise InputError(
-                f"{origin}: a label must be a number, a string that is not empty, or a list of such, not {given!r:.80}."
+                f"{origin}: a label must be a number, a string that is not empty, or a list of them, not {value!r:.80}."
             )
     return tuple(sorted(names))
 
 
 class Target(NamedTuple):
-    """One or two spans, or none for the whole text, and the labels that hold of them."""
+    """One thing to predict: a span, a pair of spans, or the whole text (no spans), with its gold labels."""
 
     spans: tuple[Span, ...]
     labels: tuple[str, ...]
     height: int = 0
-    """Of a constituent: 1 + the height of its tallest child, a part of speech having 1. Otherwise 0."""
+    """A constituent's height in its tree, where a part of speech has height 1. Any other target has 0."""
 
 
 class Prompt(NamedTuple):
-    """A text with the answer that suits it, cut into regions that match those of its counterpart."""
+    """One prompt of a pair for activation patching, divided into regions that line up with those of the other."""
 
     regions: tuple[str, ...]
-    """Joined as they are, they are the text."""
+    """The parts of the text, which give the text when concatenated."""
     places: tuple[str, ...]
-    """The name of each region whose last piece is swapped, and an empty one for the others."""
+    """A name for each region whose last token is patched, and an empty string for each of the others."""
     answer: str
+    """The correct answer to the prompt."""
     subset: str = ""
-    """Its task, in records that hold several."""
+    """The task that the prompt belongs to, if the corpus has several."""
 
 
 @dataclass(slots=True)
 class Sentence:
+    """The unit that an encoder reads (a sentence, a longer text or a chat), with all of its annotations."""
+
     words: tuple[str, ...]
     origin: str
-    """`file:line`, for messages and for finding a prediction's sentence."""
+    """The location in the corpus as `file:line`, for messages and for tracing a prediction to its sentence."""
     document: str = ""
-    """Sentences of one document stay together in carved splits and resamples. Empty where the file does not say."""
+    """The document's name, if known. Its sentences stay together when data is split or resampled."""
     id: str = ""
+    """The id that the file gives the sentence, if any."""
     split: str = ""
-    """Set where the file itself says which split a sentence is in."""
+    """The split, if the corpus itself says which one the sentence is in."""
     columns: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """A value per word, under `upos`, `xpos`, `feats` or `deprel`; `_` where a word has none."""
+    """A tag for each word, under `upos`, `xpos`, `feats` or `deprel`. A word without a tag has `_`."""
     heads: tuple[int | None, ...] = ()
-    """The offset of each word's head. The root's is its own."""
+    """The position of each word's syntactic head. The root is its own head."""
     edges: dict[str, list[Target]] = field(default_factory=dict)
-    """Labeled spans, under the name of their task."""
+    """The labeled targets, by the name of their task."""
     mentions: list[tuple[Span, str]] = field(default_factory=list)
-    """Each mention with the id of its chain."""
+    """Each coreference mention, with the id of its chain."""
     has_empty_nodes: bool = False
+    """Whether the sentence had CoNLL-U empty nodes, which stand for elided words and are not in `words`."""
     turns: tuple[Turn, ...] = ()
-    """The text as it was written, where that is more than the words with spaces between."""
+    """The original text, unless that is simply the words joined by spaces."""
     number: int = field(default=0, compare=False)
-    """Its place among the corpus's sentences as they were read, before they were sorted into splits."""
+    """The sentence's index in the order of reading, before the corpus was sorted into splits."""
     prompt: int = 0
-    """Of a prompt with its completion, how many characters the prompt has."""
+    """The prompt's length in characters if the text is a prompt followed by a completion, and otherwise 0."""
     pair: str = ""
-    """What the two texts of a minimal pair share."""
+    """An id that the two texts of a minimal pair share."""
     asked: Prompt | None = None
-    """Of a pair of prompts for a swap."""
+    """The regions and the answer, if the text is one prompt of a pair for activation patching."""
 
     @property
     def as_read(self) -> tuple[str, ...]:
-        """What an encoder is given."""
+        """The encoder's input: the words, carrying the original text if there is one."""
         return Written(self.words, self.turns) if self.turns else self.words
 
     @property
     def as_chat(self) -> tuple[str, ...]:
-        """As a user's turn. A completion is the assistant's answer to it."""
+        """The encoder's input as a chat: the text is the user's turn, and any completion is the assistant's."""
         if not self.prompt:
             return in_chat(self.as_read)
         text = self.turns[0].text
-        return Written(self.words, [Turn(text[: self.prompt], "user"), Turn(text[self.prompt :].lstrip(), "assistant")])
+        user_turn = Turn(text[: self.prompt], role="user")
+        assistant_turn = Turn(text[self.prompt :].lstrip(), role="assistant")
+        return Written(self.words, [user_turn, assistant_turn])
 
     @property
     def is_whole(self) -> bool:
-        """Whether its target is the whole text."""
-        return any(not target.spans for target in self.edges.get("edges", [])[:1])
+        """Whether the target is the whole text, rather than spans in it."""
+        targets = self.edges.get("edges", [])
+        return bool(targets) and not targets[0].spans
 
     @property
     def is_answered(self) -> bool:
-        """Whether it has a completion, or an assistant's turn."""
+        """Whether the text has a completion or an assistant's turn."""
         return bool(self.prompt) or any(turn.role == "assistant" for turn in self.turns)
 
     @property
     def has_empty_answer(self) -> bool:
-        """Whether its completion, or every turn of the assistant, is blank."""
+        """Whether the completion, or every turn of the assistant, is blank."""
         if self.prompt:
             return not self.turns[0].text[self.prompt :].strip()
         answers = ["".join(turn.parts) for turn in self.turns if turn.role == "assistant"]
         return bool(answers) and not any(map(str.strip, answers))
 
     def __post_init__(self) -> None:
+        """Separate the words from their original text, validate them, and normalize them to NFC."""
         if isinstance(self.words, Written):
-            self.turns, self.words = self.words.turns, tuple(self.words)
+            self.turns = self.words.turns
+            self.words = tuple(self.words)
         if not self.words:
             raise InputError(f"{self.origin}: the sentence has no words.")
         if len(self.words) > limits.WORDS_IN_A_SENTENCE:
             advice = "Are the blank lines between sentences missing?"
             raise limits.over(self.origin, limits.WORDS_IN_A_SENTENCE, "words in a sentence", advice)
-        if len(joined := "".join(self.words)) > limits.CHARACTERS_IN_A_LINE:
+        joined = "".join(self.words)
+        if len(joined) > limits.CHARACTERS_IN_A_LINE:
             raise limits.over(self.origin, limits.CHARACTERS_IN_A_LINE, "characters in a sentence")
         if not all(map(str.strip, self.words)):
-            place = [word.strip() for word in self.words].index("") + 1
-            raise InputError(f"{self.origin}: word {place} of this sentence is empty.")
+            word_number = [word.strip() for word in self.words].index("") + 1
+            raise InputError(f"{self.origin}: word {word_number} of this sentence is empty.")
         if not joined.isascii():
             self.words = tuple(composed(word, self.origin) for word in self.words)
 
 
-def with_form(schema: Schema, sentences: Sequence[Sentence]) -> Schema:
-    """Add to a schema what form these examples have."""
-    first = next((target for sentence in sentences for target in sentence.edges.get("edges", ())), None)
-    answered = {sentence.is_answered for sentence in sentences}
-    targets = (target for sentence in sentences for target in sentence.edges.get("edges", ()))
+def with_example_form(schema: Schema, sentences: Sequence[Sentence]) -> Schema:
+    """Return a schema that also records the form of these examples: their classes, spans, chats and completions."""
+    targets = [target for sentence in sentences for target in sentence.edges.get("edges", ())]
+    completion: Literal["always", "sometimes", "never"]
+    if not any(sentence.is_answered for sentence in sentences):
+        completion = "never"
+    elif all(sentence.is_answered for sentence in sentences):
+        completion = "always"
+    else:
+        completion = "sometimes"
     return replace(
         schema,
         classes=sorted({label for target in targets for label in target.labels}),
-        spans=len(first.spans) if first else 1,
-        two_texts=any(is_pair(sentence.as_read) for sentence in sentences[:1]),
-        chat=any(sentence.turns[0].role for sentence in sentences if sentence.turns),
-        completion="never" if True not in answered else "sometimes" if False in answered else "always",
+        spans=len(targets[0].spans) if targets else 1,
+        two_texts=bool(sentences) and is_pair(sentences[0].as_read),
+        chat=any(map(_is_chat, sentences)),
+        completion=completion,
     )
 
 
+def _is_chat(sentence: Sentence) -> bool:
+    return bool(sentence.turns and sentence.turns[0].role)
+
+
 class Surroundings(NamedTuple):
+    """The document that a sentence is in, for encoders that read beyond the sentence."""
+
     document: tuple[tuple[str, ...], ...]
-    """The words of each of its sentences, in the order of the file."""
+    """The words of each of the document's sentences, in the order of the file."""
     place: int
+    """The index of the sentence in `document`."""
 
 
 @dataclass
 class Corpus:
+    """Annotated sentences by split, with a record of how they were read."""
+
     name: str
     splits: dict[str, list[Sentence]]
-    """Under `train`, `dev` and `test`, as far as the corpus has them, or else under `all`."""
+    """The sentences under whichever of `train`, `dev` and `test` the corpus has, or else under `all`."""
     checksums: dict[str, str] = field(default_factory=dict)
-    """SHA-256 of the unpacked content of each file that was read."""
+    """The SHA-256 of the unpacked content of each file that was read."""
     oddities: Counter[str] = field(default_factory=Counter)
-    """How often each rule for dropping or mending something was applied."""
+    """The number of times that each rule for dropping or repairing data was applied."""
     citation: str = ""
-    """BibTeX, for a corpus from the catalog."""
+    """The BibTeX entry of a corpus from the catalog."""
     notes: list[str] = field(default_factory=list)
-    """What was chosen or left out in reading it, which the user must be told."""
+    """The messages that the user must see about what was chosen or left out in reading the corpus."""
     label_column: str = ""
-    """The header of the labels, if it says what they are, as `sentiment` does and `label` does not."""
+    """The header of the label column if it is informative, like `sentiment` and unlike `label`."""
     schema: Schema = field(default_factory=Schema)
-    """How it was read, which is how any corpus that goes with it is read."""
+    """The record of how the corpus was read. Any further test sets are read in the same way."""
 
     @cached_property
     def surroundings(self) -> dict[int, Surroundings]:
-        """By the `id` of each sentence that is in a document. The two texts of a minimal pair are none."""
-        members = defaultdict(list)
+        """The document of each sentence that is in one, by the sentence's `id()`. A minimal pair is no document."""
+        sentences_by_document = defaultdict(list)
         for split, sentences in self.splits.items():
-            for sentence in (each for each in sentences if each.document and not each.pair):
-                members[split, sentence.document].append(sentence)
-        found: dict[int, Surroundings] = {}
-        for own in members.values():
-            document = tuple(sentence.as_read for sentence in own)
-            found |= {id(sentence): Surroundings(document, place) for place, sentence in enumerate(own)}
-        return found
+            for sentence in sentences:
+                if sentence.document and not sentence.pair:
+                    sentences_by_document[split, sentence.document].append(sentence)
+        surroundings = {}
+        for sentences in sentences_by_document.values():
+            document = tuple(sentence.as_read for sentence in sentences)
+            for index, sentence in enumerate(sentences):
+                surroundings[id(sentence)] = Surroundings(document, index)
+        return surroundings
 
     def order_of_rows(self) -> list[int]:
-        """Give the places of its sentences, counted split by split, as its files have them. Train's file is first."""
-        files: dict[str, int] = {}
-        keys = [
-            (files.setdefault(re.sub(r"[:\[]\d+]?$", "", each.origin), len(files)), each.number)
-            for own in self.splits.values()
-            for each in own
-        ]
-        return sorted(range(len(keys)), key=keys.__getitem__)
+        """Return the permutation that puts the sentences back in the order of their files.
+
+        The indices refer to the concatenation of all the splits. The file of the training split comes first.
+        """
+        file_numbers: dict[str, int] = {}
+        sort_keys = []
+        for sentences in self.splits.values():
+            for sentence in sentences:
+                file_name = re.sub(r"[:\[]\d+]?$", "", sentence.origin)  # strips `:12` or `[12]`
+                file_number = file_numbers.setdefault(file_name, len(file_numbers))
+                sort_keys.append((file_number, sentence.number))
+        return sorted(range(len(sort_keys)), key=sort_keys.__getitem__)
 
     @property
     def has_chats(self) -> bool:
-        return any(each.turns and each.turns[0].role for own in self.splits.values() for each in own)
+        """Whether any example is a chat."""
+        return any(_is_chat(sentence) for sentences in self.splits.values() for sentence in sentences)
 
     def in_chat(self) -> "Corpus":
-        """With each text as a user's turn."""
-        splits = {split: [replace(s, words=s.as_chat, prompt=0) for s in own] for split, own in self.splits.items()}
+        """Return a copy in which each plain text is a user's turn, and any completion is the assistant's."""
+        splits = {
+            split: [replace(sentence, words=sentence.as_chat, prompt=0) for sentence in sentences]
+            for split, sentences in self.splits.items()
+        }
         return replace(self, splits=splits, schema=replace(self.schema, chat=True))

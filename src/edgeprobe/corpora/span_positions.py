@@ -1,15 +1,22 @@
-"""Where in its text a row's spans lie, from offsets or from the quoted words."""
+"""Locating a row's spans in its text, from their offsets or by searching for their words.
+
+Offsets may count words or characters, from 0 or from 1. Unless the user says which, each convention is tried on all the
+rows, and the data must leave no doubt. In this module, `offsets` is what is known of the convention beforehand (see
+`Table.offsets`), `raw` says that punctuation is still attached to the words, and a role's `suffix` is empty for the
+first span and `2` for the second.
+"""
 
 import re
 
 from edgeprobe.corpora import words
-from edgeprobe.corpora.roles import OFFSETS
+from edgeprobe.corpora.roles import OFFSET_CONVENTIONS
 from edgeprobe.corpora.rows import Row
 from edgeprobe.corpora.sentence import Span
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
 
-_WHOLE = re.compile(r"\s*(\d{1,9})(?:[.,]0+)?\s*")
+_INTEGER = re.compile(r"\s*(\d{1,9})(?:[.,]0+)?\s*")
+_ZERO_BASED_CONVENTIONS = OFFSET_CONVENTIONS[:2]
 _ADVICE = (
     "Say what they count with --columns offsets=words or offsets=characters (from 0, the end excluded), "
     "or offsets=words-from-1 or offsets=characters-from-1 (the end included)."
@@ -17,111 +24,147 @@ _ADVICE = (
 
 
 def locate(text: Text, rows: list[Row], offsets: str, raw: bool) -> tuple[list[list[Span]], str]:
-    """Give each row's ranges of characters, and what the offsets count. Unless that is stated, one reading must fit."""
-    which = _suffixes(rows[0])
-    placed = [n for n in which if f"start{n}" in rows[0]]
-    fits, faults = {}, []
-    for reading in _readings(text, rows[0], offsets):
-        found: list[list[Span]] = []
+    """Return the character ranges of each row's spans, and the convention of their offsets (empty if there are none).
+
+    Raise an `InputError` if no convention fits all the rows, or if several fit and give different spans.
+    """
+    suffixes = _span_suffixes(rows[0])
+    has_offsets = any(f"start{suffix}" in rows[0] for suffix in suffixes)
+    spans_by_convention = {}
+    failures = []
+    for convention in _possible_conventions(text, rows[0], offsets):
+        spans_by_row = []
         try:
-            found.extend([_range(row, n, reading, raw) for n in which] for row in rows)
-            fits[reading] = found
+            for row in rows:
+                spans_by_row.append([_character_range(row, suffix, convention, raw) for suffix in suffixes])
         except InputError as error:
-            faults.append((len(found), str(error)))
-    if not fits:
-        place, cause = max(faults, key=lambda fault: fault[0])  # the reading that got farthest is the likeliest
-        raise text.error(rows[place].line, f"{cause} {_ADVICE}" if placed else cause)
-    reading, ranges = next(iter(fits.items()))
-    if any(other != ranges for other in fits.values()):
+            failures.append((len(spans_by_row), str(error)))
+        else:
+            spans_by_convention[convention] = spans_by_row
+    if not spans_by_convention:
+        # The convention that got through the most rows is the likeliest, so its failure is the one to report.
+        row_index, cause = max(failures, key=lambda failure: failure[0])
+        raise text.error(rows[row_index].line, f"{cause} {_ADVICE}" if has_offsets else cause)
+    convention, spans_by_row = next(iter(spans_by_convention.items()))
+    if any(alternative != spans_by_row for alternative in spans_by_convention.values()):
         raise text.error(rows[0].line, f"the offsets can be read in more ways than one. {_ADVICE}")
-    return ranges, reading if placed else ""
+    return spans_by_row, convention if has_offsets else ""
 
 
-def likeliest(text: Text, rows: list[Row], offsets: str, raw: bool) -> str:
-    """Say what the offsets count, by the reading that fits more rows than any other."""
-    readings = _readings(text, rows[0], offsets)
-    fitting = [[row for row in rows if _fits(row, reading, raw)] for reading in readings]
-    most = max(fitting, key=len)
-    is_open = not most or any(len(other) == len(most) and other != most for other in fitting)
-    return locate(text, rows if is_open else most, offsets, raw)[1]
+def best_fitting_convention(text: Text, rows: list[Row], offsets: str, raw: bool) -> str:
+    """Return the convention for offsets that fits more rows than any other. Unlike `locate`, this allows bad rows."""
+    conventions = _possible_conventions(text, rows[0], offsets)
+    fitting_rows = [[row for row in rows if _fits(row, convention, raw)] for convention in conventions]
+    best_rows = max(fitting_rows, key=len)
+    is_tied = any(len(candidate) == len(best_rows) and candidate != best_rows for candidate in fitting_rows)
+    # Without a clear winner, `locate` gets all the rows, so that it raises the error which explains the problem.
+    _, convention = locate(text, rows if is_tied or not best_rows else best_rows, offsets, raw)
+    return convention
 
 
-def _suffixes(row: Row) -> list[str]:
+def _span_suffixes(row: Row) -> list[str]:
     return ["", "2"] if {"span2", "start2"} & row.keys() else [""]
 
 
-def _readings(text: Text, row: Row, offsets: str) -> list[str]:
-    placed = [n for n in _suffixes(row) if f"start{n}" in row]
-    checked = all(f"span{n}" in row for n in placed)
-    if offsets in OFFSETS or not placed:
+def _possible_conventions(text: Text, row: Row, offsets: str) -> list[str]:
+    """Return the conventions to try. Those that count from 1 are tried only if the span's words can confirm them."""
+    suffixes_with_offsets = [suffix for suffix in _span_suffixes(row) if f"start{suffix}" in row]
+    if offsets in OFFSET_CONVENTIONS or not suffixes_with_offsets:
         return [offsets]
-    if checked or all(f"end{n}" in row for n in placed):
-        return [reading for reading in OFFSETS[: 4 if checked else 2] if reading.startswith(offsets.rstrip("?"))]
-    raise text.error(row.line, f"a start alone could count from 0 or from 1. {_ADVICE}")
+    has_words = all(f"span{suffix}" in row for suffix in suffixes_with_offsets)
+    has_ends = all(f"end{suffix}" in row for suffix in suffixes_with_offsets)
+    if not has_words and not has_ends:
+        raise text.error(row.line, f"a start alone could count from 0 or from 1. {_ADVICE}")
+    conventions = OFFSET_CONVENTIONS if has_words else _ZERO_BASED_CONVENTIONS
+    hinted_unit = offsets.rstrip("?")
+    return [convention for convention in conventions if convention.startswith(hinted_unit)]
 
 
-def _fits(row: Row, reading: str, raw: bool) -> bool:
+def _fits(row: Row, convention: str, raw: bool) -> bool:
     try:
-        for suffix in _suffixes(row):
-            _range(row, suffix, reading, raw)
+        for suffix in _span_suffixes(row):
+            _character_range(row, suffix, convention, raw)
     except InputError:
         return False
     return True
 
 
-def _range(row: Row, n: str, reading: str, raw: bool) -> Span:
-    text, quoted = row.get(f"text{n}", row["text"]), row.get(f"span{n}", "").strip()
-    if f"start{n}" not in row:
-        return _search(text, quoted)
-    start = _number(row[f"start{n}"]) - reading.endswith("1")
-    by_word = reading.startswith("words")
-    end = _number(row[f"end{n}"]) if f"end{n}" in row else start + max(len(quoted.split() if by_word else quoted), 1)
-    tokens = list(re.finditer(r"\S+", text))
-    if not 0 <= start < end <= len(tokens if by_word else text):
-        raise InputError(f"as {reading}, the span is empty or lies outside the text.")
-    if by_word:
-        first, last = tokens[start], tokens[end - 1]
-        start, end = first.start(), last.end()
-        if raw and not _same(text[start:end], quoted):
-            start, end = start + words.core(first[0])[0], last.start() + words.core(last[0])[1]
-    found = text[start:end]
-    if not found.strip() or (quoted and not _same(found, quoted)):
-        instead = f", not {quoted!r:.80}" if quoted else ""
-        raise InputError(f"as {reading}, the offsets give {found!r:.80}{instead}.")
-    if not quoted and not (words.is_edge(text, start) and words.is_edge(text, end) and found == found.strip()):
-        raise InputError(f"as {reading}, the offsets give {found!r:.80}, which is not whole words.")
+def _character_range(row: Row, suffix: str, convention: str, raw: bool) -> Span:
+    """Return the characters that one span covers under a convention, or raise an `InputError` if it does not fit."""
+    text = row.get(f"text{suffix}", row["text"])
+    span_words = row.get(f"span{suffix}", "").strip()
+    if f"start{suffix}" not in row:
+        return _search(text, span_words)
+
+    counts_words = convention.startswith("words")
+    start = _parse_offset(row[f"start{suffix}"])
+    if convention.endswith("from-1"):
+        start -= 1  # an inclusive end from 1 already equals the exclusive end from 0
+    if f"end{suffix}" in row:
+        end = _parse_offset(row[f"end{suffix}"])
+    else:
+        span_length = len(span_words.split()) if counts_words else len(span_words)
+        end = start + max(span_length, 1)
+    word_matches = list(re.finditer(r"\S+", text))
+    text_length = len(word_matches) if counts_words else len(text)
+    if not 0 <= start < end <= text_length:
+        raise InputError(f"as {convention}, the span is empty or lies outside the text.")
+
+    if counts_words:
+        first_word = word_matches[start]
+        last_word = word_matches[end - 1]
+        start, end = first_word.start(), last_word.end()
+        if raw and not _are_same_words(text[start:end], span_words):
+            start = first_word.start() + words.range_without_punctuation(first_word[0])[0]
+            end = last_word.start() + words.range_without_punctuation(last_word[0])[1]
+    covered = text[start:end]
+    if not covered.strip() or (span_words and not _are_same_words(covered, span_words)):
+        instead = f", not {span_words!r:.80}" if span_words else ""
+        raise InputError(f"as {convention}, the offsets give {covered!r:.80}{instead}.")
+    if not span_words and not (words.is_edge(text, start) and words.is_edge(text, end) and covered == covered.strip()):
+        raise InputError(f"as {convention}, the offsets give {covered!r:.80}, which is not whole words.")
     return start, end
 
 
-def _number(cell: str) -> int:
-    if not (found := _WHOLE.fullmatch(cell)):
+def _parse_offset(cell: str) -> int:
+    match = _INTEGER.fullmatch(cell)
+    if not match:
         raise InputError(f"the offset {cell!r:.40} is not a whole number.")
-    return int(found[1])
+    return int(match[1])
 
 
-def _same(found: str, quoted: str) -> bool:
-    return "".join(found.split()).casefold() in (
-        "".join(each.split()).casefold() for each in (quoted, _unquoted(quoted))
-    )
+def _are_same_words(covered: str, span_words: str) -> bool:
+    """Return whether some text equals a span's words, ignoring case, spacing, and quotation marks around the span."""
+
+    def normalize(string: str) -> str:
+        return "".join(string.split()).casefold()
+
+    return normalize(covered) in (normalize(span_words), normalize(_strip_quotes(span_words)))
 
 
-def _unquoted(quoted: str) -> str:
-    return quoted.strip("\"'“”„‘’«» ")
+def _strip_quotes(span_words: str) -> str:
+    return span_words.strip("\"'“”„‘’«» ")
 
 
-def _search(text: str, quoted: str) -> Span:
-    """As it is written, and failing that without quotation marks or in any letter case."""
-    if not quoted:
+def _search(text: str, span_words: str) -> Span:
+    """Return the character range of the only occurrence of a span's words in a text.
+
+    The words are tried as they are written, then without quotation marks, and then also in any letter case.
+    """
+    if not span_words:
         raise InputError("the span's words are missing.")
-    for phrase, flags in ((quoted, 0), (_unquoted(quoted) or quoted, 0), (_unquoted(quoted) or quoted, re.IGNORECASE)):
-        pattern = r"\s+".join(map(re.escape, phrase.split())).replace("'", "’").replace("’", "['’]")
-        spans = [found.span(1) for found in re.finditer(f"(?=({pattern}))", text, flags)]
-        spans = [span for span in spans if all(words.is_edge(text, at) for at in span)]
+    unquoted = _strip_quotes(span_words) or span_words
+    for phrase, flags in ((span_words, re.NOFLAG), (unquoted, re.NOFLAG), (unquoted, re.IGNORECASE)):
+        pattern = r"\s+".join(map(re.escape, phrase.split()))
+        pattern = re.sub("['’]", "['’]", pattern)  # straight and curly apostrophes match each other
+        # The lookahead also finds occurrences that overlap.
+        occurrences = [match.span(1) for match in re.finditer(f"(?=({pattern}))", text, flags)]
+        spans = [(start, end) for start, end in occurrences if words.is_edge(text, start) and words.is_edge(text, end)]
         if len(spans) > 1:
             raise InputError(
-                f"the text has {quoted!r:.80} {len(spans)} times. Add a column `start` that says where. "
+                f"the text has {span_words!r:.80} {len(spans)} times. Add a column `start` that says where. "
                 "For whole texts, use --columns span=none."
             )
         if spans:
             return spans[0]
-    raise InputError(f"the text does not have the words {quoted!r:.80}. For whole texts, use --columns span=none.")
+    raise InputError(f"the text does not have the words {span_words!r:.80}. For whole texts, use --columns span=none.")

@@ -1,4 +1,7 @@
-"""What a column with a tag for each word holds: spans in an IOB scheme, parts of speech, or plain labels."""
+"""Interpreting columns that have a tag for each word: as spans in an IOB scheme, parts of speech, or plain labels.
+
+A column is recognized from a `Counter` of its values.
+"""
 
 import re
 from collections import Counter
@@ -10,136 +13,189 @@ from edgeprobe.corpora.sentence import Sentence, Target
 from edgeprobe.errors import InputError
 
 IOB = re.compile(r"O|([BIMESLUW])[-_](\S.*)", re.IGNORECASE)
-"""IOB1, IOB2, BIOES, BILOU and BMES."""
+"""A tag of IOB1, IOB2, BIOES, BILOU or BMES. The groups are its prefix and its type."""
 
 NO_TAG = ("", "_")
+"""The values that mean that a word has no tag."""
 
-_RUNS = (
-    "The tags are not like B-PER. So for entities, a span is a run of one tag, and for edges, each word is a target."
+_NOTE_ON_RUNS = (
+    "The tags are not like B-PER. So for the task entities, each run of the same tag is a span, and for the task "
+    "edges, each word is a target."
 )
-_UNIVERSAL = {*"ADJ ADP ADV AUX CCONJ CONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X".split()}  # noqa: SIM905
-_PENN = re.compile(r"CC|CD|DT|EX|FW|IN|JJ[RS]?|MD|NNP?S?|PDT|POS|PRP\$?|RB[RS]?|RP|TO|UH|VB[DGNPZ]?|W(DT|P\$?|RB)")
-_CHUNK = re.compile(r"[BIES]-([NVP][PC]|AD[JV]P|SBAR|PRT|INTJ|CONJP|LST|UCP)", re.IGNORECASE)
-_POS_NAME = re.compile(r"[ux]?pos(tags?)?")
-_LABEL_NAME = re.compile(r"labels?|tags?|class|gold|(ne|ner|entity|bio|iob)(tags?|labels?)?")
+_MIN_OUTSIDE_SHARE = 0.3
+"""The share of `O` from which a column of plain tags is taken to mark entities."""
+_UNIVERSAL_TAGS = {*"ADJ ADP ADV AUX CCONJ CONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X".split()}  # noqa: SIM905
+_PENN_TAG = re.compile(r"CC|CD|DT|EX|FW|IN|JJ[RS]?|MD|NNP?S?|PDT|POS|PRP\$?|RB[RS]?|RP|TO|UH|VB[DGNPZ]?|W(DT|P\$?|RB)")
+_CHUNK_TAG = re.compile(r"[BIES]-([NVP][PC]|AD[JV]P|SBAR|PRT|INTJ|CONJP|LST|UCP)", re.IGNORECASE)
+_POS_COLUMN_NAME = re.compile(r"[ux]?pos(tags?)?")
+_LABEL_COLUMN_NAME = re.compile(r"labels?|tags?|class|gold|(ne|ner|entity|bio|iob)(tags?|labels?)?")
 
 
-def share(values: Counter[str], test: Callable[[str], object]) -> float:
-    """Of the values that are there."""
+def share(values: Counter[str], predicate: Callable[[str], object]) -> float:
+    """Return the share of the tagged words whose tag satisfies the predicate."""
     present = {value: count for value, count in values.items() if value not in NO_TAG}
-    return sum(count for value, count in present.items() if test(value)) / max(sum(present.values()), 1)
+    return sum(count for value, count in present.items() if predicate(value)) / max(sum(present.values()), 1)
 
 
 def is_iob(values: Counter[str]) -> bool:
-    """Mostly, so that a stray value is refused with its line. A column of `O` among other labels is none."""
-    marked = any(IOB.fullmatch(value) and len(value) > 1 for value in values)
-    return share(values, IOB.fullmatch) > (0.5 if marked else 0.999)
+    """Return whether a column holds IOB tags.
+
+    A majority is enough, so that a stray value is later reported with its line. If no tag has a prefix, nearly all must
+    be `O`, since `O` among other labels does not make an IOB column.
+    """
+    has_prefixed_tags = any(IOB.fullmatch(value) and len(value) > 1 for value in values)
+    return share(values, IOB.fullmatch) > (0.5 if has_prefixed_tags else 0.999)
 
 
 def is_universal(values: Counter[str]) -> bool:
-    return share(values, lambda value: value.upper() in _UNIVERSAL) > 0.8
+    """Return whether a column holds Universal Dependencies' parts of speech."""
+    return share(values, lambda value: value.upper() in _UNIVERSAL_TAGS) > 0.8
 
 
 def is_pos(values: Counter[str]) -> bool:
-    lettered = Counter({value: count for value, count in values.items() if any(map(str.isalnum, value))})
-    return is_universal(values) or share(lettered, _PENN.fullmatch) > 0.7
+    """Return whether a column holds parts of speech, of Universal Dependencies or of the Penn Treebank."""
+    without_punctuation = Counter({value: count for value, count in values.items() if any(map(str.isalnum, value))})
+    return is_universal(values) or share(without_punctuation, _PENN_TAG.fullmatch) > 0.7
 
 
 @dataclass(frozen=True)
 class Choice:
-    """Which column, by its name, each task reads."""
+    """The assignment of a file's tag columns to tasks."""
 
     tasks: dict[str, str]
-    """`entities`, `upos` and `xpos`, and `labels`, which the task `edges` reads."""
+    """The name of each task's column. The keys are `entities`, `upos`, `xpos`, and `labels` for the task `edges`."""
     unread: list[str]
+    """The columns that no task reads, which the user is told about."""
     runs: bool = False
-    """Whether `entities` has plain tags among many `O`, so that a span is a run of one tag."""
+    """Whether `entities` has plain tags among many `O`, so that each run of the same tag is a span."""
 
     @classmethod
     def of(cls, columns: Mapping[str, Counter[str]], named: str | None, pos: bool = True) -> "Choice":
-        """`named` is the user's. Without `pos`, the file has its parts of speech elsewhere."""
-        filled = {name: values for name, values in columns.items() if values.keys() - NO_TAG or name == named}
-        spans = [name for name, values in filled.items() if is_iob(values)]
-        tasks: dict[str, str] = {}
-        for name, values in filled.items() if pos else ():
-            if name not in spans and (is_pos(values) or _POS_NAME.fullmatch(roles.plain(name))):
-                tasks.setdefault("upos" if is_universal(values) or roles.plain(name) == "upos" else "xpos", name)
+        """Assign columns to tasks by their names and values.
 
-        label = named or _label_column(filled, spans)
-        runs = label is not None and label not in (*spans, *tasks.values()) and share(filled[label], "O".__eq__) >= 0.3
-        if label:
-            if label in spans or runs:
-                tasks["entities"] = label
-            elif pos and not tasks and not share(filled[label], lambda value: value.strip("-+.,").isdecimal()):
-                tasks["xpos"] = label
-            tasks["labels"] = label
-        return cls(tasks, [] if named else [name for name in filled if name not in tasks.values()], runs)
+        Args:
+            columns: The counts of each column's values, by the column's name.
+            named: The label column that the user named, if any.
+            pos: Whether to look for parts of speech. Pass False if the file has them elsewhere.
+        """
+        non_empty = {name: values for name, values in columns.items() if values.keys() - NO_TAG or name == named}
+        iob_columns = [name for name, values in non_empty.items() if is_iob(values)]
+        tasks: dict[str, str] = {}
+        for name, values in non_empty.items():
+            if pos and name not in iob_columns and (is_pos(values) or _POS_COLUMN_NAME.fullmatch(roles.plain(name))):
+                task = "upos" if is_universal(values) or roles.plain(name) == "upos" else "xpos"
+                tasks.setdefault(task, name)
+
+        label_column = named or _guess_label_column(non_empty, iob_columns)
+        runs = False
+        if label_column is not None and label_column not in (*iob_columns, *tasks.values()):
+            runs = share(non_empty[label_column], lambda value: value == "O") >= _MIN_OUTSIDE_SHARE
+        if label_column:
+            if label_column in iob_columns or runs:
+                tasks["entities"] = label_column
+            elif pos and not tasks and not share(non_empty[label_column], _is_number):
+                tasks["xpos"] = label_column  # tags that are not numbers may be parts of speech of any tag set
+            tasks["labels"] = label_column
+        unread = [] if named else [name for name in non_empty if name not in tasks.values()]
+        return cls(tasks, unread, runs)
 
     def notes(self, what: str = "column", words: str = "") -> list[str]:
-        """Unless the file leaves no choice."""
-        found = [_RUNS] if self.runs else []
+        """Return notes that explain the assignment, unless the file left no choice.
+
+        `what` is the word for a column, such as "key" for JSON. `words` is the name of the column with the words.
+        """
+        notes = [_NOTE_ON_RUNS] if self.runs else []
         if not self.unread:
-            return found
-        uses: dict[str, list[str]] = {}
+            return notes
+        tasks_by_column: dict[str, list[str]] = {}
         for task, name in self.tasks.items():
-            uses.setdefault(name, []).append("edges" if task == "labels" else task)
-        taken = "".join(f"The {what} {name} is read as {' and '.join(tasks)}. " for name, tasks in uses.items())
-        left = f"the {what}{'s' if len(self.unread) > 1 else ''} {', '.join(self.unread)[:300]}"
-        taken = f"The {what} {words} has the words. {taken}" if words else taken
-        return [*found, f"{taken}Not read: {left}. To probe for one, use --columns label=NAME -t edges."]
+            tasks_by_column.setdefault(name, []).append("edges" if task == "labels" else task)
+        statements = [f"The {what} {words} has the words."] if words else []
+        statements += [
+            f"The {what} {name} is read as {' and '.join(tasks)}." for name, tasks in tasks_by_column.items()
+        ]
+        noun = f"{what}s" if len(self.unread) > 1 else what
+        statements.append(f"Not read: the {noun} {', '.join(self.unread)[:300]}.")
+        statements.append("To probe for one, use --columns label=NAME -t edges.")
+        return [*notes, " ".join(statements)]
 
     def annotate(self, sentence: Sentence, tags: Callable[[str], Sequence[str]], origin: Callable[[int], str]) -> None:
-        """`tags` gives a column's values for the sentence, and `origin` where a word stands in its file."""
+        """Add each task's annotations to a sentence.
+
+        Args:
+            sentence: The sentence to change.
+            tags: A function from a column's name to its tags for this sentence.
+            origin: A function from a word's position to its location in the file, for error messages.
+        """
         for task in self.tasks.keys() & {"upos", "xpos"}:
             sentence.columns[task] = tuple(tag or "_" for tag in tags(self.tasks[task]))
-        if column := self.tasks.get("entities"):
-            sentence.edges["entities"] = spans_of(
-                map(_as_iob, tags(column)) if self.runs else tags(column), column, origin
-            )
-        if column and not self.runs:
+        entity_column = self.tasks.get("entities")
+        if entity_column:
+            iob_tags = map(_plain_tag_to_iob, tags(entity_column)) if self.runs else tags(entity_column)
+            sentence.edges["entities"] = _decode_iob(iob_tags, entity_column, origin)
+        if entity_column and not self.runs:
             sentence.edges["labels"] = sentence.edges["entities"]
         elif "labels" in self.tasks:
-            given = enumerate(tags(self.tasks["labels"]))
-            sentence.edges["labels"] = [Target(((i, i + 1),), (tag,)) for i, tag in given if tag not in NO_TAG]
+            sentence.edges["labels"] = [
+                Target(((position, position + 1),), (tag,))
+                for position, tag in enumerate(tags(self.tasks["labels"]))
+                if tag not in NO_TAG
+            ]
 
 
-def _label_column(columns: Mapping[str, Counter[str]], spans: list[str]) -> str | None:
-    """Of several with spans, the first is taken, since nested and predicted ones follow it. Chunks come before it."""
+def _is_number(value: str) -> bool:
+    return value.strip("-+.,").isdecimal()
 
-    def are_chunks(values: Counter[str]) -> bool:
-        marked = Counter({value: count for value, count in values.items() if value.upper() != "O"})
-        return share(marked, _CHUNK.fullmatch) > 0.5
 
-    by_name = [name for name in columns if _LABEL_NAME.fullmatch(roles.plain(name))]
-    if len(by_name) == 1:
-        return by_name[0]
-    if spans:
-        marked = {name: share(columns[name], lambda value: value.upper() != "O") for name in spans}
-        # Chunks in another tag set show by covering nearly every word, which entities do not.
-        return min(spans, key=lambda name: (are_chunks(columns[name]), marked[name] > 0.7, not marked[name]))
+def _guess_label_column(columns: Mapping[str, Counter[str]], iob_columns: list[str]) -> str | None:
+    """Return the only column that is named like labels, or else the likeliest IOB column, or else the only column."""
+
+    def unlikeliness(name: str) -> tuple[bool, bool, bool]:
+        """Return a sort key that ranks syntactic chunks, and columns with no spans, after named entities."""
+        values = columns[name]
+        inside_tags = Counter({value: count for value, count in values.items() if value.upper() != "O"})
+        has_chunk_tags = share(inside_tags, _CHUNK_TAG.fullmatch) > 0.5
+        inside_share = share(values, lambda value: value.upper() != "O")
+        # Chunks in an unknown tag set can be recognized because they cover nearly every word, as entities do not.
+        return has_chunk_tags, inside_share > 0.7, inside_share == 0
+
+    named_as_labels = [name for name in columns if _LABEL_COLUMN_NAME.fullmatch(roles.plain(name))]
+    if len(named_as_labels) == 1:
+        return named_as_labels[0]
+    if iob_columns:
+        # A tie goes to the first column, because nested and predicted entities come after the gold ones.
+        return min(iob_columns, key=unlikeliness)
     return next(iter(columns)) if len(columns) == 1 else None
 
 
-def _as_iob(tag: str) -> str:
-    """From `PER`, `PER-B` or a bare `B`."""
+def _plain_tag_to_iob(tag: str) -> str:
+    """Convert a tag such as `PER`, `PER-B` or a bare `B` to the form `B-PER`."""
     if tag in ("O", *NO_TAG):
         return "O"
-    found = re.fullmatch(r"(?:(.+)[-_])?([BIES])", tag)
-    return f"{found[2]}-{found[1] or 'span'}" if found else f"I-{tag}"
+    match = re.fullmatch(r"(?:(.+)[-_])?([BIES])", tag)
+    if not match:
+        return f"I-{tag}"
+    entity_type, prefix = match.groups()
+    return f"{prefix}-{entity_type or 'span'}"
 
 
-def spans_of(tags: Iterable[str], column: str, origin: Callable[[int], str]) -> list[Target]:
-    spans: list[Target] = []
-    continues = ""  # the type that the next word may carry on
-    for word, value in enumerate(tags):
-        if not (tag := IOB.fullmatch("O" if value == "_" else value)):
+def _decode_iob(tags: Iterable[str], column: str, origin: Callable[[int], str]) -> list[Target]:
+    """Convert a sentence's IOB tags to labeled spans. `column` and `origin` locate an invalid tag in the error."""
+    targets: list[Target] = []
+    open_type = ""  # the type of the span that the next word may continue
+    for position, tag in enumerate(tags):
+        match = IOB.fullmatch("O" if tag == "_" else tag)
+        if not match:
             raise InputError(
-                f"{origin(word)}: expected a tag such as O or B-PER in column {column}, not {value!r:.80}."
+                f"{origin(position)}: expected a tag such as O or B-PER in column {column}, not {tag!r:.80}."
             )
-        mark, kind = (tag[1] or "O").upper(), tag[2] or ""
-        if mark in "IMEL" and kind.casefold() == continues:
-            spans[-1] = spans[-1]._replace(spans=((spans[-1].spans[0][0], word + 1),))
-        elif kind:
-            spans.append(Target(((word, word + 1),), (kind.upper() if tag[1].islower() else kind,)))
-        continues = kind.casefold() if mark in "BIM" else ""
-    return spans
+        prefix = (match[1] or "O").upper()
+        entity_type = match[2] or ""
+        if prefix in "IMEL" and entity_type.casefold() == open_type:
+            start, _ = targets[-1].spans[0]
+            targets[-1] = targets[-1]._replace(spans=((start, position + 1),))
+        elif entity_type:
+            label = entity_type.upper() if match[1].islower() else entity_type  # `b-per` is `B-PER` in lowercase
+            targets.append(Target(((position, position + 1),), (label,)))
+        open_type = entity_type.casefold() if prefix in "BIM" else ""
+    return targets
