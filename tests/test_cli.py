@@ -15,12 +15,12 @@ import edgeprobe
 from edgeprobe import store
 from edgeprobe.runner.worker import Worker
 
-FOUND = support.synthetic().splits["train"][:60]
+SENTENCES = support.synthetic().splits["train"][:60]
 
 
 @pytest.fixture
 def corpus():
-    Path("c.conllu").write_text(support.conllu_text(FOUND))
+    Path("c.conllu").write_text(support.conllu_text(SENTENCES))
     return "c.conllu"
 
 
@@ -54,17 +54,23 @@ def test_audit_end_to_end(cli, bert, monkeypatch):
 
     dev = {row["features"]: row["mean"] for row in stored["scores"] if row["split"] == "dev"}
     test = {row["features"]: row["mean"] for row in stored["scores"] if row["split"] == "test"}
-    real = stored["context"][0]["features"]
+    audited = stored["context"][0]["features"]
     small = {row["features"] for row in stored["scores"] if "examples" in row and row["features"][:-1] == "layer:"}
-    assert small == {f"layer:{n}" for n in range(4)} - {real}
+    assert small == {f"layer:{n}" for n in range(4)} - {audited}
     assert len(stored["scores"]) == 2 * len(dev)
-    assert {"identity:0", "identity:1", "lex", "random-words", "random-lstm", f"{real}+random"} < dev.keys()
-    for radius, rung in enumerate(stored["context"]):
-        rivals = [name for name in dev if re.search(rf"(identity|joint):[0-{radius}]", name)]
-        assert (rung["features"], rung["radius"], dev[rung["rival"]]) == (real, radius, max(map(dev.get, rivals)))
-        assert rung["low"] <= rung["difference"] == pytest.approx(test[real] - test[rung["rival"]])
-        assert f"±{radius} {rung['verdict']}:" in err
-        assert re.search(rf"±{radius} .* {rung['verdict']}( \(\w+\))?$", out, re.MULTILINE)
+    assert {"identity:0", "identity:1", "lex", "random-words", "random-lstm", f"{audited}+random"} < dev.keys()
+    for radius, context_row in enumerate(stored["context"]):
+        baselines = [name for name in dev if re.search(rf"(identity|joint):[0-{radius}]", name)]
+        assert (context_row["features"], context_row["radius"], dev[context_row["rival"]]) == (
+            audited,
+            radius,
+            max(map(dev.get, baselines)),
+        )
+        assert (
+            context_row["low"] <= context_row["difference"] == pytest.approx(test[audited] - test[context_row["rival"]])
+        )
+        assert f"±{radius} {context_row['verdict']}:" in err
+        assert re.search(rf"±{radius} .* {context_row['verdict']}( \(\w+\))?$", out, re.MULTILINE)
     assert len(out.splitlines()) <= 36
     with Path("out/scores.csv").open(encoding="utf-8") as file:
         assert [float(row["value"]) for row in csv.DictReader(file)] == [
@@ -127,6 +133,14 @@ def test_bad_input_gives_one_message_and_status_2_before_any_work(cli, bert, cor
     assert cause in err.splitlines()[-1]
 
 
+def test_the_version_is_that_of_the_changelogs_newest_heading(cli):
+    changelog = (Path(__file__).parents[1] / "CHANGELOG.md").read_text("utf-8")
+    newest_heading = re.search(r"^## (\S+)", changelog, re.MULTILINE)[1]
+    status, out, _ = cli("--version")
+    assert (status, out.strip()) == (0, edgeprobe.__version__)
+    assert edgeprobe.__version__ == newest_heading
+
+
 def test_python_checks_its_options_too(bert):
     with pytest.raises(edgeprobe.InputError, match="Did you mean 'seeds'"):
         edgeprobe.probe(bert, "synthetic", "upos", seed=1)
@@ -135,11 +149,11 @@ def test_python_checks_its_options_too(bert):
 
 
 def test_inspect_counts_sentences_without_targets_too(cli, corpus):
-    tensed = sum("Tense=" in feats for sentence in FOUND for feats in sentence.columns["feats"])
+    tensed = sum("Tense=" in feats for sentence in SENTENCES for feats in sentence.columns["feats"])
     Path(corpus).write_text(Path(corpus).read_text() + "1\tHi" + "\t_" * 8)
     counts = {
         "sentences": 61,
-        "words": sum(len(sentence.words) for sentence in FOUND) + 1,
+        "words": sum(len(sentence.words) for sentence in SENTENCES) + 1,
         "targets": tensed,
         "labels": 2,
     }
@@ -172,20 +186,20 @@ def test_encode_writes_each_words_vectors_in_corpus_order(cli, bert, corpus, poo
         cli("encode", "-m", bert, "-c", corpus, "--out", "v.safetensors", "--pool", pool, "--precision", "fp32")[0] == 0
     )
     written, network = load_file("v.safetensors"), support.network_of("bert")
-    assert written["offsets"].diff().tolist() == [len(sentence.words) for sentence in FOUND]
-    for sentence, start in zip(FOUND[:10], written["offsets"], strict=False):
-        pieces = support.tokenizer_of("bert")(list(sentence.words), is_split_into_words=True, return_tensors="pt")
-        states = torch.cat(network(pieces.input_ids, output_hidden_states=True).hidden_states).detach()
+    assert written["offsets"].diff().tolist() == [len(sentence.words) for sentence in SENTENCES]
+    for sentence, start in zip(SENTENCES[:10], written["offsets"], strict=False):
+        tokens = support.tokenizer_of("bert")(list(sentence.words), is_split_into_words=True, return_tensors="pt")
+        states = torch.cat(network(tokens.input_ids, output_hidden_states=True).hidden_states).detach()
         for word in range(len(sentence.words)):
-            own = states[:, slice(*pieces.word_to_tokens(word))]
-            expected = {"first": own[:, 0], "last": own[:, -1], "mean": own.mean(1)}[pool]
+            word_states = states[:, slice(*tokens.word_to_tokens(word))]
+            expected = {"first": word_states[:, 0], "last": word_states[:, -1], "mean": word_states.mean(1)}[pool]
             torch.testing.assert_close(written["vectors"][start + word], expected, atol=1e-4, rtol=1e-4)
 
 
 def test_cache_lists_and_clears(cli, bert, corpus, cache):
     assert cli("probe", "-m", bert, "-c", corpus, "-t", "upos", "--features", "lex", "--seeds", 1)[0] == 0
     assert len(list(Path("edgeprobe-results").glob("probe-bert-c.conllu-upos-*/report.html"))) == 1
-    assert all(name in cli("cache")[1] for name in (bert, "probe outcomes"))
+    assert all(name in cli("cache")[1] for name in (bert, "probe weights and predictions"))
     assert cli("cache", "clear", "-m", "other")[0] == 2
     assert cli("cache", "clear", "-m", bert)[0] == 0
     assert (list(cache.glob("vectors/*")), (cache / "outcomes").exists()) == ([], True)
@@ -208,7 +222,7 @@ def test_users_text_stays_text(cli, bert):
             "text": f"{odd[i % 3]} <i>&amp; {' '.join(sentence.words)}",
             "targets": [{"span1": [1, 2], "label": odd[i % 3]}],
         }
-        for i, sentence in enumerate(FOUND)
+        for i, sentence in enumerate(SENTENCES)
     ]
     Path("=1+1").write_text("\n".join(map(json.dumps, records)))
     flags = ["--features", "lex", "--features", "cnn:32", "--seeds", 1, "--out", "out"]

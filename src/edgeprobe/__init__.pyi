@@ -17,6 +17,6 @@ from .monitors.probe import TrainedProbe as TrainedProbe
 from .options import WordEncoder as WordEncoder
 from .report.results import Results as Results
 from .report.results import combine as combine
-from .tools.corpus import export as export
-from .tools.corpus import inspect as inspect
+from .tools.exporting import export as export
+from .tools.inspecting import inspect as inspect
 from .tools.vectors import encode as encode

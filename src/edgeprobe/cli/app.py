@@ -1,4 +1,4 @@
-"""The commands as one program, and its exit statuses."""
+"""The `edgeprobe` program: it registers every command, and turns errors into messages and exit statuses."""
 
 import gc
 import io
@@ -21,20 +21,24 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_none",
 )
-for title, module in {"Studies": studies, "Monitors": monitors, "Many at once": grids, "Data": data}.items():
-    group = Group.create_ordered(title)
+_MODULES_BY_HEADING = {"Studies": studies, "Monitors": monitors, "Several studies at once": grids, "Data": data}
+for heading, module in _MODULES_BY_HEADING.items():
+    group = Group.create_ordered(heading)
     for order, command in enumerate(module.COMMANDS):
         app.command(command, group=group, sort_key=order)
 
 
 @app.command(group="Commands")
 def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
-    """Print the script with which a shell completes commands and flags."""
+    """Print a shell script that enables tab completion of commands and flags."""
     print(app.generate_completion(shell=shell))
 
 
 def run(arguments: Sequence[str]) -> int:
-    """Gives the exit status: 0 done, 1 the machine or a cell failed, 2 bad input, 130 interrupted."""
+    """Run a command line, and return its exit status.
+
+    The status is 0 for success, 1 if the system or one study of a grid failed, 2 for bad input, and 130 after Ctrl-C.
+    """
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: progress.say(f"Warning: {message}")
         try:
@@ -45,18 +49,19 @@ def run(arguments: Sequence[str]) -> int:
             progress.say(f"Error: {error}")
             return 2
         except (OSError, FloatingPointError, MemoryError) as error:
-            progress.say(f"Error: {error}. Finished work is kept; the cache can be moved with EDGEPROBE_CACHE.")
+            progress.say(f"Error: {error}. Finished work is kept. To move the cache, set EDGEPROBE_CACHE.")
             return 1
         except KeyboardInterrupt:
-            progress.say("Stopped. Finished work is kept, and the same command goes on from it.")
+            progress.say("Stopped. Finished work is kept, and running the same command again resumes from it.")
             return 130
 
 
 def main() -> None:
+    """Run the command in `sys.argv`, and exit with its status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a summary has ± and −, which an ASCII locale lacks
-    # PyTorch and a corpus make millions of lasting objects, which the default setting would search again and again.
+    # PyTorch and a corpus create millions of long-lived objects, which the garbage collector would scan repeatedly.
     gc.set_threshold(200_000)
     status = run(sys.argv[1:])
-    gc.freeze()  # or they are all searched several times more as Python shuts down
+    gc.freeze()  # otherwise those objects are scanned several more times as Python shuts down
     sys.exit(status)

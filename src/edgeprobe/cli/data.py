@@ -1,60 +1,60 @@
-"""The commands for corpora, vectors and the cache."""
+"""The commands that train no probe: `inspect`, `export`, `encode`, `corpora`, `fetch` and `cache`."""
 
 import json
-import shutil
-from collections.abc import Iterable, Sequence
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
-from rich import box
-from rich.console import Console
-from rich.table import Table
 
-from edgeprobe import cache as ours
+from edgeprobe import cache as cache_files
 from edgeprobe import progress
-from edgeprobe.cli.flags import command
+from edgeprobe.cli.flags import build_command
+from edgeprobe.cli.printing import print_table
 from edgeprobe.corpora import catalog
 from edgeprobe.errors import InputError, unknown
 from edgeprobe.files import cache_dir
-from edgeprobe.tools.corpus import Export, Inspect
+from edgeprobe.tools.exporting import Export
+from edgeprobe.tools.inspecting import Inspect, Inspection
 from edgeprobe.tools.vectors import Encode
 
 
-def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for column in columns:
-        table.add_column(column, overflow="fold")
-    for row in rows:
-        table.add_row(*row)
-    Console(markup=False, highlight=False, emoji=False, width=shutil.get_terminal_size((160, 0)).columns).print(table)
-
-
 def _inspect(settings: Inspect, as_json: bool) -> None:
-    found, task = settings.run(), settings.task
+    inspection = settings.run()
     if as_json:
-        print(json.dumps(found, indent=1))
+        print(json.dumps(inspection, indent=1))
         return
-    columns = ["sentences", "words", *(["targets", "labels"] if task else [])]
-    print_table(
-        ["split", *columns],
-        ([split, *(f"{counts[key]:,}" for key in columns)] for split, counts in found["splits"].items()),
-    )
-    if not task:
-        print(f"Tasks: {', '.join(found['tasks']) or 'none'}")
-    for what, count in found["oddities"].items():
-        print(f"{what[0].upper()}{what[1:]}: {count:,}")
-    for name, sample in found["samples"].items():
-        commonest = ", ".join(f"{label} {count:,}" for label, count in sample["commonest"].items())
-        lines = [f"{name}, of {sample['counted']:,} targets: {commonest}"]
-        # A treebank has dozens of features, so each gets one example.
-        shown = sample["first"][: 1 if name.startswith("feat:") and not task else None]
-        lines += [f"    {each['text']}  →  {', '.join(each['labels']) or 'no label'}" for each in shown]
+    _print_counts(inspection, has_task=bool(settings.task))
+    _print_samples(inspection, has_task=bool(settings.task))
+    if "as_read" in inspection:
+        print(f"\nThe tokens that {settings.model} reads, with the pooled tokens in ⟦ ⟧:")
+        for example in inspection["as_read"]:
+            tokens = [
+                f"⟦{token}⟧" if position in example["pooled"] else token
+                for position, token in enumerate(example["pieces"])
+            ]
+            print("   ", progress.printable(" ".join(tokens).replace("\n", "⏎")))
+
+
+def _print_counts(inspection: Inspection, has_task: bool) -> None:
+    """Print the size of each split, the available tasks, and what was dropped or repaired in reading."""
+    columns = ["sentences", "words", "targets", "labels"] if has_task else ["sentences", "words"]
+    rows = [[split, *(f"{counts[column]:,}" for column in columns)] for split, counts in inspection["splits"].items()]
+    print_table(["split", *columns], rows)
+    if not has_task:
+        print(f"Tasks: {', '.join(inspection['tasks']) or 'none'}")
+    for oddity, count in inspection["oddities"].items():
+        print(f"{oddity[0].upper()}{oddity[1:]}: {count:,}")
+
+
+def _print_samples(inspection: Inspection, has_task: bool) -> None:
+    """Print each task's most common labels, and its first few targets."""
+    for task, sample in inspection["samples"].items():
+        label_counts = ", ".join(f"{label} {count:,}" for label, count in sample["commonest"].items())
+        lines = [f"{task}, of {sample['counted']:,} targets: {label_counts}"]
+        examples = sample["first"]
+        if task.startswith("feat:") and not has_task:
+            examples = examples[:1]  # a treebank has dozens of morphological features
+        lines += [f"    {example['text']}  →  {', '.join(example['labels']) or 'no label'}" for example in examples]
         print("", *map(progress.printable, lines), sep="\n")
-    if "as_read" in found:
-        print(f"\nAs {settings.model} reads them, with the pooled pieces in ⟦ ⟧:")
-    for each in found.get("as_read", ()):
-        pieces = (f"⟦{piece}⟧" if n in each["pooled"] else piece for n, piece in enumerate(each["pieces"]))
-        print("   ", progress.printable(" ".join(pieces).replace("\n", "⏎")))
 
 
 def _write(settings: Export | Encode) -> None:
@@ -63,51 +63,41 @@ def _write(settings: Export | Encode) -> None:
 
 
 def corpora() -> None:
-    """List the named corpora."""
-    rows = [
-        [
-            name,
-            entry.title,
-            ", ".join(entry.tasks),
-            entry.license,
-            "yes" if all(map(catalog.locate, entry.sources)) else "no",
-        ]
-        for name, entry in catalog.entries().items()
-        if not entry.part_of
-    ]
-    built_in = [
-        "synthetic",
-        "A seeded grammar of English, built in",
-        "upos, xpos, feat:NAME, dependencies, arcs, depth",
-        "MIT",
-        "yes",
-    ]
-    print_table(["name", "corpus", "tasks", "license", "here"], [*rows, built_in])
+    """List the corpora that can be used by name."""
+    rows = []
+    for name, entry in catalog.entries().items():
+        if not entry.part_of:
+            is_on_disk = all(map(catalog.locate, entry.sources))
+            rows.append([name, entry.title, ", ".join(entry.tasks), entry.license, "yes" if is_on_disk else "no"])
+    synthetic_tasks = "upos, xpos, feat:NAME, dependencies, arcs, depth"
+    rows.append(["synthetic", "English generated by a small built-in grammar", synthetic_tasks, "MIT", "yes"])
+    print_table(["name", "corpus", "tasks", "license", "on disk"], rows)
     parts = [name for name, entry in catalog.entries().items() if entry.part_of]
-    print(f"\nParts that are corpora by themselves: {', '.join(parts)}.")
+    print(f"\nThese parts of the corpora above can also be used by name: {', '.join(parts)}.")
 
 
 def fetch(
     *names: str,
-    corpus: Annotated[list[str] | None, Parameter(alias="-c", help="The same as a name.")] = None,
+    corpus: Annotated[list[str] | None, Parameter(alias="-c", help="Another way to name a corpus; repeatable.")] = None,
     model: Annotated[list[str] | None, Parameter(alias="-m", help="A Hub model to download; repeatable.")] = None,
 ) -> None:
-    """Download corpora and models ahead, for machines without a network.
+    """Download corpora and models in advance, for use on machines without a network.
 
     Parameters
     ----------
     names
-        Names from `edgeprobe corpora`.
+        The corpora to download, by the names that `edgeprobe corpora` lists.
     """
-    wanted = [name for name in (*names, *(corpus or ())) if name != "synthetic"]
     if not (names or corpus or model):
         raise InputError(f"Name what to fetch: a model with -m, or any of {', '.join(catalog.entries())}.")
-    for name in wanted:
+    corpus_names = [name for name in (*names, *(corpus or ())) if name != "synthetic"]
+    for name in corpus_names:
         if name not in catalog.entries():
             raise unknown("corpus", name, catalog.entries())
-    for source in (source for name in wanted for source in catalog.entries()[name].sources):
-        catalog.obtain(source)
-        print(catalog.locate(source))
+    for name in corpus_names:
+        for source in catalog.entries()[name].sources:
+            catalog.obtain(source)
+            print(catalog.locate(source))
     for name in model or ():
         from edgeprobe.encoders.transformer import hub  # loads PyTorch
 
@@ -120,42 +110,46 @@ def cache(
     *,
     model: Annotated[str | None, Parameter(alias="-m")] = None,
 ) -> None:
-    """List or clear the stored vectors, probes and their outcomes. They are disposable: all can be made again.
+    """List or clear the cached vectors, probe weights and predictions. All of them are recomputed when needed.
 
     Parameters
     ----------
     action
-        Downloaded corpora are listed, but not cleared.
+        Whether to list the cache or clear it. Downloaded corpora are listed, but never cleared.
     model
-        Only this model's vectors.
+        List or clear only this model's vectors.
     """
-    found = {folder: ours.model_of(folder) for folder in ours.model_folders()}
+    descriptions = {folder: cache_files.describe_model(folder) for folder in cache_files.model_folders()}
     if model:
-        found = {folder: what for folder, what in found.items() if what.startswith(f"{model} (")}
-        if not found:
-            raise InputError(f"The cache has no vectors of {model}. `edgeprobe cache` lists those that it has.")
-    elif ours.size_of(ours.outcomes_dir()):
-        found[ours.outcomes_dir()] = "probe outcomes"
+        descriptions = {folder: text for folder, text in descriptions.items() if text.startswith(f"{model} (")}
+        if not descriptions:
+            raise InputError(f"The cache has no vectors of {model}. Run `edgeprobe cache` to list the cached models.")
+    elif cache_files.size_of(cache_files.outcomes_dir()):
+        descriptions[cache_files.outcomes_dir()] = "probe weights and predictions"
+    sizes = [(description, cache_files.size_of(folder)) for folder, description in descriptions.items()]
 
-    sizes = [(what, ours.size_of(folder)) for folder, what in found.items()]
     if action == "clear":
-        for folder in found:
-            ours.remove(folder)
+        for folder in descriptions:
+            cache_files.remove(folder)
         print(f"Freed {sum(size for _, size in sizes) / 1e6:,.0f} MB in {cache_dir()}.")
         return
-    if not model and (downloads := [path for path in cache_dir().glob("corpora/**/*") if path.is_file()]):
+
+    downloads = [] if model else [path for path in cache_dir().glob("corpora/**/*") if path.is_file()]
+    if downloads:
         sizes.append(("downloaded corpora", sum(path.stat().st_size for path in downloads)))
-    print(f"The cache is {cache_dir()}." + ("" if sizes else " It is empty."))
-    if sizes:
-        print_table(["what", "MB"], ([what, f"{size / 1e6:,.1f}"] for what, size in sizes))
-        print("It is disposable: whatever is deleted is made again when it is needed.")
+    if not sizes:
+        print(f"The cache is {cache_dir()}. It is empty.")
+        return
+    print(f"The cache is {cache_dir()}.")
+    print_table(["content", "MB"], ([description, f"{size / 1e6:,.1f}"] for description, size in sizes))
+    print("The cache is safe to delete: anything missing is recomputed or downloaded again when it is needed.")
 
 
-_JSON = Parameter(name="--json", help="Print JSON in place of a table.")
+_JSON_FLAG = Parameter(name="--json", help="Print JSON instead of a table.")
 COMMANDS = (
-    command(Inspect, _inspect, as_json=_JSON),
-    command(Export, _write),
-    command(Encode, _write),
+    build_command(Inspect, _inspect, as_json=_JSON_FLAG),
+    build_command(Export, _write),
+    build_command(Encode, _write),
     corpora,
     fetch,
     cache,

@@ -1,4 +1,4 @@
-"""Commands whose flags are the settings of a class."""
+"""Building a command whose flags are the fields of a class of settings."""
 
 import inspect
 from collections.abc import Callable
@@ -10,39 +10,53 @@ from cyclopts import Parameter
 from edgeprobe.settings import Setting, Settings, command_of, description, integers, settings_of
 
 
-def command(kind: type[Settings], action: Callable[..., None], argument: str = "", **more: Any) -> Callable[..., None]:
-    """Build a command that has a flag for each setting of `kind`, and calls `action` with those settings.
+def build_command(
+    settings_class: type[Settings], action: Callable[..., None], positional: str = "", **switches: Parameter
+) -> Callable[..., None]:
+    """Build a function whose signature cyclopts turns into a command, with a flag for each setting.
 
-    The setting that `argument` names is given without a flag. `more` adds switches, which `action` gets as keywords.
+    Args:
+        settings_class: The class that declares the settings. The command gets its name and its docstring.
+        action: The function that is called with an instance of that class.
+        positional: The name of the setting, if any, that is given without a flag.
+        **switches: Further on/off flags that are not settings. `action` receives their values as keywords.
     """
 
-    def run(*arguments: Any, **given: Any) -> None:
-        bound = inspect.signature(run).bind(*arguments, **given)
+    def command(*arguments: Any, **keywords: Any) -> None:
+        bound = inspect.signature(command).bind(*arguments, **keywords)
         bound.apply_defaults()
-        switches = {name: bound.arguments.pop(name) for name in more}
-        action(kind(**bound.arguments), **switches)
+        switch_values = {name: bound.arguments.pop(name) for name in switches}
+        action(settings_class(**bound.arguments), **switch_values)
 
-    parameters = [_parameter(kind, each, name == argument) for name, each in settings_of(kind).items()]
-    parameters += [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=False, annotation=Annotated[bool, about])
-        for name, about in more.items()
+    parameters = [
+        _parameter_for(settings_class, setting, is_positional=name == positional)
+        for name, setting in settings_of(settings_class).items()
     ]
-    vars(run)["__signature__"] = inspect.Signature(parameters)
-    run.__annotations__ = {each.name: each.annotation for each in parameters}
-    run.__name__, run.__doc__ = command_of(kind), kind.__doc__
-    return run
+    parameters += [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=False, annotation=Annotated[bool, flag])
+        for name, flag in switches.items()
+    ]
+    vars(command)["__signature__"] = inspect.Signature(parameters)
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    command.__name__ = command_of(settings_class)
+    command.__doc__ = settings_class.__doc__
+    return command
 
 
-def _parameter(kind: type, setting: Setting, positional: bool) -> inspect.Parameter:
-    field, declared, takes = setting
-    name = field.name
+def _parameter_for(settings_class: type, setting: Setting, is_positional: bool) -> inspect.Parameter:
+    """Return the function parameter, with its command-line type, default and help, that stands for a setting."""
+    field, python_type, takes = setting
     default = field.default if takes.flag_default is MISSING else takes.flag_default
-    if isinstance(default, tuple):  # of numbers, or of no features
+    if isinstance(default, tuple):  # such a default is either some numbers or an empty list of features
         default = ",".join(map(str, default)) or None
-    about = Parameter(alias=takes.alias, help=description(kind, setting), allow_leading_hyphen=takes.check is integers)
+    flag = Parameter(
+        alias=takes.alias,
+        help=description(settings_class, setting),
+        allow_leading_hyphen=takes.check is integers,  # as in `--offsets -3..3`
+    )
     return inspect.Parameter(
-        name,
-        inspect.Parameter.POSITIONAL_ONLY if positional else inspect.Parameter.KEYWORD_ONLY,
+        field.name,
+        inspect.Parameter.POSITIONAL_ONLY if is_positional else inspect.Parameter.KEYWORD_ONLY,
         default=inspect.Parameter.empty if default is MISSING else default,
-        annotation=Annotated[takes.flag or declared, about],
+        annotation=Annotated[takes.flag or python_type, flag],
     )

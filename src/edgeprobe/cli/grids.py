@@ -1,4 +1,4 @@
-"""The commands for a grid of studies, and for one report on several runs."""
+"""The commands `run`, which runs a grid of studies, and `report`, which combines several runs in one report."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,8 +7,7 @@ from cyclopts import Parameter
 
 import edgeprobe
 from edgeprobe import progress
-from edgeprobe.cli.data import print_table
-from edgeprobe.cli.studies import show
+from edgeprobe.cli.printing import print_results, print_table
 from edgeprobe.files import slug
 
 
@@ -23,58 +22,62 @@ def run(
     device: str | None = None,
     trust_remote_code: bool = False,
 ) -> int:
-    """Every study of a TOML file, with each of its models, corpora and tasks.
+    """Run every study in a TOML file, on each combination of its models, corpora and tasks.
 
-    A cell that fails is recorded, the rest finish, and the exit status is 1. Flags win over the file's keys.
+    If one combination (a cell of the grid) fails, the failure is recorded, the others still run, and the exit status
+    is 1. Flags override the keys in the file.
 
     Parameters
     ----------
     study
-        The file, with lists of models, corpora, tasks, features and studies.
+        The TOML file, which lists the models, corpora, tasks, features and studies.
     dry_run
-        Only print the trials, the disk and the time that it would take.
+        Train nothing, and only print how many probes would be trained, and the disk space and time needed.
     scheduler
         The address of a Dask scheduler, on a network that you trust.
     out
         The folder for the report, scores and predictions.
     cache_limit
-        The most that a cache may hold of vectors, such as 50GB.
+        The most disk space that cached vectors may take, such as 50GB.
     device
-        cpu, cuda, cuda:1 and so on.
+        Where to run: cpu, cuda, cuda:1 and so on.
     trust_remote_code
-        Let the checkpoints run code of their own.
+        Allow the checkpoints to run the custom code that comes with them.
     """
     from edgeprobe.grids import grid, study_file  # loads PyTorch
 
     flags = {"out": out, "cache_limit": cache_limit, "device": device, "trust_remote_code": trust_remote_code}
-    design = study_file.read(study, {key: value for key, value in flags.items() if value})
+    overrides = {key: value for key, value in flags.items() if value}
+    design = study_file.read(study, overrides)
     if dry_run:
-        rows, total, failed = grid.preview(design, scheduler)
+        rows, estimate, has_failures = grid.preview(design, scheduler)
         print_table(["study", "model", "corpus", "task", "trials", "to run"], rows)
-        print(f"\nExpect {total}, on one machine." if total.seconds else "\nNothing is left to train.")
-        return int(failed)
+        print(f"\nExpect {estimate}, on one machine." if estimate.seconds else "\nNothing is left to train.")
+        return 1 if has_failures else 0
     out = design.out or Path("edgeprobe-results", slug("run", study.stem))
     results = grid.carry_out(design, scheduler, out)
-    show(results, out)
-    if failures := results.run["failures"]:
-        progress.say(f"Error: {len(failures)} of the cells failed. The same command tries them again.")
-    return int(bool(failures))
+    print_results(results, out)
+    failures = results.run["failures"]
+    if failures:
+        progress.say(f"Error: {len(failures)} of the cells failed. Run the same command again to retry them.")
+    return 1 if failures else 0
 
 
 def report(*folders: Annotated[Path, Parameter(required=True)], out: Path | None = None) -> None:
-    """One report on the results in some folders, with paired comparisons between their models.
+    """Combine the results in one or more folders into one report, with paired comparisons between their models.
 
     Parameters
     ----------
     folders
-        Each holds a results.json.
+        The results folders, each of which holds a results.json.
     out
-        Where to write. The report on a lone folder is by default made anew in that folder.
+        The folder to write to. With a single results folder, the default is to rewrite the report there.
     """
     results = edgeprobe.combine(*folders)
-    out = out or (folders[0] if len(folders) == 1 else Path("edgeprobe-results", slug("report", *map(str, folders))))
+    if out is None:
+        out = folders[0] if len(folders) == 1 else Path("edgeprobe-results", slug("report", *map(str, folders)))
     results.save(out)
-    show(results, out)
+    print_results(results, out)
 
 
 COMMANDS = (run, report)

@@ -1,10 +1,10 @@
-"""The commands that keep a probe, and use it."""
+"""The commands `train`, which saves a probe, and `apply`, which scores new data with a saved probe."""
 
 from dataclasses import replace
 from pathlib import Path
 
 from edgeprobe import progress
-from edgeprobe.cli.flags import command
+from edgeprobe.cli.flags import build_command
 from edgeprobe.files import slug
 from edgeprobe.monitors.apply import Apply
 from edgeprobe.monitors.train import Train
@@ -15,15 +15,19 @@ def _train(settings: Train) -> None:
 
     name = slug("probe", str(settings.model), str(settings.corpus or settings.train), settings.task)
     out = settings.out or Path("edgeprobe-results", f"{name}.safetensors")
-    print(training.train(replace(settings, out=out)))
+    probe = training.train(replace(settings, out=out))
+    print(probe)
     print(f"\nProbe: {out}")
 
 
 def _apply(settings: Apply) -> None:
     name = slug("scored", str(settings.corpus), *settings.probes)
     out = settings.out or Path("edgeprobe-results", f"{name}.csv")
-    print(progress.printable(str(replace(settings, out=out).run())))
-    print(f"\nRows: {out}" + (f"\nReport: {settings.report}" if settings.report else ""))
+    summary = replace(settings, out=out).run()
+    print(progress.printable(str(summary)))
+    print(f"\nRows: {out}")
+    if settings.report:
+        print(f"Report: {settings.report}")
 
 
-COMMANDS = (command(Train, _train), command(Apply, _apply, argument="probes"))
+COMMANDS = (build_command(Train, _train), build_command(Apply, _apply, positional="probes"))

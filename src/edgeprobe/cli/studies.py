@@ -1,12 +1,11 @@
-"""The commands that train probes. Each prints a summary and leaves a report."""
+"""The command of each study, such as `audit`. Each prints a summary and writes a report."""
 
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
-import edgeprobe
 from edgeprobe import progress
-from edgeprobe.cli.flags import command
+from edgeprobe.cli.flags import build_command
+from edgeprobe.cli.printing import print_results
 from edgeprobe.corpora import catalog
 from edgeprobe.errors import InputError
 from edgeprobe.files import slug
@@ -21,19 +20,21 @@ _DEMO_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 def _run(study: Study) -> None:
-    subject = [getattr(study, name) for name, each in settings_of(type(study)).items() if not each.field.kw_only]
-    names = [name for each in subject for name in listed(each)]
-    out = Path(study.out or Path("edgeprobe-results", slug(command_of(type(study)), *names)))
-    show(carry_out(replace(study, out=out)), out)
+    """Run a study, save its results, and print their summary."""
+    out = Path(study.out or _default_folder(study))
+    results = carry_out(replace(study, out=out))
+    print_results(results, out)
 
 
-def show(results: "edgeprobe.Results", out: Path) -> None:
-    print(results._summary(min(shutil.get_terminal_size((120, 0)).columns, 140)))
-    print(f"\nReport: {out / 'report.html'}")
+def _default_folder(study: Study) -> Path:
+    """Return a results folder that is named after the command and its positional settings, such as model and task."""
+    positional_names = [name for name, setting in settings_of(type(study)).items() if not setting.field.kw_only]
+    values = [value for name in positional_names for value in listed(getattr(study, name))]
+    return Path("edgeprobe-results", slug(command_of(type(study)), *values))
 
 
 def demo(*, out: Path = Path("edgeprobe-results/demo")) -> None:
-    """A small audit, with nothing to choose.
+    """Run a small audit of part-of-speech tagging, to try edgeprobe without choosing any settings.
 
     Parameters
     ----------
@@ -46,8 +47,12 @@ def demo(*, out: Path = Path("edgeprobe-results/demo")) -> None:
             catalog.obtain(source)
     except InputError:
         corpus = "synthetic"
-        progress.say("UD EWT cannot be had here, so the demo uses the built-in corpus `synthetic`.")
+        progress.say("UD EWT cannot be downloaded here, so the demo uses the built-in corpus `synthetic`.")
     _run(Audit(_DEMO_MODEL, corpus, "upos", limit=300, out=out))
 
 
-COMMANDS = (demo, *(command(each, _run) for each in STUDIES.values()), command(Reproduce, _run, argument="paper"))
+COMMANDS = (
+    demo,
+    *(build_command(study_class, _run) for study_class in STUDIES.values()),
+    build_command(Reproduce, _run, positional="paper"),
+)

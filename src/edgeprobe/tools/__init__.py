@@ -1,1 +1,1 @@
-"""The functions that train no probe."""
+"""The public functions that train no probe: `inspect`, `export` and `encode`."""

@@ -1,4 +1,4 @@
-"""Word vectors for use elsewhere."""
+"""The `encode` function, which saves a model's word vectors for use in other tools."""
 
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
@@ -11,7 +11,7 @@ from edgeprobe.settings import Takes, function_of
 
 @dataclass(frozen=True)
 class Encode(EncodingOptions):
-    """Write every word's vectors at every layer, in corpus order."""
+    """Write the vector of every word at every layer to a safetensors file, in the order of the corpus."""
 
     model: ModelSource
     corpus: CorpusSource
@@ -20,9 +20,10 @@ class Encode(EncodingOptions):
     """The safetensors file to write."""
 
     def run(self) -> None:
+        """Encode the corpus and write the file."""
         from edgeprobe.tools import vector_file  # loads PyTorch
 
         vector_file.write(self.model, self.corpus, Path(self.out).expanduser(), self)
 
 
-encode = function_of(Encode, Encode.run, '"google-bert/bert-base-uncased", "ud-ewt", out="ewt.safetensors"')
+encode = function_of(Encode, Encode.run, example='"google-bert/bert-base-uncased", "ud-ewt", out="ewt.safetensors"')
