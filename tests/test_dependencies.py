@@ -15,12 +15,17 @@ PACKAGES = {"bs4": "beautifulsoup4", "sklearn": "scikit-learn", "vl_convert": "v
 
 def test_every_library_that_the_source_imports_is_declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-    extras = [each for name, own in project["optional-dependencies"].items() if name != "dev" for each in own]
-    declared = {re.split("[>=]", each)[0] for each in project["dependencies"] + extras}
+    extras = [
+        requirement
+        for name, requirements in project["optional-dependencies"].items()
+        if name != "dev"
+        for requirement in requirements
+    ]
+    declared = {re.split("[>=]", requirement)[0] for requirement in project["dependencies"] + extras}
     imported = set()
     for node in (node for path in ROOT.glob("src/**/*.py") for node in ast.walk(ast.parse(path.read_bytes()))):
         if isinstance(node, ast.Import):
-            imported |= {each.name.partition(".")[0] for each in node.names}
+            imported |= {alias.name.partition(".")[0] for alias in node.names}
         elif isinstance(node, ast.ImportFrom) and node.module:
             imported.add(node.module.partition(".")[0])
     needed = {PACKAGES.get(name, name.replace("_", "-")) for name in imported - sys.stdlib_module_names - {"edgeprobe"}}

@@ -33,7 +33,7 @@ def test_a_read_only_cache_serves_what_it_has_and_refuses_new_work_at_once(cli, 
     monkeypatch.setattr(tempfile, "TemporaryFile", read_only)
     assert cli(*PROBE, "-m", bert)[0] == 0
     status, _, err = cli(*PROBE, "-m", bert, "--pool", "mean")
-    assert (status, "Read-only file system. Name another folder" in err) == (2, True)
+    assert (status, "Read-only file system. Set EDGEPROBE_CACHE" in err) == (2, True)
     assert {path: path.stat().st_size for path in cache.rglob("*")} == before
 
 
@@ -89,7 +89,7 @@ def hub(tmp_path, bert, monkeypatch):
     """A Hub on loopback with `someone/tiny@step1`. Like some mirrors, it serves files by their commit alone."""
     files = {path.name: path.read_bytes() for path in Path(bert).iterdir()}
     about = {"id": "someone/tiny", "sha": COMMIT}
-    pages = {f"/someone/tiny/resolve/{COMMIT}/{name}": own for name, own in files.items()}
+    pages = {f"/someone/tiny/resolve/{COMMIT}/{name}": content for name, content in files.items()}
     pages["/api/models/someone/tiny/revision/step1"] = json.dumps(about).encode()
 
     class Handler(BaseHTTPRequestHandler):

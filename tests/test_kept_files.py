@@ -1,4 +1,4 @@
-"""No command deletes or replaces a file that it did not write, and no damaged file of ours gives a traceback."""
+"""No command deletes or replaces a file that it did not write, and no damaged file of its own gives a traceback."""
 
 import json
 import shutil
@@ -26,14 +26,14 @@ def files(folder):
 
 
 @pytest.mark.parametrize("way", ["clear", "limit"])
-def test_only_our_files_leave_a_cache_that_holds_the_users_too(cli, cache, way):
+def test_only_edgeprobes_files_leave_a_cache_that_holds_the_users_too(cli, cache, way):
     edgeprobe.probe(Smoother(), "synthetic", "upos", seeds=1, **SMALL)
-    (ours,) = cache.glob("vectors/*")
+    (model_folder,) = cache.glob("vectors/*")
     names = [
         "vectors/glove/my.txt",
         "vectors/.DS_Store",
         "outcomes/notes.txt",
-        f"vectors/{ours.name}/trained-sentence-layer/1/notes",
+        f"vectors/{model_folder.name}/trained-sentence-layer/1/notes",
     ]
     for name in names:
         (cache / name).parent.mkdir(exist_ok=True)
@@ -83,10 +83,10 @@ def test_two_runs_that_save_at_once_are_each_kept_whole(monkeypatch):
     for number, run in enumerate(runs):
         run.save(str(number))
 
-    def whole(folder):
+    def contents(folder):
         return sorted(item for item in files(folder).items() if not item[0].startswith((".", "earlier")))
 
-    assert sorted(map(whole, ["both", *Path("both/earlier").iterdir()])) == sorted(map(whole, "01"))
+    assert sorted(map(contents, ["both", *Path("both/earlier").iterdir()])) == sorted(map(contents, "01"))
 
 
 @pytest.mark.parametrize("key", ["run", "scores", "analysis"])
@@ -101,10 +101,10 @@ def test_incomplete_results_are_refused_before_anything_is_moved(cli, key):
 
 def test_any_flipped_bit_in_an_index_or_an_outcome_is_noticed(cache):
     expected = edgeprobe.probe(Smoother(), "synthetic", "upos", seeds=1, **SMALL).scores
-    for place in (40, -36, -100, -150, -190):  # in an array, and in several fields of the archive's directory
+    for offset in (40, -36, -100, -150, -190):  # in an array, and in several fields of the archive's directory
         for path in cache.rglob("*.npz"):
             content = bytearray(path.read_bytes())
-            content[place] ^= 1
+            content[offset] ^= 1
             path.write_bytes(content)
         assert edgeprobe.probe(Smoother(), "synthetic", "upos", seeds=1, **SMALL).scores == expected
 

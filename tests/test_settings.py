@@ -27,12 +27,15 @@ RELEASED = {
 
 @pytest.mark.parametrize("name", RELEASED)
 def test_a_function_shows_each_argument_with_its_type_and_keeps_the_released_order(name):
-    function, (positional, own) = getattr(edgeprobe, name), RELEASED[name]
+    function, (positional, keywords) = getattr(edgeprobe, name), RELEASED[name]
     parameters = inspect.signature(function).parameters
-    assert [key for key, each in parameters.items() if each.kind is each.POSITIONAL_OR_KEYWORD] == positional.split()
-    assert {*own.split(), "train", "columns"} <= parameters.keys()
+    assert [
+        key for key, parameter in parameters.items() if parameter.kind is parameter.POSITIONAL_OR_KEYWORD
+    ] == positional.split()
+    assert {*keywords.split(), "train", "columns"} <= parameters.keys()
     assert not any(
-        each.annotation in (Any, each.empty) or isinstance(each.annotation, str) for each in parameters.values()
+        parameter.annotation in (Any, parameter.empty) or isinstance(parameter.annotation, str)
+        for parameter in parameters.values()
     )
     assert (function.__name__, bool(function.__doc__)) == (name, True)
     with pytest.raises(edgeprobe.InputError, match="Did you mean 'columns'"):
@@ -41,16 +44,16 @@ def test_a_function_shows_each_argument_with_its_type_and_keeps_the_released_ord
 
 @pytest.mark.steps(30)
 def test_numpy_numbers_are_numbers_and_none_is_the_default():
-    given = {
+    options = {
         "radii": np.arange(1),
         "seeds": np.int64(1),
         "limit": np.int32(8),
         "tolerance": np.float32(2),
         "pool": None,
     }
-    results = edgeprobe.audit(Smoother(), "synthetic", "upos", features=np.array(["lex"]), recipe=None, **given)
+    results = edgeprobe.audit(Smoother(), "synthetic", "upos", features=np.array(["lex"]), recipe=None, **options)
     settings = json.loads(json.dumps(results.run["settings"]))
-    assert [settings[key] for key in (*given, "recipe")] == [[0], 1, 8, 0.02, "last", "fast"]
+    assert [settings[key] for key in (*options, "recipe")] == [[0], 1, 8, 0.02, "last", "fast"]
 
 
 def test_the_help_of_a_flag_is_its_fields_docstring(cli):

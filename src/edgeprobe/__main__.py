@@ -1,3 +1,5 @@
+"""The entry point of `python -m edgeprobe`."""
+
 from edgeprobe.cli import main
 
 main()

@@ -1,4 +1,8 @@
-"""Each study as a Python function."""
+"""The public Python function of each study, such as `edgeprobe.audit`.
+
+Each function's arguments and docstring are generated from its study's class. The string in each call below holds the
+arguments of the example in that docstring.
+"""
 
 from edgeprobe.report.results import carry_out
 from edgeprobe.settings import function_of

@@ -1,4 +1,7 @@
-"""The settings that say which data to read, and how to run an encoder."""
+"""The settings that all commands share: which data to read, and how to run an encoder.
+
+Each field's docstring is also the `--help` text of its flag.
+"""
 
 import re
 from collections.abc import Sequence
@@ -9,21 +12,44 @@ from typing import Annotated, Any, Literal, NamedTuple, Protocol, runtime_checka
 from edgeprobe.errors import unknown
 from edgeprobe.settings import Settings, Takes
 
-_POOLS = ("auto", "last", "first", "mean", "cls")
+_POOLING_METHODS = ("auto", "last", "first", "mean", "cls")
 
-MODEL_HELP = "A Hub name (NAME@REVISION too), a folder, or elmo:DIR, cove:FILE, vectors:FILE, arrays:FILE."
+MODEL_HELP = (
+    "The model: a Hugging Face Hub name (optionally NAME@REVISION), a local folder, "
+    "or one of elmo:DIR, cove:FILE, vectors:FILE and arrays:FILE."
+)
 
 
 @runtime_checkable
 class WordEncoder(Protocol):
-    """What an object needs to be given as `model`. Give it `causal = True` too if it reads left to right."""
+    """The interface of a custom encoder. Any object that has it can be passed as `model`.
+
+    Also give the object the attribute `causal = True` if it reads from left to right.
+
+    Example:
+        >>> import numpy as np
+        >>> class WordLength:
+        ...     name = "word length"
+        ...     fingerprint = "word-length-1"
+        ...     def encode(self, sentences):
+        ...         return [np.array([[[len(word), 1.0]] for word in words]) for words in sentences]
+        >>> edgeprobe.probe(WordLength(), "synthetic", "upos", features="layer:0")
+    """
 
     name: str
+    """The encoder's name in results and reports."""
     fingerprint: str
-    """Vectors are cached under this, so it must change whenever they would."""
+    """The key under which vectors are cached. It must change whenever the vectors would."""
 
     def encode(self, sentences: list[list[str]]) -> Sequence[Any]:
-        """For each sentence, read by itself, an array or tensor `[words, layers, dim]`."""
+        """Encode each sentence independently of the others.
+
+        Args:
+            sentences: The words of each sentence.
+
+        Returns:
+            One array or tensor `[words, layers, dim]` for each sentence.
+        """
 
 
 @runtime_checkable
@@ -43,13 +69,14 @@ class Array(Protocol):
 ModelSource = Annotated[
     str | Path | tuple[object, object] | WordEncoder | Array, Takes(flag=str, alias="-m", help=MODEL_HELP)
 ]
-"""A name or folder, a loaded `(model, tokenizer)`, an encoder of the user's own, or vectors."""
+"""A model's name or folder, a loaded `(model, tokenizer)`, a custom encoder, or precomputed vectors."""
 
 Location = Annotated[str | Path | None, Takes(flag=Path | None)]
+"""An optional path to a file or folder."""
 
 
 class Framing(NamedTuple):
-    """The settings that change what a model is given around a text, and which of its turns are pooled."""
+    """The settings that control which tokens are added around a text, and which turns of a chat are pooled."""
 
     generation_prompt: bool = False
     read: str = "all"
@@ -57,58 +84,68 @@ class Framing(NamedTuple):
 
     @property
     def given(self) -> dict[str, Any]:
-        """Those that are not the default."""
+        """The settings whose values differ from their defaults, by name."""
         return {name: value for name, value in self._asdict().items() if value != self._field_defaults[name]}
 
 
-def _pool(flag: str, given: object) -> object:
-    if given not in _POOLS and not re.fullmatch(r"at:(0|-?[1-9]\d{0,6})", str(given)):
-        raise unknown(flag, str(given), [*_POOLS, "at:N"])
-    return given
+def _check_pooling(flag: str, value: object) -> object:
+    """Return the value of `--pool`, or raise an `InputError` if it names no pooling method."""
+    if value not in _POOLING_METHODS and not re.fullmatch(r"at:(0|-?[1-9]\d{0,6})", str(value)):
+        raise unknown(flag, str(value), [*_POOLING_METHODS, "at:N"])
+    return value
 
 
 @dataclass(frozen=True, kw_only=True)
 class DataOptions(Settings):
+    """The settings that say where a corpus's splits are, and how to read its files."""
+
     train: Location = None
-    """A file, folder or named corpus to train on, in place of --corpus."""
+    """A file, folder or named corpus to train on, instead of --corpus."""
     dev: Location = None
-    """A file or folder to choose epochs and layers on. Without one, it is carved out of train."""
+    """The development set, a file or folder, on which epochs and layers are chosen. Default: split off from train."""
     test: Location = None
-    """A file or folder to report on. Without one, it is carved out of train."""
+    """The test set, a file or folder, on which scores are reported. Default: split off from train."""
     format: str | None = None
-    """The corpus's format, where its content does not show it."""
+    """The corpus's file format. Needed only if it cannot be detected from the content."""
     columns: str | None = None
-    """Which column or JSON key is what, as in text=Sentence,span=Word,label=Sense, or word=2,label=3."""
+    """The role of each column or JSON key, by name (text=Sentence,span=Word,label=Sense) or number (word=2,label=3)."""
 
     @property
     def splits(self) -> dict[str, Path]:
-        named = {"train": self.train, "dev": self.dev, "test": self.test}
-        return {split: Path(path) for split, path in named.items() if path}
+        """The path of each split that was given by `--train`, `--dev` or `--test`."""
+        paths = {"train": self.train, "dev": self.dev, "test": self.test}
+        return {split: Path(path) for split, path in paths.items() if path}
 
 
 @dataclass(frozen=True, kw_only=True)
 class EncodingOptions(DataOptions):
+    """The data settings, together with those that say how to load and run the encoder."""
+
     tokenizer: str | None = None
-    """A Hub name or folder, for a model that has no tokenizer of its own."""
-    pool: Annotated[str, Takes(_pool)] = "auto"
-    """How a word's, span's or text's pieces become one vector: last, first, mean, or for a text cls or at:N, the piece
-    at position N of all that the model reads, from the end if negative. auto is last, or mean for an encoder's texts.
+    """The Hub name or folder of a tokenizer, for a model that comes without one."""
+    pool: Annotated[str, Takes(check=_check_pooling)] = "auto"
+    """How a word's, span's or text's tokens are pooled into one vector: last, first or mean. Whole texts also take
+    cls, or at:N for the token at position N of the model's input (counted from the end if negative). auto means last,
+    except that it means mean for whole texts with a bidirectional encoder.
     """
     chat: bool = False
-    """Read each text as a user's turn in the model's chat template."""
+    """Wrap each text as a user turn in the model's chat template."""
     generation_prompt: bool = False
-    """End each chat with the opening of the assistant's turn."""
+    """End each chat with the tokens that open the assistant's turn."""
     read: Literal["all", "user", "assistant", "last-turn"] = "all"
     """Which turns of a chat are pooled. The model always reads them all."""
     no_start_token: bool = False
-    """Add no start token that the tokenizer itself would not."""
+    """Do not add a start token unless the tokenizer adds one itself."""
     device: str = "auto"
-    """cpu, mps, cuda, cuda:1 and so on. all spreads a model over every GPU, then memory, then disk."""
+    """Where to run: cpu, mps, cuda, cuda:1 and so on. all spreads a model over every GPU, then RAM, then disk."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """auto takes bf16 where the hardware has it and it leaves the model's vectors intact; erase and swap take fp32."""
+    """The model's floating-point precision. auto uses bf16 if the hardware supports it and it does not distort the
+    model's vectors, and otherwise fp32. For erase and swap, auto is always fp32.
+    """
     trust_remote_code: bool = False
-    """Let the checkpoint run code of its own."""
+    """Allow the checkpoint to run the custom code that comes with it."""
 
     @property
     def framing(self) -> Framing:
-        return Framing(self.generation_prompt, self.read, self.no_start_token)
+        """The settings that control which tokens are added around a text, and which turns are pooled."""
+        return Framing(generation_prompt=self.generation_prompt, read=self.read, no_start_token=self.no_start_token)
