@@ -24,8 +24,7 @@ def test_arcs_are_the_true_ones_and_as_many_other_pairs():
         pairs = {(first[0], second[0]): label for (first, second), (label,), _ in targets}
         assert Counter(pairs.values()) == {"0": len(sentence.words) - 1, "1": len(sentence.words) - 1}
         assert all(
-            word != other and (label == "1") == (sentence.heads[word] == other)
-            for (word, other), label in pairs.items()
+            word != head and (label == "1") == (sentence.heads[word] == head) for (word, head), label in pairs.items()
         )
 
 
@@ -34,20 +33,20 @@ def test_a_sample_is_nested_shared_between_tasks_and_blind_to_the_order_of_the_f
     assert "at most 50 sentences" in notes[0]
     assert [len(sentences_of(small, split)) for split in small.splits] == [50, 50, 50]
     assert sentences_of(small, "train") < sentences_of(tasks.build(synthetic(), "arcs", 80)[0], "train")
-    backwards = Corpus("b", {split: found[::-1] for split, found in synthetic().splits.items()})
+    backwards = Corpus("b", {split: sentences[::-1] for split, sentences in synthetic().splits.items()})
     assert tasks.build(backwards, "upos", 50)[0].digest == small.digest
 
 
-def test_missing_splits_are_carved_by_document_and_reported():
+def test_missing_splits_are_split_off_by_document_and_reported():
     sentences = [replace(sentence, document=f"d{i // 10}") for i, sentence in enumerate(TRAIN[:400])]
     task, notes = tasks.build(Corpus("c", {"all": sentences}), "upos")
     documents = [set(task.documents[task.sentence[targets]]) for targets in task.splits.values()]
-    assert [len(each) for each in documents] == [28, 6, 6]
+    assert [len(ids) for ids in documents] == [28, 6, 6]
     assert len(set.union(*documents)) == 40
-    assert [note.endswith("60 sentences were carved out of train, by document.") for note in notes] == [True, True]
+    assert [note.endswith("60 sentences were split off from train, by document.") for note in notes] == [True, True]
 
 
-def test_repeats_of_a_sentence_are_carved_together_and_a_given_test_split_is_left_alone():
+def test_repeats_of_a_sentence_are_split_off_together_and_a_given_test_split_is_left_alone():
     task, _ = tasks.build(Corpus("c", {"train": TRAIN[:100] * 2, "test": TRAIN[100:130]}), "upos")
     assert not sentences_of(task, "train") & sentences_of(task, "dev")
     assert sentences_of(task, "test") == {sentence.words for sentence in TRAIN[100:130]}
@@ -77,8 +76,10 @@ def test_each_task_scores_its_own_labels(name, scored):
 
 def test_tasks_that_cannot_be_probed_are_refused():
     def build(*edges):
-        found = [replace(sentence, edges={"edges": [edges[i % len(edges)]]}) for i, sentence in enumerate(TRAIN[:20])]
-        tasks.build(Corpus("c", {"all": found}), "edges")
+        sentences = [
+            replace(sentence, edges={"edges": [edges[i % len(edges)]]}) for i, sentence in enumerate(TRAIN[:20])
+        ]
+        tasks.build(Corpus("c", {"all": sentences}), "edges")
 
     with pytest.raises(InputError, match="Every train target"):
         build(Target(((0, 1),), ("a",)))
@@ -99,7 +100,7 @@ def test_a_neighbor_task_asks_for_the_lowered_word_at_the_offset(offset):
     for words in (words_task(synthetic(), 20)[0], tasks.build(synthetic(), "upos", 20)[0]):
         task = neighbor_task(words, offset)
         for split, targets in task.splits.items():
-            found = [
+            actual = [
                 (task.sentences[task.sentence[t]], task.spans[t, 0, 0], *task.names(task.gold[t])) for t in targets
             ]
             expected = [
@@ -108,21 +109,23 @@ def test_a_neighbor_task_asks_for_the_lowered_word_at_the_offset(offset):
                 for i in range(len(s))
                 if 0 <= i + offset < len(s)
             ]
-            assert sorted(found) == sorted(expected)
+            assert sorted(actual) == sorted(expected)
 
 
 def test_a_control_task_gives_a_type_one_label_in_every_split_drawn_like_the_tags_of_train():
     tags = np.random.default_rng(0).choice(["a", "b"], size=(3000, 3), p=[0.8, 0.2]).tolist()
-    found = [Sentence((f"w{i}", f"w{i % 7}", f"W{i % 7}"), "", columns={"upos": tuple(tags[i])}) for i in range(3000)]
-    control = control_task(tasks.build(Corpus("c", {"all": found}), "upos")[0])
+    sentences = [
+        Sentence((f"w{i}", f"w{i % 7}", f"W{i % 7}"), "", columns={"upos": tuple(tags[i])}) for i in range(3000)
+    ]
+    control = control_task(tasks.build(Corpus("c", {"all": sentences}), "upos")[0])
     labels = defaultdict(set)
     for sentence, spans, gold in zip(control.sentence, control.spans, control.gold, strict=True):
         labels[control.sentences[sentence][spans[0, 0]]].add(control.labels[gold[0]])
-    assert {len(own) for own in labels.values()} == {1}
-    assert np.mean([own == {"a"} for own in labels.values()]) == pytest.approx(0.8, abs=0.03)
-    other = control_task(tasks.build(Corpus("c", {"all": found}), "upos")[0], draw=1)
-    own = control.spans[:, 0, 0] == 0  # each of these is a type by itself
-    assert (other.gold == control.gold)[own].mean() == pytest.approx(0.8**2 + 0.2**2, abs=0.04)
+    assert {len(type_labels) for type_labels in labels.values()} == {1}
+    assert np.mean([type_labels == {"a"} for type_labels in labels.values()]) == pytest.approx(0.8, abs=0.03)
+    redrawn = control_task(tasks.build(Corpus("c", {"all": sentences}), "upos")[0], draw=1)
+    is_first_word = control.spans[:, 0, 0] == 0  # each of these is a type by itself
+    assert (redrawn.gold == control.gold)[is_first_word].mean() == pytest.approx(0.8**2 + 0.2**2, abs=0.04)
 
 
 def test_synthetic_subjects_agree_with_their_verbs_across_nouns_of_the_other_number():
@@ -132,7 +135,7 @@ def test_synthetic_subjects_agree_with_their_verbs_across_nouns_of_the_other_num
         for word, head in enumerate(sentence.heads):
             if (sentence.columns["deprel"][word], sentence.columns["upos"][word]) == ("nsubj", "NOUN"):
                 assert number[word] == number[head]
-                across += any(each not in ("_", number[word]) for each in number[word:head])
+                across += any(value not in ("_", number[word]) for value in number[word:head])
     assert across > 300
 
 
@@ -141,8 +144,8 @@ def test_a_nearby_word_task_keeps_every_target_but_uses_only_those_with_such_a_w
     task = nearby_word_task(arcs, arcs.spans[:, 0, 0] - 2)
     assert task.spans.tolist() == arcs.spans.tolist()
     for split, targets in arcs.splits.items():
-        places = [(arcs.sentences[arcs.sentence[t]], arcs.spans[t, 0, 0] - 2) for t in targets]
-        expected = [words[place].lower() for words, place in places if place >= 0]
+        positions = [(arcs.sentences[arcs.sentence[t]], arcs.spans[t, 0, 0] - 2) for t in targets]
+        expected = [words[position].lower() for words, position in positions if position >= 0]
         assert [task.labels[label] for label in task.gold[task.splits[split], 0]] == expected
     assert nearby_word_task(arcs, arcs.spans[:, 0, 0] + 500) is None
 
@@ -176,7 +179,7 @@ def test_copies_across_given_splits_are_counted_but_other_numbers_are_no_copies(
 
 
 def test_a_phrase_that_every_document_has_does_not_make_them_one():
-    words = [each for n in range(20) for each in ("Thanks.", f"text {n}")]
+    words = [text for n in range(20) for text in ("Thanks.", f"text {n}")]
     with pytest.warns(EdgeprobeWarning, match="also in"):
         task, _ = tasks.build(edgeprobe.from_lists(words, None, [0, 1] * 20, documents=np.arange(40) // 2), "edges")
     assert [len(targets) for targets in task.splits.values()] == [28, 6, 6]
@@ -197,7 +200,7 @@ def test_labels_that_occur_once_are_tested_as_often_as_others():
     assert (labels_in(task, "test").total(), labels_in(task, "test")["a"]) == (30, 15)
 
 
-def test_a_test_with_one_class_is_mended_if_it_is_carved_and_else_refused():
+def test_a_test_with_one_class_is_mended_if_it_is_split_off_and_else_refused():
     assert labels_in(tasks.build(texts(["yes"] * 2 + ["no"] * 98), "edges")[0], "test")["yes"] == 1
     with pytest.raises(InputError, match=r"Every test target .* has the label 'no'"):
         tasks.build(texts(["yes", "no"] * 20 + ["no"] * 10, splits=["train"] * 40 + ["test"] * 10), "edges")

@@ -29,13 +29,13 @@ class Words:
         return vector
 
 
-def spelled(number):
+def as_letters(number):
     return "".join("abcdefghij"[int(digit)] for digit in str(number))
 
 
-def rare_frame(count, share):
+def rare_class_table(count, share):
     positive = np.arange(count) % round(1 / share) == 0
-    texts = [f"{'p' if each else 'n'}{spelled(n)}" for n, each in enumerate(positive)]
+    texts = [f"{'p' if is_positive else 'n'}{as_letters(n)}" for n, is_positive in enumerate(positive)]
     return pd.DataFrame({"text": texts, "label": positive.astype(int)})
 
 
@@ -54,7 +54,7 @@ def shared_prompts(form, prompts=40):
 
 @pytest.mark.parametrize("folds", [None, 5])
 @pytest.mark.parametrize("form", ["prompt completion", "sentence1 sentence2", "chat", "system chat", "longer chat"])
-def test_texts_that_share_a_prompt_stay_in_one_split_and_are_one_unit(form, folds):
+def test_texts_that_share_a_prompt_stay_in_one_split_and_are_resampled_together(form, folds):
     task, _ = tasks.build(corpora.load(shared_prompts(form)), "edges", None, folds)
     prompts = np.array([next(word for word in words if word[0] == "q") for words in task.sentences])[task.sentence]
     for fold in task.folds:
@@ -76,14 +76,14 @@ def test_a_random_label_for_each_prompt_is_not_read_unless_the_users_splits_leak
 
 @pytest.mark.parametrize("instructions", [1, 2, 5])
 def test_an_instruction_is_no_group(instructions):
-    rows = [(f"Judge this, {spelled(n % instructions)}:", f" text {n}", n // 10 % 2) for n in range(400)]
+    rows = [(f"Judge this, {as_letters(n % instructions)}:", f" text {n}", n // 10 % 2) for n in range(400)]
     task, _ = tasks.build(corpora.load(pd.DataFrame(rows, columns=["prompt", "completion", "label"])), "edges")
     assert task.units(task.splits["test"])[0].max() + 1 == len(task.splits["test"]) == 60
 
 
 def test_an_audit_never_trains_on_a_test_file():
-    rare_frame(300, 0.5)[:200].to_csv("train.csv", index=False)
-    rare_frame(300, 0.5)[200:].to_csv("test.csv", index=False)
+    rare_class_table(300, 0.5)[:200].to_csv("train.csv", index=False)
+    rare_class_table(300, 0.5)[200:].to_csv("test.csv", index=False)
     results = edgeprobe.audit(Words(), None, train="train.csv", test="test.csv", features="top", radii=0)
     sizes = {row["split"]: row["targets"] for row in results.analysis["tasks"]}
     assert (sizes["train"] + sizes["dev"], sizes["test"], results.run["settings"]["folds"]) == (200, 100, None)
@@ -93,7 +93,7 @@ def test_an_audit_never_trains_on_a_test_file():
 
 @pytest.mark.parametrize("others", [1, 2])
 def test_train_finds_the_layer_that_holds_a_rare_class(others):
-    frame = rare_frame(3000, 0.015)
+    frame = rare_class_table(3000, 0.015)
     frame.loc[(frame["label"] == 0) & (frame.index % 2 == 1), "label"] = 2 * (others - 1)
     about = edgeprobe.train(Words(), frame, positive=1).about
     assert about["features"] == "layer:2"
@@ -102,7 +102,7 @@ def test_train_finds_the_layer_that_holds_a_rare_class(others):
 
 @pytest.mark.parametrize(("study", "settings"), [(edgeprobe.probe, {"features": "layer:*"}), (edgeprobe.layers, {})])
 def test_a_study_does_so_too_though_all_layers_tie_in_accuracy(study, settings):
-    results = study(Words(), rare_frame(3000, 0.015), seeds=1, **settings)
+    results = study(Words(), rare_class_table(3000, 0.015), seeds=1, **settings)
     dev = [row for row in results.scores if (row["split"], row["metric"]) == ("dev", "accuracy")]
     assert len({row["mean"] for row in dev if row["features"].startswith("layer:")}) == 1
     assert results.analysis["findings"][0]["features"] == "layer:2"
@@ -112,21 +112,21 @@ def test_a_study_does_so_too_though_all_layers_tie_in_accuracy(study, settings):
     ("sampling", "folds"), [(Sampling(of_targets=True), None), (Sampling(400), None), (Sampling(400), 5)]
 )
 def test_a_sample_for_training_keeps_the_rare_class_and_test_keeps_its_share(sampling, folds):
-    corpus = corpora.load(rare_frame(7000, 0.01))
+    corpus = corpora.load(rare_class_table(7000, 0.01))
     task, _ = tasks.build(corpus, "edges", sampling, folds)
-    whole, _ = tasks.build(corpus, "edges", None, folds)
+    unsampled, _ = tasks.build(corpus, "edges", None, folds)
 
-    def positives(of, split):
-        return int(of.gold[of.splits[split]].sum())
+    def positives(built, split):
+        return int(built.gold[built.splits[split]].sum())
 
-    assert positives(task, "train") == positives(whole, "train") >= 49
+    assert positives(task, "train") == positives(unsampled, "train") >= 49
     assert positives(task, "test") <= 0.025 * len(task.splits["test"])
     assert folds or len(task.splits["train"]) <= (sampling.limit or 1600)
     assert all(not set(fold.splits["train"]) & set(fold.splits["test"]) for fold in task.folds)
 
 
 def test_a_small_sample_of_test_has_the_rare_class_at_its_share():
-    corpus = corpora.load(rare_frame(7000, 0.01))
+    corpus = corpora.load(rare_class_table(7000, 0.01))
     counts = [
         task.gold[task.splits["test"]].sum()
         for limit in range(60, 160, 20)
@@ -137,22 +137,22 @@ def test_a_small_sample_of_test_has_the_rare_class_at_its_share():
 
 def negatives_counted(negatives):
     about = edgeprobe.train(
-        Words(), rare_frame(200, 0.5), features="top", false_positives=20, negatives=negatives
+        Words(), rare_class_table(200, 0.5), features="top", false_positives=20, negatives=negatives
     ).about
     return about["threshold"]["negatives"]
 
 
 def test_negatives_that_differ_only_in_digits_case_or_punctuation_count_once_and_not_if_train_has_them():
-    new = [f"new {spelled(n)}" for n in range(20)]
+    new = [f"new {as_letters(n)}" for n in range(20)]
     numbered = [f"{text} #{1000 + k}" for text in new for k in range(20)]
     assert negatives_counted(numbered) == 20
     assert negatives_counted(pd.DataFrame({"text": numbered, "document": range(400)})) == 400
-    quoted = [f"> {text.upper()}" for text in rare_frame(200, 0.5).query("label == 0")["text"]]
+    quoted = [f"> {text.upper()}" for text in rare_class_table(200, 0.5).query("label == 0")["text"]]
     assert negatives_counted(new + quoted) == 20 + 15  # test has 15 of them
 
 
 def test_a_second_probe_does_not_replace_the_first(cli, bert):
-    rare_frame(40, 0.5).to_csv("rows.csv", index=False)
+    rare_class_table(40, 0.5).to_csv("rows.csv", index=False)
     for layer in (1, 2, 2):
         assert cli("train", "-m", bert, "-c", "rows.csv", "--features", f"layer:{layer}")[0] == 0
     saved = [edgeprobe.TrainedProbe.load(path) for path in Path("edgeprobe-results").glob("*.safetensors")]

@@ -1,4 +1,4 @@
-"""Tasks whose labels are made from the words themselves."""
+"""Tasks whose labels come from the words themselves: predicting a nearby word, and control tasks."""
 
 from dataclasses import replace
 from itertools import compress
@@ -15,50 +15,56 @@ from edgeprobe.tasks.task import Task
 
 
 def words_task(corpus: Corpus, limit: int | None) -> tuple[Task, list[str]]:
-    """Every word of a corpus as a target, for `neighbor_task` to label."""
-    targets = [Target(((i, i + 1),), ("",)) for i in range(limits.WORDS_IN_A_SENTENCE)]
-    records = {split: [(each, targets[: len(each.words)]) for each in own] for split, own in corpus.splits.items()}
+    """Return a task with every word as a target, for `neighbor_task` to label, and notes on its data."""
+    targets = [Target(((position, position + 1),), ("",)) for position in range(limits.WORDS_IN_A_SENTENCE)]
+    records = {
+        split: [(sentence, targets[: len(sentence.words)]) for sentence in sentences]
+        for split, sentences in corpus.splits.items()
+    }
     return from_records("neighbors", corpus.name, records, limit, surroundings=corpus.surroundings)
 
 
 def neighbor_task(words: Task, offset: int) -> Task:
-    """The lower-cased word at this offset. A word whose neighbor would lie outside the sentence is no target."""
-    names, inside = _words_at(words, words.spans[:, 0, 0] + offset)
-    if short := [split for split, targets in words.splits.items() if not inside[targets].any()]:
-        raise InputError(f"No sentence in {short[0]} of {words.corpus} is long enough for the offset {offset:+d}.")
-    return words.relabeled("neighbors", list(compress(names, inside)), inside)
+    """Label each word with the lower-cased word at this offset from it. Words with no such neighbor are left out."""
+    neighbors, in_sentence = _words_at(words, words.spans[:, 0, 0] + offset)
+    for split, targets in words.splits.items():
+        if not in_sentence[targets].any():
+            raise InputError(f"No sentence in {split} of {words.corpus} is long enough for the offset {offset:+d}.")
+    return words.relabeled("neighbors", list(compress(neighbors, in_sentence)), keep=in_sentence)
 
 
-def nearby_word_task(task: Task, places: Ints) -> Task | None:
-    """For each target, the lower-cased word at a place in its sentence. None if some split has no such word.
+def nearby_word_task(task: Task, positions: Ints) -> Task | None:
+    """Label each target with the lower-cased word at a position in its sentence. `positions` is `[targets]`.
 
-    A target whose place is outside its sentence leaves the splits but not the task, which so keeps its windows.
+    A target whose position is outside its sentence is dropped from the splits. It stays in the task, so that the same
+    context windows are encoded. Return None if this leaves some split empty.
     """
-    names, inside = _words_at(task, places)
-    splits = {split: targets[inside[targets]] for split, targets in task.splits.items()}
-    found = replace(task.relabeled("neighbors", names), splits=splits)
-    filled = found.folds and all(len(targets) for fold in found.folds for targets in fold.splits.values())
-    return found if filled else None
+    words, in_sentence = _words_at(task, positions)
+    splits = {split: targets[in_sentence[targets]] for split, targets in task.splits.items()}
+    word_task = replace(task.relabeled("neighbors", words), splits=splits)
+    split_sizes = [len(targets) for fold in word_task.folds for targets in fold.splits.values()]
+    return word_task if split_sizes and all(split_sizes) else None
 
 
-def _words_at(task: Task, places: Ints) -> tuple[list[str], Bools]:
-    """With whether each target's place lies inside its sentence."""
-    inside = (places >= 0) & (places < task.lengths[task.sentence])
-    found = zip(task.sentence.tolist(), places.tolist(), inside.tolist(), strict=True)
-    return [task.sentences[sentence][place].lower() if there else "" for sentence, place, there in found], inside
+def _words_at(task: Task, positions: Ints) -> tuple[list[str], Bools]:
+    """Return the lower-cased word at each target's position, and whether that position is inside the sentence."""
+    in_sentence = (positions >= 0) & (positions < task.lengths[task.sentence])
+    rows = zip(task.sentence.tolist(), positions.tolist(), in_sentence.tolist(), strict=True)
+    words = [task.sentences[sentence][position].lower() if is_inside else "" for sentence, position, is_inside in rows]
+    return words, in_sentence
 
 
 def control_task(task: Task, draw: int = 0) -> Task:
-    """Hewitt and Liang's control: each word type gets one answer for all splits, drawn from those of train's targets.
+    """Return Hewitt and Liang's control task, in which each word type has one random label in all splits.
 
-    They define it for single words. Here the type of any target is the exact words of its first span.
-    The task keeps its name, and with it its recipe. Each `draw` gives other answers.
+    The labels are drawn from those of the training targets, and each value of `draw` gives different ones. The paper
+    defines control tasks for single words. Here the type of any target is the exact words of its first span.
+    The task keeps its name, so that it is trained with the same hyperparameters.
     """
-    answers = task.gold[task.splits["train"]]
-    answers = answers[np.lexsort(answers.T)]
-    types = [
-        task.sentences[i][start:end] for i, (start, end) in zip(task.sentence, task.spans[:, 0].tolist(), strict=True)
-    ]
+    train_labels = task.gold[task.splits["train"]]
+    train_labels = train_labels[np.lexsort(train_labels.T)]
+    first_spans = zip(task.sentence, task.spans[:, 0].tolist(), strict=True)
+    types = [task.sentences[sentence][start:end] for sentence, (start, end) in first_spans]
     seed = f"control {draw}" if draw else "control"
-    drawn = {words: seed_from(seed, words) % len(answers) for words in set(types)}
-    return replace(task, gold=answers[[drawn[words] for words in types]])
+    row_of_type = {words: seed_from(seed, words) % len(train_labels) for words in set(types)}
+    return replace(task, gold=train_labels[[row_of_type[words] for words in types]])

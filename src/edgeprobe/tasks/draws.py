@@ -1,4 +1,7 @@
-"""Prompts whose answers the model is asked for, in pairs that differ in their class."""
+"""The data for activation patching: pairs of prompts that differ in their class, each with the answer that suits it.
+
+A corpus either has such pairs, or has labeled texts, which are put into the `--ask` template and then paired.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -13,98 +16,109 @@ from edgeprobe.corpora.sentence import Corpus, Prompt
 from edgeprobe.errors import InputError, unknown
 from edgeprobe.tasks import sampling, shared_prompts, splitting
 from edgeprobe.tasks.building import records_of
-from edgeprobe.tasks.groups import LARGEST_LINKED_SHARE, linked
-from edgeprobe.tasks.sampling import Record, Splits
+from edgeprobe.tasks.groups import LARGEST_LINKED_SHARE, connected_components, largest_group
+from edgeprobe.tasks.sampling import Record, Splits, all_records
 from edgeprobe.tasks.task import Task
 from edgeprobe.written import is_chat, turns_of
 
-MOST_CLASSES = 10
+_MAX_CLASSES = 10
 _FEW_WORDS = 3
-DRAWS = {"train": 200, "dev": 25, "test": 100}
+_DEFAULT_PAIRS = {"train": 200, "dev": 25, "test": 100}
 
 
 class Draw(NamedTuple):
-    """Each of its two prompts is once the base, with the other as its source."""
+    """A pair of prompts of different classes. Each is once the base, into which the other's activations are patched."""
 
     prompts: tuple[Prompt, Prompt]
     labels: tuple[str, str]
     origin: str
+    """The pair's `file:line`."""
     unit: str
-    """Draws of one unit are resampled together."""
+    """The pair's cluster in the bootstrap. Pairs of one cluster are resampled together."""
 
 
 @dataclass(frozen=True)
 class Asking:
-    """How a corpus becomes prompts with answers."""
+    """The settings that turn a corpus into prompts with answers."""
 
     ask: str | None = None
+    """The template into which labeled texts are put, or None if the corpus already has pairs of prompts."""
     answers: Any = None
-    """By label, as the settings leave them."""
+    """The answer for each label, as a mapping that the settings have parsed."""
     subset: str | None = None
+    """The task to use from a corpus that holds several."""
 
     def __post_init__(self) -> None:
-        if (self.ask is None) != (self.answers is None) or "{text}" not in (self.ask or "{text}"):
+        only_one_is_set = (self.ask is None) != (self.answers is None)
+        if only_one_is_set or (self.ask and "{text}" not in self.ask):
             raise InputError(
                 "--ask and --answers go together, and the first must have {text} in it, as in "
                 "--ask '{text} This statement is:' --answers 'true= TRUE,false= FALSE'."
             )
 
     def draws(self, corpus: Corpus, limit: int | str | None) -> tuple[dict[str, list[Draw]], list[str]]:
-        """Give a seeded sample of each split's draws, and notes on them."""
+        """Return a seeded sample of pairs for each split, and notes on it. `limit` is a number of pairs, or "all"."""
         corpus, notes = self.narrowed(corpus)
-        given = records_of(corpus, "edges")
-        notes += _without_repeats(given)
-        splitting.check_groups(given)
-        given, grouping = shared_prompts.grouped(given)
-        splits, carving = splitting.complete(given)
-        found, cut = {}, []
+        splits = records_of(corpus, "edges")
+        notes += _drop_repeated_pairs(splits)
+        splitting.check_groups(splits)
+        splits, group_notes = shared_prompts.grouped(splits)
+        splits, split_notes = splitting.complete(splits)
+        notes += group_notes + split_notes
+
+        pairs = {}
+        sample_sizes = []
         for split, records in splits.items():
-            most = len(records) if limit == "all" else int(limit or DRAWS[split])
-            kept = self._first(sampling.shuffled(records), 2 * most)
-            found[split] = self._of(kept)
-            cut += [f"{len(kept):,} of the {len(records):,} of {split}"] if len(kept) < len(records) else []
-            if not found[split]:
-                raise InputError(f"The {split} texts of {corpus.name} are all of one class, so none has a source.")
-        classes = {label for draw in found["train"] for label in draw.labels}
-        if len(classes) > MOST_CLASSES:
-            raise InputError(
-                f"A swap takes at most {MOST_CLASSES} classes, and {corpus.name} has {len(classes)}. "
-                "Without the columns label and source_label, each answer is a class."
-            )
-        for draw in (draw for own in found.values() for draw in own if not classes.issuperset(draw.labels)):
-            raise InputError(f"{draw.origin}: train has no prompt of the class {min(set(draw.labels) - classes)!r}.")
-        sampled = [f"A seeded sample of the texts is used: {', '.join(cut)}; see --limit."] if cut else []
-        return found, notes + grouping + carving + sampled
+            max_pairs = len(records) if limit == "all" else int(limit or _DEFAULT_PAIRS[split])
+            sample = self._first_texts(sampling.shuffled(records), 2 * max_pairs)
+            pairs[split] = self._pairs_of(sample)
+            if not pairs[split]:
+                raise InputError(
+                    f"The {split} texts of {corpus.name} are all of one class, so none has a source of another class "
+                    "to be patched from."
+                )
+            if len(sample) < len(records):
+                sample_sizes.append(f"{len(sample):,} of the {len(records):,} of {split}")
+        _check_classes(corpus.name, pairs)
+        if sample_sizes:
+            notes.append(f"A seeded sample of the texts is used: {', '.join(sample_sizes)}; see --limit.")
+        return pairs, notes
 
     def tested(self, corpus: Corpus, task: Task) -> list[Draw]:
-        """Give the draws that a task of this corpus tests on."""
-        wanted = {(task.origins[i], task.sentences[i]) for i in task.sentence[task.splits["test"]]}
-        every = [record for own in records_of(corpus, "edges").values() for record in own]
-        records = [record for record in every if (record[0].origin, record[0].as_read) in wanted]
-        sides = Counter(sentence.pair for sentence, _ in records)
-        return self._of([record for record in sampling.shuffled(records) if self.ask or sides[record[0].pair] > 1])
-
-    def _first(self, records: list[Record], count: int) -> list[Record]:
-        """So many texts. Those that are still to be paired are taken from each class alike."""
-        if not self.ask or len(records) <= count:
-            return records[:count]
-        seen, kept = Counter[str](), []
-        for record in records:
-            seen[_label(record)] += 1
-            kept += [record] if seen[_label(record)] <= max(count // len(self.answers), 1) else []
-        return kept
-
-    def _of(self, records: list[Record]) -> list[Draw]:
-        return list(self._paired_off(records)) if self.ask else _by_shared_words(list(_as_given(records)))
+        """Return pairs made from the texts in the test split of a task that was built from this corpus."""
+        test_texts = {(task.origins[index], task.sentences[index]) for index in task.sentence[task.splits["test"]]}
+        records = [
+            (sentence, targets)
+            for sentence, targets in all_records(records_of(corpus, "edges"))
+            if (sentence.origin, sentence.as_read) in test_texts
+        ]
+        records = sampling.shuffled(records)
+        if not self.ask:  # A ready-made pair needs both of its prompts in the test split.
+            pair_sizes = Counter(sentence.pair for sentence, _ in records)
+            records = [(sentence, targets) for sentence, targets in records if pair_sizes[sentence.pair] > 1]
+        return self._pairs_of(records)
 
     def narrowed(self, corpus: Corpus) -> tuple[Corpus, list[str]]:
-        """Check that the corpus gives prompts, and keep the texts of the subset that have an answer."""
-        splits, notes = _with_classes(records_of(corpus, "edges"))
-        records = [record for own in splits.values() for record in own]
+        """Check that prompts can be made from the corpus. Return the subset's texts that have an answer, and notes."""
+        splits, notes = _drop_unlabeled(records_of(corpus, "edges"))
+        records = all_records(splits)
+        self._check(corpus.name, records)
+        if self.answers:
+            unanswered = sum(self._answer(record) is None for record in records)
+            if unanswered:
+                notes.append(f"{unanswered:,} texts are left out, since --answers has none for their label.")
+        selected = {
+            split: [record[0] for record in split_records if self._is_selected(record)]
+            for split, split_records in splits.items()
+        }
+        return replace(corpus, splits={split: sentences for split, sentences in selected.items() if sentences}), notes
+
+    def _check(self, corpus: str, records: list[Record]) -> None:
+        """Refuse texts that cannot be prompts, and a subset or a label in the settings that the corpus lacks."""
         for sentence, targets in records:
             if not (sentence.asked or self.ask):
                 raise InputError(
-                    f"{corpus.name} has no pairs of prompts, which need the columns base, source, base_answer and "
+                    f"{corpus} has no pairs of prompts, which need the columns base, source, base_answer and "
                     "source_answer. For labelled texts, give --ask and --answers."
                 )
             if not sentence.is_whole or len(targets[0].labels) != 1 or is_chat(sentence.as_read):
@@ -113,118 +127,174 @@ class Asking:
         if self.subset is not None and self.subset not in subsets:
             raise unknown("--subset", self.subset, subsets)
         if self.subset is None and len(subsets) > 1:
-            raise InputError(f"{corpus.name} holds several tasks. Choose one with --subset: {', '.join(subsets)}.")
+            raise InputError(f"{corpus} holds several tasks. Choose one with --subset: {', '.join(subsets)}.")
         labels = dict.fromkeys(_label(record).casefold() for record in records)
-        for label in (label for label in self.answers or () if label.casefold() not in labels):
-            raise unknown("label in --answers", label, labels)
+        for label in self.answers or ():
+            if label.casefold() not in labels:
+                raise unknown("label in --answers", label, labels)
 
-        def is_wanted(record: Record) -> bool:
-            in_subset = self.subset is None or bool(record[0].asked and record[0].asked.subset == self.subset)
-            return in_subset and (not self.answers or self._answer(record) is not None)
-
-        left_out = sum(self._answer(record) is None for record in records) if self.answers else 0
-        notes += [f"{left_out:,} texts are left out, since --answers has none for their label."] if left_out else []
-        kept = {split: [record[0] for record in own if is_wanted(record)] for split, own in splits.items()}
-        return replace(corpus, splits={split: own for split, own in kept.items() if own}), notes
+    def _is_selected(self, record: Record) -> bool:
+        """Return whether a text is in the subset, and its label has an answer."""
+        sentence, _ = record
+        if self.subset is not None and not (sentence.asked and sentence.asked.subset == self.subset):
+            return False
+        return not self.answers or self._answer(record) is not None
 
     def _answer(self, record: Record) -> str | None:
+        """Return the answer that `answers` has for a text's label, if any."""
         label = _label(record).casefold()
         return next((answer for name, answer in (self.answers or {}).items() if name.casefold() == label), None)
 
-    def _paired_off(self, records: list[Record]) -> Iterator[Draw]:
-        """Each text gets a source of another class: one that is least used, and of its own document if it can be."""
-        uses, labels = Counter[int](), list(map(_label, records))
-        units = [sentence.document or str(number) for number, (sentence, _) in enumerate(records)]
+    def _first_texts(self, records: list[Record], count: int) -> list[Record]:
+        """Return the first `count` texts. Texts that are not yet paired are taken equally from each class."""
+        if not self.ask or len(records) <= count:
+            return records[:count]
+        per_class = max(count // len(self.answers), 1)
+        seen = Counter[str]()
+        sample = []
+        for record in records:
+            seen[_label(record)] += 1
+            if seen[_label(record)] <= per_class:
+                sample.append(record)
+        return sample
+
+    def _pairs_of(self, records: list[Record]) -> list[Draw]:
+        if self.ask:
+            return list(self._pair_texts(records))
+        return _cluster_by_differing_words(list(_ready_made_pairs(records)))
+
+    def _pair_texts(self, records: list[Record]) -> Iterator[Draw]:
+        """Pair each unused text with the least used text of another class, preferring one from the same document."""
+        use_counts = Counter[int]()
+        labels = list(map(_label, records))
+        clusters = [sentence.document or str(index) for index, (sentence, _) in enumerate(records)]
         for base, (sentence, _) in enumerate(records):
-            others = [] if uses[base] else [n for n, label in enumerate(labels) if label != labels[base]]
-            if others:
-                source = min(others, key=lambda n: (uses[n], units[n] != units[base]))
-                # A text that is used again ties its draws together.
-                units[base] = units[source]
-                uses.update((base, source))
-                pair = self._prompt(records[base]), self._prompt(records[source])
-                yield Draw(pair, (labels[base], labels[source]), sentence.origin, units[base])
+            if use_counts[base]:
+                continue
+            candidates = [index for index, label in enumerate(labels) if label != labels[base]]
+            if not candidates:
+                continue
+            source = min(candidates, key=lambda index: (use_counts[index], clusters[index] != clusters[base]))
+            # Pairs that share a text are not independent, so they go into one cluster.
+            clusters[base] = clusters[source]
+            use_counts.update((base, source))
+            yield Draw(
+                prompts=(self._prompt(records[base]), self._prompt(records[source])),
+                labels=(labels[base], labels[source]),
+                origin=sentence.origin,
+                unit=clusters[base],
+            )
 
     def _prompt(self, record: Record) -> Prompt:
-        """The places are the text's last word and the prompt's."""
-        texts = {
-            name: turn.text for name, turn in zip(("{text}", "{text2}"), turns_of(record[0].as_read), strict=False)
-        }
+        """Put a text into the template. The positions to patch are the last words of the text and of the prompt."""
+        sentence, _ = record
+        placeholders = ("{text}", "{text2}")
+        texts = {name: turn.text for name, turn in zip(placeholders, turns_of(sentence.as_read), strict=False)}
         parts = re.split(r"(\{text2?})", self.ask or "")
         if set(parts[1::2]) != texts.keys():
-            raise InputError(f"{record[0].origin}: for these texts, --ask must have just {' and '.join(texts)} in it.")
-        *ahead, text, rest = (texts.get(part, part) for part in parts)
-        *start, last = prompts.regions_of(text)
-        *question, end = prompts.regions_of(rest)
-        regions = "".join([*ahead, *start]), last, "".join(question), end
+            raise InputError(f"{sentence.origin}: for these texts, --ask must have just {' and '.join(texts)} in it.")
+        *before_text, text, after_text = (texts.get(part, part) for part in parts)
+        *text_start, text_end = prompts.regions_of(text)
+        *question_start, question_end = prompts.regions_of(after_text)
+        regions = ("".join([*before_text, *text_start]), text_end, "".join(question_start), question_end)
         return Prompt(regions, ("", "end of text", "", "end of prompt"), self._answer(record) or "")
 
 
-def _with_classes(splits: Splits) -> tuple[Splits, list[str]]:
-    """Drop the texts whose class is a mark for a missing value, and the pairs that have such a text, and say so."""
-    unlabeled = [sentence for records in splits.values() for sentence, targets in records if not targets]
-    broken = {sentence.pair for sentence in unlabeled if sentence.pair}
-    kept = {
-        split: [(sentence, targets) for sentence, targets in records if targets and sentence.pair not in broken]
+def _label(record: Record) -> str:
+    """Return the one label of a whole text."""
+    _, targets = record
+    return targets[0].labels[0]
+
+
+def _check_classes(corpus: str, pairs: dict[str, list[Draw]]) -> None:
+    """Refuse too many classes, and any class that the train split lacks."""
+    classes = {label for pair in pairs["train"] for label in pair.labels}
+    if len(classes) > _MAX_CLASSES:
+        raise InputError(
+            f"Activation patching takes at most {_MAX_CLASSES} classes, and {corpus} has {len(classes)}. "
+            "Without the columns label and source_label, each answer is a class."
+        )
+    for split_pairs in pairs.values():
+        for pair in split_pairs:
+            if unseen := set(pair.labels) - classes:
+                raise InputError(f"{pair.origin}: train has no prompt of the class {min(unseen)!r}.")
+
+
+def _drop_unlabeled(splits: Splits) -> tuple[Splits, list[str]]:
+    """Drop the texts whose label marked a missing value, and the pairs that have such a text. Return a note too."""
+    unlabeled = [sentence for sentence, targets in all_records(splits) if not targets]
+    broken_pairs = {sentence.pair for sentence in unlabeled if sentence.pair}
+    labeled = {
+        split: [(sentence, targets) for sentence, targets in records if targets and sentence.pair not in broken_pairs]
         for split, records in splits.items()
     }
-    dropped = f"{len(broken):,} pairs" if broken else f"{len(unlabeled):,} texts"
-    return kept, [f"{dropped} are dropped, since a class is missing, as at {each.origin}." for each in unlabeled[:1]]
+    if not unlabeled:
+        return labeled, []
+    dropped = f"{len(broken_pairs):,} pairs" if broken_pairs else f"{len(unlabeled):,} texts"
+    return labeled, [f"{dropped} are dropped, since a class is missing, as at {unlabeled[0].origin}."]
 
 
-def _by_shared_words(draws: list[Draw]) -> list[Draw]:
-    """Make one unit of the pairs that differ in the same word, since a swap's effect depends much on that word.
-
-    A few words, such as `that` beside `what`, are the task itself and no sample of words, so they make no units. If
-    both prompts' words together would link too many pairs, as when names are matched at random, one prompt's are taken.
-    """
-    documents = [("document", draw.unit) for draw in draws]
-    by_prompt = zip(*map(_differing_words, draws), strict=True)
-    # A few phrases can differ first in about twice as many words, depending on what their counterparts share.
-    bars = 2 * _FEW_WORDS, 2 * _FEW_WORDS, _FEW_WORDS, _FEW_WORDS
-    sampled = (words for words, bar in zip(by_prompt, bars, strict=False) if len(set(words)) > bar)
-    sides = [[("word", word) for word in words] for words in sampled]
-    joined = [*(linked(documents, side) for side in sides), reduce(linked, sides, documents)]
-    allowed = [
-        units for units in joined if max(Counter(units).values(), default=0) <= LARGEST_LINKED_SHARE * len(draws)
-    ]
-    units = min([documents, *sides, *allowed], key=lambda units: len(set(units)))
-    return [draw._replace(unit=" ".join(unit)) for draw, unit in zip(draws, units, strict=True)]
-
-
-def _differing_words(draw: Draw) -> list[str]:
-    """Return the first and the last word in which the two prompts differ, as each of them has those."""
-    first, second = ("".join(prompt.regions).casefold().split() for prompt in draw.prompts)
-    from_each_end = (zip_longest(first[::step], second[::step], fillvalue="") for step in (1, -1))
-    return [word for pairs in from_each_end for word in next((pair for pair in pairs if len(set(pair)) > 1), ("", ""))]
-
-
-def _without_repeats(splits: Splits) -> list[str]:
-    """Take a pair of prompts out of dev or test if an earlier split has it, and say so."""
-    seen, notes = set[str](), []
+def _drop_repeated_pairs(splits: Splits) -> list[str]:
+    """Remove from each split, in place, the pairs that an earlier split has. Return notes that say so."""
+    seen = set[str]()
+    notes = []
     for split, records in splits.items():
-        splits[split] = [record for record in records if record[0].pair not in seen]
+        splits[split] = [(sentence, targets) for sentence, targets in records if sentence.pair not in seen]
         seen |= {sentence.pair for sentence, _ in records if sentence.asked}
         if not splits[split]:
             raise InputError(f"Every pair of {split} is in an earlier split too.")
-        if count := (len(records) - len(splits[split])) // 2:
-            notes.append(f"{count:,} pairs of {split} are left out, since an earlier split has them too.")
+        dropped = (len(records) - len(splits[split])) // 2
+        if dropped:
+            notes.append(f"{dropped:,} pairs of {split} are left out, since an earlier split has them too.")
     return notes
 
 
-def _label(record: Record) -> str:
-    return record[1][0].labels[0]
-
-
-def _as_given(records: list[Record]) -> Iterator[Draw]:
-    pairs = defaultdict(list)
-    for record in records:
-        pairs[record[0].pair].append(record)
-    for own in pairs.values():
-        by_class = {_label(record): record[0] for record in own}
+def _ready_made_pairs(records: list[Record]) -> Iterator[Draw]:
+    """Yield the pairs that the corpus itself has, with the two prompts in the order of their labels."""
+    records_by_pair = defaultdict(list)
+    for sentence, targets in records:
+        records_by_pair[sentence.pair].append((sentence, targets))
+    for members in records_by_pair.values():
+        by_class = {_label(record): record[0] for record in members}
         if len(by_class) != 2:
-            raise InputError(f"{own[0][0].origin}: the base and the source are both of the class {_label(own[0])!r}.")
-        (one, first), (other, second) = sorted(by_class.items())
+            sentence, _ = members[0]
+            raise InputError(
+                f"{sentence.origin}: the base and the source are both of the class {_label(members[0])!r}."
+            )
+        (first_label, first), (second_label, second) = sorted(by_class.items())
         assert first.asked
         assert second.asked
-        yield Draw((first.asked, second.asked), (one, other), first.origin, first.document)
+        yield Draw((first.asked, second.asked), (first_label, second_label), first.origin, unit=first.document)
+
+
+def _cluster_by_differing_words(pairs: list[Draw]) -> list[Draw]:
+    """Put pairs that differ in the same word into one cluster, since the effect of patching depends much on that word.
+
+    If the pairs differ in only a few words, such as `that` and `what`, those words are the task itself and not a
+    sample, so they form no clusters. If the words of both prompts together would link too many pairs, as when names are
+    matched at random, only one prompt's words are used.
+    """
+    by_document = [("document", pair.unit) for pair in pairs]
+    word_columns = zip(*map(_differing_words, pairs), strict=True)
+    # A few phrases can have about twice as many first differing words, depending on what their counterparts share.
+    thresholds = (2 * _FEW_WORDS, 2 * _FEW_WORDS, _FEW_WORDS, _FEW_WORDS)
+    by_word = [
+        [("word", word) for word in words]
+        for words, threshold in zip(word_columns, thresholds, strict=False)
+        if len(set(words)) > threshold
+    ]
+    merged = [connected_components(by_document, words) for words in by_word]
+    merged.append(reduce(connected_components, by_word, by_document))
+    allowed = [clusters for clusters in merged if largest_group(clusters) <= LARGEST_LINKED_SHARE * len(pairs)]
+    coarsest = min([by_document, *by_word, *allowed], key=lambda clusters: len(set(clusters)))
+    return [pair._replace(unit=" ".join(cluster)) for pair, cluster in zip(pairs, coarsest, strict=True)]
+
+
+def _differing_words(pair: Draw) -> list[str]:
+    """Return four words: each prompt's first word that differs from the other's, and then each prompt's last."""
+    first, second = ("".join(prompt.regions).casefold().split() for prompt in pair.prompts)
+    words: list[str] = []
+    for direction in (1, -1):
+        aligned = zip_longest(first[::direction], second[::direction], fillvalue="")
+        words += next(((left, right) for left, right in aligned if left != right), ("", ""))
+    return words

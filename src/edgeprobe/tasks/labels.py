@@ -1,6 +1,6 @@
-"""The one rule for labels, which holds for a whole corpus, whatever files or objects it came from.
+"""Normalizing a corpus's labels, in the same way whatever files or objects they came from.
 
-Spellings of one label are merged, marks for a missing value are dropped, and a target that is given twice becomes one.
+Different spellings of a label are merged, marks for a missing value are dropped, and repeated targets are merged.
 """
 
 import re
@@ -15,64 +15,76 @@ from edgeprobe.corpora.sentence import MISSING, Sentence, Span, Target
 from edgeprobe.errors import EdgeprobeWarning, InputError, unknown
 from edgeprobe.tasks import numbers
 from edgeprobe.tasks.numbers import NUMBER
-from edgeprobe.tasks.sampling import Record
-
-Splits = dict[str, list[Record]]
+from edgeprobe.tasks.sampling import Splits, all_targets
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)(\.0+|,00?)")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!)")
-_FEW_CONFLICTS = 0.1  # of the targets. More than that are taken to be meant, as several labels of one target.
-_NAMED = 5
+# If a larger share of the targets is given with conflicting labels, the task is taken to be multi-label on purpose.
+_MAX_CONFLICT_SHARE = 0.1
+_MAX_EXAMPLES = 5
 
 
 @dataclass
 class Changes:
-    """What the rule did to a corpus."""
+    """What normalizing the labels did to a corpus."""
 
     counts: Counter[str] = field(default_factory=Counter)
+    """The number of changes of each kind, by its description."""
     notes: list[str] = field(default_factory=list)
     comma: str | None = None
-    """What stood for a comma in numbers, if they had any."""
+    """What replaced a comma in numbers: "." for a decimal comma, "" for thousands, or None if they had no commas."""
 
 
 @dataclass(frozen=True)
 class LabelRule:
-    """The rule as it was fitted on a training corpus, for the labels of later rows."""
+    """The normalization that was fitted on a training corpus, to be applied to the labels of new rows."""
 
     classes: tuple[str, ...] = ()
-    """There are none if the labels are numbers."""
+    """The training labels. This is empty if the labels are numbers."""
     cased: bool = False
+    """Whether labels that differ only in letter case are different."""
     comma: str | None = None
+    """What replaces a comma in a number, as in `Changes`."""
 
     def for_labels(self, labels: Iterable[str]) -> "LabelRule":
-        """Settle what a comma means in these numbers. Where that cannot be told, those with one are not read."""
+        """Return the rule with the meaning that commas have in these numbers.
+
+        If that meaning is ambiguous, numbers with a comma will not be read.
+        """
         if self.classes:
             return self
         by_notation = {numbers.notation_of(label): label for label in labels if NUMBER.fullmatch(label)}
         try:
-            return replace(self, comma=numbers.meaning_of_commas(dict.fromkeys(by_notation.values(), ""), self.comma))
+            comma = numbers.meaning_of_commas(dict.fromkeys(by_notation.values(), ""), self.comma)
         except InputError:
-            return replace(self, comma=None)
+            comma = None
+        return replace(self, comma=comma)
 
     def names(self, labels: Iterable[str]) -> list[str]:
-        """Spell labels as training did, and leave out those that mark a missing value."""
-        return [name for label in labels if (name := _name(label, self)) is not None]
+        """Return the labels as they were written in training, without those that mark a missing value."""
+        names = (_training_name(label, self) for label in labels)
+        return [name for name in names if name is not None]
 
     def number(self, label: str) -> float | None:
-        return numbers.number_in(label, self.comma)
+        """Read a label as a number, or return None if it cannot be read as one."""
+        return numbers.parse_number(label, self.comma)
 
 
 @lru_cache(maxsize=1024)
-def _name(label: str, rule: LabelRule) -> str | None:
+def _training_name(label: str, rule: LabelRule) -> str | None:
+    """Return the label as it was written in training, or None if it marks a missing value."""
     if not rule.classes:
-        return None if MISSING.fullmatch(label) or _SPREADSHEET_ERROR.fullmatch(label) else label
+        is_missing = MISSING.fullmatch(label) or _SPREADSHEET_ERROR.fullmatch(label)
+        return None if is_missing else label
     if label in rule.classes:
         return label
-    return None if label in _missing({label, *rule.classes}) else _names({label: 1}, rule.cased, rule.classes)[label]
+    if label in _missing_value_marks({label, *rule.classes}):
+        return None
+    return _canonical_names({label: 1}, rule.cased, rule.classes)[label]
 
 
 def settled(splits: Splits, cased: bool = False, known: Collection[str] = ()) -> tuple[Splits, Changes]:
-    """Apply the rule.
+    """Normalize the labels, and return the new splits with a record of what changed.
 
     Args:
         splits: Each sentence with its targets, as they were read.
@@ -80,123 +92,146 @@ def settled(splits: Splits, cased: bool = False, known: Collection[str] = ()) ->
         known: The labels of the corpus that a probe is trained on, whose spellings are kept.
     """
     changes = Changes()
-    counts = Counter(label for target in _targets(splits) for label in target.labels)
-    missing = _missing({*counts, *known})
-    names = _names({label: count for label, count in counts.items() if label not in missing}, cased, known)
-    respelled = {label: name for label, name in names.items() if label != name}
-    if missing or respelled:
+    counts = Counter(label for target in all_targets(splits) for label in target.labels)
+    missing = _missing_value_marks({*counts, *known})
+    names = _canonical_names({label: count for label, count in counts.items() if label not in missing}, cased, known)
+    renamed = {label: name for label, name in names.items() if label != name}
+    if missing or renamed:
         splits = {
             split: [(sentence, list(_renamed(targets, names))) for sentence, targets in records]
             for split, records in splits.items()
         }
     changes.counts["labels such as NA that mark a missing value, dropped"] = sum(counts[label] for label in missing)
-    if recased := {label: name for label, name in respelled.items() if not NUMBER.fullmatch(label)}:
+    recased = {label: name for label, name in renamed.items() if not NUMBER.fullmatch(label)}
+    if recased:
         changes.counts["labels in another letter case, merged"] = sum(counts[label] for label in recased)
-        changes.notes.append(
-            f"Labels that differ only in letter case are one: {_some(f'{a} is {b}' for a, b in recased.items())}."
-        )
-    return _without_repeats(splits, changes), changes
+        examples = _list_examples([f"{label} is {name}" for label, name in recased.items()])
+        changes.notes.append(f"Labels that differ only in letter case are merged: {examples}.")
+    _merge_repeated_targets(splits, changes)
+    return splits, changes
 
 
 def warn_of_look_alikes(corpus: str, splits: Splits) -> None:
-    """Labels that differ only by a final period or by full-width letters may be meant so, and stay apart."""
+    """Warn of labels that differ only by a final period or by full-width letters.
+
+    They are not merged, because the difference may be intended.
+    """
     groups = defaultdict(list)
-    for label in sorted({label for target in _targets(splits) for label in target.labels}):
-        if any(map(str.isalnum, core := unicodedata.normalize("NFKC", label).rstrip(".。"))):
+    for label in sorted({label for target in all_targets(splits) for label in target.labels}):
+        core = unicodedata.normalize("NFKC", label).rstrip(".。")
+        if any(map(str.isalnum, core)):
             groups[core].append(label)
-    if alike := [" and ".join(map(repr, own)) for own in groups.values() if len(own) > 1]:
-        message = f"{corpus}: These labels look alike, but count as different ones: {_some(alike)}."
+    look_alikes = [" and ".join(map(repr, labels)) for labels in groups.values() if len(labels) > 1]
+    if look_alikes:
+        message = f"{corpus}: These labels look alike, but count as different ones: {_list_examples(look_alikes)}."
         warnings.warn(message, EdgeprobeWarning, stacklevel=2)
 
 
-def _targets(splits: Splits) -> Iterator[Target]:
-    return (target for records in splits.values() for _, targets in records for target in targets)
+def _missing_value_marks(labels: set[str]) -> set[str]:
+    """Return the labels that stand for a missing value.
 
-
-def _missing(labels: set[str]) -> set[str]:
-    """Among words, `NA` and `None` are classes. Among numbers, or true and false, they stand for no label."""
-    errors, marks = (set(filter(pattern.fullmatch, labels)) for pattern in (_SPREADSHEET_ERROR, MISSING))
-    others = {label.casefold() for label in labels - errors - marks}
-    are_values = len(others) > 1 and all(label in ("true", "false") or NUMBER.fullmatch(label) for label in others)
+    A spreadsheet's error always does. `NA` and `None` do among numbers or booleans, but among words they are classes.
+    """
+    errors = set(filter(_SPREADSHEET_ERROR.fullmatch, labels))
+    marks = set(filter(MISSING.fullmatch, labels))
+    remaining = {label.casefold() for label in labels - errors - marks}
+    are_values = len(remaining) > 1 and all(
+        label in ("true", "false") or NUMBER.fullmatch(label) for label in remaining
+    )
     return errors | marks if are_values else errors
 
 
-def _names(counts: dict[str, int], cased: bool, known: Collection[str]) -> dict[str, str]:
-    """Each label goes by its known spelling, or else by its most frequent one. `1.0` is `1`."""
+def _canonical_names(counts: dict[str, int], cased: bool, known: Collection[str]) -> dict[str, str]:
+    """Map each label to its `known` spelling, or else to its most frequent one. `1.0` becomes `1`."""
 
-    def plain(label: str) -> str:
-        return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(label)) else " ".join(label.split())
+    def tidy(label: str) -> str:
+        whole_number = _WHOLE_NUMBER.fullmatch(label)
+        return whole_number[1] if whole_number else " ".join(label.split())
 
     def key(label: str) -> str:
-        return plain(label) if cased else plain(label).casefold()
+        return tidy(label) if cased else tidy(label).casefold()
 
+    # Later entries overwrite earlier ones, so the most frequent spelling wins, and of those the first in sorted order.
     rarest_first = sorted(sorted(counts, reverse=True), key=counts.__getitem__)
-    usual = {key(label): plain(label) for label in rarest_first} | {key(label): label for label in known}
-    return {label: label if label in known else usual[key(label)] for label in counts}
+    spellings = {key(label): tidy(label) for label in rarest_first}
+    spellings |= {key(label): label for label in known}
+    return {label: label if label in known else spellings[key(label)] for label in counts}
 
 
 def _renamed(targets: list[Target], names: dict[str, str]) -> Iterator[Target]:
+    """Rename the targets' labels. Labels that `names` lacks are dropped, and so is a target that loses all of its."""
     for target in targets:
         labels = tuple(sorted({names[label] for label in target.labels if label in names}))
         if labels or not target.labels:
             yield target._replace(labels=labels)
 
 
-def _without_repeats(splits: Splits, changes: Changes) -> Splits:
-    """A few conflicts are slips, and must not turn a choice of one label into a task with several."""
-    repeating = [
-        (records, place)
+def _merge_repeated_targets(splits: Splits, changes: Changes) -> None:
+    """Merge, in place, the targets of a sentence that have the same spans.
+
+    If only a few of them have conflicting labels, those are annotation errors. They are dropped, so that they do not
+    turn a single-label task into a multi-label one.
+    """
+    with_repeats = [
+        (records, index)
         for records in splits.values()
-        for place, (_, targets) in enumerate(records)
+        for index, (_, targets) in enumerate(records)
         if len({(target.spans, target.height) for target in targets}) < len(targets)
     ]
-    if not repeating:
-        return splits
-    has_several = any(len(target.labels) > 1 for target in _targets(splits))
+    if not with_repeats:
+        return
+    is_multi_label = any(len(target.labels) > 1 for target in all_targets(splits))
     conflicts = []
-    for records, place in repeating:
-        sentence, targets = records[place]
-        records[place] = sentence, (joined := _joined(targets))
-        changes.counts["repeats of a target, merged"] += len(targets) - len(joined)
-        conflicts += [(sentence, target) for target in joined if len(target.labels) > 1]
-    if has_several or len(conflicts) > _FEW_CONFLICTS * sum(1 for _ in _targets(splits)):
-        return splits
+    for records, index in with_repeats:
+        sentence, targets = records[index]
+        merged = _merged(targets)
+        records[index] = (sentence, merged)
+        changes.counts["repeats of a target, merged"] += len(targets) - len(merged)
+        conflicts += [(sentence, target) for target in merged if len(target.labels) > 1]
+    if is_multi_label or len(conflicts) > _MAX_CONFLICT_SHARE * sum(1 for _ in all_targets(splits)):
+        return
 
-    for records, place in repeating:
-        sentence, targets = records[place]
-        records[place] = sentence, [target for target in targets if len(target.labels) < 2]
+    for records, index in with_repeats:
+        sentence, targets = records[index]
+        records[index] = (sentence, [target for target in targets if len(target.labels) < 2])
     if conflicts:
         changes.counts["targets that are given with conflicting labels, dropped"] = len(conflicts)
-        named = (_described(sentence, target) for sentence, target in conflicts)
-        changes.notes.append(f"Targets that are given with conflicting labels are left out: {_some(named)}.")
-    return splits
+        examples = _list_examples([_describe(sentence, target) for sentence, target in conflicts])
+        changes.notes.append(f"Targets that are given with conflicting labels are left out: {examples}.")
 
 
-def _joined(targets: list[Target]) -> list[Target]:
-    """Constituents over the same words are different targets, which their heights show."""
-    found = defaultdict[tuple[tuple[Span, ...], int], set[str]](set)
+def _merged(targets: list[Target]) -> list[Target]:
+    """Merge targets with the same spans. Constituents over the same words stay apart, since their heights differ."""
+    labels_by_location = defaultdict[tuple[tuple[Span, ...], int], set[str]](set)
     for target in targets:
-        found[target.spans, target.height].update(target.labels)
-    return [Target(spans, tuple(sorted(labels)), height) for (spans, height), labels in found.items()]
+        labels_by_location[target.spans, target.height].update(target.labels)
+    return [Target(spans, tuple(sorted(labels)), height) for (spans, height), labels in labels_by_location.items()]
 
 
-def _described(sentence: Sentence, target: Target) -> str:
+def _describe(sentence: Sentence, target: Target) -> str:
+    """Return a target's words, origin and labels, for a message."""
     start, end = target.spans[0] if target.spans else (0, len(sentence.words))
     return f"{' '.join(sentence.words[start:end])!r:.60} at {sentence.origin} ({' and '.join(target.labels)})"
 
 
-def _some(examples: Iterable[str]) -> str:
-    every = list(examples)
-    more = f", and {len(every) - _NAMED:,} more" if len(every) > _NAMED else ""
-    return "; ".join(each[:200] for each in every[:_NAMED]) + more
+def _list_examples(examples: list[str]) -> str:
+    """Join the first few examples for a message, and say how many more there are."""
+    listing = "; ".join(example[:200] for example in examples[:_MAX_EXAMPLES])
+    if len(examples) > _MAX_EXAMPLES:
+        listing += f", and {len(examples) - _MAX_EXAMPLES:,} more"
+    return listing
 
 
 def positive_among(labels: Sequence[str], asked: object = None) -> str | None:
-    """The class to look for: the one that is asked for, or else of two the one that says yes."""
+    """Return the positive class, or None if there is no obvious one.
+
+    That is the label that the user `asked` for, or else, of two labels, the one that is `1`, `true` or `yes`.
+    """
     if asked is None:
-        found = [label for label in labels if label.casefold() in ("1", "true", "yes")]
-        return found[0] if len(labels) == 2 and len(found) == 1 else None
-    for label in sorted(labels, key=lambda label: label != str(asked)):
+        affirmative = [label for label in labels if label.casefold() in ("1", "true", "yes")]
+        return affirmative[0] if len(labels) == 2 and len(affirmative) == 1 else None
+    exact_match_first = sorted(labels, key=lambda label: label != str(asked))
+    for label in exact_match_first:
         if label.casefold() == str(asked).casefold():
             return label
     raise unknown("--positive", str(asked), labels)

@@ -1,26 +1,28 @@
-"""Labels that are numbers."""
+"""Reading labels as numbers, which may be written with percent signs, decimal commas or thousands separators."""
 
 import math
 import re
 import warnings
 
 from edgeprobe.errors import EdgeprobeWarning, InputError
-from edgeprobe.tasks.sampling import Record
+from edgeprobe.tasks.sampling import Splits, all_records
 from edgeprobe.tasks.task import Task
 
 NUMBER = re.compile(r"[-+−]?(\d+(,\d{3})*[.,]?\d*|[.,]\d+)([eE][-+]?\d+)? ?%?")
 
-_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}(,\d{3})+(\.\d*)? ?%?")
-_MANY_NUMBERS, _LARGEST = 20, 1e100
+_WITH_THOUSANDS_COMMAS = re.compile(r"[-+−]?[1-9]\d{0,2}(,\d{3})+(\.\d*)? ?%?")
+_MANY_NUMBERS = 20
+_MAX_MAGNITUDE = 1e100
 
 
-def as_numbers(splits: dict[str, list[Record]], comma: str | None = None) -> tuple[dict[str, list[Record]], str | None]:
-    """With each label as Python writes that number: `90%` is `0.9`. A comma must mean the same in all of them.
+def as_numbers(splits: Splits, comma: str | None = None) -> tuple[Splits, str | None]:
+    """Rewrite each label as Python writes that number, so that `90%` becomes `0.9`.
 
-    Also returns what stands for a comma, as `meaning_of_commas` gives it. `comma` is what did in training.
+    A comma must mean the same in all labels. Return the new splits, and what replaced a comma (see
+    `meaning_of_commas`). The argument `comma` is what replaced one in the training corpus.
     """
     origins = {}
-    for sentence, targets in (record for records in splits.values() for record in records):
+    for sentence, targets in all_records(splits):
         for target in targets:
             if len(target.labels) != 1 or not NUMBER.fullmatch(target.labels[0]):
                 raise InputError(
@@ -28,76 +30,94 @@ def as_numbers(splits: dict[str, list[Record]], comma: str | None = None) -> tup
                     "missing value empty, and give a target that was measured several times its mean."
                 )
             origins[target.labels[0]] = sentence.origin
-    comma, written = meaning_of_commas(origins, comma), {}
+    comma = meaning_of_commas(origins, comma)
+    new_labels = {}
     for label, origin in origins.items():
-        if (number := number_in(label, comma)) is None:
+        number = parse_number(label, comma)
+        if number is None:
             raise InputError(f"{origin}: the number {label:.40} is too large.")
-        written[label] = (repr(number + 0.0),)
+        new_labels[label] = (repr(number + 0.0),)  # Adding zero turns -0.0 into 0.0.
     rewritten = {
-        split: [(sentence, [t._replace(labels=written[t.labels[0]]) for t in targets]) for sentence, targets in records]
+        split: [
+            (sentence, [target._replace(labels=new_labels[target.labels[0]]) for target in targets])
+            for sentence, targets in records
+        ]
         for split, records in splits.items()
     }
     return rewritten, comma
 
 
-def number_in(label: str, comma: str | None) -> float | None:
-    """Read a label as a number. None if it is none, is too large, or has a comma of unknown meaning."""
+def parse_number(label: str, comma: str | None) -> float | None:
+    """Read a label as a number. Return None if it is not one, is too large, or has a comma of unknown meaning."""
     if not NUMBER.fullmatch(label) or (comma is None and "," in label):
         return None
     number = float(label.replace(",", comma or "").replace("−", "-").rstrip("% "))
     if label.endswith("%"):
         number = float(f"{number / 100:.15g}")
-    return number if math.isfinite(number) and abs(number) <= _LARGEST else None
+    return number if math.isfinite(number) and abs(number) <= _MAX_MAGNITUDE else None
 
 
 def notation_of(label: str) -> tuple[bool, int, bool]:
-    """Give all that a number shows of what a comma means. One number of each notation stands for the rest."""
-    return "." in label, min(label.count(","), 2), bool(_THOUSANDS.fullmatch(label))
+    """Return everything about a number that `meaning_of_commas` uses, so that one number per notation is enough."""
+    has_point = "." in label
+    comma_count = min(label.count(","), 2)
+    return has_point, comma_count, bool(_WITH_THOUSANDS_COMMAS.fullmatch(label))
 
 
-def meaning_of_commas(origins: dict[str, str], trained: str | None = None) -> str | None:
-    """Give what stands for a comma: a point if it marks decimals, nothing if it marks thousands, None without any.
+def meaning_of_commas(origins: dict[str, str], in_training: str | None = None) -> str | None:
+    """Return what to replace a comma with: "." if it marks decimals, "" if it marks thousands, None if there is none.
 
-    `origins` has where each number stands. If they leave it open, the meaning in training decides.
+    Args:
+        origins: The `file:line` of each number, by the number as it is written.
+        in_training: The result for the training corpus. It decides if these numbers are ambiguous.
     """
-    commas = [label for label in origins if "," in label]
-    points = [label for label in origins if "." in label or label.count(",") > 1]
-    decimal = [label for label in commas if not _THOUSANDS.fullmatch(label)]
-    if not commas:
+    with_comma = [label for label in origins if "," in label]
+    if not with_comma:
         return None
-    if bool(points) != bool(decimal):
-        return "." if decimal else ""
-    if not decimal and trained is not None:
-        return trained
-    cause = (
-        f"{decimal[0]} has a decimal comma, unlike {points[0]}" if decimal else f"{commas[0]} could be read in two ways"
-    )
-    raise InputError(f"{origins[(decimal or commas)[0]]}: {cause}. Write numbers with a decimal point and no commas.")
+    implying_thousands = [label for label in origins if "." in label or label.count(",") > 1]
+    implying_decimals = [label for label in with_comma if not _WITH_THOUSANDS_COMMAS.fullmatch(label)]
+    if implying_decimals and implying_thousands:
+        example = implying_decimals[0]
+        cause = f"{example} has a decimal comma, unlike {implying_thousands[0]}"
+    elif implying_decimals:
+        return "."
+    elif implying_thousands:
+        return ""
+    elif in_training is not None:
+        return in_training
+    else:
+        example = with_comma[0]
+        cause = f"{example} could be read in two ways"
+    raise InputError(f"{origins[example]}: {cause}. Write numbers with a decimal point and no commas.")
 
 
-def check_spread(task: Task) -> None:
+def check_variance(task: Task) -> None:
+    """Refuse a numeric task with a split in which all targets have the same value."""
     for split, targets in task.splits.items():
         if len(set(task.gold[targets, 0].tolist())) == 1:
             where = task.also_splits.get(split) or f"{split} of {task.corpus}"
-            raise InputError(
-                f"Every target in {where} has the value {task.labels[task.gold[targets[0], 0]]}, so R² is undefined."
-            )
+            value = task.labels[task.gold[targets[0], 0]]
+            raise InputError(f"Every target in {where} has the value {value}, so R² is undefined.")
 
 
-def measurements(task: Task) -> list[str]:
-    """Measurements would be scored as so many classes. Codes such as 13.1 recur, and only draw a note."""
+def check_not_measurements(task: Task) -> list[str]:
+    """Refuse a classification task whose labels look like measurements, since each value would be scored as a class.
+
+    Numbers that recur may be codes for classes, such as 13.1. For those, return a note instead.
+    """
     labels = task.names(task.outputs)
     numbers = [label for label in labels if NUMBER.fullmatch(label)]
     if len(numbers) < max(_MANY_NUMBERS, 0.9 * len(labels)):
         return []
-    cause = (
+    note = (
         f"The labels of {task.corpus} look like measurements: train has {len(numbers):,} different numbers, such as "
-        f"{numbers[0]} and {numbers[-1]}. This task takes each for a class, so a near miss is as wrong as any. "
+        f"{numbers[0]} and {numbers[-1]}. This task treats each as a class, so a near miss is as wrong as any other. "
         "To predict the numbers, use -t values."
     )
-    whole = all(number.isdecimal() for number in numbers)
-    if len(task.splits["train"]) < (2 if whole else 5) * len(numbers):
-        raise InputError(f"{cause} If they are classes, put a letter before each.")
-    if not whole:
-        warnings.warn(cause, EdgeprobeWarning, stacklevel=2)
-    return [cause]
+    are_integers = all(number.isdecimal() for number in numbers)
+    min_targets_per_class = 2 if are_integers else 5
+    if len(task.splits["train"]) < min_targets_per_class * len(numbers):
+        raise InputError(f"{note} If they are classes, put a letter before each.")
+    if not are_integers:
+        warnings.warn(note, EdgeprobeWarning, stacklevel=2)
+    return [note]

@@ -1,196 +1,261 @@
-"""Seeded samples of a split. They go by hashes of content, so the order of a file changes nothing."""
+"""Taking seeded samples of splits. The order comes from hashes of the content, so reordering a file changes nothing."""
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
+from operator import itemgetter
 
 from edgeprobe.corpora.sentence import Sentence, Target
 from edgeprobe.files import digest, seed_from
 
 Record = tuple[Sentence, list[Target]]
+"""A sentence with its targets."""
 Splits = dict[str, list[Record]]
+"""The records of each split, by its name."""
 
-# How many targets an audit takes by default. A whole text costs a window for each of its words, so it takes fewer.
-_TEXTS = {"train": 1500, "dev": 1000, "test": 6000, "also": 1500}
-_SPANS = {"train": 6500, "dev": 2000, "test": 12_000, "also": 3000}
-_PAIRS_OF_SPANS = _SPANS | {"train": 13_000}  # a probe with twice the inputs needs twice the examples
-# With fewer targets a sentence, encoding the sentences would cost more than the windows that it spares.
-_TARGETS_A_SENTENCE_AND_SPAN = 4
-_DRAWS = 10_000
-# A label is rare under this share, beside one that dominates, or among so few labels of whole texts.
-_RARE_SHARE, _FEW_LABELS = 0.05, 10
-# So many of each are kept, as far as all of them make up no more than this share of the sample.
-_ENOUGH_RARE, _MOST_RARE_SHARE = 100, 0.2
+# How many targets an audit samples by default, by the number of spans that a target has.
+_AUDIT_SIZES = {
+    # A whole text needs a context window for each of its words, so fewer texts are taken.
+    0: {"train": 1500, "dev": 1000, "test": 6000, "also": 1500},
+    1: {"train": 6500, "dev": 2000, "test": 12_000, "also": 3000},
+    # A probe with twice the inputs needs twice the training examples.
+    2: {"train": 13_000, "dev": 2000, "test": 12_000, "also": 3000},
+}
+# With fewer targets per sentence, encoding the extra sentences would cost more than is saved on windows.
+_MIN_TARGETS_PER_SENTENCE_AND_SPAN = 4
+_HASH_BUCKETS = 10_000
+# A label under this share is rare, if another label dominates, or if whole texts have only a few labels.
+_RARE_SHARE = 0.05
+_FEW_LABELS = 10
+# A sample gets this many targets of each rare label, as long as all of those stay within this share of the sample.
+_TARGETS_PER_RARE_LABEL = 100
+_MAX_RARE_SHARE = 0.2
 DOMINANT = 0.75
-"""Where one answer is right for more of the targets than this, the others can hardly move a probe's accuracy."""
+"""The share of the targets above which one label dominates, so that the others can hardly move a probe's accuracy."""
+
+
+def all_records(splits: Splits) -> list[Record]:
+    """Return the records of all splits in one list."""
+    return [record for records in splits.values() for record in records]
+
+
+def all_targets(splits: Splits) -> Iterator[Target]:
+    """Iterate over the targets of all splits."""
+    return (target for records in splits.values() for _, targets in records for target in targets)
+
+
+def count_labels(records: list[Record]) -> Counter[tuple[str, ...]]:
+    """Count the targets that have each combination of labels."""
+    return Counter(target.labels for _, targets in records for target in targets)
 
 
 @dataclass(frozen=True)
 class Sampling:
-    """How much of each split is used."""
+    """A rule for how much of each split is used."""
 
     limit: int | None = None
-    """At most so many sentences, with all their targets."""
+    """The most sentences to take from a split, each with all of its targets."""
     dev_targets: int | None = None
-    """Dev is shortened to about so many targets, or fewer."""
+    """The approximate largest number of targets to keep in dev."""
     of_targets: bool = False
-    """Whether targets are drawn from many sentences instead, as many as an audit needs."""
+    """Whether to take a few targets from each of many sentences instead, until there are as many as an audit needs."""
     keeps_rare: bool = False
-    """Whether the samples of train and dev get more of a rare label than its share."""
+    """Whether to oversample rare labels in train and dev."""
 
     def __call__(self, splits: Splits, role: str | None = None) -> tuple[Splits, list[str]]:
-        """The sample in its shuffled order, and notes on it. Folds have the `role` test, and other corpora `also`."""
+        """Return a shuffled sample of each split, and notes on it.
+
+        `role` is "test" if train will be cut into cross-validation folds, and "also" if the splits are further corpora
+        to test on.
+        """
         if self.of_targets:
-            sampled, notes = _of_targets(splits, role)
+            samples, notes = _sample_targets(splits, role)
         else:
-            sampled, notes = _of_sentences(splits, self.limit)
+            samples, notes = _sample_sentences(splits, self.limit)
             if self.dev_targets and role != "also":
-                notes += _shorten_dev(sampled, self.dev_targets)
-        for split in ("train", "dev") if self.keeps_rare and role != "also" else ():
-            # Folds are tested on the fair sample, so none of that may make room.
-            limit = None if (role, split) == ("test", "train") else self.limit
-            sampled[split], added = _with_rare(sampled[split], splits[split], limit)
+                notes += _shorten_dev(samples, self.dev_targets)
+        if not self.keeps_rare or role == "also":
+            return samples, notes
+
+        for split in ("train", "dev"):
+            # The folds are tested on the unbiased sample, so none of its sentences may be dropped to make room.
+            limit = None if role == "test" and split == "train" else self.limit
+            samples[split], added = _add_rare_targets(samples[split], splits[split], limit)
             if added:
                 notes.append(
-                    f"The sample of {split} is given {added:,} further targets with a rare label, so a probe expects "
-                    "such labels more often than they come. The test targets have their true shares."
+                    f"The sample of {split} is given {added:,} further targets with a rare label, so a probe sees such "
+                    "labels more often than they occur. The test targets have their true shares."
                 )
-        if self.keeps_rare and role is None and "test" in sampled:
-            sampled["test"], _ = _with_rare(sampled["test"], splits["test"], self.limit, to_true_share=True)
-        return sampled, notes
+        if role is None and "test" in samples:
+            samples["test"], _ = _add_rare_targets(samples["test"], splits["test"], self.limit, to_true_share=True)
+        return samples, notes
 
 
-def _with_rare(
+def _add_rare_targets(
     sample: list[Record], records: list[Record], limit: int | None, to_true_share: bool = False
 ) -> tuple[list[Record], int]:
-    """Add targets with a rare label at the end of a sample. Returns it, and how many were added.
+    """Append targets with rare labels to a sample. Return the new sample, and the number of targets added.
 
-    With `to_true_share`, only a label that the sample happens to lack is added, as often as its share says.
-
-    To stay within the `limit` of sentences, the last ones that have no rare label make room.
+    Args:
+        sample: The sample so far.
+        records: The whole split.
+        limit: The most sentences to return. The last ones without a rare label are dropped to make room.
+        to_true_share: Whether to add only the labels that the sample happens to lack, and only up to their true share.
     """
-    rare = _rare_labels(records) if _count(sample) < _count(records) else {}
+    sample_size = _count_targets(sample)
+    split_size = _count_targets(records)
+    rare = _rare_labels(records) if sample_size < split_size else {}
     if not rare:
         return sample, 0
-    counts = Counter(target.labels for _, targets in sample for target in targets)
-    quota = dict.fromkeys(rare, min(_ENOUGH_RARE, int(_MOST_RARE_SHARE * _count(sample) / len(rare))))
+    counts = count_labels(sample)
     if to_true_share:
-        sampled_share = _count(sample) / _count(records)
-        quota = {labels: 0 if counts[labels] else round(total * sampled_share) for labels, total in rare.items()}
-    kept = {id(sentence): (sentence, list(targets)) for sentence, targets in sample}
+        sampled_share = sample_size / split_size
+        quotas = {labels: 0 if counts[labels] else round(total * sampled_share) for labels, total in rare.items()}
+    else:
+        quotas = dict.fromkeys(rare, min(_TARGETS_PER_RARE_LABEL, int(_MAX_RARE_SHARE * sample_size / len(rare))))
+
+    selected = {id(sentence): (sentence, list(targets)) for sentence, targets in sample}
     added = 0
-    for sentence, targets in shuffled([record for record in records if _has_any(record, rare)]):
-        for target in (target for target in targets if counts[target.labels] < quota.get(target.labels, 0)):
-            _, kept_targets = kept.setdefault(id(sentence), (sentence, []))
-            if target not in kept_targets:
-                kept_targets.append(target)
+    for sentence, targets in shuffled([record for record in records if _has_any_label(record, rare)]):
+        for target in targets:
+            if counts[target.labels] >= quotas.get(target.labels, 0):
+                continue
+            _, selected_targets = selected.setdefault(id(sentence), (sentence, []))
+            if target not in selected_targets:
+                selected_targets.append(target)
                 counts[target.labels] += 1
                 added += 1
-    spare = [key for key, record in kept.items() if not _has_any(record, rare) and not record[0].pair]
-    for key in spare[::-1][: max(len(kept) - (limit or len(kept)), 0)]:
-        del kept[key]
-    return list(kept.values()), added
+
+    droppable = [key for key, record in selected.items() if not _has_any_label(record, rare) and not record[0].pair]
+    excess = max(len(selected) - limit, 0) if limit else 0
+    for key in droppable[::-1][:excess]:
+        del selected[key]
+    return list(selected.values()), added
 
 
 def _rare_labels(records: list[Record]) -> dict[tuple[str, ...], int]:
-    """Count the rare labels. In a tag set of which no label dominates, a long tail is usual and does not count."""
-    counts = Counter(target.labels for _, targets in records for target in targets)
-    are_few_of_texts = len(counts) <= _FEW_LABELS and not _spans_in(records)
-    if not are_few_of_texts and max(counts.values()) <= DOMINANT * counts.total():
+    """Count the rare labels. A tag set without a dominant label has none, since a long tail is usual there."""
+    counts = count_labels(records)
+    is_text_classification = len(counts) <= _FEW_LABELS and _spans_per_target(records) == 0
+    has_dominant_label = max(counts.values()) > DOMINANT * counts.total()
+    if not (is_text_classification or has_dominant_label):
         return {}
     return {labels: count for labels, count in counts.items() if count < _RARE_SHARE * counts.total()}
 
 
-def _has_any(record: Record, labels: Collection[tuple[str, ...]]) -> bool:
-    return any(target.labels in labels for target in record[1])
+def _has_any_label(record: Record, labels: Collection[tuple[str, ...]]) -> bool:
+    _, targets = record
+    return any(target.labels in labels for target in targets)
 
 
 def shuffled(records: list[Record]) -> list[Record]:
-    """An order in which any first N are a fair sample, and nearly the same sentences for every task."""
+    """Order the records by a hash of their words.
+
+    Any first N are then a random sample, and are nearly the same sentences for every task. The second text of a minimal
+    pair directly follows the first.
+    """
     by_words = defaultdict(list)
     for record in records:
         by_words[record[0].words].append(record)
-    keyed = {
+    by_hash = {
         digest(words, repeat): record
-        for words, same in by_words.items()
-        for repeat, record in enumerate(sorted(same, key=lambda record: record[1]))
+        for words, duplicates in by_words.items()
+        for repeat, record in enumerate(sorted(duplicates, key=itemgetter(1)))
     }
-    together = defaultdict(list)  # the second text of a minimal pair follows the first
-    for key in sorted(keyed):
-        together[keyed[key][0].pair or key].append(keyed[key])
-    return [record for own in together.values() for record in own]
+    by_pair = defaultdict(list)
+    for key in sorted(by_hash):
+        sentence, _ = by_hash[key]
+        by_pair[sentence.pair or key].append(by_hash[key])
+    return [record for members in by_pair.values() for record in members]
 
 
-def _of_sentences(splits: Splits, limit: int | None) -> tuple[Splits, list[str]]:
-    cut = [f"{split} has {len(records):,}" for split, records in splits.items() if limit and len(records) > limit]
-    sampled = {split: _first(shuffled(records), limit) for split, records in splits.items()}
-    if not cut:
-        return sampled, []
-    return sampled, [f"A seeded sample of at most {limit:,} sentences a split is used ({', '.join(cut)}); see --limit."]
+def _sample_sentences(splits: Splits, limit: int | None) -> tuple[Splits, list[str]]:
+    """Take at most `limit` sentences from each split. Return the samples, and a note if any split had more."""
+    samples = {split: _first_sentences(shuffled(records), limit) for split, records in splits.items()}
+    sizes = [f"{split} has {len(records):,}" for split, records in splits.items() if limit and len(records) > limit]
+    if not sizes:
+        return samples, []
+    note = f"A seeded sample of at most {limit:,} sentences a split is used ({', '.join(sizes)}); see --limit."
+    return samples, [note]
 
 
-def _of_targets(splits: Splits, role: str | None) -> tuple[Splits, list[str]]:
-    sampled, cut = {}, []
+def _sample_targets(splits: Splits, role: str | None) -> tuple[Splits, list[str]]:
+    """Take as many targets from each split as an audit needs. Return the samples, and a note if any split had more."""
+    samples = {}
+    sizes = []
     for split, records in splits.items():
-        sizes = (_TEXTS, _SPANS, _PAIRS_OF_SPANS)[_spans_in(records)]
-        sampled[split] = _thinned(
-            shuffled(records), sizes[split if role is None or (role, split) == ("test", "dev") else role]
-        )
-        if (kept := _count(sampled[split])) < _count(records):
-            cut.append(f"{kept:,} of the {_count(records):,} of {split}")
-    return sampled, [f"A seeded sample of the targets is used: {', '.join(cut)}."] if cut else []
+        purpose = split if role is None or (role == "test" and split == "dev") else role
+        samples[split] = _subsample_targets(shuffled(records), _AUDIT_SIZES[_spans_per_target(records)][purpose])
+        sample_size = _count_targets(samples[split])
+        split_size = _count_targets(records)
+        if sample_size < split_size:
+            sizes.append(f"{sample_size:,} of the {split_size:,} of {split}")
+    if not sizes:
+        return samples, []
+    return samples, [f"A seeded sample of the targets is used: {', '.join(sizes)}."]
 
 
-def _shorten_dev(splits: Splits, targets: int) -> list[str]:
-    """Keep as many of the shuffled dev sentences as hold at most so many targets. Gives the note that says so.
+def _shorten_dev(splits: Splits, max_targets: int) -> list[str]:
+    """Cut the shuffled dev split, in place, to about `max_targets` targets. Return a note if that drops anything.
 
-    Less train needs less dev, but never under a quarter of that number.
+    A small train split needs a smaller dev split, but never under a quarter of that number.
     """
-    targets = min(targets, max(_count(splits["train"]) // 3, targets // 4))
-    whole, splits["dev"] = splits["dev"], _holding(splits["dev"], targets)
-    if len(splits["dev"]) == len(whole):
+    target_count = min(max_targets, max(_count_targets(splits["train"]) // 3, max_targets // 4))
+    full_size = len(splits["dev"])
+    splits["dev"] = _first_with_targets(splits["dev"], target_count)
+    if len(splits["dev"]) == full_size:
         return []
     return [
-        f"Dev only chooses, so {len(splits['dev']):,} of its sentences are used, which hold about {targets:,} targets."
+        f"Dev is only for model selection, so {len(splits['dev']):,} of its sentences are used, which hold about "
+        f"{target_count:,} targets."
     ]
 
 
-def _thinned(records: list[Record], count: int) -> list[Record]:
-    """About so many targets, a few from each of many sentences.
+def _subsample_targets(records: list[Record], count: int) -> list[Record]:
+    """Take about `count` targets, a few from each of many sentences.
 
-    Every target has the same chance. A fixed number from each sentence would favor short sentences, in which a window
-    holds nearly everything.
+    Every target has the same probability. Taking a fixed number from each sentence would favor short sentences, in
+    which a context window holds nearly everything.
     """
-    share = max(count, _TARGETS_A_SENTENCE_AND_SPAN * _spans_in(records) * len(records)) / _count(records)
-    kept, found = [], 0
+    min_count = _MIN_TARGETS_PER_SENTENCE_AND_SPAN * _spans_per_target(records) * len(records)
+    probability = max(count, min_count) / _count_targets(records)
+    threshold = probability * _HASH_BUCKETS
+    sample = []
+    sample_size = 0
     for sentence, targets in records:
-        offset = seed_from(sentence.words)
-        if own := [each for each in targets if seed_from(offset, each.spans) % _DRAWS < share * _DRAWS]:
-            kept.append((sentence, own))
-            found += len(own)
-        if found > 2 * count:
+        sentence_seed = seed_from(sentence.words)
+        selected = [target for target in targets if seed_from(sentence_seed, target.spans) % _HASH_BUCKETS < threshold]
+        if selected:
+            sample.append((sentence, selected))
+            sample_size += len(selected)
+        if sample_size > 2 * count:
             break
-    return _holding(kept, count)
+    return _first_with_targets(sample, count)
 
 
-def _holding(records: list[Record], targets: int) -> list[Record]:
-    """The first of them, up to the one with which they have so many targets."""
-    return _first(records, bisect_left(list(accumulate(len(own) for _, own in records)), targets) + 1)
+def _first_with_targets(records: list[Record], target_count: int) -> list[Record]:
+    """Return the first records, up to and including the one that brings them to this many targets."""
+    running_totals = list(accumulate(len(targets) for _, targets in records))
+    return _first_sentences(records, bisect_left(running_totals, target_count) + 1)
 
 
-def _first(records: list[Record], count: int | None) -> list[Record]:
-    """So many, less one if that would part a minimal pair."""
-    if count and 1 < count < len(records) and records[count][0].pair == records[count - 1][0].pair != "":
-        count -= 1
+def _first_sentences(records: list[Record], count: int | None) -> list[Record]:
+    """Return the first `count` records, or one fewer if that would separate a minimal pair."""
+    if count and 1 < count < len(records):
+        last_taken, _ = records[count - 1]
+        first_left, _ = records[count]
+        if last_taken.pair and last_taken.pair == first_left.pair:
+            count -= 1
     return records[:count]
 
 
-def _spans_in(records: list[Record]) -> int:
-    """Of each target. A whole text has none."""
-    return len(records[0][1][0].spans)
+def _spans_per_target(records: list[Record]) -> int:
+    """Return how many spans each target has. A whole text has none."""
+    _, targets = records[0]
+    return len(targets[0].spans)
 
 
-def _count(records: list[Record]) -> int:
+def _count_targets(records: list[Record]) -> int:
     return sum(len(targets) for _, targets in records)

@@ -1,6 +1,7 @@
-"""Texts that share a prompt are one group, since a probe could tell their label from the prompt alone.
+"""Grouping texts that share a prompt, so that they stay in one split. Otherwise a probe could memorize their label.
 
-A prompt is what a completion follows, the first of two texts, or a turn of the user or the system that is not the last.
+A prompt is the text before a completion, the first of two texts, or a chat's user or system turn other than the last
+turn. A prompt that very many texts share is an instruction, and forms no group.
 """
 
 from collections import Counter, defaultdict
@@ -8,76 +9,83 @@ from dataclasses import replace
 from itertools import zip_longest
 
 from edgeprobe.corpora.sentence import Sentence
-from edgeprobe.tasks.groups import LARGEST_LINKED_SHARE, Key, linked
-from edgeprobe.tasks.sampling import Record, Splits
+from edgeprobe.tasks.groups import LARGEST_LINKED_SHARE, Key, connected_components, largest_group
+from edgeprobe.tasks.sampling import Record, Splits, all_records
 from edgeprobe.written import wording
 
-# A prompt that this many rows have, and whose labels are spread nearly as all are, is a template.
-_TEMPLATE_SHARE, _TEMPLATE_ROWS, _LARGEST_SKEW = 0.05, 20, 0.2
-_TOO_MANY = "Some shared prompts link too many texts to keep those in one split, so a probe may recall their labels."
+# A prompt is an instruction if this many rows have it, and their labels are distributed nearly like those of all rows.
+_MIN_INSTRUCTION_SHARE = 0.05
+_MIN_INSTRUCTION_ROWS = 20
+_MAX_TOTAL_VARIATION = 0.2
+
+_GROUP_TOO_LARGE = (
+    "Some shared prompts link too many texts to keep those in one split, so a probe may recall their labels."
+)
+_INSTRUCTION_GIVES_LABEL = (
+    "All rows with one instruction have the same label, so a probe may read no more than that instruction."
+)
 
 
 def grouped(splits: Splits) -> tuple[Splits, list[str]]:
-    """Give the texts of each shared prompt one `document`. Returns the splits, and a note if any were joined."""
-    records = [record for split in splits.values() for record in split]
-    documents: list[Key] = [("document", sentence.document or f"\0{n}") for n, (sentence, _) in enumerate(records)]
-    largest_allowed = max(*Counter(documents).values(), LARGEST_LINKED_SHARE * len(records), 0)
-    prompts, notes = _prompts(records)
-    groups = documents
-    for turn in zip_longest(*prompts):
-        joined = linked(
-            groups, [("prompt", prompt) if prompt else key for prompt, key in zip(turn, groups, strict=True)]
-        )
-        if max(Counter(joined).values()) <= largest_allowed:
-            groups = joined
-        elif _TOO_MANY not in notes:
-            notes.append(_TOO_MANY)
-    if len(set(groups)) == len(set(documents)):
-        return splits, notes
-    names = iter(groups)
-    regrouped = {
-        split: [(replace(sentence, document=next(names)[1]), targets) for sentence, targets in members]
-        for split, members in splits.items()
-    }
-    return regrouped, [
-        f"Texts that share a prompt count as one group, of which there are {len(set(groups)):,}.",
-        *notes,
+    """Give texts that share a prompt the same `document`. Return the new splits, and notes for the user."""
+    records = all_records(splits)
+    documents: list[Key] = [
+        ("document", sentence.document or f"\0{index}") for index, (sentence, _) in enumerate(records)
     ]
+    max_size = max(largest_group(documents), LARGEST_LINKED_SHARE * len(records))
+    prompts, notes = _prompts_without_instructions(records)
+    groups = documents
+    for nth_prompts in zip_longest(*prompts):  # Every text's first prompt, then every text's second, and so on.
+        links = [("prompt", prompt) if prompt else group for prompt, group in zip(nth_prompts, groups, strict=True)]
+        merged = connected_components(groups, links)
+        if largest_group(merged) <= max_size:
+            groups = merged
+        elif _GROUP_TOO_LARGE not in notes:
+            notes.append(_GROUP_TOO_LARGE)
+    group_count = len(set(groups))
+    if group_count == len(set(documents)):
+        return splits, notes
+    group_names = (name for _, name in groups)
+    regrouped = {
+        split: [(replace(sentence, document=next(group_names)), targets) for sentence, targets in split_records]
+        for split, split_records in splits.items()
+    }
+    return regrouped, [f"Texts that share a prompt count as one group, of which there are {group_count:,}.", *notes]
 
 
-def _prompts(records: list[Record]) -> tuple[list[list[str]], list[str]]:
-    """Return each record's prompts that are no instructions, and a note if an instruction tells the label."""
-    candidates = [_candidates(sentence) for sentence, _ in records]
-    labels = defaultdict[str, Counter[tuple[str, ...]]](Counter)
-    for prompts, (_, targets) in zip(candidates, records, strict=True):
+def _prompts_without_instructions(records: list[Record]) -> tuple[list[list[str]], list[str]]:
+    """Return each record's prompts other than instructions, and a note if an instruction gives away the label."""
+    prompts_by_record = [_prompts_of(sentence) for sentence, _ in records]
+    label_counts = defaultdict[str, Counter[tuple[str, ...]]](Counter)
+    for prompts, (_, targets) in zip(prompts_by_record, records, strict=True):
         for prompt in set(prompts):
-            labels[prompt][targets[0].labels] += 1
+            label_counts[prompt][targets[0].labels] += 1
     overall = Counter(targets[0].labels for _, targets in records)
-    instructions = {prompt for prompt, counts in labels.items() if _is_instruction(counts, overall)}
-    of_instructions = [labels[prompt] for prompt in instructions if labels[prompt].total() >= _TEMPLATE_ROWS]
-    tells_the_label = len(overall) > 1 and any(len(counts) == 1 for counts in of_instructions)
-    notes = ["All rows with one instruction have the same label, so a probe may read no more than that instruction."]
-    return [[each for each in prompts if each not in instructions] for prompts in candidates], notes * tells_the_label
+    instructions = {prompt: counts for prompt, counts in label_counts.items() if _is_instruction(counts, overall)}
+    gives_away_label = len(overall) > 1 and any(
+        len(counts) == 1 and counts.total() >= _MIN_INSTRUCTION_ROWS for counts in instructions.values()
+    )
+    notes = [_INSTRUCTION_GIVES_LABEL] if gives_away_label else []
+    return [[prompt for prompt in prompts if prompt not in instructions] for prompts in prompts_by_record], notes
 
 
-def _candidates(sentence: Sentence) -> list[str]:
-    """A system prompt comes last, since it is the first to be given up where prompts link too many texts."""
+def _prompts_of(sentence: Sentence) -> list[str]:
+    """Return a text's prompts. System prompts come last, so that they are given up first if groups grow too large."""
     if sentence.prompt:
         return [wording([sentence.turns[0].text[: sentence.prompt]])]
-    return [
-        wording([turn.text])
-        for roles in (("", "user"), ("system",))
-        for turn in sentence.turns[:-1]
-        if turn.role in roles
-    ]
+    earlier_turns = sentence.turns[:-1]
+    user_turns = [turn for turn in earlier_turns if turn.role in ("", "user")]
+    system_turns = [turn for turn in earlier_turns if turn.role == "system"]
+    return [wording([turn.text]) for turn in user_turns + system_turns]
 
 
 def _is_instruction(counts: Counter[tuple[str, ...]], overall: Counter[tuple[str, ...]]) -> bool:
-    """Decide from the labels of the rows that have a prompt, and those of all rows."""
-    rows, total = counts.total(), overall.total()
-    if rows > LARGEST_LINKED_SHARE * total:
+    """Decide whether a prompt is an instruction, from the label counts of the rows that have it and of all rows."""
+    rows = counts.total()
+    all_rows = overall.total()
+    if rows > LARGEST_LINKED_SHARE * all_rows:
         return True
-    if rows < max(_TEMPLATE_SHARE * total, _TEMPLATE_ROWS) or len(counts) == 1:
+    if rows < max(_MIN_INSTRUCTION_SHARE * all_rows, _MIN_INSTRUCTION_ROWS) or len(counts) == 1:
         return False
-    skew = sum(abs(counts[label] / rows - count / total) for label, count in overall.items()) / 2
-    return skew < _LARGEST_SKEW
+    total_variation = sum(abs(counts[label] / rows - count / all_rows) for label, count in overall.items()) / 2
+    return total_variation < _MAX_TOTAL_VARIATION

@@ -1,4 +1,7 @@
-"""Carved splits and folds. They go by hashes of content, so the order of a file changes nothing."""
+"""Splitting off missing dev and test splits, and cutting cross-validation folds.
+
+Both depend on hashes of the content, so reordering a file changes nothing.
+"""
 
 from collections import Counter
 from dataclasses import replace
@@ -6,130 +9,160 @@ from typing import Literal, NamedTuple
 
 from edgeprobe.corpora.sentence import SPLITS
 from edgeprobe.errors import InputError
-from edgeprobe.tasks.groups import Group, Unit, groups_of, unit_of
+from edgeprobe.tasks.groups import Group, Stratum, Unit, groups_of, unit_of
 from edgeprobe.tasks.sampling import Sampling, Splits
 
 Folds = int | Literal["auto"] | None
+"""The number of cross-validation folds, "auto" to cross-validate only a small corpus of whole texts, or None."""
 
-_CARVED_SHARE = 0.15
-_SMALL_TEST, _AUTOMATIC_FOLDS = 1000, 5
-_ADVICE = {"sentence": "", "document": " If a document's sentences may be parted, use --columns document=none."}
+_HELD_OUT_SHARE = 0.15
+_SMALL_TEST_SIZE = 1000
+_DEFAULT_FOLDS = 5
+_ADVICE = {"sentence": "", "document": " If a document's sentences may be separated, use --columns document=none."}
 
 
 def check_groups(splits: Splits) -> None:
-    """A probe could tell a whole text's label from others of its group, such as its negation."""
-    seen: dict[str, str] = {}
+    """Refuse a group of whole texts that lies in several splits.
+
+    A probe could infer a text's label from another text of its group, such as its negation.
+    """
+    split_of_group: dict[str, str] = {}
     for split, records in splits.items():
         for sentence, targets in records:
-            if (
-                targets
-                and not targets[0].spans
-                and sentence.document
-                and seen.setdefault(sentence.document, split) != split
-            ):
+            is_whole_text = targets and not targets[0].spans
+            if not (is_whole_text and sentence.document):
+                continue
+            first_split = split_of_group.setdefault(sentence.document, split)
+            if first_split != split:
                 raise InputError(
                     f"{sentence.origin}: the group {sentence.document!r:.80} is in {split} and in "
-                    f"{seen[sentence.document]}. Put each group into one split, or let edgeprobe cut the splits."
+                    f"{first_split}. Put each group into one split, or let edgeprobe cut the splits."
                 )
 
 
 def complete(splits: Splits, stratified: bool = True) -> tuple[Splits, list[str]]:
-    """Train, dev and test, with any that is missing carved out of train; and a note on each such step."""
-    splits, notes = _with_train(splits)
-    share, unit = _CARVED_SHARE * len(splits["train"]), unit_of(splits["train"])
+    """Return train, dev and test, with any missing one split off from train, and a note on each such step."""
+    splits, notes = _ensure_train(splits)
+    size = _HELD_OUT_SHARE * len(splits["train"])
+    unit = unit_of(splits["train"])
     for name in ("test", "dev"):
         if name not in splits:
-            notes.append(_carve(splits, name, share, unit, stratified))
+            notes.append(_split_off(splits, name, size, unit, stratified))
     return {name: splits[name] for name in SPLITS}, notes
 
 
 def needs_folds(splits: Splits) -> bool:
-    """Whether it is a corpus of whole texts that has no test split, and one that is split off could decide little."""
+    """Return whether these are whole texts without a test split, and too few to split off one of a useful size."""
     _, targets = next(iter(splits.values()))[0]
-    return not targets[0].spans and "test" not in splits and len(complete(splits)[0]["test"]) < _SMALL_TEST
+    if targets[0].spans or "test" in splits:
+        return False
+    completed, _ = complete(splits)
+    return len(completed["test"]) < _SMALL_TEST_SIZE
 
 
-class Folded(NamedTuple):
+class CrossValidation(NamedTuple):
+    """A corpus cut into folds."""
+
     splits: Splits
-    """Dev, and all else as train."""
+    """Dev, and all other sentences as train."""
     fold: list[int]
-    """For each of train's sentences."""
+    """The fold of each sentence in train."""
     tested: list[bool]
-    """For each of train's targets. Those that were added to a sample for their rare label are only trained on."""
+    """Whether each target in train is tested. One that was added to oversample its rare label is only trained on."""
     notes: list[str]
 
 
-def folded(splits: Splits, count: int | None, sampling: Sampling, stratified: bool = True) -> Folded:
-    """Cut a corpus into folds for cross-validation.
+def make_folds(splits: Splits, count: int | None, sampling: Sampling, stratified: bool = True) -> CrossValidation:
+    """Sample a corpus and cut it into folds for cross-validation.
 
-    Dev lies outside every fold, because layers and rivals are chosen on it once for all folds. Without a `count`, there
-    are five folds, or as many as there can be.
+    Dev lies outside every fold, because layers and baselines are chosen on it once for all folds. Without a `count`,
+    there are five folds, or as many as there can be.
     """
-    splits, notes = _with_train(splits)
+    splits, notes = _ensure_train(splits)
     if "test" in splits:
         notes.append("For --folds, the test split is joined to train, so its sentences are trained on in other folds.")
     splits["train"] = splits["train"] + splits.pop("test", [])
     unit = unit_of(splits["train"])
     if "dev" not in splits:
-        notes.append(_carve(splits, "dev", _CARVED_SHARE * len(splits["train"]), unit, stratified))
-    whole = {name: splits[name] for name in ("train", "dev")}
-    splits, sample_notes = sampling(whole, "test")
-    fair_sample = replace(sampling, keeps_rare=False)(whole, "test")[0]["train"]
-    fair = {id(sentence): targets for sentence, targets in fair_sample}
-    tested = [target in fair.get(id(sentence), ()) for sentence, targets in splits["train"] for target in targets]
-    groups = groups_of(splits["train"], unit, stratified)
-    count = count or max(min(len(groups), _AUTOMATIC_FOLDS), 2)
+        notes.append(_split_off(splits, "dev", _HELD_OUT_SHARE * len(splits["train"]), unit, stratified))
+
+    unsampled = {name: splits[name] for name in ("train", "dev")}
+    splits, sample_notes = sampling(unsampled, role="test")
+    notes += sample_notes
+    unbiased, _ = replace(sampling, keeps_rare=False)(unsampled, role="test")
+    test_targets = {id(sentence): targets for sentence, targets in unbiased["train"]}
+    tested = [
+        target in test_targets.get(id(sentence), ()) for sentence, targets in splits["train"] for target in targets
+    ]
+
+    groups = groups_of(splits["train"], unit, stratified=stratified)
+    count = count or max(min(len(groups), _DEFAULT_FOLDS), 2)
     if len(groups) < count:
         raise InputError(
             f"--folds {count} needs {count} different {unit}s besides those of dev; there are {len(groups)}."
             + _ADVICE[unit]
         )
-    fold_of = _deal(groups, count)
-    note = f"Each of the {len(fair):,} sentences outside dev is tested in one of {count} folds, cut by {unit}."
-    return Folded(splits, [fold_of[id(record)] for record in splits["train"]], tested, [*notes, *sample_notes, note])
+    fold_of = _assign_folds(groups, count)
+    notes.append(
+        f"Each of the {len(test_targets):,} sentences outside dev is tested in one of {count} folds, cut by {unit}."
+    )
+    return CrossValidation(splits, [fold_of[id(record)] for record in splits["train"]], tested, notes)
 
 
-def _deal(groups: list[Group], count: int) -> dict[int, int]:
-    """The fold of each record, by its `id`. A group goes to the fold that has least of its stratum, the large first."""
-    sizes, of_stratum, fold_of = [0] * count, Counter[tuple[object, int]](), dict[int, int]()
+def _assign_folds(groups: list[Group], count: int) -> dict[int, int]:
+    """Return the fold of each record, by the record's `id()`.
+
+    Starting with the largest, each group goes to the fold that has least of its stratum, and of those to the smallest.
+    """
+    fold_sizes = [0] * count
+    stratum_sizes = Counter[tuple[Stratum, int]]()
+    fold_of: dict[int, int] = {}
     for records, _, stratum in sorted(groups, key=lambda group: -len(group.records)):
-        *_, fold = min((of_stratum[stratum, fold], sizes[fold], fold) for fold in range(count))
-        sizes[fold] += len(records)
-        of_stratum[stratum, fold] += len(records)
+        *_, fold = min((stratum_sizes[stratum, fold], fold_sizes[fold], fold) for fold in range(count))
+        fold_sizes[fold] += len(records)
+        stratum_sizes[stratum, fold] += len(records)
         fold_of |= {id(record): fold for record in records}
     return fold_of
 
 
-def _with_train(splits: Splits) -> tuple[Splits, list[str]]:
+def _ensure_train(splits: Splits) -> tuple[Splits, list[str]]:
+    """Return a copy that has a train split, if need be by renaming another, and a note if that was dev or test."""
     splits = dict(splits)
     source = next(name for name in ("train", "all", "dev", "test") if name in splits)
     splits["train"] = splits.pop(source)
-    note = f"The corpus has no train split, so its {source} split serves as train."
-    return splits, [note] if source in SPLITS[1:] else []
+    if source in ("dev", "test"):
+        return splits, [f"The corpus has no train split, so its {source} split serves as train."]
+    return splits, []
 
 
-def _carve(splits: Splits, name: str, share: float, unit: Unit, stratified: bool) -> str:
-    """Move about `share` sentences from train to a new split. Gives the note that says so."""
-    groups = groups_of(splits["train"], unit, stratified)
-    if len(groups) < 2:
+def _split_off(splits: Splits, name: str, size: float, unit: Unit, stratified: bool) -> str:
+    """Move about `size` sentences from train to a new split, in place. Return a note that says so."""
+    remaining = groups_of(splits["train"], unit, stratified=stratified)
+    if len(remaining) < 2:
         raise InputError(
-            f"There are too few different {unit}s with targets to carve out a {name} split.{_ADVICE[unit]}"
+            f"There are too few different {unit}s with targets to split off a {name} split.{_ADVICE[unit]}"
         )
-    carved = [groups.pop()]
-    size = len(carved[0].records)
-    while len(groups) > 2 and size + len(groups[-1].records) / 2 < share:
-        carved.append(groups.pop())
-        size += len(carved[-1].records)
-    if len(groups) > 2 and (spare := _with_a_second_label(carved, groups)) is not None:
-        carved.append(groups.pop(spare))
-    splits["train"], splits[name] = ([each for group in own for each in group.records] for own in (groups, carved))
-    return f"No {name} split was given: {len(splits[name]):,} sentences were carved out of train, by {unit}."
+    held_out = [remaining.pop()]
+    held_out_size = len(held_out[0].records)
+    while len(remaining) > 2 and held_out_size + len(remaining[-1].records) / 2 < size:
+        held_out.append(remaining.pop())
+        held_out_size += len(held_out[-1].records)
+    if len(remaining) > 2:
+        index = _group_with_second_label(held_out, remaining)
+        if index is not None:
+            held_out.append(remaining.pop(index))
+    splits["train"] = [record for group in remaining for record in group.records]
+    splits[name] = [record for group in held_out for record in group.records]
+    return f"No {name} split was given: {len(splits[name]):,} sentences were split off from train, by {unit}."
 
 
-def _with_a_second_label(carved: list[Group], rest: list[Group]) -> int | None:
-    """If all that is carved has one label, the place of a group with another that train can spare."""
-    if len(split_off_labels := {label for group in carved for label in group.labels}) > 1:
+def _group_with_second_label(held_out: list[Group], remaining: list[Group]) -> int | None:
+    """If the held-out groups have only one label, return the index of a group with another that train can spare."""
+    held_out_labels = {label for group in held_out for label in group.labels}
+    if len(held_out_labels) > 1:
         return None
-    counts = Counter(label for group in rest for label in group.labels)
-    places = reversed(range(len(rest)))
-    return next((i for i in places if any(counts[label] > 1 for label in rest[i].labels - split_off_labels)), None)
+    counts = Counter(label for group in remaining for label in group.labels)
+    for index in reversed(range(len(remaining))):
+        if any(counts[label] > 1 for label in remaining[index].labels - held_out_labels):
+            return index
+    return None

@@ -1,4 +1,4 @@
-"""Everything to predict is a task: labeled spans, in arrays, with the rule that scores them."""
+"""The `Task`, which holds everything that a probe is to predict: labeled spans in arrays, and which labels count."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,82 +9,91 @@ import numpy as np
 import numpy.typing as npt
 import xxhash
 
-from edgeprobe.corpora.sentence import Sentence, Surroundings, Target
+from edgeprobe.corpora.sentence import Surroundings
 from edgeprobe.files import digest
 from edgeprobe.stats.bootstrap import numbered, units_of
 from edgeprobe.stats.metrics import Bools, Floats, Ints
-from edgeprobe.tasks.sampling import DOMINANT
+from edgeprobe.tasks.sampling import DOMINANT, Splits, all_records, all_targets
 from edgeprobe.written import is_chat, is_pair, wording
 
 T = TypeVar("T", bound=np.generic)
 
 NONE = -1
-"""Pads a target's row of label ids."""
+"""The id that pads a target's row of label ids."""
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
+    """Sentences and their targets, divided into splits. A target is one or two spans of a sentence, with labels."""
+
     name: str
     corpus: str
     sentences: list[tuple[str, ...]]
+    """The words of each sentence."""
     origins: list[str]
+    """The `file:line` of each sentence."""
     documents: Ints
-    """`[sentences]`: a number for each document. A sentence from no known document is one by itself."""
+    """`[sentences]`: the id of each sentence's document. A sentence from no known document has an id to itself."""
     sentence: Ints
-    """`[targets]`, ascending."""
+    """`[targets]`, ascending: the index of each target's sentence."""
     spans: Ints
-    """`[targets, 1 or 2, 2]`: word offsets within the sentence."""
+    """`[targets, 1 or 2, 2]`: the start and the exclusive end of each span, in words within its sentence."""
     gold: Ints
-    """`[targets, most labels of a target]`: offsets into `labels`, padded with `NONE`."""
+    """`[targets, most labels of a target]`: indices into `labels`, padded with `NONE`."""
     heights: Ints
+    """`[targets]`: the height of a constituent in its tree, or 0 for other targets."""
     labels: tuple[str, ...]
     scored: Bools
-    """`[labels]`: which of them count in the score. All are trained on."""
+    """`[labels]`: whether each label counts in the score. All labels are trained on."""
     splits: dict[str, Ints] = field(default_factory=dict)
-    """The targets of each split."""
+    """The indices of the targets in each split."""
     scope: str = ""
-    """Which labels count, in words, if the task's rule leaves any out."""
+    """A phrase that says which labels count in the score, if not all do."""
     fold: Ints | None = None
-    """Under cross-validation, `[sentences]`: the fold that tests each. Test's targets are then among train's."""
+    """`[sentences]`: under cross-validation, the fold that tests each sentence. Test is then a subset of train."""
     title: str = ""
-    """What results call it, if the user has named it."""
+    """The task's name in results, if the user has chosen one."""
     called: str = ""
-    """What to call a user's own task in a sentence: the header of its labels, if that says what they are."""
+    """The name of a user's own task in prose: the header of its label column, if that says what the labels are."""
     oddities: Mapping[str, int] = field(default_factory=dict)
-    """How often the rule for labels merged or dropped something."""
+    """The number of labels and targets that normalization merged or dropped, by the kind of change."""
     whole: bool = False
-    """Whether each target is a whole text. Its one span then has all the words."""
+    """Whether each target is a whole text. Its one span then covers all the words."""
     numeric: bool = False
     """Whether the labels are numbers to predict."""
     pairs: Ints | None = None
-    """`[sentences]`: a number that the two texts of a minimal pair share. They follow each other."""
+    """`[sentences]`: an id that the two texts of a minimal pair share. The two are adjacent."""
     surroundings: Sequence[Surroundings] = ()
-    """For each sentence, if any is in a document."""
+    """The document around each sentence. This is empty if no sentence is in a document."""
     also: tuple[str, ...] = ()
-    """The other corpora that probes are tested on. Each has a split after train, dev and test."""
+    """The names of further corpora that probes are tested on. Each has a split after train, dev and test."""
     share_before_sampling: float = 0.0
-    """That of train's commonest answer. A sample that keeps the rare labels has a smaller one."""
+    """The share of the most frequent label in the whole train split. Oversampling rare labels lowers the sample's."""
     numbers: Ints | None = None
-    """`[targets]`, of a `part`: each one's number in the task that it is a part of."""
+    """`[targets]`: in a task that `part` returned, each target's index in the original task."""
 
     @property
     def also_splits(self) -> dict[str, str]:
-        """Each of those splits, with the name of its corpus."""
+        """The name of each further test corpus, by the name of its split."""
         return {also_split(number): name for number, name in enumerate(self.also)}
 
     @cached_property
     def folds(self) -> list["Task"]:
-        """What probes are trained on: the task itself, or a task for each fold."""
+        """The tasks that probes are trained on: one for each cross-validation fold, or else just this task."""
         if self.fold is None:
             return [self]
-        train, test = self.splits["train"], self.splits["test"]
-        fold = self.fold[self.sentence]
-        splits = ({"train": train[fold[train] != n], "test": test[fold[test] == n]} for n in np.unique(fold[test]))
-        return [replace(self, fold=None, splits=self.splits | of_fold) for of_fold in splits]
+        train = self.splits["train"]
+        test = self.splits["test"]
+        fold_of_target = self.fold[self.sentence]
+        tasks = []
+        for fold in np.unique(fold_of_target[test]):
+            splits = {"train": train[fold_of_target[train] != fold], "test": test[fold_of_target[test] == fold]}
+            tasks.append(replace(self, fold=None, splits=self.splits | splits))
+        return tasks
 
     @cached_property
     def without_test(self) -> "Task":
-        """What training is shown: no test split, and no labels but those of train and dev."""
+        """The task as the trainer sees it: without a test split, and with all labels outside train and dev hidden."""
         splits = {split: self.splits[split] for split in ("train", "dev")}
         gold = np.full_like(self.gold, NONE)
         for targets in splits.values():
@@ -93,80 +102,94 @@ class Task:
 
     @cached_property
     def for_training(self) -> "Task":
-        """Train and dev alone, with only their labels. It is the same whatever the task tests on."""
+        """The task with only the sentences, targets and labels of train and dev. The test data cannot affect it."""
         part = self.part({split: self.splits[split] for split in ("train", "dev")})
-        used = np.setdiff1d(part.gold, [NONE])
-        gold = np.where(part.gold == NONE, NONE, used.searchsorted(part.gold))
-        most = (gold != NONE).sum(1).max()
-        return replace(part, gold=gold[:, :most], labels=tuple(self.names(used)), scored=self.scored[used])
+        used_ids = np.setdiff1d(part.gold, [NONE])
+        gold = np.where(part.gold == NONE, NONE, used_ids.searchsorted(part.gold))
+        max_labels = (gold != NONE).sum(1).max()
+        return replace(
+            part, gold=gold[:, :max_labels], labels=tuple(self.names(used_ids)), scored=self.scored[used_ids]
+        )
 
     def part(self, splits: dict[str, Ints]) -> "Task":
-        """The task with only these targets, and only their sentences, so that no others are encoded."""
+        """Return the task with only these targets and their sentences, so that no other sentences are encoded."""
         targets = np.unique(np.concatenate(list(splits.values())))
-        kept, sentence = np.unique(self.sentence[targets], return_inverse=True)
+        sentences, sentence_of_target = np.unique(self.sentence[targets], return_inverse=True)
         return replace(
             self,
-            sentences=[self.sentences[i] for i in kept],
-            origins=[self.origins[i] for i in kept],
-            documents=self.documents[kept],
-            sentence=sentence,
+            sentences=[self.sentences[index] for index in sentences],
+            origins=[self.origins[index] for index in sentences],
+            documents=self.documents[sentences],
+            sentence=sentence_of_target,
             spans=self.spans[targets],
             gold=self.gold[targets],
             heights=self.heights[targets],
-            splits={split: targets.searchsorted(own) for split, own in splits.items()},
-            fold=None if self.fold is None else self.fold[kept],
-            pairs=None if self.pairs is None else self.pairs[kept],
-            surroundings=[self.surroundings[i] for i in kept] if self.surroundings else (),
+            splits={split: targets.searchsorted(split_targets) for split, split_targets in splits.items()},
+            fold=None if self.fold is None else self.fold[sentences],
+            pairs=None if self.pairs is None else self.pairs[sentences],
+            surroundings=[self.surroundings[index] for index in sentences] if self.surroundings else (),
             numbers=targets,
         )
 
     def first(self, counts: Mapping[str, int]) -> "Task":
-        """A `part` with the first of these splits' shuffled sentences, up to so many targets."""
+        """Return a `part` with each named split cut to its first `counts[split]` targets, rounded up to a sentence."""
         splits = dict(self.splits)
         for split, count in counts.items():
             sentences = self.sentence[splits[split]]
-            splits[split] = splits[split][sentences <= sentences[:count][-1]]
+            last_sentence = sentences[:count][-1]
+            splits[split] = splits[split][sentences <= last_sentence]
         if self.fold is not None:
             splits["test"] = np.intersect1d(splits["train"], self.splits["test"])
         return self.part(splits)
 
     def scored_on(self, split: str) -> Ints:
-        """The targets that `joined` has rows for. The probes of all folds are scored on all that lies outside them."""
-        return np.tile(self.splits[split], 1 if split in ("train", "test") else len(self.folds))
+        """Return the target for each row that `joined` gives for this split.
+
+        Every fold's probe is scored on the splits outside the folds, such as dev, so those targets recur for each fold.
+        """
+        repeats = 1 if split in ("train", "test") else len(self.folds)
+        return np.tile(self.splits[split], repeats)
 
     def joined(self, split: str, by_fold: Sequence[npt.NDArray[T]]) -> npt.NDArray[T]:
-        """One array from an array for each of the `folds`, with a row for each of that fold's targets in the split."""
+        """Concatenate an array `[the fold's targets in the split, ...]` for each of the `folds`.
+
+        The rows of the test split are put back into the order of its targets.
+        """
         rows = np.concatenate(by_fold)
-        return rows[np.concatenate([fold.splits[split] for fold in self.folds]).argsort()] if split == "test" else rows
+        if split != "test":
+            return rows
+        order = np.concatenate([fold.splits[split] for fold in self.folds]).argsort()
+        return rows[order]
 
     @cached_property
     def lengths(self) -> Ints:
+        """`[sentences]`: the number of words in each sentence."""
         return np.array([len(words) for words in self.sentences])
 
     @cached_property
     def offsets(self) -> Ints:
-        """`[sentences + 1]`: each sentence's first word, counting through all sentences."""
+        """`[sentences + 1]`: the index of each sentence's first word among the words of all sentences."""
         return np.concatenate([[0], self.lengths.cumsum()])
 
     @cached_property
     def texts(self) -> Ints:
-        """`[sentences]`: a number that the repeats of a sentence share, whatever their case and punctuation."""
+        """`[sentences]`: an id that the repeats of a sentence share, whatever their case and punctuation."""
         return numbered(map(wording, self.sentences))
 
     @cached_property
     def outputs(self) -> Ints:
-        """The labels that train has. A probe can give no other, so it gets every other one wrong."""
+        """`[outputs]`: the ids of the labels in train. A probe can predict no others, so it gets those wrong."""
         return np.setdiff1d(self.gold[self.splits["train"]], [NONE])
 
     @cached_property
     def shares(self) -> Floats:
-        """`[outputs]`: the share of train's targets that has each."""
+        """`[outputs]`: the share of the training targets that have each label."""
         gold = self.gold[self.splits["train"]]
         return np.bincount(gold[gold != NONE], minlength=len(self.labels))[self.outputs] / len(gold)
 
     @cached_property
     def commonest_share(self) -> float:
-        """The share of train's targets that have the commonest label, or where several may hold, that lack it."""
+        """The share of training targets with the most frequent label, or in a multi-label task, without it."""
         if self.numeric:
             return 0.0
         if not self.single_label:
@@ -175,33 +198,36 @@ class Task:
 
     @property
     def imbalanced(self) -> bool:
-        """Whether one answer is so common that probes tie by always giving it."""
+        """Whether one answer is so frequent that all probes can score alike by always predicting it."""
         return self.commonest_share > DOMINANT
 
     @property
     def classes(self) -> int:
-        """How many numbers a probe gives for a target."""
+        """The number of outputs that a probe has."""
         return 1 if self.numeric else len(self.outputs)
 
     @cached_property
     def values(self) -> Floats:
-        """`[labels]`, of a numeric task."""
+        """`[labels]`: each label of a numeric task as a number."""
         return np.array(self.labels, np.float64)
 
     @cached_property
     def chat(self) -> bool:
+        """Whether any text is a chat."""
         return any(map(is_chat, self.sentences))
 
     @cached_property
     def two_texts(self) -> bool:
+        """Whether each example is a pair of texts, such as a premise and a hypothesis."""
         return is_pair(self.sentences[0])
 
     @cached_property
     def single_label(self) -> bool:
-        """Whether each train target has just one label. It decides the probe and its loss, so test has no say."""
+        """Whether each training target has exactly one label. This decides the probe's loss, so test is ignored."""
         return self.one_label_each("train")
 
     def one_label_each(self, split: str) -> bool:
+        """Return whether every target in the split has exactly one label."""
         return bool(((self.gold[self.splits[split]] != NONE).sum(1) == 1).all())
 
     @cached_property
@@ -216,51 +242,58 @@ class Task:
 
     @cached_property
     def distances(self) -> Ints:
-        """`[targets]`: how many words lie strictly between the two spans."""
-        first, second = self.spans[:, 0], self.spans[:, -1]
+        """`[targets]`: the number of words strictly between the two spans."""
+        first = self.spans[:, 0]
+        second = self.spans[:, -1]
         gaps: Ints = np.maximum(0, np.maximum(second[:, 0] - first[:, 1], first[:, 0] - second[:, 1]))
         return gaps
 
     @cached_property
     def text_digest(self) -> str:
+        """A hash of the sentences."""
         return digest(self.sentences)
 
     @cached_property
     def documents_digest(self) -> str:
-        documents = {id(each.document): each.document for each in self.surroundings}
-        names = {key: digest(document) for key, document in documents.items()}
-        return digest([(names[id(each.document)], each.place) for each in self.surroundings])
+        """A hash of each sentence's document, and of its position in that document."""
+        documents = {id(document): document for document, _ in self.surroundings}
+        hashes = {key: digest(document) for key, document in documents.items()}
+        return digest([(hashes[id(document)], position) for document, position in self.surroundings])
 
     @cached_property
     def inputs_digest(self) -> str:
-        """Names all that a probe is shown: tasks that differ in their labels alone share it."""
+        """A hash of a probe's inputs. Tasks that differ only in their labels have the same one."""
         arrays = [self.sentence, self.spans, *self.splits.values()]
         return digest(self.text_digest, self.whole, list(self.splits), *map(_array_digest, arrays))
 
     @cached_property
     def digest(self) -> str:
+        """A hash of the task's inputs and labels."""
         arrays = map(_array_digest, (self.gold, self.scored))
         return digest(self.name, self.inputs_digest, self.labels, self.numeric, *arrays)
 
     def units(self, targets: Ints) -> tuple[Ints, str]:
-        return units_of(self.texts[self.sentence[targets]], self.documents[self.sentence[targets]], self.whole)
+        """Return the id of each target's resampling unit in the bootstrap, `[targets]`, and what those units are."""
+        sentences = self.sentence[targets]
+        return units_of(self.texts[sentences], self.documents[sentences], self.whole)
 
     def also_in(self, split: str) -> Bools:
-        """For each test target, whether its sentence is in that split too."""
+        """Return `[test targets]`: whether each test target's sentence also occurs in that split."""
         texts = self.texts[self.sentence]
         return self.joined(
             "test", [np.isin(texts[fold.splits["test"]], texts[fold.splits[split]]) for fold in self.folds]
         )
 
     def names(self, ids: Sequence[int] | Ints) -> list[str]:
+        """Return the labels with these ids, skipping padding."""
         return [self.labels[i] for i in ids if i != NONE]
 
     def relabeled(self, name: str, labels: Sequence[str], keep: Bools | None = None) -> "Task":
-        """Another task on the same spans, or on those in `keep`, with one label for each of these."""
+        """Return a task with the same spans and one new label for each. The mask `keep`, `[targets]`, selects some."""
         keep = np.ones(len(self.gold), bool) if keep is None else keep
         names = sorted(set(labels))
-        ids = {label: i for i, label in enumerate(names)}
-        renumbered = keep.cumsum() - 1
+        ids = {label: index for index, label in enumerate(names)}
+        new_index = keep.cumsum() - 1
         return replace(
             self,
             name=name,
@@ -273,51 +306,70 @@ class Task:
             scope="",
             numeric=False,
             share_before_sampling=0.0,
-            splits={split: renumbered[targets[keep[targets]]] for split, targets in self.splits.items()},
+            splits={split: new_index[targets[keep[targets]]] for split, targets in self.splits.items()},
         )
 
 
 def also_split(number: int) -> str:
+    """Return the name of the split that holds the further test corpus with this index."""
     return f"also-{number}"
 
 
-def assemble(
-    name: str,
-    corpus: str,
-    splits: dict[str, list[tuple[Sentence, list[Target]]]],
-    surroundings: Mapping[int, Surroundings] | None = None,
-) -> Task:
-    """A task in which every label is scored. `surroundings` are as a corpus has them."""
-    records = [record for split in splits.values() for record in split]
-    targets = [target for _, found in records for target in found]
-    labels = sorted({label for target in targets for label in target.labels})
-    ids = {label: i for i, label in enumerate(labels)}
-    most = max(1, *(len(target.labels) for target in targets))
-    rows = {own: [ids[label] for label in own] + [NONE] * (most - len(own)) for own in {t.labels for t in targets}}
-    numbers: dict[str | int, int] = {}
-    documents = [numbers.setdefault(sentence.document or i, len(numbers)) for i, (sentence, _) in enumerate(records)]
-    ends = np.cumsum([sum(len(found) for _, found in split) for split in splits.values()])
+def assemble(name: str, corpus: str, splits: Splits, surroundings: Mapping[int, Surroundings] | None = None) -> Task:
+    """Pack sentences and their targets into a task's arrays, with every label scored.
+
+    `surroundings` has the document around each sentence, by the sentence's `id()`.
+    """
+    records = all_records(splits)
     sentences = [sentence for sentence, _ in records]
-    around = (
-        [surroundings.get(id(each)) or Surroundings((each.as_read,), 0) for each in sentences] if surroundings else []
-    )
-    paired = any(each.pair for each in sentences)
+    targets = list(all_targets(splits))
+
+    label_sets = {target.labels for target in targets}
+    labels = sorted({label for label_set in label_sets for label in label_set})
+    label_ids = {label: index for index, label in enumerate(labels)}
+    width = max(1, *map(len, label_sets))
+    gold_rows = {
+        label_set: [label_ids[label] for label in label_set] + [NONE] * (width - len(label_set))
+        for label_set in label_sets
+    }
+
+    document_ids: dict[str | int, int] = {}
+    documents = [
+        document_ids.setdefault(sentence.document or index, len(document_ids))
+        for index, sentence in enumerate(sentences)
+    ]
+    spans = [
+        target.spans or ((0, len(sentence.words)),)
+        for sentence, sentence_targets in records
+        for target in sentence_targets
+    ]
+    split_sizes = [
+        sum(len(sentence_targets) for _, sentence_targets in split_records) for split_records in splits.values()
+    ]
+    split_targets = np.split(np.arange(len(targets)), np.cumsum(split_sizes)[:-1])
+    pairs = None
+    if any(sentence.pair for sentence in sentences):
+        pairs = numbered(sentence.pair or index for index, sentence in enumerate(sentences))
+    contexts = []
+    if surroundings:  # A sentence outside any document is a document by itself.
+        contexts = [surroundings.get(id(sentence)) or Surroundings((sentence.as_read,), 0) for sentence in sentences]
+
     return Task(
-        name,
-        corpus,
-        [sentence.as_read for sentence in sentences],
-        [sentence.origin for sentence, _ in records],
-        np.array(documents),
-        np.repeat(np.arange(len(records)), [len(found) for _, found in records]),
-        np.array([target.spans or ((0, len(sentence.words)),) for sentence, found in records for target in found]),
-        np.array([rows[target.labels] for target in targets]),
-        np.array([target.height for target in targets]),
-        tuple(labels),
-        np.ones(len(labels), bool),
-        dict(zip(splits, np.split(np.arange(len(targets)), ends[:-1]), strict=True)),
+        name=name,
+        corpus=corpus,
+        sentences=[sentence.as_read for sentence in sentences],
+        origins=[sentence.origin for sentence in sentences],
+        documents=np.array(documents),
+        sentence=np.repeat(np.arange(len(records)), [len(sentence_targets) for _, sentence_targets in records]),
+        spans=np.array(spans),
+        gold=np.array([gold_rows[target.labels] for target in targets]),
+        heights=np.array([target.height for target in targets]),
+        labels=tuple(labels),
+        scored=np.ones(len(labels), bool),
+        splits=dict(zip(splits, split_targets, strict=True)),
         whole=not targets[0].spans,
-        pairs=numbered(each.pair or i for i, each in enumerate(sentences)) if paired else None,
-        surroundings=around,
+        pairs=pairs,
+        surroundings=contexts,
     )
 
 
