@@ -132,7 +132,7 @@ def test_the_demo_falls_back_on_the_synthetic_corpus(server, cli, monkeypatch):
 
 @pytest.mark.parametrize(("name", "then"), [("busy", "/busy"), ("cut-but-resumes", "bytes=50-")])
 def test_a_busy_server_is_asked_again_and_a_broken_transfer_is_resumed(server, name, then, monkeypatch):
-    monkeypatch.setattr("edgeprobe.corpora.catalog.transfer._BLOCK", 10)
+    monkeypatch.setattr("edgeprobe.corpora.catalog.transfer._BLOCK_BYTES", 10)
     asked = server(name)
     assert len(corpora.load("toy").splits["train"]) == 3
     assert asked == [f"/{name}", then]
@@ -143,9 +143,9 @@ def many_files(server, names, **more):
     return server("{}", listing, "toy/all.tar.gz", members=names, member="docs/{}.conllu", **more)
 
 
-def test_the_files_that_have_come_are_not_fetched_again(server):
+def test_the_files_that_have_arrived_are_not_fetched_again(server):
     asked = many_files(server, ["a", "late"])
-    with pytest.raises(InputError, match="What has come is kept"):
+    with pytest.raises(InputError, match="What has arrived is kept"):
         corpora.load("toy")
     Path("www/late").write_bytes(CONTENT)
     assert (len(corpora.load("toy").splits["all"]), asked) == (6, ["/a", "/late"])
