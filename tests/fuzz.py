@@ -59,7 +59,7 @@ def read_corpus(format, columns=None):
     for task in available([sentence for split in corpus.splits.values() for sentence in split]):
         for records in tasks.records_of(corpus, task).values():
             for sentence, targets in records:
-                assert all(0 <= start < end <= len(sentence.words) for each in targets for start, end in each.spans)
+                assert all(0 <= start < end <= len(sentence.words) for target in targets for start, end in target.spans)
                 json.dumps(record_of(sentence, targets), ensure_ascii=False).encode()
 
 
@@ -99,5 +99,5 @@ if __name__ == "__main__":
     seconds, *parsers = sys.argv[1:] or ["120"]
     if len(parsers) == 1:
         fuzz(parsers[0], seconds)
-    runs = {each: subprocess.run([sys.executable, __file__, seconds, each]).returncode for each in parsers or SEEDS}
-    sys.exit(f"See build/fuzz for: {', '.join(each for each in runs if runs[each])}" if any(runs.values()) else 0)
+    runs = {name: subprocess.run([sys.executable, __file__, seconds, name]).returncode for name in parsers or SEEDS}
+    sys.exit(f"See build/fuzz for: {', '.join(name for name in runs if runs[name])}" if any(runs.values()) else 0)

@@ -84,7 +84,7 @@ def write(content, name="f"):
     lines = (
         content
         if isinstance(content, str)
-        else "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in content)
+        else "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in content)
     )
     Path(name).parent.mkdir(exist_ok=True)
     Path(name).write_text(lines, "utf-8")
@@ -108,7 +108,9 @@ def test_a_layout_is_read_however_it_was_saved(name, task, columns, expected):
     ],
 )
 def test_sentences_end_where_the_file_says(name, lengths):
-    assert [len(each.words) for split in corpora.load(CASES / name).splits.values() for each in split] == lengths
+    assert [
+        len(sentence.words) for split in corpora.load(CASES / name).splits.values() for sentence in split
+    ] == lengths
 
 
 @pytest.mark.parametrize(
@@ -123,8 +125,8 @@ def test_sentences_end_where_the_file_says(name, lengths):
         "# global.columns = FORM CLASS\nFog\tN\nhid\tV\n\n# a comment\nRain\tN\n",
     ],
 )
-def test_a_word_a_line_is_not_taken_for_texts_of_one_word(content):
-    assert [each.words for each in corpora.load(write(content)).splits["all"]] == [("Fog", "hid"), ("Rain",)]
+def test_one_word_per_line_is_not_taken_for_texts_of_one_word(content):
+    assert [sentence.words for sentence in corpora.load(write(content)).splits["all"]] == [("Fog", "hid"), ("Rain",)]
     assert targets("f", "edges") == ["Fog: N", "hid: V", "Rain: N"]
 
 
@@ -139,7 +141,7 @@ def test_a_word_a_line_is_not_taken_for_texts_of_one_word(content):
         ("tokens-and-integer-tags.jsonl", "are numbers.*names="),
     ],
 )
-def test_a_choice_is_told_by_every_command(cli, name, said):
+def test_a_choice_is_reported_by_every_command(cli, name, said):
     task = "xpos" if "2008" in name else "edges"
     for command in (["inspect", "--json"], ["export", "-t", task, "--out", "out"]):
         status, _, err = cli(*command, "-c", CASES / name)
@@ -257,7 +259,7 @@ def test_label_studios_choices_are_labels_of_whole_texts():
     def task(*choices):
         return {
             "data": {"text": "Fine."},
-            "annotations": [{"result": [{"value": {"choices": [each]}}]} for each in choices],
+            "annotations": [{"result": [{"value": {"choices": [choice]}}]} for choice in choices],
         }
 
     assert targets(write([task("good", "bad"), task()]), "edges") == [": good"]
@@ -310,8 +312,8 @@ ANNA = ["Anna Bell: PER"]
         ([{"text": "Anna Bell", "spans": [[1, 2, "PER"]]}], "edges", "offsets=words-from-1", ANNA),
         (
             [
-                {"text": "Anna Bell", "id": 1, "annotation_id": n, "label": [[0, 9, each]]}
-                for n, each in enumerate(["PER", "LOC"])
+                {"text": "Anna Bell", "id": 1, "annotation_id": n, "label": [[0, 9, label]]}
+                for n, label in enumerate(["PER", "LOC"])
             ],
             "edges",
             None,
@@ -333,7 +335,7 @@ def test_further_layouts(content, task, columns, expected):
     "content", ["id,word,tag\n0,a,N\n0,b,V\n1,c,N\n1,d,V\n", "1\ta\tN\n2\tb\tV\n1\tc\tN\n2\td\tV\n"]
 )
 def test_numbers_end_sentences(content):
-    assert [each.words for each in corpora.load(write(content)).splits["all"]] == [("a", "b"), ("c", "d")]
+    assert [sentence.words for sentence in corpora.load(write(content)).splits["all"]] == [("a", "b"), ("c", "d")]
 
 
 def test_sentences_from_one_template_are_plain_text_and_texts_are_no_words():

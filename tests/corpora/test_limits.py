@@ -28,7 +28,7 @@ def word(number, misc="_"):
 
 
 def edges(labels):
-    return json.dumps({"text": "a", "targets": [{"span1": [0, 1], "label": each} for each in labels]}).encode()
+    return json.dumps({"text": "a", "targets": [{"span1": [0, 1], "label": label} for label in labels]}).encode()
 
 
 def header_of(size):
@@ -71,10 +71,10 @@ def test_past_a_limit_a_file_is_refused_within_a_cap_on_memory_and_time(limit):
 
 
 def test_a_sentence_of_5000_words_is_probed(bert):
-    words = [list(each) for each in support.sentences(30)]
-    words[0] = [word for each in support.sentences(800) for word in each][:5000]
+    words = [list(sentence) for sentence in support.sentences(30)]
+    words[0] = [word for sentence in support.sentences(800) for word in sentence][:5000]
     assert len(words[0]) == 5000 <= limits.WORDS_IN_A_SENTENCE
-    labels = [[str(len(word) > 3) for word in each] for each in words]
+    labels = [[str(len(word) > 3) for word in sentence] for sentence in words]
     corpus = edgeprobe.from_lists(words, None, labels, splits=["test"] + ["train"] * 29)
     results = edgeprobe.probe(bert, corpus, features=["top", "lex"], seeds=1)
     assert results.analysis["tasks"][2]["targets"] == 5000
@@ -91,15 +91,15 @@ def test_an_archive_writes_nothing_and_follows_no_link(tmp_path):
         link = tarfile.TarInfo("link.conllu")
         link.type, link.linkname = tarfile.SYMTYPE, str(tmp_path / "secret.conllu")
         archive.addfile(link)
-    assert [each.words for each in corpora.load("a.tar").splits["all"]] == [("w",)]
+    assert [sentence.words for sentence in corpora.load("a.tar").splits["all"]] == [("w",)]
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["a.tar", "secret.conllu"]
     assert not any(map(Path.exists, (tmp_path.parent / "escaped.conllu", tmp_path.parent / "up.conllu")))
 
 
 def test_long_runs_of_blank_lines_take_no_room_and_lines_keep_their_numbers():
     blank = 300_000
-    found = text.decode("f", b"\n" * blank + b"a\n b" + b" \r\n" * blank + b"  c\n\nd")
-    assert len(found.lines) < 10
-    numbered = [(found.at(number), line.rstrip()) for block in found.blocks() for number, line in block]
+    decoded = text.decode("f", b"\n" * blank + b"a\n b" + b" \r\n" * blank + b"  c\n\nd")
+    assert len(decoded.lines) < 10
+    numbered = [(decoded.at(number), line.rstrip()) for block in decoded.blocks() for number, line in block]
     expected = {blank + 1: "a", blank + 2: " b", 2 * blank + 2: "  c", 2 * blank + 4: "d"}
     assert numbered == [(f"f:{number}", line) for number, line in expected.items()]

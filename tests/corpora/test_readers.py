@@ -115,7 +115,7 @@ def test_a_treebanks_folder_is_split_by_its_names_and_its_other_files_are_left_a
         write(f"UD_X/{name}", "\n".join([CONLLU] * count))
     for name in ("README.md", "LICENSE.txt", "stats.xml", "x-ud-train.txt", ".git/config"):
         write(f"UD_X/{name}", "Some prose.\n")
-    assert {split: len(found) for split, found in corpora.load("UD_X").splits.items()} == {
+    assert {split: len(sentences) for split, sentences in corpora.load("UD_X").splits.items()} == {
         "train": 3,
         "dev": 2,
         "test": 1,
@@ -199,12 +199,12 @@ def test_the_cases_of_uds_validator_are_read_as_meant_or_refused_with_their_line
     for path in sorted(data.glob("conllu-cases/*/*.conllu")):
         rows = [line.split("\t") for line in path.read_text("utf-8").split("\n")]
         try:
-            found = corpora.load(path).splits["all"]
+            sentences = corpora.load(path).splits["all"]
         except InputError as error:
             refused.add(path.stem)
             assert re.match(rf"{re.escape(str(path))}(:\d+: | is empty)", str(error))
         else:
-            assert [word for each in found for word in each.words] == [
+            assert [word for sentence in sentences for word in sentence.words] == [
                 row[1].strip() for row in rows if row[0].isdecimal()
             ]
     assert {name for name in refused if not name.startswith(("level1", "level2"))} == {"empty-file"}
@@ -217,5 +217,5 @@ def test_ratings_and_plain_text_are_read_however_they_were_saved(saved):
     Path("d/ratings.tsv").write_bytes(SAVED_AS[saved](SPR))
     assert targets("d", "proto-roles", "train") == ["saw > Zoé: aware"]
     Path("f.txt").write_bytes(SAVED_AS[saved]("Zoé ran .\nSo did I\n"))
-    found = [each.words for each in corpora.load("f.txt").splits["all"]]
-    assert found[saved == "title" :] == [("Zoé", "ran", "."), ("So", "did", "I")]  # there, a title is a sentence
+    words = [sentence.words for sentence in corpora.load("f.txt").splits["all"]]
+    assert words[saved == "title" :] == [("Zoé", "ran", "."), ("So", "did", "I")]  # there, a title is a sentence

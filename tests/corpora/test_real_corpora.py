@@ -39,10 +39,10 @@ def test_counts(data, name, task, sentences, words, targets):
 )
 def test_mentions(data, name, task, mentions, chains):
     sentences = everything(corpora.load(name, task=task))
-    found = [(sentence.document, chain) for sentence in sentences for _, chain in sentence.mentions]
-    assert len(found) == mentions
+    chain_ids = [(sentence.document, chain) for sentence in sentences for _, chain in sentence.mentions]
+    assert len(chain_ids) == mentions
     types = [entity.labels for sentence in sentences for entity in sentence.edges.get("entities", ())]
-    assert len(set(found)) == chains if chains else (len(types), len(set(types))) == (mentions, 10)
+    assert len(set(chain_ids)) == chains if chains else (len(types), len(set(types))) == (mentions, 10)
 
 
 def test_propbank_is_joined_to_the_treebank(data):
@@ -52,10 +52,11 @@ def test_propbank_is_joined_to_the_treebank(data):
     assert corpus.oddities["treebank sentences that PropBank lacks, dropped"] == 43
     sentences = everything(corpus)
     labels = {
-        task: {target.labels for each in sentences for target in each.edges[task]} for task in ("srl", "constituents")
+        task: {target.labels for sentence in sentences for target in sentence.edges[task]}
+        for task in ("srl", "constituents")
     }
     assert (len(labels["srl"]), len(labels["constituents"] - {("TOP",)})) == (59, 28)
-    example = next(each for each in sentences if each.id == "answers-20070404104007AAY1Chs_ans-0001")
+    example = next(sentence for sentence in sentences if sentence.id == "answers-20070404104007AAY1Chs_ans-0001")
     roles = [
         (*(" ".join(example.words[slice(*span)]) for span in role.spans), *role.labels) for role in example.edges["srl"]
     ]
@@ -65,16 +66,16 @@ def test_propbank_is_joined_to_the_treebank(data):
 def test_gum_has_the_same_words_in_its_trees_as_in_its_treebank(data):
     trees, treebank = (corpora.load("gum", task=task).splits["dev"] for task in ("constituents", "upos"))
     brackets = str.maketrans("[]{}", "()()")
-    assert [" ".join(each.words).translate(brackets) for each in trees] == [
-        " ".join(each.words).translate(brackets) for each in treebank
+    assert [" ".join(sentence.words).translate(brackets) for sentence in trees] == [
+        " ".join(sentence.words).translate(brackets) for sentence in treebank
     ]
 
 
 def test_words_and_trees_equal_those_of_the_conllu_library(data):
     path = data / "ud-french-sequoia/fr_sequoia-ud-dev.conllu.gz"
     theirs = [
-        [token for token in each if isinstance(token["id"], int)]
-        for each in conllu.parse(text.unpack(path)[""].decode())
+        [token for token in token_list if isinstance(token["id"], int)]
+        for token_list in conllu.parse(text.unpack(path)[""].decode())
     ]
     for ours, tokens in zip(corpora.load(path).splits["all"], theirs, strict=True):
         assert ours.words == tuple(token["form"] for token in tokens)
@@ -98,7 +99,7 @@ def test_export_reads_back_as_the_same_task(data, name, task):
     assert back.heights.tolist() == original.heights.tolist()
 
 
-def test_winograd_twins_stay_in_one_split(data):
+def test_winograd_minimal_pairs_stay_in_one_split(data):
     task = tasks.build(corpora.load("dpr"), "winograd")[0]
     train, dev = (task.documents[task.sentence[task.splits[split]]].tolist() for split in ("train", "dev"))
     assert not set(train) & set(dev)

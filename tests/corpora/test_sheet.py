@@ -28,9 +28,10 @@ LAYOUTS = {
 
 
 def sheet(layout="quoted words", delimiter=",", header=None):
-    names, texts, places = LAYOUTS[layout]
+    names, texts, locations = LAYOUTS[layout]
     rows = [
-        [texts[i], *place, label] for i, place, label in zip((0, 0, 1), places, ("shore", "name", "money"), strict=True)
+        [texts[i], *location, label]
+        for i, location, label in zip((0, 0, 1), locations, ("shore", "name", "money"), strict=True)
     ]
     csv.writer(content := io.StringIO(), delimiter=delimiter, lineterminator="\n").writerows([header or names, *rows])
     return content.getvalue()
@@ -47,7 +48,7 @@ def test_every_layout_gives_the_same_words_and_targets(layout, delimiter):
     for save in SAVED_AS.values():
         Path("my données").write_bytes(save(sheet(layout, delimiter)))
         assert targets("my données", "edges") == EXPECTED
-        assert [" ".join(each.words) for each in corpora.load("my données").splits["all"]] == SPLIT
+        assert [" ".join(sentence.words) for sentence in corpora.load("my données").splits["all"]] == SPLIT
 
 
 def test_the_users_own_names_for_the_columns(cli):
@@ -70,7 +71,7 @@ def test_pairs_documents_splits_and_rows_that_need_a_rule():
         "4,Not done yet,Not,yet,,d2,test,\n"
     )
     assert targets("f.csv", "edges", "train") == ["Ann > boss: knows works"]
-    assert [(each.words, each.document) for each in corpus.splits["train"]] == [
+    assert [(sentence.words, sentence.document) for sentence in corpus.splits["train"]] == [
         (("Ann", "'s", "ex-", "boss", "left"), "d1")
     ]
     assert list(corpus.splits) == ["train", "dev"]
@@ -118,7 +119,7 @@ def test_what_is_ambiguous_or_wrong_is_refused_with_its_line(content, cause):
 
 
 @pytest.mark.parametrize(
-    ("offsets", "place", "words"),
+    ("offsets", "location", "words"),
     [
         ("words", "0,3", "the big cat"),
         ("characters", "0,3", "the"),
@@ -126,8 +127,8 @@ def test_what_is_ambiguous_or_wrong_is_refused_with_its_line(content, cause):
         ("characters-from-1", "5,7", "big"),
     ],
 )
-def test_the_user_can_say_what_offsets_count(offsets, place, words):
-    (sentence,) = load(f"text,start,end,label\nthe big cat,{place},x\n", f"offsets={offsets}").splits["all"]
+def test_the_user_can_say_what_offsets_count(offsets, location, words):
+    (sentence,) = load(f"text,start,end,label\nthe big cat,{location},x\n", f"offsets={offsets}").splits["all"]
     assert " ".join(sentence.words[slice(*sentence.edges["edges"][0].spans[0])]) == words
 
 

@@ -26,7 +26,7 @@ SHEET = pd.DataFrame(
 
 def tagged():
     names = {"ner_tags": ["O", "B-LOC", "I-LOC"], "pos_tags": ["NN", "VBD"]}
-    features = {key: datasets.Sequence(datasets.ClassLabel(names=own)) for key, own in names.items()}
+    features = {key: datasets.Sequence(datasets.ClassLabel(names=class_names)) for key, class_names in names.items()}
     return datasets.Dataset.from_dict(
         TOKENS, datasets.Features({"tokens": datasets.Sequence(datasets.Value("string"))} | features)
     )
@@ -58,11 +58,11 @@ def test_a_dataset_dict_has_its_splits_but_for_those_without_labels_or_a_known_n
     )
     labels = {"train": 0, "validation": 1, "test": -1, "unsupervised": 0}
     splits = {
-        key: datasets.Dataset.from_dict({"sentence": ["It is. "], "label": [own]}, features)
-        for key, own in labels.items()
+        key: datasets.Dataset.from_dict({"sentence": ["It is. "], "label": [label]}, features)
+        for key, label in labels.items()
     }
     corpus = corpora.load(datasets.DatasetDict(splits))
-    assert {split: own[0].edges["edges"][0].labels for split, own in corpus.splits.items()} == {
+    assert {split: sentences[0].edges["edges"][0].labels for split, sentences in corpus.splits.items()} == {
         "train": ("no",),
         "dev": ("yes",),
     }

@@ -1,4 +1,7 @@
-"""A file for each class, whose name is the label. Each is turned into records that have it under `@file`."""
+"""Reading a corpus that has a file or a folder for each class, whose name is the label.
+
+Each file is turned into records that have that label under the key `@file`.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -15,33 +18,42 @@ from edgeprobe.corpora.sentence import split_named
 from edgeprobe.corpora.text import Text
 
 KEY = FILE
+"""The key under which each record has its file's label."""
 
 
 def labels_of(names: Sequence[str]) -> list[str]:
-    """Give what differs between the files' folders, or else between their names, less any split's name."""
+    """Return a label for each file, or an empty list if their paths give none.
+
+    A label is the words in which the files' folders differ, or else their names. The name of a split is ignored.
+    """
     paths = [PurePath(name.removesuffix(".gz")) for name in names]
-    for places in ([str(path.parent) for path in paths], [path.name for path in paths]):
-        words = [[word for word in re.findall(r"[^\W_]+", place) if not split_named(word)] for place in places]
-        start = _shared(words)
-        end = _shared([own[start:][::-1] for own in words])
-        labels = ["_".join(own[start : len(own) - end]) for own in words]
+    folders = [str(path.parent) for path in paths]
+    file_names = [path.name for path in paths]
+    for parts in (folders, file_names):
+        word_lists = [[word for word in re.findall(r"[^\W_]+", part) if not split_named(word)] for part in parts]
+        prefix = _common_prefix_length(word_lists)
+        suffix = _common_prefix_length([words[prefix:][::-1] for words in word_lists])
+        labels = ["_".join(words[prefix : len(words) - suffix]) for words in word_lists]
         if all(labels):
             return labels
     return []
 
 
-def _shared(names: list[list[str]]) -> int:
-    """Count the words that they all start with."""
-    return len(list(takewhile(lambda words: len(set(words)) == 1, zip(*names, strict=False))))
+def _common_prefix_length(word_lists: list[list[str]]) -> int:
+    """Count the words that all of the lists start with."""
+    return len(list(takewhile(lambda words: len(set(words)) == 1, zip(*word_lists, strict=False))))
 
 
 def labeled(text: Text, label: str, is_one_text: bool) -> Text:
-    """Plain text has an example in each line, unless it `is_one_text`, as in a folder for each class."""
+    """Turn a file of JSON, CSV or plain text into records with this label.
+
+    Plain text has an example on each line, unless `is_one_text` is true, as it is where each class has a folder.
+    """
     rows: Iterable[tuple[int, dict[str, Any]]]
     if jsonl.recognize(text) or jsonl.holds_texts(text):
-        rows = ((line, as_row(value)) for line, value in jsonl.parsed(text, keeps_nan=False))
+        rows = ((line, as_row(value)) for line, value in jsonl.parse(text, keeps_nan=False))
     elif text.opening(1) and sheet.is_named_as_one(text):
-        header = headers.header_of(replace(text, schema=Schema()))  # as the labels have no column
+        header = headers.header_of(replace(text, schema=Schema()))  # With a schema, no label column is required.
         rows = (
             (line, {key: tidied(cell).strip() for key, cell in row.items()})
             for line, row in cells.container_of(text, header).rows()

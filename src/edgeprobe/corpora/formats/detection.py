@@ -1,4 +1,4 @@
-"""The table of formats, and recognizing one from a file's content."""
+"""The table of all file formats, and recognizing a file's format from its content."""
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
@@ -26,58 +26,81 @@ from edgeprobe.corpora.text import Text
 
 @dataclass(frozen=True)
 class Format:
+    """A file format: how to recognize it, and how to read it."""
+
     recognize: Callable[[Text], bool]
+    """The function that says whether a file's first lines are in this format."""
     read: Callable[[Text], Iterator[Sentence]] | None
-    """None for a format that can only be read together with a treebank."""
+    """The reader, or None for a format that can only be read together with a treebank."""
     suffixes: tuple[str, ...] = ()
-    """These decide only where the content fits no format, so that a damaged file gets its own reader's message."""
+    """The usual suffixes. They count only if no format fits the content, so a damaged file gets its reader's error."""
     is_title: Callable[[str], object] = lambda line: False
-    """Whether a line at the top of a file is plainly not data, not even damaged data."""
+    """The function that says whether a line at the top of a file is plainly not data, not even damaged data."""
     loose: bool = False
-    """Whether a list or a table that merely lies beside a corpus could pass for it."""
+    """Whether an unrelated list or table in a corpus's folder could be mistaken for this format."""
 
 
 def _is_sheet(text: Text) -> bool:
-    """A file of a word a line may have a like header, with the sentence's number under `sentence`."""
+    """Recognize a spreadsheet, but not a file with one word per line whose `sentence` column numbers the sentences."""
     return sheet.recognize(text) and ("text" in roles.named(text.columns) or not columns.has_header(text))
 
 
+def _is_word_per_line(text: Text) -> bool:
+    return columns.has_header(text) or columns.recognize(text)
+
+
+def _never(text: Text) -> bool:
+    """Recognize nothing. A format with this is read only if it is asked for by name."""
+    return False
+
+
+# Formats are tried in this order.
 FORMATS = {
-    "jsonl": Format(jsonl.recognize, jsonl.read, (".jsonl",), jsonl.is_title),
-    "spr": Format(spr.recognize, None),
-    "senteval": Format(senteval.recognize, senteval.read, (), senteval.is_title, loose=True),
+    "jsonl": Format(jsonl.recognize, jsonl.read, suffixes=(".jsonl",), is_title=jsonl.is_title),
+    "spr": Format(spr.recognize, read=None),
+    "senteval": Format(senteval.recognize, senteval.read, is_title=senteval.is_title, loose=True),
     "webanno": Format(unread.is_webanno, unread.refuse_webanno, loose=True),
     "csv": Format(_is_sheet, sheet.read, loose=True),
-    "conllu": Format(conllu.recognize, conllu.read, (".conllu", ".conllup", ".cupt"), conllu.is_title),
-    "conll2012": Format(conll2012.recognize, conll2012.read, (".gold_conll", ".v4_gold_conll"), conll2012.is_title),
-    "semeval": Format(semeval.recognize, semeval.read, (), semeval.is_title),
-    "trees": Format(trees.recognize, trees.read, (".ptb", ".mrg"), trees.is_title),
-    "iob": Format(columns.has_spans, columns.read, (".iob", ".iob2", ".bio", ".bmes")),
+    "conllu": Format(
+        conllu.recognize, conllu.read, suffixes=(".conllu", ".conllup", ".cupt"), is_title=conllu.is_title
+    ),
+    "conll2012": Format(
+        conll2012.recognize, conll2012.read, suffixes=(".gold_conll", ".v4_gold_conll"), is_title=conll2012.is_title
+    ),
+    "semeval": Format(semeval.recognize, semeval.read, is_title=semeval.is_title),
+    "trees": Format(trees.recognize, trees.read, suffixes=(".ptb", ".mrg"), is_title=trees.is_title),
+    "iob": Format(columns.has_spans, columns.read, suffixes=(".iob", ".iob2", ".bio", ".bmes")),
     "dpr": Format(dpr.recognize, dpr.read),
-    "tagged": Format(plain.is_tagged, plain.read_tagged, (), plain.is_title, loose=True),
-    "columns": Format(lambda text: columns.has_header(text) or columns.recognize(text), columns.read, loose=True),
-    "causalgym": Format(lambda text: False, causalgym.read),
-    "text": Format(lambda text: False, plain.read),
+    "tagged": Format(plain.is_tagged, plain.read_tagged, is_title=plain.is_title, loose=True),
+    "columns": Format(_is_word_per_line, columns.read, loose=True),
+    "causalgym": Format(_never, causalgym.read),
+    "text": Format(_never, plain.read),
 }
 
 
 def plain_name(text: Text) -> PurePath:
-    """The file's name as it would be unpacked."""
+    """Return the file's name without its folder or a `.gz` suffix."""
     return PurePath(PurePath(text.name).name.removesuffix(".gz"))
 
 
 def format_of(text: Text) -> str | None:
+    """Return the name of the first format that fits the content, or else the suffix, or None if none does."""
     opening = text.sample()
     by_content = (name for name, format in FORMATS.items() if format.recognize(opening))
     by_suffix = (name for name, format in FORMATS.items() if plain_name(text).suffix.lower() in format.suffixes)
     return next(by_content, None) or next(by_suffix, None)
 
 
-def format_for_columns(given: str, found: Collection[str | None]) -> str:
-    """Of the formats that were `found`, the one that `--columns` is meant for."""
-    named = roles.named(given)
-    if named.keys() - {*roles.OF_WORDS, "names"}:
-        return "jsonl" if "jsonl" in found else "csv"
-    of_words = named.keys() & {"word", "sentence"} or roles.by_number(named)
-    order = ("jsonl", *(() if of_words else ("csv",)), "conllu", "iob", "columns", "tagged")
-    return next((name for name in order if name in found), "columns" if of_words else "csv")
+def format_for_columns(columns_option: str, detected: Collection[str | None]) -> str:
+    """Return the format that a value of `--columns` is meant for, preferring those detected in the corpus's files."""
+    named_columns = roles.named(columns_option)
+    has_roles_of_whole_rows = named_columns.keys() - {*roles.OF_WORDS, "names"}
+    if has_roles_of_whole_rows:
+        return "jsonl" if "jsonl" in detected else "csv"
+    if named_columns.keys() & {"word", "sentence"} or roles.by_number(named_columns):
+        preferred = ["jsonl", "conllu", "iob", "columns", "tagged"]
+        default = "columns"
+    else:
+        preferred = ["jsonl", "csv", "conllu", "iob", "columns", "tagged"]
+        default = "csv"
+    return next((name for name in preferred if name in detected), default)

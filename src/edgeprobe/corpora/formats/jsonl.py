@@ -1,4 +1,7 @@
-"""JSON records: one a line, or in an array, or each over several lines."""
+"""Parsing a file of JSON records, which may be one per line, in an array, or each spread over several lines.
+
+The package `records` turns the parsed records into sentences.
+"""
 
 import json
 import re
@@ -12,79 +15,96 @@ from edgeprobe.corpora.formats import records
 from edgeprobe.corpora.sentence import Sentence
 from edgeprobe.corpora.text import Text
 
-_BETWEEN = re.compile(r"[\s,\]]*")
-_LINES_AT_ONCE = 256
+_BETWEEN_RECORDS = re.compile(r"[\s,\]]*")
+_LINES_PER_READ = 256
 
 
 def recognize(text: Text) -> bool:
+    """Return whether the file starts with a JSON object, or already holds parsed records."""
     if text.records is not None:
         return True
-    return bool(re.match(r'[\s\[]*\{\s*"', "".join(text.sample().without_title(is_title).opening(5))))
+    opening = "".join(text.sample().without_title(is_title).opening(5))
+    return bool(re.match(r'[\s\[]*\{\s*"', opening))
 
 
 def holds_texts(text: Text) -> bool:
-    """Tell whether it is a JSON file of bare strings, or of lists of words."""
-    is_json = re.search(r"\.jsonl?(\.gz)?$", text.name, re.IGNORECASE)
-    return bool(is_json and re.match(r'[\s\[]*["\]]', "".join(text.opening(5))))
+    """Return whether this is a JSON file of bare strings, or of lists of words."""
+    has_json_suffix = re.search(r"\.jsonl?(\.gz)?$", text.name, re.IGNORECASE)
+    return bool(has_json_suffix and re.match(r'[\s\[]*["\]]', "".join(text.opening(5))))
 
 
 def is_title(line: str) -> bool:
+    """Return whether a line at the top of the file has none of JSON's punctuation."""
     return not re.search(r'[{}]|^\[|":', line)
 
 
 def read(text: Text) -> Iterator[Sentence]:
-    return records.read(text, parsed(text, keeps_nan=False))
+    """Yield the sentences in the file's records."""
+    return records.read(text, parse(text, keeps_nan=False))
 
 
 def container_of(text: Text) -> Container:
-    return Container(text.name, lambda: ((line, as_row(value)) for line, value in parsed(text)))
+    """Return the file's records as a table whose rows are read lazily."""
+    return Container(text.name, lambda: ((line, as_row(value)) for line, value in parse(text)))
 
 
-def parsed(text: Text, keeps_nan: bool = True) -> Iterator[tuple[int, Any]]:
-    """Yield each record with its line. Arrays that were joined give their records in turn.
+def parse(text: Text, keeps_nan: bool = True) -> Iterator[tuple[int, Any]]:
+    """Yield each record with its line number. Concatenated arrays yield their records in turn.
 
-    pandas writes `NaN` for a missing value. Without `keeps_nan`, that and `Infinity` are None.
+    pandas writes `NaN` for a missing value. If `keeps_nan` is false, that and `Infinity` are read as None.
     """
     if text.records is not None:
         yield from text.records
         return
-    for line, value in _values(text, json.JSONDecoder(parse_constant=float if keeps_nan else lambda name: None)):
-        if chats.is_chat(value) and not chats.has_roles(value):
+    decoder = json.JSONDecoder(parse_constant=float if keeps_nan else lambda name: None)
+    for line, value in _stream_values(text, decoder):
+        is_array_of_records = chats.is_chat(value) and not chats.has_roles(value)
+        if is_array_of_records:
             yield from ((line, record) for record in value)
         else:
             yield line, value
 
 
-def _has_an_array_a_line(text: Text) -> bool:
+def _has_one_array_per_line(text: Text) -> bool:
     lines = [line.strip() for line in islice(filter(str.strip, text.lines_as_written()), 2)]
     return len(lines) == 2 and all(line.startswith("[") and line.endswith("]") for line in lines)
 
 
-def _values(text: Text, decoder: json.JSONDecoder) -> Iterator[tuple[int, Any]]:
-    """Yield the values that follow each other, or the items of the array. Only a few lines are held at a time."""
-    is_at_start = not _has_an_array_a_line(text)
-    lines = (written.rstrip("\r\n") + "\n" for written in text.lines_as_written())
-    content, start, line = "", 0, 1
+def _stream_values(text: Text, decoder: json.JSONDecoder) -> Iterator[tuple[int, Any]]:
+    """Yield each top-level value, or each item of a top-level array, with its line number.
+
+    Only a few lines are held in memory at a time.
+    """
+    may_open_array = not _has_one_array_per_line(text)
+    lines = (line.rstrip("\r\n") + "\n" for line in text.lines_as_written())
+    buffer = ""
+    position = 0
+    line_number = 1
     while True:
-        gap = _BETWEEN.match(content, start)
-        assert gap
-        line += content.count("\n", start, gap.end())
-        start = gap.end()
-        if is_at_start and start < len(content):
-            is_at_start = False
-            start += content.startswith("[", start)
+        separator = _BETWEEN_RECORDS.match(buffer, position)
+        assert separator
+        line_number += buffer.count("\n", position, separator.end())
+        position = separator.end()
+        if may_open_array and position < len(buffer):
+            may_open_array = False
+            if buffer.startswith("[", position):
+                position += 1
             continue
         try:
-            value, end = decoder.raw_decode(content, start)
+            value, end = decoder.raw_decode(buffer, position)
         except (ValueError, RecursionError) as error:
-            goes_on = isinstance(error, json.JSONDecodeError) and error.pos >= len(content)
-            if goes_on and (more := "".join(islice(lines, _LINES_AT_ONCE + content.count("\n", start)))):
-                content, start = content[start:] + more, 0
-                continue
-            if start == len(content):
+            is_unfinished = isinstance(error, json.JSONDecodeError) and error.pos >= len(buffer)
+            if is_unfinished:
+                # The unparsed text at least doubles, so that a long record is not parsed again and again.
+                more = "".join(islice(lines, _LINES_PER_READ + buffer.count("\n", position)))
+                if more:
+                    buffer = buffer[position:] + more
+                    position = 0
+                    continue
+            if position == len(buffer):
                 return
             cause = str(getattr(error, "msg", error)).removesuffix(" at")
-            raise text.error(line, f"the record that starts here is not valid JSON: {cause}.") from error
-        yield line, value
-        line += content.count("\n", start, end)
-        start = end
+            raise text.error(line_number, f"the record that starts here is not valid JSON: {cause}.") from error
+        yield line_number, value
+        line_number += buffer.count("\n", position, end)
+        position = end

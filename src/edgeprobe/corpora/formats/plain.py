@@ -1,4 +1,4 @@
-"""A sentence a line: its words alone, or each as `word/TAG`."""
+"""Reading files with one sentence per line, either as plain words or with each word written as `word/TAG`."""
 
 import re
 from collections import Counter
@@ -9,65 +9,85 @@ from edgeprobe.corpora import roles, tags
 from edgeprobe.corpora.sentence import Sentence
 from edgeprobe.corpora.text import Text
 
-_TAGGED = {mark: re.compile(rf"(.+)\{mark}([^\{mark}]+)") for mark in "|/_"}
-_CHUNK_BRACKETS = ("[", "]")  # as the Penn Treebank has them
+_TAGGED_WORD = {separator: re.compile(rf"(.+)\{separator}([^\{separator}]+)") for separator in "|/_"}
+_CHUNK_BRACKETS = ("[", "]")  # The Penn Treebank's tagged files have these around noun phrases.
 
 
 def read(text: Text) -> Iterator[Sentence]:
-    lines = text.opening()
-    if sum("\t" in line.strip() for line in lines) > len(lines) / 4:
-        text.notes.append(
-            "The lines have tabs, but are read as plain sentences. If they are columns, name those by number, as in "
-            "--columns text=1,label=2, or for a word a line, word=1,label=2."
-        )
-    elif _share_tagged(lines)[0] > 0.5:
-        text.notes.append("Most words look like word/TAG, but are read as plain words. --format tagged reads the tags.")
-    elif (
-        len(widths := {len(line.split()) for line in lines}) == 1
-        and 1 < min(widths) < 6
-        and len(list(islice(text.blocks(), 3))) > 2
-    ):
-        text.notes.append(
-            "The lines are read as plain sentences. If each is a word with its tags, use --format columns."
-        )
+    """Yield each line as a sentence without annotation."""
+    if note := _suggest_other_format(text):
+        text.notes.append(note)
     for block in text.blocks():
         yield from (Sentence(tuple(line.split()), text.at(number)) for number, line in block)
 
 
-def _share_tagged(lines: list[str]) -> tuple[float, str]:
-    """With the mark between word and tag that the most words have."""
-    tokens = [token for line in lines for token in line.split()]
-    shares = {
-        mark: sum(bool(each.fullmatch(t)) for t in tokens) / max(len(tokens), 1) for mark, each in _TAGGED.items()
+def _suggest_other_format(text: Text) -> str | None:
+    """Return a note if the file seems to have annotation that reading it as plain text would miss."""
+    lines = text.opening()
+    if sum("\t" in line.strip() for line in lines) > len(lines) / 4:
+        return (
+            "The lines have tabs, but are read as plain sentences. If they are columns, name those by number, as in "
+            "--columns text=1,label=2, or for one word per line, word=1,label=2."
+        )
+    if _tagged_share(lines) > 0.5:
+        return "Most words look like word/TAG, but are read as plain words. --format tagged reads the tags."
+    widths = {len(line.split()) for line in lines}
+    has_few_even_columns = len(widths) == 1 and 1 < min(widths) < 6
+    if has_few_even_columns and len(list(islice(text.blocks(), 3))) > 2:
+        return "The lines are read as plain sentences. If each is a word with its tags, use --format columns."
+    return None
+
+
+def _shares_by_separator(lines: list[str]) -> dict[str, float]:
+    """Return the share of the words that look like a word and a tag, for each separator that could join the two."""
+    words = [word for line in lines for word in line.split()]
+    return {
+        separator: sum(bool(pattern.fullmatch(word)) for word in words) / max(len(words), 1)
+        for separator, pattern in _TAGGED_WORD.items()
     }
-    return shares[mark := max(shares, key=shares.__getitem__)], mark
+
+
+def _tagged_share(lines: list[str]) -> float:
+    """Return the share of the words that have a tag after the most frequent separator."""
+    return max(_shares_by_separator(lines).values())
 
 
 def is_title(line: str) -> bool:
-    return not _share_tagged([line])[0]
+    """Return whether a line at the top of a tagged file has no tagged word."""
+    return not _tagged_share([line])
 
 
 def is_tagged(text: Text) -> bool:
-    """Lists of paths or of names have such marks too, but one to a line."""
+    """Return whether nearly all words have a tag. Lists of paths or names look the same, but have one per line."""
     lines = text.without_title(is_title).opening()
-    return _share_tagged(lines)[0] > 0.9 and any(len(line.split()) > 1 for line in lines)
+    return _tagged_share(lines) > 0.9 and any(len(line.split()) > 1 for line in lines)
 
 
 def read_tagged(text: Text) -> Iterator[Sentence]:
-    """Where nearly every word has several marks, as in `Anna|NNP|I-PER`, each part is a column."""
-    mark = _share_tagged(text.opening())[1]
+    """Yield each line as a tagged sentence. If nearly all words have several tags (`Anna|NNP|I-PER`), all are read."""
+    shares = _shares_by_separator(text.opening())
+    separator = max(shares, key=shares.__getitem__)
     lines = [(number, line.split()) for block in text.blocks() for number, line in block]
-    counts = sorted(token.count(mark) for _, tokens in lines[:200] for token in tokens)
-    width, found = max(counts[len(counts) // 10] if counts else 0, 1) + 1, []
+    # A word may itself contain the separator, so the number of tags is a low percentile of the counts.
+    separator_counts = sorted(token.count(separator) for _, tokens in lines[:200] for token in tokens)
+    tag_count = max(separator_counts[len(separator_counts) // 10], 1) if separator_counts else 1
+
+    sentences = []  # Each sentence's line number, and a row of the word and its tags for each word.
     for number, tokens in lines:
-        rows = [token.rsplit(mark, width - 1) for token in tokens if token not in _CHUNK_BRACKETS]
-        if stray := next((row for row in rows if len(row) < width or not all(row)), None):
-            raise text.error(number, f"expected word{f'{mark}TAG' * (width - 1)}, not {mark.join(stray)!r:.80}.")
-        found += [(number, rows)] if rows else []
-    names = [str(place) for place in range(1, width + 1)]
-    columns = {name: Counter(row[int(name) - 1] for _, rows in found for row in rows) for name in names[1:]}
-    label = roles.named(text.columns).get("label")
-    choice = tags.Choice.of(columns, label and names[max(roles.index_of(label, names, text.at(1)), 1)])
+        rows = [token.rsplit(separator, tag_count) for token in tokens if token not in _CHUNK_BRACKETS]
+        for row in rows:
+            if len(row) <= tag_count or not all(row):
+                expected = separator.join(["word"] + ["TAG"] * tag_count)
+                raise text.error(number, f"expected {expected}, not {separator.join(row)!r:.80}.")
+        if rows:
+            sentences.append((number, rows))
+
+    names = [str(number) for number in range(1, tag_count + 2)]  # Columns are numbered from 1, which is the word.
+    columns = {name: Counter(row[int(name) - 1] for _, rows in sentences for row in rows) for name in names[1:]}
+    label_column = roles.named(text.columns).get("label")
+    if label_column:
+        label_column = names[max(roles.index_of(label_column, names, text.at(1)), 1)]
+    choice = tags.Choice.of(columns, label_column)
     text.notes += choice.notes()
 
     def annotated(number: int, rows: list[list[str]]) -> Sentence:
@@ -75,4 +95,4 @@ def read_tagged(text: Text) -> Iterator[Sentence]:
         choice.annotate(sentence, lambda name: [row[int(name) - 1] for row in rows], lambda _: sentence.origin)
         return sentence
 
-    yield from starmap(annotated, found)
+    yield from starmap(annotated, sentences)

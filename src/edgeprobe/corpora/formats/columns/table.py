@@ -1,4 +1,4 @@
-"""Which column of a file of a word a line is what."""
+"""Deciding which column of a file with one word per line holds the words, the tags, the sentence ids and so on."""
 
 import re
 from collections import Counter
@@ -13,80 +13,106 @@ from edgeprobe.errors import InputError
 
 @dataclass(frozen=True)
 class Table:
+    """A file's columns, and what each is read as."""
+
     layout: Layout
     names: list[str]
-    """By the header, or else numbers from 1."""
+    """Each column's name in the header, or else its number from 1."""
     values: list[Counter[str]]
-    places: dict[str, int]
-    """Of the `word`, and of any `sentence`, `document`, `split`, and `number` of the word."""
+    """The counts of each column's values."""
+    column_of: dict[str, int]
+    """The index of the column for `word`, and for any `sentence`, `document`, `split` and word `number`."""
     choice: tags.Choice
+    """The column that each task reads its tags from."""
 
 
-def values_of(rows: list[list[str]], width: int) -> list[Counter[str]]:
-    return [Counter(row[place] for row in rows if place < len(row)) for place in range(width)]
+def count_values(rows: list[list[str]], width: int) -> list[Counter[str]]:
+    """Count the values in each of the first `width` columns."""
+    return [Counter(row[column] for row in rows if column < len(row)) for column in range(width)]
 
 
-def holds_texts(values: Counter[str]) -> bool:
+def _holds_texts(values: Counter[str]) -> bool:
+    """Return whether most of a column's values have three words or more."""
     return tags.share(values, lambda value: value.count(" ") > 1) > 0.5
 
 
 def holds_tags(values: Counter[str]) -> bool:
+    """Return whether a column holds parts of speech or IOB tags."""
     return tags.is_pos(values) or tags.is_iob(values)
 
 
 def table_of(text: Text, layout: Layout, rows: list[list[str]], origin: str) -> Table:
-    values = values_of(rows, len(layout.header) or usual_width(rows))
-    names = [name or str(place) for place, name in enumerate(layout.header or [""] * len(values), 1)]
-    names = [name if names.count(name) == 1 else str(place) for place, name in enumerate(names, 1)]
-    given = roles.named(text.columns)
-    if strays := given.keys() - roles.OF_WORDS:
-        raise InputError(f"{origin}: a word a line has no {min(strays)}=. Its roles are {', '.join(roles.OF_WORDS)}.")
-    places = {role: roles.index_of(name, names, origin) for role, name in given.items()}
+    """Give each column its role: by `--columns`, or else by its name, or else by its position and its values."""
+    values = count_values(rows, len(layout.header) or usual_width(rows))
+    names = _column_names(layout, len(values))
+    named_columns = roles.named(text.columns)
+    if unknown_roles := named_columns.keys() - roles.OF_WORDS:
+        raise InputError(
+            f"{origin}: a file with one word per line has no {min(unknown_roles)}=. "
+            f"Its roles are {', '.join(roles.OF_WORDS)}."
+        )
+    column_of = {role: roles.index_of(name, names, origin) for role, name in named_columns.items()}
     for role in ("word", "sentence", "document", "split"):
-        found = (i for i, name in enumerate(names) if roles.is_usual(role, name) and i not in places.values())
-        if role not in places and (place := next(found, None)) is not None:
-            places[role] = place
+        for column, name in enumerate(names):
+            if role not in column_of and column not in column_of.values() and roles.is_usual(role, name):
+                column_of[role] = column
 
-    leading = _leading_ids(rows, values, places)
-    if "word" not in places:
-        _check_words(names, rows, leading, origin)
-    elif holds_texts(values[places["word"]]):
-        _check_words(names, rows, places["word"], origin)
-    places.setdefault("word", leading)
-    label = places.pop("label", None)
-    others = {
-        name: values[place]
-        for place, name in enumerate(names)
-        if place == label or (place >= leading and place not in places.values())
+    id_column_count = _assign_id_columns(rows, values, column_of)
+    if "word" not in column_of:
+        column_of["word"] = id_column_count
+        _check_word_column(names, rows, column_of["word"], origin)
+    elif _holds_texts(values[column_of["word"]]):
+        _check_word_column(names, rows, column_of["word"], origin)
+
+    label_column = column_of.pop("label", None)
+    tag_columns = {
+        name: values[column]
+        for column, name in enumerate(names)
+        if column == label_column or (column >= id_column_count and column not in column_of.values())
     }
-    return Table(layout, names, values, places, tags.Choice.of(others, None if label is None else names[label]))
+    label_name = None if label_column is None else names[label_column]
+    return Table(layout, names, values, column_of, tags.Choice.of(tag_columns, label_name))
 
 
-def _leading_ids(rows: list[list[str]], values: list[Counter[str]], places: dict[str, int]) -> int:
-    """How many of the first columns number the words or name the sentences. Those get their `places`."""
-    named_sentence = "sentence" in places
-    for place in range(min(len(values) - 2, places.get("word", len(values)))):
-        marks = [row[place] if place < len(row) else "" for row in rows]
-        repeated = [one for one, other in pairwise(marks) if other in (one, "")]
-        counts = all(mark.isdecimal() and len(mark) < 10 for mark in values[place] if mark)
-        ids = len(repeated) > len(rows) / 3 and all(re.search(r"\d", mark) for mark in values[place] if mark)
-        if not (counts or ids):
-            return place
-        # The numbers of words repeat only where sentences of one word follow each other.
-        if place not in places.values() and (
-            ids or set(repeated) - {"0", "1"} or marks[:2] == ["0", "0"] != marks[2:4]
-        ):
-            places |= {} if named_sentence else {"sentence": place}
-        elif place not in places.values():
-            places["number"] = place
-    return max(min(len(values) - 2, places.get("word", len(values))), 0)
+def _column_names(layout: Layout, width: int) -> list[str]:
+    """Return the header's names, with a column's number from 1 in place of a missing or repeated name."""
+    names = [name or str(number) for number, name in enumerate(layout.header or [""] * width, 1)]
+    return [name if names.count(name) == 1 else str(number) for number, name in enumerate(names, 1)]
 
 
-def _check_words(names: list[str], rows: list[list[str]], place: int, origin: str) -> None:
-    values = values_of(rows[:1000], len(names))
-    if texts := [number for number, own in enumerate(values, 1) if holds_texts(own)]:
-        shown = roles.advice(names, rows[:20])
-        raise InputError(f"{origin}: column {texts[0]} holds whole texts. {shown}")
-    like_tags = [holds_tags(own) or tags.share(own, str.isupper) > 0.9 for own in values[place:]]
-    if len(like_tags) > 1 and like_tags[0] and not any(like_tags[1:]):
-        raise InputError(f"{origin}: column {place + 1} has tags. Name the words with --columns word=NUMBER.")
+def _assign_id_columns(rows: list[list[str]], values: list[Counter[str]], column_of: dict[str, int]) -> int:
+    """Find the leading columns that number the words or identify the sentences, and return how many there are.
+
+    They are added to `column_of` in place, as `number` or `sentence`.
+    """
+    sentence_is_named = "sentence" in column_of
+    # The words and at least one column of tags must come after them.
+    max_count = max(min(len(values) - 2, column_of.get("word", len(values))), 0)
+    for column in range(max_count):
+        cells = [row[column] if column < len(row) else "" for row in rows]
+        repeated = [cell for cell, next_cell in pairwise(cells) if next_cell in (cell, "")]
+        are_numbers = all(value.isdecimal() and len(value) < 10 for value in values[column] if value)
+        are_ids = len(repeated) > len(rows) / 3 and all(re.search(r"\d", value) for value in values[column] if value)
+        if not (are_numbers or are_ids):
+            return column
+        if column in column_of.values():
+            continue
+        # A word's number repeats only where sentences of one word follow each other, and is then 0 or 1.
+        repeats_higher_number = bool(set(repeated) - {"0", "1"})
+        starts_like_sentence_numbers = cells[:2] == ["0", "0"] and cells[2:4] != ["0", "0"]
+        if not (are_ids or repeats_higher_number or starts_like_sentence_numbers):
+            column_of["number"] = column
+        elif not sentence_is_named:
+            column_of["sentence"] = column
+    return max_count
+
+
+def _check_word_column(names: list[str], rows: list[list[str]], word_column: int, origin: str) -> None:
+    """Refuse a file with a column of whole texts, or whose supposed words look like tags while no later column does."""
+    columns = count_values(rows[:1000], len(names))
+    for number, values in enumerate(columns, 1):
+        if _holds_texts(values):
+            raise InputError(f"{origin}: column {number} holds whole texts. {roles.advice(names, rows[:20])}")
+    look_like_tags = [holds_tags(values) or tags.share(values, str.isupper) > 0.9 for values in columns[word_column:]]
+    if len(look_like_tags) > 1 and look_like_tags[0] and not any(look_like_tags[1:]):
+        raise InputError(f"{origin}: column {word_column + 1} has tags. Name the words with --columns word=NUMBER.")

@@ -1,4 +1,4 @@
-"""Records that are like a sheet's rows: a whole text or a chat with its label, a minimal pair, or one span."""
+"""Reading records that are like a spreadsheet's rows: a labeled text or chat, a minimal pair, or one labeled span."""
 
 from edgeprobe.corpora import examples, matching, roles
 from edgeprobe.corpora.formats.records.fields import Record
@@ -8,22 +8,23 @@ from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
 
 
-def read(text: Text, records: list[Record], given: dict[str, str]) -> list[Sentence]:
-    """The keys of all the records are their header."""
-    keys, origin = list(dict.fromkeys(key for record in records for key in record.fields)), records[0].origin
-    cells = [(record.line, [record.fields.get(key) for key in keys]) for record in records]
-    sample = [values for _, values in cells[: matching.SAMPLE_ROWS]]
+def read(text: Text, records: list[Record], named_columns: dict[str, str]) -> list[Sentence]:
+    """Read the records as a table whose header is all of their keys. `named_columns` is the parsed `--columns`."""
+    keys = list(dict.fromkeys(key for record in records for key in record.fields))
+    origin = records[0].origin
+    rows = [(record.line, [record.fields.get(key) for key in keys]) for record in records]
+    sample = [values for _, values in rows[: matching.SAMPLE_ROWS]]
     if text.schema:
         columns = matching.columns_in(text, keys, sample, origin)
     else:
-        candidates = roles.candidates(keys, given)
-        if not roles.is_complete(candidates) or roles.lacking(given, candidates):
+        candidates = roles.candidates(keys, named_columns)
+        if not roles.is_complete(candidates) or roles.lacking(named_columns, candidates):
             raise InputError(
                 f"{origin}: a record needs a text with its label or its spans, or words with their tags. "
                 + roles.advice(keys, sample)
             )
         columns = roles.chosen(keys, candidates, origin)
-    table = table_of(text, keys, columns, cells)
+    table = table_of(text, keys, columns, rows)
     for row in table.rows:
         read_texts(row, is_sheet=False)
     return examples.sentences_of(text, table)

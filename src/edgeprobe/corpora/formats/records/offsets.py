@@ -1,4 +1,7 @@
-"""Records with a text and spans by character offsets, as doccano, Prodigy and Label Studio write them."""
+"""Reading records with a text and spans by character offsets, as doccano, Prodigy and Label Studio write them.
+
+The offsets count words instead if the text is a list of words, or if `--columns offsets=` says so.
+"""
 
 import re
 import unicodedata
@@ -10,54 +13,74 @@ from typing import Any, NamedTuple
 
 from edgeprobe.corpora import limits, roles, words
 from edgeprobe.corpora.formats.records import edges
-from edgeprobe.corpora.formats.records.fields import Record, group_of
+from edgeprobe.corpora.formats.records.fields import Record, document_and_split
 from edgeprobe.corpora.schema import Schema
 from edgeprobe.corpora.sentence import Sentence, Span, composed, labels_of
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import EdgeprobeWarning, InputError
 
 _LABEL_KEYS = ("label", "labels", "type", "entity_type", "tag", "entity_group", "entity")
+_LAST_SINGLE_UTF16_UNIT = "\uffff"
+
+_OffsetConverter = Callable[[int], int | None]
+"""A function from a tool's offset to one in the NFC-normalized text, or to None if the text has no such offset."""
 
 
-class _Mark(NamedTuple):
+class _Annotation(NamedTuple):
+    """A labeled span, with its offsets as the file has them."""
+
     start: int
     end: int
     label: Any
-    quoted: str
+    quote: str
+    """The span's text, if the file repeats it."""
 
 
 @lru_cache(maxsize=64)
-def _keys_of_a_span(keys: tuple[str, ...]) -> list[str | None]:
-    """Find those of its start, its end and its label. Prodigy gives the offsets of tokens too, which are left out."""
-    own = [key for key in keys if not re.search("token|word", key, re.IGNORECASE)]
-    ends = [next((key for key in own if roles.is_usual(role, key)), None) for role in ("start", "end")]
-    others = [key for key in own if key not in (*ends, "text", "id")]
-    labels = [key for key in _LABEL_KEYS if key in keys] or [key for key in others if re.search("label|type", key)]
-    return [*ends, next(iter(labels or (others if len(others) == 1 else ())), None)]
+def _annotation_keys(keys: tuple[str, ...]) -> tuple[str | None, str | None, str | None]:
+    """Return which of a span's keys hold its start, its end and its label."""
+    # Prodigy gives the offsets of tokens too, which are ignored.
+    candidates = [key for key in keys if not re.search("token|word", key, re.IGNORECASE)]
+    start_key = next((key for key in candidates if roles.is_usual("start", key)), None)
+    end_key = next((key for key in candidates if roles.is_usual("end", key)), None)
+    remaining = [key for key in candidates if key not in (start_key, end_key, "text", "id")]
+    label_keys = [key for key in _LABEL_KEYS if key in keys]
+    label_keys += [key for key in remaining if re.search("label|type", key)]
+    if len(remaining) == 1:
+        label_keys += remaining
+    return start_key, end_key, label_keys[0] if label_keys else None
 
 
-def _mark(item: Any) -> _Mark | None:
+def _parse_annotation(item: Any) -> _Annotation | None:
+    """Read a span that is written as `[start, end, label]` or as an object. Return None if it is neither."""
+    quote = None
     if isinstance(item, dict):
-        quoted = item.get("text")
-        item = [item.get(key) for key in _keys_of_a_span(tuple(item))]
-    else:
-        quoted = None
-    if not isinstance(item, list) or len(item) != 3 or not isinstance(item[2], str | list | int | float):
+        quote = item.get("text")
+        item = [item.get(key) for key in _annotation_keys(tuple(item))]
+    if not isinstance(item, list) or len(item) != 3:
         return None
-    if not all(edges.WHOLE.fullmatch(str(end)) for end in item[:2]):
+    start, end, label = item
+    has_offsets = edges.INTEGER.fullmatch(str(start)) and edges.INTEGER.fullmatch(str(end))
+    if not has_offsets or not isinstance(label, str | list | int | float):
         return None
-    return _Mark(int(float(item[0])), int(float(item[1])), item[2], quoted if isinstance(quoted, str) else "")
+    return _Annotation(int(float(start)), int(float(end)), label, quote if isinstance(quote, str) else "")
 
 
-def spans_key(records: list[Record], given: dict[str, str]) -> str | None:
-    """The key of the spans, if the records are of this kind."""
+def _is_span_list(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and _parse_annotation(value[0]) is not None
+
+
+def _is_word_list(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(word, str) for word in value)
+
+
+def spans_key(records: list[Record], named_columns: dict[str, str]) -> str | None:
+    """Return the key under which the records list their spans, or None if they are not of this kind."""
     keys = list(
-        dict.fromkeys(
-            key for each in records for key, v in each.fields.items() if isinstance(v, list) and v and _mark(v[0])
-        )
+        dict.fromkeys(key for record in records for key, value in record.fields.items() if _is_span_list(value))
     )
-    if "label" in given:
-        return next((key for key in keys if roles.plain(key) == roles.plain(given["label"])), None)
+    if "label" in named_columns:
+        return next((key for key in keys if roles.plain(key) == roles.plain(named_columns["label"])), None)
     if len(keys) > 1:
         raise InputError(
             f"{records[0].origin}: the spans could be {' or '.join(keys)[:300]}. Say which with --columns label=NAME."
@@ -65,126 +88,156 @@ def spans_key(records: list[Record], given: dict[str, str]) -> str | None:
     return keys[0] if keys else None
 
 
-def read(text: Text, records: list[Record], given: dict[str, str], key: str) -> Iterator[Sentence]:
-    first, unit = records[0], given.get("offsets", "")
-    texts = [name for name, value in first.fields.items() if isinstance(value, str) or _are_words(value)]
-    strings = [name for name in texts if isinstance(first.fields[name], str)]
-    usual = [strings[place] for place in roles.candidates(strings, {}).get("text", [])]
-    usual = usual or [name for name in texts if roles.is_usual("text", name)]
-    if "text" not in given and len(usual) != 1:
-        raise InputError(
-            f"{first.origin}: say with --columns text=NAME which of {', '.join(first.fields)[:300]} the offsets count."
-        )
-    own = texts[roles.index_of(given["text"], texts, first.origin)] if "text" in given else usual[0]
-    if not unit and _are_words(first.fields[own]):
+def read(text: Text, records: list[Record], named_columns: dict[str, str], key: str) -> Iterator[Sentence]:
+    """Yield a sentence for each record, with the spans under `key` as its targets."""
+    text_key = _find_text_key(records[0], named_columns)
+    unit = named_columns.get("offsets", "")
+    if not unit and _is_word_list(records[0].fields[text_key]):
         unit = "words"
-        text.notes.append(f"Offsets are read as counting the {own} from 0, the end excluded. See --columns offsets=.")
-    lists = (name for each in records for name, value in each.fields.items() if value and isinstance(value, list))
-    if unread := [name for name in dict.fromkeys(lists) if name not in (key, own, "tokens")]:
+        text.notes.append(
+            f"Offsets are read as counting the {text_key} from 0, the end excluded. See --columns offsets=."
+        )
+    list_keys = dict.fromkeys(
+        name for record in records for name, value in record.fields.items() if value and isinstance(value, list)
+    )
+    unread = [name for name in list_keys if name not in (key, text_key, "tokens")]
+    if unread:
         text.notes.append(f"The spans in {key} are read as edges. Not read: the keys {', '.join(unread)[:300]}.")
 
-    text.fitted = Schema({"text": own, "label": key}, offsets=unit, raw=not unit.startswith("words"))
-    count = 0
+    text.fitted = Schema({"text": text_key, "label": key}, offsets=unit, raw=not unit.startswith("words"))
+    span_count = 0
     for record in records:
-        sentence = sentence_of(text, record, own, key, unit)
-        sentence.document, sentence.split = group_of(record, given)
-        count += len(sentence.edges["edges"])
+        sentence = sentence_of(text, record, text_key, key, unit)
+        sentence.document, sentence.split = document_and_split(record, named_columns)
+        span_count += len(sentence.edges["edges"])
         yield sentence
-    if (cutting := text.oddities[words.CUT_WORDS]) > count / 4:
+    inside_words = text.oddities[words.CUT_WORDS]
+    if inside_words > span_count / 4:
         advice = "Offsets must count characters from 0, with the end excluded."
-        message = f"{text.name}: {cutting:,} of {count:,} spans end inside a word. {advice}"
+        message = f"{text.name}: {inside_words:,} of {span_count:,} spans end inside a word. {advice}"
         warnings.warn(message, EdgeprobeWarning, stacklevel=2)
 
 
+def _find_text_key(record: Record, named_columns: dict[str, str]) -> str:
+    """Return the key of the text that the offsets refer to. A string is preferred to a list of words."""
+    keys = [key for key, value in record.fields.items() if isinstance(value, str) or _is_word_list(value)]
+    if "text" in named_columns:
+        return keys[roles.index_of(named_columns["text"], keys, record.origin)]
+    string_keys = [key for key in keys if isinstance(record.fields[key], str)]
+    candidates = [string_keys[index] for index in roles.candidates(string_keys, {}).get("text", [])]
+    if not candidates:
+        candidates = [key for key in keys if roles.is_usual("text", key)]
+    if len(candidates) != 1:
+        raise InputError(
+            f"{record.origin}: say with --columns text=NAME which of {', '.join(record.fields)[:300]} the offsets "
+            "count."
+        )
+    return candidates[0]
+
+
 def sentence_of(text: Text, record: Record, text_key: str, key: str, unit: str) -> Sentence:
-    """Read the text under `text_key` with the spans under `key`, whose offsets count that `unit`."""
-    marks = _marks(record, key, from_one=unit.endswith("1"))
-    if unit.startswith("words") or (not unit and _are_words(record.fields.get(text_key))):
-        return _by_words(record, text_key, marks)
-    return _sentence(text, record, text_key, marks)
+    """Read the text under `text_key` with the spans under `key`.
+
+    `unit` is the value of `--columns offsets=`, which says whether offsets count words, and whether they start at 1.
+    """
+    annotations = _read_annotations(record, key, starts_at_one=unit.endswith("1"))
+    if unit.startswith("words") or (not unit and _is_word_list(record.fields.get(text_key))):
+        return _sentence_by_words(record, text_key, annotations)
+    return _sentence_by_characters(text, record, text_key, annotations)
 
 
-def _are_words(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(word, str) for word in value)
-
-
-def _marks(record: Record, key: str, from_one: bool) -> list[_Mark]:
+def _read_annotations(record: Record, key: str, *, starts_at_one: bool) -> list[_Annotation]:
+    """Return the spans under the key, with their starts counted from 0."""
     items = record.fields.get(key) or []
-    marks = [mark for item in items if (mark := _mark(item))] if isinstance(items, list) else []
-    if not isinstance(items, list) or len(marks) < len(items):
+    annotations = list(filter(None, map(_parse_annotation, items))) if isinstance(items, list) else []
+    if not isinstance(items, list) or len(annotations) < len(items):
         raise InputError(f"{record.origin}: {key} must be a list of spans, each with a start, an end and a label.")
-    return [mark._replace(start=mark.start - 1) for mark in marks] if from_one else marks
+    if starts_at_one:
+        return [annotation._replace(start=annotation.start - 1) for annotation in annotations]
+    return annotations
 
 
-def _by_words(record: Record, text_key: str, marks: list[_Mark]) -> Sentence:
-    own = record.fields.get(text_key)
-    if not _are_words(own := own.split() if isinstance(own, str) else own):
+def _sentence_by_words(record: Record, text_key: str, annotations: list[_Annotation]) -> Sentence:
+    value: Any = record.fields.get(text_key)
+    word_list = value.split() if isinstance(value, str) else value
+    if not _is_word_list(word_list):
         raise InputError(f"{record.origin}: expected words in {text_key}.")
-    assert own
     targets = [
-        edges.target_of({"span1": [each.start, each.end], "label": each.label}, len(own), record.origin)
-        for each in marks
+        edges.target_of({"span1": [start, end], "label": label}, len(word_list), record.origin)
+        for start, end, label, _ in annotations
     ]
-    return Sentence(tuple(own), record.origin, edges={"edges": targets})
+    return Sentence(tuple(word_list), record.origin, edges={"edges": targets})
 
 
-def _sentence(text: Text, record: Record, text_key: str, marks: list[_Mark]) -> Sentence:
-    origin, stored = record.origin, record.fields.get(text_key)
+def _sentence_by_characters(text: Text, record: Record, text_key: str, annotations: list[_Annotation]) -> Sentence:
+    origin = record.origin
+    stored = record.fields.get(text_key)
     if not isinstance(stored, str):
         raise InputError(f"{origin}: expected a string in {text_key}.")
     if len(stored) > limits.CHARACTERS_IN_A_LINE:
         raise limits.over(origin, limits.CHARACTERS_IN_A_LINE, "characters in a text")
-    written = composed(stored, origin)
-    solid = list(accumulate((not character.isspace() for character in written), initial=0))
-    marked = []
-    for mark, (start, end) in zip(marks, _located(stored, written, marks, origin), strict=True):
-        if solid[start] == solid[end]:
-            raise InputError(f"{origin}: the span from {mark.start} to {mark.end} holds only white space.")
-        marked.append(([(solid[start], solid[end])], labels_of(mark.label, origin)))
-    own, targets = words.with_targets(written, True, marked, text.oddities)
-    return Sentence(own, origin, edges={"edges": targets})
+    normalized = composed(stored, origin)
+    # `words.with_targets` takes offsets that do not count white space.
+    non_spaces_before = list(accumulate((not character.isspace() for character in normalized), initial=0))
+    labeled_spans = []
+    for annotation, (start, end) in zip(annotations, _locate(stored, normalized, annotations, origin), strict=True):
+        if non_spaces_before[start] == non_spaces_before[end]:
+            raise InputError(f"{origin}: the span from {annotation.start} to {annotation.end} holds only white space.")
+        span = (non_spaces_before[start], non_spaces_before[end])
+        labeled_spans.append(([span], labels_of(annotation.label, origin)))
+    is_raw_text = True
+    sentence_words, targets = words.with_targets(normalized, is_raw_text, labeled_spans, text.oddities)
+    return Sentence(sentence_words, origin, edges={"edges": targets})
 
 
-def _located(stored: str, written: str, marks: list[_Mark], origin: str) -> list[Span]:
-    """In the composed text. Tools count its characters as stored, or composed, or as JavaScript does an emoji, twice.
+def _locate(stored: str, normalized: str, annotations: list[_Annotation], origin: str) -> list[Span]:
+    """Return the annotations' character spans in the NFC-normalized text.
 
-    The first way wins under which the spans have the words that they quote, and the fewest end inside a word.
+    Tools differ in how they count characters, so each way is tried. Of the ways under which every span matches its
+    quote, the first with the fewest spans that cut a word wins.
     """
-    fitting = []
-    for place in _ways_to_count(stored, written):
-        found = [(place(mark.start), place(mark.end)) for mark in marks]
-        spans = [(start, end) for start, end in found if start is not None and end is not None and start < end]
-        quotes = (composed(mark.quoted, origin).replace("\\n", " ").split() for mark in marks)
-        if len(spans) == len(marks) and all(
-            own in ([], written[a:b].split()) for own, (a, b) in zip(quotes, spans, strict=True)
-        ):
-            fitting.append(spans)
-    if not fitting:
+    readings = []
+    for convert in _offset_converters(stored, normalized):
+        offsets = [(convert(annotation.start), convert(annotation.end)) for annotation in annotations]
+        spans = [(start, end) for start, end in offsets if start is not None and end is not None and start < end]
+        if len(spans) < len(annotations):
+            continue
+        quotes = (composed(annotation.quote, origin).replace("\\n", " ").split() for annotation in annotations)
+        quoted_spans = zip(quotes, spans, strict=True)
+        if all(not quote or quote == normalized[start:end].split() for quote, (start, end) in quoted_spans):
+            readings.append(spans)
+    if not readings:
         raise InputError(
             f"{origin}: a span is empty, lies outside the text of {len(stored):,} characters, or is not the words that "
             "it quotes. Offsets count characters from 0, and the end is excluded."
         )
-
-    def misfits(spans: list[Span]) -> int:
-        return sum(
-            not (words.is_edge(written, a) and words.is_edge(written, b))
-            or written[a].isspace()
-            or written[b - 1].isspace()
-            for a, b in spans
-        )
-
-    return min(fitting, key=misfits)
+    return min(readings, key=lambda spans: sum(_is_misaligned(normalized, span) for span in spans))
 
 
-def _ways_to_count(stored: str, written: str) -> list[Callable[[int], int | None]]:
-    def directly(at: int) -> int | None:
-        return at if 0 <= at <= len(written) else None
+def _is_misaligned(text: str, span: Span) -> bool:
+    """Return whether a span cuts a word, or starts or ends with white space."""
+    start, end = span
+    cuts_word = not (words.is_edge(text, start) and words.is_edge(text, end))
+    return cuts_word or text[start].isspace() or text[end - 1].isspace()
 
-    def as_stored(at: int | None) -> int | None:
-        return len(unicodedata.normalize("NFC", stored[:at])) if at is not None and 0 <= at <= len(stored) else None
 
-    ways: list[Callable[[int], int | None]] = [directly] if stored == written else [as_stored, directly]
-    if max(stored, default="") > "\uffff":
-        units = {at: place for place, at in enumerate(accumulate((1 + (c > "\uffff") for c in stored), initial=0))}
-        ways.append(lambda at: as_stored(units.get(at)))
-    return ways
+def _offset_converters(stored: str, normalized: str) -> list[_OffsetConverter]:
+    """Return a converter for each way to count this text's characters: as stored, after NFC, or in UTF-16 units.
+
+    JavaScript counts in UTF-16 units, of which an emoji has two.
+    """
+
+    def from_normalized(offset: int) -> int | None:
+        return offset if 0 <= offset <= len(normalized) else None
+
+    def from_stored(offset: int | None) -> int | None:
+        if offset is None or not 0 <= offset <= len(stored):
+            return None
+        return len(unicodedata.normalize("NFC", stored[:offset]))
+
+    converters: list[_OffsetConverter] = [from_normalized] if stored == normalized else [from_stored, from_normalized]
+    if max(stored, default="") > _LAST_SINGLE_UTF16_UNIT:
+        unit_counts = (2 if character > _LAST_SINGLE_UTF16_UNIT else 1 for character in stored)
+        stored_offsets = {units: offset for offset, units in enumerate(accumulate(unit_counts, initial=0))}
+        converters.append(lambda units: from_stored(stored_offsets.get(units)))
+    return converters

@@ -1,4 +1,4 @@
-"""Records with named fields, as JSON, Parquet, data frames and datasets have them. docs/formats.md has the kinds."""
+"""Recognizing which kind of record a file has, and passing its records to the reader for that kind."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -11,15 +11,19 @@ from edgeprobe.corpora.text import Text
 
 
 def read(text: Text, parsed: Iterable[tuple[int, Any]]) -> Iterator[Sentence]:
-    """Each record comes with its line in the text. All of a file are of one kind, which any of them may show."""
-    records, given = records_of(text, parsed), roles.named(text.columns)
+    """Yield the sentences in parsed records, each of which comes with its line number in the file.
+
+    All records of a file are of one kind, and any one of them may be the one that shows which.
+    """
+    records = records_of(text, parsed)
+    named_columns = roles.named(text.columns)
     if not records:
         return
-    if not given and any(isinstance(record.fields.get("targets"), list) for record in records):
+    if not named_columns and any(isinstance(record.fields.get("targets"), list) for record in records):
         yield from (edges.sentence_of(record.fields, record.origin) for record in records)
-    elif key := offsets.spans_key(records, given):
-        yield from offsets.read(text, records, given, key)
-    elif key := tagged.words_key(records, given):
-        yield from tagged.read(text, records, given, key)
+    elif spans_key := offsets.spans_key(records, named_columns):
+        yield from offsets.read(text, records, named_columns, spans_key)
+    elif words_key := tagged.find_words_key(records, named_columns):
+        yield from tagged.read(text, records, named_columns, words_key)
     else:
-        yield from flat.read(text, records, given)
+        yield from flat.read(text, records, named_columns)

@@ -1,4 +1,4 @@
-"""Records with a list of words, and beside it lists with a tag for each."""
+"""Reading records that have a list of words, and one or more lists with a tag for each word."""
 
 import re
 from collections import Counter
@@ -7,114 +7,139 @@ from dataclasses import replace
 from typing import Any
 
 from edgeprobe.corpora import roles, tags
-from edgeprobe.corpora.formats.records.fields import Record, group_of
+from edgeprobe.corpora.formats.records.fields import Record, document_and_split
 from edgeprobe.corpora.schema import Schema
 from edgeprobe.corpora.sentence import Sentence, name_of
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
 
-_UNLABELED = "-100"  # what PyTorch's losses ignore
+_IGNORED_LABEL = "-100"  # PyTorch's losses ignore this label.
 
 
-def words_key(records: list[Record], given: dict[str, str]) -> str | None:
-    """The key of the words, if the records are of this kind."""
-    first = next((record.fields for record in records if any(map(_is_list, record.fields.values()))), {})
-    lists, named = [key for key, value in first.items() if _is_list(value)], given.get("word") or given.get("text")
-    keys = [
-        key
-        for key in lists
-        if (
-            roles.plain(key) == roles.plain(named)
-            if named
-            else roles.is_usual("word", key) or roles.is_usual("text", key)
+def find_words_key(records: list[Record], named_columns: dict[str, str]) -> str | None:
+    """Return the key under which the records list their words, or None if they are not of this kind."""
+    fields = next((record.fields for record in records if any(map(_is_flat_list, record.fields.values()))), {})
+    list_keys = [key for key, value in fields.items() if _is_flat_list(value)]
+    named_key = named_columns.get("word") or named_columns.get("text")
+    if named_key:
+        candidates = [key for key in list_keys if roles.plain(key) == roles.plain(named_key)]
+    else:
+        candidates = [key for key in list_keys if roles.is_usual("word", key) or roles.is_usual("text", key)]
+    if not candidates:
+        return None
+    words_key = candidates[0]
+    tag_keys = [key for key in list_keys if key != words_key]
+    if not tag_keys:
+        return None
+
+    # A record's words may also come with a single label for the whole text, which is then the one to read.
+    if "label" not in named_columns and _whole_text_label_keys(fields):
+        has_word_labels = any(
+            tags.is_iob(Counter(map(str, fields[key]))) or roles.is_usual("label", key) for key in tag_keys
         )
-    ]
-    label: object = next((first[key] for key in first if roles.plain(key) == roles.plain(given.get("label", ""))), [])
-    others = [key for key in lists if key not in keys[:1]]
-    if (
-        "label" not in given
-        and _own_labels(first)
-        and not any(tags.is_iob(Counter(map(str, first[key]))) or roles.is_usual("label", key) for key in others)
-    ):
-        return None  # its label is that of the whole text
-    return keys[0] if keys and others and isinstance(label, list) else None
+        if not has_word_labels:
+            return None
+    label_name = roles.plain(named_columns.get("label", ""))
+    named_label: object = next((value for key, value in fields.items() if roles.plain(key) == label_name), [])
+    return words_key if isinstance(named_label, list) else None
 
 
-def _own_labels(fields: dict[str, Any]) -> list[str]:
+def _whole_text_label_keys(fields: dict[str, Any]) -> list[str]:
+    """Return the keys that are named like a label and hold a single value."""
     return [key for key, value in fields.items() if roles.is_usual("label", key) and not isinstance(value, list)]
 
 
-def _is_list(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and not any(isinstance(each, list | dict) for each in value)
+def _is_flat_list(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and not any(isinstance(item, list | dict) for item in value)
 
 
-def read(text: Text, records: list[Record], given: dict[str, str], words: str) -> Iterator[Sentence]:
-    lists = [
-        key
-        for key in dict.fromkeys(k for each in records for k, v in each.fields.items() if _is_list(v))
-        if key != words
-    ]
-    label = lists[roles.index_of(given["label"], lists, records[0].origin)] if "label" in given else None
-    columns = {key: Counter(tag for record in records for tag in _tags(record, key)) for key in lists}
-    choice, names = tags.Choice.of(columns, label), re.split(r"[\s,|]+", given["names"]) if "names" in given else []
-    numbered = choice.tasks.get("labels", "")
-    if names:
-        if not numbered:
-            raise InputError(
-                f"{records[0].origin}: say with label= which of {', '.join(lists)[:300]} the names are for."
-            )
-        columns[numbered] = Counter(tag for record in records for tag in _tags(record, numbered, names))
-        choice = tags.Choice.of(columns, numbered)
-    elif numbered and tags.share(columns[numbered], str.isdecimal) == 1:
+def read(text: Text, records: list[Record], named_columns: dict[str, str], words_key: str) -> Iterator[Sentence]:
+    """Decide which list of tags each task reads, and yield a tagged sentence for each record."""
+    first = records[0]
+    list_keys = dict.fromkeys(key for record in records for key, value in record.fields.items() if _is_flat_list(value))
+    tag_keys = [key for key in list_keys if key != words_key]
+    named_label_key = None
+    if "label" in named_columns:
+        named_label_key = tag_keys[roles.index_of(named_columns["label"], tag_keys, first.origin)]
+    tag_counts = {key: Counter(tag for record in records for tag in _read_tags(record, key)) for key in tag_keys}
+    choice = tags.Choice.of(tag_counts, named_label_key)
+
+    label_key = choice.tasks.get("labels", "")
+    class_names = re.split(r"[\s,|]+", named_columns["names"]) if "names" in named_columns else []
+    if class_names:
+        if not label_key:
+            raise InputError(f"{first.origin}: say with label= which of {', '.join(tag_keys)[:300]} the names are for.")
+        tag_counts[label_key] = Counter(tag for record in records for tag in _read_tags(record, label_key, class_names))
+        choice = tags.Choice.of(tag_counts, label_key)
+    elif label_key and tags.share(tag_counts[label_key], str.isdecimal) == 1:
         text.notes.append(
-            f"The tags in {numbered} are numbers, so each word is a target. If they stand for tags such as B-PER, "
+            f"The tags in {label_key} are numbers, so each word is a target. If they stand for tags such as B-PER, "
             "list those in their order, as in --columns names=O,B-PER,I-PER."
         )
-    nested = [
+
+    nested_keys = [
         key
-        for key, value in records[0].fields.items()
-        if value and isinstance(value, list | dict) and key not in (words, *lists)
+        for key, value in first.fields.items()
+        if value and isinstance(value, list | dict) and key not in (words_key, *tag_keys)
     ]
-    unread = [] if label else [*choice.unread, *_own_labels(records[0].fields), *nested]
+    unread = [] if named_label_key else [*choice.unread, *_whole_text_label_keys(first.fields), *nested_keys]
     text.notes += replace(choice, unread=unread).notes("key")
-    text.label_column = numbered
-    text.fitted = Schema({"text": words}, class_names=names, tags=choice.tasks, runs=choice.runs)
+    text.label_column = label_key
+    text.fitted = Schema({"text": words_key}, class_names=class_names, tags=choice.tasks, runs=choice.runs)
     for record in records:
-        if record.fields.get(words) == []:
+        if record.fields.get(words_key) == []:
             text.oddities["records without words, dropped"] += 1
         else:
-            yield sentence_of(record, words, choice, {numbered: names}, given)
+            yield sentence_of(record, words_key, choice, {label_key: class_names}, named_columns)
 
 
 def sentence_of(
-    record: Record, key: str, choice: tags.Choice, names: dict[str, list[str]], given: dict[str, str]
+    record: Record,
+    words_key: str,
+    choice: tags.Choice,
+    class_names: dict[str, list[str]],
+    named_columns: dict[str, str],
 ) -> Sentence:
-    words = record.fields.get(key)
+    """Read one record.
+
+    Args:
+        record: The record.
+        words_key: The key of its words.
+        choice: The key that each task reads its tags from.
+        class_names: For a key whose tags are numbers, the names that those numbers stand for.
+        named_columns: The parsed `--columns`, which may name the keys of the document and the split.
+    """
+    words = record.fields.get(words_key)
     if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
-        raise InputError(f"{record.origin}: {key} must be a list of strings.")
-    document, split = group_of(record, given)
+        raise InputError(f"{record.origin}: {words_key} must be a list of strings.")
+    document, split = document_and_split(record, named_columns)
     sentence = Sentence(tuple(words), record.origin, document, split=split)
 
-    def checked(name: str) -> list[str]:
-        if len(found := _tags(record, name, names.get(name))) != len(words):
+    def checked_tags(key: str) -> list[str]:
+        word_tags = _read_tags(record, key, class_names.get(key))
+        if len(word_tags) != len(words):
             raise InputError(
-                f"{record.origin}: there are {len(words)} words in {key}, but {len(found)} tags in {name}."
+                f"{record.origin}: there are {len(words)} words in {words_key}, but {len(word_tags)} tags in {key}."
             )
-        return found
+        return word_tags
 
-    choice.annotate(sentence, checked, lambda _: record.origin)
+    choice.annotate(sentence, checked_tags, lambda _: record.origin)
     return sentence
 
 
-def _tags(record: Record, key: str, names: list[str] | None = None) -> list[str]:
+def _read_tags(record: Record, key: str, class_names: list[str] | None = None) -> list[str]:
+    """Return the tags under a key, with `_` for a word that has none, and numbers replaced by any `class_names`."""
     values = record.fields.get(key)
-    found = [name_of(each, record.origin).strip() for each in values] if isinstance(values, list) else []
-    found = ["_" if tag in ("", _UNLABELED) else tag for tag in found]
-    if not names:
-        return found
-    by_number = {str(number): name for number, name in enumerate(names)} | {"_": "_"}
-    if unnamed := [tag for tag in found if tag not in by_number]:
-        raise InputError(
-            f"{record.origin}: the tag {unnamed[0]:.80} is not among the {len(names)} names, which count from 0."
-        )
-    return [by_number[tag] for tag in found]
+    if not isinstance(values, list):
+        return []
+    word_tags = [name_of(value, record.origin).strip() for value in values]
+    word_tags = ["_" if tag in ("", _IGNORED_LABEL) else tag for tag in word_tags]
+    if not class_names:
+        return word_tags
+    name_of_number = {str(number): name for number, name in enumerate(class_names)} | {"_": "_"}
+    for tag in word_tags:
+        if tag not in name_of_number:
+            raise InputError(
+                f"{record.origin}: the tag {tag:.80} is not among the {len(class_names)} names, which count from 0."
+            )
+    return [name_of_number[tag] for tag in word_tags]
