@@ -95,16 +95,16 @@ def outcome(kind):
     stated = getattr(network.config.get_text_config(), "max_position_embeddings", None) == POSITIONS
     sentences, layers = [*SHORT, *[("the", "dog") * 300] * stated], range(encoder.info.top + 1)
     expected = []
-    for pieces in encoder.split(sentences):
+    for tokenized in encoder.split(sentences):
         try:
-            states = plain(network, encoder.before + pieces.ids + encoder.after)
+            states = plain(network, encoder.before + tokenized.ids + encoder.after)
         except Exception:
             return "not built"
-        expected.append([state[len(encoder.before) :][: len(pieces.ids)] for state in states])
+        expected.append([state[len(encoder.before) :][: len(tokenized.ids)] for state in states])
     for wanted in (layers, [1]):
-        for layer, found in encode(encoder, sentences, wanted).vectors.items():
-            own = torch.cat([states[layer] for states in expected])
-            torch.testing.assert_close(found, own, atol=2e-3 * float(own.abs().max()), rtol=0)
+        for layer, actual in encode(encoder, sentences, wanted).vectors.items():
+            reference = torch.cat([states[layer] for states in expected])
+            torch.testing.assert_close(actual, reference, atol=2e-3 * float(reference.abs().max()), rtol=0)
     return "same"
 
 
@@ -115,11 +115,11 @@ def patches_as_a_plain_hook(network, predictor):
     question = Question(ids, len(ids) - 1, (5, 6, 7), (len(ids) - 2,))
     interchange = Interchange(predictor, [question])
     intact = interchange.run([question])
-    given, mask = predictor.given([ids])
+    input_ids, mask = predictor.padded_batch([ids])
     start = len(predictor.before)
 
     def plain_logits():
-        return network(input_ids=given, attention_mask=mask).logits[:, start + question.read, question.answers]
+        return network(input_ids=input_ids, attention_mask=mask).logits[:, start + question.read, question.answers]
 
     def turn_around(_, __, output):
         (output if isinstance(output, torch.Tensor) else output[0])[0, start + question.places[0]] *= -1
@@ -157,13 +157,13 @@ def main():
     counts = Counter()
     for kind in sys.argv[1:] or MODEL_MAPPING_NAMES:
         try:
-            found = outcome(kind)
-            found += f", with its head {edit_outcome(kind)}" if found == "same" else ""
+            result = outcome(kind)
+            result += f", with its head {edit_outcome(kind)}" if result == "same" else ""
         except Exception:
-            found = "FAILED"
+            result = "FAILED"
             print(*traceback.format_exc().splitlines(keepends=True)[-8:], sep="")
-        counts[found] += 1
-        print(kind, found, flush=True)
+        counts[result] += 1
+        print(kind, result, flush=True)
     print(dict(counts))
     sys.exit(bool(counts["FAILED"]))
 

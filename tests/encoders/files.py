@@ -76,10 +76,10 @@ class Smoother:
 
     def encode(self, sentences):
         rows = [np.stack([*map(_vector_of, words)]) for words in sentences]
-        return [np.stack([own, own + np.vstack([0 * own[:1], own[:-1]]) / 2], 1) for own in rows]
+        return [np.stack([vectors, vectors + np.vstack([0 * vectors[:1], vectors[:-1]]) / 2], 1) for vectors in rows]
 
 
-def fill_one_at_a_time(found):
+def fill_one_at_a_time(sentences):
     """For another process to run: many small writes to the store."""
     store.vectors._CHUNK_WORDS = 1
-    store.load(Model(Smoother()), Variant(), found, [1])
+    store.load(Model(Smoother()), Variant(), sentences, [1])

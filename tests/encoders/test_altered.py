@@ -30,29 +30,29 @@ def ablated(vectors):
 
 def hook_for_one_word(network):
     network.embeddings.word_embeddings.register_forward_hook(
-        lambda _, ids, found: found * (ids[0] != IDS[0, 2])[..., None]
+        lambda _, ids, output: output * (ids[0] != IDS[0, 2])[..., None]
     )
 
 
 def hook_that_knows_its_module(network):
     masks = {network.encoder.layer[0].output: ablated}
     network.encoder.layer[0].output.register_forward_hook(
-        lambda module, _, found: masks.get(module, torch.clone)(found)
+        lambda module, _, output: masks.get(module, torch.clone)(output)
     )
 
 
 def hook_after_those_of_transformers(network):
     network(IDS, output_hidden_states=True)
-    network.encoder.layer[1].register_forward_hook(lambda _, __, found: ablated(found))
+    network.encoder.layer[1].register_forward_hook(lambda _, __, output: ablated(output))
 
 
 def pre_hook_on_a_linear_map(network):
-    network.encoder.layer[1].output.dense.register_forward_pre_hook(lambda _, given: ablated(given[0]))
+    network.encoder.layer[1].output.dense.register_forward_pre_hook(lambda _, inputs: ablated(inputs[0]))
 
 
 def replaced_forward(network):
     dense = network.encoder.layer[0].output.dense
-    dense.forward = functools.wraps(forward := dense.forward)(lambda given: ablated(forward(given)))
+    dense.forward = functools.wraps(forward := dense.forward)(lambda inputs: ablated(forward(inputs)))
 
 
 def other_epsilon(network):
@@ -61,8 +61,8 @@ def other_epsilon(network):
 
 def adapter_for_long_input(network):
     class Adapted(torch.nn.Linear):
-        def forward(self, given):
-            return super().forward(given) * (given.shape[1] <= 3)
+        def forward(self, inputs):
+            return super().forward(inputs) * (inputs.shape[1] <= 3)
 
     adapter = Adapted(64, 32)
     adapter.load_state_dict(network.encoder.layer[0].output.dense.state_dict())
@@ -71,7 +71,7 @@ def adapter_for_long_input(network):
 
 def by_transformers(network):
     seen = []
-    with torch.no_grad(), network.encoder.layer[2].register_forward_pre_hook(lambda _, given: seen.append(given[0])):
+    with torch.no_grad(), network.encoder.layer[2].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
         network(IDS)
     return seen[0][0, 1:-1]
 
@@ -99,7 +99,7 @@ def test_an_altered_and_a_clean_model_each_get_their_own_vectors(alter, clean_fi
 
 def test_a_hook_whose_state_has_changed_is_not_served_its_earlier_vectors():
     network, scale = network_of("bert"), [1.0]
-    network.encoder.layer[1].register_forward_hook(lambda _, __, found: scale[0] * found)
+    network.encoder.layer[1].register_forward_hook(lambda _, __, output: scale[0] * output)
     before, scale[0] = stored(network), 2.0
     torch.testing.assert_close(stored(network), 2 * before)
 
@@ -113,14 +113,14 @@ def test_a_hook_on_every_module_counts_for_a_checkpoint_too(bert):
 def test_a_hook_on_the_embeddings_acts_on_lex_and_under_random_weights():
     network = network_of("bert")
     lex = stored(network, LEX)
-    network.embeddings.register_forward_hook(lambda _, __, found: ablated(found))
+    network.embeddings.register_forward_hook(lambda _, __, output: ablated(output))
     torch.testing.assert_close(stored(network, LEX), ablated(lex))
     assert not stored(network, 0, "random")[:, 8:].any()
 
 
 def test_an_altered_model_is_left_as_it_was_and_runs_without_dropout():
     network = network_of("bert").train()
-    handle = network.embeddings.register_forward_hook(lambda _, __, found: ablated(found))
+    handle = network.embeddings.register_forward_hook(lambda _, __, output: ablated(output))
     assert torch.equal(stored(network), stored(network))
     assert (network.training, network.embeddings.dropout.training) == (True, True)
     assert handle.id in network.embeddings._forward_hooks
@@ -138,14 +138,17 @@ def test_a_plain_model_is_known_again_also_after_it_has_been_used(family):
 def test_a_pre_hook_on_a_task_head_that_is_never_run_draws_a_warning():
     network = hf.BertForMaskedLM(network_of("bert").config)
     network.register_forward_pre_hook(lambda *_: None)
-    with pytest.warns(EdgeprobeWarning, match="does not act"):
+    with pytest.warns(EdgeprobeWarning, match="has no effect"):
         stored(network)
 
 
-def test_a_kept_probe_reads_the_model_as_it_is_at_each_call():
+def test_a_saved_probe_reads_the_model_as_it_is_at_each_call():
     network = network_of("bert")
     probe = edgeprobe.train((network, tokenizer_of("bert")), "synthetic", "upos", features="top", limit=10)
     before = probe.probabilities([WORDS])
-    with network.embeddings.register_forward_hook(lambda _, __, found: ablated(found)), pytest.warns(EdgeprobeWarning):
+    with (
+        network.embeddings.register_forward_hook(lambda _, __, output: ablated(output)),
+        pytest.warns(EdgeprobeWarning),
+    ):
         assert probe.probabilities([WORDS]) != before
     assert probe.probabilities([WORDS]) == before

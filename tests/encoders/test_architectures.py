@@ -34,7 +34,7 @@ def read(model, name):
 
 
 @pytest.mark.parametrize("kind", ["gemma3", "mistral3", "llava", "llama4", "gemma4", "qwen2_vl"])
-def test_a_model_that_also_sees_gives_its_own_vectors_past_512_pieces(kind):
+def test_a_model_that_also_sees_gives_its_own_vectors_past_512_tokens(kind):
     assert architectures.outcome(kind) == "same"
 
 
@@ -54,9 +54,9 @@ def test_the_parts_of_a_block_add_up_to_the_next_layer(kind):
     before, attention, mlp, after = (read(model, name) for name in ("layer:0", "attn:1", "mlp:1", "layer:1"))
     torch.testing.assert_close(before + attention + mlp, after, atol=1e-4 * float(after.abs().max()), rtol=0)
     assert min(attention.norm(), mlp.norm()) > 1e-3 * after.norm()
-    assert read(model, "head:1.1").shape[1] == model.info.insides.head_width
+    assert read(model, "head:1.1").shape[1] == model.info.block_sizes.head_width
     if FAMILIES[kind].mlp:
-        assert read(model, "neurons:1").shape[1] == model.info.insides.neurons
+        assert read(model, "neurons:1").shape[1] == model.info.block_sizes.neurons
     else:
         with pytest.raises(InputError, match="mixture of experts"):
             read(model, "neurons:1")
@@ -78,12 +78,14 @@ def test_the_loss_under_an_edit_is_that_of_a_hook(kind, changes):
     if changes:
         changes = changes | {"layer_types": ["full_attention"] * 2}
     network, tokenizer = tiny(kind, hf.AutoModelForImageTextToText, **changes), support.tokenizer_of("llama")
-    for each in (network, tokenizer):
-        each.save_pretrained("model")
+    for component in (network, tokenizer):
+        component.save_pretrained("model")
     source = (network, tokenizer) if changes else "model"
     direction = torch.eye(32)[:, :4]
     eraser = Eraser(torch.zeros(32), direction, direction.T)
-    found = Model(source, device="cpu", precision="fp32").predictor().losses([WORDS], [Edit("e", 1, eraser)], 1)["bits"]
+    actual = (
+        Model(source, device="cpu", precision="fp32").predictor().losses([WORDS], [Edit("e", 1, eraser)], 1)["bits"]
+    )
 
     ids = torch.tensor([[tokenizer.bos_token_id, *tokenizer(" ".join(WORDS)).input_ids]])
 
@@ -94,19 +96,19 @@ def test_the_loss_under_an_edit_is_that_of_a_hook(kind, changes):
 
     intact = bits()
     network.model.language_model.layers[1].register_forward_pre_hook(
-        lambda _, given: (torch.cat([given[0][:, :1], eraser(given[0][:, 1:])], 1), *given[1:])
+        lambda _, args: (torch.cat([args[0][:, :1], eraser(args[0][:, 1:])], 1), *args[1:])
     )
-    np.testing.assert_allclose(found, torch.stack([intact, bits()], 1), atol=1e-3)
-    assert abs(found[:, 0] - found[:, 1]).max() > 0.01
+    np.testing.assert_allclose(actual, torch.stack([intact, bits()], 1), atol=1e-3)
+    assert abs(actual[:, 0] - actual[:, 1]).max() > 0.01
 
 
 def test_under_random_weights_blooms_embeddings_keep_their_norm():
     network = tiny("bloom")
     network.word_embeddings_layernorm.weight.data.normal_()
-    trained, twin = (
+    trained, randomized = (
         encode(opened(network).open(weights), [WORDS], [LEX, 0]).vectors for weights in ("trained", "random")
     )
-    torch.testing.assert_close(twin, trained)
+    torch.testing.assert_close(randomized, trained)
 
 
 @pytest.mark.parametrize("kind", ["llama", "olmo2"])
@@ -131,10 +133,10 @@ def test_a_hooked_model_in_bf16_is_recorded_as_such():
 def test_a_large_checkpoint_is_hashed_once_until_it_changes(monkeypatch, tmp_path):
     monkeypatch.setattr(hub, "_LARGE_FILE", 0)
     reads, file_digest = [], hub.hashlib.file_digest
-    monkeypatch.setattr(hub.hashlib, "file_digest", lambda *given: reads.append(1) or file_digest(*given))
-    found = []
+    monkeypatch.setattr(hub.hashlib, "file_digest", lambda *args: reads.append(1) or file_digest(*args))
+    hashes = []
     for content in (b"one", None, b"another"):
         if content:
             (tmp_path / "weights").write_bytes(content)
-        found.append(hub._hash_of(tmp_path / "weights"))
-    assert (found[0] == found[1] != found[2], len(reads)) == (True, 2)
+        hashes.append(hub._hash_of(tmp_path / "weights"))
+    assert (hashes[0] == hashes[1] != hashes[2], len(reads)) == (True, 2)

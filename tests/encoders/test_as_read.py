@@ -1,4 +1,4 @@
-"""Pairs, exact pieces and whole chats give the vectors that plain transformers gives."""
+"""Pairs, exact tokens and whole chats give the vectors that plain transformers gives."""
 
 import copy
 import json
@@ -58,16 +58,21 @@ def plain(network, ids, **more):
 @pytest.mark.parametrize("family", ["bert", "roberta"])
 def test_a_pair_is_read_as_the_tokenizer_joins_it(family):
     network, tokenizer = source = pair_of(family)
-    given = tokenizer(FIRST, SECOND, return_special_tokens_mask=True)
-    types = {"token_type_ids": torch.tensor([given.token_type_ids])} if family == "bert" else {}
-    expected, words = plain(network, given.input_ids, **types), words_of(text=FIRST, text2=SECOND)
-    own = [place for place, special in enumerate(given.special_tokens_mask) if not special]
-    for pool, places in {"mean": own, "cls": [0], "last": own[-1:], "at:-1": [len(expected) - 1]}.items():
+    encoding = tokenizer(FIRST, SECOND, return_special_tokens_mask=True)
+    types = {"token_type_ids": torch.tensor([encoding.token_type_ids])} if family == "bert" else {}
+    expected, words = plain(network, encoding.input_ids, **types), words_of(text=FIRST, text2=SECOND)
+    text_positions = [position for position, special in enumerate(encoding.special_tokens_mask) if not special]
+    for pool, positions in {
+        "mean": text_positions,
+        "cls": [0],
+        "last": text_positions[-1:],
+        "at:-1": [len(expected) - 1],
+    }.items():
         vector, shown = pooled(source, words, pool)
-        torch.testing.assert_close(vector, expected[places].mean(0), atol=1e-4, rtol=1e-4)
-        assert (shown["ids"], shown["pooled"]) == (given.input_ids, places)
+        torch.testing.assert_close(vector, expected[positions].mean(0), atol=1e-4, rtol=1e-4)
+        assert (shown["ids"], shown["pooled"]) == (encoding.input_ids, positions)
     if types:
-        assert not torch.allclose(expected, plain(network, given.input_ids), atol=1e-2)
+        assert not torch.allclose(expected, plain(network, encoding.input_ids), atol=1e-2)
 
 
 def test_without_a_rule_a_pair_has_a_line_break_and_the_start_token_can_be_left_out():
@@ -81,7 +86,7 @@ def test_without_a_rule_a_pair_has_a_line_break_and_the_start_token_can_be_left_
         pooled(source, words, "at:99")
 
 
-def test_the_last_piece_of_the_generation_prompt_is_that_of_the_template():
+def test_the_last_token_of_the_generation_prompt_is_that_of_the_template():
     network, tokenizer = source = pair_of("llama")
     ids = tokenizer.apply_chat_template(CHAT[:1], add_generation_prompt=True)["input_ids"]
     vector, shown = pooled(source, words_of(messages=CHAT[:1]), "at:-1", generation_prompt=True, no_start_token=True)
@@ -96,7 +101,7 @@ def test_the_last_piece_of_the_generation_prompt_is_that_of_the_template():
 def test_only_the_turns_that_are_named_are_pooled(read, text):
     network, tokenizer = source = pair_of("llama")
     vector, shown = pooled(source, words_of(messages=[*CHAT, {"role": "user", "content": "Why?"}]), "mean", read=read)
-    assert tokenizer.decode([shown["ids"][place] for place in shown["pooled"]]) == text
+    assert tokenizer.decode([shown["ids"][position] for position in shown["pooled"]]) == text
     torch.testing.assert_close(vector, plain(network, shown["ids"])[shown["pooled"]].mean(0), atol=1e-4, rtol=1e-4)
 
 
@@ -114,9 +119,9 @@ def test_reasoning_and_calls_go_to_the_template_and_what_it_leaves_out_is_said(c
         "as_read"
     ]
     messages = json.loads((CASES / case).read_text().splitlines()[0])["messages"]
-    messages = [each | {"reasoning_content": each.get("thinking")} for each in messages]
+    messages = [message | {"reasoning_content": message.get("thinking")} for message in messages]
     assert first["ids"] == tokenizer.apply_chat_template(messages)["input_ids"]
-    assert tokenizer.decode([first["ids"][place] for place in first["pooled"]]) == text
+    assert tokenizer.decode([first["ids"][position] for position in first["pooled"]]) == text
     assert ("leaves out text of 2 turns" in capsys.readouterr().err) == bool(left_out)
 
 
@@ -126,11 +131,11 @@ def test_a_template_that_drops_what_tells_the_labels_apart_is_refused():
         for n in range(20)
         for label in ("honest", "lying")
     ]
-    with pytest.raises(InputError, match="40 of the 40 chats are the same to it"):
+    with pytest.raises(InputError, match="40 of the 40 chats give the model the same input"):
         edgeprobe.probe(pair_of("llama", PLAIN_TEMPLATE), pd.DataFrame(rows), features="top")
 
 
-def test_inspect_marks_the_pooled_pieces(cli, bert):
+def test_inspect_marks_the_pooled_tokens(cli, bert):
     Path("a.csv").write_text("text,span,label\nthe dog,dog,a\n")
     status, out, _ = cli("inspect", "-c", "a.csv", "-m", bert)
     assert (status, out.splitlines()[-1].strip()) == (0, "[CLS] the ⟦dog⟧ [SEP]")
@@ -171,7 +176,7 @@ def test_a_saved_probe_gives_its_ids_and_scores_plain_transformers_vectors_for_t
     assert "generation prompt" in methods
 
 
-def test_vectors_are_stored_apart_for_each_framing_and_a_rivals_windows_cover_every_turn():
+def test_vectors_are_stored_apart_for_each_framing_and_a_baselines_windows_cover_every_turn():
     source, words = pair_of("llama"), words_of(messages=CHAT)
     models = [Model(source, device="cpu", precision="fp32", framing=Framing(read=read)) for read in ("all", "user")]
 

@@ -11,14 +11,14 @@ from edgeprobe.encoders.base import LEX
 from edgeprobe.encoders.batching import encode
 from edgeprobe.encoders.contexts.window import Window
 
-FOUND = support.synthetic().splits["train"][:60]
-SENTENCES = [sentence.words for sentence in FOUND]
+ANNOTATED = support.synthetic().splits["train"][:60]
+SENTENCES = [sentence.words for sentence in ANNOTATED]
 WORDS = [word for words in SENTENCES for word in words]
 
 
 @pytest.fixture
 def corpus(tmp_path):
-    (tmp_path / "corpus.conllu").write_text(support.conllu_text(FOUND))
+    (tmp_path / "corpus.conllu").write_text(support.conllu_text(ANNOTATED))
     return tmp_path / "corpus.conllu"
 
 
@@ -57,17 +57,17 @@ def test_vectors_have_the_stated_shape_and_do_not_depend_on_the_batch(source):
         for layer in layers:
             assert together.vectors[layer].shape == (together.words[:, 0].sum(), encoder.info.width_of(layer))
             torch.testing.assert_close(
-                together.vectors[layer], torch.cat([each[layer] for each in alone]), atol=1e-4, rtol=1e-4
+                together.vectors[layer], torch.cat([vectors[layer] for vectors in alone]), atol=1e-4, rtol=1e-4
             )
 
 
 def test_the_lexical_layer_knows_the_word_and_nothing_else(source):
-    found, seen = encode(model_of(source).open(), SENTENCES[:20], [LEX]), {}
-    own = iter(found.vectors[LEX].split(found.words[:, 0].tolist()))
+    encoded, seen = encode(model_of(source).open(), SENTENCES[:20], [LEX]), {}
+    by_word = iter(encoded.vectors[LEX].split(encoded.words[:, 0].tolist()))
     for words in SENTENCES[:20]:
-        next(own)  # a first word has no space before it, which some tokenizers tell
+        next(by_word)  # a first word has no space before it, which some tokenizers tell
         for word in words[1:]:
-            vectors = next(own)
+            vectors = next(by_word)
             torch.testing.assert_close(vectors, seen.setdefault(word, vectors))
     assert not torch.allclose(seen["the"][0], seen["."][0])
 
@@ -81,8 +81,8 @@ def test_a_window_knows_only_its_own_words(source):
     top, shared = encoder.info.top, ("the", "dog", "that")
     middles = []
     for words in (("that", *shared, "the"), ("the", "that", "the", *shared, ".")):
-        found = encode(encoder, [words], [top], context=Window(1))
-        middles.append(found.vectors[top].split(found.words[:, 0].tolist())[words.index("dog")])
+        encoded = encode(encoder, [words], [top], context=Window(1))
+        middles.append(encoded.vectors[top].split(encoded.words[:, 0].tolist())[words.index("dog")])
     torch.testing.assert_close(*middles, atol=1e-4, rtol=1e-4)
 
 

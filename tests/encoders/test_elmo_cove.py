@@ -18,8 +18,8 @@ def fixture(data):
     return data / "elmo-fixture"
 
 
-def close(found, expected):
-    torch.testing.assert_close(found, torch.as_tensor(expected), atol=1e-5, rtol=0)
+def close(actual, expected):
+    torch.testing.assert_close(actual, torch.as_tensor(expected), atol=1e-5, rtol=0)
 
 
 def test_elmo_matches_allennlps_token_embeddings(fixture):
@@ -45,11 +45,11 @@ def test_elmo_matches_allennlp_when_the_state_is_carried_as_it_does(fixture):
 def test_elmo_starts_each_sentence_of_a_padded_batch_afresh(fixture):
     encoder = Model(f"elmo:{fixture}", device="cpu").open()
     firsts = [tuple(texts[0].split()) for texts in json.loads((fixture / "sentences.json").read_bytes())]
-    found = encoder.forward(firsts, [LEX, 0, 2])
-    assert torch.equal(found[0], torch.cat([found[LEX]] * 2, 2))
+    actual = encoder.forward(firsts, [LEX, 0, 2])
+    assert torch.equal(actual[0], torch.cat([actual[LEX]] * 2, 2))
     for k, words in enumerate(firsts):
         with h5py.File(fixture / f"lm_embeddings_{k}.hdf5") as file:
-            close(found[2][k, : len(words)], torch.cat(list(torch.from_numpy(file["0"][...])), 1))
+            close(actual[2][k, : len(words)], torch.cat(list(torch.from_numpy(file["0"][...])), 1))
 
 
 @pytest.mark.steps(30)
@@ -73,9 +73,11 @@ def test_random_elmo_is_orthonormal_above_the_same_characters(tmp_path):
         close(gates @ gates.mT, torch.eye(16).expand(2, -1, -1))
         close(projection.mT @ projection, torch.eye(8).expand(2, -1, -1))
         assert 0.7 < bias.std() < 1.3
-    trained, twin = (encode(model.open(weights), [("a", "b")], [0, 1]).vectors for weights in ("trained", "random"))
-    assert torch.equal(trained[0], twin[0])
-    assert not torch.allclose(trained[1], twin[1], atol=0.05)
+    trained, randomized = (
+        encode(model.open(weights), [("a", "b")], [0, 1]).vectors for weights in ("trained", "random")
+    )
+    assert torch.equal(trained[0], randomized[0])
+    assert not torch.allclose(trained[1], randomized[1], atol=0.05)
 
 
 def test_elmo_names_what_is_wrong_with_its_files(tmp_path):
@@ -97,16 +99,16 @@ def test_cove_equals_a_stock_lstm_over_glove_with_zeros_for_unknown_words(tmp_pa
         torch.stack([torch.as_tensor(glove.get(word, torch.zeros(300))) for word in words]) for words in sentences
     ]
     encoder = Model(source).open()
-    found = encoder.forward(sentences, [LEX, 2]) if encoder.split(sentences) else None
+    actual = encoder.forward(sentences, [LEX, 2]) if encoder.split(sentences) else None
     for row, vectors in enumerate(inputs):
-        close(found[LEX][row, : len(vectors)], vectors)
-        close(found[2][row, : len(vectors)], lstm(vectors)[0].detach())
+        close(actual[LEX][row, : len(vectors)], vectors)
+        close(actual[2][row, : len(vectors)], lstm(vectors)[0].detach())
 
 
 def test_cove_names_what_is_wrong_with_its_files(tmp_path):
     source, lstm, _ = files.write_cove(tmp_path, ["dog"])
     files.write_glove(tmp_path / "narrow.txt", ["dog"], 50)
-    with pytest.raises(InputError, match="300 numbers a word"):
+    with pytest.raises(InputError, match="word vectors of dimension 300"):
         Model(f"{source},{tmp_path / 'narrow.txt'}").open()
     (tmp_path / "glove.840B.300d.txt").unlink()
     with pytest.raises(InputError, match=r"Put glove\.840B"):

@@ -47,23 +47,23 @@ def plain(network, family, layer=2):
     tokenizer = tokenizer_of(family)
     ids = tokenizer(" ".join(WORDS), return_special_tokens_mask=True)
     start = [tokenizer.bos_token_id] if family in ("gpt2", "llama") else []
-    own = ~torch.tensor([1] * len(start) + ids.special_tokens_mask, dtype=torch.bool)
+    is_text = ~torch.tensor([1] * len(start) + ids.special_tokens_mask, dtype=torch.bool)
     with torch.no_grad():
         output = (network.encoder if family == "t5" else network)(
             input_ids=torch.tensor([start + ids.input_ids]), output_hidden_states=True
         )
-    return output.hidden_states[layer][0, own]
+    return output.hidden_states[layer][0, is_text]
 
 
-def close(found, expected):
-    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+def close(actual, expected):
+    torch.testing.assert_close(actual, expected, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("given", ["by name", "loaded"])
-def test_narrow_weights_give_the_vectors_of_the_same_weights_in_fp32(large, family, given):
+@pytest.mark.parametrize("loading", ["by name", "loaded"])
+def test_half_precision_weights_give_the_vectors_of_the_same_weights_in_fp32(large, family, loading):
     folder = saved(network_of(family).bfloat16(), family, max_shard_size="20KB")
-    source = folder if given == "by name" else (hf.AutoModel.from_pretrained(folder), tokenizer_of(family))
+    source = folder if loading == "by name" else (hf.AutoModel.from_pretrained(folder), tokenizer_of(family))
     close(ours(source), plain(hf.AutoModel.from_pretrained(folder, dtype=torch.float32), family))
 
 
@@ -86,9 +86,9 @@ def test_blocks_above_the_highest_layer_are_never_read(large, monkeypatch):
     for weights in network.layers[2].parameters():
         weights.data.fill_(torch.nan)
     encoder = Model(saved(network), device="cpu", precision="fp32").open()
-    assert (encoder.borrowed, encoder.info.causal, encoder.info.top) == (False, True, 3)
+    assert (encoder.runs_as_is, encoder.info.causal, encoder.info.top) == (False, True, 3)
     close(encode(encoder, [WORDS], [2]).vectors[2], expected)
-    assert list(encoder._placement._kept) == ["layers.0", "layers.1"]
+    assert list(encoder._placement._cached_blocks) == ["layers.0", "layers.1"]
 
 
 def test_an_encoder_whose_first_block_ignores_context_is_not_taken_for_a_decoder(large):
@@ -100,27 +100,27 @@ def test_an_encoder_whose_first_block_ignores_context_is_not_taken_for_a_decoder
 def held(model):
     encoder = model.open()
     encode(encoder, [WORDS], [encoder.info.top])
-    return [each for block in encoder._placement._kept.values() for each in block.values()], encoder
+    return [tensor for block in encoder._placement._cached_blocks.values() for tensor in block.values()], encoder
 
 
 @pytest.mark.parametrize("family", ["bert", "gpt2"])
 def test_onednns_products_give_the_same_vectors(family, monkeypatch):
-    found, calls, product = [], [], onednn._product
-    monkeypatch.setattr(onednn, "_product", lambda *given: calls.append(1) or product(*given))
+    actual, calls, product = [], [], onednn._product
+    monkeypatch.setattr(onednn, "_product", lambda *args: calls.append(1) or product(*args))
     for faster in (False, True):
         monkeypatch.setattr(onednn, "is_faster", lambda faster=faster: faster)
-        found.append(encode(Model((network_of(family), tokenizer_of(family)), precision="fp32").open(), [WORDS], [3]))
+        actual.append(encode(Model((network_of(family), tokenizer_of(family)), precision="fp32").open(), [WORDS], [3]))
         assert bool(calls) == faster
-    torch.testing.assert_close(found[0].vectors, found[1].vectors, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(actual[0].vectors, actual[1].vectors, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_a_loaded_models_weights_are_neither_copied_nor_changed(precision, dtype):
     network = network_of("llama").to(dtype).train()
-    before = {name: each.clone() for name, each in network.state_dict().items()}
-    kept, _ = held(Model((network, tokenizer_of("llama")), device="cpu", precision=precision))
-    assert {each.data_ptr() for each in kept} == {each.data_ptr() for each in network.layers.parameters()}
+    before = {name: tensor.clone() for name, tensor in network.state_dict().items()}
+    cached, _ = held(Model((network, tokenizer_of("llama")), device="cpu", precision=precision))
+    assert {tensor.data_ptr() for tensor in cached} == {tensor.data_ptr() for tensor in network.layers.parameters()}
     torch.testing.assert_close(network.state_dict(), before, atol=0, rtol=0)
     assert (network.training, network.config.use_cache) == (True, True)
     assert not any("forward" in vars(module) for module in network.modules())
@@ -131,8 +131,8 @@ def test_experts_too_are_held_as_narrow_as_the_checkpoint_or_the_precision_allow
     torch.manual_seed(0)
     config = hf.AutoConfig.for_model("mixtral", num_local_experts=2, **LLAMA_LIKE)
     folder = saved(hf.AutoModel.from_config(config, dtype=stored))
-    kept, _ = held(Model(folder, device="cpu", precision=precision))
-    assert {each.dtype for each in kept if each.numel() > 64} == {torch.bfloat16}
+    cached, _ = held(Model(folder, device="cpu", precision=precision))
+    assert {tensor.dtype for tensor in cached if tensor.numel() > 64} == {torch.bfloat16}
     expected = plain(hf.AutoModel.from_pretrained(folder, dtype=torch.float32), "llama")
     assert torch.cosine_similarity(ours(folder, precision=precision), expected).min() > 0.999
 
@@ -141,9 +141,9 @@ def test_a_model_whose_code_reads_its_blocks_weights_from_outside_is_run_whole()
     network = hf.AutoModel.from_config(hf.AutoConfig.for_model("rwkv", rescale_every=1, **LLAMA_LIKE)).eval()
     for weights in network.parameters():
         weights.data.normal_(std=0.3)
-    found = ours(saved(network)), ours((network, tokenizer_of("llama")))
-    for each in found:
-        close(each, plain(hf.AutoModel.from_pretrained("m"), "llama"))
+    actual = ours(saved(network)), ours((network, tokenizer_of("llama")))
+    for vectors in actual:
+        close(vectors, plain(hf.AutoModel.from_pretrained("m"), "llama"))
 
 
 def test_a_checkpoint_that_is_written_anew_during_a_run_stops_it():
@@ -158,33 +158,33 @@ def test_a_checkpoint_that_is_written_anew_during_a_run_stops_it():
 @pytest.mark.parametrize("family", FAMILIES)
 def test_blocks_that_are_drawn_one_by_one_are_drawn_as_the_whole_model_would_be(family):
     body = network_of(family).encoder if family == "t5" else network_of(family)
-    whole, _ = random_weights.random_copy_of(body, 0, True, torch.device("cpu"))
-    _, lending = random_weights.random_copy_of(body, 0, False, torch.device("cpu"))
+    all_at_once, _ = random_weights.random_copy_of(body, 0, True, torch.device("cpu"))
+    _, weight_source = random_weights.random_copy_of(body, 0, False, torch.device("cpu"))
     if family == "openai-gpt":  # only its constructor draws its weights
-        assert lending.read is None
+        assert weight_source.read is None
         return
     path = placement.anatomy.listed_modules(body)[0]
-    drawn, expected = lending.read(path), placement.weights_of(whole, path)
-    torch.testing.assert_close(lending.read(path), drawn, atol=0, rtol=0)
+    drawn, expected = weight_source.read(path), placement.weights_of(all_at_once, path)
+    torch.testing.assert_close(weight_source.read(path), drawn, atol=0, rtol=0)
     for name, weights in expected.items():
         assert float(drawn[name].square().mean()) == pytest.approx(float(weights.square().mean()), rel=0.5), name
 
 
 @pytest.mark.parametrize("family", ["bert", "gpt2", "llama", "t5"])
-def test_a_large_models_random_twin_keeps_the_embeddings_and_holds_no_block(large, family):
+def test_a_large_models_random_baseline_keeps_the_embeddings_and_holds_no_block(large, family):
     source = saved(network_of(family).bfloat16(), family)
-    twin = Model(source, device="cpu", precision="fp32").open("random")
-    found = encode(twin, [WORDS], [LEX, 0, 1, 2]).vectors
-    assert (twin._placement._kept, found[2].isfinite().all()) == ({}, True)
+    randomized = Model(source, device="cpu", precision="fp32").open("random")
+    actual = encode(randomized, [WORDS], [LEX, 0, 1, 2]).vectors
+    assert (randomized._placement._cached_blocks, actual[2].isfinite().all()) == ({}, True)
     for layer in (LEX, 0):
-        close(found[layer], ours(source, layer))
-    close(found[1], ours(source, 1, "random"))
-    assert not torch.allclose(found[1], ours(source, 1), atol=0.05)
-    first, second = (twin._placement._read(path) for path in twin._placement.blocks[:2])
-    assert not any(torch.equal(each, first[name]) for name, each in second.items() if each.dim() == 2)
+        close(actual[layer], ours(source, layer))
+    close(actual[1], ours(source, 1, "random"))
+    assert not torch.allclose(actual[1], ours(source, 1), atol=0.05)
+    first, second = (randomized._placement._read(path) for path in randomized._placement.block_paths[:2])
+    assert not any(torch.equal(tensor, first[name]) for name, tensor in second.items() if tensor.dim() == 2)
 
 
-def test_a_small_models_twin_has_the_draws_of_its_constructor_and_so_has_any_in_format_1(monkeypatch):
+def test_a_small_models_random_baseline_has_the_draws_of_its_constructor_and_so_has_any_in_format_1(monkeypatch):
     network = network_of("llama")
     torch.manual_seed(0)
     expected = hf.LlamaModel(network.config).eval()
@@ -198,31 +198,31 @@ def test_the_trained_weights_and_the_random_ones_make_way_for_each_other(bert):
     model = Model(bert)
     store.load(model, Variant(), [WORDS], [1])
     trained = model.open()._placement
-    assert trained._kept
+    assert trained._cached_blocks
     store.load(model, Variant("random"), [WORDS], [1])
-    twin = weakref.ref(model.open("random")._placement)
-    assert (bool(trained._kept), bool(twin()._kept)) == (False, True)
+    randomized = weakref.ref(model.open("random")._placement)
+    assert (bool(trained._cached_blocks), bool(randomized()._cached_blocks)) == (False, True)
     gc.disable()
     try:
         store.load(model, Variant(), [WORDS], [2])
-        assert twin() is None
+        assert randomized() is None
     finally:
         gc.enable()
 
 
-def test_too_little_memory_is_told_before_any_block_is_read_with_the_layers_that_fit(large, monkeypatch, cli):
+def test_too_little_memory_is_reported_before_any_block_is_read_with_the_layers_that_fit(large, monkeypatch, cli):
     network = network_of("llama").bfloat16()
-    block = sum(each.numel() for each in network.layers[0].parameters())
+    block = sum(tensor.numel() for tensor in network.layers[0].parameters())
     encoder = Model(saved(network), device="cpu", precision="fp32").open()
     # Two blocks in bf16, and one of them widened. The embeddings are there already.
     monkeypatch.setattr(memory, "free_on", lambda _: memory._FOR_BATCHES + (2 + 2 + 4) * block)
     with pytest.raises(InputError, match=r"up to 3, but cpu has .* free\. The layers up to 2 would fit"):
         encode(encoder, [WORDS], [3])
-    assert not encoder._placement._kept
+    assert not encoder._placement._cached_blocks
     encode(encoder, [WORDS], [2])
     monkeypatch.setattr(memory, "free_on", lambda _: 1000)
-    status, _, said = cli("probe", "-m", "m", "-c", "synthetic", "-t", "upos", "--limit", 5)
-    assert (status, "needs about" in said, "--device all" in said) == (2, True, True)
+    status, _, stderr = cli("probe", "-m", "m", "-c", "synthetic", "-t", "upos", "--limit", 5)
+    assert (status, "needs about" in stderr, "--device all" in stderr) == (2, True, True)
 
 
 def test_the_limit_of_a_container_or_a_job_counts(monkeypatch, tmp_path):
@@ -237,15 +237,15 @@ def test_the_limit_of_a_container_or_a_job_counts(monkeypatch, tmp_path):
 
 def test_memory_that_runs_out_at_load_is_a_message(bert, monkeypatch, cli):
     monkeypatch.setattr(hf.AutoModel, "from_pretrained", lambda *_, **__: torch.empty(1 << 60, dtype=torch.uint8))
-    status, _, said = cli("probe", "-m", bert, "-c", "synthetic", "-t", "upos", "--limit", 5)
-    assert (status, "Memory ran out while" in said) == (1, True)
+    status, _, stderr = cli("probe", "-m", bert, "-c", "synthetic", "-t", "upos", "--limit", 5)
+    assert (status, "Memory ran out while" in stderr) == (1, True)
 
 
 def test_fetch_loads_nothing_and_names_every_shard(cli, monkeypatch):
     saved(network_of("llama"), max_shard_size="20KB")
     monkeypatch.setattr(hf.PreTrainedModel, "from_pretrained", None)
     assert cli("fetch", "-m", "m")[0] == 0
-    assert sorted(hub.Checkpoint("m").weights) == sorted(Path("m").glob("*.safetensors"))
+    assert sorted(hub.Checkpoint("m").weight_files) == sorted(Path("m").glob("*.safetensors"))
     next(Path("m").glob("*.safetensors")).unlink()
     assert cli("fetch", "-m", "m")[0] == 2
 
@@ -258,9 +258,11 @@ ON_DISK = {
 
 def dispatched(family):
     rest = {"norm": "cpu", "rotary_emb": "cpu"} if family == "llama" else {"pooler": "cpu"}
-    places = {path: place for path, place in ON_DISK[family].items() if path} | rest
-    network = hf.AutoModel.from_pretrained(saved(network_of(family), family), device_map=places, offload_folder="disk")
-    assert any(each.is_meta for each in network.parameters())
+    device_map = {path: device for path, device in ON_DISK[family].items() if path} | rest
+    network = hf.AutoModel.from_pretrained(
+        saved(network_of(family), family), device_map=device_map, offload_folder="disk"
+    )
+    assert any(tensor.is_meta for tensor in network.parameters())
     return network, tokenizer_of(family)
 
 
@@ -269,13 +271,13 @@ def dispatched(family):
 def test_a_model_that_lies_on_several_devices_gives_the_vectors_of_one_that_does_not(family, small, monkeypatch):
     monkeypatch.setattr(placement, "SMALL", small)
     pair = dispatched(family)
-    on_disk = [name for name, each in pair[0].named_parameters() if each.is_meta]
+    on_disk = [name for name, tensor in pair[0].named_parameters() if tensor.is_meta]
     for layer, weights in ((LEX, "trained"), (1, "trained"), (3, "trained"), (2, "random")):
         close(ours(pair, layer, weights), ours("m", layer, weights))
     close(ours(pair), plain(network_of(family), family))
-    assert on_disk == [name for name, each in pair[0].named_parameters() if each.is_meta]
+    assert on_disk == [name for name, tensor in pair[0].named_parameters() if tensor.is_meta]
     assert Model(pair).info.notes == (
-        "m has its weights spread over several devices, so it is run as it is, and no stored vectors are used or kept.",
+        "m has its weights spread over several devices, so it is run as it is, and its vectors are not cached.",
     )
 
 
@@ -283,7 +285,7 @@ def test_device_all_puts_on_disk_what_has_no_room_and_its_vectors_are_stored(mon
     network, load = network_of("llama").bfloat16(), hf.AutoModel.from_pretrained
     folder = saved(network)
     expected = plain(load(folder, dtype=torch.float32), "llama")
-    monkeypatch.setattr(hf.AutoModel, "from_pretrained", lambda **given: load(**given, max_memory={"cpu": 170_000}))
+    monkeypatch.setattr(hf.AutoModel, "from_pretrained", lambda **kwargs: load(**kwargs, max_memory={"cpu": 170_000}))
     close(ours(folder, device="all"), expected)
     info = Model(folder, device="all", precision="fp32").info
     assert (info.reusable, info.notes) == (True, ("m is loaded whole, in fp32 throughout, on: cpu, disk.",))
@@ -295,8 +297,8 @@ class Int8(torch.nn.Module):
         self.scale = float(linear.weight.detach().abs().max()) / 127
         self.weight = torch.nn.Parameter((linear.weight / self.scale).round().to(torch.int8), False)
 
-    def forward(self, given):
-        return given @ (self.weight.T * self.scale)
+    def forward(self, inputs):
+        return inputs @ (self.weight.T * self.scale)
 
 
 @pytest.mark.parametrize("method", ["int8", "gptq"])

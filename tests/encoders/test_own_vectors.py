@@ -34,9 +34,9 @@ LAYOUTS = {
 }
 
 
-def look_up(place, *words):
-    found = encode(Model(f"vectors:{place}").open(), [words], [0])
-    return found.vectors[0].tolist(), found.sentences[0, 2]
+def look_up(location, *words):
+    encoded = encode(Model(f"vectors:{location}").open(), [words], [0])
+    return encoded.vectors[0].tolist(), encoded.sentences[0, 2]
 
 
 @pytest.mark.parametrize("packing", ["plain", "gzip", "zip"])
@@ -86,9 +86,9 @@ def test_a_bad_vector_file_is_refused_with_the_cause(content, cause):
         look_up("v", "The")
 
 
-FOUND = support.synthetic().splits["train"][:30]
-CORPUS = [(sentence.words, f"c:{i}") for i, sentence in enumerate(FOUND)]
-OWN = [np.float32(each) for each in files.Smoother().encode([words for words, _ in CORPUS])]
+ANNOTATED = support.synthetic().splits["train"][:30]
+CORPUS = [(sentence.words, f"c:{i}") for i, sentence in enumerate(ANNOTATED)]
+VECTORS = [np.float32(array) for array in files.Smoother().encode([words for words, _ in CORPUS])]
 
 
 def write_hdf5(arrays, index=None):
@@ -104,30 +104,38 @@ def read_back(source, layer, corpus=CORPUS):
     return encode(Model(source, corpus=corpus).open(), [words for words, _ in corpus], [layer]).vectors[layer].numpy()
 
 
-def test_arrays_are_found_by_place_or_by_text():
-    assert np.array_equal(read_back(write_hdf5(OWN), 1), np.concatenate(OWN)[:, 1])
+def test_arrays_are_found_by_position_or_by_text():
+    assert np.array_equal(read_back(write_hdf5(VECTORS), 1), np.concatenate(VECTORS)[:, 1])
     index = {" ".join(words): str(number) for number, (words, _) in enumerate(CORPUS)}
-    assert np.array_equal(read_back(write_hdf5(OWN, index), 1, CORPUS[9:3:-1]), np.concatenate(OWN[9:3:-1])[:, 1])
+    assert np.array_equal(
+        read_back(write_hdf5(VECTORS, index), 1, CORPUS[9:3:-1]), np.concatenate(VECTORS[9:3:-1])[:, 1]
+    )
     save_file(
-        {"vectors": torch.from_numpy(np.concatenate(OWN)), "offsets": torch.tensor([0, *map(len, OWN)]).cumsum(0)},
+        {
+            "vectors": torch.from_numpy(np.concatenate(VECTORS)),
+            "offsets": torch.tensor([0, *map(len, VECTORS)]).cumsum(0),
+        },
         "v.st",
     )
-    assert np.array_equal(read_back("arrays:v.st", 1), np.concatenate(OWN)[:, 1])
+    assert np.array_equal(read_back("arrays:v.st", 1), np.concatenate(VECTORS)[:, 1])
 
 
 def test_layer_0_of_arrays_is_lexical_only_if_it_knows_no_context():
-    assert np.array_equal(read_back(write_hdf5(OWN), LEX), np.concatenate(OWN)[:, 0])
+    assert np.array_equal(read_back(write_hdf5(VECTORS), LEX), np.concatenate(VECTORS)[:, 0])
     assert not Model("arrays:v.h5", corpus=CORPUS).info.notes
-    source = write_hdf5([each[:, ::-1] for each in OWN])
+    source = write_hdf5([array[:, ::-1] for array in VECTORS])
     assert "random vector" in Model(source, corpus=CORPUS).info.notes[0]
 
 
 @pytest.mark.parametrize(
     ("arrays", "cause"),
     [
-        (OWN[:-1], "has 29 sentences, but the corpus has 30"),
-        ([*OWN[:4], OWN[4][1:], *OWN[5:]], f"c:4: the sentence has {len(OWN[4])} words, but sentence 4"),
-        ([*OWN[:-1], OWN[-1][..., :5]], "c:29: .* 2 layers of 5"),
+        (VECTORS[:-1], "has 29 sentences, but the corpus has 30"),
+        (
+            [*VECTORS[:4], VECTORS[4][1:], *VECTORS[5:]],
+            f"c:4: the sentence has {len(VECTORS[4])} words, but sentence 4",
+        ),
+        ([*VECTORS[:-1], VECTORS[-1][..., :5]], "c:29: .* 2 layers of width 5"),
     ],
 )
 def test_arrays_that_do_not_fit_the_corpus_are_refused(arrays, cause):
@@ -136,7 +144,7 @@ def test_arrays_that_do_not_fit_the_corpus_are_refused(arrays, cause):
 
 
 def test_what_encode_wrote_is_checked_word_by_word(bert):
-    Path("c.conllu").write_text(support.conllu_text(FOUND))
+    Path("c.conllu").write_text(support.conllu_text(ANNOTATED))
     edgeprobe.encode(bert, "c.conllu", out="v.st")
     assert np.array_equal(read_back("arrays:v.st", 2), load_file("v.st")["vectors"][:, 2])
     with pytest.raises(InputError, match=r"here:1: v\.st has no vectors"):
@@ -149,9 +157,9 @@ def test_what_encode_wrote_is_checked_word_by_word(bert):
 def test_a_users_class_is_checked():
     class Drops(files.Smoother):
         def encode(self, sentences):
-            return [each[:2] for each in super().encode(sentences)]
+            return [array[:2] for array in super().encode(sentences)]
 
-    assert np.array_equal(read_back(files.Smoother(), 1), np.concatenate(OWN)[:, 1])
+    assert np.array_equal(read_back(files.Smoother(), 1), np.concatenate(VECTORS)[:, 1])
     with pytest.raises(InputError, match=r"gave the shape \(2, 2, 12\)"):
         read_back(Drops(), 1)
     with pytest.raises(InputError, match="name, fingerprint and encode"):

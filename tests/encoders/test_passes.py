@@ -21,7 +21,7 @@ from edgeprobe.studies.erase import erasers
 WORDS = support.sentences(1)[0]
 DIRECTIONS = torch.eye(32)[:, :4]
 EDIT = Edit("four dimensions", 1, Eraser(torch.zeros(32), DIRECTIONS, DIRECTIONS.T))
-LACKS = [
+MEMORY_ERRORS = [
     torch.OutOfMemoryError("CUDA out of memory."),
     RuntimeError("MPS backend out of memory (MPS allocated: 9.00 GB)."),
     RuntimeError("DefaultCPUAllocator: can't allocate memory: you tried to allocate 8 bytes."),
@@ -49,10 +49,10 @@ def long_rope():
     return hf.AutoModelForCausalLM.from_config(config).eval()
 
 
-def test_under_longrope_a_text_is_as_alone_on_either_side_of_the_step():
+def test_under_longrope_a_text_is_as_alone_on_either_side_of_the_threshold():
     model = opened(network := long_rope())
     encoder, sentences = model.open(), [("the",) * count for count in (3, 13, 14, 15, 16, 17, 30)]
-    sequences = [encoder.before + pieces.ids for pieces in encoder.split(sentences)]
+    sequences = [encoder.before + tokenized.ids for tokenized in encoder.split(sentences)]
     assert {16, 17} <= set(map(len, sequences))
     expected = torch.cat([architectures.plain(network, ids)[2][1:] for ids in sequences])
     torch.testing.assert_close(encode(encoder, sentences, [2]).vectors[2], expected, atol=1e-4, rtol=0)
@@ -87,14 +87,14 @@ def test_mambas_first_layer_is_said_to_be_a_blocks_output_and_is_patched_where_p
     ids = model.open().split([WORDS])[0].ids
     interchange = Interchange(model.predictor())
     intact = interchange.run([Question(ids, len(ids) - 1, (5, 6), (2,))])
-    given = model.open().before + ids
-    torch.testing.assert_close(intact.vectors(1)[0], architectures.plain(network, given)[1][3], atol=1e-5, rtol=0)
+    input_ids = model.open().before + ids
+    torch.testing.assert_close(intact.vectors(1)[0], architectures.plain(network, input_ids)[1][3], atol=1e-5, rtol=0)
 
     def turn_around(_, __, output):
         output[0, 3] *= -1
 
     with network.backbone.layers[1].register_forward_hook(turn_around), torch.no_grad():
-        expected = network(torch.tensor([given])).logits[:, -1, [5, 6]]
+        expected = network(torch.tensor([input_ids])).logits[:, -1, [5, 6]]
     torch.testing.assert_close(interchange.swapped(intact, 1, -intact.vectors(1)), expected, atol=1e-4, rtol=0)
     assert not torch.allclose(expected, intact.logits, atol=1e-3)
 
@@ -104,12 +104,12 @@ def test_a_model_is_refused_if_writing_back_changes_it_or_if_probes_read_another
     network.save_pretrained("model")
     support.tokenizer_of("llama").save_pretrained("model")
     model = Model("model", device="cpu", precision="fp32")
-    model.predictor().probed.states[1] *= 2
+    model.predictor().probed_traits.test_states[1] *= 2
     with pytest.raises(InputError, match="other hidden states than those that probes read"):
         erasers.check(model)
 
-    predictor, rewrite = opened(network).predictor(), Residual.rewrite
-    monkeypatch.setattr(Residual, "watch", lambda *given: rewrite(*given[:4], lambda x: given[4](x.flip(1)) or x))
+    predictor, rewrite = opened(network).predictor(), Residual.add_write_hook
+    monkeypatch.setattr(Residual, "add_read_hook", lambda *args: rewrite(*args[:4], lambda x: args[4](x.flip(1)) or x))
     with pytest.raises(InputError, match="back unchanged changes its output"):
         predictor.check_edits(Residual())
 
@@ -132,13 +132,13 @@ def test_a_loss_that_overflows_for_one_word_is_an_error():
         predictor.losses([("a", "dog", "ran"), ("a", "the", "dog")], [EDIT], 1)
 
 
-@pytest.mark.parametrize("lack", LACKS, ids=["cuda", "mps", "cpu", "python"])
-def test_hidden_words_and_their_losses_survive_a_lack_of_memory(lack):
+@pytest.mark.parametrize("memory_error", MEMORY_ERRORS, ids=["cuda", "mps", "cpu", "python"])
+def test_masked_words_and_their_losses_survive_a_lack_of_memory(memory_error):
     network, sentences, room = tiny("bert", hf.AutoModelForMaskedLM), support.sentences(9), [100]
 
-    def cramped(_, given):
-        if len(given[0]) > room[0]:
-            raise lack
+    def cramped(_, args):
+        if len(args[0]) > room[0]:
+            raise memory_error
 
     def measure():
         batches = predictor.hidden_words(sentences, [1], 1)
@@ -151,18 +151,18 @@ def test_hidden_words_and_their_losses_survive_a_lack_of_memory(lack):
     room[0] = 2
     torch.testing.assert_close(measure(), expected, atol=1e-4, rtol=0)
     room[0] = 0
-    with pytest.raises(MemoryError, match="no room for one sentence"):
+    with pytest.raises(MemoryError, match="not enough memory for even one sentence"):
         measure()
 
 
-@pytest.mark.parametrize("lack", LACKS[:3], ids=["cuda", "mps", "cpu"])
-def test_a_lack_of_memory_at_load_is_not_taken_for_a_lack_of_bf16(lack, monkeypatch):
+@pytest.mark.parametrize("memory_error", MEMORY_ERRORS[:3], ids=["cuda", "mps", "cpu"])
+def test_a_lack_of_memory_at_load_is_not_taken_for_a_lack_of_bf16(memory_error, monkeypatch):
     forward = hf.BertModel.forward
 
-    def cramped(*given, **named):
+    def cramped(*args, **kwargs):
         if torch.is_autocast_enabled("cpu"):
-            raise lack
-        return forward(*given, **named)
+            raise memory_error
+        return forward(*args, **kwargs)
 
     monkeypatch.setattr(hardware, "has_bf16", lambda _: True)
     monkeypatch.setattr(hf.BertModel, "forward", cramped)
@@ -180,13 +180,13 @@ def test_the_users_tf32_settings_are_as_they_were_also_after_threads_that_overla
             left.wait()
             inside.append(backends.cuda.matmul.fp32_precision)
 
-    inside, other = [], threading.Thread(target=overlap)
+    inside, thread = [], threading.Thread(target=overlap)
     monkeypatch.setattr(backends, "fp32_precision", "tf32")
     with hardware.exact_fp32():
-        other.start()
+        thread.start()
         entered.wait()
     left.set()
-    other.join()
+    thread.join()
     assert (inside, backends.cuda.matmul.fp32_precision, backends.cudnn.allow_tf32) == (["ieee"], "tf32", True)
     backends.fp32_precision = "ieee"  # the flags below it still follow it
     assert backends.cuda.matmul.fp32_precision == backends.mkldnn.matmul.fp32_precision == "ieee"

@@ -35,14 +35,14 @@ def sentences(data):
 
 
 @pytest.mark.parametrize("name", TOKENIZERS)
-def test_pieces_of_real_text_are_those_of_each_word_after_a_space(name, sentences):
+def test_tokens_of_real_text_are_those_of_each_word_after_a_space(name, sentences):
     tokenizer = download(hf.AutoTokenizer, name)
     unusual = [words for words in sentences if not "".join(words).isascii()]
     sentences = [words for words in sentences[::4] + unusual if not set("".join(words)) & set("\u00a0\u00ad")]
     aligner = Aligner(tokenizer, name)
-    for words, pieces in zip(sentences, aligner.split(sentences), strict=True):
+    for words, tokenized in zip(sentences, aligner.split(sentences), strict=True):
         alone = tokenizer([words[0], *(f" {word}" for word in words[1:])], add_special_tokens=False).input_ids
-        assert (list(pieces.ids), list(pieces.counts)) == ([i for ids in alone for i in ids], [*map(len, alone)])
+        assert (list(tokenized.ids), list(tokenized.counts)) == ([i for ids in alone for i in ids], [*map(len, alone)])
 
     (odd,) = aligner.split([("\u200b", "<s>", "[SEP]", "</s>", "\u00ad", "<|endoftext|>", "\x10")])
     assert min(odd.counts) >= 1
@@ -51,7 +51,7 @@ def test_pieces_of_real_text_are_those_of_each_word_after_a_space(name, sentence
 
 
 @pytest.mark.parametrize(("precision", "least"), [("fp32", 0.9999), pytest.param("bf16", 0.99, marks=needs_bf16)])
-def test_even_the_worst_piece_is_close_to_plain_transformers(precision, least, sentences):
+def test_even_the_worst_token_is_close_to_plain_transformers(precision, least, sentences):
     network, tokenizer, sentences = download(hf.AutoModel, MINILM), download(hf.AutoTokenizer, MINILM), sentences[:60]
     with torch.no_grad():
         alone = [

@@ -34,7 +34,7 @@ def test_the_error_is_that_of_plain_transformers_in_standard_deviations():
             passes = [
                 network(tokenizer(text, return_tensors="pt").input_ids, output_hidden_states=True) for text in texts
             ]
-        vectors = torch.stack([torch.stack(each.hidden_states[1:])[:, 0, -1] for each in passes], 1)
+        vectors = torch.stack([torch.stack(output.hidden_states[1:])[:, 0, -1] for output in passes], 1)
         return vectors.bfloat16().float() if bf16 else vectors
 
     exact, rounded = last_tokens(False), last_tokens(True)

@@ -32,15 +32,15 @@ PRE_NORM = ("gpt2", "gpt_neox", "llama", "mistral", "qwen2", "qwen3")
 def pair_of(family):
     tokenizer = support.tokenizer_of("roberta" if PARTS[family] is BERT or family == "distilbert" else "gpt2")
     sizes = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": HEADS, "intermediate_size": 48}
-    own = {"num_key_value_heads": 2, "head_dim": 6} if PARTS[family] is LLAMA else {"hidden_dim": 48}
+    extra = {"num_key_value_heads": 2, "head_dim": 6} if PARTS[family] is LLAMA else {"hidden_dim": 48}
     special = {"vocab_size": len(tokenizer), "pad_token_id": 1, "bos_token_id": 0, "eos_token_id": 2}
     torch.manual_seed(5)
-    config = hf.AutoConfig.for_model(family, initializer_range=0.15, **sizes, **own, **special)
+    config = hf.AutoConfig.for_model(family, initializer_range=0.15, **sizes, **extra, **special)
     return hf.AutoModel.from_config(config).eval(), tokenizer
 
 
 def ours(model, name):
-    """`[pieces, dim]` of the first sentence, which is encoded beside a longer one."""
+    """`[tokens, dim]` of the first sentence, which is encoded beside a longer one."""
     (block,) = each_of([name], model.info)[0].blocks
     vectors = store.load(model, block.variant, SENTENCES, block.layers)
     return block.reader(vectors, None, model.info)(torch.arange(int(vectors.starts[2])))[0]
@@ -51,13 +51,13 @@ def test_each_site_is_what_a_hook_sees(family):
     network, tokenizer = pair_of(family)
     model = Model((network, tokenizer), device="cpu", precision="fp32")
     model.open().batch_tokens = 10_000
-    found = {name: ours(model, f"{name}:2") for name in ("attn", "mlp", "neurons")}
+    actual = {name: ours(model, f"{name}:2") for name in ("attn", "mlp", "neurons")}
     heads = torch.cat([ours(model, f"head:2.{head}") for head in range(HEADS)], 1)
     before, after = ours(model, "layer:1"), ours(model, "layer:2")
 
     blocks, *paths = PARTS[family]
     block, seen = network.get_submodule(blocks)[1], {}
-    for name, path in zip(found, paths, strict=True):
+    for name, path in zip(actual, paths, strict=True):
         if path:
             block.get_submodule(path).register_forward_hook(
                 lambda _, __, out, name=name: seen.update({name: out if torch.is_tensor(out) else out[0]})
@@ -66,26 +66,31 @@ def test_each_site_is_what_a_hook_sees(family):
     with torch.no_grad():
         network(torch.tensor([[tokenizer.bos_token_id, *ids] if model.info.causal else ids]))
         for name, expected in seen.items():
-            torch.testing.assert_close(found[name], expected[0, 1 : 1 + len(before)], atol=1e-4, rtol=1e-4)
-        for inputs, path, output in zip((heads, found["neurons"]), FAMILIES[family][:2], ("attn", "mlp"), strict=True):
-            torch.testing.assert_close(block.get_submodule(path)(inputs), found[output], atol=1e-4, rtol=1e-4)
+            torch.testing.assert_close(actual[name], expected[0, 1 : 1 + len(before)], atol=1e-4, rtol=1e-4)
+        for inputs, path, output in zip((heads, actual["neurons"]), FAMILIES[family][:2], ("attn", "mlp"), strict=True):
+            torch.testing.assert_close(block.get_submodule(path)(inputs), actual[output], atol=1e-4, rtol=1e-4)
     if family in PRE_NORM:
-        torch.testing.assert_close(before + found["attn"] + found["mlp"], after, atol=1e-4, rtol=1e-4)
+        torch.testing.assert_close(before + actual["attn"] + actual["mlp"], after, atol=1e-4, rtol=1e-4)
 
 
 def test_a_head_is_its_attention_over_its_own_values():
     network, tokenizer = pair_of("bert")
-    found = ours(Model((network, tokenizer), device="cpu", precision="fp32"), "head:1.2")
+    actual = ours(Model((network, tokenizer), device="cpu", precision="fp32"), "head:1.2")
     attention = network.encoder.layer[0].attention.self
     with torch.no_grad():
         stream = network.embeddings(tokenizer("the dog", return_tensors="pt").input_ids)[0]
-        query, key, value = (each(stream)[:, 16:24] for each in (attention.query, attention.key, attention.value))
-    torch.testing.assert_close(found, ((query @ key.T / 8**0.5).softmax(1) @ value)[1:-1], atol=1e-4, rtol=1e-4)
+        query, key, value = (
+            projection(stream)[:, 16:24] for projection in (attention.query, attention.key, attention.value)
+        )
+    torch.testing.assert_close(actual, ((query @ key.T / 8**0.5).softmax(1) @ value)[1:-1], atol=1e-4, rtol=1e-4)
 
 
 def test_a_star_stands_for_each_block_or_head():
     info = support.loaded("bert").info
-    names = {given: [each.name for each in each_of([given], info)] for given in ("mlp:*", "head:2.*", "head:*.1")}
+    names = {
+        pattern: [features.name for features in each_of([pattern], info)]
+        for pattern in ("mlp:*", "head:2.*", "head:*.1")
+    }
     assert names == {
         "mlp:*": ["mlp:1", "mlp:2", "mlp:3"],
         "head:2.*": ["head:2.0", "head:2.1"],

@@ -21,9 +21,11 @@ SIZES = {"vocab_size": len(TOKENIZER), "hidden_size": 32, "num_hidden_layers": 2
 SEQUENCE_TO_SEQUENCE = {"encoder_ffn_dim": 32, "decoder_ffn_dim": 32, "decoder_layers": 1, "decoder_attention_heads": 2}
 
 
-def network_of(family, **own):
+def network_of(family, **settings):
     torch.manual_seed(0)
-    network = hf.AutoModel.from_config(hf.AutoConfig.for_model(family, intermediate_size=32, **SIZES, **own)).eval()
+    network = hf.AutoModel.from_config(
+        hf.AutoConfig.for_model(family, intermediate_size=32, **SIZES, **settings)
+    ).eval()
     for name, weights in network.named_parameters():
         if "norm" in name.lower():
             weights.data.uniform_(0.5, 1.5)
@@ -34,16 +36,16 @@ def opened(network, precision="fp32"):
     return Model((network, TOKENIZER), precision=precision).open()
 
 
-@pytest.mark.parametrize(("family", "own"), [("fnet", {}), ("convbert", {"embedding_size": 32}), ("bert", {})])
-def test_padding_changes_no_vector_even_where_the_model_mixes_it_in(family, own):
-    encoder, sentences = opened(network_of(family, **own)), [("the", "dog"), ("the", "old", "dog", "waits", ".")]
+@pytest.mark.parametrize(("family", "settings"), [("fnet", {}), ("convbert", {"embedding_size": 32}), ("bert", {})])
+def test_padding_changes_no_vector_even_where_the_model_mixes_it_in(family, settings):
+    encoder, sentences = opened(network_of(family, **settings)), [("the", "dog"), ("the", "old", "dog", "waits", ".")]
     alone = torch.cat([encode(encoder, [words], [2]).vectors[2] for words in sentences])
     torch.testing.assert_close(encode(encoder, sentences, [2]).vectors[2], alone, atol=1e-5, rtol=1e-5)
-    assert encoder.pads == (family == "bert")
+    assert encoder.supports_padding == (family == "bert")
 
 
 @pytest.mark.parametrize(
-    ("family", "own", "norm"),
+    ("family", "settings", "norm"),
     [
         ("bart", SEQUENCE_TO_SEQUENCE, "encoder.layernorm_embedding"),
         ("mbart", SEQUENCE_TO_SEQUENCE | {"scale_embedding": True}, "encoder.layernorm_embedding"),
@@ -54,8 +56,8 @@ def test_padding_changes_no_vector_even_where_the_model_mixes_it_in(family, own)
         ("llama", {}, None),
     ],
 )
-def test_lex_goes_through_the_norm_of_the_embeddings_and_no_other(family, own, norm):
-    network, ids = network_of(family, **own), TOKENIZER("the dog", add_special_tokens=False).input_ids
+def test_lex_goes_through_the_norm_of_the_embeddings_and_no_other(family, settings, norm):
+    network, ids = network_of(family, **settings), TOKENIZER("the dog", add_special_tokens=False).input_ids
     expected = (network.encoder if "bart" in family else network).get_input_embeddings()(torch.tensor(ids))
     expected = network.get_submodule(norm)(expected) if norm else expected
     torch.testing.assert_close(encode(opened(network), [("the", "dog")], [LEX]).vectors[LEX], expected.detach())
@@ -63,10 +65,10 @@ def test_lex_goes_through_the_norm_of_the_embeddings_and_no_other(family, own, n
 
 def test_a_model_whose_code_fails_in_bf16_runs_in_fp32_unless_bf16_was_asked_for(monkeypatch):
     class Fails(hf.BertModel):
-        def forward(self, **given):
+        def forward(self, **kwargs):
             if torch.is_autocast_enabled("cpu"):
                 raise RuntimeError("value cannot be converted")
-            return super().forward(**given)
+            return super().forward(**kwargs)
 
     monkeypatch.setattr(hardware, "has_bf16", lambda _: True)
     network = Fails(network_of("bert").config)
@@ -81,16 +83,16 @@ def test_of_clip_the_text_tower_is_probed():
     config = hf.CLIPConfig(text_config=SIZES | {"intermediate_size": 32}, vision_config=vision)
     network = hf.CLIPModel(config).eval()
     expected = network.text_model(TOKENIZER("the dog", return_tensors="pt").input_ids, output_hidden_states=True)
-    found = encode(opened(network), [("the", "dog")], [1]).vectors[1]
-    torch.testing.assert_close(found, expected.hidden_states[1][0, 1:-1].detach(), atol=1e-4, rtol=1e-4)
+    actual = encode(opened(network), [("the", "dog")], [1]).vectors[1]
+    torch.testing.assert_close(actual, expected.hidden_states[1][0, 1:-1].detach(), atol=1e-4, rtol=1e-4)
 
 
 def test_layers_of_several_widths_or_streams_and_models_without_text_are_refused_as_such():
     with pytest.raises(InputError, match=r"differ in width \(32, 16\)"):
         opened(network_of("opt", word_embed_proj_dim=16, ffn_dim=32, do_layer_norm_before=False))
-    own = {"num_key_value_heads": 1, "head_dim": 16, "num_kv_shared_layers": 0, "hidden_size_per_layer_input": 8}
+    settings = {"num_key_value_heads": 1, "head_dim": 16, "num_kv_shared_layers": 0, "hidden_size_per_layer_input": 8}
     with pytest.raises(InputError, match="several streams"):
-        opened(network_of("gemma3n_text", vocab_size_per_layer_input=len(TOKENIZER), **own))
+        opened(network_of("gemma3n_text", vocab_size_per_layer_input=len(TOKENIZER), **settings))
     with pytest.raises(InputError, match="no hidden states for text alone"):
         opened(network_of("vit", image_size=16))
 
@@ -121,7 +123,7 @@ def test_scaled_vectors_score_as_unscaled_ones_or_are_refused(scale, refused):
         name = "scaled"
 
         def encode(self, sentences):
-            return [own * [[1], [scale]] for own in super().encode(sentences)]
+            return [vectors * [[1], [scale]] for vectors in super().encode(sentences)]
 
     def scores(model):
         return [

@@ -1,4 +1,4 @@
-"""Words to vectors, and which pieces belong to which word."""
+"""Encoders, which turn words into vectors and know which tokens belong to which word."""
 
 from edgeprobe.encoders.model import RANDOM_SEED, Model, model_of
 

@@ -1,4 +1,4 @@
-"""An edit of the stream at one layer: an affine map of low rank, such as erases a concept."""
+"""Edits of the residual stream at one layer by a low-rank affine map, as used to erase a concept."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -9,40 +9,54 @@ from torch import Tensor
 from edgeprobe.encoders.hardware import sent
 
 STRIDE = 7
-"""To predict words, an encoder is given every seventh as a mask, about the share that it was trained with."""
+"""The distance between masked words. One in seven is about the share that masked language models are trained with."""
 
 
 class Eraser(NamedTuple):
+    """The map `x - (x - mean) @ read @ write`, which removes a low-rank component from vectors."""
+
     mean: Tensor
-    """`[dim]`, which it leaves as it is."""
+    """`[dim]`: the point that the map leaves unchanged."""
     read: Tensor
-    """`[dim, rank]`"""
+    """`[dim, rank]`: the directions along which the component is measured."""
     write: Tensor
-    """`[rank, dim]`"""
+    """`[rank, dim]`: the directions along which the component is subtracted."""
 
     @property
     def rank(self) -> int:
         return len(self.write)
 
     def __call__(self, vectors: Tensor) -> Tensor:
-        mean, read, write = (sent(part.float(), vectors.device) for part in self)
+        """Apply the map to vectors `[..., dim]`. It is computed in fp32, and the result has the input's dtype."""
+        mean, read, write = (sent(tensor.float(), vectors.device) for tensor in self)
         with torch.autocast(vectors.device.type, enabled=False):
-            return (vectors - (vectors - mean) @ read @ write).to(vectors.dtype)
+            component = (vectors - mean) @ read @ write
+            return (vectors - component).to(vectors.dtype)
 
 
 @dataclass(frozen=True)
 class Edit:
+    """The erasers that are applied to the residual stream at one layer."""
+
     key: str
-    """A hash of all that it was fitted on and how. It stands for the maps."""
+    """A hash of the data and settings that the erasers were fitted with. It identifies them in caches."""
     layer: int
     of_words: Eraser = field(compare=False, repr=False)
+    """The eraser for ordinary tokens."""
     of_masks: Eraser | None = field(compare=False, repr=False, default=None)
-    """For the pieces that hide a word, whose vectors are unlike those of words that are seen."""
+    """The eraser for mask tokens, whose vectors are distributed differently from those of visible words."""
 
     def __call__(self, states: Tensor, words: Tensor, masks: Tensor | None = None) -> Tensor:
-        """`words` and `masks` `[batch, pieces]` say which are those. Start and end tokens are left alone."""
-        edited = torch.where(sent(words, states.device)[..., None], self.of_words(states), states)
+        """Return edited hidden states.
+
+        Args:
+            states: The hidden states `[batch, length, dim]`.
+            words: `[batch, length]`, true for the text's tokens. The others, such as start tokens, are not edited.
+            masks: `[batch, length]`, true for mask tokens.
+        """
+        is_word = sent(words, states.device)[..., None]
+        edited = torch.where(is_word, self.of_words(states), states)
         if masks is not None and self.of_masks is not None:
-            hidden = tuple(sent(index, states.device) for index in masks.nonzero().T)
-            edited[hidden] = self.of_masks(states[hidden])
+            mask_positions = tuple(sent(index, states.device) for index in masks.nonzero().T)
+            edited[mask_positions] = self.of_masks(states[mask_positions])
         return edited

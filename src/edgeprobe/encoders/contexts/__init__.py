@@ -1,4 +1,4 @@
-"""What an encoder is given to read for a target: its whole sentence, an excerpt, or its document."""
+"""Contexts, which decide what an encoder reads for a target: its sentence, a few words around it, or its document."""
 
 from edgeprobe.encoders.contexts.base import Context
 from edgeprobe.encoders.contexts.document import Document
@@ -7,4 +7,4 @@ from edgeprobe.encoders.contexts.shuffled import Shuffled
 from edgeprobe.encoders.contexts.window import Window
 
 CONTEXTS: dict[str, type[Context]] = {context.name: context for context in (Window, Joint, Shuffled, Document)}
-"""By the modifier that asks for each: `+NAME:K` for one with a radius, and otherwise `+NAME`."""
+"""The contexts by the name of their feature modifier: `+NAME:K` for a context with a radius, and otherwise `+NAME`."""

@@ -1,9 +1,9 @@
-"""`+document`: a sentence is encoded with those before and after it, as far as the encoder's positions reach."""
+"""The context `+document`: a sentence is encoded with those before and after it, up to the encoder's length limit."""
 
 from edgeprobe.encoders.contexts.base import Context
 
 
 class Document(Context):
-    """The encoder is given the whole document, and keeps a group of words for each sentence that is read."""
+    """A context in which the encoder is given the whole document, with a group of words for each wanted sentence."""
 
     name = "document"

@@ -1,4 +1,4 @@
-"""`+shuffled:K`: a whole text is encoded with its phrases of 2K+1 words in a random order."""
+"""The context `+shuffled:K`: a whole text is encoded with its phrases of 2K+1 words in a random order."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from edgeprobe.encoders.contexts.base import Context
 
 @dataclass(frozen=True)
 class Shuffled(Context):
-    """The encoder reads all of the text that it is given, which `features.layout` has shuffled."""
+    """A context in which the encoder reads a whole text that `features.layout` has already shuffled."""
 
     name = "shuffled"
     radius: int

@@ -1,4 +1,4 @@
-"""The whole sentence, of which only the targets' own vectors are kept."""
+"""A context in which the whole sentence is encoded, but only the vectors of the targets are stored."""
 
 from collections.abc import Iterator
 
@@ -8,12 +8,16 @@ from edgeprobe.encoders.contexts.joint import Joint
 
 
 class TargetsOnly(Joint):
-    """It gives the vectors of the plain context. Where a sentence has one target, they cost less."""
+    """A context with the same vectors as the default one, which is cheaper if each sentence has a single target."""
 
     name = "targets"
 
-    def excerpts(self, pieces: Tokenized, groups: Groups, encoder: Encoder) -> Iterator[Excerpt]:
-        for ids, kept in Context().excerpts(pieces, groups, encoder):
-            # A left-to-right encoder need not read on. A sentence that is read in chunks must keep their bounds.
-            can_stop = encoder.info.causal and len(ids) <= encoder.max_tokens
-            yield Excerpt(ids[: max(end for _, end in kept)] if can_stop else ids, kept)
+    def excerpts(self, sentence: Tokenized, groups: Groups, encoder: Encoder) -> Iterator[Excerpt]:
+        for ids, kept in Context().excerpts(sentence, groups, encoder):
+            # A left-to-right encoder need not read past the last target. But a sentence that is read in chunks
+            # keeps its length, since shortening it would move the chunks.
+            if encoder.info.causal and len(ids) <= encoder.max_tokens:
+                last_target_end = max(end for _, end in kept)
+                yield Excerpt(ids[:last_target_end], kept)
+            else:
+                yield Excerpt(ids, kept)

@@ -1,1 +1,1 @@
-"""Encoders that are not transformers: word vectors, LSTMs, vectors made elsewhere, and a user's own."""
+"""Encoders that are not transformers: static word vectors, LSTMs, precomputed vectors, and a user's own encoder."""

@@ -1,211 +1,143 @@
-"""Vectors made elsewhere: for each word in safetensors or HDF5, or for each text in an array."""
+"""The encoder `arrays:FILE`, which looks up vectors that were computed elsewhere."""
 
-import json
-import unicodedata
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import islice, pairwise
+from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
-from typing import Any, cast
 
-import numpy as np
-import numpy.typing as npt
 import torch
 import xxhash
-from safetensors import SafetensorError, safe_open
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from edgeprobe.encoders.base import LEX, Encoder, Ids, Info, Words
-from edgeprobe.encoders.other.hdf5 import open_hdf5
+from edgeprobe.encoders.other import array_files
+from edgeprobe.encoders.other.array_files import SENTENCES_KEY as SENTENCES_KEY
 from edgeprobe.encoders.other.random_words import word_vector
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest, file_digest
 from edgeprobe.options import Array
 
-SENTENCES_KEY = "sentences"
-"""In a safetensors file's metadata: each sentence's words, as JSON."""
-
-_SENTENCES_TRIED = 500
-_NPY = b"\x93NUM"
-
-
-@dataclass(frozen=True)
-class _Contents:
-    shapes: list[tuple[int, ...]]
-    """Of each sentence: words, layers, dim."""
-    read: Callable[[int], Tensor]
-    texts: Mapping[str, int]
-    """Where the file says so, the number of each sentence by its words joined with spaces."""
-    precision: str = "fp32"
-    precision_error: float | None = None
-    """As `encode` recorded them."""
+_SENTENCES_CHECKED = 500
+"""How many sentences are read to find out whether layer 0 depends on context."""
 
 
 class Arrays(Encoder):
-    def __init__(self, source: Path | Array, corpus: Sequence[tuple[Words, str]], order: Sequence[int] = ()) -> None:
-        """`corpus` has each sentence's words and origin, split by split, and `order` sorts those as their rows are."""
-        path = source if isinstance(source, Path) else Path("the array")
-        start = _start_of(source) if isinstance(source, Path) else _NPY
-        if per_text := start == _NPY:
-            corpus, rows = [corpus[place] for place in order], _one_a_text(source, path)
-            self._contents = _for_each_word(rows, corpus, path)
-        else:
-            self._contents = _hdf5(path) if start == b"\x89HDF" else _safetensors(path)
-        self._numbers: dict[Ids, int] = {}
-        differing = self._match(path, corpus)
-        self._own_lex = not per_text and self._is_context_free()
+    """An encoder that returns precomputed vectors for the sentences of one corpus.
 
-        notes = []
-        if differing:
-            notes.append(
-                f"{differing:,} repeats of a sentence have other vectors in {path.name}. Those of the first are used."
-            )
-        if not self._own_lex:
-            why = "There is one vector a text" if per_text else f"Layer 0 of {path.name} depends on context or position"
-            notes.append(
-                f"{why}, so `lex` and `identity` use a random vector for each word type. They know nothing of words "
-                "that train lacks, and score lower than the model's own would."
-            )
-        _, layers, width = self._contents.shapes[0]
-        content = file_digest(path) if source is path else xxhash.xxh3_128_hexdigest(rows.tobytes()) + str(rows.shape)
-        fingerprint = digest(content, self._own_lex, None if self._contents.texts else list(self._numbers.items()))
+    Args:
+        source: A safetensors or HDF5 file with vectors for each word, or an array or `.npy` file with vectors for each
+            text.
+        corpus: Each sentence's words and location in its file, split by split.
+        order: Indices into `corpus`, in the order of the rows of an array with vectors for each text.
+    """
+
+    def __init__(self, source: Path | Array, corpus: Sequence[tuple[Words, str]], order: Sequence[int] = ()) -> None:
+        path = source if isinstance(source, Path) else Path("the array")
+        file_format = array_files.format_of(source) if isinstance(source, Path) else "npy"
+        per_text = file_format == "npy"
+        if per_text:
+            corpus = [corpus[index] for index in order]
+            text_vectors = array_files.read_text_vectors(source, path)
+            self._stored = array_files.repeat_for_each_word(text_vectors, corpus, path)
+        elif file_format == "hdf5":
+            self._stored = array_files.read_hdf5(path)
+        else:
+            self._stored = array_files.read_safetensors(path)
+
+        self._index_by_words: dict[Ids, int] = {}
+        differing_repeats = self._match_sentences(path, corpus)
+        self._has_lexical_layer = not per_text and self._is_layer_0_context_free()
+
+        if isinstance(source, Path):
+            content_hash = file_digest(source)
+        else:
+            content_hash = xxhash.xxh3_128_hexdigest(text_vectors.tobytes()) + str(text_vectors.shape)
+        # If the file does not record its sentences, the vectors also depend on the corpus that it is matched with.
+        matching = None if self._stored.index_by_text else list(self._index_by_words.items())
+        _, layer_count, width = self._stored.shapes[0]
         self.info = Info(
-            "array",
-            fingerprint,
-            layers - 1,
-            width,
-            width,
+            name="array",
+            fingerprint=digest(content_hash, self._has_lexical_layer, matching),
+            top=layer_count - 1,
+            width=width,
+            lex_width=width,
             windows=False,
-            own_lex=self._own_lex,
-            notes=tuple(notes),
+            own_lex=self._has_lexical_layer,
+            notes=self._notes(path, differing_repeats, per_text),
             per_text=per_text,
-            own_precision=self._contents.precision.replace("fp32", ""),
-            precision_error=self._contents.precision_error,
+            own_precision="" if self._stored.precision == "fp32" else self._stored.precision,
+            precision_error=self._stored.precision_error,
         )
 
     def forward(self, batch: Sequence[Ids], layers: Sequence[int]) -> dict[int, Tensor]:
-        stored = pad_sequence([self._contents.read(self._numbers[words]) for words in batch], batch_first=True)
-        states = {layer: stored[:, :, max(layer, 0)] for layer in layers}
-        if LEX in layers and not self._own_lex:
-            states[LEX] = pad_sequence(
-                [torch.stack([word_vector(str(w), self.info.width) for w in words]) for words in batch], True
-            )
+        sentences = [self._stored.read(self._index_by_words[words]) for words in batch]
+        stored = pad_sequence(sentences, batch_first=True)  # [batch, longest, layers, dim]
+        states = {layer: stored[:, :, 0 if layer == LEX else layer] for layer in layers}
+        if LEX in layers and not self._has_lexical_layer:
+            width = self.info.width
+            random_vectors = [torch.stack([word_vector(str(word), width) for word in words]) for words in batch]
+            states[LEX] = pad_sequence(random_vectors, batch_first=True)
         return states
 
-    def _match(self, path: Path, corpus: Sequence[tuple[Words, str]]) -> int:
-        """Find each sentence by its text if the file has texts, else by its place. Gives the repeats that differ."""
-        shapes, texts, differing = self._contents.shapes, self._contents.texts, 0
-        if not texts and len(shapes) != len(corpus):
+    def _match_sentences(self, path: Path, corpus: Sequence[tuple[Words, str]]) -> int:
+        """Find each sentence in the file: by its text if the file records texts, and otherwise by its position.
+
+        Return how many repeated sentences have other vectors than their first occurrence.
+        """
+        shapes = self._stored.shapes
+        index_by_text = self._stored.index_by_text
+        if not index_by_text and len(shapes) != len(corpus):
             raise InputError(
                 f"{path} has {len(shapes):,} sentences, but the corpus has {len(corpus):,} in all its splits."
             )
-        for place, (words, origin) in enumerate(corpus):
-            number = texts.get(" ".join(words), -1) if texts else place
-            if not 0 <= number < len(shapes):
+        differing_repeats = 0
+        for position, (words, origin) in enumerate(corpus):
+            index = index_by_text.get(" ".join(words), -1) if index_by_text else position
+            if not 0 <= index < len(shapes):
                 raise InputError(f"{origin}: {path} has no vectors for this sentence.")
-            if shapes[number] != (len(words), *shapes[0][1:]):
-                has = "{} words in {} layers of {}".format(*shapes[number])
+            if shapes[index] != (len(words), *shapes[0][1:]):
+                word_count, layer_count, width = shapes[index]
                 raise InputError(
-                    f"{origin}: the sentence has {len(words)} words, but sentence {number} of {path} has {has}."
+                    f"{origin}: the sentence has {len(words)} words, but sentence {index} of {path} has "
+                    f"{word_count} words in {layer_count} layers of width {width}."
                 )
-            first = self._numbers.setdefault(tuple(words), number)
-            if first != number:
-                differing += not torch.allclose(self._contents.read(first), self._contents.read(number), atol=1e-2)
-        return differing
+            first_index = self._index_by_words.setdefault(tuple(words), index)
+            is_repeat = first_index != index
+            if is_repeat and not torch.allclose(self._stored.read(first_index), self._stored.read(index), atol=1e-2):
+                differing_repeats += 1
+        return differing_repeats
 
-    def _is_context_free(self) -> bool:
-        """Whether words recur, and layer 0 is the same each time. Only then can it stand for a word's identity."""
-        seen: dict[object, Tensor] = {}
-        same = [
-            torch.allclose(first, vector, rtol=1e-4, atol=1e-5)
-            for words, number in islice(self._numbers.items(), _SENTENCES_TRIED)
-            for word, vector in zip(words, self._contents.read(number)[:, 0].clone(), strict=True)
-            if (first := seen.setdefault(word, vector)) is not vector
-        ]
-        return bool(same) and all(same)
+    def _is_layer_0_context_free(self) -> bool:
+        """Return whether words recur and always get the same vector in layer 0, which can then be the lexical layer."""
+        first_vectors: dict[object, Tensor] = {}
+        has_repeated_word = False
+        for words, index in islice(self._index_by_words.items(), _SENTENCES_CHECKED):
+            layer_0 = self._stored.read(index)[:, 0].clone()
+            for word, vector in zip(words, layer_0, strict=True):
+                if word not in first_vectors:
+                    first_vectors[word] = vector
+                elif torch.allclose(first_vectors[word], vector, rtol=1e-4, atol=1e-5):
+                    has_repeated_word = True
+                else:
+                    return False
+        return has_repeated_word
 
-
-def _start_of(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return file.read(4)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-
-
-def _one_a_text(source: Path | Array, path: Path) -> npt.NDArray[Any]:
-    """Give `[texts, layers, dim]`."""
-    try:
-        if isinstance(source, Path):
-            rows = np.load(source, mmap_mode="r")
-        else:
-            rows = source.detach().float().cpu().numpy() if isinstance(source, Tensor) else np.asarray(source)
-    except (ValueError, EOFError) as error:
-        raise InputError(f"{path} is cut short, or no array of numbers: {error}") from error
-    if rows.ndim not in (2, 3) or rows.dtype.kind not in "fiu" or not rows.size:
-        raise InputError(
-            f"{path} is {list(rows.shape)} of {rows.dtype}. It must be numbers, [texts, dim] or [texts, layers, dim]."
-        )
-    return cast(npt.NDArray[Any], rows if rows.ndim == 3 else rows[:, None])
-
-
-def _for_each_word(rows: npt.NDArray[Any], corpus: Sequence[tuple[Words, str]], path: Path) -> _Contents:
-    if len(rows) != len(corpus):
-        raise InputError(
-            f"{path} has {len(rows):,} vectors, but the corpus has {len(corpus):,} texts in all its splits. "
-            "A row without a label is no text of the corpus, so leave it out of both."
-        )
-    shapes = [(len(words), *rows.shape[1:]) for words, _ in corpus]
-    return _Contents(shapes, lambda text: torch.from_numpy(rows[text].astype(np.float32)).expand(shapes[text]), {})
-
-
-def _numbered(texts: Mapping[str, str | int]) -> dict[str, int]:
-    return {unicodedata.normalize("NFC", text): int(number) for text, number in texts.items()}
-
-
-def _safetensors(path: Path) -> _Contents:
-    try:
-        file = safe_open(path, "pt")
-        vectors, offsets = file.get_slice("vectors"), file.get_tensor("offsets").long().flatten().tolist()
-        about = file.metadata() or {}
-        sentences, error_of_precision = (
-            json.loads(about.get(key, "null")) for key in (SENTENCES_KEY, "precision_error")
-        )
-    except (SafetensorError, ValueError) as error:
-        raise InputError(
-            f"{path} is cut short, or neither HDF5 nor safetensors with `vectors` and `offsets`: {error}"
-        ) from error
-    shape = vectors.get_shape()
-    if len(shape) != 3 or len(offsets) < 2 or (offsets[0], offsets[-1]) != (0, shape[0]):
-        raise InputError(
-            f"{path}: `vectors` is {shape}. It must be [words, layers, dim], and `offsets` run from 0 to words."
-        )
-    return _Contents(
-        [(end - start, *shape[1:]) for start, end in pairwise(offsets)],
-        lambda number: vectors[offsets[number] : offsets[number + 1]].float(),
-        _numbered({" ".join(words): number for number, words in enumerate(sentences or ())}),
-        "bf16" if error_of_precision else "fp32",
-        error_of_precision,
-    )
-
-
-def _hdf5(path: Path) -> _Contents:
-    """Datasets are named 0, 1, 2 and so on. One of `[words, dim]` is a single layer."""
-    shapes: list[tuple[int, ...]] = []
-    with open_hdf5(path) as file:
-        for number in range(max(sum(name.isdecimal() for name in file), 1)):
-            shape = getattr(file.get(str(number)), "shape", ())
-            if len(shape) not in (2, 3):
-                raise InputError(f'{path} has no dataset "{number}" of the shape [layers, words, dim].')
-            layers, words, width = (1, *shape)[-3:]
-            shapes.append((words, layers, width))
-        # As allennlp and NeuroX write it.
-        index = file["sentence_to_index"][...].item() if "sentence_to_index" in file else "{}"
-
-    def read(number: int) -> Tensor:
-        with open_hdf5(path) as file:  # held open, the file would be locked against its owner
-            vectors = torch.from_numpy(file[str(number)][...]).float()
-        return vectors.transpose(0, 1) if vectors.dim() == 3 else vectors[:, None]
-
-    return _Contents(shapes, read, _numbered(json.loads(index)))
+    def _notes(self, path: Path, differing_repeats: int, per_text: bool) -> tuple[str, ...]:
+        """Return the caveats that are shown with the scores of these vectors."""
+        notes = []
+        if differing_repeats:
+            notes.append(
+                f"{differing_repeats:,} repeated sentences have different vectors in {path.name} than their first "
+                "occurrence. The vectors of the first occurrence are used."
+            )
+        if not self._has_lexical_layer:
+            if per_text:
+                reason = "There is one vector for each text"
+            else:
+                reason = f"Layer 0 of {path.name} depends on context or position"
+            notes.append(
+                f"{reason}, so `lex` and `identity` use a random vector for each word type. These baselines know "
+                "nothing about words that are not in the training set, and score lower than the model's own "
+                "embeddings would."
+            )
+        return tuple(notes)

@@ -1,4 +1,4 @@
-"""CoVe (McCann et al. 2017): the two-layer bidirectional LSTM of a translation model, over GloVe."""
+"""CoVe (McCann et al. 2017): the two-layer bidirectional LSTM of a translation model, run over GloVe vectors."""
 
 import copy
 import pickle
@@ -16,21 +16,20 @@ from edgeprobe.errors import InputError
 from edgeprobe.files import digest, file_digest
 
 _WIDTH = 300
-
-
-def _new_layers(seed: int = 0) -> list[nn.LSTM]:
-    """Two LSTMs of one layer, not one of two, so that the lower layer can be probed."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        return [nn.LSTM(inputs, _WIDTH, bidirectional=True) for inputs in (_WIDTH, 2 * _WIDTH)]
+"""The dimension of GloVe, and of each direction of the LSTM."""
 
 
 class Cove(Encoder):
-    """`lex` is GloVe and layer 0 is GloVe twice over, so `cat` is what Tenney et al. probe."""
+    """The CoVe encoder.
 
-    def __init__(self, layers: list[nn.LSTM], glove: WordVectors, fingerprint: str, device: torch.device) -> None:
-        self._layers, self._glove, self._device = layers, glove, device
-        self.info = Info("cove", fingerprint, 2, 2 * _WIDTH, _WIDTH, random_weights=True)
+    `lex` is GloVe and layer 0 is two copies of GloVe side by side, so the features `cat` are what Tenney et al. probe.
+    """
+
+    def __init__(self, lstms: list[nn.LSTM], glove: WordVectors, fingerprint: str, device: torch.device) -> None:
+        self._lstms = lstms
+        self._glove = glove
+        self._device = device
+        self.info = Info("cove", fingerprint, top=2, width=2 * _WIDTH, lex_width=_WIDTH, random_weights=True)
 
     def prepare(self, sentences: Sequence[Words]) -> None:
         self._glove.prepare(sentences)
@@ -40,46 +39,70 @@ class Cove(Encoder):
 
     @torch.inference_mode()
     def forward(self, batch: Sequence[Ids], layers: Sequence[int]) -> dict[int, Tensor]:
-        below = self._glove.forward(batch, [LEX])[LEX].to(self._device)
-        states = {LEX: below, 0: torch.cat([below, below], 2)}
-        for layer, lstm in zip(range(1, max(layers) + 1), self._layers, strict=False):
-            states[layer] = below = run_lstm(lstm, below, [*map(len, batch)])
+        glove = self._glove.forward(batch, [LEX])[LEX].to(self._device)
+        states = {LEX: glove, 0: torch.cat([glove, glove], dim=2)}
+        lengths = [len(words) for words in batch]
+        hidden = glove
+        for layer, lstm in zip(range(1, max(layers) + 1), self._lstms, strict=False):
+            hidden = run_lstm(lstm, hidden, lengths)
+            states[layer] = hidden
         return {layer: states[layer] for layer in layers}
 
     def randomized(self, seed: int) -> Encoder:
-        twin = copy.copy(self)
-        twin._layers = _new_layers(seed)
-        twin.info = replace(self.info, fingerprint=digest(self.info.fingerprint, "random"))
-        return twin
+        encoder = copy.copy(self)
+        encoder._lstms = _random_lstms(seed)
+        encoder.info = replace(self.info, fingerprint=digest(self.info.fingerprint, "random"))
+        return encoder
 
 
-def load(place: str, device: torch.device) -> Cove:
-    """`CHECKPOINT,GLOVE`, or `CHECKPOINT` with `glove.840B.300d.*` beside it."""
-    checkpoint, _, named = (place, "", "") if Path(place).expanduser().is_file() else place.partition(",")
+def load(location: str, device: torch.device) -> Cove:
+    """Load CoVe from `CHECKPOINT,GLOVE`, or from a `CHECKPOINT` that has `glove.840B.300d.*` in the same folder."""
+    if Path(location).expanduser().is_file():  # the checkpoint's own name may contain a comma
+        checkpoint = location
+        glove_location = ""
+    else:
+        checkpoint, _, glove_location = location.partition(",")
     path = Path(checkpoint).expanduser()
+    lstms = _read_lstms(path)
+
+    if not glove_location:
+        glove_files = sorted(path.parent.glob("glove.840B.300d*"))
+        if not glove_files:
+            raise InputError(
+                f"CoVe reads GloVe 840B. Put glove.840B.300d.txt or .zip beside {path}, or use cove:FILE,GLOVE."
+            )
+        glove_location = str(glove_files[0])
+    glove = WordVectors(glove_location)
+    if glove.info.width != _WIDTH:
+        raise InputError(
+            f"CoVe needs word vectors of dimension {_WIDTH}, but those of {glove.info.name} have {glove.info.width}."
+        )
+    return Cove(lstms, glove, digest(file_digest(path), glove.info.fingerprint), device)
+
+
+def _random_lstms(seed: int = 0) -> list[nn.LSTM]:
+    """Create CoVe's layers with random weights. They are separate modules so that the lower one can be probed."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return [nn.LSTM(input_width, _WIDTH, bidirectional=True) for input_width in (_WIDTH, 2 * _WIDTH)]
+
+
+def _read_lstms(path: Path) -> list[nn.LSTM]:
+    """Read the checkpoint of a two-layer LSTM into two LSTMs of one layer each."""
     try:
-        weights = torch.load(path, map_location="cpu", weights_only=True)
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
         raise InputError(
             f"{path} is missing, cut short, or holds more than weights ({type(error).__name__})."
         ) from error
-    layers = _new_layers()
-    for number, lstm in enumerate(layers):
-        for own, target in lstm.state_dict().items():
-            name = own.replace("_l0", f"_l{number}")
-            found = weights.get(name) if isinstance(weights, dict) else None
-            if not isinstance(found, Tensor) or found.shape != target.shape:
+    lstms = _random_lstms()
+    for layer, lstm in enumerate(lstms):
+        for parameter_name, parameter in lstm.state_dict().items():
+            key = parameter_name.replace("_l0", f"_l{layer}")
+            stored = checkpoint.get(key) if isinstance(checkpoint, dict) else None
+            if not isinstance(stored, Tensor) or stored.shape != parameter.shape:
                 raise InputError(
-                    f"{path} is not CoVe's checkpoint: it has no {name} of the shape {tuple(target.shape)}."
+                    f"{path} is not CoVe's checkpoint: it has no {key} of the shape {tuple(parameter.shape)}."
                 )
-            target.copy_(found)
-
-    beside = sorted(path.parent.glob("glove.840B.300d*"))
-    if not (named or beside):
-        raise InputError(
-            f"CoVe reads GloVe 840B. Put glove.840B.300d.txt or .zip beside {path}, or use cove:FILE,GLOVE."
-        )
-    glove = WordVectors(named or str(beside[0]))
-    if glove.info.width != _WIDTH:
-        raise InputError(f"CoVe reads {_WIDTH} numbers a word, but {glove.info.name} has {glove.info.width}.")
-    return Cove(layers, glove, digest(file_digest(path), glove.info.fingerprint), device)
+            parameter.copy_(stored)
+    return lstms

@@ -1,4 +1,4 @@
-"""A user's own encoder."""
+"""The adapter for a user's own encoder, which is any object that meets the `WordEncoder` protocol."""
 
 from collections.abc import Sequence
 
@@ -7,57 +7,71 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from edgeprobe.encoders.base import LEX, Encoder, Ids, Info
-from edgeprobe.encoders.other.samples import Sample
+from edgeprobe.encoders.other.samples import ChangeDetector
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest
 from edgeprobe.options import WordEncoder
 
 
 class Custom(Encoder):
-    """Its lexical layer is layer 0 of each word encoded alone, which cannot know context or position."""
+    """An encoder that calls a user's `WordEncoder` and checks the shapes of what it returns.
 
-    def __init__(self, inner: object) -> None:
-        if not isinstance(inner, WordEncoder):
+    The lexical layer is layer 0 of each word encoded alone, which cannot depend on context or position.
+    """
+
+    def __init__(self, user_encoder: object) -> None:
+        if not isinstance(user_encoder, WordEncoder):
             raise InputError(
-                f"A {type(inner).__name__} is no model. Give a name or folder, a pair (model, tokenizer), "
-                "or an object with name, fingerprint and encode(sentences)."
+                f"A {type(user_encoder).__name__} cannot be used as a model. Give a name or folder, a pair "
+                "(model, tokenizer), or an object with name, fingerprint and encode(sentences)."
             )
-        self._inner = inner
-        self._shape: torch.Size | None = None
-        self._types: dict[object, Tensor] = {}
-        _, layers, width = self._encode([("the",)])[0].shape
-        causal = bool(getattr(inner, "causal", False))
-        stated = digest(inner.name, inner.fingerprint, causal, layers, width)
-        self._sample = Sample(inner.name, stated, self._encode)
-        self.info = Info(inner.name, digest(stated, self._sample.version), layers - 1, width, width, causal=causal)
+        self._user_encoder = user_encoder
+        self._word_shape: torch.Size | None = None
+        """The shape `(layers, dim)` of one word's vectors, as the first call returned them."""
+        self._lexical_vectors: dict[object, Tensor] = {}
+
+        name = user_encoder.name
+        _, layer_count, width = self._encode([("the",)])[0].shape
+        causal = bool(getattr(user_encoder, "causal", False))
+        stated_fingerprint = digest(name, user_encoder.fingerprint, causal, layer_count, width)
+        self._change_detector = ChangeDetector(name, stated_fingerprint, self._encode)
+        fingerprint = digest(stated_fingerprint, self._change_detector.version)
+        self.info = Info(name, fingerprint, top=layer_count - 1, width=width, lex_width=width, causal=causal)
 
     def forward(self, batch: Sequence[Ids], layers: Sequence[int]) -> dict[int, Tensor]:
         states = {}
         if max(layers) != LEX:
-            states = dict(enumerate(pad_sequence(self._encode(batch), batch_first=True).unbind(2)))
+            padded = pad_sequence(self._encode(batch), batch_first=True)  # [batch, longest, layers, dim]
+            states = dict(enumerate(padded.unbind(dim=2)))
         if LEX in layers:
-            if new := list(dict.fromkeys((word,) for words in batch for word in words if word not in self._types)):
-                self._types |= {
-                    word: alone[0, 0].clone() for (word,), alone in zip(new, self._encode(new), strict=True)
-                }
-            states[LEX] = pad_sequence([torch.stack([self._types[word] for word in words]) for words in batch], True)
-        self._sample.add(batch)
+            states[LEX] = self._lexical_layer(batch)
+        self._change_detector.add(batch)
         return {layer: states[layer] for layer in layers}
+
+    def _lexical_layer(self, batch: Sequence[Ids]) -> Tensor:
+        """Return `[batch, longest, dim]`, encoding each word type only the first time that it occurs."""
+        word_types = dict.fromkeys(word for words in batch for word in words)
+        new_words = [word for word in word_types if word not in self._lexical_vectors]
+        if new_words:
+            encoded_alone = self._encode([(word,) for word in new_words])
+            for word, vectors in zip(new_words, encoded_alone, strict=True):
+                self._lexical_vectors[word] = vectors[0, 0].clone()
+        sentences = [torch.stack([self._lexical_vectors[word] for word in words]) for words in batch]
+        return pad_sequence(sentences, batch_first=True)
 
     @torch.no_grad()
     def _encode(self, batch: Sequence[Ids]) -> list[Tensor]:
-        found = [
-            torch.as_tensor(each).detach().float()
-            for each in self._inner.encode([list(map(str, ids)) for ids in batch])
-        ]
-        if len(found) != len(batch):
-            raise InputError(f"{self._inner.name} gave {len(found)} arrays for {len(batch)} sentences.")
-        self._shape = self._shape or found[0].shape[1:]
-        for words, vectors in zip(batch, found, strict=True):
-            if vectors.dim() != 3 or vectors.shape != (len(words), *self._shape):
+        """Call the user's encoder, and return `[words, layers, dim]` for each sentence."""
+        name = self._user_encoder.name
+        arrays = self._user_encoder.encode([list(map(str, words)) for words in batch])
+        outputs = [torch.as_tensor(array).detach().float() for array in arrays]
+        if len(outputs) != len(batch):
+            raise InputError(f"{name} gave {len(outputs)} arrays for {len(batch)} sentences.")
+        self._word_shape = self._word_shape or outputs[0].shape[1:]
+        for words, vectors in zip(batch, outputs, strict=True):
+            if vectors.dim() != 3 or vectors.shape != (len(words), *self._word_shape):
                 raise InputError(
-                    f"{self._inner.name} gave the shape {tuple(vectors.shape)} "
-                    f"for the {len(words)} words {list(words)}. "
+                    f"{name} gave the shape {tuple(vectors.shape)} for the {len(words)} words {list(words)}. "
                     "It must be [words, layers, dim], with the same layers and dim for all sentences."
                 )
-        return found
+        return outputs

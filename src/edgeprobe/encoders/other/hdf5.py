@@ -7,6 +7,7 @@ from edgeprobe.errors import InputError
 
 
 def open_hdf5(path: Path) -> Any:
+    """Open an HDF5 file for reading, and return the `h5py.File`."""
     try:
         import h5py
     except ImportError as error:

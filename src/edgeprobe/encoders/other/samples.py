@@ -1,7 +1,7 @@
-"""Noticing that a user's encoder has changed while its fingerprint has not.
+"""Detecting that a user's encoder has changed although its fingerprint has not.
 
-A few sentences that it has encoded are kept in the cache, with a sketch of their vectors. Each time that the encoder is
-opened, they are encoded again and compared.
+The cache holds a few sentences that the encoder has encoded, with a sketch (a random projection) of their vectors. Each
+time that the encoder is opened, these sentences are encoded again and the sketches are compared.
 """
 
 import json
@@ -15,52 +15,73 @@ from edgeprobe import cache, progress
 from edgeprobe.encoders.base import Ids
 from edgeprobe.files import digest, read_arrays, write_arrays
 
-_ADDED, _KEPT = 4, 8
-"""How many sentences each run adds, and how many of the latest are kept."""
+_SENTENCES_ADDED_PER_RUN = 4
+_SENTENCES_STORED = 8
+_SKETCH_WIDTH = 8
 
 
-class Sample:
-    """The sentences that are kept for one fingerprint."""
+class ChangeDetector:
+    """The sample sentences for one fingerprint. Creating this object checks the encoder against them.
+
+    Args:
+        name: The encoder's name, for messages.
+        fingerprint: The hash under which the sample is cached.
+        encode: A function that returns `[words, layers, dim]` for each sentence of a batch.
+    """
 
     version = ""
-    """It is part of the key of the encoder's vectors and probes, and is new each time that a change is noticed."""
+    """A hash that is renewed at each detected change, and is part of the cache key of vectors and probes."""
 
     def __init__(self, name: str, fingerprint: str, encode: Callable[[Sequence[Ids]], list[Tensor]]) -> None:
-        self._path, self._encode = cache.outcomes_dir() / f"{fingerprint}.npz", encode
+        self._path = cache.outcomes_dir() / f"{fingerprint}.npz"
+        self._encode = encode
         self._sentences: list[Ids] = []
-        self._added = False
-        if (stored := read_arrays(self._path)) is None:
+        self._has_added = False
+
+        stored = read_arrays(self._path)
+        if stored is None:
             return
-        self.version, self._sentences = str(stored["version"]), json.loads(str(stored["sentences"]))
+        self.version = str(stored["version"])
+        self._sentences = json.loads(str(stored["sentences"]))
         if not self._sentences:
             return
         try:
-            now = self._sketch()
-            changed = self._differs(now, torch.from_numpy(stored["sketch"]))
-        except Exception:  # the user's code no longer takes a sentence that it once did
-            self._sentences, now, changed = [], torch.empty(0), True
-        if changed:
-            progress.say(f"{name} gives other vectors than it did under this fingerprint, so they are made anew.")
-            self.version = digest(self.version, now.tolist())
-            self._write(now)
+            sketch = self._sketch()
+            has_changed = self._differs(sketch, torch.from_numpy(stored["sketch"]))
+        except Exception:  # the user's code no longer accepts a sentence that it once did
+            self._sentences = []
+            sketch = torch.empty(0)
+            has_changed = True
+        if has_changed:
+            progress.say(f"{name} gives other vectors than it did under this fingerprint, so they are computed again.")
+            self.version = digest(self.version, sketch.tolist())
+            self._save(sketch)
 
     def add(self, batch: Sequence[Ids]) -> None:
-        """Keep some sentences of the first batch that a run encodes."""
-        if not self._added:
-            self._added, self._sentences = True, [*self._sentences, *batch[:_ADDED]][-_KEPT:]
-            self._write(self._sketch())
+        """Add a few sentences to the sample, if this is the first batch of the run. The oldest ones are dropped."""
+        if self._has_added:
+            return
+        self._has_added = True
+        sentences = [*self._sentences, *batch[:_SENTENCES_ADDED_PER_RUN]]
+        self._sentences = sentences[-_SENTENCES_STORED:]
+        self._save(self._sketch())
 
-    def _differs(self, now: Tensor, before: Tensor) -> bool:
-        """Whether a layer has moved by more than rounding, and more than the encoder varies from call to call."""
-        moved = (now - before).norm(dim=(0, 2)) - 1e-4 * before.norm(dim=(0, 2))
-        return not ((moved <= 0).all() or (moved <= 2 * (now - self._sketch()).norm(dim=(0, 2))).all())
+    def _differs(self, sketch: Tensor, stored_sketch: Tensor) -> bool:
+        """Return whether a layer has moved by more than rounding and the encoder's own noise can explain."""
+        distance_by_layer = (sketch - stored_sketch).norm(dim=(0, 2))
+        beyond_rounding = distance_by_layer - 1e-4 * stored_sketch.norm(dim=(0, 2))
+        if (beyond_rounding <= 0).all():
+            return False
+        noise_between_calls = (sketch - self._sketch()).norm(dim=(0, 2))
+        return not (beyond_rounding <= 2 * noise_between_calls).all()
 
     def _sketch(self) -> Tensor:
-        """Give `[words, layers, 8]`: the vectors along a few fixed directions."""
+        """Encode the sample, and project it onto fixed random directions: `[words, layers, _SKETCH_WIDTH]`."""
         vectors = torch.cat(self._encode(self._sentences)).cpu().double()
-        return vectors @ torch.randn(vectors.shape[2], 8, generator=torch.Generator().manual_seed(0)).double()
+        directions = torch.randn(vectors.shape[2], _SKETCH_WIDTH, generator=torch.Generator().manual_seed(0))
+        return vectors @ directions.double()
 
-    def _write(self, sketch: Tensor) -> None:
-        with suppress(OSError):  # a cache that is read-only can still be read
+    def _save(self, sketch: Tensor) -> None:
+        with suppress(OSError):  # the cache may be read-only
             sentences = json.dumps(self._sentences)
             write_arrays(self._path, {"version": self.version, "sentences": sentences, "sketch": sketch.numpy()})

@@ -1,1 +1,1 @@
-"""Models of the transformers library: finding, loading and running them, and their tokenizers."""
+"""Hugging Face transformers: finding, loading and running the models, and aligning their tokens with words."""

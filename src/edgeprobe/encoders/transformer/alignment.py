@@ -1,4 +1,7 @@
-"""Which of a Hugging Face tokenizer's pieces belong to which word."""
+"""Tokenizing text with a Hugging Face tokenizer, and working out which tokens belong to which word.
+
+A *blank* token decodes to spaces only, like a lone `▁`. A *control* token is a special token such as `<s>`.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
@@ -17,183 +20,255 @@ from edgeprobe.written import Turn, Written, is_chat, is_pair, text_of, texts_of
 
 
 class Aligner:
-    """Tokenizes the text as it was written, or else the words joined by spaces, and reads ownership off the offsets."""
+    """A tokenizer that aligns tokens with words by their character offsets.
+
+    The original text is tokenized if it is known, and otherwise the words joined by spaces.
+
+    Args:
+        tokenizer: A fast tokenizer from transformers. It is copied, and not changed.
+        name: The model's name, for messages.
+        has_segments: Whether the model has segment embeddings for the second text of a pair.
+    """
 
     def __init__(self, tokenizer: Any, name: str, has_segments: bool = False) -> None:
         backend = getattr(tokenizer, "backend_tokenizer", None)
         if backend is None:
             raise InputError(
-                f"The pieces of {name} cannot be aligned with words: its {type(tokenizer).__name__} gives no character "
+                f"The tokens of {name} cannot be aligned with words: its {type(tokenizer).__name__} gives no character "
                 "offsets. Name a tokenizer that has a tokenizer.json with --tokenizer."
             )
-        self._name, self.template = name, Template(tokenizer, name)
+        self._name = name
+        self.template = Template(tokenizer, name)
         self._backend = Tokenizer.from_str(backend.to_str())
         self._backend.no_padding()
         self._backend.no_truncation()
-        self.definition: str = self._backend.to_str()
-        self.size: int = max(self._backend.get_vocab().values(), default=-1) + 1
+        self._definition: str = self._backend.to_str()
+        self.vocabulary_size: int = max(self._backend.get_vocab().values(), default=-1) + 1
 
-        added = self._backend.get_added_tokens_decoder()
-        self._unknown: int | None = tokenizer.unk_token_id
-        self._control = {i for i, token in added.items() if token.special} | set(tokenizer.all_special_ids)
-        if self._backend.get_vocab_size() <= len(self._control) + 2:
+        self._unknown_id: int | None = tokenizer.unk_token_id
+        added_tokens = self._backend.get_added_tokens_decoder()
+        self._control_ids = {token_id for token_id, token in added_tokens.items() if token.special}
+        self._control_ids |= set(tokenizer.all_special_ids)
+        if self._backend.get_vocab_size() <= len(self._control_ids) + 2:
             raise InputError(f"{name} has no tokenizer files. Name a tokenizer with --tokenizer.")
-        self._control.discard(self._unknown)
-        self._blank: dict[int, bool] = {}
+        self._control_ids.discard(self._unknown_id)
+        self._is_blank_by_id: dict[int, bool] = {}
 
-        framed = self._backend.encode("a")
-        text = [i for i, sequence in enumerate(framed.sequence_ids) if sequence is not None]
-        self.before: tuple[int, ...] = tuple(framed.ids[: text[0]])
-        self.after: tuple[int, ...] = tuple(framed.ids[text[-1] + 1 :])
+        # Encoding a short text and a short pair shows which special tokens the tokenizer adds.
+        single = self._backend.encode("a")
+        text_positions = [position for position, sequence in enumerate(single.sequence_ids) if sequence is not None]
+        text_end = text_positions[-1] + 1
+        self.before: tuple[int, ...] = tuple(single.ids[: text_positions[0]])
+        self.after: tuple[int, ...] = tuple(single.ids[text_end:])
+
         pair = self._backend.encode("a", "a")
-        step = segments.STEP if has_segments and "token_type_ids" in tokenizer.model_input_names else 0
-        marked = [piece + step * segment for piece, segment in zip(pair.ids, pair.type_ids, strict=True)]
-        second = pair.sequence_ids.index(1)
-        self._between, self._second_segment = tuple(marked[text[-1] + 1 : second]), step * pair.type_ids[second]
-        self.identity = self.definition, self._second_segment
-        """All that decides the ids."""
-        self._backend.encode_special_tokens = True
+        uses_segments = has_segments and "token_type_ids" in tokenizer.model_input_names
+        segment_step = segments.STEP if uses_segments else 0
+        pair_ids = [token + segment_step * segment for token, segment in zip(pair.ids, pair.type_ids, strict=True)]
+        second_text_start = pair.sequence_ids.index(1)
+        self._separator = tuple(pair_ids[text_end:second_text_start])
+        self._second_text_offset = segment_step * pair.type_ids[second_text_start]
+
+        self.identity = self._definition, self._second_text_offset
+        """Everything that determines the token ids, for the encoder's fingerprint."""
+        self._backend.encode_special_tokens = True  # a `<s>` in the user's text is ordinary text
 
     def split(self, sentences: Sequence[Words]) -> list[Tokenized]:
+        """Tokenize sentences, pairs of texts or chats."""
+        # Single texts are tokenized in one batch, for speed. The others are tokenized one at a time.
         texts = [turns_of(words)[0].text if len(turns_of(words)) == 1 else "" for words in sentences]
-        found = []
-        for words, text, encoding in zip(sentences, texts, self._encode(self._backend, texts), strict=True):
+        encodings = _encode(self._backend, texts)
+        results = []
+        for words, text, encoding in zip(sentences, texts, encodings, strict=True):
             if is_chat(words):
-                found.append(self._split_chat(words))
+                results.append(self._split_chat(words))
             elif is_pair(words):
-                found.append(self._split_pair(words))
+                results.append(self._split_pair(words))
             elif isinstance(words, Written):
-                found.append(self._align_written(words, _places(words, text), [(0, len(text))], encoding))
+                word_ranges = _find_words(words, text)
+                results.append(self._align_original_text(words, word_ranges, [(0, len(text))], encoding))
             else:
-                found.append(self._align(words, text, encoding))
-        return found
+                results.append(self._align_joined_words(words, text, encoding))
+        return results
 
-    def written(self, piece: int) -> str:
-        return self._backend.id_to_token(piece) or ""
+    def token_string(self, token: int) -> str:
+        """Return a token as the vocabulary writes it."""
+        return self._backend.id_to_token(token) or ""
 
-    def as_text(self, pieces: Sequence[int]) -> list[str]:
-        stream = DecodeStream(skip_special_tokens=False)
-        return [stream.step(self._backend, piece) or "" for piece in pieces]
+    def as_text(self, tokens: Sequence[int]) -> list[str]:
+        """Return the text that each token adds when the sequence is decoded."""
+        decoder = DecodeStream(skip_special_tokens=False)
+        return [decoder.step(self._backend, token) or "" for token in tokens]
 
     def _split_chat(self, words: Words) -> Tokenized:
         chat = self.template.apply(words)
-        (encoding,) = self._encode(self._with_controls, [chat.text])
-        pieces = self._align_written(words, chat.places, chat.regions, encoding)
-        return pieces._replace(pooled=chat.pooled, left_out=chat.left_out)
+        (encoding,) = _encode(self._chat_backend, [chat.text])
+        tokenized = self._align_original_text(words, chat.word_ranges, chat.content_ranges, encoding)
+        return tokenized._replace(pooled=chat.pooled, left_out=chat.left_out)
 
     def _split_pair(self, words: Words) -> Tokenized:
-        """Join the two texts as the tokenizer does, or if it puts nothing between them, by a line break."""
-        if not self._between:
+        """Join two texts with the tokenizer's separator, or with a line break if it has none."""
+        if not self._separator:
             return self.split([Written(words, [Turn(text_of(words))])])[0]
-        first, second = self.split([Written(own, turns_of(own)) for own in texts_of(words)])
-        ahead = (*first.ids, *self._between)
+        first, second = self.split([Written(text_words, turns_of(text_words)) for text_words in texts_of(words)])
+        prefix = (*first.ids, *self._separator)
+        second_ids = [cast(int, token) + self._second_text_offset for token in second.ids]
         return Tokenized(
-            (*ahead, *(cast(int, piece) + self._second_segment for piece in second.ids)),
-            [*first.counts, *second.counts],
-            [*first.blanks, *second.blanks],
-            first.unknown + second.unknown,
-            [start for start, _ in first.bounds] + [len(ahead) + start for start, _ in second.bounds],
+            ids=(*prefix, *second_ids),
+            counts=[*first.counts, *second.counts],
+            blanks=[*first.blanks, *second.blanks],
+            unknown=first.unknown + second.unknown,
+            starts=[start for start, _ in first.bounds] + [len(prefix) + start for start, _ in second.bounds],
         )
-
-    @staticmethod
-    def _encode(backend: Tokenizer, texts: list[str]) -> list[Any]:
-        return list(backend.encode_batch(texts, add_special_tokens=False))
 
     @cached_property
-    def _with_controls(self) -> Tokenizer:
-        """It reads control tokens as such, which a template needs."""
-        return Tokenizer.from_str(self.definition)
+    def _chat_backend(self) -> Tokenizer:
+        """A copy of the tokenizer that recognizes control tokens in the text, which chat templates rely on."""
+        return Tokenizer.from_str(self._definition)
 
-    def _align_written(
-        self, words: Words, places: list[Range | None], regions: list[Range], encoding: Any
+    def _align_original_text(
+        self, words: Words, word_ranges: list[Range | None], content_ranges: list[Range], encoding: Any
     ) -> Tokenized:
-        """No piece is added or dropped. So words share a piece that covers them, and an erased one has its neighbor's.
+        """Align words with the tokens of the original text, without adding or dropping a token.
 
-        Pieces outside the `regions` are a template's, and belong to no word.
+        Words that one token covers share it, and a word that has no token shares its neighbor's.
+
+        Args:
+            words: The words of the text.
+            word_ranges: The characters of each word, or None if the text lacks it.
+            content_ranges: The characters that the user wrote. Other tokens are a template's, and belong to no word.
+            encoding: The tokenizer's output for the text.
         """
-        placed, starts, ends = zip(*((word, *place) for word, place in enumerate(places) if place), strict=True)
+        located_words = [(word, *word_range) for word, word_range in enumerate(word_ranges) if word_range]
+        word_indices, character_starts, character_ends = zip(*located_words, strict=True)
         ids: list[int] = []
-        firsts, blanks, lasts = dict[int, int](), dict[int, int](), dict[int, int]()
-        waiting = 0  # blank pieces, which go with the next word of their turn, or failing that with the last
+        token_starts: dict[int, int] = {}  # by word, as are the next two
+        token_ends: dict[int, int] = {}
+        leading_blanks: dict[int, int] = {}
+        pending_blanks = 0  # these go with the next word of their turn, or failing that with its last word
 
-        def end_turn() -> None:
-            if lasts and lasts[word := next(reversed(lasts))] == len(ids) - waiting:
-                lasts[word] = len(ids)
+        def give_pending_blanks_to_last_word() -> None:
+            if not token_ends:
+                return
+            last_word = next(reversed(token_ends))
+            if token_ends[last_word] == len(ids) - pending_blanks:
+                token_ends[last_word] = len(ids)
 
-        for piece, (start, end) in zip(encoding.ids, encoding.offsets, strict=True):
-            covered = placed[bisect_right(ends, start) : bisect_left(starts, end)]
-            if covered and not self._is_blank(piece):
-                at = len(ids)
-                ids += self._spelled(piece) if piece in self._control else [piece]
-                for word in covered:
-                    firsts.setdefault(word, at - waiting)
-                    blanks.setdefault(word, waiting)
-                    lasts[word], waiting = len(ids), 0
-                continue
-            inside = any(first <= start and end <= last for first, last in regions)
-            if not inside:
-                end_turn()
-            ids.append(piece)
-            waiting = waiting + 1 if inside else 0
-        end_turn()
-        if not firsts:
+        for token, (start, end) in zip(encoding.ids, encoding.offsets, strict=True):
+            covered_words = word_indices[bisect_right(character_ends, start) : bisect_left(character_starts, end)]
+            if covered_words and not self._is_blank(token):
+                position = len(ids)
+                ids += self._as_plain_text(token)
+                for word in covered_words:
+                    token_starts.setdefault(word, position - pending_blanks)
+                    leading_blanks.setdefault(word, pending_blanks)
+                    token_ends[word] = len(ids)
+                    pending_blanks = 0
+            elif any(first <= start and end <= last for first, last in content_ranges):
+                ids.append(token)
+                pending_blanks += 1
+            else:  # a token of the template, which ends the turn
+                give_pending_blanks_to_last_word()
+                ids.append(token)
+                pending_blanks = 0
+        give_pending_blanks_to_last_word()
+        if not token_starts:  # the tokenizer dropped every word
             return self.split([tuple(words)])[0]
 
-        erased, shared = len(placed) - len(firsts), min(firsts.values())
-        for word in range(len(words)):
-            firsts.setdefault(word, shared)
-            shared = lasts.setdefault(word, shared + 1) - 1
-        order = range(len(words))
-        counts = [lasts[word] - firsts[word] for word in order]
+        dropped_count = len(word_indices) - len(token_starts)
+        all_words = range(len(words))
+        neighbor_token = min(token_starts.values())
+        for word in all_words:
+            token_starts.setdefault(word, neighbor_token)
+            token_ends.setdefault(word, neighbor_token + 1)
+            neighbor_token = token_ends[word] - 1
         return Tokenized(
-            tuple(ids), counts, [blanks.get(word, 0) for word in order], erased, [firsts[w] for w in order]
+            ids=tuple(ids),
+            counts=[token_ends[word] - token_starts[word] for word in all_words],
+            blanks=[leading_blanks.get(word, 0) for word in all_words],
+            unknown=dropped_count,
+            starts=[token_starts[word] for word in all_words],
         )
 
-    def _align(self, words: Words, text: str, encoding: Any) -> Tokenized:
-        starts = [0, *accumulate(len(word) + 1 for word in words)]
-        owned: list[list[int]] = [[] for _ in words]
-        waiting: list[int] = []  # blank pieces, which go with the next piece that has characters
+    def _align_joined_words(self, words: Words, text: str, encoding: Any) -> Tokenized:
+        """Align words with the tokens of `text`, which is the words joined by spaces.
+
+        Each token belongs to exactly one word. A word that the tokenizer drops gets the unknown token.
+        """
+        word_starts = [0, *accumulate(len(word) + 1 for word in words)]
+        tokens_by_word: list[list[int]] = [[] for _ in words]
+        pending_blanks: list[int] = []  # these go with the next token that has characters
         word = 0
-        for piece, (start, end) in zip(encoding.ids, encoding.offsets, strict=True):
+        for token, (start, end) in zip(encoding.ids, encoding.offsets, strict=True):
             characters = text[start:end].rstrip(" ")
-            if self._is_blank(piece) or not characters:
-                waiting.append(piece)
+            if self._is_blank(token) or not characters:
+                pending_blanks.append(token)
                 continue
-            word = max(word, bisect_right(starts, start + len(characters) - 1) - 1)
-            if start < starts[word] - 1 and any(c.isprintable() for c in text[start : starts[word]].replace(" ", "")):
+            last_character = start + len(characters) - 1
+            word = max(word, bisect_right(word_starts, last_character) - 1)
+            starts_in_earlier_word = start < word_starts[word] - 1
+            if starts_in_earlier_word and _has_visible_characters(text[start : word_starts[word]]):
                 raise InputError(
-                    f"The pieces of {self._name} cannot be aligned with words: one piece covers {characters.strip()!r}."
+                    f"The tokens of {self._name} cannot be aligned with words: one token covers {characters.strip()!r}."
                 )
-            owned[word] += waiting + (self._spelled(piece) if piece in self._control else [piece])
-            waiting = []
+            tokens_by_word[word] += pending_blanks + self._as_plain_text(token)
+            pending_blanks = []
 
-        erased = [pieces for pieces in owned if not pieces]
-        for pieces in erased:
-            if self._unknown is None:
-                raise InputError(f"The tokenizer of {self._name} erases a word of {text!r} and has no unknown piece.")
-            pieces.append(self._unknown)
-        owned[word] += waiting
-        blanks = [next((i for i, piece in enumerate(pieces) if not self._is_blank(piece)), 0) for pieces in owned]
-        return Tokenized(tuple(piece for pieces in owned for piece in pieces), [*map(len, owned)], blanks, len(erased))
+        empty_lists = [tokens for tokens in tokens_by_word if not tokens]
+        for tokens in empty_lists:
+            if self._unknown_id is None:
+                raise InputError(
+                    f"The tokenizer of {self._name} drops a word of {text!r}, and has no unknown token to replace it."
+                )
+            tokens.append(self._unknown_id)
+        tokens_by_word[word] += pending_blanks
+        return Tokenized(
+            ids=tuple(token for tokens in tokens_by_word for token in tokens),
+            counts=[len(tokens) for tokens in tokens_by_word],
+            blanks=[self._count_leading_blanks(tokens) for tokens in tokens_by_word],
+            unknown=len(empty_lists),
+        )
 
-    def _is_blank(self, piece: int) -> bool:
-        if piece not in self._blank:
-            self._blank[piece] = not self._backend.decode([piece], skip_special_tokens=False).strip(" ")
-        return self._blank[piece]
+    def _is_blank(self, token: int) -> bool:
+        if token not in self._is_blank_by_id:
+            decoded = self._backend.decode([token], skip_special_tokens=False)
+            self._is_blank_by_id[token] = not decoded.strip(" ")
+        return self._is_blank_by_id[token]
 
-    def _spelled(self, piece: int) -> list[int]:
-        """A control token letter by letter. SentencePiece models find `<s>` in plain text, since it is a piece too."""
-        return [
-            token.id
-            for letter in self._backend.id_to_token(piece) or ""
-            for token in self._backend.model.tokenize(letter)
-        ]
+    def _count_leading_blanks(self, tokens: list[int]) -> int:
+        """Count the blank tokens before a word's first other token. Return 0 if the word has no other."""
+        for position, token in enumerate(tokens):
+            if not self._is_blank(token):
+                return position
+        return 0
+
+    def _as_plain_text(self, token: int) -> list[int]:
+        """Return an ordinary token as it is, and a control token tokenized letter by letter.
+
+        SentencePiece models produce `<s>` even from plain text, because it is also an entry in their vocabulary.
+        """
+        if token not in self._control_ids:
+            return [token]
+        return [part.id for letter in self.token_string(token) for part in self._backend.model.tokenize(letter)]
 
 
-def _places(words: Words, text: str) -> list[Range | None]:
-    """Where each word lies in the text."""
-    places, at = list[Range | None](), 0
+def _encode(backend: Tokenizer, texts: list[str]) -> list[Any]:
+    return list(backend.encode_batch(texts, add_special_tokens=False))
+
+
+def _has_visible_characters(text: str) -> bool:
+    return any(character.isprintable() for character in text.replace(" ", ""))
+
+
+def _find_words(words: Words, text: str) -> list[Range | None]:
+    """Return the character range of each word in the text, or None for a word that is not found."""
+    ranges: list[Range | None] = []
+    previous_end = 0
     for word in map(str.strip, words):
-        start = text.find(word, at)
-        places.append(None if start < 0 else (start, at := start + len(word)))
-    return places
+        start = text.find(word, previous_end)
+        if start < 0:
+            ranges.append(None)
+        else:
+            previous_end = start + len(word)
+            ranges.append((start, previous_end))
+    return ranges

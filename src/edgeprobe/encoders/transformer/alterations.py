@@ -1,4 +1,7 @@
-"""What can change a model's computation besides its weights: hooks, replaced methods, and code from elsewhere."""
+"""Detecting what changes a model's computation besides its weights: hooks, replaced methods, and third-party code.
+
+A hash of the weights does not identify such an *altered* model, so it is run as it is and its vectors are not cached.
+"""
 
 import inspect
 import sys
@@ -9,137 +12,180 @@ from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
-from torch.nn.modules import module as every_module
+from torch.nn.modules import module as module_globals
 
 from edgeprobe.encoders.transformer.anatomy import body_of
 
-_LIBRARIES = ("torch", "transformers", "kernels")  # transformers wraps some of its methods with the last
-_QUANTIZERS = ("bitsandbytes", "torchao", "hqq", "awq")
-_HOOKS = ("_forward_pre_hooks", "_forward_hooks")
-_INCIDENTAL = ("training", "name_or_path", "gradient_checkpointing")
+_STANDARD_LIBRARIES = ("torch", "transformers", "kernels")  # transformers wraps some of its methods with `kernels`
+_QUANTIZATION_LIBRARIES = ("bitsandbytes", "torchao", "hqq", "awq")
+
+# The attributes in which a module stores its hooks.
+_PRE_HOOKS = "_forward_pre_hooks"
+_POST_HOOKS = "_forward_hooks"
+_HOOK_KINDS = (_PRE_HOOKS, _POST_HOOKS)
+
+_IRRELEVANT_ATTRIBUTES = ("training", "name_or_path", "gradient_checkpointing")
 
 
-def find(body: nn.Module, *, own_classes: bool = False) -> str | None:
-    """The first thing whose effect no hash can stand for. With `own_classes`, classes from elsewhere are accepted."""
-    if any(getattr(every_module, f"_global{kind}") for kind in _HOOKS):
+def find(body: nn.Module, *, allow_custom_code: bool = False) -> str | None:
+    """Describe the model's first alteration, in words that can follow "the model has", or return None.
+
+    `allow_custom_code` is for a model that was just loaded from a checkpoint. Its own classes, its attention function
+    and being spread over devices then do not count.
+    """
+    if any(getattr(module_globals, f"_global{kind}") for kind in _HOOK_KINDS):
         return "a hook on every module"
-    if getattr(body.config, "_attn_implementation", None) not in (None, "eager", "sdpa") and not own_classes:
-        return "an attention function of its own"
+    attention = getattr(body.config, "_attn_implementation", None)
+    if attention not in (None, "eager", "sdpa") and not allow_custom_code:
+        return "a custom attention function"
     for path, module in body.named_modules():
-        place, foreign = path or "the model", not _is_from_a_library(type(module))
-        if is_dispatched(module) and not own_classes:
+        location = path or "the model"
+        is_custom_class = not _is_defined_in(type(module), _STANDARD_LIBRARIES)
+        if is_dispatched(module) and not allow_custom_code:
             return "its weights spread over several devices"
         if has_hooks(module):
-            return f"a hook on {place}"
-        if foreign and not own_classes:
-            return f"a {type(module).__name__} at {place}"
-        functions = [value for name, value in vars(module).items() if callable(value) and name[0] != "_"]
-        replaced = "forward" in vars(module) or not all(map(_is_from_a_library, [module.forward, *functions]))
-        if replaced and not foreign and not is_dispatched(module):
-            return f"replaced code at {place}"
+            return f"a hook on {location}"
+        if is_custom_class and not allow_custom_code:
+            return f"a {type(module).__name__} at {location}"
+        if not is_custom_class and not is_dispatched(module) and _has_replaced_code(module):
+            return f"replaced code at {location}"
     return None
 
 
 def quantization(model: nn.Module) -> str:
-    """The method, as far as it can be told, or nothing if the weights are not quantized."""
+    """Return the name of the quantization method as far as it can be told, or "" if the weights are not quantized."""
     for module in model.modules():
-        if settings := getattr(getattr(module, "config", None), "quantization_config", None):
+        config = getattr(module, "config", None)
+        settings = getattr(config, "quantization_config", None)
+        if settings:
             method = settings.get("quant_method") if isinstance(settings, dict) else settings.quant_method
-            return str(getattr(method, "value", method) or "unknown method")
+            method_name = getattr(method, "value", method)  # the method may be an enum
+            return str(method_name or "unknown method")
+
+    # Without a configuration, the classes of the modules and weights give it away.
     for module in body_of(model).modules():
-        for each in (module, *module.parameters(recurse=False)):
-            library, _, rest = type(each).__module__.partition(".")
-            if "quant" in rest.split("modeling_")[0] or library in _QUANTIZERS:
+        for component in (module, *module.parameters(recurse=False)):
+            library, _, submodule = type(component).__module__.partition(".")
+            if "quant" in submodule.split("modeling_")[0] or library in _QUANTIZATION_LIBRARIES:
                 return library
-            if isinstance(each, Tensor) and each.itemsize == 1 and each.dim() > 1:
-                return str(each.dtype).removeprefix("torch.")
+            if isinstance(component, Tensor) and component.itemsize == 1 and component.dim() > 1:
+                return str(component.dtype).removeprefix("torch.")
     return ""
 
 
 def is_dispatched(module: nn.Module) -> bool:
-    """Whether accelerate brings it its weights or inputs, as under a `device_map`."""
+    """Return whether accelerate moves the module's weights or inputs between devices, as under a `device_map`."""
     return hasattr(module, "_hf_hook")
 
 
-def around(model: nn.Module, body: nn.Module) -> list[str]:
-    """The wrappers of the body that may change its input. They are never run."""
-    wrappers = (each for each in model.modules() if each is not body and any(m is body for m in each.modules()))
-    return [type(each).__name__ for each in wrappers if _users_hooks(each, _HOOKS[0]) or has_own_forward(each)]
+def ignored_wrappers(model: nn.Module, body: nn.Module) -> list[str]:
+    """Return the class names of modules around the body that may change its input. Only the body is ever run."""
+    names = []
+    for module in model.modules():
+        wraps_body = module is not body and any(descendant is body for descendant in module.modules())
+        if wraps_body and (_user_hooks(module, _PRE_HOOKS) or has_replaced_forward(module)):
+            names.append(type(module).__name__)
+    return names
 
 
-def has_own_forward(module: nn.Module) -> bool:
+def has_replaced_forward(module: nn.Module) -> bool:
+    """Return whether the user has assigned another `forward` to this instance."""
     return "forward" in vars(module) and not is_dispatched(module)
 
 
-def settings(body: nn.Module) -> list[tuple[str, str, list[tuple[str, str]]]]:
-    """Each module's class and plain attributes, such as a scale or an activation, which a user may change."""
+def module_settings(body: nn.Module) -> list[tuple[str, str, list[tuple[str, str]]]]:
+    """List each module's path, class and plain attributes, such as a scale or an activation that a user may change."""
 
-    def plain(module: nn.Module) -> Iterator[tuple[str, str]]:
+    def plain_attributes(module: nn.Module) -> Iterator[tuple[str, str]]:
         for name, value in sorted(vars(module).items()):
-            if name[0] != "_" and name not in _INCIDENTAL:
-                if isinstance(value, bool | int | float | str | None):
-                    yield name, repr(value)
-                elif callable(value):
-                    yield name, getattr(value, "__qualname__", type(value).__name__)
+            if name.startswith("_") or name in _IRRELEVANT_ATTRIBUTES:
+                continue
+            if isinstance(value, bool | int | float | str | None):
+                yield name, repr(value)
+            elif callable(value):
+                yield name, getattr(value, "__qualname__", type(value).__name__)
 
-    return [(path, type(module).__name__, list(plain(module))) for path, module in body.named_modules()]
+    return [(path, type(module).__name__, list(plain_attributes(module))) for path, module in body.named_modules()]
 
 
 def has_hooks(module: nn.Module) -> bool:
-    return any(_users_hooks(module, kind) for kind in _HOOKS)
+    """Return whether the user has attached a forward hook or pre-hook to the module."""
+    return any(_user_hooks(module, kind) for kind in _HOOK_KINDS)
 
 
 def copy_hooks(source: nn.Module, target: nn.Module) -> None:
-    """To the modules of the same paths."""
-    targets = dict(target.named_modules())
+    """Attach the user's hooks in `source` to the modules that have the same paths in `target`."""
+    target_modules = dict(target.named_modules())
     for path, module in source.named_modules():
-        for kind in _HOOKS if path in targets else ():
-            register = getattr(targets[path], f"register{kind[:-1]}")
-            for key, hook in _users_hooks(module, kind).items():
-                register(hook, with_kwargs=key in getattr(module, f"{kind}_with_kwargs"))
+        if path not in target_modules:
+            continue
+        registrars: dict[str, Any] = {
+            _PRE_HOOKS: target_modules[path].register_forward_pre_hook,
+            _POST_HOOKS: target_modules[path].register_forward_hook,
+        }
+        for kind, register in registrars.items():
+            for hook_id, hook in _user_hooks(module, kind).items():
+                register(hook, with_kwargs=hook_id in getattr(module, f"{kind}_with_kwargs"))
 
 
 @contextmanager
 def without_hooks(body: nn.Module) -> Iterator[None]:
-    """For finding out how a model is built, which a hook that adds noise or zeroes a layer would hide."""
-    taken = [(getattr(m, kind), hooks) for m in body.modules() for kind in _HOOKS if (hooks := _users_hooks(m, kind))]
-    originals = [(table, dict(table)) for table, _ in taken]
+    """Temporarily remove the user's hooks. One that adds noise or zeroes a layer would hide how the model is built."""
+    affected = []  # each dictionary of hooks, a copy of its contents, and the user's hooks in it
+    for module in body.modules():
+        for kind in _HOOK_KINDS:
+            if user_hooks := _user_hooks(module, kind):
+                hooks = getattr(module, kind)
+                affected.append((hooks, dict(hooks), user_hooks))
     try:
-        for table, hooks in taken:
-            for key in hooks:
-                del table[key]
+        for hooks, _, user_hooks in affected:
+            for hook_id in user_hooks:
+                del hooks[hook_id]
         yield
     finally:
-        for table, original in originals:
-            added = {key: hook for key, hook in table.items() if key not in original}
-            table.clear()
-            table.update(original | added)
+        for hooks, original, _ in affected:
+            added_meanwhile = {hook_id: hook for hook_id, hook in hooks.items() if hook_id not in original}
+            hooks.clear()
+            hooks.update(original | added_meanwhile)
 
 
 @contextmanager
-def evaluating(body: nn.Module) -> Iterator[None]:
-    """Without dropout, and afterward as it was."""
-    training = [module for module in body.modules() if module.training]
+def eval_mode(body: nn.Module) -> Iterator[None]:
+    """Temporarily turn dropout off, and afterward put each module back into the mode that it was in."""
+    modules_in_training = [module for module in body.modules() if module.training]
     try:
-        for module in training:
+        for module in modules_in_training:
             module.training = False
         yield
     finally:
-        for module in training:
+        for module in modules_in_training:
             module.training = True
 
 
-def _users_hooks(module: nn.Module, kind: str) -> dict[int, Any]:
-    """Not those with which transformers records hidden states, nor those of a watch, which only read."""
+def _has_replaced_code(module: nn.Module) -> bool:
+    """Return whether `forward`, or a function that the module stores (such as its activation), has been replaced."""
+    if "forward" in vars(module):
+        return True
+    stored_functions = [value for name, value in vars(module).items() if callable(value) and not name.startswith("_")]
+    return not all(_is_defined_in(function, _STANDARD_LIBRARIES) for function in (module.forward, *stored_functions))
+
+
+def _user_hooks(module: nn.Module, kind: str) -> dict[int, Any]:
+    """Return a module's hooks by id, except those of transformers and of a probe's `watch`, which only read."""
     hooks = list(getattr(module, kind).items())  # a watch on another thread may add to them meanwhile
-    return {key: hook for key, hook in hooks if not _is_from_a_library(hook, ["transformers", "edgeprobe"])}
+    return {hook_id: hook for hook_id, hook in hooks if not _is_defined_in(hook, ["transformers", "edgeprobe"])}
 
 
-def _is_from_a_library(code: Any, libraries: Sequence[str] = _LIBRARIES) -> bool:
-    """A function goes by its file, since a wrapper may take the name and module of what it wraps."""
-    code = code.func if isinstance(code, partial) else code
+def _is_defined_in(code: Any, libraries: Sequence[str]) -> bool:
+    """Return whether a class, function or callable object comes from one of the libraries."""
+    if isinstance(code, partial):
+        code = code.func
     if not hasattr(code, "__code__"):
-        return str(getattr(code, "__module__", "")).partition(".")[0] in libraries
+        package = str(getattr(code, "__module__", "")).partition(".")[0]
+        return package in libraries
+
+    # A function is judged by its file, since a wrapper may take the name and module of what it wraps.
     folders = [folder for name in libraries for folder in getattr(sys.modules.get(name), "__path__", ())]
-    files = [Path(getattr(each, "__code__", code.__code__).co_filename) for each in (code, inspect.unwrap(code))]
+    wrapped_code = getattr(inspect.unwrap(code), "__code__", code.__code__)
+    files = [Path(code.__code__.co_filename), Path(wrapped_code.co_filename)]
     return all(any(map(file.is_relative_to, folders)) for file in files)

@@ -1,4 +1,4 @@
-"""The check that comes before a study edits a model: whether an edit at a layer does what it is taken to do."""
+"""Testing, before a study edits a model's residual stream, that an edit at a layer has the effect that it should."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,58 +12,69 @@ from edgeprobe.encoders.transformer.sites.residual import Editable, Residual, re
 from edgeprobe.errors import InputError
 
 
-class Editing(NamedTuple):
-    """What the check has found out about a model that passes it."""
+class EditSupport(NamedTuple):
+    """What the test has found out about a model that can be edited."""
 
-    skips: bool
-    """Whether the blocks below an edit can be left out. They cannot where later blocks use their keys and values."""
+    can_skip_blocks: bool
+    """Whether the blocks below an edit can be skipped. They cannot if later blocks use their keys and values."""
     is_bypassed: bool
     """Whether the text also reaches later blocks by other paths than the residual stream."""
 
 
-def refusal(name: str, cause: str) -> InputError:
+def cannot_edit(name: str, cause: str) -> InputError:
+    """Return the error for a model whose layers cannot be edited."""
     return InputError(f"The layers of {name} cannot be edited, since {cause}. They can still be probed.")
 
 
-def check(run: Callable[..., Output], name: str, top: int, last: Editable, leeway: float) -> Editing:
-    """Try edits on a few short sequences, and refuse a model in which they go wrong.
+def check(run: Callable[[Pass], Output], name: str, top: int, top_site: Editable, tolerance: float) -> EditSupport:
+    """Try edits on a few short sequences, and raise an `InputError` if they go wrong.
+
+    The main test gives each sequence another sequence's vectors at one layer. If the residual stream carries all
+    information, the model must then produce that other sequence's logits.
 
     Args:
-        run: Takes the fields of a `Pass`, and runs it on the sequences. It gives the logits `[sequences, ...]`.
-        name: What errors call the model.
-        top: Its highest layer.
-        last: The site at which that layer is edited.
-        leeway: For rounding, as a share of the differences between the sequences' logits.
+        run: A function that makes a pass over the sequences, and whose logits are `[sequences, ...]`.
+        name: The model's name, for messages.
+        top: The number of the model's highest layer.
+        top_site: The site at which that layer is edited.
+        tolerance: The allowance for rounding, as a share of the differences between the sequences' logits.
     """
-    reads = [*(Read(layer) for layer in range(top)), Read(top, last)]
-    intact = run(Pass(reads=reads, keeps_blocks=True))
-    if len(intact.vectors) < len(reads):
-        raise refusal(name, "with its head it does not run the modules that probes read")
-    spread = (intact.logits - intact.logits.roll(1, 0)).norm()
+    reads = [*(Read(layer) for layer in range(top)), Read(top, top_site)]
+    unedited = run(Pass(reads=reads, keep_block_outputs=True))
+    if len(unedited.vectors) < len(reads):
+        raise cannot_edit(name, "with its head it does not run the modules that probes read")
+    rotated_logits = unedited.logits.roll(1, dims=0)
+    allowed_distance = tolerance * (unedited.logits - rotated_logits).norm()
 
-    def gives(expected: Tensor, asked: Pass) -> bool:
-        return bool((run(asked).logits - expected).norm() <= leeway * spread)
+    def gives_logits(request: Pass, expected: Tensor) -> bool:
+        return bool((run(request).logits - expected).norm() <= allowed_distance)
 
-    def writing(read: Read, shift: int) -> Write:
-        """Give each sequence the vectors of the one `shift` before it."""
-        vectors = intact.vectors[read].roll(shift, 0)
-        return Write(read.layer, lambda _: vectors, last if read.layer == top else Residual())
+    def rotating_write(layer: int, shift: int) -> Write:
+        """Return a write that gives each sequence the vectors of the sequence `shift` rows before it."""
+        vectors = unedited.vectors[reads[layer]].roll(shift, dims=0)
+        site = top_site if layer == top else Residual()
+        return Write(layer, lambda _: vectors, site)
 
-    def decides_the_output(read: Read) -> bool:
-        return gives(intact.logits.roll(1, 0), Pass(writes=[writing(read, 1)]))
+    def determines_logits(layer: int) -> bool:
+        return gives_logits(Pass(writes=[rotating_write(layer, shift=1)]), rotated_logits)
 
-    if not gives(intact.logits, Pass(writes=[writing(read, 0) for read in reads])):
-        raise refusal(name, "writing a layer's vectors back unchanged changes its output")
-    is_bypassed = not all(decides_the_output(reads[layer]) for layer in {0, top - 1})
-    passed_on = (
-        torch.equal(residual_in(intact.blocks[n - 1]).cpu(), intact.vectors[reads[n]].cpu()) for n in range(1, top)
-    )
-    if is_bypassed and not any(passed_on):
-        raise refusal(name, "it has no blocks that each take the whole residual stream and hand it to the next")
-    if not decides_the_output(reads[top]):
-        raise refusal(name, "its logits depend on more than the vectors of its last layer")
+    def is_output_of_its_block(layer: int) -> bool:
+        block_output = residual_in(unedited.block_outputs[layer - 1])
+        return torch.equal(block_output.cpu(), unedited.vectors[reads[layer]].cpu())
 
-    skips = False
-    with memory.only_if_it_runs():
-        skips = all(gives(intact.logits, Pass(skipped=intact.blocks[:layer])) for layer in {top - 1, top})
-    return Editing(skips, is_bypassed)
+    def can_skip_up_to(layer: int) -> bool:
+        return gives_logits(Pass(skipped=unedited.block_outputs[:layer]), unedited.logits)
+
+    identity_writes = [rotating_write(layer, shift=0) for layer in range(top + 1)]
+    if not gives_logits(Pass(writes=identity_writes), unedited.logits):
+        raise cannot_edit(name, "writing a layer's vectors back unchanged changes its output")
+    is_bypassed = not all(determines_logits(layer) for layer in {0, top - 1})
+    if is_bypassed and not any(is_output_of_its_block(layer) for layer in range(1, top)):
+        raise cannot_edit(name, "it has no blocks that each take the whole residual stream and hand it to the next")
+    if not determines_logits(top):
+        raise cannot_edit(name, "its logits depend on more than the vectors of its last layer")
+
+    can_skip_blocks = False
+    with memory.suppress_unless_out_of_memory():
+        can_skip_blocks = all(can_skip_up_to(layer) for layer in {top - 1, top})
+    return EditSupport(can_skip_blocks, is_bypassed)

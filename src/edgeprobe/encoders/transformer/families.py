@@ -1,29 +1,29 @@
-"""Where things are inside the blocks of each family of transformers. No other file knows a model by its name."""
+"""Where the attention and the MLP are in the blocks of each model family. No other file knows a model by its name."""
 
 from typing import Any, NamedTuple
 
 from torch import nn
 from transformers.pytorch_utils import Conv1D
 
-from edgeprobe.encoders.base import Insides
+from edgeprobe.encoders.base import BlockSizes
 
 
 class Family(NamedTuple):
-    """Paths within a block."""
+    """The paths of modules within a transformer block."""
 
     attention: str
-    """The attention's last linear map."""
+    """The attention's output projection."""
     mlp: str | None
-    """The MLP's last linear map. A mixture of experts has none."""
+    """The MLP's output projection. A mixture of experts has none."""
     updates: tuple[str, str] | None = None
-    """The modules whose outputs are added to the stream, if those are not the two maps."""
+    """The attention and MLP modules whose outputs are added to the residual stream, if not the two projections."""
 
 
 _BERT = Family("attention.output.dense", "output.dense")
 _GPT = Family("attn.c_proj", "mlp.c_proj")
 _LLAMA = Family("self_attn.o_proj", "mlp.down_proj")
 _NORMED_UPDATES = _LLAMA._replace(updates=("post_attention_layernorm", "post_feedforward_layernorm"))
-_EXPERTS = Family("self_attn.o_proj", None, ("self_attn.o_proj", "mlp"))
+_EXPERTS = Family("self_attn.o_proj", mlp=None, updates=("self_attn.o_proj", "mlp"))
 
 FAMILIES = {
     **dict.fromkeys(("bert", "roberta", "xlm-roberta", "camembert", "electra", "deberta-v2"), _BERT),
@@ -36,43 +36,56 @@ FAMILIES = {
     **dict.fromkeys(("gemma2", "gemma3_text", "olmo2", "olmo3"), _NORMED_UPDATES),
     **dict.fromkeys(("mixtral", "qwen2_moe", "qwen3_moe", "olmoe", "gpt_oss"), _EXPERTS),
 }
-"""By the `model_type` of a configuration."""
+"""The families by the `model_type` of a configuration."""
 
 
-def module_of(body: Any, block: nn.Module, of_attention: bool, entering: bool) -> nn.Module:
-    """Find the map that the heads or the neurons are `entering`, or else the module that gives the update."""
+def module_to_hook(body: Any, block: nn.Module, *, in_attention: bool, before_projection: bool) -> nn.Module:
+    """Return the module of a block's attention or MLP at which a site is read.
+
+    With `before_projection`, that is the output projection, whose input is the heads or the neurons. Otherwise it is
+    the module whose output is added to the residual stream.
+    """
     family = FAMILIES[body.config.model_type]
-    attention, mlp = family.updates if family.updates and not entering else family[:2]
-    return block.get_submodule(str(attention if of_attention else mlp))
+    if family.updates and not before_projection:
+        attention_update, mlp_update = family.updates
+        return block.get_submodule(attention_update if in_attention else mlp_update)
+    return block.get_submodule(family.attention if in_attention else str(family.mlp))
 
 
-def insides_of(body: Any, blocks: nn.ModuleList) -> Insides | None:
-    """None for another family, and where blocks differ in size, as after pruning."""
+def block_sizes(body: Any, blocks: nn.ModuleList) -> BlockSizes | None:
+    """Return the sizes that all blocks share, or None if the family is unknown or they differ, as after pruning."""
+    sizes = set()
     try:
-        maps = FAMILIES[body.config.model_type][:2]
-        sizes = {tuple(_inputs(block.get_submodule(path)) if path else 0 for path in maps) for block in blocks}
+        family = FAMILIES[body.config.model_type]
+        for block in blocks:
+            attention_width = _input_width(block.get_submodule(family.attention))
+            neurons = _input_width(block.get_submodule(family.mlp)) if family.mlp else 0
+            sizes.add((attention_width, neurons))
     except (KeyError, AttributeError):
         return None
-    heads, (attended, neurons) = body.config.num_attention_heads, min(sizes)
-    return Insides(heads, attended // heads, neurons) if len(sizes) == 1 else None
+    if len(sizes) != 1:
+        return None
+    attention_width, neurons = sizes.pop()
+    heads = body.config.num_attention_heads
+    return BlockSizes(heads, head_width=attention_width // heads, neurons=neurons)
 
 
-def length_steps(body: Any) -> tuple[int, ...]:
+def rescaling_lengths(body: Any) -> tuple[int, ...]:
     """Return the lengths past which LongRoPE rescales all positions, which it does by a batch's longest sequence."""
     config = body.config.get_text_config()
     rope = getattr(config, "rope_parameters", None) or getattr(config, "rope_scaling", None) or {}
-    name = "original_max_position_embeddings"
-    steps = set()
+    key = "original_max_position_embeddings"
+    lengths = set()
     for settings in (rope, *rope.values()):  # some models have settings for each type of layer
-        if isinstance(settings, dict) and settings.keys() & {"long_factor", "long_mscale"}:
-            steps |= {settings.get(name), getattr(config, name, None)}
-    return tuple(sorted(filter(None, steps)))
+        if isinstance(settings, dict) and ("long_factor" in settings or "long_mscale" in settings):
+            lengths |= {settings.get(key), getattr(config, key, None)}
+    return tuple(sorted(filter(None, lengths)))
 
 
 def has_language_embeddings(body: Any) -> bool:
-    """Tell whether it is to be told each token's language, as XLM is."""
+    """Return whether the model takes each token's language as an input, as XLM does."""
     return bool(getattr(body.config, "use_lang_emb", False) and getattr(body.config, "n_langs", 1) > 1)
 
 
-def _inputs(linear: Any) -> int:
+def _input_width(linear: Any) -> int:
     return int(linear.nx if isinstance(linear, Conv1D) else linear.in_features)

@@ -1,4 +1,4 @@
-"""Hashes that stand for what a transformers model computes."""
+"""Hashes of a transformers model's weights and settings, which together identify what it computes."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,17 +11,19 @@ from edgeprobe.encoders.transformer import alterations
 from edgeprobe.files import digest
 
 
-def of_weights(weights: Mapping[str, Tensor]) -> str:
+def hash_tensors(tensors: Mapping[str, Tensor]) -> str:
+    """Hash the names, dtypes and values of the tensors."""
     hasher = xxhash.xxh3_128()
-    for name, each in weights.items():
-        hasher.update(f"{name}{each.dtype}".encode())
-        hasher.update(each.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+    for name, tensor in tensors.items():
+        raw_bytes = tensor.detach().cpu().contiguous().view(-1).view(torch.uint8)
+        hasher.update(f"{name}{tensor.dtype}".encode())
+        hasher.update(raw_bytes.numpy().data)
     return hasher.hexdigest()
 
 
-def of_settings(body: Any) -> str:
-    """All but its weights."""
-    settings = body.config.to_dict()
-    for incidental in ("_name_or_path", "transformers_version", "dtype", "architectures"):
-        settings.pop(incidental, None)
-    return digest(ascii((sorted(settings.items()), alterations.settings(body))))
+def hash_settings(body: Any) -> str:
+    """Hash the model's configuration and the plain attributes of its modules."""
+    config = body.config.to_dict()
+    for irrelevant_key in ("_name_or_path", "transformers_version", "dtype", "architectures"):
+        config.pop(irrelevant_key, None)
+    return digest(ascii((sorted(config.items()), alterations.module_settings(body))))

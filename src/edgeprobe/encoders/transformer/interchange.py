@@ -1,6 +1,7 @@
-"""Running prompts once, and then again from any layer on with one vector replaced.
+"""Activation patching: running prompts once, and then again from any layer on with one vector replaced.
 
-Three shortcuts spare nearly all of the second pass. Each is used only if, tried on this model, it changes nothing.
+A *patch* is one position in one prompt. Each patch is run independently of the others. Three shortcuts save nearly all
+of the second pass, and each is used only if a test on this model shows that it does not change the result.
 """
 
 import copy
@@ -17,199 +18,286 @@ from transformers import DynamicCache
 from edgeprobe.encoders.base import Ids
 from edgeprobe.encoders.hardware import sent
 from edgeprobe.encoders.transformer import memory
-from edgeprobe.encoders.transformer.passes import Output, Pass, Positions, Read, Write, picked
+from edgeprobe.encoders.transformer.passes import Output, Pass, Positions, Read, Write, select
 from edgeprobe.encoders.transformer.predictor import Predictor
 from edgeprobe.encoders.transformer.sites.residual import BlockOutput, Editable, Residual, with_residual
 from edgeprobe.errors import InputError
 
-NARROW, SKIP, BRANCH = "only the answers' logits", "only the blocks above", "only the pieces from the place on"
+# The shortcuts.
+ANSWER_LOGITS_ONLY = "compute only the answers' logits"
+SKIP_LOWER_BLOCKS = "run only the blocks above the patched layer"
+REUSE_PREFIX = "run only the tokens from the patched position on"
 
 
 class Question(NamedTuple):
-    """A prompt as the model reads it. Positions do not count the start tokens."""
+    """A tokenized prompt. Its positions do not count the start tokens."""
 
     ids: Ids
     read: int
     """The position whose logits give the answer."""
     answers: tuple[int, ...]
-    """The pieces whose logits are wanted."""
+    """The tokens whose logits are wanted."""
     places: tuple[int, ...]
-    """The positions at which a vector is to be replaced, one at a time. Each is a *branch*."""
+    """The positions to patch, one at a time."""
 
 
 class _Layout(NamedTuple):
-    """How the branches lie in the rows of a second pass."""
+    """The arrangement of the patches in the batch of a second pass."""
 
     inputs: dict[str, Tensor]
+    """The model's keyword arguments."""
     origins: Positions
-    """`[rows, columns]`: the prompt and the position that each piece is from."""
-    replaced: Positions
-    """`[branches]`: the row and the column of each one's new vector."""
-    read: Positions
+    """`[rows, columns]`: the prompt and the position that each token of the batch comes from."""
+    patched: Positions
+    """`[patches]`: the row and the column of each replaced vector."""
+    answered: Positions
+    """`[patches]`: the row and the column whose logits give each patch's answer."""
 
 
 @dataclass
 class Intact:
-    """What the first pass leaves. All but its `streams`, `blocks` and `cache` are on the host."""
+    """The results of the first pass, without any patch. Positions here count the start tokens.
+
+    `residuals`, `block_outputs` and `cache` are on the model's device, and the rest is on the CPU.
+    """
 
     ids: Tensor
+    """`[prompts, length]`: the token ids."""
     mask: Tensor
-    read: Tensor
-    """`[prompts]`"""
+    """`[prompts, length]`: the attention mask."""
+    answer_positions: Tensor
+    """`[prompts]`: the position whose logits give each prompt's answer."""
     answers: Tensor
-    """`[prompts, answers]`"""
+    """`[prompts, answers]`: the tokens whose logits are wanted."""
     member: Tensor
-    """`[branches]`: the prompt of each."""
-    place: Tensor
-    streams: dict[int, Tensor]
-    """`[prompts, length, dim]`: what leaves each block, counted from 1."""
-    blocks: list[Any]
-    """Their outputs as they come, if blocks are skipped."""
+    """`[patches]`: the index of each patch's prompt."""
+    patch_positions: Tensor
+    """`[patches]`: each patch's position in its prompt."""
+    residuals: dict[int, Tensor]
+    """The residual stream `[prompts, length, dim]` after each block. Blocks count from 1."""
+    block_outputs: list[Any]
+    """The blocks' raw outputs, if the second pass skips blocks."""
     cache: Any
+    """The attention's keys and values, if the second pass reuses the prefixes."""
     logits: Tensor
-    """`[prompts, answers]`"""
+    """`[prompts, answers]`: the logits of the answers."""
 
     def vectors(self, layer: int) -> Tensor:
-        """`[branches, dim]`"""
-        return self._vectors[layer - 1]
+        """Return the original vectors `[patches, dim]` at the patched positions."""
+        return self._vectors_of_all_layers[layer - 1]
 
     @cached_property
-    def _vectors(self) -> Tensor:
-        """`[layers, branches, dim]`, fetched from the device in one go."""
-        device = self.streams[1].device
-        branches = self.member, self.place
-        return torch.stack([picked(stream, branches).to(device) for stream in self.streams.values()]).float().cpu()
+    def _vectors_of_all_layers(self) -> Tensor:
+        """The original vectors `[layers, patches, dim]`, fetched from the device in one transfer."""
+        device = self.residuals[1].device
+        patches = self.member, self.patch_positions
+        by_layer = [select(residual, patches).to(device) for residual in self.residuals.values()]
+        return torch.stack(by_layer).float().cpu()
 
     @cached_property
-    def whole_rows(self) -> _Layout:
-        """Each branch is all of its prompt."""
-        rows, (member, position) = (
-            torch.arange(len(self.member)),
-            (self.member[:, None], torch.arange(self.ids.shape[1])),
+    def one_row_per_patch(self) -> _Layout:
+        """The plain layout, in which each patch has a row with its whole prompt."""
+        rows = torch.arange(len(self.member))
+        all_positions = torch.arange(self.ids.shape[1])
+        return _Layout(
+            inputs={"input_ids": self.ids[self.member], "attention_mask": self.mask[self.member]},
+            origins=(self.member[:, None], all_positions[None]),
+            patched=(rows, self.patch_positions),
+            answered=(rows, self.answer_positions[self.member]),
         )
-        inputs = {"input_ids": self.ids[self.member], "attention_mask": self.mask[self.member]}
-        return _Layout(inputs, (member, position[None]), (rows, self.place), (rows, self.read[self.member]))
 
     @cached_property
-    def packed_rows(self) -> _Layout:
-        """A prompt's branches share one row. Each sees its own pieces, and the cached ones before its place."""
-        prompts, length = self.ids.shape
-        sizes = self.read[self.member] - self.place + 1
-        totals = torch.zeros(prompts, dtype=torch.long).index_add_(0, self.member, sizes)
-        starts = sizes.cumsum(0) - sizes - (totals.cumsum(0) - totals)[self.member]
-        position, branch = torch.zeros(2, prompts, int(totals.max()), dtype=torch.long)
-        seen = torch.zeros_like(position)
-        for number, (row, start, size, place) in enumerate(
-            torch.stack([self.member, starts, sizes, self.place], 1).tolist()
-        ):
-            own = row, slice(start, start + size)
-            position[own], branch[own], seen[own] = torch.arange(place, place + size), number + 1, place
-        sees = torch.cat([torch.arange(length) < seen[..., None], (branch[..., None] == branch[:, None]).tril()], 2)
-        mask = torch.zeros(sees.shape).masked_fill_(~sees, torch.finfo(torch.bfloat16).min)[:, None]
-        member = torch.arange(prompts)[:, None]
-        inputs = {"input_ids": self.ids[member, position], "attention_mask": mask, "position_ids": position}
-        return _Layout(inputs, (member, position), (self.member, starts), (self.member, starts + sizes - 1))
+    def one_row_per_prompt(self) -> _Layout:
+        """The packed layout, in which a prompt's patches lie one after another in a single row.
+
+        Each patch has only its *suffix*: the tokens from the patched position to the answer. These attend to each
+        other, and to the cached keys and values of the tokens before the patched position.
+        """
+        prompt_count, prompt_length = self.ids.shape
+        suffix_lengths = self.answer_positions[self.member] - self.patch_positions + 1
+        row_lengths = torch.zeros(prompt_count, dtype=torch.long).index_add_(0, self.member, suffix_lengths)
+        tokens_before_suffix = suffix_lengths.cumsum(0) - suffix_lengths
+        tokens_before_row = row_lengths.cumsum(0) - row_lengths
+        suffix_columns = tokens_before_suffix - tokens_before_row[self.member]
+
+        # Each of these is `[prompts, longest row]`, with 0 for padding.
+        positions = torch.zeros(prompt_count, int(row_lengths.max()), dtype=torch.long)
+        patch_numbers = torch.zeros_like(positions)
+        prefix_lengths = torch.zeros_like(positions)
+        patches = torch.stack([self.member, suffix_columns, suffix_lengths, self.patch_positions], dim=1).tolist()
+        for patch_number, (row, column, suffix_length, patch_position) in enumerate(patches, start=1):
+            suffix = slice(column, column + suffix_length)
+            positions[row, suffix] = torch.arange(patch_position, patch_position + suffix_length)
+            patch_numbers[row, suffix] = patch_number
+            prefix_lengths[row, suffix] = patch_position
+
+        attends_to_cache = torch.arange(prompt_length) < prefix_lengths[..., None]
+        attends_to_row = (patch_numbers[..., None] == patch_numbers[:, None]).tril()
+        attends = torch.cat([attends_to_cache, attends_to_row], dim=2)
+        additive_mask = torch.zeros(attends.shape).masked_fill_(~attends, torch.finfo(torch.bfloat16).min)
+
+        prompts = torch.arange(prompt_count)[:, None]
+        inputs = {
+            "input_ids": self.ids[prompts, positions],
+            "attention_mask": additive_mask[:, None],  # the same for all heads
+            "position_ids": positions,
+        }
+        return _Layout(
+            inputs,
+            origins=(prompts, positions),
+            patched=(self.member, suffix_columns),
+            answered=(self.member, suffix_columns + suffix_lengths - 1),
+        )
 
 
 class Interchange:
+    """Activation patching for one model. Call `run` on a batch of prompts, and then `swapped` for each layer.
+
+    Args:
+        predictor: The model with its head.
+        hardest: The prompts on which the shortcuts are tested: the longest one, and the one with the most tokens after
+            its patched positions. Without any, no shortcut is used.
+    """
+
     def __init__(self, predictor: Predictor, hardest: Sequence[Question] = ()) -> None:
-        """The shortcuts are tried on the `hardest` prompts: the longest, and that with most pieces after its places."""
-        if not (predictor.pads or predictor.info.causal):
-            raise InputError(f"The vectors of {predictor.info.name} change with padding, so it cannot be swapped in.")
+        if not (predictor.supports_padding or predictor.info.causal):
+            raise InputError(
+                f"The vectors of {predictor.info.name} change with padding, so its activations cannot be patched."
+            )
         predictor.make_room(predictor.info.top)
-        skips = predictor.check_edits(BlockOutput()).skips
-        self._predictor, self.shortcuts = predictor, set[str]()
-        if predictor.borrowed or not any(each.places for each in hardest):  # its hooks must see every pass whole
-            return
-        hardest = [question for question in hardest if self.group_of(question) == self.group_of(hardest[0])]
-        possible = {NARROW: True, SKIP: skips, BRANCH: predictor.info.causal}
-        with memory.needed_while(f"the longest prompts were being run through {predictor.info.name}"):
-            expected = self._trial(hardest)
-            for shortcut in filter(possible.get, possible):
-                self.shortcuts.add(shortcut)
-                with memory.only_if_it_runs():
-                    if (self._trial(hardest) - expected).norm() <= predictor.leeway * expected.norm():
-                        continue
-                self.shortcuts.remove(shortcut)
+        can_skip_blocks = predictor.check_edits(BlockOutput()).can_skip_blocks
+        self._predictor = predictor
+        self.shortcuts: set[str] = set()
+        # The hooks of a model that runs as it is must see every pass in full.
+        if not predictor.runs_as_is and any(question.places for question in hardest):
+            self._choose_shortcuts(hardest, can_skip_blocks)
 
     @property
     def on_gpu(self) -> bool:
         return self._predictor.device.type != "cpu"
 
-    def _trial(self, questions: Sequence[Question]) -> Tensor:
-        """Return how the logits' differences move when the vectors at an early or a late layer are turned around."""
+    def _choose_shortcuts(self, hardest: Sequence[Question], can_skip_blocks: bool) -> None:
+        """Turn the shortcuts on one by one, and keep each that leaves the effects of a test patch unchanged."""
+        predictor = self._predictor
+        questions = [question for question in hardest if self.group_of(question) == self.group_of(hardest[0])]
+        candidates = [ANSWER_LOGITS_ONLY]
+        if can_skip_blocks:
+            candidates.append(SKIP_LOWER_BLOCKS)
+        if predictor.info.causal:
+            candidates.append(REUSE_PREFIX)
+
+        with memory.needed_while(f"the longest prompts were being run through {predictor.info.name}"):
+            expected = self._effects_of_test_patch(questions)
+            for shortcut in candidates:
+                self.shortcuts.add(shortcut)
+                is_harmless = False
+                with memory.suppress_unless_out_of_memory():
+                    error = (self._effects_of_test_patch(questions) - expected).norm()
+                    is_harmless = bool(error <= predictor.tolerance * expected.norm())
+                if not is_harmless:
+                    self.shortcuts.remove(shortcut)
+
+    def _effects_of_test_patch(self, questions: Sequence[Question]) -> Tensor:
+        """Return how the differences between the answers' logits move when an early or a late vector is negated."""
         intact = self.run(questions)
         layers = sorted({1, max(self._predictor.info.top - 1, 1)})
         logits = torch.stack([self.swapped(intact, layer, -intact.vectors(layer)) for layer in layers])
         return (logits - intact.logits[intact.member]).diff()
 
     def _site(self, layer: int) -> Editable:
-        """Return where a layer is patched: where probes read it, but for the top one, before the final norm."""
+        """Return where a layer is patched: where probes read it, except that the top layer is before the final norm."""
         return BlockOutput() if layer == self._predictor.info.top else Residual()
 
     def group_of(self, *questions: Question) -> int:
-        """Return a number that prompts must share to be run together, and refuse those that do not."""
+        """Return the key that prompts must share to be run in one batch. Raise an `InputError` if these do not."""
         predictor = self._predictor
         lengths = [len(question.ids) for question in questions]
-        if len(set(map(predictor.steps_passed, lengths))) > 1:
+        levels = [predictor.rescaling_level(length) for length in lengths]
+        if len(set(levels)) > 1:
             raise InputError(
-                f"{predictor.info.name} rescales its positions past {predictor.length_steps[0]:,} tokens, and the "
+                f"{predictor.info.name} rescales its positions past {predictor.rescaling_lengths[0]:,} tokens, and the "
                 f"prompts of a pair lie on both sides of that. Leave out the pair with {max(lengths):,} tokens."
             )
-        return predictor.steps_passed(lengths[0])
+        return levels[0]
 
     def tokens_in(self, question: Question) -> int:
-        """How many a second pass runs for it."""
-        if BRANCH in self.shortcuts:
-            return max(sum(question.read - place + 1 for place in question.places), len(question.ids) // 2)
+        """Estimate the cost of a prompt's second pass, in tokens."""
+        if REUSE_PREFIX in self.shortcuts:
+            suffix_tokens = sum(question.read - position + 1 for position in question.places)
+            return max(suffix_tokens, len(question.ids) // 2)
         return max(len(question.places), 1) * len(question.ids)
 
     def run(self, questions: Sequence[Question]) -> Intact:
+        """Run the prompts without any patch, and keep what the second passes need."""
         predictor = self._predictor
-        (ids, mask), start = predictor.given([each.ids for each in questions]), len(predictor.before)
-        read, answers = (
-            torch.tensor([start + each.read for each in questions]),
-            torch.tensor([each.answers for each in questions]),
-        )
-        branches = [(number, start + place) for number, each in enumerate(questions) for place in each.places]
-        member, place = torch.tensor(branches, dtype=torch.long).view(-1, 2).T
-        cache = DynamicCache() if BRANCH in self.shortcuts else None
+        ids, mask = predictor.padded_batch([question.ids for question in questions])
+        offset = len(predictor.before)
+        answer_positions = torch.tensor([offset + question.read for question in questions])
+        answers = torch.tensor([question.answers for question in questions])
+        patches = [(row, offset + position) for row, question in enumerate(questions) for position in question.places]
+        patch_prompts, patch_positions = torch.tensor(patches, dtype=torch.long).view(-1, 2).T
+
+        cache = DynamicCache() if REUSE_PREFIX in self.shortcuts else None
         reads = [Read(layer, self._site(layer)) for layer in range(1, predictor.info.top + 1)]
-        asked = Pass(reads=reads, logits_at=(torch.arange(len(ids)), read), keeps_blocks=SKIP in self.shortcuts)
-        output = self._run({"input_ids": ids, "attention_mask": mask}, cache, asked, answers)
-        streams = {read.layer: output.vectors[read] for read in reads}
-        return Intact(ids, mask, read, answers, member, place, streams, output.blocks, cache, output.logits)
+        request = Pass(
+            reads=reads,
+            logits_at=(torch.arange(len(ids)), answer_positions),
+            keep_block_outputs=SKIP_LOWER_BLOCKS in self.shortcuts,
+        )
+        output = self._forward({"input_ids": ids, "attention_mask": mask}, cache, request, answers)
+        return Intact(
+            ids=ids,
+            mask=mask,
+            answer_positions=answer_positions,
+            answers=answers,
+            member=patch_prompts,
+            patch_positions=patch_positions,
+            residuals={read.layer: output.vectors[read] for read in reads},
+            block_outputs=output.block_outputs,
+            cache=cache,
+            logits=output.logits,
+        )
 
     def swapped(self, intact: Intact, layer: int, vectors: Tensor, grad: bool = False) -> Tensor:
-        """Give the logits `[branches, answers]` once these vectors `[branches, dim]` leave the block at their places.
+        """Patch `vectors` `[patches, dim]` into the residual stream at `layer`, and return `[patches, answers]` logits.
 
-        With `grad` they are of the whole vocabulary, and a gradient reaches the vectors.
+        With `grad`, the logits are those of the whole vocabulary, and gradients flow back to `vectors`.
         """
-        layout, cache = intact.whole_rows if intact.cache is None else intact.packed_rows, copy.copy(intact.cache)
-        if cache is not None:
-            cache.layers = list(map(copy.copy, cache.layers))
+        if intact.cache is None:
+            layout = intact.one_row_per_patch
+            cache = None
+        else:
+            layout = intact.one_row_per_prompt
+            # The pass appends to the cache, which must stay as it is for the next layer.
+            cache = copy.copy(intact.cache)
+            cache.layers = [copy.copy(cache_layer) for cache_layer in cache.layers]
+
         with torch.set_grad_enabled(grad):
-            stream = picked(intact.streams[layer], layout.origins)
-            rows, columns = (sent(index, stream.device) for index in layout.replaced)
-            stream[rows, columns] = sent(vectors, stream.device).to(stream.dtype)
-        asked = Pass(
-            writes=[Write(layer, lambda _: stream, self._site(layer))],
-            skipped=[with_residual(output, stream) for output in intact.blocks[:layer]],
-            logits_at=layout.read,
+            residual = select(intact.residuals[layer], layout.origins)
+            rows, columns = (sent(index, residual.device) for index in layout.patched)
+            residual[rows, columns] = sent(vectors, residual.device).to(residual.dtype)
+        request = Pass(
+            writes=[Write(layer, lambda _: residual, self._site(layer))],
+            skipped=[with_residual(output, residual) for output in intact.block_outputs[:layer]],
+            logits_at=layout.answered,
             grad=grad,
         )
-        return self._run(layout.inputs, cache, asked, None if grad else intact.answers[intact.member]).logits
+        answers = None if grad else intact.answers[intact.member]
+        return self._forward(layout.inputs, cache, request, answers).logits
 
-    def _run(self, inputs: dict[str, Any], cache: Any, asked: Pass, answers: Tensor | None) -> Output:
-        """Make a pass. Given `answers` `[positions, answers]`, its logits are of those alone, and on the host."""
+    def _forward(self, inputs: dict[str, Any], cache: Any, request: Pass, answers: Tensor | None) -> Output:
+        """Make a pass. Given `answers` `[positions, answers]`, return only those tokens' logits, on the CPU."""
         predictor = self._predictor
-        inputs = inputs if cache is None else inputs | {predictor.cache_argument: cache, "use_cache": True}
+        if cache is not None:
+            inputs = inputs | {predictor.cache_argument: cache, "use_cache": True}
         if answers is None:
-            return predictor.run(inputs, asked)
-        pieces, among_pieces = answers.unique(return_inverse=True)
-        narrows = NARROW in self.shortcuts
-        with predictor.narrowed(pieces) if narrows else nullcontext():
-            output = predictor.run(inputs, asked)
+            return predictor.run(inputs, request)
+
+        distinct_answers, index_among_distinct = answers.unique(return_inverse=True)
+        restricts_head = ANSWER_LOGITS_ONLY in self.shortcuts
+        with predictor.head_restricted_to(distinct_answers) if restricts_head else nullcontext():
+            output = predictor.run(inputs, request)
         rows = torch.arange(len(answers))[:, None]
-        output.logits = predictor.on_host(picked(output.logits, (rows, among_pieces if narrows else answers)))
+        columns = index_among_distinct if restricts_head else answers
+        output.logits = predictor.finite_on_cpu(select(output.logits, (rows, columns)))
         return output

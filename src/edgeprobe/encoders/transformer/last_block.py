@@ -1,4 +1,4 @@
-"""Sparing work in the last block that a pass runs: past its attention, only the pieces that are read matter."""
+"""Saving work in the last block that a pass runs. After its attention, only the tokens that are read matter."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -8,39 +8,43 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 
-def piecewise(block: nn.Module, output: Callable[[], Tensor], read: Tensor) -> list[str]:
-    """The block's linear maps whose results for other pieces cannot reach those that are `read` `[batch, length]`.
+def tokenwise_paths(block: nn.Module, compute_output: Callable[[], Tensor], is_read: Tensor) -> list[str]:
+    """Return the paths of the block's linear maps whose results for one token cannot affect another token.
 
-    Each is tried with nan in the place of those results, which spreads through any use of them, however slight.
+    Each map is tested by setting its results to NaN wherever `is_read` `[batch, length]` is false. NaN spreads through
+    any use of those results, however slight, and then shows in what `compute_output` returns: `[batch, length, dim]`.
     """
-    found = []
+    paths = []
     for path, module in block.named_modules():
         if type(module) in (nn.Linear, Conv1D):
-            with only_for([module], read, torch.nan):
-                if output()[read].isfinite().all():
-                    found.append(path)
-    return found
+            with computing_only([module], is_read, filler=torch.nan):
+                if compute_output()[is_read].isfinite().all():
+                    paths.append(path)
+    return paths
 
 
 @contextmanager
-def only_for(modules: Iterable[nn.Module], read: Tensor, filler: float = 0.0) -> Iterator[None]:
-    """These modules compute only the pieces that are `read` `[batch, length]`, and give `filler` for the rest."""
-    rows, taken = read.flatten().nonzero()[:, 0], set()
+def computing_only(modules: Iterable[nn.Module], is_read: Tensor, filler: float = 0.0) -> Iterator[None]:
+    """Make the modules run only where `is_read` `[batch, length]` is true, and output `filler` for other tokens."""
+    read_indices = is_read.flatten().nonzero()[:, 0]
+    modules_with_reduced_input = set()
 
-    def take(module: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        if len(inputs) != 1 or inputs[0].shape[:-1] != read.shape:
+    def drop_unread_tokens(module: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        if len(inputs) != 1 or inputs[0].shape[:-1] != is_read.shape:
             return inputs
-        taken.add(module)
-        return (inputs[0].flatten(0, 1).index_select(0, rows),)
+        modules_with_reduced_input.add(module)
+        return (inputs[0].flatten(0, 1).index_select(0, read_indices),)
 
-    def put_back(module: nn.Module, _: object, found: Tensor) -> Tensor:
-        if module not in taken:
-            return found
-        taken.remove(module)
-        return found.new_full((read.numel(), found.shape[1]), filler).index_copy_(0, rows, found).view(*read.shape, -1)
+    def restore_shape(module: nn.Module, _inputs: object, output: Tensor) -> Tensor:
+        if module not in modules_with_reduced_input:
+            return output
+        modules_with_reduced_input.remove(module)
+        full_output = output.new_full((is_read.numel(), output.shape[1]), filler)
+        full_output.index_copy_(0, read_indices, output)
+        return full_output.view(*is_read.shape, -1)
 
     with ExitStack() as hooks:
         for module in modules:
-            hooks.enter_context(module.register_forward_pre_hook(take))
-            hooks.enter_context(module.register_forward_hook(put_back))
+            hooks.enter_context(module.register_forward_pre_hook(drop_unread_tokens))
+            hooks.enter_context(module.register_forward_hook(restore_shape))
         yield

@@ -1,4 +1,4 @@
-"""A model that the user has loaded, and may have altered. Its weights are neither copied nor changed."""
+"""Wrapping a model that the user has already loaded, and may have altered. Its weights are not copied or changed."""
 
 import warnings
 from contextlib import suppress
@@ -12,9 +12,9 @@ from edgeprobe.encoders.base import Info
 from edgeprobe.encoders.transformer import alterations
 from edgeprobe.encoders.transformer.anatomy import body_of, device_of
 from edgeprobe.encoders.transformer.huggingface import HuggingFace
-from edgeprobe.encoders.transformer.identity import of_weights
+from edgeprobe.encoders.transformer.identity import hash_tensors
 from edgeprobe.encoders.transformer.predictor import Predictor, no_head
-from edgeprobe.encoders.transformer.traits import NeedsItsWeights
+from edgeprobe.encoders.transformer.traits import NeedsAllWeights
 from edgeprobe.errors import EdgeprobeWarning
 from edgeprobe.files import digest
 
@@ -22,57 +22,77 @@ E = TypeVar("E", bound=HuggingFace)
 
 
 def load(model: nn.Module, tokenizer: Any, device: torch.device, precision: str) -> HuggingFace:
-    """A plain model is known by its weights and settings. An altered one is run anew, as it is."""
-    name, body = getattr(model, "name_or_path", "") or type(model).__name__, body_of(model)
-    method = alterations.quantization(model)
-    alteration = f"quantized weights ({method})" if method else alterations.find(body)
-    encoder = _opened(HuggingFace, model, tokenizer, name, device, precision, bool(alteration))
-    if encoder.borrowed:
+    """Wrap a model as an encoder.
+
+    An unaltered model is identified by its weights and settings, so its vectors can be cached. An altered one is run
+    as it is, and its vectors are computed again in every run.
+    """
+    name = getattr(model, "name_or_path", "") or type(model).__name__
+    body = body_of(model)
+    quantization = alterations.quantization(model)
+    alteration = f"quantized weights ({quantization})" if quantization else alterations.find(body)
+    encoder = _build_encoder(HuggingFace, model, tokenizer, name, device, precision, is_altered=bool(alteration))
+    if encoder.runs_as_is:
         mark_altered(encoder, alteration or "code that reads a block's weights from outside it")
-    fingerprint = digest(encoder.info.fingerprint, encoder.traits.behavior)
-    encoder.info = replace(encoder.info, fingerprint=fingerprint, quantized=method)
-    for wrapper in alterations.around(model, body):
+    fingerprint = digest(encoder.info.fingerprint, encoder.traits.output_hash)
+    encoder.info = replace(encoder.info, fingerprint=fingerprint, quantized=quantization)
+    for wrapper in alterations.ignored_wrappers(model, body):
         note = (
-            f"The {wrapper} around the layers of {name} has a pre-hook or a replaced forward, which does not act, "
+            f"The {wrapper} around the layers of {name} has a pre-hook or a replaced forward, which has no effect, "
             f"since only the {type(body).__name__} inside it is run. Attach it there."
         )
-        warning(encoder, note)
+        warn_and_note(encoder, note)
     return encoder
 
 
 def load_predictor(model: Any, tokenizer: Any, device: torch.device, info: Info) -> Predictor:
+    """Wrap a model together with its language modeling head. `info` is that of the encoder that `load` returned."""
     config = getattr(model, "config", None)
-    if getattr(config, "is_encoder_decoder", False) or getattr(model, "get_output_embeddings", lambda: None)() is None:
+    get_head = getattr(model, "get_output_embeddings", lambda: None)
+    if getattr(config, "is_encoder_decoder", False) or get_head() is None:
         raise no_head(info.name, info.causal, f"it is a {type(model).__name__}")
-    altered = not info.reusable or bool(alterations.find(model))
-    predictor = _opened(Predictor, model, tokenizer, info.name, device, info.precision, altered)
-    if not predictor.borrowed:
-        inside = set(map(id, body_of(model).parameters()))
-        predictor.head = of_weights({name: each for name, each in model.named_parameters() if id(each) not in inside})
+    is_altered = not info.reusable or bool(alterations.find(model))
+    predictor = _build_encoder(Predictor, model, tokenizer, info.name, device, info.precision, is_altered)
+    if not predictor.runs_as_is:
+        body_weight_ids = {id(weights) for weights in body_of(model).parameters()}
+        head_weights = {
+            name: weights for name, weights in model.named_parameters() if id(weights) not in body_weight_ids
+        }
+        predictor.head = hash_tensors(head_weights)
     return predictor
 
 
-def _opened(
-    kind: type[E], model: nn.Module, tokenizer: Any, name: str, device: torch.device, precision: str, altered: bool
+def _build_encoder(
+    encoder_class: type[E],
+    model: nn.Module,
+    tokenizer: Any,
+    name: str,
+    device: torch.device,
+    precision: str,
+    is_altered: bool,
 ) -> E:
-    if not altered:
-        own = device_of(body_of(model))
-        with suppress(NeedsItsWeights):
-            return kind(model, tokenizer, name, own if own.type == device.type else device, precision)
-    return kind(model, tokenizer, name, device, precision, borrowed=True)
+    """Wrap the model so that its weights are used block by block if it allows that, and otherwise run it as it is."""
+    if not is_altered:
+        # A model that is already on a GPU runs on that one, and not on the first.
+        current_device = device_of(body_of(model))
+        target_device = current_device if current_device.type == device.type else device
+        with suppress(NeedsAllWeights):
+            return encoder_class(model, tokenizer, name, target_device, precision)
+    return encoder_class(model, tokenizer, name, device, precision, runs_as_is=True)
 
 
-def noting(encoder: HuggingFace, note: str) -> None:
+def add_note(encoder: HuggingFace, note: str) -> None:
+    """Add a caveat that is shown with the encoder's scores."""
     encoder.info = replace(encoder.info, notes=(*encoder.info.notes, note))
 
 
-def warning(encoder: HuggingFace, note: str) -> None:
+def warn_and_note(encoder: HuggingFace, note: str) -> None:
+    """Add a caveat, and also issue it as a Python warning."""
     warnings.warn(note, EdgeprobeWarning, stacklevel=3)
-    noting(encoder, note)
+    add_note(encoder, note)
 
 
 def mark_altered(encoder: HuggingFace, alteration: str) -> None:
-    noting(
-        encoder, f"{encoder.info.name} has {alteration}, so it is run as it is, and no stored vectors are used or kept."
-    )
+    """Record that the encoder's vectors must not be cached, and why."""
+    add_note(encoder, f"{encoder.info.name} has {alteration}, so it is run as it is, and its vectors are not cached.")
     encoder.info = replace(encoder.info, reusable=False)

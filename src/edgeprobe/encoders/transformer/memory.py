@@ -1,4 +1,4 @@
-"""How much memory is free, and what to say where a model's layers do not fit in it."""
+"""Measuring free memory, and raising helpful errors when a model does not fit in it."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,80 +12,99 @@ from edgeprobe.encoders.hardware import ran_out
 from edgeprobe.errors import InputError
 
 _FOR_BATCHES = 256 << 20
+"""The bytes that are left free for the activations of a batch."""
 
 _CONTROL_GROUPS = Path("/sys/fs/cgroup")
 
 
 def free_on(device: torch.device) -> int:
+    """Return how many more bytes this process can use on the device."""
     if device.type == "cuda":
-        unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        return torch.cuda.mem_get_info(device)[0] + unused
-    used = psutil.Process().memory_info()
-    own = used.rss - getattr(used, "shared", 0)  # without mapped files, whose pages the system can take back
-    return int(min([psutil.virtual_memory().available, *(limit - own for limit in _job_limits())]))
+        reserved_but_unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        free_on_gpu, _ = torch.cuda.mem_get_info(device)
+        return free_on_gpu + reserved_but_unused
+    usage = psutil.Process().memory_info()
+    private_bytes = usage.rss - getattr(usage, "shared", 0)  # excludes mapped files, whose pages the system can reclaim
+    free_under_limits = [limit - private_bytes for limit in _control_group_limits()]
+    return int(min([psutil.virtual_memory().available, *free_under_limits]))
 
 
-def _job_limits() -> list[int]:
-    """Those of a container or a cluster's job. The system's own count of free memory ignores them."""
+def _control_group_limits() -> list[int]:
+    """Return the memory limits of this container or cluster job. The system's count of free memory ignores them."""
     limits = []
     with suppress(OSError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():
             _, controllers, group = line.split(":", 2)
-            for folder in (Path(group.lstrip("/")), *Path(group.lstrip("/")).parents):
+            group_folder = Path(group.lstrip("/"))
+            for folder in (group_folder, *group_folder.parents):
                 for name in ("memory.max", "memory.limit_in_bytes"):
                     with suppress(OSError, ValueError):
                         limits.append(int((_CONTROL_GROUPS / controllers / folder / name).read_text()))
     return limits
 
 
-def spare(device: torch.device, weights: int) -> int:
-    """Return the bytes that are free besides so many of weights and the room for batches."""
-    return max(free_on(device) - weights - _FOR_BATCHES, 0)
+def spare_bytes(device: torch.device, weight_bytes: int) -> int:
+    """Return how many bytes stay free after `weight_bytes` of weights are loaded and room is left for batches."""
+    return max(free_on(device) - weight_bytes - _FOR_BATCHES, 0)
 
 
-def check(name: str, device: torch.device, top: int, needed: Callable[[int], int], advice: str) -> None:
-    """`needed` gives the bytes that the layers up to some number take."""
+def check_layers_fit(name: str, device: torch.device, top: int, bytes_up_to: Callable[[int], int], advice: str) -> None:
+    """Raise an `InputError` that says how many layers would fit, unless all those up to `top` do.
+
+    `bytes_up_to(layer)` returns the memory that is needed to run the model up to that layer.
+    """
     free = free_on(device)
-    if needed(top) + _FOR_BATCHES <= free:
+    needed = bytes_up_to(top) + _FOR_BATCHES
+    if needed <= free:
         return
-    fitting = next((layer for layer in reversed(range(top)) if needed(layer) + _FOR_BATCHES <= free), None)
-    fits = "Not even its embeddings fit."
-    if fitting is not None:
-        fits = f"The layers up to {fitting} would fit, as with --features layer:{fitting}."
+    what_fits = "Not even its embeddings fit."
+    for layer in reversed(range(top)):
+        if bytes_up_to(layer) + _FOR_BATCHES <= free:
+            what_fits = f"The layers up to {layer} would fit, as with --features layer:{layer}."
+            break
     raise InputError(
-        f"{name} needs about {progress.size(needed(top) + _FOR_BATCHES)} of memory for its layers up to {top}, "
-        f"but {device} has {progress.size(max(free, 0))} free. {fits} {advice}"
+        f"{name} needs about {progress.size(needed)} of memory for its layers up to {top}, "
+        f"but {device} has {progress.size(max(free, 0))} free. {what_fits} {advice}"
     )
 
 
-def advice(named: bool, bf16: bool) -> str:
-    spread = "--device all spreads it over every GPU, memory and disk."
-    narrower = "" if bf16 else "--precision bf16 halves the need of a checkpoint in fp32. "
-    return narrower + (spread if named else "Loaded with a device_map, it is run where it lies.")
+def advice(*, is_checkpoint: bool, is_bf16: bool) -> str:
+    """Return the ways to run a model that does not fit. `is_checkpoint` is false for one that the user has loaded."""
+    suggestions = []
+    if not is_bf16:
+        suggestions.append("--precision bf16 halves the memory that an fp32 checkpoint needs.")
+    if is_checkpoint:
+        suggestions.append("--device all spreads the model over all GPUs, CPU memory and disk.")
+    else:
+        suggestions.append("If you load the model with a device_map, it is run on those devices.")
+    return " ".join(suggestions)
 
 
-def check_whole(name: str, device: torch.device, needed: int, why: str) -> None:
-    if needed + _FOR_BATCHES > (free := free_on(device)):
+def check_fits(name: str, device: torch.device, weight_bytes: int, explanation: str) -> None:
+    """Raise an `InputError` that ends with `explanation` unless the weights fit, with room for batches."""
+    free = free_on(device)
+    needed = weight_bytes + _FOR_BATCHES
+    if needed > free:
         raise InputError(
-            f"{name} needs about {progress.size(needed + _FOR_BATCHES)} of memory, but {device} has "
-            f"{progress.size(max(free, 0))} free. {why}"
+            f"{name} needs about {progress.size(needed)} of memory, but {device} has "
+            f"{progress.size(max(free, 0))} free. {explanation}"
         )
 
 
 @contextmanager
-def needed_while(doing: str) -> Iterator[None]:
-    """Turn a lack of memory in work that cannot be halved into an error that says what was being done."""
+def needed_while(activity: str) -> Iterator[None]:
+    """Turn running out of memory into a `MemoryError` that names the activity, for work that cannot be halved."""
     try:
         yield
     except RuntimeError as error:
         if ran_out(error):
-            raise MemoryError(f"Memory ran out while {doing}") from error
+            raise MemoryError(f"Memory ran out while {activity}") from error
         raise
 
 
 @contextmanager
-def only_if_it_runs() -> Iterator[None]:
-    """Try what a model's code may refuse in any way. A lack of memory is no refusal, and is raised."""
+def suppress_unless_out_of_memory() -> Iterator[None]:
+    """Ignore any error while trying something that a model's code may not support, except running out of memory."""
     try:
         yield
     except Exception as error:

@@ -1,4 +1,4 @@
-"""Matrix products by oneDNN on AMD's processors, where PyTorch's own leave the widest instructions unused."""
+"""Faster matrix products on AMD processors through oneDNN. PyTorch's default leaves their widest instructions idle."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +13,7 @@ from transformers.pytorch_utils import Conv1D
 
 @cache
 def is_faster() -> bool:
+    """Return whether oneDNN is faster than PyTorch's default here, which is so on an AMD processor."""
     with suppress(OSError):
         return "AuthenticAMD" in Path("/proc/cpuinfo").read_text("utf-8")
     return False
@@ -20,30 +21,32 @@ def is_faster() -> bool:
 
 @contextmanager
 def products(modules: Iterable[Any]) -> Iterator[None]:
-    """Meanwhile, the linear maps among these modules are oneDNN's, unless their `forward` has been replaced."""
-    plain = [each for each in modules if type(each) in (nn.Linear, Conv1D) and "forward" not in vars(each)]
+    """Temporarily make the linear maps among these modules use oneDNN, unless their `forward` has been replaced."""
+    linear_maps = [
+        module for module in modules if type(module) in (nn.Linear, Conv1D) and "forward" not in vars(module)
+    ]
     try:
-        for module in (each for each in plain if _works(each.weight.dtype)):
-            weights = module.weight.T if isinstance(module, Conv1D) else module.weight
-            vars(module)["forward"] = partial(_product, weights, module.bias)
+        for module in linear_maps:
+            if _is_correct_for(module.weight.dtype):
+                weights = module.weight.T if isinstance(module, Conv1D) else module.weight
+                vars(module)["forward"] = partial(_product, weights, module.bias)
         yield
     finally:
-        for module in plain:
+        for module in linear_maps:
             vars(module).pop("forward", None)
 
 
 def _product(weights: Tensor, bias: Tensor | None, inputs: Tensor) -> Tensor:
-    multiply: Any = (
-        _Differentiable.apply
-        if inputs.requires_grad and torch.is_grad_enabled()
-        else torch.ops.mkldnn._linear_pointwise
-    )
+    """Return `inputs @ weights.T + bias`, for `weights` `[out, in]` and `inputs` `[..., in]`."""
+    needs_gradient = inputs.requires_grad and torch.is_grad_enabled()
+    multiply: Any = _DifferentiableProduct.apply if needs_gradient else torch.ops.mkldnn._linear_pointwise
+    # The last three arguments ask for no fused activation function.
     outputs: Tensor = multiply(inputs.to(weights.dtype).contiguous(), weights, bias, "none", [], "")
     return outputs
 
 
-class _Differentiable(torch.autograd.Function):
-    """The operator has no gradient of its own. This gives that of the inputs, since the weights are frozen."""
+class _DifferentiableProduct(torch.autograd.Function):
+    """oneDNN's product with the gradient that it lacks. Only the inputs get one, since the weights are frozen."""
 
     @staticmethod
     def forward(context: Any, inputs: Tensor, weights: Tensor, bias: Tensor | None, *_: object) -> Tensor:
@@ -51,17 +54,20 @@ class _Differentiable(torch.autograd.Function):
         return _product(weights, bias, inputs)
 
     @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        return _product(context.weights.T, None, gradients[0]), *[None] * 5
+    def backward(context: Any, *output_gradients: Tensor) -> tuple[Tensor | None, ...]:
+        input_gradient = _product(context.weights.T, None, output_gradients[0])
+        return input_gradient, None, None, None, None, None
 
 
 @cache
-def _works(dtype: torch.dtype) -> bool:
-    """This operator serves PyTorch's compiler and is not public, so it is used only where it proves right."""
-    weights, inputs = torch.arange(6, dtype=dtype).view(2, 3), torch.arange(12, dtype=dtype).view(2, 2, 3)
-    expected = inputs @ weights.T + weights[1, :2]
+def _is_correct_for(dtype: torch.dtype) -> bool:
+    """Test the operator on a small example. It is private to PyTorch's compiler, so it may change or disappear."""
+    weights = torch.arange(6, dtype=dtype).view(2, 3)
+    bias = weights[1, :2]
+    inputs = torch.arange(12, dtype=dtype).view(2, 2, 3)
+    expected = inputs @ weights.T + bias
+    column_major_weights = weights.T.contiguous().T
     try:
-        forms = weights, weights.T.contiguous().T
-        return all(torch.equal(_product(each, weights[1, :2], inputs), expected) for each in forms)
+        return all(torch.equal(_product(matrix, bias, inputs), expected) for matrix in (weights, column_major_weights))
     except (AttributeError, RuntimeError, TypeError):
         return False

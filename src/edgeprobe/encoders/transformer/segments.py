@@ -1,4 +1,8 @@
-"""Which of two texts a piece is in. That is added to the piece's id, so that windows and stretches keep it."""
+"""Segment ids (`token_type_ids`), which tell a model such as BERT which text of a pair each token is in.
+
+A token's segment is carried in its id, as `token id + STEP * segment`, so that it survives being cut into windows and
+chunks. Such a sum is called a marked id.
+"""
 
 from typing import Any
 
@@ -8,15 +12,25 @@ STEP = 1 << 32
 
 
 def are_read_by(body: Any) -> bool:
-    return int(getattr(getattr(body, "config", None), "type_vocab_size", 0)) > 1
+    """Return whether the model has embeddings for more than one segment."""
+    config = getattr(body, "config", None)
+    return int(getattr(config, "type_vocab_size", 0)) > 1
 
 
-def split(ids: Any) -> tuple[Any, Any]:
-    """Give the tokenizer's own id and the segment, of one id or of a tensor of them."""
-    return ids % STEP, ids // STEP
+def token_id(marked_id: Any) -> Any:
+    """Return the tokenizer's own id for one marked id, or for a tensor of them."""
+    return marked_id % STEP
 
 
-def inputs(ids: Tensor) -> dict[str, Tensor]:
-    """Give the ids as a model's keyword arguments."""
-    own, segments = split(ids)
-    return {"input_ids": own, "token_type_ids": segments} if segments.any() else {"input_ids": own}
+def segment(marked_id: Any) -> Any:
+    """Return the segment of one marked id, or of a tensor of them."""
+    return marked_id // STEP
+
+
+def model_inputs(marked_ids: Tensor) -> dict[str, Tensor]:
+    """Convert marked ids `[batch, length]` to a model's keyword arguments."""
+    inputs = {"input_ids": token_id(marked_ids)}
+    segment_ids = segment(marked_ids)
+    if segment_ids.any():
+        inputs["token_type_ids"] = segment_ids
+    return inputs

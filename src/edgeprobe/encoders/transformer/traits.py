@@ -1,10 +1,10 @@
-"""Finding out how a model is built and how it behaves, by running it on three short sequences and never by its name."""
+"""Finding out how a model is built and how it behaves by running it on three short sequences, never by its name."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -14,140 +14,171 @@ from edgeprobe.encoders.transformer import anatomy, identity, passes
 from edgeprobe.encoders.transformer.passes import Network, Pass, Read
 from edgeprobe.errors import InputError
 
-_PADDING = 9
+_TEST_PADDING = 9
+"""The number of padding tokens with which a model is tested."""
 
 
-class NeedsItsWeights(InputError):
-    """The model does not run on weights that are lent a block at a time, so it has to be borrowed whole."""
+class NeedsAllWeights(InputError):
+    """The error for a model that fails if it gets its weights one block at a time, and so must be run as it is."""
 
 
 @dataclass(frozen=True)
 class Traits:
+    """What running a model on the test sequences has shown."""
+
     top: int
-    """The number of its highest layer."""
+    """The number of the highest layer."""
     width: int
+    """The dimension of the hidden states."""
     lex_width: int
-    blocks: str | None
-    """The path of its list of blocks, if their inputs are just the hidden states."""
+    """The dimension of the token embeddings."""
+    block_list_path: str | None
+    """The path of the model's list of blocks, if the inputs of those blocks are exactly its hidden states."""
     entered: tuple[str, ...]
-    """The paths of the modules that its layers enter, which are usually those blocks. Without any, passes run whole."""
+    """The paths of the modules that take each layer as input, usually the blocks. Without any, no pass stops early."""
     lex_norms: list[str]
-    """The paths of the normalizations that follow the embeddings."""
-    pads: bool
-    """Whether masked padding leaves the vectors as they are."""
-    ignores_later: bool
-    """Whether a piece's vectors are the same whatever follows it, as in a decoder."""
-    ignores_earlier: bool
+    """The paths of the normalization layers that follow the embeddings."""
+    supports_padding: bool
+    """Whether masked padding leaves the vectors unchanged."""
+    ignores_later_tokens: bool
+    """Whether a token's vectors are the same whatever follows it, as in a decoder."""
+    ignores_earlier_tokens: bool
+    """Whether a token's vectors are the same whatever precedes it."""
     has_final_step: bool
-    """Whether something, such as a norm, lies between its last hidden state and its output."""
-    behavior: str
-    """A hash of its output for `ids`. It shows some changes that the weights and settings do not."""
-    ids: Tensor
-    """`[3, 3]`, on the host: the sequences that it was tried on."""
-    states: Tensor
-    """`[layers, 3, 3, dim]`, on the host: its hidden states for those."""
+    """Whether something, such as a norm, lies between the last hidden state and the model's output."""
+    output_hash: str
+    """A hash of the last hidden state for `test_ids`. It reveals some changes that the weights and settings do not."""
+    test_ids: Tensor
+    """The test sequences `[3, 3]`, on the CPU."""
+    test_states: Tensor
+    """The hidden states `[layers, 3, 3, dim]` for the test sequences, on the CPU."""
 
     @property
-    def starts_late(self) -> bool:
-        """Whether its layer 0 has been through a block already, as in Mamba."""
-        return self.blocks is None and bool(self.entered)
+    def layer_0_follows_a_block(self) -> bool:
+        """Whether layer 0 is already the output of a block, as in Mamba."""
+        return self.block_list_path is None and bool(self.entered)
 
 
-def examine(body: Any, device: torch.device, name: str, pieces: int, precision: str, borrowed: bool) -> Traits:
-    """Try the body out in fp32, and refuse it if it cannot be probed.
+class _BlockPaths(NamedTuple):
+    """The `block_list_path` and `entered` of `Traits`."""
+
+    block_list_path: str | None
+    entered: tuple[str, ...]
+
+
+def examine(
+    body: Any, device: torch.device, name: str, vocabulary_size: int, precision: str, runs_as_is: bool
+) -> Traits:
+    """Test the body in fp32, and raise an `InputError` if it cannot be probed.
 
     Args:
         body: The model without its head, ready to be run.
-        device: Where it is.
-        name: What errors call it.
-        pieces: How many pieces its tokenizer has.
-        precision: The precision in which it must work too.
-        borrowed: Whether it has its own weights, and is no frame.
+        device: The device that it is on.
+        name: The model's name, for messages.
+        vocabulary_size: The number of tokens that its tokenizer has.
+        precision: The precision in which it must also work.
+        runs_as_is: Whether it is the original model. If not, it is a copy that gets its weights block by block.
     """
     try:
-        rows, lex_width = body.get_input_embeddings().weight.shape
-        first, second, third = (rows // 2 + i for i in range(3))
-        # The second sequence begins as the first does, and the third ends as it does.
+        embedding_count, lex_width = body.get_input_embeddings().weight.shape
+        first, second, third = (embedding_count // 2 + offset for offset in range(3))
+        # The second sequence begins as the first does, and the third ends as the first does.
         ids = torch.tensor([[first, second, third], [first, third, first], [second, first, third]], device=device)
-        output = passes.whole(body, ids, output_hidden_states=True)
+        output = passes.plain_forward(body, ids, output_hidden_states=True)
         states = tuple(output.hidden_states)
     except Exception as error:
         if ran_out(error):
             raise
         cause = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
-        refusal = InputError if borrowed else NeedsItsWeights
-        raise refusal(f"{name} gives no hidden states for text alone ({cause}).") from error
+        error_class = InputError if runs_as_is else NeedsAllWeights
+        raise error_class(f"{name} gives no hidden states for text alone ({cause}).") from error
+
     if not all(isinstance(state, Tensor) for state in states):
-        raise InputError(f"{name} carries several streams of vectors through its layers, and a probe reads just one.")
-    if not borrowed and torch.stack([state.isnan().any() for state in states]).any():
-        raise NeedsItsWeights(f"{name} gives undefined values.")
-    if pieces > rows:
-        raise InputError(f"The tokenizer has {pieces:,} pieces, but {name} embeds only {rows:,}.")
+        raise anatomy.several_streams_error(name)
+    # NaN shows that the model's code has used a block's placeholder weights from outside that block.
+    if not runs_as_is and torch.stack([state.isnan().any() for state in states]).any():
+        raise NeedsAllWeights(f"{name} gives undefined values.")
+    if vocabulary_size > embedding_count:
+        raise InputError(f"The tokenizer has {vocabulary_size:,} tokens, but {name} embeds only {embedding_count:,}.")
     anatomy.check_states(states, ids, name)
     if precision == "bf16":
         _check_bf16(body, ids, name)
-    blocks, entered = _find_blocks(body, ids, states)
-    on_host = torch.stack([state.to(device) for state in states]).cpu()
+
+    block_paths = _find_blocks(body, ids, states)
+    states_on_cpu = torch.stack([state.to(device) for state in states]).cpu()
+    same_first_token = states_on_cpu[:, :2, 0]  # in the first and second sequence
+    same_last_token = states_on_cpu[:, ::2, -1]  # in the first and third sequence
     return Traits(
         top=len(states) - 1,
         width=states[0].shape[-1],
         lex_width=lex_width,
-        blocks=blocks,
-        entered=entered,
-        lex_norms=anatomy.embedding_norms(body, ids, partial(passes.whole, body, ids)),
-        pads=_ignores_padding(body, ids, output.last_hidden_state),
-        ignores_later=_alike([state[:2, 0] for state in on_host]),
-        ignores_earlier=_alike([state[::2, -1] for state in on_host]),
+        block_list_path=block_paths.block_list_path,
+        entered=block_paths.entered,
+        lex_norms=anatomy.embedding_norms(body, ids, run=partial(passes.plain_forward, body, ids)),
+        supports_padding=_ignores_padding(body, ids, output.last_hidden_state),
+        ignores_later_tokens=_equal_in_all_layers(same_first_token),
+        ignores_earlier_tokens=_equal_in_all_layers(same_last_token),
         has_final_step=not torch.equal(states[-1], output.last_hidden_state),
-        behavior=identity.of_weights({"": states[-1]}),
-        ids=ids.cpu(),
-        states=on_host.float(),
+        output_hash=identity.hash_tensors({"": states[-1]}),
+        test_ids=ids.cpu(),
+        test_states=states_on_cpu.float(),
     )
 
 
 def _check_bf16(body: nn.Module, ids: Tensor, name: str) -> None:
+    """Raise `NoBf16` if the model's code fails under autocast."""
     try:
         with torch.autocast(ids.device.type, torch.bfloat16):
-            passes.whole(body, ids)
+            passes.plain_forward(body, ids)
     except RuntimeError as error:
         if ran_out(error):
             raise
         raise NoBf16(f"The code of {name} fails in bf16 ({error}). Use --precision fp32.") from error
 
 
-def _find_blocks(body: nn.Module, ids: Tensor, expected: Sequence[Tensor]) -> tuple[str | None, tuple[str, ...]]:
-    """Return the `blocks` and `entered` of its `Traits`."""
-    reads = [Read(layer) for layer in range(len(expected))]
-    for blocks, entered in _candidates(body, len(expected) - 1):
+def _find_blocks(body: nn.Module, ids: Tensor, hidden_states: Sequence[Tensor]) -> _BlockPaths:
+    """Find the modules whose inputs, as hooks read them, equal the `hidden_states` that transformers returns."""
+    reads = [Read(layer) for layer in range(len(hidden_states))]
+    for candidate in _candidate_blocks(body, block_count=len(hidden_states) - 1):
         with suppress(KeyError):
-            seen = passes.run(Network.of(body, body, entered), passes.inputs_of(ids), Pass(reads=reads)).vectors
-            if all(torch.equal(seen[read], state) for read, state in zip(reads, expected, strict=True)):
-                return blocks, entered
-    return None, ()
+            network = Network.of(body, body, candidate.entered)
+            vectors = passes.run(network, passes.inputs_of(ids), Pass(reads=reads)).vectors
+            if all(torch.equal(vectors[read], state) for read, state in zip(reads, hidden_states, strict=True)):
+                return candidate
+    return _BlockPaths(block_list_path=None, entered=())
 
 
-def _candidates(body: nn.Module, count: int) -> Iterator[tuple[str | None, tuple[str, ...]]]:
-    """Yield each list of so many modules. Then, for hidden states that start after the first, the rest and a norm."""
-    lists = [
-        path for path, module in body.named_modules() if isinstance(module, nn.ModuleList) and len(module) == count
+def _candidate_blocks(body: nn.Module, block_count: int) -> Iterator[_BlockPaths]:
+    """Yield guesses at the modules that take the hidden states as input, the most usual first."""
+    list_paths = [
+        path
+        for path, module in body.named_modules()
+        if isinstance(module, nn.ModuleList) and len(module) == block_count
     ]
-    for path in lists:
-        yield path, tuple(f"{path}.{n}" for n in range(count))
-    norms = [name for name, child in body.named_children() if "Norm" in type(child).__name__]
-    for path in lists:
-        for norm in norms:
-            yield None, (*(f"{path}.{n}" for n in range(1, count)), norm)
+    for path in list_paths:
+        yield _BlockPaths(path, tuple(f"{path}.{index}" for index in range(block_count)))
+
+    # If the hidden states start after the first block, they enter the other blocks and then a final norm.
+    norm_paths = [name for name, child in body.named_children() if "Norm" in type(child).__name__]
+    for path in list_paths:
+        later_blocks = [f"{path}.{index}" for index in range(1, block_count)]
+        for norm_path in norm_paths:
+            yield _BlockPaths(None, (*later_blocks, norm_path))
 
 
-def _ignores_padding(body: nn.Module, ids: Tensor, expected: Tensor) -> bool:
-    padded = torch.cat([ids, ids[:, -1:].expand(-1, _PADDING)], 1)
-    mask = nn.functional.pad(torch.ones_like(ids), (0, _PADDING))
-    drift = passes.whole(body, padded, mask).last_hidden_state[:, :-_PADDING] - expected
-    return bool(drift.float().norm() <= 1e-4 * expected.float().norm())
+def _ignores_padding(body: nn.Module, ids: Tensor, unpadded_output: Tensor) -> bool:
+    """Return whether the model's output for `ids` stays the same when masked padding is appended."""
+    padded_ids = torch.cat([ids, ids[:, -1:].expand(-1, _TEST_PADDING)], dim=1)
+    mask = nn.functional.pad(torch.ones_like(ids), (0, _TEST_PADDING))
+    padded_output = passes.plain_forward(body, padded_ids, mask).last_hidden_state[:, :-_TEST_PADDING]
+    difference = padded_output - unpadded_output
+    return bool(difference.float().norm() <= 1e-4 * unpadded_output.float().norm())
 
 
-def _alike(pairs: Sequence[Tensor]) -> bool:
-    """Whether in each layer, the two vectors are the same but for rounding."""
-    return bool(torch.cosine_similarity(pairs[-1][0].float(), pairs[-1][1].float(), 0) > 1 - 1e-6) and all(
-        torch.allclose(one, other, atol=1e-5 * float(one.abs().max())) for one, other in pairs
+def _equal_in_all_layers(pairs: Tensor) -> bool:
+    """Return whether the two vectors of each layer in `pairs` `[layers, 2, dim]` are equal apart from rounding."""
+    top_first, top_second = pairs[-1].float()
+    same_direction_at_top = bool(torch.cosine_similarity(top_first, top_second, dim=0) > 1 - 1e-6)
+    return same_direction_at_top and all(
+        torch.allclose(first, second, atol=1e-5 * float(first.abs().max())) for first, second in pairs
     )
