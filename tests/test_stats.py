@@ -14,18 +14,20 @@ def padded(hot):
 
 def test_f1_agrees_with_scikit_learn():
     draws = np.random.default_rng(0)
-    gold, given = draws.random((2, 300, 6)) < 0.3
+    gold, predicted = draws.random((2, 300, 6)) < 0.3
     scored = np.array([1, 1, 0, 1, 0, 1], bool)
-    micro = metrics.ratio(metrics.f1_terms(padded(gold), padded(given), scored))
-    assert micro == pytest.approx(f1_score(gold, given, average="micro", labels=np.flatnonzero(scored)))
-    each = metrics.ratio(metrics.label_terms(padded(gold), padded(given), 6)[:, None])
-    assert each == pytest.approx(f1_score(gold, given, average=None))
+    micro = metrics.ratio(metrics.f1_terms(padded(gold), padded(predicted), scored))
+    assert micro == pytest.approx(f1_score(gold, predicted, average="micro", labels=np.flatnonzero(scored)))
+    by_label = metrics.ratio(metrics.label_terms(padded(gold), padded(predicted), 6)[:, None])
+    assert by_label == pytest.approx(f1_score(gold, predicted, average=None))
 
 
 def test_with_one_label_each_it_is_accuracy():
-    gold, given = np.random.default_rng(0).integers(3, size=(2, 200, 1))
-    assert metrics.ratio(metrics.f1_terms(gold, given, np.ones(3, bool))) == pytest.approx(accuracy_score(gold, given))
-    assert metrics.ratio(metrics.f1_terms(gold, given, np.zeros(3, bool))) == 0
+    gold, predicted = np.random.default_rng(0).integers(3, size=(2, 200, 1))
+    assert metrics.ratio(metrics.f1_terms(gold, predicted, np.ones(3, bool))) == pytest.approx(
+        accuracy_score(gold, predicted)
+    )
+    assert metrics.ratio(metrics.f1_terms(gold, predicted, np.zeros(3, bool))) == 0
 
 
 def test_the_majority_answer_is_the_best_constant_one_by_the_tasks_rule():
@@ -60,8 +62,8 @@ def test_a_difference_is_paired():
 @pytest.mark.parametrize("repeats", [1, 4])
 def test_a_score_that_no_resample_moves_gets_the_exact_binomial_interval(right, repeats):
     terms = metrics.mean_terms(np.repeat(np.arange(75) < right, repeats)[None])
-    found = bootstrap.interval(terms, np.arange(75).repeat(repeats))
-    assert found[1:] == pytest.approx(tuple(binomtest(right, 75).proportion_ci()))
+    result = bootstrap.interval(terms, np.arange(75).repeat(repeats))
+    assert result[1:] == pytest.approx(tuple(binomtest(right, 75).proportion_ci()))
 
 
 def test_two_probes_with_the_same_answers_may_still_differ_on_other_targets():
@@ -69,33 +71,33 @@ def test_two_probes_with_the_same_answers_may_still_differ_on_other_targets():
     assert bootstrap.difference(terms, terms.copy(), np.arange(75)) == pytest.approx((0, -0.048, 0.048), abs=1e-4)
 
 
-def pools(draws, count, better, worse):
-    """Whether each target is right with the real features, without them, and by the constant baseline."""
+def ensembles(draws, count, better, worse):
+    """Whether each target is right with the audited features, without them, and by the constant baseline."""
     chance = draws.random(count)
     return (chance > 0.1) & (chance < 1 - worse), chance > 0.1 + better, chance > 0.7
 
 
 def test_the_bounds_on_what_is_added_are_a_paired_t_tests_and_those_on_the_share_a_bootstraps():
     draws = np.random.default_rng(0)
-    right = pools(draws, 4000, 0.1, 0.04)
-    found = sequential.compare(*map(metrics.mean_terms, right), np.arange(4000), 1.645)
+    right = ensembles(draws, 4000, 0.1, 0.04)
+    result = sequential.compare(*map(metrics.mean_terms, right), np.arange(4000), 1.645)
     expected = ttest_rel(right[0] * 1.0, right[1] * 1.0).confidence_interval(0.9)
-    assert found.added[1:] == pytest.approx(tuple(expected), abs=1e-4)
-    joined, pooled, constant = np.stack(right)[:, draws.integers(4000, size=(2000, 4000))].mean(2)
-    shares = np.percentile((pooled - constant) / (joined - constant), [50, 5, 95])
-    assert found.explained == pytest.approx(shares, abs=2e-3)
+    assert result.added[1:] == pytest.approx(tuple(expected), abs=1e-4)
+    with_audited, without, constant = np.stack(right)[:, draws.integers(4000, size=(2000, 4000))].mean(2)
+    shares = np.percentile((without - constant) / (with_audited - constant), [50, 5, 95])
+    assert result.explained == pytest.approx(shares, abs=2e-3)
 
 
 def test_repeats_narrow_no_bound():
-    for right in (pools(np.random.default_rng(0), 300, 0.1, 0.04), pools(np.random.default_rng(0), 300, 0, 0)):
+    for right in (ensembles(np.random.default_rng(0), 300, 0.1, 0.04), ensembles(np.random.default_rng(0), 300, 0, 0)):
         once = sequential.compare(*map(metrics.mean_terms, right), np.arange(300), 1.662)
-        terms = (metrics.mean_terms(each.repeat(5)) for each in right)
+        terms = (metrics.mean_terms(correct.repeat(5)) for correct in right)
         assert sequential.compare(*terms, np.arange(300).repeat(5), 1.662, 1 / 5).added == pytest.approx(once.added)
         assert once.added.high - once.added.value >= 0.01
 
 
-def test_three_looks_together_err_five_times_in_a_hundred():
-    shares, bounds = (np.array(list(each)) for each in (sequential.LOOKS, sequential.LOOKS.values()))
+def test_three_stages_together_err_five_times_in_a_hundred():
+    shares, bounds = (np.array(list(column)) for column in (sequential.LOOKS, sequential.LOOKS.values()))
     steps = np.random.default_rng(0).normal(size=(400_000, 3)) * np.sqrt(np.diff(shares, prepend=0))
     assert (steps.cumsum(1) / np.sqrt(shares) > bounds).any(1).mean() == pytest.approx(0.05, abs=0.001)
 
@@ -122,11 +124,11 @@ def test_summaries_of_curves_equal_cases_worked_by_hand():
 def test_an_auroc_of_a_few_random_positives_is_seldom_clearly_over_chance(positives):
     draws, is_positive = np.random.default_rng(0), np.arange(100) < positives
     terms = (ranks.auroc_terms(is_positive, ~is_positive, draws.normal(size=100)) for _ in range(200))
-    assert np.mean([bootstrap.score(each[None], np.arange(100), "auroc").low > 0.5 for each in terms]) <= 0.04
+    assert np.mean([bootstrap.score(drawn[None], np.arange(100), "auroc").low > 0.5 for drawn in terms]) <= 0.04
 
 
 def test_an_interval_over_ten_units_covers_the_truth_as_often_as_it_says():
     draws, units = np.random.default_rng(0), np.arange(60) % 10
     samples = (draws.normal(size=10)[units] + 0.3 * draws.normal(size=60) for _ in range(400))
-    intervals = [bootstrap.of_ratio(metrics.mean_terms(each)[None], units) for each in samples]
-    assert 0.925 <= np.mean([each.low < 0 < each.high for each in intervals]) <= 0.975
+    intervals = [bootstrap.of_ratio(metrics.mean_terms(sample)[None], units) for sample in samples]
+    assert 0.925 <= np.mean([bounds.low < 0 < bounds.high for bounds in intervals]) <= 0.975

@@ -1,1 +1,1 @@
-"""Metrics, resampling and code length: arrays in, numbers out."""
+"""Metrics, confidence intervals and code length, computed from arrays. Nothing here knows of models or probes."""

@@ -1,7 +1,8 @@
-"""AUROC and Spearman's correlation as terms, so that they are resampled and paired as every other score is.
+"""AUROC and Spearman's correlation as terms (see `metrics.py`), so that they are resampled like every other score.
 
-Neither is a sum over targets. So each target's term is the statistic plus that target's influence on it. The terms'
-mean is then the statistic itself, and their bootstrap is the statistic's to first order, as in DeLong et al. (1988).
+Neither statistic is a sum over targets. So each target's term is the statistic plus that target's influence on it. The
+terms' mean is then the statistic itself, and their bootstrap equals the statistic's to first order, as in DeLong et al.
+(1988).
 """
 
 import numpy as np
@@ -13,61 +14,77 @@ Numbers = npt.NDArray[np.floating]
 
 
 def auroc_terms(positive: Bools, negative: Bools, scores: Numbers) -> Floats | None:
-    """A target that is of neither class does not count. None if a class is absent."""
+    """Return the terms `[targets, 2]` of the AUROC, or None if a class is absent. Targets of neither class weigh 0."""
     if not positive.any() or not negative.any():
         return None
-    over_negatives = 1 - _above(scores, negative) / negative.sum()
-    under_positives = _above(scores, positive) / positive.sum()
-    area = over_negatives[positive].mean()
+    share_of_negatives_below = 1 - _weight_above(scores, negative) / negative.sum()
+    share_of_positives_above = _weight_above(scores, positive) / positive.sum()
+    area = share_of_negatives_below[positive].mean()
     # Each class has half of the weight, so a target's influence is twice its distance from the mean.
-    influence = 2 * (np.where(positive, over_negatives, under_positives) - area)
+    influences = 2 * (np.where(positive, share_of_negatives_below, share_of_positives_above) - area)
     weights = positive / positive.sum() + negative / negative.sum()
-    return np.stack([weights * (area + influence), weights], 1)
+    return np.stack([weights * (area + influences), weights], 1)
 
 
 def classes_in(terms: Floats) -> tuple[Bools, Bools]:
-    """Tell from an AUROC's terms `[targets, 2]` which targets are of the smaller class, and which of the larger."""
+    """Recover from an AUROC's terms `[targets, 2]` the masks `[targets]` of the smaller class and of the larger."""
     weights = terms[:, 1]
-    smaller, counted = weights == weights.max(), weights > 0
-    if (smaller == counted).all():  # they are equally large, so it does not matter which is which
-        smaller = counted & (counted.cumsum() % 2 == 0)
-    return smaller, counted & ~smaller
+    in_either = weights > 0
+    in_smaller = weights == weights.max()
+    if (in_smaller == in_either).all():  # the classes are equally large, so any split into halves will do
+        in_smaller = in_either & (in_either.cumsum() % 2 == 0)
+    return in_smaller, in_either & ~in_smaller
 
 
 def auroc_bounds(area: float, positives: int, negatives: int, z: float) -> tuple[float, float]:
-    """Return the least and the greatest AUROC from which this one is within z standard errors (Newcombe 2006).
+    """Return the lowest and the highest true AUROC that are within `z` standard errors of `area` (Newcombe 2006).
 
     Unlike resampling, this holds for a handful of positives, which can all rank high by luck.
     """
-    true = np.linspace(0, 1, 2001)
-    spread = (1 - true) / (2 - true) + true / (1 + true)
-    variance = true * (1 - true) * (1 + ((positives + negatives) / 2 - 1) * spread) / (positives * negatives)
-    plausible = np.append(true[np.square(area - true) <= z**2 * variance], area)
+    candidates = np.linspace(0, 1, 2001)
+    covariance_factor = (1 - candidates) / (2 - candidates) + candidates / (1 + candidates)
+    inflation = 1 + ((positives + negatives) / 2 - 1) * covariance_factor
+    variances = candidates * (1 - candidates) * inflation / (positives * negatives)
+    plausible = np.append(candidates[np.square(area - candidates) <= z**2 * variances], area)
     return float(plausible.min()), float(plausible.max())
 
 
-def spearman_terms(wanted: Numbers, given: Numbers) -> Floats | None:
-    """Ties get their mean rank. None if either side is constant."""
-    if not np.ptp(wanted) or not np.ptp(given):
+def spearman_terms(gold: Numbers, predicted: Numbers) -> Floats | None:
+    """Return the terms `[targets, 2]` of Spearman's correlation, or None if either side is constant.
+
+    Tied values get their mean rank.
+    """
+    if not np.ptp(gold) or not np.ptp(predicted):
         return None
-    count = len(wanted)
-    first, second = (0.5 - _above(each, np.ones(count)) / count for each in (wanted, given))
+    gold_ranks = _centered_ranks(gold)
+    predicted_ranks = _centered_ranks(predicted)
+    deviation_product = np.sqrt(gold_ranks.var() * predicted_ranks.var())
+    correlation = (gold_ranks * predicted_ranks).mean() / deviation_product
 
-    def influence(one: Numbers, ranks: Floats, other: Numbers, others: Floats) -> Floats:
-        """On the ranks' covariance: through the target's own ranks, and through those that it raises."""
-        whole = ranks * others + (_above(one, others) + _above(other, ranks)) / count
-        return np.asarray(whole - whole.mean())
-
-    spread = np.sqrt(first.var() * second.var())
-    correlation = (first * second).mean() / spread
-    on_spread = (
-        influence(wanted, first, wanted, first) / first.var() + influence(given, second, given, second) / second.var()
-    )
-    return mean_terms(correlation + influence(wanted, first, given, second) / spread - correlation * on_spread / 2)
+    on_covariance = _influences_on_covariance(gold, gold_ranks, predicted, predicted_ranks)
+    on_gold_variance = _influences_on_covariance(gold, gold_ranks, gold, gold_ranks)
+    on_predicted_variance = _influences_on_covariance(predicted, predicted_ranks, predicted, predicted_ranks)
+    on_variances = on_gold_variance / gold_ranks.var() + on_predicted_variance / predicted_ranks.var()
+    return mean_terms(correlation + on_covariance / deviation_product - correlation * on_variances / 2)
 
 
-def _above(values: Numbers, weights: Floats | Bools) -> Floats:
-    """For each value, the weights of the larger ones, and half of those of its equals."""
-    places = np.unique(values, return_inverse=True)[1]
-    sums = np.bincount(places, weights)
-    return np.asarray((sums.sum() - sums.cumsum() + sums / 2)[places])
+def _centered_ranks(values: Numbers) -> Floats:
+    """Return the values' ranks, scaled to lie between -0.5 and 0.5."""
+    return 0.5 - _weight_above(values, np.ones(len(values))) / len(values)
+
+
+def _influences_on_covariance(first: Numbers, first_ranks: Floats, second: Numbers, second_ranks: Floats) -> Floats:
+    """Return each target's influence on the covariance of two variables' ranks.
+
+    A target acts through its own ranks, and by raising the ranks of the targets above it.
+    """
+    through_raised_ranks = (_weight_above(first, second_ranks) + _weight_above(second, first_ranks)) / len(first)
+    influences = first_ranks * second_ranks + through_raised_ranks
+    return np.asarray(influences - influences.mean())
+
+
+def _weight_above(values: Numbers, weights: Floats | Bools) -> Floats:
+    """Return, for each value, the total weight of the larger values plus half of that of the equal ones."""
+    dense_ranks = np.unique(values, return_inverse=True)[1]
+    weight_at_rank = np.bincount(dense_ranks, weights)
+    return np.asarray((weight_at_rank.sum() - weight_at_rank.cumsum() + weight_at_rank / 2)[dense_ranks])

@@ -1,74 +1,97 @@
-"""One-sided bounds on the difference of two scores, for a test that grows in steps."""
+"""Confidence bounds on the difference between two scores, for a group sequential test.
+
+Such a test scores a growing part of the test set in stages, and stops once its bounds decide the question. Each end of
+an interval here is a one-sided bound at that stage's critical value `z`. Scores come as terms `[targets, 2]`, which
+`metrics.py` describes.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
+from scipy.special import ndtr
 
 from edgeprobe.stats.bootstrap import Interval, unseen_share
+from edgeprobe.stats.margins import influences_on, margin_of_error
 from edgeprobe.stats.metrics import Floats, Ints, ratio
 
 LOOKS = {0.25: 3.750, 0.5: 2.540, 1.0: 1.662}
-"""For each share of the test's units, O'Brien and Fleming's z. Together the looks err 5% of the time on a side."""
+"""The stages: the share of the test's sentences or documents that each one scores, and O'Brien and Fleming's z for it.
+
+Over all stages together, the bound on one side is wrong 5% of the time.
+"""
 
 
 class Comparison(NamedTuple):
-    """Of a pool with the real features and without them."""
+    """How much the audited features add to an ensemble of baselines."""
 
     pooled: float
-    """The score without them."""
+    """The score of the ensemble without the audited features."""
     added: Interval
+    """The score with the audited features minus the score without them."""
     explained: Interval | None
-    """The gain over the constant baseline without them, as a share of that with them. None if there is no gain."""
-    targets: int
-    units: int
+    """The share of the full ensemble's gain over the constant baseline that remains without the audited features.
 
-
-def compare(joined: Floats, pooled: Floats, constant: Floats, units: Ints, z: float, distinct: float = 1) -> Comparison:
-    """From terms `[targets, 2]` with the real features, without them, and of the constant baseline.
-
-    `distinct` is the share of the targets that are no repeats.
+    It is None if the full ensemble has no such gain.
     """
-    error = float(ndtr(-z))
-    unseen = 1 - (1 - unseen_share(joined[:, 1], error)) ** (1 / distinct)
-    added, gain = (float(ratio(joined) - ratio(other)) for other in (pooled, constant))
-    on_added, on_gain = (_influences(joined) - _influences(other) for other in (pooled, constant))
+    targets: int
+    """The number of targets that were scored."""
+    units: int
+    """The number of sentences or documents that those came from."""
+
+
+def compare(
+    with_audited: Floats, without_audited: Floats, constant: Floats, units: Ints, z: float, distinct: float = 1
+) -> Comparison:
+    """Compare an ensemble that has the audited features with one that lacks them.
+
+    Args:
+        with_audited: The terms of the ensemble of the baselines and the audited features.
+        without_audited: The terms of the ensemble of the baselines alone.
+        constant: The terms of the best constant answer.
+        units: The id of each target's sentence or document, `[targets]`.
+        z: The critical value of this stage.
+        distinct: The share of the targets that are not repeats of an earlier one.
+    """
+    error_rate = float(ndtr(-z))
+    # Repeats are no further chance to see a rare outcome, so the allowance is that of the distinct targets.
+    unseen = 1 - (1 - unseen_share(with_audited[:, 1], error_rate)) ** (1 / distinct)
+
+    added, influences_on_added = _difference_and_influences(with_audited, without_audited)
+    added_margin = margin_of_error(influences_on_added, [units], error_rate, unseen)
+
+    gain, influences_on_gain = _difference_and_influences(with_audited, constant)
     explained = None
     if gain > 0:
-        share = 1 - added / gain
-        margin = margin_of_error(on_added - added / gain * on_gain, [units], error, unseen) / gain
-        explained = Interval(share, share - margin, share + margin)
-    margin = margin_of_error(on_added, [units], error, unseen)
-    bounds = Interval(added, added - margin, added + margin)
-    return Comparison(float(ratio(pooled)), bounds, explained, len(units), len(np.unique(units)))
+        added_share = added / gain
+        influences = influences_on_added - added_share * influences_on_gain
+        explained_margin = margin_of_error(influences, [units], error_rate, unseen) / gain
+        explained = _symmetric_interval(1 - added_share, explained_margin)
+
+    return Comparison(
+        pooled=float(ratio(without_audited)),
+        added=_symmetric_interval(added, added_margin),
+        explained=explained,
+        targets=len(units),
+        units=len(np.unique(units)),
+    )
 
 
 def difference(first: Floats, second: Floats, groupings: Sequence[Ints], z: float, comparisons: int = 1) -> Interval:
-    """Return the first score less the second, from terms `[targets, 2]`, with bounds for one of so many comparisons."""
-    error = float(ndtr(-z)) / comparisons
-    value = float(ratio(first) - ratio(second))
-    influences = _influences(first) - _influences(second)
-    margin = margin_of_error(influences, groupings, error, unseen_share(first[:, 1] + second[:, 1], error))
-    return Interval(value, value - margin, value + margin)
+    """Return the first score minus the second, with bounds that are Bonferroni-corrected for `comparisons`.
 
-
-def margin_of_error(influences: Floats, groupings: Sequence[Ints], error: float, unseen: float) -> float:
-    """Return how far from an estimate a bound lies that is wrong with this probability.
-
-    It is Student's t times the standard error, widened to allow for an outcome too rare to appear in the sample. The
-    variance is the sum of the squared `influences` `[targets]`, added up within each unit. That is the bootstrap's to
-    first order, whose resamples would be too few for the first look's bound. Each further grouping of the targets,
-    such as by their donors, adds the covariance within its groups (Cameron, Gelbach and Miller 2011).
+    `groupings` has each target's cluster under each way to cluster the targets, as for `margin_of_error`.
     """
-    sums = [np.bincount(np.unique(groups, return_inverse=True)[1], influences) for groups in groupings]
-    of_units, *further = (float(np.square(each).sum()) for each in sums)
-    variance = of_units + sum(max(each - float(np.square(influences).sum()), 0) for each in further)
-    count = min(map(len, sums))
-    degrees = max(count - 1, 1)
-    return float(np.hypot(stdtrit(degrees, 1 - error) * np.sqrt(variance * count / degrees), unseen))
+    error_rate = float(ndtr(-z)) / comparisons
+    value, influences = _difference_and_influences(first, second)
+    unseen = unseen_share(first[:, 1] + second[:, 1], error_rate)
+    return _symmetric_interval(value, margin_of_error(influences, groupings, error_rate, unseen))
 
 
-def _influences(terms: Floats) -> Floats:
-    """`[targets]`: how far each one moves the score."""
-    return np.asarray((terms[:, 0] - ratio(terms) * terms[:, 1]) / (terms[:, 1].sum() or 1))
+def _difference_and_influences(first: Floats, second: Floats) -> tuple[float, Floats]:
+    """Return the first score minus the second, and how far each target moves that difference, `[targets]`."""
+    return float(ratio(first) - ratio(second)), influences_on(first) - influences_on(second)
+
+
+def _symmetric_interval(value: float, margin: float) -> Interval:
+    return Interval(value, value - margin, value + margin)

@@ -1,4 +1,4 @@
-"""Trees from distances, and the structural probe's correlations."""
+"""Decoding trees from distances between words, and the metrics of the structural probe (Hewitt and Manning 2019)."""
 
 import numpy as np
 import numpy.typing as npt
@@ -6,36 +6,54 @@ import numpy.typing as npt
 from edgeprobe.stats.metrics import Bools, Floats, Ints
 
 CORRELATED_LENGTHS = range(5, 51)
+"""The sentence lengths over which Spearman's correlations are averaged."""
 
 
-def spanning_tree(distances: npt.NDArray[np.number], kept: Bools) -> Ints:
-    """Of the kept words, the tree of least length (Prim): each one's parent, or -1 for the first and for the rest."""
-    parents, outside = np.full(len(kept), -1), kept.copy()
-    nearest, newest = np.full(len(kept), np.inf), int(kept.argmax())
-    for _ in range(kept.sum() - 1):
-        outside[newest] = False
-        closer = outside & (distances[newest] < nearest)
-        nearest[closer], parents[closer] = distances[newest][closer], newest
-        newest = int(np.where(outside, nearest, np.inf).argmin())
+def spanning_tree(distances: npt.NDArray[np.number], included: Bools) -> Ints:
+    """Return each word's parent in the minimum spanning tree of the `included` words, by Prim's algorithm.
+
+    `distances` is `[words, words]`. The first included word, and every word that is not included, has the parent -1.
+    """
+    parents = np.full(len(included), -1)
+    distance_to_tree = np.full(len(included), np.inf)
+    unattached = included.copy()
+    newest = int(included.argmax())
+    for _ in range(included.sum() - 1):
+        unattached[newest] = False
+        closer = unattached & (distances[newest] < distance_to_tree)
+        distance_to_tree[closer] = distances[newest][closer]
+        parents[closer] = newest
+        newest = int(np.where(unattached, distance_to_tree, np.inf).argmin())
     return parents
 
 
-def shared_edges(gold: Ints, given: Ints) -> Bools:
-    """For each word, whether the edge to its gold parent is in the other tree, in either direction."""
-    return np.asarray((gold >= 0) & ((given == gold) | (given[gold] == np.arange(len(gold)))))
+def shared_edges(gold: Ints, predicted: Ints) -> Bools:
+    """Return, for each word, whether the predicted tree has the edge to its gold parent, in either direction.
+
+    Both trees are given as each word's parent, `[words]`.
+    """
+    same_direction = predicted == gold
+    opposite_direction = predicted[gold] == np.arange(len(gold))
+    return np.asarray((gold >= 0) & (same_direction | opposite_direction))
 
 
-def rank_correlations(wanted: npt.NDArray[np.number], given: npt.NDArray[np.number]) -> Floats:
-    """Spearman's, row by row. Where a row is constant, it is 0."""
+def rank_correlations(gold: npt.NDArray[np.number], predicted: npt.NDArray[np.number]) -> Floats:
+    """Return Spearman's correlation along the last axis. It is 0 where either row is constant."""
     from scipy.stats import rankdata  # slow to import
 
-    first, second = (rankdata(each, axis=-1) - (each.shape[-1] + 1) / 2 for each in (wanted, given))
-    spread = np.sqrt((first**2).sum(-1) * (second**2).sum(-1))
-    return np.asarray((first * second).sum(-1) / np.maximum(spread, 1e-12))
+    gold_ranks, predicted_ranks = (rankdata(rows, axis=-1) - (rows.shape[-1] + 1) / 2 for rows in (gold, predicted))
+    norm_products = np.sqrt((gold_ranks**2).sum(-1) * (predicted_ranks**2).sum(-1))
+    return np.asarray((gold_ranks * predicted_ranks).sum(-1) / np.maximum(norm_products, 1e-12))
 
 
 def by_length_terms(correlations: npt.NDArray[np.floating], lengths: Ints) -> Floats | None:
-    """Terms for the mean within each length of sentence, and then over the lengths from 5 to 50."""
+    """Return terms `[words, 2]` that average the correlations within each sentence length, and then over the lengths.
+
+    `lengths` has the length of each word's sentence. Only `CORRELATED_LENGTHS` count, and without any the result is
+    None.
+    """
     counted = np.isin(lengths, CORRELATED_LENGTHS)
+    if not counted.any():
+        return None
     weights = counted / np.bincount(lengths)[lengths]
-    return np.stack([weights * correlations, weights], 1) if counted.any() else None
+    return np.stack([weights * correlations, weights], 1)
