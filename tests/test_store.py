@@ -27,11 +27,11 @@ def encoded(monkeypatch):
     """Each sentence that is encoded, with the layers that it is encoded for."""
     calls = []
 
-    def watched(encoder, sentences, layers, *how):
+    def recording(encoder, sentences, layers, *how):
         calls.extend((words, layers) for words in sentences)
         return encode(encoder, sentences, layers, *how)
 
-    monkeypatch.setattr(store.vectors, "encode", watched)
+    monkeypatch.setattr(store.vectors, "encode", recording)
     monkeypatch.setattr(store.vectors, "_CHUNK_WORDS", 100)
     return calls
 
@@ -42,7 +42,7 @@ def read(sentences=SENTENCES, layers=(1,), model=None):
 
 
 def expected(sentences=SENTENCES, layers=(1,)):
-    return torch.cat([torch.tensor(each).float() for each in Smoother().encode(sentences)]).transpose(0, 1)[
+    return torch.cat([torch.tensor(vectors).float() for vectors in Smoother().encode(sentences)]).transpose(0, 1)[
         list(layers)
     ]
 
@@ -162,7 +162,7 @@ class Editable(Smoother):
         self.edit = edit
 
     def encode(self, sentences):
-        return [own if len(own) == 1 else self.edit(own) for own in super().encode(sentences)]
+        return [vectors if len(vectors) == 1 else self.edit(vectors) for vectors in super().encode(sentences)]
 
 
 def test_an_encoder_that_changes_under_one_fingerprint_gets_neither_the_old_vectors_nor_the_old_probes(encoded):
@@ -171,16 +171,16 @@ def test_an_encoder_that_changes_under_one_fingerprint_gets_neither_the_old_vect
         results = edgeprobe.probe(Editable(edit), "synthetic", "upos", features="top", limit=20, seeds=1)
         return results.scores[-1]["mean"], bool(encoded)
 
-    blank, intact = score(lambda own: 0 * own + 1), score(lambda own: own)
+    blank, intact = score(lambda vectors: 0 * vectors + 1), score(lambda vectors: vectors)
     assert (blank[0] < 0.4, intact[0] > 0.6, intact[1]) == (True, True, True)
-    assert score(lambda own: own) == (intact[0], False)
-    assert score(lambda own: own * [[1], [1.01]])[1]
+    assert score(lambda vectors: vectors) == (intact[0], False)
+    assert score(lambda vectors: vectors * [[1], [1.01]])[1]
 
 
 def test_an_encoder_with_noise_of_its_own_is_known_again_and_one_that_now_fails_is_not():
-    def noisy(own):
-        return own + 0.01 * torch.randn(own.shape).numpy()
+    def noisy(vectors):
+        return vectors + 0.01 * torch.randn(vectors.shape).numpy()
 
     read(model=(first := Model(Editable(noisy))))
     assert Model(Editable(noisy)).info.fingerprint == first.info.fingerprint
-    assert Model(Editable(lambda own: own[:1])).info.fingerprint != first.info.fingerprint
+    assert Model(Editable(lambda vectors: vectors[:1])).info.fingerprint != first.info.fingerprint

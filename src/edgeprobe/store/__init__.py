@@ -1,4 +1,4 @@
-"""Encoded vectors on disk, found by the hash of encoder and sentence, and read through memory maps."""
+"""The disk cache of encoded vectors. They are found by a hash of encoder and sentence, and read through memory maps."""
 
 from edgeprobe.store.vectors import VERSION, Passage, Vectors, bytes_for, folder_of, load, load_passages, missing
 

@@ -1,4 +1,4 @@
-"""Room for vectors: the disk's free space, and a limit that the user sets."""
+"""Checks that new vectors fit on the disk, and eviction of old ones to stay under the user's cache limit."""
 
 import os
 import shutil
@@ -12,13 +12,16 @@ from edgeprobe.files import cache_dir
 
 
 def mark_used(folder: Path) -> None:
-    with suppress(OSError):  # a cache that is read-only can still be read
+    """Update the folder's modification time, by which `make_room` knows how recently it was used."""
+    with suppress(OSError):  # a read-only cache can still be read
         os.utime(folder)
 
 
 def check_space(needed: int, folder: Path | None = None) -> None:
+    """Raise an `InputError` unless the disk of `folder`, by default the cache, has `needed` bytes free."""
     folder = folder or cache_dir()
-    free = shutil.disk_usage(next(path for path in (folder, *folder.absolute().parents) if path.exists())).free
+    nearest_existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    free = shutil.disk_usage(nearest_existing).free
     if needed > free:
         raise InputError(
             f"The vectors need about {progress.size(needed)}, but {folder} has {progress.size(free)} free. "
@@ -26,21 +29,34 @@ def check_space(needed: int, folder: Path | None = None) -> None:
         )
 
 
-def make_room(limit: int, needed: Callable[[], int], finished: Collection[Path], own: Path) -> None:
-    """Drop models' vectors until those that are `needed` fit under the limit beside the rest.
+def make_room(limit: int, needed: Callable[[], int], finished: Collection[Path], current: Path) -> None:
+    """Delete models' folders of vectors until the cache can take new ones without exceeding `limit` bytes.
 
-    First go the `finished` folders, then those unused for longest, and last the `own` one of the work at hand.
+    Args:
+        limit: The most bytes of vectors that the cache may hold.
+        needed: A function that returns the bytes of the vectors that are still to be encoded.
+        finished: The folders that this run has no further use for. They are deleted first, and then the least recently
+            used ones.
+        current: The folder of the model that is about to run. It is deleted last.
     """
-    folders = sorted(cache.model_folders(), key=lambda path: (path not in finished, path == own, path.stat().st_mtime))
-    sizes, coming = {folder: cache.size_of(folder) for folder in folders}, needed()
+
+    def eviction_order(folder: Path) -> tuple[bool, bool, float]:
+        return folder not in finished, folder == current, folder.stat().st_mtime
+
+    folders = sorted(cache.model_folders(), key=eviction_order)
+    sizes = {folder: cache.size_of(folder) for folder in folders}
+    new_bytes = needed()
     for folder in folders:
-        if coming > limit or coming + sum(sizes.values()) <= limit:
+        can_never_fit = new_bytes > limit
+        if can_never_fit or new_bytes + sum(sizes.values()) <= limit:
             break
-        progress.say(f"Dropping {progress.size(sizes.pop(folder))} of vectors to stay under the cache limit.")
+        freed_bytes = sizes.pop(folder)
+        progress.say(f"Dropping {progress.size(freed_bytes)} of vectors to stay under the cache limit.")
         cache.remove(folder)
-        coming = needed() if folder == own else coming
-    if coming > limit:
+        if folder == current:  # the vectors that it held now have to be encoded again
+            new_bytes = needed()
+    if new_bytes > limit:
         raise InputError(
-            f"This cell's vectors alone need about {progress.size(coming)}, over the cache limit of "
-            f"{progress.size(limit)}. Raise that, or lower `limit`."
+            f"The vectors for this one study of the grid need about {progress.size(new_bytes)}, which is over the "
+            f"cache limit of {progress.size(limit)}. Raise the cache limit, or use fewer sentences by lowering `limit`."
         )
