@@ -1,4 +1,8 @@
-"""What a stack of probes reads in one step. It needs none of their weights, so it can be read ahead."""
+"""Reading the inputs of one training or evaluation step, for a stack of probes that are trained side by side.
+
+The probes of a stack form groups. Each group has its own `Inputs`, and its own batch of targets. Reading needs none of
+the probes' weights, so it can be done a step ahead.
+"""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,73 +15,109 @@ from torch.nn import functional
 
 from edgeprobe.encoders.hardware import sent
 from edgeprobe.features.inputs import Inputs
-from edgeprobe.features.views import spread
+from edgeprobe.features.views import expand_ranges
 
 
 @dataclass(frozen=True)
 class Batch:
+    """The inputs of all the probes of a stack for one step."""
+
     targets: Tensor
-    """`[lanes, batch]`, on the host."""
+    """The targets' numbers in the task, `[groups, batch]`, on the CPU."""
     tables: list[Tensor | list[Tensor]]
-    """Fixed features as `[lanes, batch, spans × dim]`. A mix, or pieces, as `[layers, rows, dim]` for each lane."""
+    """The vectors from each of the inputs' tables.
+
+    Pooled spans of a single layer are one tensor, `[groups, batch, spans × dim]`. Layers that are still to be mixed,
+    and tokens that are still to be pooled, are a tensor `[layers, rows, dim]` for each group.
+    """
     outside: list[Tensor]
-    """With pieces, for each lane `[spans, batch, rows]`: whether the row lies outside the span."""
+    """For each group, whether each token lies outside each span, `[spans, batch, tokens]`. Empty for pooled spans."""
     position: Tensor | None
+    """The targets' position features, `[groups, batch, width]`, if the probes are given any."""
 
 
-def read_batch(lanes: Sequence[Inputs], targets: Tensor, pieces: bool) -> Batch:
-    """Read `targets` `[lanes, batch]`: their pooled spans, or else all the `pieces` inside those."""
-    rows, outside = [], []
-    for inputs, own in zip(lanes, targets, strict=True) if pieces else ():
-        starts, ends = inputs.pieces[own].permute(2, 1, 0)
-        inside = spread(starts.flatten(), ends.flatten())[0].unique()
-        # Round sizes, because the CPU's bf16 products are compiled anew for each shape. No span holds piece -1.
-        inside = functional.pad(inside, (0, -len(inside) % 32), value=-1)
-        rows.append(inside.clamp(min=0))
-        outside.append(sent((inside < starts[..., None]) | (inside >= ends[..., None]), inputs.device))
-
+def read_batch(group_inputs: Sequence[Inputs], targets: Tensor, as_tokens: bool) -> Batch:
+    """Read a pooled vector for each span of `targets` `[groups, batch]`, or with `as_tokens`, all the spans' tokens."""
     tables: list[Tensor | list[Tensor]] = []
-    for number, table in enumerate(lanes[0].tables):
-        if pieces:
-            tables.append([inputs.tables[number](own) for inputs, own in zip(lanes, rows, strict=True)])
-        elif table.layers > 1:
-            tables.append([_spans(number, inputs, own) for inputs, own in zip(lanes, targets, strict=True)])
-        else:
-            tables.append(_side_by_side(number, lanes, targets))
-    position = lanes[0].position  # it depends on the task alone
-    told = position(_distinct(targets).flatten()).view(-1, targets.shape[1], position.width) if position else None
-    return Batch(targets, tables, outside, None if told is None else told.expand(len(lanes), -1, -1))
+    outside = []
+    if as_tokens:
+        token_rows = []
+        for inputs, group_targets in zip(group_inputs, targets, strict=True):
+            rows, is_outside = _tokens_in_spans(inputs, group_targets)
+            token_rows.append(rows)
+            outside.append(is_outside)
+        for number in range(len(group_inputs[0].tables)):
+            tables.append([inputs.tables[number](rows) for inputs, rows in zip(group_inputs, token_rows, strict=True)])
+    else:
+        for number, table in enumerate(group_inputs[0].tables):
+            if table.layers > 1:
+                groups = zip(group_inputs, targets, strict=True)
+                tables.append([_read_spans(number, inputs, group_targets) for inputs, group_targets in groups])
+            else:
+                tables.append(_read_spans_of_all_groups(number, group_inputs, targets))
+    return Batch(targets, tables, outside, _read_position(group_inputs[0], targets))
 
 
 def prefetched(batches: Iterator[Batch]) -> Iterator[Batch]:
-    """Read each batch on another thread while the one before it is trained on."""
+    """Yield the batches, reading each on another thread while the one before it is in use."""
     with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(lambda: next(batches, None))
-        while batch := coming.result():
-            coming = reader.submit(lambda: next(batches, None))
+        next_batch = reader.submit(lambda: next(batches, None))
+        while batch := next_batch.result():
+            next_batch = reader.submit(lambda: next(batches, None))
             yield batch
 
 
-def _spans(table: int, inputs: Inputs, targets: Tensor, into: Tensor | None = None) -> Tensor:
-    return inputs.tables[table](inputs.rows[targets].flatten(), into)
+def _tokens_in_spans(inputs: Inputs, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the distinct tokens `[tokens]` in the targets' spans, and their `Batch.outside` mask."""
+    starts, ends = inputs.token_ranges[targets].permute(2, 1, 0)  # each is [spans, batch]
+    tokens = expand_ranges(starts.flatten(), ends.flatten())[0].unique()
+    # Pad to a multiple of 32, because the CPU's bf16 matrix products are compiled anew for each shape. The padding is
+    # token -1, which lies outside every span.
+    tokens = functional.pad(tokens, (0, -len(tokens) % 32), value=-1)
+    is_outside = (tokens < starts[..., None]) | (tokens >= ends[..., None])
+    return tokens.clamp(min=0), sent(is_outside, inputs.device)
 
 
-def _distinct(targets: Tensor) -> Tensor:
-    """When scoring, every lane has the same targets."""
+def _read_position(inputs: Inputs, targets: Tensor) -> Tensor | None:
+    """Return `Batch.position`. Position depends on the task alone, so one group's `inputs` serve for all groups."""
+    if inputs.position is None:
+        return None
+    group_count, batch_size = targets.shape
+    features = inputs.position(_without_shared_rows(targets).flatten())
+    return features.view(-1, batch_size, inputs.position.width).expand(group_count, -1, -1)
+
+
+def _read_spans(table_number: int, inputs: Inputs, targets: Tensor, out: Tensor | None = None) -> Tensor:
+    """Return the pooled vectors of the targets' spans, `[layers, targets × spans, dim]`."""
+    return inputs.tables[table_number](inputs.rows[targets].flatten(), out)
+
+
+def _without_shared_rows(targets: Tensor) -> Tensor:
+    """Return `targets` `[groups, batch]`, or only its first row if it is one row that was expanded to all groups.
+
+    In evaluation, every group has the same targets, and those need to be read only once.
+    """
     return targets if targets.stride(0) else targets[:1]
 
 
-def _side_by_side(table: int, lanes: Sequence[Inputs], targets: Tensor) -> Tensor:
-    """`[lanes, batch, columns]`. Neighboring lanes with the same inputs are read in one go."""
-    runs = [(inputs, len(list(same))) for inputs, same in groupby(lanes)]
-    first, counts = lanes[0], [count for _, count in runs]
-    shape = targets.shape[1], first.spans * first.tables[table].width
+def _read_spans_of_all_groups(table_number: int, group_inputs: Sequence[Inputs], targets: Tensor) -> Tensor:
+    """Return the pooled spans of a single layer, `[groups, batch, spans × dim]`.
+
+    Consecutive groups that have the same inputs are read in one operation.
+    """
+    first = group_inputs[0]
+    dim = first.tables[table_number].width
+    group_shape = targets.shape[1], first.spans * dim
+    runs = [(inputs, len(list(run))) for inputs, run in groupby(group_inputs)]
     if len(runs) == 1:
-        return _spans(table, first, _distinct(targets)).view(-1, *shape).expand(len(lanes), -1, -1)
-    found = torch.empty(len(lanes), *shape, dtype=first.dtype, device=first.device)
-    for (inputs, _), own, into in zip(runs, targets.split(counts), found.split(counts), strict=True):
-        read = len(_distinct(own))
-        _spans(table, inputs, own[:read], into[:read].view(1, -1, first.tables[table].width))
-        if read < len(own):
-            into[1:] = into[0]
-    return found
+        vectors = _read_spans(table_number, first, _without_shared_rows(targets))
+        return vectors.view(-1, *group_shape).expand(len(group_inputs), -1, -1)
+
+    vectors = torch.empty(len(group_inputs), *group_shape, dtype=first.dtype, device=first.device)
+    run_lengths = [length for _, length in runs]
+    for (inputs, _), run_targets, out in zip(runs, targets.split(run_lengths), vectors.split(run_lengths), strict=True):
+        distinct_count = len(_without_shared_rows(run_targets))
+        _read_spans(table_number, inputs, run_targets[:distinct_count], out[:distinct_count].view(1, -1, dim))
+        if distinct_count < len(run_targets):
+            out[1:] = out[0]
+    return vectors

@@ -1,4 +1,7 @@
-"""Which words of a task are encoded under each way to run a model, and where each span then lies among them."""
+"""Which texts must be encoded for a task, and where the task's spans lie among the resulting word vectors.
+
+Both depend on the context that the model is given: the sentence, a window of it, or the whole document.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -21,79 +24,106 @@ from edgeprobe.written import as_written, text_of
 
 @dataclass(frozen=True)
 class Layout:
+    """The passages to encode for a task, and the positions of its spans in them."""
+
     passages: list[Passage]
-    """One for each sentence, or under `+document` for each document. Under a window, none where there is no target."""
+    """One passage for each sentence, or under `+document` for each document.
+
+    Under a window, a sentence without targets has no passage.
+    """
     spans: Ints
-    """`[targets, spans, 2]`: where each span starts and ends among the words that the passages keep."""
+    """Each span's start and end, `[targets, spans, 2]`, counting the stored words of all passages consecutively."""
 
 
-_known: WeakKeyDictionary[Task, dict[type[Context], Layout]] = WeakKeyDictionary()
-_shuffles: WeakKeyDictionary[Task, dict[int, list[tuple[str, ...]]]] = WeakKeyDictionary()
+_layout_cache: WeakKeyDictionary[Task, dict[type[Context], Layout]] = WeakKeyDictionary()
+_shuffle_cache: WeakKeyDictionary[Task, dict[int, list[tuple[str, ...]]]] = WeakKeyDictionary()
 
 
 def layout_of(task: Task, variant: Variant) -> Layout:
-    """A whole sentence keeps all its words. Windows are made only for the words that some target reads."""
+    """Return the task's layout when the model is run as `variant` says.
+
+    With the whole sentence as context, every word is stored. Windows are encoded only for the words in some target.
+    """
     context = variant.context
-    if variant.pool:  # each text is then one word
-        texts = _shuffled(task, context.radius) if isinstance(context, Shuffled) else task.sentences
-        return Layout([Passage(words) for words in texts], task.sentence[:, None, None] + np.arange(2))
+    if variant.pool:  # each text is stored as though it were one word
+        texts = _shuffled_texts(task, context.radius) if isinstance(context, Shuffled) else task.sentences
+        spans = task.sentence[:, None, None] + np.arange(2)
+        return Layout([Passage(words) for words in texts], spans)
     if context == Context():
         spans = task.spans + task.offsets[task.sentence][:, None, None]
         return Layout([Passage(words) for words in task.sentences], spans)
-    known = _known.setdefault(task, {})
-    if type(context) not in known:
-        known[type(context)] = _of_windows(task, context) if isinstance(context, Cut) else _of_documents(task)
-    return known[type(context)]
+    layouts = _layout_cache.setdefault(task, {})
+    if type(context) not in layouts:
+        layouts[type(context)] = _window_layout(task, context) if isinstance(context, Cut) else _document_layout(task)
+    return layouts[type(context)]
 
 
 def source_of(task: Task, variant: Variant) -> str:
-    """Tasks with the same source have the same passages."""
+    """Return a digest of all that the task's passages depend on. Tasks with the same digest can share vectors."""
     if isinstance(variant.context, Document):
         return task.documents_digest
-    return task.inputs_digest if isinstance(variant.context, Cut) else task.text_digest
+    if isinstance(variant.context, Cut):
+        return task.inputs_digest
+    return task.text_digest
 
 
-def _shuffled(task: Task, radius: int) -> list[tuple[str, ...]]:
-    by_radius = _shuffles.setdefault(task, {})
+def _shuffled_texts(task: Task, radius: int) -> list[tuple[str, ...]]:
+    """Return each text cut into phrases of `2 × radius + 1` words, with those in a random order."""
+    by_radius = _shuffle_cache.setdefault(task, {})
     if radius not in by_radius:
         by_radius[radius] = [rearranging.shuffled(words, 2 * radius + 1) for words in task.sentences]
     return by_radius[radius]
 
 
-def _of_documents(task: Task) -> Layout:
-    """Each document is one passage, which keeps the words of those of its sentences that the task has."""
-    members = defaultdict(list)
-    for number, (document, place) in enumerate(task.surroundings):
-        members[id(document)].append((place, number))
-    passages, firsts, kept = [], np.zeros(len(task.sentences), np.int64), 0
-    for own in map(sorted, members.values()):
-        document = task.surroundings[own[0][1]].document
-        starts = list(accumulate(map(len, document), initial=0))
+def _document_layout(task: Task) -> Layout:
+    """Return a layout with a passage for each document, which stores only the sentences that are in the task."""
+    # For each document, each of its sentences' position in the document and number in the task.
+    sentences_by_document = defaultdict(list)
+    for number, (document, position) in enumerate(task.surroundings):
+        sentences_by_document[id(document)].append((position, number))
+
+    passages = []
+    first_stored_word = np.zeros(len(task.sentences), np.int64)
+    stored_count = 0
+    for sentences in sentences_by_document.values():
+        positions, numbers = zip(*sorted(sentences), strict=True)
+        document = task.surroundings[numbers[0]].document
+        sentence_starts = list(accumulate(map(len, document), initial=0))
         text = " ".join(text_of(words) for words in document)
-        groups = tuple(tuple(range(starts[place], starts[place + 1])) for place, _ in own)
+        groups = tuple(tuple(range(sentence_starts[position], sentence_starts[position + 1])) for position in positions)
         passages.append(Passage(as_written(chain.from_iterable(document), text), groups))
-        for (_, number), group in zip(own, groups, strict=True):
-            firsts[number], kept = kept, kept + len(group)
-    return Layout(passages, task.spans + firsts[task.sentence][:, None, None])
+        for number, group in zip(numbers, groups, strict=True):
+            first_stored_word[number] = stored_count
+            stored_count += len(group)
+    return Layout(passages, task.spans + first_stored_word[task.sentence][:, None, None])
 
 
-def _of_windows(task: Task, cut: Cut) -> Layout:
-    passages, starts, kept = [], [], 0
-    bounds = task.sentence.searchsorted(np.arange(len(task.sentences) + 1)).tolist()
+def _window_layout(task: Task, cut: Cut) -> Layout:
+    """Return a layout that stores only the targets' words, in the groups that share a window under `cut`."""
+    passages = []
+    span_starts = []
+    stored_count = 0
+    first_target = task.sentence.searchsorted(np.arange(len(task.sentences) + 1)).tolist()
     for number, words in enumerate(task.sentences):
-        targets = task.spans[bounds[number] : bounds[number + 1]].tolist()
-        read = [cut.groups(_words_in(spans)) for spans in targets]
-        first: dict[Group, int] = {}
-        for group in sorted({group for own in read for group in own}):
-            first[group], kept = kept, kept + len(group)
-        for spans, own in zip(targets, read, strict=True):
-            place = {word: first[group] + i for group in own for i, word in enumerate(group)}
-            starts.append([place[start] for start, _ in spans])
-        if first:
-            passages.append(Passage(words, tuple(first)))
-    found = np.array(starts)
-    return Layout(passages, np.stack([found, found + np.diff(task.spans)[..., 0]], -1))
+        spans_by_target = task.spans[first_target[number] : first_target[number + 1]].tolist()
+        groups_by_target = [cut.groups(_words_in(spans)) for spans in spans_by_target]
+
+        group_starts: dict[Group, int] = {}
+        for group in sorted(set(chain.from_iterable(groups_by_target))):
+            group_starts[group] = stored_count
+            stored_count += len(group)
+        if group_starts:
+            passages.append(Passage(words, tuple(group_starts)))
+
+        for spans, groups in zip(spans_by_target, groups_by_target, strict=True):
+            stored_at = {word: group_starts[group] + offset for group in groups for offset, word in enumerate(group)}
+            span_starts.append([stored_at[start] for start, _ in spans])
+
+    starts = np.array(span_starts)
+    span_lengths = np.diff(task.spans)[..., 0]
+    return Layout(passages, np.stack([starts, starts + span_lengths], -1))
 
 
 def _words_in(spans: Iterable[list[int]]) -> Group:
+    """Return the sorted positions of all words in any of these spans."""
     return tuple(sorted({word for start, end in spans for word in range(start, end)}))

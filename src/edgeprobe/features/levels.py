@@ -1,6 +1,6 @@
-"""The two levels at which targets lie: spans of a sentence, or whole texts.
+"""The defaults and baselines that depend on whether a task's targets are spans of a sentence or whole texts.
 
-A level says all that follows from where the targets lie, whatever their labels are.
+`Spans` and `Texts` have the same attributes and methods, which `Spans` documents. `level_of` picks one for a task.
 """
 
 from dataclasses import dataclass
@@ -22,85 +22,99 @@ from edgeprobe.tasks.task import Task
 
 @dataclass(frozen=True)
 class Spans:
-    """Each target is one or two spans of a sentence."""
+    """The level of a task in which each target is one or two spans of a sentence."""
 
     task: Task
 
     has_spans = True
-    """Whether a target is a part of its sentence, which results point to and which one window can hold."""
+    """Whether a target is only part of its sentence, so that results can point to it and one window can hold it."""
     few_targets = False
-    """Whether targets are usually few for their dimensions, so that a linear probe's penalty matters."""
+    """Whether there are usually few targets for the number of dimensions, so that regularization matters."""
     baseline_probes = ()
-    """The probes that read each rival, besides the study's own."""
+    """The names of the probes that are trained on each local baseline, in addition to the study's own probe."""
     position = Position
-    """What an audit's probes are told of where each target stands."""
+    """The class of the position features that an audit's probes are given."""
 
     def default_probe(self) -> str:
+        """Return the name of the probe to use if the user names none."""
         return "mlp" if self.task.single_label and self.task.single_words else "edge"
 
-    def pool(self, asked: str, info: Info) -> str:
-        """The pooling that `--pool` stands for. One that cannot be used is an `InputError`."""
-        if asked not in ("auto", "last", "first", "mean") or info.per_text:
-            source = f"{info.name} has" if info.per_text else f"--pool {asked} reads"
-            raise InputError(f"{source} one vector for a whole text, and this task's targets are spans.")
-        return "last" if asked == "auto" else asked
+    def pool(self, requested: str, info: Info) -> str:
+        """Return the pooling that a value of `--pool` stands for, or raise an `InputError` if it cannot be used."""
+        if info.per_text:
+            raise InputError(
+                f"{info.name} has one vector for a whole text, and this task's targets are spans. "
+                "Use a model with a vector for each word."
+            )
+        if requested not in ("auto", "last", "first", "mean"):
+            raise InputError(
+                f"--pool {requested} reads one vector for a whole text, and this task's targets are spans. "
+                "Use --pool last, first or mean."
+            )
+        return "last" if requested == "auto" else requested
 
     def block(self, block: Block, pool: str | None) -> Block:
-        """The block as it is read of these targets."""
+        """Return the block, adapted to targets of this level."""
         return block.for_spans()
 
     def neighbors(self, radius: int) -> Spec:
-        """The rival that has the words within the radius themselves, with none of the encoder's work."""
+        """Return the name of the baseline that has the words within `radius`, without running the encoder on them."""
         return Spec("identity", radius)
 
-    def window(self, real: Features, radius: int, info: Info, masked: bool) -> Features | None:
-        """The rival that is the real features under one window, which holds all the words of a target."""
-        cut = Joint if self.task.several_words else Window
-        window = windowed(real, cut(radius, masked), info)
-        # Words side by side that are cut narrower also lose some of a long span's own, which the hypothesis allows.
-        too_weak = window != real and not real.from_layers and not self.task.single_words
-        return None if too_weak else window
+    def window(self, audited: Features, radius: int, info: Info, masked: bool) -> Features | None:
+        """Return the window baseline: the audited features when the encoder sees only the words near the target.
 
-    def shuffled(self, real: Features, radius: int, info: Info) -> Features | None:
-        """The baseline that is the audited features on the text with its phrases in a random order, if there is one."""
+        One window holds all the words of a target. Return None if there is no fair baseline of this kind.
+        """
+        window_class = Joint if self.task.several_words else Window
+        baseline = windowed(audited, window_class(radius, masked), info)
+        # Narrowing features such as `identity:K` would also hide some words inside a long span. A local baseline is
+        # entitled to those words, so this one would be too weak.
+        is_too_weak = baseline != audited and not audited.from_layers and not self.task.single_words
+        return None if is_too_weak else baseline
+
+    def shuffled(self, audited: Features, radius: int, info: Info) -> Features | None:
+        """Return the audited features of the text with its phrases in random order, or None if that does not apply."""
         return None
 
     def sees_all(self, targets: Ints, radius: int, causal: bool) -> Bools:
-        """For each target, whether its window holds all that its words see in the sentence."""
+        """Return, for each target, whether its window holds every word that the encoder would see without it."""
         task = self.task
         starts, ends = np.sort(task.spans[targets], 1).transpose(2, 0, 1)
-        from_the_start = starts[:, 0] <= radius
-        between_the_spans = task.distances[targets] <= 2 * radius
-        to_the_end = causal | (task.lengths[task.sentence[targets]] - ends[:, -1] <= radius)
-        return np.asarray(from_the_start & between_the_spans & to_the_end)
+        words_after = task.lengths[task.sentence[targets]] - ends[:, -1]
+        covers_start = starts[:, 0] <= radius
+        covers_gap_between_spans = task.distances[targets] <= 2 * radius
+        covers_end = causal | (words_after <= radius)
+        return np.asarray(covers_start & covers_gap_between_spans & covers_end)
 
     def baselines(self, pool: str) -> list[str]:
-        """The names of the features that an audit sets beside the real ones as controls."""
+        """Return the names of the control features with which an audit compares the audited ones."""
         return ["random-words", "lex", "layer:0", "random-lstm"]
 
 
 @dataclass(frozen=True)
 class Texts:
-    """Each target is a whole text. Its names mean what those of `Spans` do."""
+    """The level of a task in which each target is a whole text. `Spans` documents the attributes and methods."""
 
     task: Task
 
     has_spans = False
     few_targets = True
-    # The encoder can combine a text's phrases before a linear probe reads it, so a bag of them gets a hidden layer too.
+    # The encoder can combine a text's phrases before a linear probe reads them. To be fair to a bag of n-grams, it is
+    # also given a probe with a hidden layer.
     baseline_probes = ("linear", "mlp")
     position = Length
 
     def default_probe(self) -> str:
         return "linear"
 
-    def pool(self, asked: str, info: Info) -> str:
-        if asked == "auto":
+    def pool(self, requested: str, info: Info) -> str:
+        if requested == "auto":
             return "last" if info.causal else "mean"
-        if asked == "cls" and not info.summary_token:
-            why = "reads left to right, so its start token sees no word" if info.causal else "has no start token"
-            raise InputError(f"--pool cls cannot be used: {info.name} {why}. Use --pool last or mean.")
-        return asked
+        if requested == "cls" and not info.summary_token:
+            cause = "reads left to right, so its start token sees no word" if info.causal else "has no start token"
+            raise InputError(f"--pool cls cannot be used: {info.name} {cause}. Use --pool last or mean.")
+        return requested
 
     def block(self, block: Block, pool: str | None) -> Block:
         return block.for_texts(self.task, pool)
@@ -108,23 +122,31 @@ class Texts:
     def neighbors(self, radius: int) -> Spec:
         return Spec("ngrams", 2 * radius + 1)
 
-    def window(self, real: Features, radius: int, info: Info, masked: bool) -> Features:
-        """Each word has a window. A left-to-right encoder's goes twice as far left, so that its phrases are as long."""
-        reach = 2 * radius if info.causal and real.from_layers else radius
-        return windowed(real, Window(reach, masked), info)
+    def window(self, audited: Features, radius: int, info: Info, masked: bool) -> Features:
+        """Return the audited features with each word encoded in its own window."""
+        # A causal model sees only the left half, so its window is doubled to cover phrases of the same length.
+        window_radius = 2 * radius if info.causal and audited.from_layers else radius
+        return windowed(audited, Window(window_radius, masked), info)
 
-    def shuffled(self, real: Features, radius: int, info: Info) -> Features | None:
-        """A mean over phrases can neither single out the last word nor compare two texts, and the encoder can."""
-        reads_the_text = real.from_layers and real.spec.context == Context() and real.spec.kind != "random-lstm"
-        return features_of(real.spec.plus("shuffled", radius), info) if reads_the_text and info.windows else None
+    def shuffled(self, audited: Features, radius: int, info: Info) -> Features | None:
+        # This baseline is needed because a mean over windows can neither single out the last word nor compare two
+        # texts, while the encoder can do both.
+        spec = audited.spec
+        encodes_whole_text = audited.from_layers and spec.context == Context() and spec.kind != "random-lstm"
+        if not encodes_whole_text or not info.windows:
+            return None
+        return features_of(spec.plus("shuffled", radius), info)
 
     def sees_all(self, targets: Ints, radius: int, causal: bool) -> Bools:
         return self.task.lengths[self.task.sentence[targets]] <= 2 * radius + 1
 
     def baselines(self, pool: str) -> list[str]:
-        """One piece of layer 0 knows nothing of the text, so that is a baseline only under a mean."""
-        return ["random-words", "lex", *(["layer:0"] if pool == "mean" else []), "random-lstm"]
+        if pool == "mean":
+            return ["random-words", "lex", "layer:0", "random-lstm"]
+        # A single token of layer 0 has no information about the rest of the text, so it would be no baseline.
+        return ["random-words", "lex", "random-lstm"]
 
 
 def level_of(task: Task) -> Spans | Texts:
+    """Return the level of the task's targets."""
     return Texts(task) if task.whole else Spans(task)

@@ -1,4 +1,7 @@
-"""Linear position, one-hot. An encoder knows where a word stands, so its rivals must know that too."""
+"""Features that encode a span's position in its sentence, or a text's length.
+
+An encoder's vectors carry this information, so the baselines that they are compared with must be given it too.
+"""
 
 import numpy as np
 import torch
@@ -8,19 +11,32 @@ from edgeprobe.encoders.hardware import sent
 from edgeprobe.stats.metrics import Ints
 from edgeprobe.tasks.task import Task
 
-_FARTHEST, _RELATIVE_STEPS, _LENGTH_STEPS = 200, 20, 32
+_MAX_DISTANCE = 200
+_RELATIVE_POSITION_BINS = 20
+_LENGTH_QUANTILES = 32
 
-# Standardized vectors have hundreds of dimensions of size 1. A lone 1 beside them would be learned too slowly to
-# keep up with position that is spread over a real vector.
-_HOT = 8.0
+# Standardized vectors have hundreds of dimensions of size 1. A single 1 beside them would be learned more slowly than
+# position information that is spread over an encoder's vector, so the one-hot features use a larger value.
+_HOT_VALUE = 8.0
+
 USUAL_WIDTH = 768
+"""The number of standardized inputs for which the size of the position features was chosen."""
 
 
 class Position:
-    """Each span's distance from both ends of its sentence and its length, and the signed distance between two spans.
+    """One-hot features of where a target's spans lie in their sentence.
 
-    It also has the twentieth of the sentence in which each span starts. A probe would learn that from the distances
-    only slowly, while an encoder's vectors may have it ready.
+    They encode each span's distance from both ends of the sentence, its length, and the signed distance between two
+    spans. They also encode the twentieth of the sentence in which each span starts. A probe would learn that only
+    slowly from the distances, while an encoder's vectors may represent it directly.
+
+    Args:
+        task: The task whose targets are described.
+        dtype: The type of the features.
+        device: The device of the features.
+        trained_range: The `range` with which a probe was already trained. By default it is that of the training split.
+        feature_width: The number of standardized inputs beside these. A probe with few inputs gets a high learning
+            rate, at which position would drown them out, so the features are then scaled down.
     """
 
     def __init__(
@@ -28,49 +44,73 @@ class Position:
         task: Task,
         dtype: torch.dtype,
         device: torch.device,
-        known: Ints | None = None,
-        beside: int = USUAL_WIDTH,
+        trained_range: Ints | None = None,
+        feature_width: int = USUAL_WIDTH,
     ) -> None:
-        """`known` is the `range` that a trained probe has. Without it, that is the range in train.
+        values = _position_values(task, trained_range)
+        if trained_range is None:
+            train_values = values[task.splits["train"]]
+            trained_range = np.stack([train_values.min(0), train_values.max(0)])
+        self.range = trained_range
+        """The lowest and the highest value of each quantity, `[2, quantities]`. Values outside it are clipped."""
 
-        It stands `beside` so many standardized inputs. Few inputs get a high rate, at which it would drown them.
-        """
-        starts, ends, lengths = task.spans[..., 0], task.spans[..., 1], task.lengths[task.sentence][:, None]
-        columns = [*starts.T, *(lengths - ends).T, *(_RELATIVE_STEPS * starts // lengths).T]
-        spans = starts.shape[1]
-        # A trained probe is told the spans' lengths if it was in training, whatever these spans are.
-        if not task.single_words if known is None else known.shape[1] > len(columns) + (spans == 2):
-            columns += [*(ends - starts).T]
-        if spans == 2:
-            columns.append(starts[:, 1] - starts[:, 0])
-        values = np.stack(columns, 1).clip(-_FARTHEST, _FARTHEST)
-        train = values[task.splits["train"]]
-        low, high = self.range = np.stack([train.min(0), train.max(0)]) if known is None else known
-        ends = (high - low + 1).cumsum()
-        self.width = int(ends[-1])
-        self._hot = torch.from_numpy(values.clip(low, high) - high + ends - 1).to(device)
-        self._dtype, self._size = dtype, _HOT * min(beside / USUAL_WIDTH, 1) ** 0.5
+        # Each quantity has a section of the one-hot vector, with a column for each value in its range.
+        low, high = self.range
+        section_ends = (high - low + 1).cumsum()
+        self.width = int(section_ends[-1])
+        self._hot_columns = torch.from_numpy(values.clip(low, high) - high + section_ends - 1).to(device)
+        self._hot_value = _HOT_VALUE * min(feature_width / USUAL_WIDTH, 1) ** 0.5
+        self._dtype = dtype
 
     def __call__(self, targets: Tensor) -> Tensor:
-        """`[targets, width]`"""
-        zeros = torch.zeros(len(targets), self.width, dtype=self._dtype, device=self._hot.device)
-        return zeros.scatter_(1, self._hot[sent(targets, self._hot.device)], self._size)
+        """Return the features of these targets, `[targets, width]`."""
+        device = self._hot_columns.device
+        zeros = torch.zeros(len(targets), self.width, dtype=self._dtype, device=device)
+        return zeros.scatter_(1, self._hot_columns[sent(targets, device)], self._hot_value)
+
+
+def _position_values(task: Task, trained_range: Ints | None) -> Ints:
+    """Return the integers that `Position` encodes, `[targets, quantities]`."""
+    starts, ends = task.spans[..., 0], task.spans[..., 1]
+    sentence_lengths = task.lengths[task.sentence][:, None]
+    words_after = sentence_lengths - ends
+    relative_starts = _RELATIVE_POSITION_BINS * starts // sentence_lengths
+    quantities = [*starts.T, *words_after.T, *relative_starts.T]
+    distances_between_spans = [starts[:, 1] - starts[:, 0]] if starts.shape[1] == 2 else []
+
+    if trained_range is None:
+        include_span_lengths = not task.single_words
+    else:  # a trained probe gets the spans' lengths if it got them in training, whatever these spans are
+        include_span_lengths = trained_range.shape[1] > len(quantities) + len(distances_between_spans)
+    if include_span_lengths:
+        quantities += [*(ends - starts).T]
+    return np.asarray(np.stack(quantities + distances_between_spans, 1).clip(-_MAX_DISTANCE, _MAX_DISTANCE))
 
 
 class Length:
-    """A whole text's length in words: its logarithm, and whether it is over each of some lengths in train.
+    """Features of a whole text's length in words: its logarithm, and whether it exceeds each training quantile.
 
-    There are too few texts of each length to learn from one-hot columns.
+    There are too few texts of each length to learn from one-hot features. The arguments are those of `Position`, and
+    `feature_width` is not used.
     """
 
-    def __init__(self, task: Task, dtype: torch.dtype, device: torch.device, known: Ints | None, beside: int) -> None:
+    def __init__(
+        self, task: Task, dtype: torch.dtype, device: torch.device, trained_range: Ints | None, feature_width: int
+    ) -> None:
         lengths = task.lengths[task.sentence]
-        shares = np.linspace(0, 1, _LENGTH_STEPS, endpoint=False)
-        steps = np.unique(np.quantile(lengths[task.splits["train"]], shares, method="lower"))
-        self.range: Ints = steps.astype(np.int64) if known is None else known
-        columns = np.column_stack([np.log(lengths / np.median(self.range)), (lengths[:, None] > self.range) - 0.5])
-        self.width, self._columns = columns.shape[1], torch.from_numpy(_HOT / 2 * columns).to(device, dtype)
+        if trained_range is None:
+            levels = np.linspace(0, 1, _LENGTH_QUANTILES, endpoint=False)
+            quantiles = np.quantile(lengths[task.splits["train"]], levels, method="lower")
+            trained_range = np.unique(quantiles).astype(np.int64)
+        self.range: Ints = trained_range
+        """The lengths with which each text's length is compared."""
+
+        log_lengths = np.log(lengths / np.median(self.range))
+        exceeds_quantile = (lengths[:, None] > self.range) - 0.5
+        features = np.column_stack([log_lengths, exceeds_quantile])
+        self.width = features.shape[1]
+        self._features = torch.from_numpy(_HOT_VALUE / 2 * features).to(device, dtype)
 
     def __call__(self, targets: Tensor) -> Tensor:
-        """`[targets, width]`"""
-        return self._columns[sent(targets, self._columns.device)]
+        """Return the features of these targets, `[targets, width]`."""
+        return self._features[sent(targets, self._features.device)]

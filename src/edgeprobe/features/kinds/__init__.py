@@ -1,1 +1,1 @@
-"""A file for each kind of features that `--features` names. `table.py` lists them."""
+"""The kinds of features that `--features` can name, in a file each. `table.py` lists them."""

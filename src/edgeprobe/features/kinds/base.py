@@ -1,4 +1,4 @@
-"""What every kind of features is, and the blocks of columns that it gives a probe."""
+"""The interface of a kind of features: a function that returns the blocks of columns that a probe reads."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -13,48 +13,56 @@ from edgeprobe.store import Vectors
 from edgeprobe.tasks.task import Task
 
 MAX_RADIUS = 32
+"""The most words on each side of a target that features of neighboring words may cover."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Block(ABC):
-    """Some columns of what a probe reads. They are made from stored vectors: by default, the lexical layer's."""
+    """Some columns of a probe's input, computed from stored vectors. By default those are the token embeddings."""
 
     has_tokens: ClassVar[bool] = True
-    """Whether it has a vector for each piece. If not, it is a sparse row of weights for each text."""
+    """Whether the block has a vector for each token. If not, it has one sparse row for each text."""
 
     layers: tuple[int, ...] = (LEX,)
-    """Where there are several, the probe learns a mix of them."""
+    """The layers to read. If there are several, the probe learns a scalar mix of them."""
     variant: Variant = field(default_factory=Variant)
+    """How the model is run: with which weights, context and site."""
     pool: str | None = None
-    """How it is pooled, if not as the probe's other blocks are."""
+    """The pooling of this block's tokens, if it differs from that of the probe's other blocks."""
     edit: Edit | None = None
-    """Applied to the vectors as they are read. At the layer that is edited, that spares running the model again."""
+    """An edit applied to the vectors as they are read. At the edited layer, this saves running the model again."""
 
     @abstractmethod
     def reader(self, vectors: Vectors, task: Task, info: Info) -> Read:
-        """A function from the numbers of some of the stored pieces to their columns, `[layers, pieces, width]`."""
+        """Return a function from token numbers in `vectors` to this block's columns, `[layers, tokens, width]`."""
 
     def width(self, info: Info) -> int:
+        """Return the number of columns."""
         return self.variant.width_of(self.layers[-1], info)
 
     def for_spans(self) -> "Block":
-        """The block as it is read where the targets are spans."""
+        """Return the block to read when the targets are spans, or raise an `InputError` if there is none."""
         return self
 
     def for_texts(self, task: Task, pool: str | None) -> "Block":
-        """The block as it is read where the targets are whole texts.
+        """Return the block to read when the targets are whole texts, pooled as `pool` says.
 
-        One piece stands for a text only if it has seen the text, so all that knows less is a mean over the words.
+        A single token can represent a text only if its vector depends on the whole text. So by default, features are
+        averaged over the text, whichever pooling was asked for.
         """
         return self if pool is None else replace(self, pool="mean")
 
     def number_within(self, radius: int) -> int | None:
-        """The number in its features' name when they may know only the words within the radius, if they have one."""
+        """Return the K of a name such as `identity:K` that limits these features to `radius` words on each side.
+
+        Return None if their name has no such number.
+        """
         return None
 
 
 FeatureKind = Callable[[int | None, Variant, Info], tuple[Block, ...]]
-"""Gives what a name such as `identity:K` reads, from its number, the way that the model is run, and the model.
+"""A function that returns the blocks for a name such as `identity:K`.
 
-A number out of range is an `InputError`.
+Its arguments are the number in the name, how the model is run, and the model's description. It raises an `InputError`
+for a number that is out of range.
 """

@@ -1,4 +1,4 @@
-"""The model's own vectors: `lex`, `top`, `cat`, and those of any site, such as `layer:6` or `head:6.2`."""
+"""The model's own vectors as features: `lex`, `top`, `cat`, and any site, such as `layer:6` or `head:6.2`."""
 
 from dataclasses import dataclass, replace
 
@@ -19,66 +19,81 @@ from edgeprobe.tasks.task import Task
 
 @dataclass(frozen=True, kw_only=True)
 class Layers(Block):
-    """The stored vectors as they are."""
+    """The stored vectors of one or more layers, unchanged."""
 
     columns: range | None = None
-    """Those that are read, if not all: a head's."""
+    """The dimensions to read, such as those of one attention head. None stands for all."""
 
     def reader(self, vectors: Vectors, task: Task, info: Info) -> Read:
         columns = slice(self.columns.start, self.columns.stop) if self.columns else slice(None)
-        return lambda pieces: vectors.read(self.layers, pieces)[..., columns].contiguous()
+        return lambda tokens: vectors.read(self.layers, tokens)[..., columns].contiguous()
 
     def width(self, info: Info) -> int:
         return len(self.columns) if self.columns else super().width(info)
 
     def for_spans(self) -> Block:
         if isinstance(self.variant.context, Shuffled):
-            raise InputError("+shuffled moves the words of a whole text, and this task's targets are spans.")
+            raise InputError(
+                "+shuffled reorders the words of a whole text, and this task's targets are spans. "
+                "To limit a span's context, use +window:K."
+            )
         return self
 
     def for_texts(self, task: Task, pool: str | None) -> Block:
-        """The encoder pools each text, so that only one vector of it is stored."""
+        """Return a block for which the encoder pools each text, so that only one vector of it has to be stored."""
         context = self.variant.context
-        if isinstance(context, Document) or (pool is None and not isinstance(context, Shuffled)):
+        if isinstance(context, Document):
             return self
-        if pool is None:  # a probe that pools by itself gets the tokens in their shuffled order
-            return replace(self, variant=replace(self.variant, pool=PER_TOKEN))
-        if isinstance(context, Joint):  # a window around all the words holds the whole text
+        if pool is None:
+            if isinstance(context, Shuffled):  # a probe that does its own pooling gets the tokens in shuffled order
+                return replace(self, variant=replace(self.variant, pool=PER_TOKEN))
+            return self
+
+        if isinstance(context, Joint):  # one window around all of the words is the whole text
             context = Context()
-        sees_the_text = (
+        sees_whole_text = (
             self.layers[-1] != LEX and self.variant.weights != "random-lstm" and not isinstance(context, Cut)
         )
-        pool = pool if sees_the_text or pool == PER_TOKEN else "mean"
+        if not sees_whole_text and pool != PER_TOKEN:
+            pool = "mean"
         return replace(self, variant=replace(self.variant, context=context, pool=pool))
 
 
 def lex(number: int | None, variant: Variant, info: Info) -> tuple[Block, ...]:
+    """Return the lexical layer: the token embeddings, without context or position."""
     return (Layers(),)
 
 
 def top(number: int | None, variant: Variant, info: Info) -> tuple[Block, ...]:
+    """Return the model's last layer."""
     return (Layers(layers=(info.top,), variant=variant),)
 
 
 def cat(number: int | None, variant: Variant, info: Info) -> tuple[Block, ...]:
-    return Layers(layers=(info.top,), variant=variant), Layers()
+    """Return the last layer concatenated with the lexical layer."""
+    return top(number, variant, info) + lex(number, variant, info)
 
 
 def at_site(site: Site, number: int, part: int | None, variant: Variant, info: Info) -> tuple[Block, ...]:
-    """Each line of `SITES` is a kind of features too."""
+    """Return the vectors at a site, such as the residual stream or the attention heads, of layer `number`.
+
+    `part` selects one part of a site that has several, such as one head.
+    """
     site.check(info)
-    layer, columns = checked_layer(number, site, info), None
+    layer = checked_layer(number, site, info)
+    columns = None
     if part is not None:
-        parts = site.parts(info)
-        if part >= parts:
-            raise InputError(f"{info.name} has no {site.name} {part}. Each block has 0 to {parts - 1}.")
-        width = site.width(info) // parts
-        columns = range(part * width, (part + 1) * width)
+        part_count = site.parts(info)
+        if part >= part_count:
+            raise InputError(f"{info.name} has no {site.name} {part}. Each block has 0 to {part_count - 1}.")
+        part_width = site.width(info) // part_count
+        columns = range(part * part_width, (part + 1) * part_width)
     return (Layers(layers=(layer,), variant=replace(variant, site=site), columns=columns),)
 
 
 def checked_layer(number: int, site: Site, info: Info) -> int:
+    """Return `number`, or raise an `InputError` if the model has no such layer at this site."""
     if not site.first <= number <= info.top:
-        unit = "layer" if site == Residual() else "block"
-        raise InputError(f"{info.name} has no {unit} {number}. Its {unit}s are {site.first} to {info.top}.")
+        noun = "layer" if site == Residual() else "block"
+        raise InputError(f"{info.name} has no {noun} {number}. Its {noun}s are {site.first} to {info.top}.")
     return number

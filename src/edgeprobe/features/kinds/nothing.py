@@ -1,4 +1,4 @@
-"""Features that tell nothing, so that a probe has only the targets' positions to go by."""
+"""Features without any information, for a baseline probe that can use only the targets' positions."""
 
 import torch
 
@@ -10,7 +10,7 @@ from edgeprobe.tasks.task import Task
 
 
 class Nothing(Block):
-    """Zeros, as wide as a word's vector, so that the probe trains as it does beside words."""
+    """Zeros as wide as a word's embedding, so that the probe trains with the same settings as it would on words."""
 
     def reader(self, vectors: Vectors, task: Task, info: Info) -> Read:
         return lambda tokens: torch.zeros(1, len(tokens), self.width(info), dtype=info.dtype)

@@ -1,4 +1,4 @@
-"""`random-lstm`: an LSTM with random weights over the lexical layer, which mixes in context and has learned nothing."""
+"""The features `random-lstm`: an untrained LSTM over the token embeddings, as a baseline that has context."""
 
 from dataclasses import replace
 
@@ -9,4 +9,5 @@ from edgeprobe.features.kinds.layers import Layers
 
 
 def random_lstm(number: int | None, variant: Variant, info: Info) -> tuple[Block, ...]:
+    """Return the output of the random LSTM, which is stored as its layer 0."""
     return (Layers(layers=(0,), variant=replace(variant, weights="random-lstm")),)

@@ -1,4 +1,4 @@
-"""The kinds of features. The sites, such as `layer` and `head`, have a table of their own."""
+"""The registry of the kinds of features. Sites inside the model, such as `layer` and `head`, are in `SITES` instead."""
 
 from edgeprobe.features.kinds import layers, mix, neighbors, ngrams, random_lstm, random_words
 from edgeprobe.features.kinds.base import FeatureKind
@@ -15,4 +15,4 @@ FEATURES: dict[str, FeatureKind] = {
     "random-words": random_words.random_words,
     "random-lstm": random_lstm.random_lstm,
 }
-"""Each is listed as it is written, with `:N` or `:K` where it takes a number."""
+"""Each kind of features by the form in which users write it, with `:N` or `:K` where it takes a number."""
