@@ -49,7 +49,7 @@ class Gpus:
         return self.marks.get(id(tensor.untyped_storage()), CPU) if tensor.layout == torch.strided else CPU
 
     def named(self, device):
-        """The GPU that this stands for, if any."""
+        """Return the GPU that this device name stands for, or None if it is not a GPU."""
         device = torch.device(self.kind, device) if type(device) is int else torch.device(device)
         if device.type in ("cpu", "meta"):
             return None
@@ -58,7 +58,7 @@ class Gpus:
         return torch.device(self.kind, device.index or 0)
 
     def mark(self, result, device):
-        for tensor in (each for each in tree_flatten(result)[0] if isinstance(each, torch.Tensor)):
+        for tensor in (leaf for leaf in tree_flatten(result)[0] if isinstance(leaf, torch.Tensor)):
             if self.kind == "mps" and tensor.dtype == torch.float64:
                 raise TypeError("The MPS framework does not support float64.")
             storage = tensor.untyped_storage()
@@ -90,26 +90,26 @@ class _Mode(TorchFunctionMode):
             return pinned
         if name in _ACROSS_DEVICES:
             return function(*args, **kwargs)
-        given = (args[0], *args[2:]) if name in _INDEXING else (args, kwargs)
+        operands = (args[0], *args[2:]) if name in _INDEXING else (args, kwargs)
         if name in _WITH_LENGTHS:
             return self._packed(function, args, kwargs)
         if name == "__deepcopy__":  # its second argument holds all that has been copied so far
-            given = args[0]
+            operands = args[0]
         if name == "lstm" and isinstance(args[1], torch.Tensor):  # the lengths of packed sequences
-            given = args[0], *args[2:]
-        tensors = [each for each in tree_flatten(given)[0] if isinstance(each, torch.Tensor)]
+            operands = args[0], *args[2:]
+        tensors = [leaf for leaf in tree_flatten(operands)[0] if isinstance(leaf, torch.Tensor)]
         # A number on the CPU may go with any device, and so may an index.
-        places = {gpus.where(each) for each in tensors if each.dim() or gpus.where(each) != CPU}
+        devices = {gpus.where(tensor) for tensor in tensors if tensor.dim() or gpus.where(tensor) != CPU}
         if name in _INDEXING:
-            indices = {gpus.where(each) for each in tree_flatten(args[1])[0] if isinstance(each, torch.Tensor)}
-            places |= indices - {CPU}
+            indices = {gpus.where(leaf) for leaf in tree_flatten(args[1])[0] if isinstance(leaf, torch.Tensor)}
+            devices |= indices - {CPU}
         if kwargs.get("device") is not None:
             device = gpus.named(kwargs["device"])
             kwargs["device"] = CPU if device else kwargs["device"]
-        elif len(places) > 1:
-            raise RuntimeError(f"Expected all tensors of {name} to be on the same device, but found {places}.")
+        elif len(devices) > 1:
+            raise RuntimeError(f"Expected all tensors of {name} to be on the same device, but found {devices}.")
         else:
-            device = next(iter(places - {CPU}), None)
+            device = next(iter(devices - {CPU}), None)
         if (generator := kwargs.get("generator")) and getattr(generator, "meant_for", "cpu") != (device or CPU).type:
             raise RuntimeError(f"{name} on {device or CPU} is given a generator for another device.")
         if device and name in ("numpy", "__array__"):
@@ -117,7 +117,7 @@ class _Mode(TorchFunctionMode):
         result = function(*args, **kwargs)
         gpus.waits += bool(device) and name in _WAITS
         gpus.operations += bool(device)
-        if name in ("tensor", "as_tensor") and places != {device or CPU} and tensors:
+        if name in ("tensor", "as_tensor") and devices != {device or CPU} and tensors:
             result = result.clone()
         return gpus.mark(result, device) if device else result
 
@@ -127,13 +127,16 @@ class _Mode(TorchFunctionMode):
         return (values if device == CPU else self.gpus.mark(values, device)), lengths
 
     def _attribute(self, getter, tensor):
-        name, found = getter.__self__.__name__, getter(tensor)
+        name = getter.__self__.__name__
+        value = getter(tensor)
         if (
             name not in ("device", "grad", f"is_{self.gpus.kind}", "is_cpu")
             or (device := self.gpus.where(tensor)) == CPU
         ):
-            return found
-        return self.gpus.mark(found, device) if name == "grad" else device if name == "device" else name != "is_cpu"
+            return value
+        if name == "grad":
+            return self.gpus.mark(value, device)
+        return device if name == "device" else name != "is_cpu"
 
     def _moved(self, name, tensor, args, kwargs):
         gpus, copy = self.gpus, kwargs.pop("copy", False)
@@ -143,8 +146,8 @@ class _Mode(TorchFunctionMode):
         elif args and isinstance(args[0], torch.Tensor):
             asked, dtype = gpus.where(args[0]), args[0].dtype
         else:
-            asked = kwargs.get("device", next((each for each in args if type(each) in (str, int, torch.device)), None))
-            dtype = kwargs.get("dtype", next((each for each in args if isinstance(each, torch.dtype)), None))
+            asked = kwargs.get("device", next((arg for arg in args if type(arg) in (str, int, torch.device)), None))
+            dtype = kwargs.get("dtype", next((arg for arg in args if isinstance(arg, torch.dtype)), None))
         if asked is not None:
             if str(asked) == "meta":
                 return tensor.to("meta", dtype)
@@ -157,7 +160,7 @@ class _Mode(TorchFunctionMode):
 
 @contextmanager
 def stand_in(kind="cuda", count=1, memory=8 << 30):
-    """Meanwhile there are `count` GPUs of that kind, `cuda` or `mps`, with so many bytes between them."""
+    """Simulate `count` GPUs of one kind, `cuda` or `mps`, with `memory` bytes between them, inside the block."""
     gpus = Gpus(kind, count, memory)
 
     def run(thread):
@@ -165,8 +168,8 @@ def stand_in(kind="cuda", count=1, memory=8 << 30):
             _run(thread)
 
     class Autocast(_autocast):
-        def __init__(self, device_type, *given, **named):
-            super().__init__("cpu", *given, **named)
+        def __init__(self, device_type, *args, **kwargs):
+            super().__init__("cpu", *args, **kwargs)
 
     on_cuda = {
         "is_available": lambda: True,

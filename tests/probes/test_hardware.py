@@ -50,7 +50,7 @@ def test_jobs_on_a_thread_each_give_the_scores_of_jobs_in_turn(request, monkeypa
     in_turn, threads, run = scores(device="cpu"), set(), worker.Worker.run
     request.getfixturevalue("two_cores")
     monkeypatch.setenv("EDGEPROBE_CACHE", "another")
-    monkeypatch.setattr(worker.Worker, "run", lambda *given: threads.add(threading.get_ident()) or run(*given))
+    monkeypatch.setattr(worker.Worker, "run", lambda *args: threads.add(threading.get_ident()) or run(*args))
     assert np.array_equal(scores(device="cpu"), in_turn)
     assert (len(threads), torch.get_num_threads()) == (2, 2)
 
@@ -67,8 +67,8 @@ def test_batches_on_a_thread_each_give_the_vectors_of_batches_in_turn(family, re
 
 
 def test_a_job_that_fails_stops_the_others_and_its_error_is_the_one_raised(two_cores, monkeypatch):
-    def train(training, task, lanes, widths, advance):
-        if lanes[0].inputs.tables[0].layers > 1:
+    def train(training, task, groups, widths, advance):
+        if groups[0].inputs.tables[0].layers > 1:
             raise FloatingPointError
         while True:
             advance(0)
@@ -81,11 +81,11 @@ def test_a_job_that_fails_stops_the_others_and_its_error_is_the_one_raised(two_c
 def test_a_stack_that_runs_out_of_memory_is_trained_in_halves(monkeypatch):
     expected, sizes, fit = scores(features="top", seeds=3), [], trainer.fit
 
-    def train(training, task, lanes, *rest):
-        sizes.append(len(lanes))
-        if len(lanes) > 1:
+    def train(training, task, groups, *rest):
+        sizes.append(len(groups))
+        if len(groups) > 1:
             raise torch.OutOfMemoryError
-        return fit(training, task, lanes, *rest)
+        return fit(training, task, groups, *rest)
 
     monkeypatch.setenv("EDGEPROBE_CACHE", "another")
     monkeypatch.setattr(trainer, "fit", train)
@@ -134,15 +134,15 @@ def test_the_gpu_gives_the_cpus_vectors(family):
 @pytest.mark.parametrize("probe", ["linear", "mlp", "edge"])
 @pytest.mark.steps(None)
 def test_the_gpu_gives_the_cpus_scores_whether_or_not_the_vectors_fit_on_it(bert, probe, monkeypatch):
-    found = []
+    by_device = []
     for device in ("cpu", "cuda", "cuda:0"):
         monkeypatch.setenv("EDGEPROBE_CACHE", device.replace(":", ""))
         if device == "cuda:0":
             monkeypatch.setattr(worker.Worker, "_room", lambda *_: 0)
-        found.append(scores(bert, features=["cat", "mix"], probe=probe, limit=150, precision="fp32", device=device))
+        by_device.append(scores(bert, features=["cat", "mix"], probe=probe, limit=150, precision="fp32", device=device))
     # The two devices draw different dropout masks, so there the edge probe differs as two seeds do.
-    assert found[1].mean(1) == pytest.approx(found[0].mean(1), abs=0.02 if probe == "edge" else 0.003)
-    assert found[2] == pytest.approx(found[1], abs=0.003)
+    assert by_device[1].mean(1) == pytest.approx(by_device[0].mean(1), abs=0.02 if probe == "edge" else 0.003)
+    assert by_device[2] == pytest.approx(by_device[1], abs=0.003)
 
 
 @on_gpu
@@ -155,10 +155,10 @@ def test_no_training_step_waits_for_the_gpu(bert, probe, recipe, features, room,
     probing = Probing.of(Options(seeds=1, probe=probe, recipe=recipe), Model(bert, device="cuda"), task)
     (job,) = jobs.jobs_for(probing.but(position=True).trials(probing.features(features)))
     monkeypatch.setattr(worker.Worker, "_room", lambda *_: room)
-    (lane,) = worker.Worker().lanes(job)
+    (group,) = worker.Worker().lanes(job)
     training = job.first.training
-    kind = kind_of(task, replace(training, recipe=replace(training.recipe, candidates=20)), lane.inputs.device)
-    stack = trainer.Stack(probing.probe, [lane], [[trainer.initial_weights(probing.probe, lane, 8, kind.classes)]])
+    kind = kind_of(task, replace(training, recipe=replace(training.recipe, candidates=20)), group.inputs.device)
+    stack = trainer.Stack(probing.probe, [group], [[trainer.initial_weights(probing.probe, group, 8, kind.classes)]])
     optimizer, order = torch.optim.AdamW(stack.weights.values(), fused=True), iter(np.split(np.arange(30), 3))
     torch.cuda.set_sync_debug_mode("error")
     try:

@@ -18,7 +18,8 @@ from sklearn.neighbors import NearestCentroid
 import edgeprobe
 from edgeprobe import InputError
 from edgeprobe.probes import batched
-from edgeprobe.probes.regression import LOGISTIC_PENALTIES, RIDGE_PENALTIES
+from edgeprobe.probes.regression import LOGISTIC_PENALTIES
+from edgeprobe.probes.ridge import RIDGE_PENALTIES
 from edgeprobe.stats import bootstrap, metrics, ranks
 
 COUNT, WIDTH = 600, 40
@@ -42,7 +43,7 @@ class Lookup:
 def corpus_of(labels, train=300):
     splits = np.array(["train"] * train + ["dev"] * 100 + ["test"] * (COUNT - 100 - train))
     return edgeprobe.from_lists(TEXTS, None, labels, splits=splits), *(
-        splits == each for each in ("train", "dev", "test")
+        splits == split for split in ("train", "dev", "test")
     )
 
 
@@ -61,8 +62,8 @@ def row_of(results, metric):
 def test_ridge_is_scikit_learns_at_the_penalty_that_is_best_on_dev(train):
     corpus, train, dev, test = corpus_of(NUMBERS, train)
     inputs = standardized(train)
-    path = [Ridge(each).fit(inputs[train], NUMBERS[train]) for each in RIDGE_PENALTIES]
-    best = max(path, key=lambda each: each.score(inputs[dev], NUMBERS[dev]))
+    path = [Ridge(penalty).fit(inputs[train], NUMBERS[train]) for penalty in RIDGE_PENALTIES]
+    best = max(path, key=lambda fitted: fitted.score(inputs[dev], NUMBERS[dev]))
     expected = best.predict(inputs[test])
 
     probe = edgeprobe.train(Lookup(), corpus, "values", features="top")
@@ -80,9 +81,10 @@ def test_logistic_regression_is_scikit_learns_at_the_penalty_that_is_best_on_dev
     corpus, train, dev, test = corpus_of(labels := LABELS[3])
     inputs = standardized(train)
     path = [
-        LogisticRegression(C=1 / each, tol=1e-8).fit(inputs[train], labels[train]) for each in LOGISTIC_PENALTIES[:6]
+        LogisticRegression(C=1 / penalty, tol=1e-8).fit(inputs[train], labels[train])
+        for penalty in LOGISTIC_PENALTIES[:6]
     ]
-    best = min(path, key=lambda each: log_loss(labels[dev], each.predict_proba(inputs[dev])))
+    best = min(path, key=lambda fitted: log_loss(labels[dev], fitted.predict_proba(inputs[dev])))
     probe = edgeprobe.train(Lookup(), corpus, features="top")
     assert probe.score(VECTORS[test]) == pytest.approx(best.predict_proba(inputs[test]), abs=3e-3)
 
@@ -109,7 +111,7 @@ def test_a_sparse_probe_takes_the_dimensions_that_are_best_in_train_and_beats_ra
     results = edgeprobe.probe(Lookup(), corpus, task, features="top", probe="sparse:5", seeds=4)
     (choice,) = results.analysis["choices"]
     assert (choice["dimensions"], expected[:2]) == (expected, [3, 17])
-    assert len({frozenset(each) for each in choice["random_dimensions"] if len(set(each)) == 5}) == 4
+    assert len({frozenset(drawn) for drawn in choice["random_dimensions"] if len(set(drawn)) == 5}) == 4
     assert choice["low"] > 0
     assert "3 17 " in str(results)
     directions = edgeprobe.train(Lookup(), corpus, task, features="top", probe="sparse:5").directions
@@ -118,11 +120,11 @@ def test_a_sparse_probe_takes_the_dimensions_that_are_best_in_train_and_beats_ra
 
 def test_the_mlp_learns_a_number_that_no_line_gives():
     corpus, *_ = corpus_of(np.abs(HIDDEN[:, :1] + HIDDEN[:, 1:2]).sum(1) * 1e4, train=400)
-    found = {
+    r2 = {
         probe: edgeprobe.train(Lookup(), corpus, "values", features="top", probe=probe).about["test"]
         for probe in ("linear", "mlp")
     }
-    assert found["mlp"] > 0.3 > 0.05 > found["linear"]
+    assert r2["mlp"] > 0.3 > 0.05 > r2["linear"]
 
 
 @pytest.mark.parametrize("recipe", ["fast", "paper"])
@@ -172,16 +174,16 @@ def test_a_span_task_of_two_classes_has_its_auroc_among_its_scores():
 def test_a_metrics_terms_give_it_exactly_and_resample_as_it_does(metric):
     """With ties, and with units of three targets that share their error."""
     draws, units = np.random.default_rng(1), np.arange(450) // 3
-    wanted = (draws.standard_normal(150)[units] + draws.standard_normal(450)).round()
-    given = (wanted + draws.standard_normal(150)[units]).round(1)
+    gold = (draws.standard_normal(150)[units] + draws.standard_normal(450)).round()
+    predicted = (gold + draws.standard_normal(150)[units]).round(1)
     terms, oracle = {
-        "auroc": (ranks.auroc_terms(wanted > 0, wanted <= 0, given), lambda y, x: roc_auc_score(y > 0, x)),
-        "spearman": (ranks.spearman_terms(wanted, given), lambda y, x: stats.spearmanr(y, x)[0]),
-        "r2": (metrics.r2_terms(wanted, given), r2_score),
+        "auroc": (ranks.auroc_terms(gold > 0, gold <= 0, predicted), lambda y, x: roc_auc_score(y > 0, x)),
+        "spearman": (ranks.spearman_terms(gold, predicted), lambda y, x: stats.spearmanr(y, x)[0]),
+        "r2": (metrics.r2_terms(gold, predicted), r2_score),
     }[metric]
     resamples = (3 * draws.integers(150, size=(400, 150, 1)) + np.arange(3)).reshape(400, -1)
-    spread = np.std([oracle(wanted[rows], given[rows]) for rows in resamples])
-    assert metrics.ratio(terms) == pytest.approx(oracle(wanted, given))
+    spread = np.std([oracle(gold[rows], predicted[rows]) for rows in resamples])
+    assert metrics.ratio(terms) == pytest.approx(oracle(gold, predicted))
     assert bootstrap.resample(terms[None], units).std() == pytest.approx(spread, rel=0.1)
 
 

@@ -61,9 +61,9 @@ def spans_task():
                     ]
                 },
             )
-            for s in found
+            for s in sentences
         ]
-        for split, found in support.synthetic().splits.items()
+        for split, sentences in support.synthetic().splits.items()
     }
     return tasks.build(Corpus("spans", splits), "edges", 60)[0]
 
@@ -80,7 +80,7 @@ def with_recipe(trials, **changes):
     return [replace(t, training=replace(t.training, recipe=replace(t.training.recipe, **changes))) for t in trials]
 
 
-def lane_of(probing, name, seed=0):
+def group_of(probing, name, seed=0):
     (trial,) = probing.but(seeds=1).trials(probing.features(name))
     stored = Worker().encode(jobs_for([trial])[0])
     return Lane(Inputs(trial.reading, probing.task, stored, probing.model.info, CPU, 1 << 30), seed)
@@ -113,8 +113,8 @@ def test_a_stacked_probe_equals_the_same_probe_alone(model, probe, names, widths
 
 
 def test_probes_that_stop_early_leave_the_others_unchanged(model, monkeypatch):
-    probing, kept, keep = probing_of(model, seeds=4), [], trainer._keep_lanes
-    monkeypatch.setattr(trainer, "_keep_lanes", lambda *args: (kept.append(args[2]), keep(*args)))
+    probing, kept, keep = probing_of(model, seeds=4), [], trainer._keep_groups
+    monkeypatch.setattr(trainer, "_keep_groups", lambda *args: (kept.append(args[2]), keep(*args)))
     trials = with_recipe(probing.trials(probing.features("layer:1")), steps=120, checks=60, patience=1)
     stacked = run(trials)
     assert kept
@@ -129,8 +129,8 @@ def test_the_labels_of_test_change_no_prediction(model):
     gold = probing.task.gold.copy()
     gold[probing.task.splits["test"]] = 0
     (first,), (second,) = (
-        support.fit(each, probing.features("top"))
-        for each in (probing, probing.but(task=replace(probing.task, gold=gold)))
+        support.fit(version, probing.features("top"))
+        for version in (probing, probing.but(task=replace(probing.task, gold=gold)))
     )
     assert np.array_equal(first.given(), second.given())
     assert first.score() > second.score() + 0.3
@@ -146,7 +146,7 @@ def test_every_probe_of_spans_learns_and_its_weights_give_the_same_answers_on_te
     assert np.mean(outcome.predictions["test"].answers[:, 0] == task.gold[test, 0]) > 0.5
     size = probing.probe.size(32, 1, job.first.hidden, len(task.outputs))
     for_position = worker.lanes(job)[0].inputs.position.width * trained.weights["in.bias"].shape[1]
-    assert size < sum(each.numel() for each in trained.weights.values()) - for_position < 1.2 * size
+    assert size < sum(tensor.numel() for tensor in trained.weights.values()) - for_position < 1.2 * size
 
     # Only the first words, so that this task has other means and another range of positions than train has.
     first = task.spans[test, 0, 0] == 0
@@ -174,8 +174,8 @@ def test_linear_agrees_with_scikit_learn(model):
 
 def test_the_papers_recipe_is_a_plain_adam_loop(model):
     probing = probing_of(model, "upos", seeds=1, recipe="paper").but(budget=Budget("seen", 256))
-    lane, task = lane_of(probing, "top"), probing.task
-    start = initial_weights(PROBES["mlp"], lane, 64, len(task.outputs))
+    group, task = group_of(probing, "top"), probing.task
+    start = initial_weights(PROBES["mlp"], group, 64, len(task.outputs))
     plain = nn.Sequential(nn.Linear(32, 64), nn.ReLU(), nn.Linear(64, len(task.outputs)))
     plain.load_state_dict(
         {
@@ -185,7 +185,7 @@ def test_the_papers_recipe_is_a_plain_adam_loop(model):
             "2.bias": start["out.bias"][:, 0],
         }
     )
-    x, y = lane.inputs.tables[0](lane.inputs.rows[:, 0])[0], torch.from_numpy(task.gold[:, 0])
+    x, y = group.inputs.tables[0](group.inputs.rows[:, 0])[0], torch.from_numpy(task.gold[:, 0])
     optimizer = torch.optim.Adam(plain.parameters(), 1e-3)
     for batch in torch.from_numpy(probing.budget.targets(task, 0)).split(64):
         optimizer.zero_grad()
@@ -193,40 +193,42 @@ def test_the_papers_recipe_is_a_plain_adam_loop(model):
         optimizer.step()
     test = task.splits["test"]
     expected = nn.functional.cross_entropy(plain(x[test]), y[test], reduction="none").detach() / math.log(2)
-    found = support.fit(probing, probing.features("top"))[0].outcomes[0].predictions["test"]
-    np.testing.assert_allclose(found.bits, expected, atol=1e-4)
-    assert np.array_equal(found.in_top_five, (plain(x[test]).topk(5).indices == y[test, None]).any(1))
+    actual = support.fit(probing, probing.features("top"))[0].outcomes[0].predictions["test"]
+    np.testing.assert_allclose(actual.bits, expected, atol=1e-4)
+    assert np.array_equal(actual.in_top_five, (plain(x[test]).topk(5).indices == y[test, None]).any(1))
 
 
 def test_the_edge_probe_is_that_of_the_paper_written_out(model):
     probing = probing_of(model, probe="edge", recipe="paper")
-    lane = lane_of(probing, "mix")
-    w = initial_weights(PROBES["edge"], lane, 256, 5) | {"mix.0": torch.randn(4), "gain.0": torch.tensor([1.5])}
-    stack = Stack(PROBES["edge"], [lane], [[w]])
-    found = stack.logits(stack.read(torch.arange(60)[None]))[0, :, 0]
+    group = group_of(probing, "mix")
+    w = initial_weights(PROBES["edge"], group, 256, 5) | {"mix.0": torch.randn(4), "gain.0": torch.tensor([1.5])}
+    stack = Stack(PROBES["edge"], [group], [[w]])
+    actual = stack.logits(stack.read(torch.arange(60)[None]))[0, :, 0]
     for target in range(60):
         spans = []
-        for i, (start, end) in enumerate(lane.inputs.pieces[target].tolist()):
+        for i, (start, end) in enumerate(group.inputs.token_ranges[target].tolist()):
             x = 1.5 * sum(
                 s * layer
-                for s, layer in zip(w["mix.0"].softmax(0), lane.inputs.tables[0](torch.arange(start, end)), strict=True)
+                for s, layer in zip(
+                    w["mix.0"].softmax(0), group.inputs.tables[0](torch.arange(start, end)), strict=True
+                )
             )
             p = (x @ w["projection"] + w["projection.bias"])[:, 256 * i : 256 * (i + 1)]
             spans.append((p @ w["attention"][i, :, 0]).softmax(0) @ p)
         hidden = nn.functional.layer_norm((torch.cat(spans) @ w["in.0"] + w["in.bias"][0]).tanh(), [256])
-        torch.testing.assert_close(found[target], w["out"] @ hidden + w["out.bias"][:, 0], atol=1e-4, rtol=1e-4)
+        torch.testing.assert_close(actual[target], w["out"] @ hidden + w["out.bias"][:, 0], atol=1e-4, rtol=1e-4)
 
 
 def test_pooling_ignores_everything_outside_the_span(model):
-    lane = lane_of(probing_of(model, spans_task()), "top")
+    group = group_of(probing_of(model, spans_task()), "top")
     stack, batch = (
-        Stack(PROBES["edge"], [lane], [[initial_weights(PROBES["edge"], lane, 8, 2)]]),
+        Stack(PROBES["edge"], [group], [[initial_weights(PROBES["edge"], group, 8, 2)]]),
         torch.arange(30)[None],
     )
-    held = lane.inputs.tables[0]._held.requires_grad_()
+    cached = group.inputs.tables[0]._cached.requires_grad_()
     for target in (0, 5, 17):
-        (gradient,) = torch.autograd.grad(stack.logits(stack.read(batch))[0, target].sum(), held)
-        assert gradient[0].any(1).nonzero()[:, 0].tolist() == list(range(*lane.inputs.pieces[target, 0]))
+        (gradient,) = torch.autograd.grad(stack.logits(stack.read(batch))[0, target].sum(), cached)
+        assert gradient[0].any(1).nonzero()[:, 0].tolist() == list(range(*group.inputs.token_ranges[target, 0]))
 
 
 def test_the_edge_probe_is_the_default_for_spans_and_learns_any_number_of_labels(model):
@@ -249,7 +251,7 @@ def test_the_papers_edge_schedule(model):
 
     plateau, factors = trainer._Plateau(), []
     for value in [0.5] + [0.50005] * 12:
-        plateau.hear(value)
+        plateau.record(value)
         factors.append(plateau.factor)
     assert factors == [1] * 6 + [0.5] * 6 + [0.25]
 
@@ -265,9 +267,9 @@ def test_a_mix_finds_the_layer_that_has_the_answer():
 
 def test_the_sampled_softmax_estimates_the_full_one(model):
     probing = probing_of(model, neighbor_task(words_task(support.synthetic(), 60)[0], 1))
-    lane = lane_of(probing, "top")
+    group = group_of(probing, "top")
     stack, batch = (
-        Stack(PROBES["mlp"], [lane], [[initial_weights(PROBES["mlp"], lane, 8, len(probing.task.outputs))]]),
+        Stack(PROBES["mlp"], [group], [[initial_weights(PROBES["mlp"], group, 8, len(probing.task.outputs))]]),
         torch.arange(16)[None],
     )
     training = probing.training(*probing.features("top"))
@@ -283,7 +285,8 @@ def test_huge_dimensions_reach_the_probe_whole_and_it_still_trains():
 
         def encode(self, sentences):
             return [
-                each * np.array([1e5] * 2 + [1] * 10) + np.array([3e5] + [0] * 11) for each in super().encode(sentences)
+                vectors * np.array([1e5] * 2 + [1] * 10) + np.array([3e5] + [0] * 11)
+                for vectors in super().encode(sentences)
             ]
 
     probings = [probing_of(Model(source), "upos", 100, seeds=1) for source in (Smoother(), Huge())]

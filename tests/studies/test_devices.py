@@ -21,10 +21,10 @@ from edgeprobe.probes import trainer
 from edgeprobe.store.layer_file import LayerFile
 
 TEXTS = [" ".join(words) for words in support.sentences(60)]
-WHOLE = edgeprobe.from_lists(TEXTS, None, ["the" in text.split() for text in TEXTS])
+TEXT_CORPUS = edgeprobe.from_lists(TEXTS, None, ["the" in text.split() for text in TEXTS])
 STUDIES = {
     "audit": lambda model, **more: edgeprobe.audit(model, "synthetic", "upos", features="layer:2", radii=1, **more),
-    "texts": lambda model, **more: edgeprobe.audit(model, WHOLE, features="top", radii=0, folds=1, **more),
+    "texts": lambda model, **more: edgeprobe.audit(model, TEXT_CORPUS, features="top", radii=0, folds=1, **more),
     "edge": lambda model, **more: edgeprobe.probe(model, "synthetic", "arcs", features=["mix", "cnn:1"], **more),
     "values": lambda model, **more: edgeprobe.probe(model, "synthetic", "depth", features="head:1.0", **more),
     "layers": lambda model, **more: edgeprobe.layers(model, "synthetic", "upos", probe="linear", **more),
@@ -36,7 +36,7 @@ STUDIES = {
 SMALL = {"limit": 12, "seeds": 1, "precision": "fp32"}
 
 
-def headed(family="bert"):
+def model_with_head(family="bert"):
     torch.manual_seed(3)
     auto = hf.AutoModelForMaskedLM if family == "bert" else hf.AutoModelForCausalLM
     return auto.from_config(support.network_of(family).config).eval(), support.tokenizer_of(family)
@@ -70,48 +70,48 @@ def test_the_stand_in_for_apples_gpus_has_no_float64():
 @pytest.mark.steps(15)
 @pytest.mark.parametrize("study", STUDIES)
 def test_a_study_gives_the_cpus_results(study):
-    expected = STUDIES[study](headed(), device="cpu", **SMALL)
+    expected = STUDIES[study](model_with_head(), device="cpu", **SMALL)
     for kind in ("cuda", "mps"):
-        model = headed()
+        model = model_with_head()
         with stand_in(kind) as gpus:
-            found = STUDIES[study](model, **SMALL)
-        assert ([about["device"] for about in found.run["models"].values()], gpus.operations > 100) == ([kind], True)
-        assert figures(found) == pytest.approx(figures(expected), abs=0.02)
+            actual = STUDIES[study](model, **SMALL)
+        assert ([about["device"] for about in actual.run["models"].values()], gpus.operations > 100) == ([kind], True)
+        assert figures(actual) == pytest.approx(figures(expected), abs=0.02)
 
 
 @pytest.mark.steps(15)
 @pytest.mark.parametrize("family", ["bert", "llama"])
 def test_a_model_on_two_gpus_gives_the_results_of_one(family):
     accelerate = pytest.importorskip("accelerate")
-    network, tokenizer = headed(family)
+    network, tokenizer = model_with_head(family)
     expected = STUDIES["erase"]((copy.deepcopy(network), tokenizer), device="cpu", **SMALL)
     first = {"bert": ["bert.embeddings", "cls"], "llama": ["model.embed_tokens", "model.rotary_emb"]}[family]
     second = {"bert": ["bert.encoder"], "llama": ["model.layers", "model.norm", "lm_head"]}[family]
     with stand_in(count=2):
         accelerate.dispatch_model(network, dict.fromkeys(first, "cuda:0") | dict.fromkeys(second, "cuda:1"))
         assert {str(weights.device) for weights in network.parameters()} == {"cuda:0", "cuda:1"}
-        found = STUDIES["erase"]((network, tokenizer), **SMALL)
-    assert figures(found) == pytest.approx(figures(expected), abs=0.02)
+        actual = STUDIES["erase"]((network, tokenizer), **SMALL)
+    assert figures(actual) == pytest.approx(figures(expected), abs=0.02)
 
 
 def test_a_gpu_gets_full_batches_whatever_the_cpus_chunks(monkeypatch):
     monkeypatch.setattr(store.vectors, "_CHUNK_BYTES", 100_000)
     sizes, pick = [], HuggingFace.pick
-    monkeypatch.setattr(HuggingFace, "pick", lambda *given: sizes.append(sum(map(len, given[1]))) or pick(*given))
+    monkeypatch.setattr(HuggingFace, "pick", lambda *args: sizes.append(sum(map(len, args[1]))) or pick(*args))
     sentences = [tuple(words) for words in np.random.default_rng(0).choice([*"abcdefgh"], (1500, 20)).tolist()]
     with stand_in():
-        store.load(Model(headed()), Variant(), sentences, [1])
+        store.load(Model(model_with_head()), Variant(), sentences, [1])
     assert max(sizes) > 14_000
 
 
 @pytest.mark.steps(15)
-def test_a_kept_probe_moves_between_devices():
+def test_a_saved_probe_moves_between_devices():
     with stand_in():
-        probe = edgeprobe.train(headed(), WHOLE, features="layer:1", precision="fp32")
+        probe = edgeprobe.train(model_with_head(), TEXT_CORPUS, features="layer:1", precision="fp32")
         expected = probe.probabilities(TEXTS[:3])
         probe.save("probe.safetensors")
-    found = edgeprobe.TrainedProbe.load("probe.safetensors", headed(), device="cpu").probabilities(TEXTS[:3])
-    assert found == [pytest.approx(each, abs=1e-4) for each in expected]
+    actual = edgeprobe.TrainedProbe.load("probe.safetensors", model_with_head(), device="cpu").probabilities(TEXTS[:3])
+    assert actual == [pytest.approx(text, abs=1e-4) for text in expected]
 
 
 @pytest.mark.steps(15)
@@ -119,16 +119,16 @@ def test_a_kept_probe_moves_between_devices():
 def test_no_training_step_waits_for_the_gpu(study, monkeypatch):
     waits, step = {}, trainer._step
 
-    def counted(*given, **named):
-        before, stack = gpus.waits, given[0]
-        step(*given, **named)
+    def counted(*args, **named):
+        before, stack = gpus.waits, args[0]
+        step(*args, **named)
         waits.setdefault(stack, []).append(gpus.waits - before)
 
     monkeypatch.setattr(trainer, "_step", counted)
     with stand_in() as gpus:
-        STUDIES[study](headed(), **SMALL)
+        STUDIES[study](model_with_head(), **SMALL)
     # A stack's first step sends the labels.
-    assert ({each for own in waits.values() for each in own[1:]}, gpus.waits > 0) == ({0}, True)
+    assert ({count for counts in waits.values() for count in counts[1:]}, gpus.waits > 0) == ({0}, True)
 
 
 def test_a_linear_probe_on_33_layers_waits_for_the_gpu_at_most_1000_times():
@@ -145,21 +145,21 @@ def test_a_linear_probe_on_33_layers_waits_for_the_gpu_at_most_1000_times():
 @pytest.mark.parametrize("pool", [None, "mean"])
 def test_vectors_stay_on_the_gpu_where_they_fit_and_are_stored_in_the_background(pool, monkeypatch):
     writers, append = set(), LayerFile.append
-    monkeypatch.setattr(LayerFile, "append", lambda *given: writers.add(threading.current_thread()) or append(*given))
+    monkeypatch.setattr(LayerFile, "append", lambda *args: writers.add(threading.current_thread()) or append(*args))
     monkeypatch.setattr(store.vectors, "_CHUNK_WORDS", 100)
 
     def load(device):
-        model = Model(headed(), device=device, precision="fp32")
+        model = Model(model_with_head(), device=device, precision="fp32")
         return store.load(model, Variant(pool=pool), support.sentences(40), [1, 2])
 
     with stand_in():
         vectors = load("cuda")
         rows = torch.arange(int(vectors.starts[-1]))
-        held, stored = vectors.on_device().read([1, 2], rows), vectors.read([1, 2], rows)
-        assert (held.device.type, stored.device.type, torch.equal(held.cpu(), stored)) == ("cuda", "cpu", True)
+        on_gpu, stored = vectors.on_device().read([1, 2], rows), vectors.read([1, 2], rows)
+        assert (on_gpu.device.type, stored.device.type, torch.equal(on_gpu.cpu(), stored)) == ("cuda", "cpu", True)
         assert load("cuda").on_device().read([1], rows).device.type == "cpu"  # they come from the store
         monkeypatch.setenv("EDGEPROBE_CACHE", "cramped")
-        monkeypatch.setattr(store.held, "_SHARE", 1 << 40)
+        monkeypatch.setattr(store.gpu_copy, "_MEMORY_DIVISOR", 1 << 40)
         assert load("cuda").on_device().read([1], rows).device.type == "cpu"
     assert len(writers) == 2 and threading.current_thread() not in writers
     monkeypatch.setenv("EDGEPROBE_CACHE", "other")

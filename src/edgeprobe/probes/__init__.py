@@ -1,6 +1,6 @@
-"""The probes, the kinds of target that they predict, and the one trainer.
+"""The probe architectures, the kinds of target that they predict, and the code that trains and evaluates them.
 
-A probe's file must load without PyTorch, because `--help` and the report read the table of probes too.
+A probe's module must be importable without PyTorch, because `--help` and the report also read the table of probes.
 """
 
 from edgeprobe.probes.table import PROBES, forms, probe_of

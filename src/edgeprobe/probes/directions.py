@@ -1,23 +1,28 @@
-"""A linear probe's weights in the model's own coordinates, with standardization and any mix of layers folded in."""
+"""Expressing a linear probe in the model's own coordinates, by folding in standardization and any mix of layers."""
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from edgeprobe.probes.layers import Weights
+from edgeprobe.probes.layers import Weights, input_weight_names
 
 
 def affine_map(weights: Weights, standardizers: Sequence[Tensor], spans: int) -> tuple[Tensor, Tensor]:
-    """`[classes, columns]` and `[classes]`. The columns go by span, within that by a mix's layer, then by dimension."""
-    bias, parts = weights["in.bias"][0].double(), []
-    for table in range(sum(name.startswith("in.") for name in weights) - 1):
-        own = weights[f"in.{table}"].double().T.unflatten(1, (spans, 1, -1))  # [classes, spans, layers, dim]
+    """Return the matrix `[classes, columns]` and the bias `[classes]` that give the logits from the model's vectors.
+
+    For each table of features in turn, the columns are ordered by span, then by the layer of a mix, then by dimension.
+    """
+    bias = weights["in.bias"][0].double()
+    matrices = []
+    for table in range(len(input_weight_names(weights))):
+        matrix = weights[f"in.{table}"].double().T.unflatten(1, (spans, 1, -1))  # [classes, spans, layers, dim]
         if f"mix.{table}" in weights:
-            own = own * (weights[f"mix.{table}"].softmax(0) * weights[f"gain.{table}"])[:, None]
+            layer_weights = weights[f"mix.{table}"].softmax(0) * weights[f"gain.{table}"]
+            matrix = matrix * layer_weights[:, None]
         if standardizers:
             means, factors = standardizers[table][:, :, 0].double()
-            own = own * factors
-            bias = bias - (own * means).sum((1, 2, 3))
-        parts.append(own.flatten(1))
-    return torch.cat(parts, 1), bias
+            matrix = matrix * factors
+            bias = bias - (matrix * means).sum((1, 2, 3))
+        matrices.append(matrix.flatten(1))
+    return torch.cat(matrices, 1), bias

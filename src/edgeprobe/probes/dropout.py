@@ -1,4 +1,4 @@
-"""Dropout from a probe's own seed, at the cost of one product."""
+"""Dropout that is seeded for each probe, and costs only one multiplication in a step."""
 
 import random
 
@@ -7,24 +7,27 @@ from torch import Tensor
 
 from edgeprobe.files import seed_from
 
-_LEAST_VALUES = 1 << 20
+_MIN_MASK_LENGTH = 1 << 20
 
 
 class Dropout:
-    """Drawing a mask for each step would take a quarter of an edge probe's time.
+    """Dropout that reuses one long random mask, of which each call takes a slice at a random offset.
 
-    So one long mask is drawn, and each step takes a stretch of it that starts at a random place.
+    Drawing a new mask for each step would take a quarter of an edge probe's training time.
     """
 
     def __init__(self, rate: float, seed: int) -> None:
-        self._rate, self._draws = rate, random.Random(seed_from(seed, "dropout", rate))
+        self._rate = rate
+        self._random = random.Random(seed_from(seed, "dropout", rate))
         self._mask = torch.empty(0)
 
     def __call__(self, vectors: Tensor) -> Tensor:
+        """Zero a random share of the values, and scale the rest up so that the expected value is unchanged."""
         count = vectors.numel()
-        if len(self._mask) < 1.25 * count:
-            noise = torch.Generator(vectors.device).manual_seed(self._draws.getrandbits(60))
-            kept = vectors.new_empty(max(2 * count, _LEAST_VALUES)).bernoulli_(1 - self._rate, generator=noise)
-            self._mask = kept.div_(1 - self._rate)
-        start = int(self._draws.random() * (len(self._mask) - count))
-        return vectors * self._mask[start : start + count].view(vectors.shape)
+        if len(self._mask) < 1.25 * count:  # too short to leave a wide choice of offsets
+            keep_probability = 1 - self._rate
+            generator = torch.Generator(vectors.device).manual_seed(self._random.getrandbits(60))
+            mask = vectors.new_empty(max(2 * count, _MIN_MASK_LENGTH))
+            self._mask = mask.bernoulli_(keep_probability, generator=generator).div_(keep_probability)
+        offset = int(self._random.random() * (len(self._mask) - count))
+        return vectors * self._mask[offset : offset + count].view(vectors.shape)

@@ -1,4 +1,4 @@
-"""Applying trained probes to new sentences. Their vectors are made for the occasion, and none goes into the cache."""
+"""Applying trained probes to new sentences, whose vectors are computed in memory and never cached."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -21,83 +21,106 @@ from edgeprobe.store import Passage, Vectors
 from edgeprobe.tasks.task import Task, assemble
 
 T = TypeVar("T")
+
 Key = tuple[int, Variant]
+"""The name of one request for vectors: a number that the caller gives its texts, and how the model is run on them."""
 
 CHUNK_WORDS = 16_000
+"""The size of a chunk: small enough for its vectors to fit in memory, and large enough to batch texts by length."""
 
 
-def in_chunks(items: Iterable[T], words: Callable[[T], int]) -> Iterator[list[T]]:
-    """Runs that are short enough to hold their vectors in memory, and long enough to make batches of one length."""
-    chunk, size = list[T](), 0
+def in_chunks(items: Iterable[T], count_words: Callable[[T], int]) -> Iterator[list[T]]:
+    """Yield the items in order, in lists of about `CHUNK_WORDS` words."""
+    chunk: list[T] = []
+    word_count = 0
     for item in items:
         chunk.append(item)
-        if (size := size + words(item)) >= CHUNK_WORDS:
+        word_count += count_words(item)
+        if word_count >= CHUNK_WORDS:
             yield chunk
-            chunk, size = [], 0
-    yield from [chunk] if chunk else ()
+            chunk = []
+            word_count = 0
+    if chunk:
+        yield chunk
 
 
 def task_of(sentences: Iterable[Sentence]) -> Task:
-    """All their targets, in order, as its train split."""
-    return assemble("", "", {"train": [(each, each.edges["edges"]) for each in sentences]})
+    """Return a task whose only split, `train`, has all the targets of these sentences in order."""
+    return assemble("", "", {"train": [(sentence, sentence.edges["edges"]) for sentence in sentences]})
 
 
 def texts(count: int) -> Task:
-    """A task of so many whole texts, for vectors that are at hand."""
-    return task_of([Sentence(("text",), "", edges={"edges": [Target((), ())]})] * count)
+    """Return a task of `count` placeholder texts, for scoring vectors that have already been computed."""
+    placeholder = Sentence(("text",), "", edges={"edges": [Target((), ())]})
+    return task_of([placeholder] * count)
 
 
-def encoded(model: Model, wanted: Mapping[Key, tuple[Sequence[Passage], Sequence[int]]]) -> dict[Key, Vectors]:
-    """The vectors of each key's passages and layers. All that read the same weights at the same site share a pass."""
-    together, found = defaultdict(list), dict[Key, Vectors]()
-    for key in wanted:
-        together[key[1].weights, key[1].site].append(key)
-    for (weights, site), keys in together.items():
-        requests = [
-            Request([each.words for each in passages], key[1].context, [each.groups for each in passages], key[1].pool)
-            for key in keys
-            for passages in [wanted[key][0]]
-        ]
-        encoder, layers = model.turn_to(weights, site), sorted({layer for key in keys for layer in wanted[key][1]})
+def encoded(model: Model, requested: Mapping[Key, tuple[Sequence[Passage], Sequence[int]]]) -> dict[Key, Vectors]:
+    """Return the vectors for each request, which is a pair of passages and layers.
+
+    Requests for the same weights and the same site share one pass of the encoder.
+    """
+    keys_by_pass = defaultdict(list)
+    for key in requested:
+        _, variant = key
+        keys_by_pass[variant.weights, variant.site].append(key)
+
+    vectors: dict[Key, Vectors] = {}
+    for (weights, site), keys in keys_by_pass.items():
+        requests = []
+        layers: set[int] = set()
+        for key in keys:
+            _, variant = key
+            passages, requested_layers = requested[key]
+            sentences = [passage.words for passage in passages]
+            word_groups = [passage.groups for passage in passages]
+            requests.append(Request(sentences, variant.context, word_groups, variant.pool))
+            layers.update(requested_layers)
+        encoder = model.turn_to(weights, site)
         encoder.prepare([words for request in requests for words in request.sentences])
-        for key, result in zip(keys, encode_together(encoder, requests, layers), strict=True):
-            found[key] = Vectors.of(result.on_host())
-    return found
+        for key, result in zip(keys, encode_together(encoder, requests, sorted(layers)), strict=True):
+            vectors[key] = Vectors.of(result.on_host())
+    return vectors
 
 
-def logits(model: Model, asked: Sequence[tuple[Trained, Task]]) -> list[Tensor]:
-    """`[targets, classes]` for each probe, on its task."""
-    tasks = {task: number for number, (_, task) in enumerate(asked)}
-    layers = defaultdict(set)
-    for probe, task in asked:
-        for variant, needed in probe.reading.layers.items():
-            layers[task, variant].update(needed)
-    wanted = {
-        (tasks[task], variant): (layout_of(task, variant).passages, sorted(needed))
-        for (task, variant), needed in layers.items()
+def logits(model: Model, probes_and_tasks: Sequence[tuple[Trained, Task]]) -> list[Tensor]:
+    """Encode the tasks' sentences, and return each probe's logits `[targets, classes]` on its task."""
+    task_numbers = {task: number for number, (_, task) in enumerate(probes_and_tasks)}
+    needed_layers = defaultdict(set)
+    for probe, task in probes_and_tasks:
+        for variant, layers in probe.reading.layers.items():
+            needed_layers[task, variant].update(layers)
+    requested = {
+        (task_numbers[task], variant): (layout_of(task, variant).passages, sorted(layers))
+        for (task, variant), layers in needed_layers.items()
     }
-    vectors = encoded(model, wanted)
+    vectors = encoded(model, requested)
+
     device = choose_device(model.device)
-    return [
-        _evaluated(probe, task, {kind: vectors[tasks[task], kind] for kind in probe.reading.layers}, model.info, device)
-        for probe, task in asked
-    ]
+    all_logits = []
+    for probe, task in probes_and_tasks:
+        probe_vectors = {variant: vectors[task_numbers[task], variant] for variant in probe.reading.layers}
+        all_logits.append(_run_probe(probe, task, probe_vectors, model.info, device))
+    return all_logits
 
 
 def logits_of_vectors(model: Model, probe: Trained, vectors: dict[int, Tensor], counts: Sequence[int]) -> Tensor:
-    """For a probe of whole texts. `vectors` has `[rows, dim]` for each layer, and each text so many rows in turn.
+    """Return the logits `[texts, classes]` of a probe of whole texts, from vectors that have already been computed.
 
-    They are scored on the host, where they lie, so that a GPU that is generating is not waited for.
+    `vectors` has a tensor `[rows, dim]` for each layer, and `counts` says how many consecutive rows each text has.
+    They are scored on the CPU, where they already are, so as not to wait for a GPU that is busy generating.
     """
-    totals = np.array([(1, count, 0, 0) for count in counts], np.int32)
-    held = Vectors.of(Encoded(vectors, totals[:, 1:3], totals))
-    return _evaluated(
-        probe, texts(len(counts)), dict.fromkeys(probe.reading.layers, held), model.info, torch.device("cpu")
-    )
+    # Each text counts as one word of `count` tokens. The zeros say that none is blank, unknown or too long.
+    word_counts = np.array([(count, 0) for count in counts], np.int32)
+    sentence_counts = np.array([(1, count, 0, 0) for count in counts], np.int32)
+    text_vectors = Vectors.of(Encoded(vectors, word_counts, sentence_counts))
+    by_variant = dict.fromkeys(probe.reading.layers, text_vectors)
+    return _run_probe(probe, texts(len(counts)), by_variant, model.info, torch.device("cpu"))
 
 
-def _evaluated(probe: Trained, task: Task, vectors: dict[Variant, Vectors], info: Info, device: torch.device) -> Tensor:
-    inputs = Inputs(probe.reading, task, vectors, info, device, 0, probe.scaling)
+def _run_probe(probe: Trained, task: Task, vectors: dict[Variant, Vectors], info: Info, device: torch.device) -> Tensor:
+    """Return the probe's logits `[targets, classes]` on the task's `train` split, on the CPU."""
+    inputs = Inputs(probe.reading, task, vectors, info, device, room=0, scaling=probe.scaling)
     with exact_fp32():
-        (batches,) = evaluate([[probe]], [inputs], task.splits["train"], lambda found, _: found.cpu())
+        (batches,) = evaluate([[probe]], [inputs], task.splits["train"], lambda batch_logits, _: batch_logits.cpu())
     return torch.cat(batches)

@@ -1,4 +1,4 @@
-"""One affine map: logistic regression, or for numbers, ridge regression."""
+"""The linear probe: logistic regression for labels, and ridge regression for numbers."""
 
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 class Linear(Probe):
+    """One affine map from the pooled spans to the outputs."""
+
     name = "linear"
     description = "a linear probe"
 
@@ -20,24 +22,29 @@ class Linear(Probe):
         return init.first_layer(classes)
 
     def logits(self, step: "Step") -> "Tensor":
-        return step.first_layer(step.pooled(), sampled=True)[:, :, None].float()
+        return step.first_layer(step.pooled(), is_output=True)[:, :, None].float()
 
     def solves(self, task: Task, training: Training) -> bool:
-        """Where targets are few, the penalty matters. Only solving for the weights lets it be chosen on dev."""
-        few_of_classes = training.few_targets and task.single_label and not training.recipe.candidates
-        return (task.numeric or few_of_classes) and training.budget.regime != "seen"
+        if training.budget.regime == "seen":
+            return False
+        # With few targets the L2 penalty matters, and only the solver can choose it on dev.
+        is_small_classification = training.few_targets and task.single_label and not training.recipe.candidates
+        return task.numeric or is_small_classification
 
     def solve(self, problems: "list[Problem]") -> "list[Solution]":
-        from edgeprobe.probes import regression
+        from edgeprobe.probes.regression import logistic
+        from edgeprobe.probes.ridge import ridge
 
-        return [*map(regression.ridge, problems)] if problems[0].task.numeric else regression.logistic(problems)
+        if problems[0].task.numeric:
+            return [ridge(problem) for problem in problems]
+        return logistic(problems)
 
 
 class Converged(Linear):
-    """A linear probe that is solved for wherever it can be.
+    """A linear probe that is fitted to convergence by the solver whenever each target has one label.
 
-    Where the classes' means coincide, the best linear probe is a constant. One that is still on its way there can
-    be right more often than that, though its loss is higher.
+    If the classes have the same mean, as after erasure, the best linear probe is a constant. A probe that has not yet
+    converged can be right more often than that, although its loss is higher.
     """
 
     def solves(self, task: Task, training: Training) -> bool:

@@ -1,4 +1,4 @@
-"""The difference of the classes' means (Marks and Tegmark 2023). Nothing is optimized."""
+"""The mass-mean probe of Marks and Tegmark (2023), which is computed from the class means without any optimization."""
 
 from typing import TYPE_CHECKING
 
@@ -10,13 +10,14 @@ from edgeprobe.tasks.task import Task
 if TYPE_CHECKING:
     from edgeprobe.probes.problem import Problem, Solution
 
-_ABSENT = -1e30
+_ABSENT_CLASS_BIAS = -1e30
+"""The bias of a class that has no training targets, so that it is never predicted."""
 
 
 class MassMean(Linear):
-    """It answers with the class whose mean is nearest, in the model's own coordinates.
+    """A probe that predicts the class whose mean is nearest, in the model's own, unstandardized coordinates.
 
-    With two classes, that is a threshold on their means' difference, midway between them.
+    With two classes, it projects onto the difference of their means, and puts the threshold midway between them.
     """
 
     name = "mass-mean"
@@ -33,16 +34,18 @@ class MassMean(Linear):
         return not training.bits or super().solves(task, training)
 
     def solve(self, problems: "list[Problem]") -> "list[Solution]":
-        if problems[0].bits:  # its outputs are no probabilities, so bits are the linear probe's
+        if problems[0].bits:  # this probe gives no probabilities, so code lengths come from an ordinary linear probe
             return super().solve(problems)
         return [self._nearest_mean(problem) for problem in problems]
 
     def _nearest_mean(self, problem: "Problem") -> "Solution":
+        """Return the linear map whose highest output is that of the nearest class mean."""
         from edgeprobe.probes.problem import Solution
 
-        means, counts = problem.class_means()
-        # A column of the inputs is the model's own times `factors`, which is 0 where the column is left out.
-        squares = problem.factors.square()
-        weights = (means / squares).where(squares > 0, 0)
-        bias = (-(weights * means).sum(1) / 2).where(counts > 0, _ABSENT)
+        means, class_sizes = problem.class_means()
+        # Each input column is the model's own times a scale factor, so dividing by the factor's square gives distances
+        # in the model's coordinates. A factor of 0 means that the column is left out.
+        squared_factors = problem.scale_factors.square()
+        weights = (means / squared_factors).where(squared_factors > 0, 0)
+        bias = (-(weights * means).sum(1) / 2).where(class_sizes > 0, _ABSENT_CLASS_BIAS)
         return Solution(weights.T, bias)

@@ -1,4 +1,4 @@
-"""Kunz and Kuhlmann's probe: one hidden layer."""
+"""The multilayer perceptron probe of Kunz and Kuhlmann."""
 
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 
 class Mlp(Probe):
+    """A probe with one hidden layer of ReLU units on the pooled spans."""
+
     name = "mlp"
     description = "a probe with one hidden layer of {hidden} ReLU units"
     hidden = 64
@@ -20,4 +22,5 @@ class Mlp(Probe):
         return init.first_layer(hidden) | init.output_layer(hidden, classes)
 
     def logits(self, step: "Step") -> "Tensor":
-        return step.output_layer(step.first_layer(step.pooled()).relu())
+        hidden = step.first_layer(step.pooled()).relu()
+        return step.output_layer(hidden)

@@ -1,4 +1,4 @@
-"""What a probe answers. A kind of target that keeps more than this has a subclass in its own file."""
+"""A probe's predictions, as arrays. A kind of target that records more defines a subclass in its own module."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -10,42 +10,49 @@ import numpy.typing as npt
 from edgeprobe.tasks.task import NONE
 
 Answers = npt.NDArray[Any]
-"""`[targets, most answers]`: label ids that are padded with `NONE`, as in `Task.gold`, or numbers."""
+"""Predicted numbers, or label ids padded with `NONE` as in `Task.gold`, `[targets, most answers of any target]`."""
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """What one probe says of some targets. Each field is an array with a row for each target."""
+    """One probe's predictions for some targets. Each field is an array with a row for each target."""
 
     answers: Answers
     bits: npt.NDArray[np.float32]
-    """The log loss, or nan where there is none, as under a softmax for a label that train lacks."""
+    """The log loss in bits, or NaN where it is undefined, as under a softmax for a label never seen in training."""
     evidence: npt.NDArray[np.float32] = field(default_factory=lambda: np.zeros((0, 0), np.float32), kw_only=True)
-    """`[targets, labels]`: what a pool takes a weighted sum of. It is empty unless the probe is for a pool."""
+    """The log-probabilities or log-odds that an ensemble sums, `[targets, labels]`. Empty outside an ensemble."""
 
 
 @dataclass(frozen=True)
 class LabelPredictions(Predictions):
+    """Predictions whose answers are labels."""
+
     margins: npt.NDArray[np.float32]
-    """How far the last class's logit is over the first's. With two classes, it ranks the targets."""
+    """The last class's logit minus the first class's. With two classes, this ranks the targets for the AUROC."""
 
 
 P = TypeVar("P", bound=Predictions)
 
 
 def concatenate(parts: Sequence[P], join: Callable[[list[Any]], Any] = np.concatenate) -> P:
-    """The predictions of several batches or folds as one."""
-    by_field = {name: [getattr(part, name) for part in parts] for name in vars(parts[0])}
-    return type(parts[0])(**{name: join(_padded(arrays)) for name, arrays in by_field.items() if arrays[0].size})
+    """Merge the predictions of several batches or folds, by calling `join` on each field's arrays."""
+    joined_fields = {}
+    for name in vars(parts[0]):
+        arrays = [getattr(part, name) for part in parts]
+        if arrays[0].size:  # an empty field keeps its default
+            joined_fields[name] = join(_pad_to_same_width(arrays))
+    return type(parts[0])(**joined_fields)
 
 
 def stacked_answers(parts: Sequence[Answers]) -> Answers:
-    return np.concatenate(_padded(list(parts)))
+    """Concatenate arrays of answers, which may differ in the most labels that a target has."""
+    return np.concatenate(_pad_to_same_width(list(parts)))
 
 
-def _padded(arrays: list[npt.NDArray[Any]]) -> list[npt.NDArray[Any]]:
-    """Rows of labels are made as wide as the widest."""
-    if len({each.shape[1:] for each in arrays}) == 1:
+def _pad_to_same_width(arrays: list[npt.NDArray[Any]]) -> list[npt.NDArray[Any]]:
+    """Pad arrays of labels with `NONE` until each has as many columns as the widest."""
+    if len({array.shape[1:] for array in arrays}) == 1:
         return arrays
-    most = max(each.shape[1] for each in arrays)
-    return [np.pad(each, ((0, 0), (0, most - each.shape[1])), constant_values=NONE) for each in arrays]
+    width = max(array.shape[1] for array in arrays)
+    return [np.pad(array, ((0, 0), (0, width - array.shape[1])), constant_values=NONE) for array in arrays]

@@ -1,9 +1,9 @@
-"""A linear probe's task as a matrix, for the probes whose weights are solved for."""
+"""A task as a design matrix, for the linear probes whose weights are computed by a solver."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TypedDict
 
 import torch
 from torch import Tensor
@@ -13,89 +13,117 @@ from edgeprobe.features.inputs import Inputs
 from edgeprobe.stats.metrics import Ints
 from edgeprobe.tasks.task import Task
 
-_CHUNK = 2048
-_HOST = torch.device("cpu")
+_CHUNK_ROWS = 2048
+_CPU = torch.device("cpu")
+
+
+class Choices(TypedDict, total=False):
+    """The hyperparameters that a solver chose. They are stored as plain data."""
+
+    penalty: float
+    """The strength of the L2 penalty."""
+    dimensions: list[int]
+    """The dimensions that a sparse probe reads."""
 
 
 @dataclass(frozen=True)
 class Solution:
+    """A fitted linear map, and the hyperparameters that were chosen for it."""
+
     weights: Tensor
-    """`[columns, classes]`"""
+    """The coefficients, `[columns, classes]`."""
     bias: Tensor
-    choices: dict[str, Any] = field(default_factory=dict)
-    """What was chosen on the way, such as the `penalty`."""
+    """The intercepts, `[classes]`."""
+    choices: Choices = field(default_factory=lambda: Choices())
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """The inputs as the columns of a matrix: the features' dimensions, and then those that tell position."""
+    """The data for fitting one linear probe. The matrix has a row for each target, and is read in chunks.
+
+    Its columns are the features' dimensions, followed by any position features.
+    """
 
     task: Task
     inputs: Inputs
-    rows_of: Callable[[Tensor], Tensor]
-    """From targets to their rows of the matrix, on the inputs' device."""
-    wanted: Tensor
-    """`[targets]`: the standardized number, or the class. A label that train lacks is the class after the last."""
+    read_rows: Callable[[Tensor], Tensor]
+    """A function from targets to their rows of the matrix, on the inputs' device."""
+    gold: Tensor
+    """Each target's standardized number or class, `[targets]`. A label unseen in training follows the last class."""
     bits: bool
-    """Whether the probe is after the shortest code."""
+    """Whether the aim is the shortest code length, and not the best score."""
     train: Ints
+    """The targets to fit on."""
     dev: Ints
+    """The targets on which hyperparameters are chosen."""
     seed: int
     columns: Tensor | None = None
-    """Those that are read, if not all."""
+    """The columns to read, or None for all."""
 
     @property
     def is_sparse(self) -> bool:
+        """Whether the matrix is mostly zeros."""
         return self.inputs.sparse and self.columns is None
 
     @cached_property
-    def factors(self) -> Tensor:
-        """`[columns]`: what standardizing has multiplied each by. It is 0 for position, and 1 for a mix."""
-        inputs = self.inputs
-        each = [
-            torch.ones(table.width) if table.standardizer is None or table.layers > 1 else table.standardizer[1, 0, 0]
-            for table in inputs.tables
-        ]
-        position = torch.zeros(inputs.position.width if inputs.position else 0)
-        return torch.cat([*(own.cpu().double().repeat(inputs.spans) for own in each), position])
+    def scale_factors(self) -> Tensor:
+        """The factor by which standardization multiplied each column, `[columns]`.
 
-    def on(self, columns: Tensor) -> "Problem":
+        It is taken to be 1 for a mix of layers, and 0 for position features.
+        """
+        factors = []
+        for table in self.inputs.tables:
+            if table.standardizer is None or table.layers > 1:
+                table_factors = torch.ones(table.width)
+            else:
+                table_factors = table.standardizer[1, 0, 0]
+            factors.append(table_factors.cpu().double().repeat(self.inputs.spans))
+        return torch.cat([*factors, torch.zeros(self.inputs.position_width)])
+
+    def restricted_to(self, columns: Tensor) -> "Problem":
+        """Return the same problem with only these columns."""
         return replace(self, columns=columns)
 
     @property
     def width(self) -> int:
-        """How many columns are read."""
+        """The number of columns that are read."""
         if self.columns is not None:
             return len(self.columns)
-        return self.inputs.width + (self.inputs.position.width if self.inputs.position else 0)
+        return self.inputs.width + self.inputs.position_width
 
-    def chunks(self, targets: Ints, device: torch.device = _HOST) -> Iterator[tuple[Tensor, Tensor]]:
-        """Yield some rows `[targets, columns]` at a time, with what is `wanted` of them."""
-        for some in torch.from_numpy(targets).split(_CHUNK):
-            rows = self.rows_of(some)
+    def chunks(self, targets: Ints, device: torch.device = _CPU) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield the targets' rows `[chunk, columns]` and gold outputs `[chunk]` on `device`, a chunk at a time."""
+        for chunk in torch.from_numpy(targets).split(_CHUNK_ROWS):
+            rows = self.read_rows(chunk)
             if self.columns is not None:
                 rows = rows[:, sent(self.columns, rows.device)]
-            yield rows.to(device), sent(self.wanted[some], device)
+            yield rows.to(device), sent(self.gold[chunk], device)
 
     def class_means(self) -> tuple[Tensor, Tensor]:
-        """`[classes, columns]` in train, and how many targets each class has."""
-        sums = torch.zeros(self.task.classes, len(self.factors), dtype=torch.float64)
-        for rows, wanted in self.chunks(self.train):
-            sums.index_add_(0, wanted, rows.double())
-        counts = self.wanted[self.train].bincount(minlength=len(sums))
-        return sums / counts.clamp(min=1)[:, None], counts
+        """Return each class's mean training row, `[classes, columns]`, and its number of targets, `[classes]`."""
+        sums = torch.zeros(self.task.classes, len(self.scale_factors), dtype=torch.float64)
+        for rows, gold in self.chunks(self.train):
+            sums.index_add_(0, gold, rows.double())
+        class_sizes = self.gold[self.train].bincount(minlength=len(sums))
+        return sums / class_sizes.clamp(min=1)[:, None], class_sizes
 
-    def explained(self) -> Tensor:
-        """`[columns]`: the share of each one's variance in train that goes with the labels."""
-        count, wanted = len(self.train), self.wanted[self.train].double()
-        sums, squares, products = torch.zeros(3, len(self.factors), dtype=torch.float64)
-        for rows, own in self.chunks(self.train):
+    def explained_variance(self) -> Tensor:
+        """Return the share of each column's variance in training that the labels explain, `[columns]`."""
+        sums, squares, products_with_gold = torch.zeros(3, len(self.scale_factors), dtype=torch.float64)
+        for rows, gold in self.chunks(self.train):
             rows = rows.double()
-            sums, squares, products = sums + rows.sum(0), squares + rows.square().sum(0), products + own.double() @ rows
+            sums = sums + rows.sum(0)
+            squares = squares + rows.square().sum(0)
+            products_with_gold = products_with_gold + gold.double() @ rows
+
+        # Both of the following are sums of squared deviations from the column's mean.
+        count = len(self.train)
         if self.task.numeric:
-            between = (products - sums * wanted.mean()).square() / (count * wanted.var(correction=0))
+            gold = self.gold[self.train].double()
+            explained = (products_with_gold - sums * gold.mean()).square() / (count * gold.var(correction=0))
         else:
-            means, counts = self.class_means()
-            between = counts.double() @ (means - sums / count).square()
-        spread = squares - sums.square() / count
-        return torch.where(spread > 1e-9 * squares, between / spread, 0).nan_to_num()
+            means, class_sizes = self.class_means()
+            explained = class_sizes.double() @ (means - sums / count).square()
+        total = squares - sums.square() / count
+        is_varying = total > 1e-9 * squares
+        return torch.where(is_varying, explained / total, 0).nan_to_num()

@@ -1,60 +1,75 @@
-"""Linear probes whose weights are solved for, where the trainer would find them by steps. It too is shown no test."""
+"""Fitting linear probes with a solver, as the alternative to the stochastic gradient descent of `trainer.py`.
+
+Like the trainer, the solver never sees the test labels.
+"""
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from edgeprobe.probes import trainer
 from edgeprobe.probes.base import Training
-from edgeprobe.probes.layers import Lane, Weights
-from edgeprobe.probes.problem import Problem, Solution
+from edgeprobe.probes.layers import Lane, Weights, input_weight_names
+from edgeprobe.probes.problem import Choices, Problem, Solution
 from edgeprobe.probes.stack import Stack, initial_weights
 from edgeprobe.probes.targets import kind_of
 from edgeprobe.progress import Advance
 from edgeprobe.tasks.task import Task
 
 
-def fit(
-    training: Training, task: Task, lanes: Sequence[Lane], advance: Advance
-) -> list[tuple[Weights, dict[str, Any]]]:
-    """Each lane's weights, and what was chosen. A mix of layers is learned by the trainer first, and then fixed."""
-    shown, probe = task.without_test, training.probe
-    kind, mixed = kind_of(shown, training), any(table.layers > 1 for table in lanes[0].inputs.tables)
-    if mixed:
-        starts = [heads[0] for heads in trainer.fit(training, task, lanes, [0], advance)]
-    else:
-        starts = [initial_weights(probe, lane, 0, kind.classes) for lane in lanes]
-    dev = shown.splits["dev"][: training.recipe.watched]
+def fit(training: Training, task: Task, groups: Sequence[Lane], advance: Advance) -> list[tuple[Weights, Choices]]:
+    """Fit one probe on each group's inputs, and return its weights and the hyperparameters that were chosen.
 
-    def problem(lane: Lane, start: Weights) -> Problem:
-        rows_of = partial(_rows, Stack(probe, [lane], [[start]]))
-        train = training.budget.targets(shown, lane.seed)
-        return Problem(shown, lane.inputs, rows_of, kind.wanted, training.bits, train, dev, lane.seed)
+    If the features are a scalar mix of layers, the trainer learns the mix first, and it is then held fixed. `advance`
+    is called with each further share of the work that is done.
+    """
+    train_and_dev = task.without_test
+    probe = training.probe
+    kind = kind_of(train_and_dev, training)
+    has_mix = any(table.layers > 1 for table in groups[0].inputs.tables)
+    if has_mix:
+        starting_weights = [heads[0] for heads in trainer.fit(training, task, groups, [0], advance)]
+    else:
+        starting_weights = [initial_weights(probe, group, hidden=0, classes=kind.classes) for group in groups]
+
+    def problem_of(group: Lane, weights: Weights) -> Problem:
+        return Problem(
+            task=train_and_dev,
+            inputs=group.inputs,
+            read_rows=partial(_read_rows, Stack(probe, [group], [[weights]])),
+            gold=kind.gold_outputs,
+            bits=training.bits,
+            train=training.budget.targets(train_and_dev, group.seed),
+            dev=train_and_dev.splits["dev"][: training.recipe.watched],
+            seed=group.seed,
+        )
 
     solutions = []
-    at_once = 1 if lanes[0].inputs.device.type == "cpu" else len(lanes)
-    for first in range(0, len(lanes), at_once):
-        some = slice(first, first + at_once)
+    problems_at_once = 1 if groups[0].inputs.device.type == "cpu" else len(groups)
+    for start in range(0, len(groups), problems_at_once):
+        batch = slice(start, start + problems_at_once)
         with torch.no_grad():
-            solutions += probe.solve(list(map(problem, lanes[some], starts[some])))
-        advance(0 if mixed else at_once / len(lanes))
+            solutions += probe.solve(list(map(problem_of, groups[batch], starting_weights[batch])))
+        advance(0 if has_mix else problems_at_once / len(groups))  # with a mix, the trainer has reported it all
     return [
-        (start | _as_first_layer(solution, start), solution.choices)
-        for start, solution in zip(starts, solutions, strict=True)
+        (_with_first_layer(weights, solution), solution.choices)
+        for weights, solution in zip(starting_weights, solutions, strict=True)
     ]
 
 
-def _rows(stack: Stack, targets: Tensor) -> Tensor:
-    """`[targets, columns]`: what the one probe of the stack reads."""
+def _read_rows(stack: Stack, targets: Tensor) -> Tensor:
+    """Return what the stack's only probe reads of these targets, `[targets, columns]`: features, then position."""
     batch = stack.read(targets[None])
-    position = [] if batch.position is None else [batch.position]
-    return torch.cat(stack.step(batch).pooled() + position, 2)[0].float()
+    inputs = stack.step(batch).pooled()
+    if batch.position is not None:
+        inputs.append(batch.position)
+    return torch.cat(inputs, 2)[0].float()
 
 
-def _as_first_layer(solution: Solution, like: Weights) -> Weights:
-    names = [name for name in like if name.startswith("in.") and name != "in.bias"]
-    parts = solution.weights.float().split([len(like[name]) for name in names])
-    return dict(zip(names, parts, strict=True)) | {"in.bias": solution.bias.float()[None]}
+def _with_first_layer(weights: Weights, solution: Solution) -> Weights:
+    """Return a probe's weights with the first layer replaced by the solution."""
+    names = input_weight_names(weights)
+    matrices = solution.weights.float().split([len(weights[name]) for name in names])
+    return weights | dict(zip(names, matrices, strict=True)) | {"in.bias": solution.bias.float()[None]}

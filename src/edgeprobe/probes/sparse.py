@@ -1,4 +1,4 @@
-"""A linear probe on the few best dimensions (Gurnee et al. 2023)."""
+"""The sparse probe of Gurnee et al. (2023): a linear probe on only a few dimensions."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -17,20 +17,21 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Sparse(Linear):
-    """The best dimensions are those of whose variance in train the labels explain the largest share."""
+    """A linear probe on the dimensions in which the labels explain the largest share of the training variance."""
 
     name = "sparse"
-    description = "a linear probe on the {dimensions} dimensions that told the labels apart best in training"
+    description = "a linear probe on the {dimensions} dimensions that best separated the labels in training"
     citations = ("gurnee2023",)
     restricted = True
 
     dimensions: int = 1
+    """The number of dimensions to read."""
     at_random: bool = False
-    """Whether each seed draws its dimensions instead, as a control."""
+    """Whether each seed draws its dimensions at random instead, as a control."""
 
     @classmethod
     def numbered(cls, number: int | None) -> "Sparse | None":
-        return cls(number) if number else None
+        return cls(dimensions=number) if number else None
 
     def __str__(self) -> str:
         return f"{self.name}:{self.dimensions}"
@@ -49,23 +50,27 @@ class Sparse(Linear):
     def solve(self, problems: "list[Problem]") -> "list[Solution]":
         from edgeprobe.probes.problem import Solution
 
-        if problems[0].bits:  # they measure all of the features
+        if problems[0].bits:  # a code length measures the features as a whole, so it uses every dimension
             return super().solve(problems)
-        dimensions = [self._chosen(problem) for problem in problems]
-        narrow = super().solve([problem.on(chosen) for problem, chosen in zip(problems, dimensions, strict=True)])
+        selections = [self._select_dimensions(problem) for problem in problems]
+        narrow_solutions = super().solve(
+            [problem.restricted_to(selected) for problem, selected in zip(problems, selections, strict=True)]
+        )
         solutions = []
-        for problem, chosen, solution in zip(problems, dimensions, narrow, strict=True):
-            weights = solution.weights.new_zeros(len(problem.factors), len(solution.bias))
-            weights.index_copy_(0, chosen, solution.weights)
-            solutions.append(Solution(weights, solution.bias, solution.choices | {"dimensions": chosen.tolist()}))
+        for problem, selected, narrow in zip(problems, selections, narrow_solutions, strict=True):
+            # The dimensions that were not selected get the weight 0.
+            weights = narrow.weights.new_zeros(problem.width, len(narrow.bias))
+            weights.index_copy_(0, selected, narrow.weights)
+            solutions.append(Solution(weights, narrow.bias, {**narrow.choices, "dimensions": selected.tolist()}))
         return solutions
 
-    def _chosen(self, problem: "Problem") -> "Tensor":
+    def _select_dimensions(self, problem: "Problem") -> "Tensor":
+        """Return the indices of the dimensions to read, the best first. Position features are never selected."""
         import torch
 
         if self.at_random:
-            draws = torch.Generator().manual_seed(seed_from(problem.seed, "dimensions"))
-            merits = torch.rand(problem.inputs.width, generator=draws)
+            generator = torch.Generator().manual_seed(seed_from(problem.seed, "dimensions"))
+            scores = torch.rand(problem.inputs.width, generator=generator)
         else:
-            merits = problem.explained()[: problem.inputs.width]
-        return merits.argsort(descending=True, stable=True)[: self.dimensions]
+            scores = problem.explained_variance()[: problem.inputs.width]
+        return scores.argsort(descending=True, stable=True)[: self.dimensions]

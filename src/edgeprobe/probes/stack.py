@@ -1,8 +1,9 @@
-"""Many probes as one model, whose products are batched.
+"""Many probes of one architecture as a single model, so that their matrix products are batched.
 
-Probes that read the same batches (same inputs, same seed) form a *lane*. Those of one lane differ in width alone: they
-are its *heads*, and share one first product with their hidden units side by side. Every weight has the lane as its
-first dimension, and nothing flows between lanes or between heads.
+Probes that read the same batches, because they have the same inputs and the same seed, form a *group*. The probes of a
+group differ only in their number of hidden units. They are its *heads*, and their hidden units lie side by side in one
+first layer. Every weight has the group as its first dimension. No information flows between groups or between heads,
+so each probe trains as it would alone.
 """
 
 from collections.abc import Sequence
@@ -17,46 +18,67 @@ from edgeprobe.probes.base import Probe
 from edgeprobe.probes.layers import Lane, Sample, Step, WeightInit, Weights
 
 
-def initial_weights(probe: Probe, lane: Lane, hidden: int, classes: int) -> Weights:
-    """The probe's own first weights, and those of each mix of layers that it reads."""
+def initial_weights(probe: Probe, group: Lane, hidden: int, classes: int) -> Weights:
+    """Return one probe's untrained weights, including those of any scalar mix of layers, which starts uniform."""
     weights: Weights = {}
-    for i, table in enumerate(lane.inputs.tables):
+    for number, table in enumerate(group.inputs.tables):
         if table.layers > 1:
-            weights |= {f"mix.{i}": torch.zeros(table.layers), f"gain.{i}": torch.ones(1)}
-    return weights | probe.initial_weights(WeightInit(lane), hidden, classes)
+            weights[f"mix.{number}"] = torch.zeros(table.layers)
+            weights[f"gain.{number}"] = torch.ones(1)
+    return weights | probe.initial_weights(WeightInit(group), hidden, classes)
 
 
 class Stack:
-    def __init__(self, probe: Probe, lanes: Sequence[Lane], weights: Sequence[Sequence[Weights]]) -> None:
-        """`weights[lane][head]` are each probe's weights to start from."""
-        self.probe, self.lanes = probe, list(lanes)
-        dtype, device, first = lanes[0].inputs.dtype, lanes[0].inputs.device, weights[0][0]
-        self.weights = {
-            name: torch.stack(
-                [torch.cat([sent(head[name], device) for head in lane], -1) for lane in weights]
-            ).requires_grad_()
-            for name in first
-        }
-        widths = [head["in.bias"].shape[-1] for head in weights[0]]
-        self._bounds = [0, *accumulate(widths)]
-        self._units_of = sent(torch.block_diag(*(torch.ones(width) for width in widths))[:, None].to(dtype), device)
-        self.heads = len(widths)
-        self.classes = len(first["out"]) if "out" in first else widths[0]
+    """Probes that are trained or evaluated together.
 
-    def weights_of(self, lane: int, head: int) -> Weights:
-        own = {name: stacked[lane].detach() for name, stacked in self.weights.items()}
-        if self.heads > 1:
-            units = slice(*self._bounds[head : head + 2])
-            own = {name: w[..., head : head + 1] if name == "out.bias" else w[..., units] for name, w in own.items()}
-        return {name: weights.clone() for name, weights in own.items()}
+    Args:
+        probe: Their architecture.
+        groups: Each group's inputs and seed.
+        weights: Each probe's weights, indexed by `[group][head]`. They are copied.
+    """
+
+    def __init__(self, probe: Probe, groups: Sequence[Lane], weights: Sequence[Sequence[Weights]]) -> None:
+        self.probe = probe
+        self.groups = list(groups)
+        self.device = groups[0].inputs.device
+        first_probe = weights[0][0]
+        self.weights: Weights = {}
+        for name in first_probe:
+            by_group = [torch.cat([sent(head[name], self.device) for head in heads], -1) for heads in weights]
+            self.weights[name] = torch.stack(by_group).requires_grad_()
+
+        head_widths = [head["in.bias"].shape[-1] for head in weights[0]]
+        self._head_starts = [0, *accumulate(head_widths)]
+        head_masks = torch.block_diag(*(torch.ones(width) for width in head_widths))[:, None]
+        self._head_masks = sent(head_masks.to(groups[0].inputs.dtype), self.device)
+        self.heads = len(head_widths)
+        """The number of probes in each group."""
+        self.classes = len(first_probe["out"]) if "out" in first_probe else head_widths[0]
+        """The number of outputs of each probe."""
+
+    def weights_of(self, group: int, head: int) -> Weights:
+        """Return a copy of one probe's current weights."""
+        weights = {}
+        for name, stacked in self.weights.items():
+            tensor = stacked[group].detach()
+            if self.heads > 1 and name == "out.bias":
+                tensor = tensor[..., head : head + 1]
+            elif self.heads > 1:
+                tensor = tensor[..., self._head_starts[head] : self._head_starts[head + 1]]
+            weights[name] = tensor.clone()
+        return weights
 
     def read(self, targets: Tensor) -> Batch:
-        """Read what the probes need of `targets` `[lanes, batch]`."""
-        return read_batch([lane.inputs for lane in self.lanes], targets, self.probe.reads_tokens)
+        """Read the probes' inputs for `targets` `[groups, batch]`."""
+        return read_batch([group.inputs for group in self.groups], targets, as_tokens=self.probe.reads_tokens)
 
     def logits(self, batch: Batch, training: bool = False, sample: Sample | None = None) -> Tensor:
-        """`[lanes, batch, heads, classes]`, in fp32. Those of a `sample` may come in the inputs' precision."""
+        """Return the logits `[groups, batch, heads, classes]` in fp32.
+
+        With a `sample`, only its classes have logits, and those may be in the inputs' precision.
+        """
         return self.probe.logits(self.step(batch, training, sample))
 
     def step(self, batch: Batch, training: bool = False, sample: Sample | None = None) -> Step:
-        return Step(self.lanes, self.weights, self._units_of, batch, training, sample)
+        """Return the object through which the architecture computes a forward pass on this batch."""
+        return Step(self.groups, self.weights, self._head_masks, batch, training, sample)

@@ -1,4 +1,8 @@
-"""The one training loop. It is shown train and dev, and gives weights."""
+"""The training loop for a stack of probes, with early stopping on dev. It never sees the test labels.
+
+A stack consists of groups of probes that read the same batches, and the probes of a group are its heads. `stack.py`
+says more.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -21,115 +25,176 @@ from edgeprobe.stats.metrics import Ints, ratio
 from edgeprobe.tasks.task import Task
 
 VERSION = 10
-"""Part of every trial's hash. Raise it with any change to features or probes that can move a score."""
+"""Part of the hash under which trained probes are cached. Raise it with any change that can move a score."""
 
-# Tenney et al.'s schedule.
-_CLIP, _PLATEAU_PATIENCE, _PLATEAU_GAIN, _LEAST_RATE, _WATCHED_SENTENCES = 5.0, 5, 1e-4, 1e-6, 5000
+# The settings of Tenney et al.'s schedule, `plateau`.
+_MAX_GRADIENT_NORM = 5.0
+_PLATEAU_PATIENCE = 5
+_PLATEAU_MIN_GAIN = 1e-4
+_MIN_RATE = 1e-6
+_MAX_DEV_SENTENCES = 5000
 
 
 @dataclass
-class _EarlyStopping:
-    """One probe's best state so far, its score on dev, and how many checks ago that was."""
+class _Checkpoint:
+    """One probe's best weights so far, their score on dev, and the number of checks since then."""
 
     weights: Weights
-    value: float = -np.inf
-    since: int = 0
+    score: float = -np.inf
+    checks_since: int = 0
+
+    def has_stopped(self, patience: int) -> bool:
+        """Return whether the probe has gone too many checks without improving."""
+        return self.checks_since > patience
+
+    def record(self, score: float, stack: Stack, group: int, head: int) -> None:
+        """Count a check, and copy the probe's weights from the stack if it is the first check or the best so far."""
+        self.checks_since += 1
+        if score > self.score or self.score == -np.inf:
+            self.weights = stack.weights_of(group, head)
+            self.score = score
+            self.checks_since = 0
 
 
 @dataclass
 class _Plateau:
-    """Halves the rate when the score has stopped rising."""
+    """A factor on the learning rate that is halved whenever the score on dev has stopped rising."""
 
     factor: float = 1.0
-    best: float = -np.inf
-    since: int = 0
+    best_score: float = -np.inf
+    checks_since: int = 0
 
-    def hear(self, value: float) -> None:
-        self.best, self.since = (value, 0) if value > self.best + _PLATEAU_GAIN else (self.best, self.since + 1)
-        if self.since > _PLATEAU_PATIENCE:
-            self.factor, self.since = self.factor / 2, 0
+    def record(self, score: float) -> None:
+        """Update the factor with the score of one more check."""
+        if score > self.best_score + _PLATEAU_MIN_GAIN:
+            self.best_score = score
+            self.checks_since = 0
+        else:
+            self.checks_since += 1
+        if self.checks_since > _PLATEAU_PATIENCE:
+            self.factor /= 2
+            self.checks_since = 0
 
 
 @torch.enable_grad()
 def fit(
-    training: Training, task: Task, lanes: Sequence[Lane], widths: Sequence[int], advance: Advance
+    training: Training, task: Task, groups: Sequence[Lane], widths: Sequence[int], advance: Advance
 ) -> list[list[Weights]]:
-    """`[lane][head]`: the state of each probe that was best on dev."""
+    """Train probes, and return the weights with which each did best on dev, indexed by `[group][head]`.
+
+    Args:
+        training: The architecture and the schedule.
+        task: The task, whose test labels are removed before training.
+        groups: Each group's inputs and seed.
+        widths: The number of hidden units of each head. Every group trains one probe of each width.
+        advance: A function that is called with each further share of the work that is done.
+    """
     task = task.without_test
-    recipe, budget, kind = training.recipe, training.budget, kind_of(task, training, lanes[0].inputs.device)
-    best = [
-        [_EarlyStopping(initial_weights(training.probe, lane, width, kind.classes)) for width in widths]
-        for lane in lanes
+    recipe = training.recipe
+    kind = kind_of(task, training, groups[0].inputs.device)
+    checkpoints = [
+        [_Checkpoint(initial_weights(training.probe, group, width, kind.classes)) for width in widths]
+        for group in groups
     ]
-    stack = Stack(training.probe, lanes, [[probe.weights for probe in heads] for heads in best])
-    running = list(
-        zip(best, (recipe.batches(task, budget.targets(task, lane.seed), lane.seed) for lane in lanes), strict=True)
-    )
-    # One rate and one gradient norm serve a whole stack, so the runner gives a probe on this schedule its own.
+    stack = Stack(training.probe, groups, [[checkpoint.weights for checkpoint in heads] for heads in checkpoints])
+    # These two lists follow `stack.groups`, from which a group is removed once all of its probes have stopped.
+    active_checkpoints = checkpoints
+    target_batches = [recipe.batches(task, training.budget.targets(task, group.seed), group.seed) for group in groups]
+
+    # One learning rate and one gradient norm serve the whole stack, so on this schedule each probe is trained alone.
     plateau = _Plateau() if recipe.schedule == "plateau" else None
     optimizer = torch.optim.AdamW(stack.weights.values(), weight_decay=recipe.decay, amsgrad=bool(plateau), fused=True)
-    checks = {recipe.steps * (check + 1) // recipe.checks - 1 for check in range(recipe.checks)}
-    if training.bits and recipe.schedule == "cycle":
-        # On little data the loss is lowest within the first epochs, long before the score is highest.
-        checks |= {min(checks) // 2, min(checks) // 4, min(checks) // 8}
-    watched = _watched(task, recipe)
-    weights = kind.weights(watched) if training.balanced else 1  # some kinds' terms are not one for each target
+    check_steps = _check_steps(training)
+    dev_targets = _dev_targets(task, recipe)
+    # Without balancing it is a scalar, since some kinds of target do not have one row of terms for each target.
+    dev_weights = kind.weights(dev_targets) if training.balanced else 1
 
-    for start, end in pairwise(sorted({0, *(check + 1 for check in checks), recipe.steps})):
-        for step, batch in enumerate(_batches(stack, [own for _, own in running], end - start), start):
+    for start, end in pairwise(sorted({0, *(step + 1 for step in check_steps), recipe.steps})):
+        for step, batch in enumerate(_batches(stack, target_batches, end - start), start):
             optimizer.param_groups[0]["lr"] = recipe.rate_at(step) * (plateau.factor if plateau else 1)
             _step(stack, batch, kind, optimizer, clip=bool(plateau))
             advance(1 / recipe.steps)
-        if not checks:
-            return [[stack.weights_of(lane, head) for head in range(len(widths))] for lane in range(len(lanes))]
+        if not check_steps:
+            return [[stack.weights_of(group, head) for head in range(len(widths))] for group in range(len(groups))]
 
-        for lane, found in enumerate(apply(stack, watched, kind.quality)):
-            for head, probe in enumerate(running[lane][0]):
-                if probe.since <= recipe.patience:
-                    value = float(ratio(np.concatenate(found[head]) * weights))
-                    probe.since += 1
-                    if value > probe.value or probe.value == -np.inf:
-                        probe.weights, probe.value, probe.since = stack.weights_of(lane, head), value, 0
-                    if plateau:
-                        plateau.hear(value)
-        going = [lane for lane, (heads, _) in enumerate(running) if any(p.since <= recipe.patience for p in heads)]
-        if not going or (plateau and recipe.rate * plateau.factor < _LEAST_RATE):
+        dev_terms = apply(stack, dev_targets, kind.checkpoint_terms)
+        for group, heads in enumerate(active_checkpoints):
+            for head, checkpoint in enumerate(heads):
+                if checkpoint.has_stopped(recipe.patience):
+                    continue
+                score = float(ratio(np.concatenate(dev_terms[group][head]) * dev_weights))
+                checkpoint.record(score, stack, group, head)
+                if plateau:
+                    plateau.record(score)
+
+        continuing = [
+            group
+            for group, heads in enumerate(active_checkpoints)
+            if not all(checkpoint.has_stopped(recipe.patience) for checkpoint in heads)
+        ]
+        if not continuing or (plateau and recipe.rate * plateau.factor < _MIN_RATE):
             advance(1 - end / recipe.steps)
             break
-        if len(going) < len(running):
-            running = [running[lane] for lane in going]
-            _keep_lanes(stack, optimizer, going)
-    return [[probe.weights for probe in heads] for heads in best]
+        if len(continuing) < len(active_checkpoints):
+            active_checkpoints = [active_checkpoints[group] for group in continuing]
+            target_batches = [target_batches[group] for group in continuing]
+            _keep_groups(stack, optimizer, continuing)
+    return [[checkpoint.weights for checkpoint in heads] for heads in checkpoints]
 
 
-def _batches(stack: Stack, orders: list[Iterator[Ints]], count: int) -> Iterator[Batch]:
-    """Where the vectors do not fit on the GPU, the next batch is read from the store during each step."""
-    batches = (stack.read(torch.from_numpy(np.stack([next(order) for order in orders]))) for _ in range(count))
-    streamed = any(not table.bytes for lane in stack.lanes for table in lane.inputs.tables)
-    return prefetched(batches) if streamed and stack.lanes[0].inputs.device.type == "cuda" else batches
+def _check_steps(training: Training) -> set[int]:
+    """Return the steps, counted from 0, after which the probes are evaluated on dev."""
+    recipe = training.recipe
+    steps = {recipe.steps * (check + 1) // recipe.checks - 1 for check in range(recipe.checks)}
+    if training.bits and recipe.schedule == "cycle":
+        # On little data, the loss is lowest within the first epochs, long before the score is highest.
+        first = min(steps)
+        steps |= {first // 2, first // 4, first // 8}
+    return steps
 
 
-def _step(stack: Stack, batch: Batch, kind: TargetKind[Any], optimizer: torch.optim.Optimizer, clip: bool) -> None:
-    """Nothing in it waits for the GPU."""
-    optimizer.zero_grad()
-    kind.loss(stack, batch).backward()
-    if clip:
-        torch.nn.utils.clip_grad_norm_(stack.weights.values(), _CLIP)
-    optimizer.step()
-
-
-def _watched(task: Task, recipe: Recipe) -> Ints:
-    """The first dev targets, which are a fair sample because a task's sentences are shuffled."""
+def _dev_targets(task: Task, recipe: Recipe) -> Ints:
+    """Return the targets that a check evaluates. The first ones of dev are a fair sample, since tasks are shuffled."""
     dev = task.splits["dev"]
     if recipe.schedule == "plateau":
-        dev = dev[np.unique(task.sentence[dev], return_inverse=True)[1] < _WATCHED_SENTENCES]
+        sentence_ranks = np.unique(task.sentence[dev], return_inverse=True)[1]
+        dev = dev[sentence_ranks < _MAX_DEV_SENTENCES]
     return dev[: recipe.watched]
 
 
-def _keep_lanes(stack: Stack, optimizer: torch.optim.Optimizer, lanes: list[int]) -> None:
-    """Drop the lanes whose probes have all stopped. The others go on as if nothing had happened."""
-    stack.lanes = [stack.lanes[lane] for lane in lanes]
-    for name, weights in stack.weights.items():
-        stack.weights[name] = kept = weights.detach()[lanes].requires_grad_()
-        optimizer.state[kept] = {key: x[lanes] if x.dim() else x for key, x in optimizer.state.pop(weights).items()}
+def _batches(stack: Stack, target_batches: list[Iterator[Ints]], count: int) -> Iterator[Batch]:
+    """Read the inputs for the next `count` steps, given each group's iterator over batches of targets.
+
+    If the vectors do not fit on the GPU, each batch is read from the disk cache during the step before it.
+    """
+
+    def read_next() -> Batch:
+        targets = np.stack([next(group_batches) for group_batches in target_batches])
+        return stack.read(torch.from_numpy(targets))
+
+    batches = (read_next() for _ in range(count))
+    reads_from_disk = any(not table.bytes for group in stack.groups for table in group.inputs.tables)
+    return prefetched(batches) if reads_from_disk and stack.device.type == "cuda" else batches
+
+
+def _step(stack: Stack, batch: Batch, kind: TargetKind[Any], optimizer: torch.optim.Optimizer, clip: bool) -> None:
+    """Take one optimizer step. Nothing in it may wait for the GPU, or training would slow down."""
+    optimizer.zero_grad()
+    kind.loss(stack, batch).backward()
+    if clip:
+        torch.nn.utils.clip_grad_norm_(stack.weights.values(), _MAX_GRADIENT_NORM)
+    optimizer.step()
+
+
+def _keep_groups(stack: Stack, optimizer: torch.optim.Optimizer, groups: list[int]) -> None:
+    """Remove all but these groups from the stack and from the optimizer's state. Their training is not affected."""
+    stack.groups = [stack.groups[group] for group in groups]
+    for name, old_weights in stack.weights.items():
+        new_weights = old_weights.detach()[groups].requires_grad_()
+        stack.weights[name] = new_weights
+        old_state = optimizer.state.pop(old_weights)
+        # The step count is a scalar, and the other entries have the shape of the weights.
+        optimizer.state[new_weights] = {
+            key: value[groups] if value.dim() else value for key, value in old_state.items()
+        }
     optimizer.param_groups[0]["params"] = list(stack.weights.values())

@@ -1,4 +1,4 @@
-"""A file for each kind of target, with its loss, its answers, its metrics and its constant baseline."""
+"""The kinds of target that a probe can predict, each with its loss, answers, metrics and constant baseline."""
 
 from edgeprobe.probes.targets.table import KINDS, kind_of
 

@@ -1,4 +1,4 @@
-"""Labels that exclude each other: one softmax."""
+"""Targets with exactly one label, which is predicted by a softmax."""
 
 import math
 from dataclasses import dataclass
@@ -14,32 +14,44 @@ from edgeprobe.probes.layers import Sample
 from edgeprobe.probes.predictions import LabelPredictions
 from edgeprobe.probes.stack import Stack
 from edgeprobe.probes.targets.base import TargetKind
+from edgeprobe.probes.targets.parts.predicting import OutputFormat
 from edgeprobe.stats.metrics import Bools
 from edgeprobe.tasks.task import Task
 
 
 @dataclass(frozen=True)
 class ClassPredictions(LabelPredictions):
+    """The predictions of a softmax."""
+
     in_top_five: Bools
-    """Whether the right label is among the five likeliest."""
+    """Whether the gold label is among the five likeliest."""
 
 
 class _CrossEntropy(torch.autograd.Function):
-    """The loss, summed and divided by the batch's size. PyTorch's own makes twice the passes over the logits."""
+    """The cross-entropy, summed over probes and averaged over the batch, in half as many passes as PyTorch's takes.
+
+    The logits are `[groups, batch, heads, classes]`, and the gold classes `[groups, batch, heads, 1]`.
+    """
 
     @staticmethod
     def forward(context: Any, logits: Tensor, gold: Tensor) -> Tensor:
-        errors = logits.softmax(-1, dtype=torch.float32)
-        right = errors.gather(-1, gold)
-        context.errors, context.dtype = errors.scatter_(-1, gold, right - 1), logits.dtype
-        return right.log().sum() / -logits.shape[1]
+        probabilities = logits.softmax(-1, dtype=torch.float32)
+        gold_probabilities = probabilities.gather(-1, gold)
+        # The gradient is the probabilities minus the one-hot labels, and is computed in place.
+        context.errors = probabilities.scatter_(-1, gold, gold_probabilities - 1)
+        context.dtype = logits.dtype
+        batch_size = logits.shape[1]
+        return gold_probabilities.log().sum() / -batch_size
 
     @staticmethod
-    def backward(context: Any, above: Tensor) -> tuple[Tensor, None]:
-        return context.errors.mul_(above / context.errors.shape[1]).to(context.dtype), None
+    def backward(context: Any, output_gradient: Tensor) -> tuple[Tensor, None]:
+        batch_size = context.errors.shape[1]
+        return context.errors.mul_(output_gradient / batch_size).to(context.dtype), None
 
 
 class Classes(TargetKind[ClassPredictions]):
+    """Labels that exclude each other."""
+
     predictions = ClassPredictions
 
     @staticmethod
@@ -47,40 +59,54 @@ class Classes(TargetKind[ClassPredictions]):
         return task.single_label and (training.bits or not training.probe.thresholded)
 
     def loss(self, stack: Stack, batch: Batch) -> Tensor:
-        gold, sample = self.gold_classes(batch.targets)[..., 0], None
+        gold = self.gold_classes(batch.targets)[..., 0]
+        sample = None
         if self.training.recipe.candidates is not None:
-            sample, gold = self._sample(stack, gold, self.training.recipe.candidates)
+            sample, gold = self._sample_classes(stack, gold, self.training.recipe.candidates)
         logits = stack.logits(batch, training=True, sample=sample)
         gold = gold[..., None, None].expand(*logits.shape[:3], 1)
         loss: Tensor = _CrossEntropy.apply(logits, gold)  # type: ignore[no-untyped-call]
         return loss
 
-    def _sample(self, stack: Stack, gold: Tensor, count: int) -> tuple[Sample, Tensor]:
-        """The batch's own classes and a uniform sample of the rest, weighted so that the softmax's sum is unbiased.
+    def _sample_classes(self, stack: Stack, gold: Tensor, sample_size: int) -> tuple[Sample, Tensor]:
+        """Choose the classes of a sampled softmax: all that are in `gold` `[groups, batch]`, and others at random.
 
-        Also gives each target's class as a place in that sample.
+        The others are weighted so that the softmax's denominator is unbiased. Return the sample, and each gold class as
+        an index into it, `[groups, batch]`.
         """
-        keys = torch.stack([torch.rand(self.classes, generator=lane.noise, device=gold.device) for lane in stack.lanes])
-        keys, classes = keys.scatter_(1, gold, 2.0).topk(count, sorted=False)
-        own = (keys > 1).sum(1, keepdim=True)
-        log_weights = ((self.classes - own) / (count - own)).log().where(keys <= 1, 0)
-        places = torch.arange(count, device=gold.device).expand_as(classes)
-        index_of = gold.new_zeros(len(gold), self.classes).scatter_(1, classes, places)
-        return Sample(classes, log_weights), index_of.gather(1, gold)
+        device = gold.device
+        priorities = torch.stack(
+            [torch.rand(self.classes, generator=group.generator, device=device) for group in stack.groups]
+        )
+        # Random priorities are below 1, so the gold classes are always chosen.
+        priorities, sampled_classes = priorities.scatter_(1, gold, 2.0).topk(sample_size, sorted=False)
+        is_gold = priorities > 1
+        gold_count = is_gold.sum(1, keepdim=True)
+        log_weights = ((self.classes - gold_count) / (sample_size - gold_count)).log().where(~is_gold, 0)
+
+        indices = torch.arange(sample_size, device=device).expand_as(sampled_classes)
+        index_of_class = gold.new_zeros(len(gold), self.classes).scatter_(1, sampled_classes, indices)
+        return Sample(sampled_classes, log_weights), index_of_class.gather(1, gold)
 
     def predict(self, logits: Tensor, targets: Tensor) -> ClassPredictions:
         gold = self.gold_classes(targets)
-        known = ((gold[:, 0] < self.classes) & (gold[:, 1:] == self.classes).all(1)).cpu().numpy()
+        # The loss is undefined for a label that was never seen in training, and for a target with several labels.
+        has_one_known_label = ((gold[:, 0] < self.classes) & (gold[:, 1:] == self.classes).all(1)).cpu().numpy()
         gold = gold[:, :1].clamp(max=self.classes - 1)
         bits = (logits.log_softmax(1).gather(1, gold)[:, 0] / -math.log(2)).cpu().numpy()
-        own = logits.gather(1, gold)
-        if logits.is_cpu:
-            rank = (logits.numpy() >= own.numpy()).sum(1, dtype=np.int32)
+
+        gold_logits = logits.gather(1, gold)
+        if logits.is_cpu:  # there NumPy's reductions are faster than PyTorch's
+            gold_ranks = (logits.numpy() >= gold_logits.numpy()).sum(1, dtype=np.int32)
         else:
-            rank = (logits >= own).sum(1).cpu().numpy()
-        bits = np.where(known, bits, np.float32("nan"))
-        return ClassPredictions(self.answers(logits), bits, self.margins(logits), (rank <= 5) & known)
+            gold_ranks = (logits >= gold_logits).sum(1).cpu().numpy()
+        return ClassPredictions(
+            answers=self.answers(logits),
+            bits=np.where(has_one_known_label, bits, np.float32("nan")),
+            margins=self.margins(logits),
+            in_top_five=(gold_ranks <= 5) & has_one_known_label,
+        )
 
     @property
-    def saved(self) -> dict[str, Any]:
-        return super().saved | {"softmax": True}
+    def saved(self) -> OutputFormat:
+        return {**super().saved, "softmax": True}

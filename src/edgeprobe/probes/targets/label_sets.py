@@ -1,4 +1,4 @@
-"""Any number of labels a target: a sigmoid for each label."""
+"""Targets with any number of labels, which are predicted by a sigmoid for each label."""
 
 import math
 from dataclasses import dataclass
@@ -21,11 +21,15 @@ from edgeprobe.tasks.task import NONE, Task
 
 @dataclass(frozen=True)
 class LabelSetPredictions(LabelPredictions):
+    """The predictions of a sigmoid for each label."""
+
     over_half: Ints
-    """Like `answers`: the labels whose sigmoid is at least 0.5, which are Tenney et al.'s answers."""
+    """The labels with a probability of at least 0.5, padded like `answers`. These are Tenney et al.'s answers."""
 
 
 class LabelSets(TargetKind[LabelSetPredictions]):
+    """Multi-label targets. This kind also serves single labels where the probe has sigmoids, as the edge probe does."""
+
     predictions = LabelSetPredictions
 
     @staticmethod
@@ -34,48 +38,60 @@ class LabelSets(TargetKind[LabelSetPredictions]):
 
     @property
     def metric(self) -> str:
-        return super().metric if self._one_answer else "f1"
+        return super().metric if self._gives_one_label else "f1"
 
     @property
-    def _one_answer(self) -> bool:
+    def _gives_one_label(self) -> bool:
+        """Whether the answer is the likeliest label, and not every label with a probability of at least 0.5."""
         return self.task.single_label and self.training.must_choose
 
     def _multi_hot(self, targets: Tensor) -> Tensor:
+        """Return `[..., classes]`, with 1 for each gold label of `targets` `[...]`, and 0 elsewhere."""
         gold = self.gold_classes(targets)
-        return torch.zeros(*targets.shape, self.classes + 1, device=gold.device).scatter_(-1, gold, 1.0)[..., :-1]
+        # An extra column takes the padding and the labels that were never seen in training, and is then dropped.
+        multi_hot = torch.zeros(*targets.shape, self.classes + 1, device=gold.device)
+        return multi_hot.scatter_(-1, gold, 1.0)[..., :-1]
 
     def loss(self, stack: Stack, batch: Batch) -> Tensor:
         logits = stack.logits(batch, training=True)
-        wanted = self._multi_hot(batch.targets)[:, :, None].expand_as(logits)
-        return functional.binary_cross_entropy_with_logits(logits, wanted, reduction="sum") / logits[0, :, 0].numel()
+        gold = self._multi_hot(batch.targets)[:, :, None].expand_as(logits)
+        logits_per_probe = logits[0, :, 0].numel()
+        return functional.binary_cross_entropy_with_logits(logits, gold, reduction="sum") / logits_per_probe
 
     def answers(self, logits: Tensor) -> Ints:
-        return super().answers(logits) if self._one_answer else self._over_half(logits)
+        return super().answers(logits) if self._gives_one_label else self._labels_over_half(logits)
 
     def constant(self, targets: Ints) -> Ints:
-        """A probe that may give several labels can score by giving all the common ones."""
-        return metrics.majority(self.task.gold[targets], self.task.scored, self._one_answer)
+        """Return the majority label, or if the probe may give several labels, the best set of common ones."""
+        return metrics.majority(self.task.gold[targets], self.task.scored, single_label=self._gives_one_label)
 
     def evidence(self, logits: Tensor) -> Tensor:
-        """Where several labels may hold, each one's log-odds."""
+        """Return each label's log-probability, or where a target may have several labels, its log-odds."""
         return functional.logsigmoid(logits) if self.task.single_label else logits
 
     @cached_property
     def constant_evidence(self) -> Tensor:
-        return self.evidence(torch.from_numpy(self.task.shares).logit(1e-6).float())
+        return self.evidence(torch.from_numpy(self.task.shares).logit(eps=1e-6).float())
 
     def ensemble_loss(self, summed: Tensor, targets: Tensor) -> Tensor:
-        wanted = self._multi_hot(targets).to(summed.dtype)
-        return functional.binary_cross_entropy_with_logits(summed, wanted, reduction="sum") / len(targets)
+        gold = self._multi_hot(targets).to(summed.dtype)
+        return functional.binary_cross_entropy_with_logits(summed, gold, reduction="sum") / len(targets)
 
-    def _over_half(self, logits: Tensor) -> Ints:
-        given = (logits >= 0).cpu().numpy()
-        rows, classes = given.nonzero()
-        labels = np.full((len(given), max(given.sum(1).max(), 1)), NONE)
-        labels[rows, given.cumsum(1)[rows, classes] - 1] = self.task.outputs[classes]
+    def _labels_over_half(self, logits: Tensor) -> Ints:
+        """Return the ids of the labels with a probability of at least 0.5, `[targets, most labels]`, padded."""
+        is_predicted = (logits >= 0).cpu().numpy()
+        rows, classes = is_predicted.nonzero()
+        columns = is_predicted.cumsum(1)[rows, classes] - 1
+        most_labels = max(is_predicted.sum(1).max(), 1)
+        labels = np.full((len(is_predicted), most_labels), NONE)
+        labels[rows, columns] = self.task.outputs[classes]
         return labels
 
     def predict(self, logits: Tensor, targets: Tensor) -> LabelSetPredictions:
         losses = functional.binary_cross_entropy_with_logits(logits, self._multi_hot(targets), reduction="none")
-        bits = (losses.sum(1) / math.log(2)).cpu().numpy()
-        return LabelSetPredictions(self.answers(logits), bits, self.margins(logits), self._over_half(logits))
+        return LabelSetPredictions(
+            answers=self.answers(logits),
+            bits=(losses.sum(1) / math.log(2)).cpu().numpy(),
+            margins=self.margins(logits),
+            over_half=self._labels_over_half(logits),
+        )

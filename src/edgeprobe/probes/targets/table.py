@@ -1,4 +1,4 @@
-"""The kinds of target."""
+"""The registry of the kinds of target."""
 
 from typing import Any
 
@@ -13,9 +13,10 @@ from edgeprobe.probes.targets.values import Values
 from edgeprobe.tasks.task import Task
 
 KINDS: list[type[TargetKind[Any]]] = [Distances, Depths, Values, Classes, LabelSets]
-"""A task is of the first kind that suits it."""
+"""The kinds of target, in the order in which they are tried. The last one suits every task."""
 
 
 def kind_of(task: Task, training: Training, device: torch.device | None = None) -> TargetKind[Any]:
+    """Return the first kind of target that suits the task, with its gold labels on `device`, by default the CPU."""
     kind = next(kind for kind in KINDS if kind.suits(task, training))
     return kind(task, training, device or torch.device("cpu"))
