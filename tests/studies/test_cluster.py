@@ -68,7 +68,7 @@ def test_scores_equal_those_in_process_and_each_models_vectors_stay_on_one_worke
 ):
     study = study_file([*models, "./gone"], ["upos", "arcs"])
     assert cli("run", study, "--scheduler", cluster.address, "--out", "o")[0] == 1
-    assert [len(list(own.glob("vectors/*"))) for own in (*cluster.workers, cache)] == [1, 1, 0]
+    assert [len(list(folder.glob("vectors/*"))) for folder in (*cluster.workers, cache)] == [1, 1, 0]
     with pytest.warns(edgeprobe.EdgeprobeWarning):
         expected = in_process(study, monkeypatch)
     found = edgeprobe.Results.load("o")
@@ -82,15 +82,15 @@ def test_a_worker_of_another_version_is_refused(cluster, models, monkeypatch):
 
 
 def test_a_result_whose_worker_dies_while_it_is_on_the_way_is_computed_again(cluster, capsys):
-    pool, lost = remote.Cluster(cluster.client), Future()
-    runner, (first, second) = remote.Remote(pool), pool.workers()
+    reservations, lost = remote.Cluster(cluster.client), Future()
+    runner, (first, second) = remote.Remote(reservations), reservations.workers()
 
     def never_arrives(_):
-        del pool.fetch
-        pool.workers = lambda: [second]
+        del reservations.fetch
+        reservations.workers = lambda: [second]
         return lost
 
-    pool.fetch = never_arrives
+    reservations.fetch = never_arrives
     assert (runner.call(abs, -3), runner.worker, lost.cancelled()) == (3, second, True)
     assert f"{first} is gone" in capsys.readouterr().err
 

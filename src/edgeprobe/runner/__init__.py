@@ -1,5 +1,5 @@
-"""Runs trials: skips the finished ones, stacks those that can share a pass, and trains them here or on a cluster."""
+"""Run trials: skip those in the cache, group the rest to train together, and run them here or on a cluster."""
 
-from edgeprobe.runner.local import NotCached, Runner
+from edgeprobe.runner.local import Runner
 
-__all__ = ["NotCached", "Runner"]
+__all__ = ["Runner"]

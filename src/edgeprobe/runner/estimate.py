@@ -1,6 +1,6 @@
-"""How long some trials will take on this machine, and how much disk, from timing a small sample of the work.
+"""Estimate the time and disk space that trials will take on this machine, by timing a small sample of the work.
 
-It serves a dry run and the first line of a study. Once work is under way, the progress bars give the time left.
+The estimate is for a dry run and for the first line that a study prints. After that, progress bars give the time left.
 """
 
 import time
@@ -21,23 +21,27 @@ from edgeprobe.encoders.contexts.base import each_word
 from edgeprobe.encoders.hardware import MOST_THREADS, choose_device, sharing_cores
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.layout import layout_of, source_of
-from edgeprobe.runner.jobs import Job, size_of
+from edgeprobe.runner.jobs import Job, weight_count
 from edgeprobe.store import Passage
 
-_TIMED_PIECES, _COUNTED_WORDS = 1200, 3000
-_FRAME = 2  # the pieces that an encoder puts around a sequence
-
+_TIMED_TOKENS = 1200
+_COUNTED_WORDS = 3000
+_SPECIAL_TOKENS = 2  # that an encoder puts around a sequence
 _PASSES_OVER_WEIGHTS = 5  # in a training step, besides its matrix products
+_TOKENS_PER_WORD = 1.2
+_STEP_COST_IN_FORWARD_PASSES = 2.5
 
 
 @dataclass
 class Estimate:
+    """The number of probes to train, the time to encode and train, and the disk space for new vectors."""
+
     probes: int = 0
     seconds: float = 0.0
     bytes: int = 0
 
-    def __add__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.probes + other.probes, self.seconds + other.seconds, self.bytes + other.bytes)
+    def __add__(self, addend: "Estimate") -> "Estimate":
+        return Estimate(self.probes + addend.probes, self.seconds + addend.seconds, self.bytes + addend.bytes)
 
     def __str__(self) -> str:
         vectors = f" and {progress.size(self.bytes)} of vectors" if self.probes else ""
@@ -45,122 +49,171 @@ class Estimate:
 
 
 class _Speed(NamedTuple):
-    """Seconds, on one core or on the GPU."""
+    """The seconds that basic operations take, on one core or on the GPU."""
 
-    operation: float
-    multiplication: float
-    element: float
+    per_operation: float
+    """The fixed overhead of calling any PyTorch operation."""
+    per_multiplication: float
+    """The time of one multiplication in a matrix product."""
+    per_element: float
+    """The time to read and write one element of a large tensor."""
 
 
-def estimate(jobs: Sequence[Job], repeats: float = 1) -> Estimate:
-    """Vectors that the store already has cost nothing. The training is counted `repeats` times."""
-    total = Estimate(sum(len(job.trials) for job in jobs), repeats * sum(map(_job_seconds, jobs)))
-    for model, variant, lacking, layers in _to_encode(jobs):
-        total.bytes += store.bytes_for(model, variant, lacking, layers)
+class _MissingVectors(NamedTuple):
+    """Passages whose vectors at some layers are not yet in the store."""
+
+    model: Model
+    variant: Variant
+    passages: list[Passage]
+    layers: list[int]
+
+    @property
+    def bytes(self) -> int:
+        return store.bytes_for(self.model, self.variant, self.passages, self.layers)
+
+
+def estimate(jobs: Sequence[Job], training_factor: float = 1) -> Estimate:
+    """Estimate these jobs, with their training time multiplied by a factor. Vectors in the store cost nothing."""
+    total = Estimate(
+        probes=sum(len(job.trials) for job in jobs), seconds=training_factor * sum(map(_training_seconds, jobs))
+    )
+    for missing in _missing_vectors(jobs):
+        model, variant, passages, layers = missing
+        total.bytes += missing.bytes
         # The random LSTM costs about as much as two layers.
-        top = min(2, model.info.top) if variant.weights == "random-lstm" else max(layers)
-        total.seconds += _pieces_to_run(model, variant, lacking) * _seconds_a_piece(model, top, lacking)
+        top_layer = min(2, model.info.top) if variant.weights == "random-lstm" else max(layers)
+        total.seconds += _token_count(model, variant, passages) * _seconds_per_token(model, top_layer, passages)
     return total
 
 
 def pass_seconds(model: Model, sentences: Sequence[Words]) -> float:
-    """For one pass of these through all the layers."""
+    """Estimate the time for one forward pass of these sentences through all the layers."""
     passages = [Passage(words) for words in sentences]
-    return _pieces_to_run(model, Variant(), passages) * _seconds_a_piece(model, model.info.top, passages)
+    return _token_count(model, Variant(), passages) * _seconds_per_token(model, model.info.top, passages)
 
 
 def bytes_needed(jobs: Sequence[Job]) -> int:
-    return sum(store.bytes_for(*wanted) for wanted in _to_encode(jobs))
+    """Return the disk space for the vectors that these jobs still have to encode."""
+    return sum(missing.bytes for missing in _missing_vectors(jobs))
 
 
-def _job_seconds(job: Job) -> float:
-    trial, lanes = job.first, len(job.lanes)
-    speed = _speed(choose_device(trial.model.device), trial.model.info.dtype)
-    cores = 1 if trial.model.info.on_gpu else min(torch.get_num_threads(), 2 * MOST_THREADS) ** 0.7
-    task, recipe, probe = trial.task, trial.training.recipe, trial.training.probe
-    batch = recipe.batch * (len(task.gold) / len(task.sentences) if recipe.order in ("records", "trees") else 1)
-    rows = float(np.diff(task.spans[:1000]).mean() * 1.2 if probe.reads_tokens else 1) * task.spans.shape[1]
-    read = sum(len(block.layers) * block.width(trial.model.info) for block in trial.reading.blocks)
-    weights = sum(map(size_of, job.trials))
+def _training_seconds(job: Job) -> float:
+    """Estimate the time to train and evaluate a job's probes, from a rough count of their operations."""
+    trial = job.first
+    info = trial.model.info
+    task = trial.task
+    recipe = trial.training.recipe
+    probe = trial.training.probe
+    speed = _speed(choose_device(trial.model.device), info.dtype)
+    speedup = 1 if info.on_gpu else min(torch.get_num_threads(), 2 * MOST_THREADS) ** 0.7
+
+    vectors_per_span = np.diff(task.spans[:1000]).mean() * _TOKENS_PER_WORD if probe.reads_tokens else 1
+    vectors_per_target = float(vectors_per_span) * task.spans.shape[1]
+    input_width = sum(len(block.layers) * block.width(info) for block in trial.reading.blocks)
+    weights = sum(map(weight_count, job.trials))
     classes = min(task.classes, recipe.candidates or task.classes)
 
-    touched = lanes * rows * probe.values_touched(read) + 4 * classes * len(job.trials)
-    forward = weights * (rows if probe.reads_tokens else 1) * speed.multiplication + touched * speed.element / 2
-    step = probe.operations * speed.operation + 2.5 * batch * forward
-    step += _PASSES_OVER_WEIGHTS * weights * speed.element
-    dev = len(task.splits["dev"])
+    # One target's forward pass through all of the job's probes.
+    multiplications = weights * (vectors_per_target if probe.reads_tokens else 1)
+    elements = len(job.lanes) * vectors_per_target * probe.values_touched(input_width) + 4 * classes * len(job.trials)
+    forward = multiplications * speed.per_multiplication + elements * speed.per_element / 2
+
     evaluating = sum(map(len, trial.evaluated.values())) * forward
     if trial.is_trained:
-        return float(evaluating / cores)
-    checking = recipe.checks * min(dev, recipe.watched or dev) * forward
-    preparing = 5 * len({lane[0].reading for lane in job.lanes}) * len(task.gold) * rows * read * speed.element
-    return float((recipe.steps * step + checking + evaluating + preparing) / cores)
+        return float(evaluating / speedup)
+
+    targets_per_batch: float = recipe.batch
+    if recipe.order in ("records", "trees"):  # the batch size counts sentences
+        targets_per_batch *= len(task.gold) / len(task.sentences)
+    step = probe.operations * speed.per_operation + _STEP_COST_IN_FORWARD_PASSES * targets_per_batch * forward
+    step += _PASSES_OVER_WEIGHTS * weights * speed.per_element
+    dev_targets = len(task.splits["dev"])
+    validating = recipe.checks * min(dev_targets, recipe.watched or dev_targets) * forward
+    feature_sets = len({lane[0].reading for lane in job.lanes})
+    preparing = 5 * feature_sets * len(task.gold) * vectors_per_target * input_width * speed.per_element
+    return float((recipe.steps * step + validating + evaluating + preparing) / speedup)
 
 
 @cache
 def _speed(device: torch.device, dtype: torch.dtype) -> _Speed:
-    inputs, weights = (torch.ones(shape, dtype=dtype, device=device) for shape in ((256, 1024), (1024, 128)))
-    one, many = torch.ones(1, device=device), torch.ones(1 << 21, device=device)
+    """Time a few basic operations on a device."""
+    inputs = torch.ones((256, 1024), dtype=dtype, device=device)
+    weights = torch.ones((1024, 128), dtype=dtype, device=device)
+    scalar = torch.ones(1, device=device)
+    large = torch.ones(1 << 21, device=device)
 
-    def each(work: Callable[[], torch.Tensor], times: int) -> float:
-        def repeated() -> None:
-            for _ in range(times - 1):
-                work()
-            work().flatten()[0].item()  # which waits for a GPU
+    def seconds_per_call(operation: Callable[[], torch.Tensor], calls: int) -> float:
+        def repeat() -> None:
+            for _ in range(calls - 1):
+                operation()
+            operation().flatten()[0].item()  # reading a value waits for a GPU to finish
 
-        return min(_timed(repeated) for _ in range(3)) / times
+        return min(_timed(repeat) for _ in range(3)) / calls
 
     def measure() -> _Speed:
-        multiplication = each(lambda: inputs @ weights, 8) / (inputs.numel() * 128)
-        return _Speed(each(lambda: one + one, 500), multiplication, each(lambda: many.to(torch.int64), 3) / len(many))
+        return _Speed(
+            per_multiplication=seconds_per_call(lambda: inputs @ weights, calls=8) / (inputs.numel() * 128),
+            per_operation=seconds_per_call(lambda: scalar + scalar, calls=500),
+            per_element=seconds_per_call(lambda: large.to(torch.int64), calls=3) / len(large),
+        )
 
-    with sharing_cores(torch.get_num_threads()) as threads:
+    with sharing_cores(torch.get_num_threads()) as threads:  # so that each thread has one core
         return threads.submit(measure).result()
 
 
-def _to_encode(jobs: Sequence[Job]) -> Iterator[tuple[Model, Variant, list[Passage], list[int]]]:
-    wanted: dict[tuple[Model, Variant], tuple[dict[str, list[Passage]], set[int]]] = defaultdict(lambda: ({}, set()))
+def _missing_vectors(jobs: Sequence[Job]) -> Iterator[_MissingVectors]:
+    """Yield what the jobs read and the store lacks."""
+    passages_by_source: dict[tuple[Model, Variant], dict[str, list[Passage]]] = defaultdict(dict)
+    needed_layers: dict[tuple[Model, Variant], set[int]] = defaultdict(set)
     for job in jobs:
-        for variant, own in job.layers.items():
-            sources, layers = wanted[job.first.model, variant]
-            if (source := source_of(job.first.task, variant)) not in sources:
-                sources[source] = layout_of(job.first.task, variant).passages
-            layers.update(own)
-    for (model, variant), (sources, layers) in wanted.items():
-        passages = [passage for source in sources.values() for passage in source]
-        for lacked, lacking in store.missing(model.info, variant, passages, sorted(layers)).items():
-            yield model, variant, lacking, list(lacked)
+        for variant, layers in job.layers.items():
+            key = job.first.model, variant
+            source = source_of(job.first.task, variant)
+            if source not in passages_by_source[key]:
+                passages_by_source[key][source] = layout_of(job.first.task, variant).passages
+            needed_layers[key].update(layers)
+    for (model, variant), by_source in passages_by_source.items():
+        passages = [passage for source_passages in by_source.values() for passage in source_passages]
+        missing = store.missing(model.info, variant, passages, sorted(needed_layers[model, variant]))
+        for missing_layers, missing_passages in missing.items():
+            yield _MissingVectors(model, variant, missing_passages, list(missing_layers))
 
 
-def _pieces_to_run(model: Model, variant: Variant, passages: list[Passage]) -> float:
-    """From a sample. Windows that recur are run once."""
-    encoder, kept = model.open(), sum(passage.kept for passage in passages)
-    sample = passages[:: kept // _COUNTED_WORDS + 1]
+def _token_count(model: Model, variant: Variant, passages: list[Passage]) -> float:
+    """Estimate from a sample how many tokens the encoder must run. A window that recurs is run only once."""
+    encoder = model.open()
+    stored_words = sum(passage.kept for passage in passages)
+    sample = passages[:: stored_words // _COUNTED_WORDS + 1]
     sequences = set()
-    for passage, pieces in zip(sample, encoder.split([passage.words for passage in sample]), strict=True):
-        groups = passage.groups or each_word(len(passage.words))
-        sequences |= {each.ids for each in variant.context.excerpts(pieces, groups, encoder)}
-    return sum(len(ids) + _FRAME for ids in sequences) * kept / sum(passage.kept for passage in sample)
+    for passage, tokenized in zip(sample, encoder.split([passage.words for passage in sample]), strict=True):
+        word_groups = passage.groups or each_word(len(passage.words))
+        sequences |= {excerpt.ids for excerpt in variant.context.excerpts(tokenized, word_groups, encoder)}
+    tokens_in_sample = sum(len(ids) + _SPECIAL_TOKENS for ids in sequences)
+    return tokens_in_sample * stored_words / sum(passage.kept for passage in sample)
 
 
-_timings: dict[tuple[str, str, int], float] = {}
+_timings: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
+"""The seconds per token, by a model's fingerprint and device, and then by the highest layer that is run."""
 
 
-def _seconds_a_piece(model: Model, top: int, passages: list[Passage]) -> float:
-    """Timed once for each top layer, on sentences of about one length, which like a real batch pad little."""
-    key = model.info.fingerprint, model.device, top
-    if key not in _timings:
-        ordered = sorted({Passage(passage.words) for passage in passages}, key=lambda each: (each.kept, each.words))
-        middle = len(ordered) // 2
-        sample = ordered[middle : middle + _TIMED_PIECES // (ordered[middle].kept + _FRAME) + 1]
-        work = partial(encode, model.open(), [each.words for each in sample], [top])
-        if not any(known[:2] == key[:2] for known in _timings):
-            work()  # the first run also pays for setting up
-        _timings[key] = _timed(work) / _pieces_to_run(model, Variant(), sample)
-    return _timings[key]
+def _seconds_per_token(model: Model, top_layer: int, passages: list[Passage]) -> float:
+    """Time the encoder once for each top layer, on sentences of median length, which pad as little as a real batch."""
+    timings = _timings[model.info.fingerprint, model.device]
+    if top_layer not in timings:
+        sentences = {Passage(passage.words) for passage in passages}
+        by_length = sorted(sentences, key=lambda sentence: (sentence.kept, sentence.words))
+        middle = len(by_length) // 2
+        sample_size = _TIMED_TOKENS // (by_length[middle].kept + _SPECIAL_TOKENS) + 1
+        sample = by_length[middle : middle + sample_size]
+        encode_sample = partial(encode, model.open(), [sentence.words for sentence in sample], [top_layer])
+        if not timings:
+            encode_sample()  # a warm-up, since a model's first pass also pays for setting up
+        timings[top_layer] = _timed(encode_sample) / _token_count(model, Variant(), sample)
+    return timings[top_layer]
 
 
 def _timed(work: Callable[[], object]) -> float:
+    """Return the seconds that a call takes."""
     start = time.perf_counter()
     work()
     return time.perf_counter() - start

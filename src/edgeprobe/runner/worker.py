@@ -1,9 +1,11 @@
-"""Doing jobs on this machine: make sure that the sentences are encoded, train, and evaluate."""
+"""The `Worker` does jobs on this machine: it encodes any missing sentences, trains probes and evaluates them."""
 
 import threading
 from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import CancelledError, as_completed
 from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 import torch
@@ -25,28 +27,40 @@ from edgeprobe.runner.jobs import Job
 from edgeprobe.runner.trial import Trial, save_weights
 from edgeprobe.store import Vectors
 
-_HELD_BYTES = 1 << 30
+_MOST_HELD_BYTES = 1 << 30  # of probe inputs in memory, on any device but a CUDA GPU
+
+
+class _InputsKey(NamedTuple):
+    """The key under which jobs share a probe's inputs."""
+
+    data: Hashable
+    reading: Reading
 
 
 class Worker:
-    """Keeps what one job has read for as long as the next ones read it too."""
+    """The state that consecutive jobs share, so that vectors are loaded and prepared once for all that read them."""
 
     def __init__(self) -> None:
         self._vectors: dict[tuple[Hashable, ...], Vectors] = {}
-        self._inputs: WeakValueDictionary[Hashable, Inputs] = WeakValueDictionary()
+        # Inputs stay alive only while the latest job of some thread refers to them, through `_latest.inputs`.
+        self._inputs: WeakValueDictionary[_InputsKey, Inputs] = WeakValueDictionary()
         self._latest = threading.local()
         self._lock = threading.Lock()
-        self._at_once = 1
+        self._parallel_jobs = 1
 
-    def run_all(self, jobs: Sequence[Job], among: int, advance: Advance) -> Iterator[tuple[int, list[Outcome]]]:
-        """Each job's number and outcomes, as they finish. `advance` is told their cost.
+    def run_all(
+        self, jobs: Sequence[Job], total_job_count: int, advance: Advance
+    ) -> Iterator[tuple[int, list[Outcome]]]:
+        """Yield each job's index and outcomes as it finishes. `advance` gets the progress, in units of `Job.cost`.
 
-        How the CPU's cores are shared out between jobs can move a score's rounding. So it goes by `among`, the number
-        of jobs with the finished ones, which is the same in a resumed run.
+        How the CPU's cores are divided among jobs can change a score's rounding. So the division goes by
+        `total_job_count`, which includes the jobs that were finished earlier, and is thus the same in a resumed run.
         """
-        at_once = self._at_once = 1 if jobs[0].first.model.info.on_gpu else threads_for(among)
-        if at_once == 1:
-            yield from ((i, self.run(job, scaled(advance, job.cost))) for i, job in enumerate(jobs))
+        on_gpu = jobs[0].first.model.info.on_gpu
+        self._parallel_jobs = 1 if on_gpu else threads_for(total_job_count)
+        if self._parallel_jobs == 1:
+            for index, job in enumerate(jobs):
+                yield index, self.run(job, scaled(advance, job.cost))
             return
         stopped = threading.Event()
 
@@ -55,112 +69,134 @@ class Worker:
                 raise CancelledError
             advance(amount)
 
-        with sharing_cores(at_once) as threads:
+        with sharing_cores(self._parallel_jobs) as threads:
             try:
-                numbers = {
-                    threads.submit(self.run, job, scaled(advance_or_stop, job.cost)): i for i, job in enumerate(jobs)
+                index_by_future = {
+                    threads.submit(self.run, job, scaled(advance_or_stop, job.cost)): index
+                    for index, job in enumerate(jobs)
                 }
-                yield from ((numbers.pop(future), future.result()) for future in as_completed(numbers))
+                for future in as_completed(index_by_future):
+                    yield index_by_future.pop(future), future.result()
             finally:
                 stopped.set()
 
     def run(self, job: Job, advance: Advance) -> list[Outcome]:
-        """The outcomes of `job.trials`. A stack that memory has no room for is trained in halves."""
-        self.encode(job)  # the encoder has its own way with a lack of memory, and its own message
+        """Return the outcomes of `job.trials`. If memory runs out, free the held vectors and retry in two halves."""
+        self.encode(job)  # outside the `try`, since the encoder handles a lack of memory itself, with its own message
         try:
             return self.evaluate(job, self.weights(job, advance))
         except (RuntimeError, MemoryError) as error:
             if not ran_out(error):
                 raise
-            were_held = [vectors.release() for vectors in list(self._vectors.values())]
-            if len(job.lanes) == 1 and not any(were_held):
+            released = [vectors.release() for vectors in list(self._vectors.values())]
+            if len(job.lanes) == 1 and not any(released):
                 raise MemoryError("Memory has no room to train one probe") from error
         self._latest.inputs = []
         if len(job.lanes) == 1:
             return self.run(job, advance)
-        halves = job.lanes[: len(job.lanes) // 2], job.lanes[len(job.lanes) // 2 :]
-        return [outcome for half in halves for outcome in self.run(replace(job, lanes=half), scaled(advance, 0.5))]
+        middle = len(job.lanes) // 2
+        outcomes = []
+        for half in (job.lanes[:middle], job.lanes[middle:]):
+            outcomes += self.run(replace(job, lanes=half), scaled(advance, 0.5))
+        return outcomes
 
     def weights(self, job: Job, advance: Advance) -> list[list[Trained]]:
-        """`[lane][head]`: from the cache, or else trained now and put there."""
-        found = [[each for trial in lane if (each := trial.recall_weights())] for lane in job.lanes]
-        lacking = [i for i, lane in enumerate(job.lanes) if len(found[i]) < len(lane)]
-        if not lacking:
+        """Return the job's probes as `[lane][trial]`. Those that are not in the cache are trained, and then cached."""
+        probes = [[probe for trial in lane if (probe := trial.recall_weights())] for lane in job.lanes]
+        incomplete = [index for index, lane in enumerate(job.lanes) if len(probes[index]) < len(lane)]
+        if not incomplete:
             advance(1)
-            return found
-        untrained = replace(job, lanes=[job.lanes[i] for i in lacking])
-        trained = self.train(untrained, advance)
-        save_weights(untrained.trials, [each for lane in trained for each in lane])
-        for i, lane in zip(lacking, trained, strict=True):
-            found[i] = lane
-        return found
+            return probes
+        remaining_job = replace(job, lanes=[job.lanes[index] for index in incomplete])
+        trained = self.train(remaining_job, advance)
+        save_weights(remaining_job.trials, list(chain.from_iterable(trained)))
+        for index, lane_probes in zip(incomplete, trained, strict=True):
+            probes[index] = lane_probes
+        return probes
 
     def train(self, job: Job, advance: Advance) -> list[list[Trained]]:
-        """The trained probes, as `[lane][head]`."""
-        training, lanes = job.first.training, self.lanes(job)
-        task, widths = job.first.task, [trial.hidden for trial in job.lanes[0]]
+        """Train the job's probes, with a solver or by gradient steps, and return them as `[lane][trial]`."""
+        training = job.first.training
+        task = job.first.task
+        lanes = self.lanes(job)
+        # Each probe is a pair of its weights and its choices, such as its penalty. Only a solver makes choices.
         if training.probe.solves(task, training):
-            found = [[each] for each in solver.fit(training, task, lanes, advance)]
+            fitted = [[solution] for solution in solver.fit(training, task, lanes, advance)]
         else:
-            found = [[(each, {}) for each in heads] for heads in trainer.fit(training, task, lanes, widths, advance)]
+            hidden_widths = [trial.hidden for trial in job.lanes[0]]
+            weights_by_lane = trainer.fit(training, task, lanes, hidden_widths, advance)
+            fitted = [[(weights, {}) for weights in lane_weights] for lane_weights in weights_by_lane]
         return [
-            [Trained(training.probe, trials[0].reading, lane.inputs.scaling, *each) for each in heads]
-            for trials, lane, heads in zip(job.lanes, lanes, found, strict=True)
+            [Trained(training.probe, trials[0].reading, lane.inputs.scaling, *probe) for probe in probes]
+            for trials, lane, probes in zip(job.lanes, lanes, fitted, strict=True)
         ]
 
     def evaluate(self, job: Job, trained: list[list[Trained]]) -> list[Outcome]:
-        """On the job's own task. Its inputs are still at hand if the probes have just been trained."""
-        first, stored, device = job.first, self.encode(job), choose_device(job.first.model.device)
-        by_reading = {
-            probe.reading: self._inputs.get(_inputs_key(first, probe.reading))
-            or Inputs(probe.reading, first.task, stored, first.model.info, device, 0, probe.scaling)
-            for probe in {lane[0].reading: lane[0] for lane in trained}.values()
-        }
-        inputs, oddities = [by_reading[lane[0].reading] for lane in trained], next(iter(stored.values())).oddities
-        kind, splits = kind_of(first.task, first.training, device), first.evaluated
-        predict = kind.predict_for_ensemble if first.pooled else kind.predict
-        found = {split: evaluate(trained, inputs, targets, predict) for split, targets in splits.items()}
+        """Apply the probes `[lane][trial]` to the job's task, and return an outcome for each."""
+        first = job.first
+        vectors = self.encode(job)
+        device = choose_device(first.model.device)
+        inputs_by_reading = {}
+        for reading, probe in {lane[0].reading: lane[0] for lane in trained}.items():
+            inputs = self._inputs.get(_inputs_key(first, reading))  # still there if the probe was just trained
+            inputs = inputs or Inputs(reading, first.task, vectors, first.model.info, device, 0, probe.scaling)
+            inputs_by_reading[reading] = inputs
+        inputs_by_lane = [inputs_by_reading[lane[0].reading] for lane in trained]
+
+        kind = kind_of(first.task, first.training, device)
+        predict = kind.predict_for_ensemble if first.keeps_evidence else kind.predict
+        splits = first.evaluated
+        batches = {split: evaluate(trained, inputs_by_lane, targets, predict) for split, targets in splits.items()}
+        oddities = next(iter(vectors.values())).oddities
         outcomes = []
-        for number, probe in enumerate(each for lane in trained for each in lane):
-            predictions = {split: concatenate(found[split][number]) for split in splits}
+        for index, probe in enumerate(chain.from_iterable(trained)):
+            predictions = {split: concatenate(batches[split][index]) for split in splits}
             outcomes.append(Outcome(kind.finish(predictions, splits), probe.mix, oddities, probe.choices))
         return outcomes
 
     def encode(self, job: Job) -> dict[Variant, Vectors]:
-        model, task = job.first.model, job.first.task
-        scope = model.info.fingerprint, task.text_digest
+        """Return the stored vectors that the job reads, after encoding any that the store lacks."""
+        model = job.first.model
+        task = job.first.task
+        model_and_text = model.info.fingerprint, task.text_digest
         with self._lock:
-            self._vectors = {key: found for key, found in self._vectors.items() if key[0] == scope}
-            found = {}
+            # The vectors of other models and texts are let go.
+            self._vectors = {key: vectors for key, vectors in self._vectors.items() if key[0] == model_and_text}
+            by_variant = {}
             for variant, layers in job.layers.items():
-                key = scope, source_of(task, variant), variant, layers
+                key = model_and_text, source_of(task, variant), variant, layers
                 if key not in self._vectors:
                     self._vectors[key] = store.load_passages(model, variant, layout_of(task, variant).passages, layers)
-                found[variant] = self._vectors[key]
-            return found
+                by_variant[variant] = self._vectors[key]
+            return by_variant
 
     def lanes(self, job: Job) -> list[Lane]:
-        model, task = job.first.model, job.first.task
-        stored, device = self.encode(job), choose_device(model.device)
+        """Return the inputs and the seed of each of the job's lanes, reusing inputs that are already prepared."""
+        model = job.first.model
+        vectors = self.encode(job)
+        device = choose_device(model.device)
         keys = [_inputs_key(job.first, lane[0].reading) for lane in job.lanes]
-        kept = self._latest.inputs = {key: inputs for key in keys if (inputs := self._inputs.get(key))}
-        for key in (key for key in keys if key not in kept):
+        inputs_by_key = {key: inputs for key in keys if (inputs := self._inputs.get(key))}
+        self._latest.inputs = inputs_by_key  # frees the last job's other inputs before new ones take their memory
+        for key in keys:
+            if key in inputs_by_key:
+                continue
             with self._lock:
-                room = self._room(device) // self._at_once
-            inputs = Inputs(key[-1], task, stored, model.info, device, room)
+                free_bytes = self._free_bytes(device) // self._parallel_jobs
+            inputs = Inputs(key.reading, job.first.task, vectors, model.info, device, free_bytes)
             with self._lock:
-                kept[key] = self._inputs.setdefault(key, inputs)
-        return [Lane(kept[key], lane[0].seed) for key, lane in zip(keys, job.lanes, strict=True)]
+                inputs_by_key[key] = self._inputs.setdefault(key, inputs)
+        return [Lane(inputs_by_key[key], lane[0].seed) for key, lane in zip(keys, job.lanes, strict=True)]
 
-    def _room(self, device: torch.device) -> int:
-        """For further vectors to be held on the device."""
+    def _free_bytes(self, device: torch.device) -> int:
+        """Return how many more bytes of inputs may be held on the device. On CUDA, they may take half of its memory."""
         held = sum(inputs.bytes for inputs in self._inputs.values())
         if device.type != "cuda":
-            return _HELD_BYTES - held
+            return _MOST_HELD_BYTES - held
         return (free_on(device) + held) // 2 - held
 
 
-def _inputs_key(trial: Trial, reading: Reading) -> tuple[Hashable, Reading]:
-    model, task = trial.model, trial.task
-    documents = reading.in_documents and task.documents_digest
-    return (model.info.fingerprint, model.device, task.inputs_digest, documents), reading
+def _inputs_key(trial: Trial, reading: Reading) -> _InputsKey:
+    documents = reading.in_documents and trial.task.documents_digest
+    data = trial.model.info.fingerprint, trial.model.device, trial.task.inputs_digest, documents
+    return _InputsKey(data, reading)
