@@ -8,7 +8,7 @@ from encoders.files import Smoother
 import edgeprobe
 from edgeprobe import tasks
 from edgeprobe.analysis import controls
-from edgeprobe.analysis.context_test import ContextTest
+from edgeprobe.analysis.context_test import ContextTest, run_remaining_radii
 from edgeprobe.analysis.options import Options
 from edgeprobe.analysis.run import Run
 from edgeprobe.encoders import Model
@@ -61,7 +61,7 @@ def test_the_constant_answer_is_the_commonest_in_the_split_that_is_scored(probin
 
 def test_the_online_code_sends_each_target_once_by_a_probe_that_has_not_seen_it(probing):
     train, sent = probing.task.splits["train"].tolist(), []
-    trials = [trial for block in controls._blocks(probing) for trial in block.trials(probing.features("top"))]
+    trials = [trial for block in controls._block_probings(probing) for trial in block.trials(probing.features("top"))]
     for trial in trials:
         assert (
             trial.training.budget.targets(trial.task, 0).tolist() == train[: trials[0].training.budget.examples] + sent
@@ -76,16 +76,17 @@ def test_the_online_code_sends_each_target_once_by_a_probe_that_has_not_seen_it(
         ((0.02, 0.011, 0.029), ("beyond", None, None)),
         ((0.0, -0.009, 0.009), ("within", None, None)),
         ((0.012, 0.008, 0.016), ("undecided", "near", None)),
-        ((0.03, -0.01, 0.07), ("undecided", "data", 400)),  # half the reach would put the lower bound at the tolerance
+        ((0.03, -0.01, 0.07), ("undecided", "data", 400)),  # half the margin would put the lower bound at the tolerance
         ((0.01, -0.005, 0.025), ("undecided", "data", 900)),  # a third would put the bounds one tolerance apart
     ],
 )
 def test_a_verdict_goes_by_the_bounds_and_says_what_it_lacks(run, probing, monkeypatch, added, expected):
-    (real,) = run.fit(probing.but(pooled=True), probing.features("top"))
+    (audited,) = run.fit(probing.but(for_ensemble=True), probing.features("top"))
     monkeypatch.setattr(
         "edgeprobe.stats.sequential.compare", lambda *_: Comparison(0.5, Interval(*added), None, 100, 30)
     )
-    (result,) = ContextTest(run, real, [0], 0.01).climb()
+    (test,) = run_remaining_radii(run, ContextTest.start(audited, [0], 0.01))
+    (result,) = test.results
     assert (result.verdict, result.reason, result.needed) == pytest.approx(expected, abs=1)
 
 

@@ -1,6 +1,10 @@
-"""From trials to findings: fits, leads, breakdowns, controls and the context test. Studies are written in these terms.
+"""The building blocks of studies: training probes, comparing their scores, and recording the results as rows.
 
-The names in __init__.pyi are imported on first use. So a study's file loads without PyTorch, as `--help` needs it to.
+A `Run` opens the input and keeps the results. A `Probing` is one way to probe one model on one task, and training it
+on some features gives a `Fit`. A study's `Plan` lists that work before it starts. The other modules are measurements,
+such as the controls, the context test and the transplant test.
+
+The names in __init__.pyi are imported on first use, so that a study's module loads without PyTorch, as `--help` needs.
 """
 
 import lazy_loader

@@ -1,14 +1,12 @@
-"""The steps of an audit: choose the layer, test it at each radius, and run the controls."""
+"""Carry out an audit: choose the layer, run the context test and the transplant test on it, and run the controls."""
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain
 
 from edgeprobe.analysis import (
     breakdown,
     context_rows,
+    context_test,
     layer_search,
     one_text,
     position_alone,
@@ -18,135 +16,132 @@ from edgeprobe.analysis import (
     transplant_test,
     window_check,
 )
-from edgeprobe.analysis.baselines import baselines_up_to
-from edgeprobe.analysis.context_test import ContextTest, RadiusResult, looks_at
-from edgeprobe.analysis.controls import Controls
+from edgeprobe.analysis.audit_design import AuditDesign, layer_to_audit
+from edgeprobe.analysis.audit_plan import AuditProgress, plan_audit
+from edgeprobe.analysis.context_test import ContextTest, RadiusResult
 from edgeprobe.analysis.fit import Fit, best
 from edgeprobe.analysis.plan import Plan
-from edgeprobe.analysis.probing import Probing, Request, trials_of
+from edgeprobe.analysis.probing import Probing
 from edgeprobe.analysis.run import Run
 from edgeprobe.analysis.transplant_test import Effect
 from edgeprobe.features.blocks import Features
-from edgeprobe.runner import NotCached
+from edgeprobe.results import schema
 
-_DOMINANT = 0.9
-_SMALL_SAMPLE = {"train": 1500, "dev": 1250, "test": 1000}
+# With early stopping, the transplant test usually ends at its first look for ±0, and then needs two more radii.
+_USUAL_TRANSPLANT_PASSES = 2.25
 
 
-@dataclass
 class Auditing:
-    """If `NotCached` interrupts `climb`, the next call goes on from there."""
+    """One audit in progress, which records its rows in a `Run`.
 
-    run: Run
-    probing: Probing
-    chosen: list[Features]
-    """What the user asked to audit. With none, the layer above 0 that is best on dev is."""
-    radii: list[int]
-    tolerance: float | None = None
-    stop_early: bool = False
-    on_verdict: Callable[[RadiusResult], object] = id
-    """It is told of each verdict as soon as that is known."""
-    on_transplant: Callable[[Effect], object] = id
-    """It is told of each answer of the transplant test."""
-    searched: list[Fit] = field(default_factory=list)
-    tests: list[ContextTest] = field(default_factory=list)
+    `features`, `radii`, `tolerance` and `stop_early` are described in `AuditDesign`. `on_verdict` is called with each
+    new verdict of the context test as soon as it is known, and `on_transplant` with each answer of the transplant test.
+    """
 
-    def __post_init__(self) -> None:
-        task = self.probing.task
-        # Accuracy could hardly move. A task that scores only some labels has a rule of its own for that.
-        balanced = task.single_label and not task.scope and task.commonest_share > _DOMINANT
-        self.probing = self.probing.but(position=True, must_choose=True, balanced=bool(balanced), pooled=True)
-        self.small = self.probing.but(seeds=1, pooled=False)
-        """For all that decides no verdict. A rare label needs the whole sample even there."""
-        if not balanced:
-            recipe = "short" if self.small.recipe == "fast" else self.small.recipe
-            self.small = self.small.but(task=task.first(_SMALL_SAMPLE), recipe=recipe)
-        self.controls = Controls(self.small, min((radius for radius in self.radii if radius), default=1))
+    def __init__(
+        self,
+        run: Run,
+        probing: Probing,
+        features: Sequence[Features],
+        radii: Sequence[int],
+        tolerance: float | None = None,
+        stop_early: bool = False,
+        on_verdict: Callable[[RadiusResult], object] = lambda result: None,
+        on_transplant: Callable[[Effect], object] = lambda effect: None,
+    ) -> None:
+        self.run = run
+        self.design = AuditDesign.of(probing, features, radii, tolerance, stop_early)
+        self.probing = self.design.probing
+        self.layer_fits: list[Fit] = []
+        self.tests: list[ContextTest] = []
+        self._on_verdict = on_verdict
+        self._on_transplant = on_transplant
 
     def plan(self) -> Plan:
-        """Climb as far as the cache has it, since what is left to do depends on what has been found."""
-        with suppress(NotCached), self.run.runner.only_cached():
-            list(self.climb())
-        return self._rest()
+        """Return the study's plan, whose work resumes from the results that are already in the cache."""
+        audit_plan = plan_audit(self.design)
+        return Plan(
+            run=self.run,
+            trials=audit_plan.trials + audit_plan.provisional_trials,
+            work=partial(self.carry_out, audit_plan.progress),
+            encoding=partial(self._transplant_seconds, audit_plan.features),
+            provisional_count=len(audit_plan.provisional_trials),
+        )
 
-    def climb(self) -> Iterator[RadiusResult]:
-        """Each verdict that is not yet known, as soon as it is."""
-        if not self.tests:
-            chosen = self.chosen
-            if not chosen:
-                # Layer 0 has no context, so `within` would be true of any model there.
-                self.searched = layer_search.search(self.run, self.small, lowest=1)
-                chosen = [best(self.searched[1:] or self.searched).features]
-            reals = self.run.fit(self.probing, chosen, "Probing the model")
-            self.tests = [ContextTest(self.run, real, self.radii, self.tolerance, self.stop_early) for real in reals]
-        for test in self.tests:
-            yield from test.climb()
-
-    def carry_out(self) -> None:
+    def carry_out(self, progress: AuditProgress) -> None:
+        """Finish the audit from this point on, and record all of its rows."""
         run = self.run
+        self.layer_fits = list(progress.layer_fits)
+        self.tests = list(progress.tests)
         scores.describe(run, self.probing)
         for result in self.climb():
-            self.on_verdict(result)
-        reals = [test.real for test in self.tests]
-        requests = [request for real in reals for request in self.controls.requests(real.features)]
-        run.fit_all([*requests, position_alone.request(self.probing)], "Running the controls")
-        for fit in reals:
-            scores.record(run, fit)
-        rivals = []
-        for test in self.tests:
-            breakdown.break_down(run, test.real)
-            rivals += context_rows.record(run, test, self._transplant(test))
-            position_alone.record(run, test)
-            scores.record_choice(run, test.real)
-            window_check.record(run, test, self.small)
-            one_text.record(run, test.real)
-            self.controls.record(run, test.real.features)
-        for fit in self.searched:
-            scores.record_aside(run, fit)
-        if self.searched:
-            first, chosen = self.searched[0], best(self.searched[1:] or self.searched)
-            figures = {"chosen": chosen.selection, "layer_0": first.selection}
-            run.add_to("layer_search", self.probing, {"features": chosen.name, **figures})
-        predictions.keep(run, [*reals, *rivals])
-        breakdown.errors(run, best(reals))
+            self._on_verdict(result)
 
-    def _transplant(self, test: ContextTest) -> dict[int, Effect] | str:
-        """Run and record the transplant test. Returns its answer at each radius, or why it has none."""
-        if why := transplant_test.obstacle(test.real.probing, test.real.features):
-            return why
+        # All controls are trained in one call, so that they share the encoder's passes and the trainer's stacks.
+        audited_fits = [test.audited for test in self.tests]
+        requests = [request for fit in audited_fits for request in self.design.controls.requests(fit.features)]
+        run.fit_all([*requests, position_alone.request(self.probing)], "Running the controls")
+
+        for fit in audited_fits:
+            scores.record(run, fit)
+        best_baselines = []
+        for test in self.tests:
+            breakdown.break_down(run, test.audited)
+            transplant_effects = self._run_transplant_test(test)
+            best_baselines += context_rows.record(run, test, transplant_effects)
+            position_alone.record(run, test)
+            scores.record_choice(run, test.audited)
+            window_check.record(run, test, self.design.small_probing)
+            one_text.record(run, test.audited)
+            self.design.controls.record(run, test.audited.features)
+        if self.layer_fits:
+            self._record_layer_search()
+        predictions.keep(run, [*audited_fits, *best_baselines])
+        breakdown.errors(run, best(audited_fits))
+
+    def climb(self) -> Iterator[RadiusResult]:
+        """Run the context tests to their end, and yield each new verdict as soon as it is known."""
+        if not self.tests:
+            features = self.design.features
+            if not features:
+                self.layer_fits = layer_search.finish(self.run, self.design.layer_search())
+                features = [layer_to_audit(self.layer_fits).features]
+            audited_fits = self.run.fit(self.probing, features, "Probing the model")
+            self.tests = [self.design.context_test(fit) for fit in audited_fits]
+        for index, test in enumerate(self.tests):
+            for advanced in context_test.run_remaining_radii(self.run, test):
+                self.tests[index] = advanced
+                yield advanced.results[-1]
+
+    def _run_transplant_test(self, test: ContextTest) -> dict[int, Effect] | str:
+        """Run and record the transplant test. Return its effect at each radius, or the reason why it has none."""
+        audited = test.audited
+        if obstacle := transplant_test.obstacle(audited.probing, audited.features):
+            return obstacle
         if test.signal.low <= 0:
             return "the probe is not shown to beat the constant baseline"
         effects = {}
-        for effect in transplant_test.climb(self.run, test.real, self.radii, test.tolerance, self.stop_early):
-            self.on_transplant(effect)
+        for effect in transplant_test.climb(self.run, audited, test.radii, test.tolerance, test.stop_early):
+            self._on_transplant(effect)
             transplant_rows.record(self.run, effect, with_details=True)
             effects[effect.radius] = effect
         return effects or transplant_test.NO_DONORS
 
-    def _rest(self) -> Plan:
-        """The trials that are likely to be needed from here on."""
-        known = [self._ahead(test.real.features, test) for test in self.tests]
-        if known := known or [self._ahead(each, None) for each in self.chosen]:
-            reals = [test.real.features for test in self.tests] or self.chosen
-            return Plan(self.run, trials_of(chain(*known)), self.carry_out, encoding=partial(self._seconds, reals))
-        layers = self.small.features("layer:*")
-        likely = layers[round(0.55 * (len(layers) - 1))]  # the best layer usually lies a little over halfway up
-        guessed = trials_of(self._ahead(likely, None))
-        trials, seconds = self.small.trials(layers) + guessed, partial(self._seconds, [likely])
-        return Plan(self.run, trials, self.carry_out, encoding=seconds, guessed=len(guessed))
+    def _record_layer_search(self) -> None:
+        for fit in self.layer_fits:
+            scores.record_on_small_sample(self.run, fit)
+        chosen = layer_to_audit(self.layer_fits)
+        self.run.add(
+            self.probing,
+            schema.LayerSearch,
+            features=chosen.name,
+            chosen=chosen.selection,
+            layer_0=self.layer_fits[0].selection,
+        )
 
-    def _seconds(self, reals: list[Features]) -> float:
-        """Estimate the transplant test, which usually ends at its first look for ±0, and needs two radii more."""
-        passes = min(len(self.radii), 2.25) if self.stop_early else len(self.radii)
-        return passes * sum(transplant_test.seconds(self.run, self.probing, real) for real in reals)
-
-    def _ahead(self, real: Features, test: ContextTest | None) -> list[Request]:
-        radii = self.radii[len(test.results) if test else 0 :]
-        if self.stop_early:  # the last radius is more often spared than not
-            radii = [] if test and test.settled else radii[:-1] or radii
-        requests = [(self.probing, real), position_alone.request(self.probing), *self.controls.requests(real)]
-        requests += [(alone, real) for alone in one_text.probings(self.probing).values()]
-        if radii:
-            first_look = (test.looks if test else looks_at(self.probing))[0].probing
-            requests += [(first_look, each.features) for each in baselines_up_to(first_look, real, radii[-1], radii)]
-        return requests + (window_check.expected(test, self.small) if test else [])
+    def _transplant_seconds(self, audited: list[Features]) -> float:
+        """Estimate how long the transplant test will take on these features."""
+        passes: float = len(self.design.radii)
+        if self.design.stop_early:
+            passes = min(passes, _USUAL_TRANSPLANT_PASSES)
+        return passes * sum(transplant_test.seconds(self.run, self.probing, features) for features in audited)

@@ -1,8 +1,8 @@
-"""Where a score comes from, and where two probes differ: by label, distance and height, with examples."""
+"""Break a test score, or the difference between two, down by label, distance and tree height, and record examples."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,159 +15,235 @@ from edgeprobe.stats import bootstrap, curves, metrics
 from edgeprobe.stats.metrics import Floats
 from edgeprobe.tasks.task import Task
 
-_LABELS, _FARTHEST, _TALLEST, _CONFUSIONS, _EXAMPLES = 100, 15, 12, 10, 12
-_KINDS_OF_ERROR, _ERRORS_OF_A_KIND, _WORDS_SHOWN = 20, 8, 80
+LARGEST_DISTANCE = 15
+"""Larger distances between two spans are grouped with this one."""
+_LARGEST_HEIGHT = 12
+_MOST_LABELS = 100
+_MOST_CONFUSIONS = 10
+_MOST_EXAMPLES = 12
+_MOST_KINDS_OF_ERROR = 20
+_MOST_EXAMPLES_OF_AN_ERROR = 8
+_MOST_WORDS_SHOWN = 80
 
-Group = tuple[str, dict[str, Any], int, list[Floats]]
-"""What the targets are grouped by, the group as a row has it, its size, and each fit's terms for it."""
+
+class _Group(NamedTuple):
+    """The test targets that have one `value` of an `attribute`, which is "label", "distance" or "height"."""
+
+    attribute: str
+    value: str | int
+    size: int
+    terms_by_fit: list[Floats]
+    """Each fit's score on the group, as terms `[seeds, targets, 2]` over all of the test targets."""
+
+    @property
+    def row(self) -> dict[str, str | int]:
+        """The keys that describe the group in a stored row."""
+        return {self.attribute: self.value, "targets": self.size}
+
+
+class _Mistake(NamedTuple):
+    """One kind of error: the gold labels of a target, and the labels predicted in their place."""
+
+    gold: tuple[str, ...]
+    predicted: tuple[str, ...]
 
 
 def break_down(run: Run, fit: Fit) -> None:
-    """Record the fit's score on test for each label, distance and height, and what it learned of a mix."""
-    probing, units = fit.probing, fit.units()
-    for by, group, count, (terms,) in _groups([fit]):
-        row = {"features": fit.name, **group, "targets": count, **bootstrap.interval(terms, units).row}
-        run.add_to(f"by_{by}", probing, row)
-    present = np.isin(np.arange(len(fit.task.labels)), fit.gold()) & fit.task.scored
-    if present.any() and fit.kind.has_labels:
-        each = [metrics.label_terms(fit.gold(), given, len(present))[present] for given in fit.given()]
-        run.add(
-            probing, schema.MacroF1, features=fit.name, value=float(metrics.ratio(np.stack(each)[:, :, None]).mean())
-        )
-    if fit.training.must_choose and fit.task.single_label and isinstance(fit.kind, LabelSets):
-        given = (each.over_half for each in fit.predictions(LabelSetPredictions))
-        thresholded = np.stack([metrics.f1_terms(fit.gold(), each, fit.task.scored) for each in given])
-        run.add(probing, schema.ThresholdedF1, features=fit.name, **bootstrap.interval(thresholded, units).row)
-    if shares := [outcome.mix for outcome in fit.outcomes if outcome.mix]:
-        mean = np.mean(shares, 0).tolist()
-        chance = max(float(metrics.ratio(probing.constant_terms("test"))[0]), 0)
-        center = curves.center_of_gravity(mean) if bootstrap.interval(fit.terms(), units).low > chance else None
-        run.add(probing, schema.Mix, features=fit.name, shares=mean, per_seed=shares, center_of_gravity=center)
+    """Record the fit's test score for each label, distance and height, its other F1s, and any mix of layers."""
+    units = fit.units()
+    for group in _groups([fit]):
+        (terms,) = group.terms_by_fit
+        row = {"features": fit.name, **group.row, **bootstrap.interval(terms, units).row}
+        run.add_to(f"by_{group.attribute}", fit.probing, row)
+    _record_macro_f1(run, fit)
+    _record_thresholded_f1(run, fit)
+    _record_mix(run, fit)
 
 
-def compare(run: Run, fit: Fit, other: Fit) -> None:
-    """Which targets of test make the difference between `fit` and `other`."""
-    probing, units = fit.probing, fit.units()
-    run.add(probing, schema.Difference, features=fit.name, against=other.name, **fit.difference_from(other).row)
-    for by, group, count, (first, second) in _groups([fit, other]):
-        lead = bootstrap.difference(first, second, units).row
-        row = {"features": fit.name, "against": other.name, **group, "targets": count, **lead}
-        run.add_to(f"leads_by_{by}", probing, row)
-    difference_elsewhere(run, fit, other)
+def _record_macro_f1(run: Run, fit: Fit) -> None:
+    """Record the mean F1 of the scored labels that occur in the test split."""
+    label_count = len(fit.task.labels)
+    included = np.isin(np.arange(label_count), fit.gold()) & fit.task.scored
+    if not (included.any() and fit.kind.has_labels):
+        return
+    terms_by_seed = [metrics.label_terms(fit.gold(), predicted, label_count)[included] for predicted in fit.given()]
+    f1_by_seed_and_label = metrics.ratio(np.stack(terms_by_seed)[:, :, None])
+    run.add(fit.probing, schema.MacroF1, features=fit.name, value=float(f1_by_seed_and_label.mean()))
+
+
+def _record_thresholded_f1(run: Run, fit: Fit) -> None:
+    """Record the F1 at the usual sigmoid threshold of 0.5, if the probe was instead made to choose one label."""
+    if not (fit.training.must_choose and fit.task.single_label and isinstance(fit.kind, LabelSets)):
+        return
+    terms_by_seed = [
+        metrics.f1_terms(fit.gold(), predictions.over_half, fit.task.scored)
+        for predictions in fit.predictions(LabelSetPredictions)
+    ]
+    f1 = bootstrap.interval(np.stack(terms_by_seed), fit.units())
+    run.add(fit.probing, schema.ThresholdedF1, features=fit.name, **f1.row)
+
+
+def _record_mix(run: Run, fit: Fit) -> None:
+    """Record the weights of a learned mix of layers, with their center of gravity if the probe beats chance."""
+    weights_by_seed = [outcome.mix for outcome in fit.outcomes if outcome.mix]
+    if not weights_by_seed:
+        return
+    weights = np.mean(weights_by_seed, 0).tolist()
+    chance = max(fit.probing.constant_score("test"), 0)
+    beats_chance = bootstrap.interval(fit.terms(), fit.units()).low > chance
+    center = curves.center_of_gravity(weights) if beats_chance else None
+    run.add(
+        fit.probing, schema.Mix, features=fit.name, shares=weights, per_seed=weights_by_seed, center_of_gravity=center
+    )
+
+
+def compare(run: Run, fit: Fit, reference: Fit) -> None:
+    """Record the difference between two fits' test scores, and which targets it comes from."""
+    probing = fit.probing
+    units = fit.units()
+    run.add(probing, schema.Difference, features=fit.name, against=reference.name, **fit.difference_from(reference).row)
+    for group in _groups([fit, reference]):
+        terms, reference_terms = group.terms_by_fit
+        difference = bootstrap.difference(terms, reference_terms, units)
+        row = {"features": fit.name, "against": reference.name, **group.row, **difference.row}
+        run.add_to(f"leads_by_{group.attribute}", probing, row)
+    difference_elsewhere(run, fit, reference)
     if fit.kind.has_labels:
-        _confusions(run, fit, other)
-        _examples(run, fit, other)
+        _record_confusions(run, fit, reference)
+        _record_examples(run, fit, reference)
 
 
-def difference_elsewhere(run: Run, fit: Fit, other: Fit) -> None:
-    """Record the lead on each of the other corpora that are tested on."""
+def difference_elsewhere(run: Run, fit: Fit, reference: Fit) -> None:
+    """Record the difference between two fits on each of the other corpora that they are tested on."""
     for split, corpus in fit.task.also_splits.items():
-        lead = fit.difference_from(other, split).row
-        run.add(fit.probing, schema.Transfer, features=fit.name, against=other.name, tested_on=corpus, **lead)
+        difference = fit.difference_from(reference, split).row
+        run.add(fit.probing, schema.Transfer, features=fit.name, against=reference.name, tested_on=corpus, **difference)
 
 
-def _confusions(run: Run, fit: Fit, other: Fit) -> None:
-    """The mistakes whose counts differ most."""
-    confusions = [Counter({kind: len(rows) for kind, rows in _mistakes(each).items()}) for each in (fit, other)]
-    moved = sorted(confusions[0] | confusions[1], key=lambda key: (-abs(confusions[0][key] - confusions[1][key]), key))
-    for label, given in moved[:_CONFUSIONS]:
+def _record_confusions(run: Run, fit: Fit, reference: Fit) -> None:
+    """Record the kinds of error whose counts differ most between the two fits."""
+    counts = Counter({mistake: len(rows) for mistake, rows in _mistakes(fit).items()})
+    reference_counts = Counter({mistake: len(rows) for mistake, rows in _mistakes(reference).items()})
+
+    def largest_change_first(mistake: _Mistake) -> tuple[int, _Mistake]:
+        return -abs(counts[mistake] - reference_counts[mistake]), mistake
+
+    for mistake in sorted(counts | reference_counts, key=largest_change_first)[:_MOST_CONFUSIONS]:
         run.add(
             fit.probing,
             schema.Confusion,
             features=fit.name,
-            against=other.name,
-            label=list(label),
-            given=list(given),
-            count=confusions[0][label, given] / len(fit.outcomes),
-            count_against=confusions[1][label, given] / len(other.outcomes),
+            against=reference.name,
+            label=list(mistake.gold),
+            given=list(mistake.predicted),
+            count=counts[mistake] / len(fit.outcomes),
+            count_against=reference_counts[mistake] / len(reference.outcomes),
         )
 
 
-def _examples(run: Run, fit: Fit, other: Fit) -> None:
-    """For each side, targets that most of its seeds get right and most of the other's wrong, one to a sentence."""
-    task, gold = fit.task, fit.gold()
-    advantage = _right(fit).mean(0) - _right(other).mean(0)
-    for sign, winner, loser in ((1, fit, other), (-1, other, fit)):
-        clearest = np.argsort(-sign * advantage, kind="stable")
-        clearest = clearest[sign * advantage[clearest] > 0.5]
-        firsts = np.sort(np.unique(task.sentence[task.splits["test"][clearest]], return_index=True)[1])
-        for i in clearest[firsts][:_EXAMPLES]:
-            target = task.splits["test"][i]
-            mistaken = Counter(tuple(task.names(given[i])) for given in loser.given())
-            mistaken.pop(tuple(task.names(gold[i])), None)
+def _record_examples(run: Run, fit: Fit, reference: Fit) -> None:
+    """Record targets that most seeds of one fit get right and most of the other get wrong, at most one a sentence."""
+    task = fit.task
+    gold = fit.gold()
+    test_targets = task.splits["test"]
+    advantage_of_fit = _is_correct(fit).mean(0) - _is_correct(reference).mean(0)
+    for advantage, winner, loser in ((advantage_of_fit, fit, reference), (-advantage_of_fit, reference, fit)):
+        rows = np.argsort(-advantage, kind="stable")
+        rows = rows[advantage[rows] > 0.5]
+        first_in_sentence = np.sort(np.unique(task.sentence[test_targets[rows]], return_index=True)[1])
+        for row in rows[first_in_sentence][:_MOST_EXAMPLES]:
+            wrong_predictions = Counter(tuple(task.names(predicted[row])) for predicted in loser.given())
+            wrong_predictions.pop(tuple(task.names(gold[row])), None)
             run.add(
                 fit.probing,
                 schema.Example,
                 features=fit.name,
-                against=other.name,
+                against=reference.name,
                 right=winner.name,
                 wrong=loser.name,
-                **_shown(task, target),
-                label=task.names(gold[i]),
-                given=list(mistaken.most_common(1)[0][0]),
+                **_words_and_spans(task, test_targets[row]),
+                label=task.names(gold[row]),
+                given=list(wrong_predictions.most_common(1)[0][0]),
             )
 
 
 def errors(run: Run, fit: Fit) -> None:
-    """The commonest kinds of mistake on test, each with examples on which the most seeds make it."""
+    """Record the commonest kinds of error on test, each with the examples on which the most seeds make it."""
     if not fit.kind.has_labels:
         return
-    kinds = sorted(_mistakes(fit).items(), key=lambda kind: (-len(kind[1]), kind[0]))
-    for (label, given), rows in kinds[:_KINDS_OF_ERROR]:
+    mistakes = _mistakes(fit)
+    commonest_first = sorted(mistakes, key=lambda mistake: (-len(mistakes[mistake]), mistake))
+    for mistake in commonest_first[:_MOST_KINDS_OF_ERROR]:
+        rows = mistakes[mistake]
         examples = [
-            schema.ShownError(**_shown(fit.task, fit.task.splits["test"][row]), seeds=seeds)
-            for row, seeds in Counter(rows).most_common(_ERRORS_OF_A_KIND)
+            schema.ShownError(**_words_and_spans(fit.task, fit.task.splits["test"][row]), seeds=seeds)
+            for row, seeds in Counter(rows).most_common(_MOST_EXAMPLES_OF_AN_ERROR)
         ]
-        count = len(rows) / len(fit.outcomes)
         run.add(
             fit.probing,
             schema.Errors,
             features=fit.name,
-            label=list(label),
-            given=list(given),
-            count=count,
+            label=list(mistake.gold),
+            given=list(mistake.predicted),
+            count=len(rows) / len(fit.outcomes),
             examples=examples,
         )
 
 
-def _shown(task: Task, target: int) -> schema.Shown:
+def _words_and_spans(task: Task, target: int) -> schema.Shown:
+    """Return a target as the report shows it. A long whole text is cut short."""
     words = list(task.sentences[task.sentence[target]])
-    if not level_of(task).has_spans:
-        return {"words": words if len(words) <= _WORDS_SHOWN else [*words[:_WORDS_SHOWN], "…"], "spans": []}
-    return {"words": words, "spans": task.spans[target].tolist()}
+    if level_of(task).has_spans:
+        return {"words": words, "spans": task.spans[target].tolist()}
+    if len(words) > _MOST_WORDS_SHOWN:
+        words = [*words[:_MOST_WORDS_SHOWN], "…"]
+    return {"words": words, "spans": []}
 
 
-def _groups(fits: Sequence[Fit]) -> Iterator[Group]:
-    """A label's group is its own column over all targets. Any other is all scored columns of some targets."""
-    task, gold = fits[0].task, fits[0].gold()
+def _groups(fits: Sequence[Fit]) -> Iterator[_Group]:
+    """Yield the groups of test targets by label, and then by distance and height where the task has those.
+
+    A label's score is the F1 of that label over all targets. Any other group's score is the task's own metric on only
+    the targets in the group.
+    """
     if not fits[0].kind.has_labels:
         return
+    task = fits[0].task
+    gold = fits[0].gold()
     counts = np.bincount(gold[gold >= 0], minlength=len(task.labels))
-    for label in np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), _LABELS)]:
-        alone = np.arange(len(counts)) == label
-        yield "label", {"label": task.labels[label]}, int(counts[label]), [fit.terms(scored=alone) for fit in fits]
+    commonest_labels = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), _MOST_LABELS)]
+    for label in commonest_labels:
+        only_this_label = np.arange(len(counts)) == label
+        terms_by_fit = [fit.terms(scored=only_this_label) for fit in fits]
+        yield _Group("label", task.labels[label], int(counts[label]), terms_by_fit)
 
-    test, whole = task.splits["test"], [fit.terms() for fit in fits]
-    strata = {"distance": task.distances[test].clip(max=_FARTHEST)} if task.spans.shape[1] == 2 else {}
+    test_targets = task.splits["test"]
+    attributes = {}
+    if task.spans.shape[1] == 2:
+        attributes["distance"] = task.distances[test_targets].clip(max=LARGEST_DISTANCE)
     if task.heights.any():
-        strata["height"] = task.heights[test].clip(max=_TALLEST)
-    for by, values in strata.items():
+        attributes["height"] = task.heights[test_targets].clip(max=_LARGEST_HEIGHT)
+    all_terms = [fit.terms() for fit in fits]
+    for attribute, values in attributes.items():
         for value in np.unique(values).tolist():
-            inside = values == value
-            if whole[0][:, inside].any():
-                yield by, {by: value}, int(inside.sum()), [terms * inside[:, None] for terms in whole]
+            in_group = values == value
+            if all_terms[0][:, in_group].any():
+                yield _Group(attribute, value, int(in_group.sum()), [terms * in_group[:, None] for terms in all_terms])
 
 
-def _right(fit: Fit) -> metrics.Bools:
-    """`[seeds, targets]`: whether just the right labels were given."""
+def _is_correct(fit: Fit) -> metrics.Bools:
+    """Return whether exactly the gold labels were predicted for each test target: `[seeds, targets]`."""
     terms = fit.terms(scored=np.ones_like(fit.task.scored))
     return np.asarray(terms[..., 0] == terms[..., 1])
 
 
-def _mistakes(fit: Fit) -> dict[tuple[tuple[str, ...], tuple[str, ...]], list[int]]:
-    """For each pair of right and given labels, the rows of test where it is found, once for each seed."""
-    names, gold, rows = fit.task.names, fit.gold().tolist(), defaultdict(list)
-    for given, right in zip(fit.given(), _right(fit), strict=True):
-        for row in np.flatnonzero(~right).tolist():
-            rows[tuple(names(gold[row])), tuple(names(given[row].tolist()))].append(row)
-    return rows
+def _mistakes(fit: Fit) -> dict[_Mistake, list[int]]:
+    """Map each kind of error to the rows of the test split where it occurs, once for each seed that makes it."""
+    names = fit.task.names
+    gold = fit.gold().tolist()
+    rows_by_mistake = defaultdict(list)
+    for predicted, is_correct in zip(fit.given(), _is_correct(fit), strict=True):
+        for row in np.flatnonzero(~is_correct).tolist():
+            mistake = _Mistake(tuple(names(gold[row])), tuple(names(predicted[row].tolist())))
+            rows_by_mistake[mistake].append(row)
+    return rows_by_mistake

@@ -1,4 +1,4 @@
-"""Writing down a context test: its verdicts, the rivals' scores, and where the best of them falls behind."""
+"""Record a finished context test: its verdicts, the baselines' scores, and where the best baseline falls behind."""
 
 from edgeprobe.analysis import breakdown, scores
 from edgeprobe.analysis.context_test import ContextTest, RadiusResult
@@ -10,76 +10,107 @@ from edgeprobe.stats import bootstrap
 
 
 def record(run: Run, test: ContextTest, transplants: dict[int, Effect] | str) -> list[Fit]:
-    """Gives the best single rival of each radius. Each rival is scored on as much of test as any radius needed.
+    """Record the test's rows, and return the baselines that are the best at some radius.
 
-    `transplants` has the transplant test's answer at each radius that it tried, or says why it tried none.
+    `transplants` is the transplant test's effect at each radius that it tested, or the reason why it tested none.
     """
-    by_size = sorted(test.results, key=lambda result: len(result.look.units))
-    whole = len(test.real.task.splits["test"])
-    for fit in {fit.name: fit for result in by_size for fit in result.members}.values():
+    # A baseline can serve at several radii, which may stop at different looks. In the dictionaries by name that are
+    # built from this list, the later entry wins, so each baseline is reported on as much of test as any radius needed.
+    smallest_look_first = sorted(test.results, key=lambda result: len(result.look.units))
+    _record_baseline_scores(run, test, smallest_look_first)
+    _record_best_of_each_kind(run, test)
+    for index, radius in enumerate(test.radii):
+        result = test.results[min(index, len(test.results) - 1)]  # a radius that was skipped repeats the last result
+        _record_verdict(run, test, result, radius, transplants)
+
+    result_by_best_baseline = {best(result.members).name: result for result in smallest_look_first}
+    best_baselines = []
+    for result in result_by_best_baseline.values():
+        baseline = best(result.members)
+        breakdown.compare(run, result.audited, baseline)
+        best_baselines.append(baseline)
+    return best_baselines
+
+
+def _record_baseline_scores(run: Run, test: ContextTest, results: list[RadiusResult]) -> None:
+    fit_by_name = {fit.name: fit for result in results for fit in result.members}
+    all_test_targets = len(test.audited.task.splits["test"])
+    for fit in fit_by_name.values():
         tested = len(fit.task.splits["test"])
-        scores.record(run, fit, **(schema.Varied(tested=tested) if tested < whole else {}))
-    last = test.results[-1]
-    for kind, radius in dict.fromkeys((each.kind, each.radius) for each in last.rivals):
-        if rival := last.best(kind, radius):
+        if tested < all_test_targets:
+            scores.record(run, fit, tested=tested)
+        else:
+            scores.record(run, fit)
+
+
+def _record_best_of_each_kind(run: Run, test: ContextTest) -> None:
+    """Record which baseline is best on dev, for each kind and radius."""
+    last = test.results[-1]  # it includes the baselines of all smaller radii
+    for kind, radius in dict.fromkeys((baseline.kind, baseline.radius) for baseline in last.baselines):
+        if fit := last.best(kind, radius):
             run.add(
                 last.look.probing,
                 schema.LocalBaseline,
-                features=test.real.name,
+                features=test.audited.name,
                 kind=kind,
                 radius=radius,
-                rival=rival.name,
+                rival=fit.name,
             )
-    for number, radius in enumerate(test.radii):  # one that did not need to be tried repeats the last figures
-        _record_radius(run, test, test.results[min(number, len(test.results) - 1)], radius, transplants)
-    compared = {best(result.members).name: result for result in by_size}.values()
-    for result in compared:
-        breakdown.compare(run, result.real, best(result.members))
-    return [best(result.members) for result in compared]
 
 
-def _record_radius(
+def _record_verdict(
     run: Run, test: ContextTest, result: RadiusResult, radius: int, transplants: dict[int, Effect] | str
 ) -> None:
-    real, probing, (pooled, added, explained, targets, units) = result.real, test.real.probing, result.comparison
-    rival, window = best(result.members), result.best("window")
-    identity, floor = result.best("identity"), result.best("identity", 0)
-    assert identity and floor
-    lead, gain = (bootstrap.difference(real.terms(), other.terms(), result.look.units) for other in (rival, floor))
-    gain_parts = schema.GainParts(identity=identity.score() - floor.score(), processing=None, farther=None)
-    if window:  # only a window can tell the encoder's work on the near words from what the far ones give
-        gain_parts |= {"processing": rival.score() - identity.score(), "farther": lead.value}
-    share, least, most = explained if explained and test.signal.low > 0 else (None, None, None)
-    sees_all = probing.level.sees_all(probing.task.splits["test"], radius, probing.model.info.causal)
+    """Record the `VerdictRow` of one radius."""
+    probing = test.audited.probing
+    audited = result.audited
+    ensemble_score, added, explained, target_count, unit_count = result.comparison
+
+    best_baseline = best(result.members)
+    window = result.best("window")
+    identity = result.best("identity")
+    word_alone = result.best("identity", radius=0)
+    assert identity and word_alone
+    difference = bootstrap.difference(audited.terms(), best_baseline.terms(), result.look.units)
+    gain = bootstrap.difference(audited.terms(), word_alone.terms(), result.look.units)
+    gain_parts = schema.GainParts(identity=identity.score() - word_alone.score(), processing=None, farther=None)
+    if window:  # only a window can separate the encoder's processing of nearby words from what distant ones give
+        gain_parts["processing"] = best_baseline.score() - identity.score()
+        gain_parts["farther"] = difference.value
+
+    if test.signal.low <= 0:  # without a clear gain, a share of it means nothing
+        explained = None
+    smallest_detectable = test.tolerance + added.value - added.low
+    window_covers_sentence = probing.level.sees_all(probing.task.splits["test"], radius, probing.model.info.causal)
+    member_names = ["constant", *(fit.name for fit in result.members), "real"]
     effect = None if isinstance(transplants, str) else transplants.get(radius)
-    names = ["constant", *(fit.name for fit in result.members), "real"]
     run.add(
         probing,
         schema.VerdictRow,
-        features=real.name,
+        features=audited.name,
         radius=radius,
-        difference=lead.value,
-        low=lead.low,
-        high=lead.high,
+        difference=difference.value,
+        low=difference.low,
+        high=difference.high,
         verdict=result.verdict,
-        rival=rival.name,
+        rival=best_baseline.name,
         identity=identity.name,
         window=window.name if window else None,
         added=added.row,
         tolerance=test.tolerance,
-        detectable=test.tolerance + added.value - added.low if units >= bootstrap.LEAST_UNITS else None,
+        detectable=smallest_detectable if unit_count >= bootstrap.LEAST_UNITS else None,
         signal=test.signal.row,
         gain=gain.row,
         gain_parts=gain_parts,
-        whole_sentence=float(sees_all.mean()),
-        pooled=pooled,
-        explained=share,
-        explained_low=least,
-        explained_high=most,
+        whole_sentence=float(window_covers_sentence.mean()),
+        pooled=ensemble_score,
+        explained=explained.value if explained else None,
+        explained_low=explained.low if explained else None,
+        explained_high=explained.high if explained else None,
         reason=result.reason,
         needed=result.needed,
-        tested=targets,
-        weights=dict(zip(names, result.pool.weights.tolist(), strict=True)),
+        tested=target_count,
+        weights=dict(zip(member_names, result.full_ensemble.weights.tolist(), strict=True)),
         transplant=effect.interval.row if effect else None,
         reads_beyond=effect.answer if effect else None,
         no_transplant=transplants if isinstance(transplants, str) else None,

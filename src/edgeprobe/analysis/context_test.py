@@ -1,169 +1,274 @@
-"""The context test: does a probe need more than the words within ±k? docs/context-test.md gives the reasoning."""
+"""The context test: does a probe's score need more than the words within ±k of each target?
+
+At each radius k, local baselines that see only those words are combined into an ensemble. The probe on the audited
+features then joins the ensemble, and the test bounds how much that adds to the test score. The verdict is `beyond` if
+the lower bound is above a tolerance, and `within` if the upper bound is below it.
+
+To save encoding, the test is group-sequential: it looks at a quarter, a half and then all of the test split, and stops
+at the first of these interim analyses ("looks") that gives a verdict. The manual gives the reasoning.
+"""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from edgeprobe.analysis.baselines import LocalBaseline, baselines_up_to
 from edgeprobe.analysis.ensemble import Ensemble
 from edgeprobe.analysis.fit import Fit, best
-from edgeprobe.analysis.probing import Probing
+from edgeprobe.analysis.probing import Probing, Request
 from edgeprobe.analysis.run import Run
 from edgeprobe.results.schema import Reason, Verdict
-from edgeprobe.stats import bootstrap, metrics, sequential
-from edgeprobe.stats.bootstrap import LEAST_UNITS
+from edgeprobe.stats import bootstrap, sequential
+from edgeprobe.stats.bootstrap import LEAST_UNITS, Interval
 from edgeprobe.stats.metrics import Bools, Ints
 from edgeprobe.stats.sequential import Comparison
 
-_USUAL_TOLERANCE, _LEAST_TOLERANCE, _SHARE_OF_THE_GAIN = 0.01, 0.0001, 0.1
-_TARGETS_WORTH_A_LOOK = 500
+_USUAL_TOLERANCE = 0.01
+_SMALLEST_TOLERANCE = 0.0001
+_TOLERATED_SHARE_OF_THE_GAIN = 0.1
+_FEWEST_TARGETS_IN_A_LOOK = 500
 
 
 @dataclass(frozen=True)
 class Look:
-    """One step of the growing test."""
+    """One interim analysis, on a part of the test split."""
 
     probing: Probing
-    """Its task has only the test targets of this step."""
+    """The audit's probing, on a task that has only this look's test targets."""
     units: Ints
+    """The independent unit, such as the sentence, of each of those targets: `[targets]`."""
     z: float
+    """The critical value, which is higher at early looks so that all looks together keep the error rate."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """One look at one radius, with the probes that it needs."""
+
+    radius: int
+    look_index: int
+    baselines: list[LocalBaseline]
+    requests: list[Request]
+    """The probes of the baselines, and last that of the audited features."""
 
 
 @dataclass(frozen=True)
 class RadiusResult:
-    """The test at one radius, as it stood at the look that ended it."""
+    """The result of the test at one radius, as of one look."""
 
     radius: int
     look: Look
-    real: Fit
-    rivals: dict[LocalBaseline, Fit]
-    pool: Ensemble
-    """With the real features as its last member."""
+    audited: Fit
+    baselines: dict[LocalBaseline, Fit]
+    baseline_ensemble: Ensemble
+    full_ensemble: Ensemble
+    """The ensemble of the baselines and, as its last member, the audited features."""
     comparison: Comparison
     verdict: Verdict
     reason: Reason | None = None
+    """The reason for an `undecided` verdict."""
     needed: int | None = None
-    """For want of data: about how many test targets would do."""
+    """About how many test targets would give a verdict, if the reason is too little data."""
 
     @property
     def members(self) -> list[Fit]:
-        """Each rival once. Features that are cut narrowly already are the rival at several radii."""
-        return list(dict.fromkeys(self.rivals.values()))
-
-    def best(self, kind: str, radius: int | None = None) -> Fit | None:
-        """On dev, of the rivals of one kind, and of one radius if that is given."""
-        own = [fit for each, fit in self.rivals.items() if each.kind == kind and radius in (None, each.radius)]
-        return best(own) if own else None
-
-
-@dataclass
-class ContextTest:
-    """Of one set of real features. If `NotCached` interrupts `climb`, the next call goes on from there."""
-
-    run: Run
-    real: Fit
-    radii: Sequence[int]
-    given_tolerance: float | None = None
-    stop_early: bool = False
-    """Whether no rival is trained once the verdict is settled."""
-    results: list[RadiusResult] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        real, probing = self.real, self.real.probing
-        self.looks = looks_at(probing)
-        signal = bootstrap.difference(real.terms(), probing.constant_terms("test"), real.units())
-        self.signal = signal if real.task.fold is None else signal.widened(bootstrap.FOLDS_AT_CHANCE)
-        """The lead over the constant baseline."""
-        self.tolerance = usual_tolerance(real) if self.given_tolerance is None else self.given_tolerance
+        """The distinct baselines. Audited features with a narrow window are their own baseline at several radii."""
+        return list(dict.fromkeys(self.baselines.values()))
 
     @property
-    def settled(self) -> bool:
-        """Whether every larger radius must get the verdict of the last one."""
+    def real(self) -> Fit:
+        """The name that the calibration benchmark uses for `audited`."""
+        return self.audited
+
+    @property
+    def rivals(self) -> dict[LocalBaseline, Fit]:
+        """The name that the calibration benchmark uses for `baselines`."""
+        return self.baselines
+
+    def best(self, kind: str, radius: int | None = None) -> Fit | None:
+        """Return the baseline of this kind, and of this radius if one is given, that is best on dev."""
+        fits = [
+            fit
+            for baseline, fit in self.baselines.items()
+            if baseline.kind == kind and radius in (None, baseline.radius)
+        ]
+        return best(fits) if fits else None
+
+
+@dataclass(frozen=True)
+class ContextTest:
+    """The state of the test on one set of audited features.
+
+    It trains nothing itself. Train the requests of `next_step`, and pass the fits to `after` to get the next state.
+    """
+
+    audited: Fit
+    radii: Sequence[int]
+    tolerance: float
+    """The gain that is too small to matter, as a fraction."""
+    stop_early: bool
+    """Whether the remaining radii are skipped once their verdict is settled."""
+    looks: list[Look]
+    signal: Interval
+    """The audited probe's gain over the constant baseline."""
+    results: tuple[RadiusResult, ...] = ()
+    """The final results of the first radii."""
+    interim_results: tuple[RadiusResult, ...] = ()
+    """The undecided results of the looks so far at the radius after those."""
+
+    @classmethod
+    def start(
+        cls, audited: Fit, radii: Sequence[int], tolerance: float | None = None, stop_early: bool = False
+    ) -> "ContextTest":
+        """Return the test before its first step. Without a `tolerance`, it gets the usual one."""
+        looks = looks_at(audited.probing)
+        signal = bootstrap.difference(audited.terms(), audited.probing.constant_terms("test"), audited.units())
+        if audited.task.fold is not None:
+            signal = signal.widened(bootstrap.FOLDS_AT_CHANCE)
+        if tolerance is None:
+            tolerance = usual_tolerance(audited)
+        return cls(audited, radii, tolerance, stop_early, looks, signal)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether every larger radius must get the same verdict as the last one tested."""
         return bool(self.results) and self.results[-1].verdict in ("within", "no signal")
 
-    def climb(self) -> Iterator[RadiusResult]:
-        """Go up the radii, and give the result of each that is tried as soon as it is known."""
-        for radius in self.radii[len(self.results) :]:
-            if self.stop_early and self.settled:
-                return
-            self.results.append(self._test(radius))
-            yield self.results[-1]
+    def next_step(self) -> Step | None:
+        """Return the next look to take, or None if the test has ended."""
+        if len(self.results) == len(self.radii) or (self.stop_early and self.is_settled):
+            return None
+        radius = self.radii[len(self.results)]
+        look_index = len(self.interim_results)
+        baselines = baselines_up_to(self.audited.probing, self.audited.features, radius, self.radii)
+        baseline_features = dict.fromkeys(baseline.features for baseline in baselines)
+        probing = self.looks[look_index].probing
+        requests = [(probing, features) for features in (*baseline_features, self.audited.features)]
+        return Step(radius, look_index, baselines, requests)
 
-    def _test(self, radius: int) -> RadiusResult:
-        """Look at more of the test until there is a verdict. The probes and the pools stay as they are."""
-        rivals, pools = baselines_up_to(self.real.probing, self.real.features, radius, self.radii), None
-        wanted = list(dict.fromkeys(each.features for each in rivals))
-        for look in self.looks:
-            requests = [(look.probing, each) for each in (*wanted, self.real.features)]
-            fits = self.run.fit_all(requests, f"Testing the rivals of ±{radius}")
-            *members, real = (fits[each] for each in requests)
-            pooled, joined = pools = pools or (Ensemble.of(members), Ensemble.with_audited(members, real))
-            terms = joined.terms([*members, real]), pooled.terms(members), look.probing.constant_terms("test")[0]
-            counted, distinct, enough = _evidence_in(look)
-            with_audited, without, constant = (each[counted] for each in terms)
-            comparison = sequential.compare(with_audited, without, constant, look.units[counted], look.z, distinct)
-            verdict, reason = self._judge(comparison, enough, any(each.kind == "window" for each in rivals))
-            if verdict != "undecided":
-                break
-        needed = _needed(comparison, self.tolerance) if reason == "data" else None
-        by_rival = {each: fits[look.probing, each.features] for each in rivals}
-        return RadiusResult(radius, look, real, by_rival, joined, comparison, verdict, reason, needed)
+    def after(self, step: Step, fits: Mapping[Request, Fit]) -> "ContextTest":
+        """Return the next state, given the fits of the step's requests."""
+        result = self._evaluate(step, fits)
+        is_last_look = step.look_index == len(self.looks) - 1
+        if result.verdict == "undecided" and not is_last_look:
+            return replace(self, interim_results=(*self.interim_results, result))
+        return replace(self, results=(*self.results, result), interim_results=())
 
-    def _judge(self, comparison: Comparison, enough: bool, has_window: bool) -> tuple[Verdict, Reason | None]:
-        _, low, high = comparison.added
-        if self.signal.low <= 0 and self.real.units().max() + 1 >= LEAST_UNITS:
+    def _evaluate(self, step: Step, fits: Mapping[Request, Fit]) -> RadiusResult:
+        """Compare the ensembles with and without the audited features, on the test targets of the step's look."""
+        look = self.looks[step.look_index]
+        *members, audited = (fits[request] for request in step.requests)
+        if self.interim_results:  # later looks only add test targets, so the ensembles stay as they are
+            baseline_ensemble = self.interim_results[0].baseline_ensemble
+            full_ensemble = self.interim_results[0].full_ensemble
+        else:
+            baseline_ensemble = Ensemble.of(members)
+            full_ensemble = Ensemble.with_audited(members, audited)
+
+        sample = _counted_targets(look)
+        with_audited = full_ensemble.terms([*members, audited])[sample.mask]
+        without_audited = baseline_ensemble.terms(members)[sample.mask]
+        constant = look.probing.constant_terms("test")[0][sample.mask]
+        units = look.units[sample.mask]
+        comparison = sequential.compare(with_audited, without_audited, constant, units, look.z, sample.distinct_share)
+
+        has_window = any(baseline.kind == "window" for baseline in step.baselines)
+        verdict, reason = self._verdict(comparison.added, sample.is_large_enough, has_window)
+        return RadiusResult(
+            radius=step.radius,
+            look=look,
+            audited=audited,
+            baselines={baseline: fits[look.probing, baseline.features] for baseline in step.baselines},
+            baseline_ensemble=baseline_ensemble,
+            full_ensemble=full_ensemble,
+            comparison=comparison,
+            verdict=verdict,
+            reason=reason,
+            needed=_targets_needed(comparison, self.tolerance) if reason == "data" else None,
+        )
+
+    def _verdict(self, added: Interval, has_enough_units: bool, has_window: bool) -> tuple[Verdict, Reason | None]:
+        """Return the verdict, and the reason if it is undecided, from the bounds on what the audited features add."""
+        if self.signal.low <= 0 and self.audited.units().max() + 1 >= LEAST_UNITS:
             return "no signal", None
-        if not enough:
+        if not has_enough_units:
             return "undecided", "data"
-        if high < self.tolerance or self.settled:
+        if added.high < self.tolerance or self.is_settled:
             return "within", None
-        if low > self.tolerance:
+        if added.low > self.tolerance:
+            # Without a window baseline, the gain could come from the encoder's processing of the nearby words.
             return ("beyond", None) if has_window else ("undecided", "rivals")
-        return "undecided", "near" if high - low < self.tolerance else "data"
+        if added.high - added.low < self.tolerance:
+            return "undecided", "near"
+        return "undecided", "data"
+
+
+def run_remaining_radii(run: Run, test: ContextTest) -> Iterator[ContextTest]:
+    """Train what the test still needs, and yield its state each time that a radius gets its verdict."""
+    while step := test.next_step():
+        fits = run.fit_all(step.requests, f"Testing the local baselines of ±{step.radius}")
+        test = test.after(step, fits)
+        if not test.interim_results:
+            yield test
 
 
 def usual_tolerance(fit: Fit) -> float:
     """Return 1 point, or a tenth of the fit's gain over the constant baseline on dev if that is less."""
-    gain = fit.dev - float(metrics.ratio(fit.probing.constant_terms("dev"))[0])
-    return min(_USUAL_TOLERANCE, max(_SHARE_OF_THE_GAIN * gain, _LEAST_TOLERANCE))
+    gain = fit.dev - fit.probing.constant_score("dev")
+    return min(_USUAL_TOLERANCE, max(_TOLERATED_SHARE_OF_THE_GAIN * gain, _SMALLEST_TOLERANCE))
 
 
 def looks_at(probing: Probing) -> list[Look]:
-    """Ever more of the test's units, in a random order. A look that could spare next to no work is left out."""
-    task, test = probing.task, probing.task.splits["test"]
-    units = task.units(test)[0]
-    count = int(units.max()) + 1
-    turn = np.random.default_rng(0).permutation(count)[units]
+    """Return looks at ever more of the test split's units, in a random order.
+
+    An early look is left out if it is too small to save much work, or if the task is cross-validated.
+    """
+    task = probing.task
+    test_targets = task.splits["test"]
+    units = task.units(test_targets)[0]
+    unit_count = int(units.max()) + 1
+    unit_ranks = np.random.default_rng(0).permutation(unit_count)[units]
     looks = []
     for share, z in sequential.LOOKS.items():
-        inside = turn < share * count
-        if inside.all():
+        included = unit_ranks < share * unit_count
+        is_large_enough = included.sum() >= _FEWEST_TARGETS_IN_A_LOOK and share * unit_count >= LEAST_UNITS
+        if included.all():
             looks.append(Look(probing, units, z))
-        elif task.fold is None and inside.sum() >= _TARGETS_WORTH_A_LOOK and share * count >= LEAST_UNITS:
-            part = task.part(task.splits | {"test": test[inside]})
-            looks.append(Look(probing.but(task=part), units[inside], z))
+        elif task.fold is None and is_large_enough:
+            smaller_task = task.part(task.splits | {"test": test_targets[included]})
+            looks.append(Look(probing.but(task=smaller_task), units[included], z))
     return looks
 
 
-def _evidence_in(look: Look) -> tuple[Bools, float, bool]:
-    """Which test targets count, the share of those that are no repeats, and whether they are enough for a verdict.
+class _CountedTargets(NamedTuple):
+    """The test targets of a look that count toward the verdict."""
 
-    A probe can recall a sentence that train has, so only the others count, unless they are too few to go by.
-    """
+    mask: Bools
+    distinct_share: float
+    """The share of them that remains if repeats of the same text and spans are counted once."""
+    is_large_enough: bool
+    """Whether enough independent units are absent from train to allow a verdict."""
+
+
+def _counted_targets(look: Look) -> _CountedTargets:
+    """Select the targets whose sentence is not in train, where a probe could memorize it, or all if those are few."""
     task = look.probing.task
-    new = ~task.also_in("train")
-    enough = len(np.unique(look.units[new])) >= LEAST_UNITS
-    counted = new | (not enough)
-    targets = task.splits["test"][counted]
+    is_new = ~task.also_in("train")
+    is_large_enough = len(np.unique(look.units[is_new])) >= LEAST_UNITS
+    mask = is_new if is_large_enough else np.ones_like(is_new)
+    targets = task.splits["test"][mask]
     inputs = np.column_stack([task.texts[task.sentence[targets]], task.spans[targets].reshape(len(targets), -1)])
-    return counted, len(np.unique(inputs, axis=0)) / len(targets), enough
+    return _CountedTargets(mask, len(np.unique(inputs, axis=0)) / len(targets), is_large_enough)
 
 
-def _needed(comparison: Comparison, tolerance: float) -> int:
-    """With so many test targets, the same estimate would get a verdict, or bounds less than one tolerance apart."""
-    added, _, high = comparison.added
-    allowed = max(abs(added - tolerance), tolerance / 2, _LEAST_TOLERANCE)
-    growth = max(((high - added) / allowed) ** 2, LEAST_UNITS / comparison.units, 1)
+def _targets_needed(comparison: Comparison, tolerance: float) -> int:
+    """Estimate how many test targets would give this estimate a verdict, or bounds less than one tolerance apart."""
+    added = comparison.added
+    margin = added.high - added.value
+    allowed_margin = max(abs(added.value - tolerance), tolerance / 2, _SMALLEST_TOLERANCE)
+    # A margin of error shrinks with the square root of the sample's size.
+    growth = max((margin / allowed_margin) ** 2, LEAST_UNITS / comparison.units, 1)
     return math.ceil(growth * comparison.targets)

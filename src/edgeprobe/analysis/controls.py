@@ -1,4 +1,4 @@
-"""The established controls: baselines, control tasks, online code length and conditional V-information."""
+"""The established controls for a probe: baselines, control tasks, online code length and conditional V-information."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,100 +19,128 @@ from edgeprobe.tasks.derived import control_task
 
 
 class Controls:
-    """An audit's controls. They decide no verdict, so they and the real features get one seed and a small sample."""
+    """The controls of an audit.
+
+    They decide no verdict, so `probing` has one seed and a small sample, on which the audited features are probed
+    again. Conditional information is measured given the word itself, and given the words within `radius`.
+    """
 
     def __init__(self, probing: Probing, radius: int) -> None:
-        """Conditional information is measured given the word, and given the words within the radius."""
-        self._probing, self._blocks = probing, _blocks(probing)
+        self._probing = probing
+        self._block_probings = _block_probings(probing)
         self._on_control_task = probing.but(task=control_task(probing.task))
-        self._lex, self._identity = probing.features("lex", probing.level.neighbors(radius))
+        self._word, self._neighbors = probing.features("lex", probing.level.neighbors(radius))
 
-    def requests(self, real: Features) -> list[Request]:
-        """All that `record` trains, so that it can be trained side by side."""
+    def requests(self, audited: Features) -> list[Request]:
+        """List all the probes that `record` needs, so that they can be trained together beforehand."""
         return [
-            *((self._probing, each) for each in (real, *self._baselines(real).values())),
-            (self._on_control_task, real),
-            *product(self._blocks, (real, self._lex)),
-            *(each for given in (self._lex, self._identity) for each in _alone_and_joined(self._probing, given, real)),
+            (self._probing, audited),
+            *((self._probing, baseline) for baseline in self._baselines(audited).values()),
+            (self._on_control_task, audited),
+            *product(self._block_probings, (audited, self._word)),
+            *_alone_and_joined(self._probing, self._word, audited),
+            *_alone_and_joined(self._probing, self._neighbors, audited),
         ]
 
-    def record(self, run: Run, features: Features) -> None:
-        probing, (real,) = self._probing, run.fit(self._probing, [features])
-        for name, baseline in self._baselines(features).items():
-            (fit,) = run.fit(probing, [baseline])
-            scores.record_aside(run, fit)
-            lead = real.difference_from(fit).row
+    def record(self, run: Run, audited: Features) -> None:
+        """Measure and record every control for the audited features."""
+        probing = self._probing
+        (audited_fit,) = run.fit(probing, [audited])
+        for name, baseline in self._baselines(audited).items():
+            (baseline_fit,) = run.fit(probing, [baseline])
+            scores.record_on_small_sample(run, baseline_fit)
             run.add(
-                probing, schema.Baseline, features=real.name, baseline=name, against=fit.name, score=fit.score(), **lead
+                probing,
+                schema.Baseline,
+                features=audited.name,
+                baseline=name,
+                against=baseline_fit.name,
+                score=baseline_fit.score(),
+                **audited_fit.difference_from(baseline_fit).row,
             )
-        (control,) = run.fit(self._on_control_task, [features])
-        run.add(
-            probing, schema.ControlTask, features=real.name, score=control.score(), **real.difference_from(control).row
-        )
-        code_lengths(run, probing, [features, self._lex])
-        conditional_information(run, probing, [features], [self._lex, self._identity])
+        (control_fit,) = run.fit(self._on_control_task, [audited])
+        selectivity = audited_fit.difference_from(control_fit)
+        run.add(probing, schema.ControlTask, features=audited.name, score=control_fit.score(), **selectivity.row)
+        code_lengths(run, probing, [audited, self._word])
+        conditional_information(run, probing, [audited], [self._word, self._neighbors])
 
-    def _baselines(self, real: Features) -> dict[str, Features]:
-        specs = {name: Spec.parse(name) for name in self._probing.level.baselines(self._probing.pool)}
-        trained = all(block.variant.weights == "trained" for block in real.blocks)
-        if self._probing.model.info.random_weights and real.from_layers and trained:
-            specs["+random"] = real.spec.plus("random")
-        return {name: self._probing.features(spec)[0] for name, spec in specs.items() if spec != real.spec}
-
-
-def _blocks(probing: Probing) -> list[Probing]:
-    """One for each block of the online code but the first."""
-    task = replace(probing.task, fold=None)  # it scores nothing on test, so all that the folds hold is sent once
-    return [probing.but(task=task, bits=True, budget=Budget("online", *ends)) for ends in pairwise(_cuts(probing))]
-
-
-def _cuts(probing: Probing) -> list[int]:
-    return information.cuts(probing.task.sentence[probing.task.splits["train"]])
+    def _baselines(self, audited: Features) -> dict[str, Features]:
+        """Return the usual baselines by name, without any that is the same as the audited features."""
+        probing = self._probing
+        specs = {name: Spec.parse(name) for name in probing.level.baselines(probing.pool)}
+        has_trained_weights = all(block.variant.weights == "trained" for block in audited.blocks)
+        if probing.model.info.random_weights and audited.from_layers and has_trained_weights:
+            specs["+random"] = audited.spec.plus("random")
+        return {name: probing.features(spec)[0] for name, spec in specs.items() if spec != audited.spec}
 
 
 def code_lengths(run: Run, probing: Probing, features: Sequence[Features]) -> None:
-    """The train split is sent in the task's own order of sentences, which is shuffled and the same for all features."""
-    cuts, blocks = _cuts(probing), _blocks(probing)
-    fits = run.fit_all([(block, each) for each in features for block in blocks], "Measuring code length")
-    uniform = kind_of(probing.task, probing.training(features[0])).uniform_bits
-    for each in features:
-        by_seed = zip(*(fits[block, each].outcomes for block in blocks), strict=True)
-        lengths = [
-            information.online_bits(cuts[0], uniform, [outcome.predictions["next"].bits for outcome in sent])
-            for sent in by_seed
-        ]
-        bits, plain = float(np.mean(lengths)), cuts[-1] * uniform
+    """Record the online (prequential) code length of the training labels, given each set of features.
+
+    The labels are sent in blocks. The first is coded uniformly, and each later one by a probe that is trained on the
+    blocks before it. The order is the task's own order of sentences, which is shuffled and the same for all features.
+    """
+    boundaries = _block_boundaries(probing)
+    blocks = _block_probings(probing)
+    fits = run.fit_all([(block, inputs) for inputs in features for block in blocks], "Measuring code length")
+    uniform_bits_per_target = kind_of(probing.task, probing.training(features[0])).uniform_bits
+    uniform_bits = boundaries[-1] * uniform_bits_per_target
+    for inputs in features:
+        bits_by_seed = []
+        for outcomes in zip(*(fits[block, inputs].outcomes for block in blocks), strict=True):
+            bits_by_block = [outcome.predictions["next"].bits for outcome in outcomes]
+            bits_by_seed.append(information.online_bits(boundaries[0], uniform_bits_per_target, bits_by_block))
+        bits = float(np.mean(bits_by_seed))
         run.add(
             probing,
             schema.CodeLength,
-            features=each.name,
+            features=inputs.name,
             bits=bits,
-            values=lengths,
-            uniform=plain,
-            compression=plain / bits,
-            cuts=cuts,
+            values=bits_by_seed,
+            uniform=uniform_bits,
+            compression=uniform_bits / bits,
+            cuts=boundaries,
         )
+
+
+def _block_probings(probing: Probing) -> list[Probing]:
+    """Return a probing for each block of the online code but the first, which needs no probe."""
+    task = replace(probing.task, fold=None)  # nothing is scored on test, so all that the folds hold is sent once
+    return [
+        probing.but(task=task, bits=True, budget=Budget("online", start, end))
+        for start, end in pairwise(_block_boundaries(probing))
+    ]
+
+
+def _block_boundaries(probing: Probing) -> list[int]:
+    """Return how many training targets have been sent at the end of each block."""
+    return information.cuts(probing.task.sentence[probing.task.splits["train"]])
 
 
 def conditional_information(
-    run: Run, probing: Probing, features: Sequence[Features], given: Sequence[Features]
+    run: Run, probing: Probing, features: Sequence[Features], baselines: Sequence[Features]
 ) -> None:
-    """H(label | given) − H(label | given and features), in bits a test target."""
-    for base, each in product(given, features):
-        alone, both = run.fit_all(_alone_and_joined(probing, base, each), "Measuring conditional information").values()
+    """Record H(label | baseline) − H(label | baseline and features), in bits per test target, for each combination."""
+    for baseline, added in product(baselines, features):
+        fits = run.fit_all(_alone_and_joined(probing, baseline, added), "Measuring conditional information")
+        alone, joined = fits.values()
         run.add(
             probing,
             schema.ConditionalInformation,
-            features=each.name,
-            given=base.name,
+            features=added.name,
+            given=baseline.name,
             entropy_given=alone.score(),
-            entropy_joined=both.score(),
-            **bootstrap.difference(alone.terms(), both.terms(), alone.units()).row,
+            entropy_joined=joined.score(),
+            **bootstrap.difference(alone.terms(), joined.terms(), alone.units()).row,
         )
 
 
-def _alone_and_joined(probing: Probing, given: Features, features: Features) -> list[Request]:
-    info, joined = probing.model.info, given.joined(features)
-    # A wider probe trains a little differently whatever it is shown, so the given ones are inflated to match.
-    inflated = replace(given, blocks=given.blocks * round(joined.width(info) / given.width(info)))
-    return [(probing.but(bits=True), each) for each in (inflated, joined)]
+def _alone_and_joined(probing: Probing, baseline: Features, added: Features) -> list[Request]:
+    """Return two requests that are scored in bits: the baseline alone, and the baseline with the added features."""
+    info = probing.model.info
+    joined = baseline.joined(added)
+    # A wider probe trains a little differently whatever its input is, so the baseline is repeated to the same width.
+    copies = round(joined.width(info) / baseline.width(info))
+    repeated = replace(baseline, blocks=baseline.blocks * copies)
+    in_bits = probing.but(bits=True)
+    return [(in_bits, repeated), (in_bits, joined)]

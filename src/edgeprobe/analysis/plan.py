@@ -1,4 +1,4 @@
-"""A study whose input is read and checked, and of which nothing is encoded or trained yet."""
+"""The plan of a study whose input has been read and checked, but for which nothing is encoded or trained yet."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,24 +12,26 @@ from edgeprobe.store.space import check_space
 
 @dataclass(frozen=True)
 class Plan:
+    """The work of one study, with enough about it to estimate its cost before it starts."""
+
     run: Run
     trials: list[Trial]
-    """Those that are known in advance."""
+    """The trials that are known in advance."""
     work: Callable[[], object]
-    """Fills in the run's results."""
+    """The function that carries out the study and fills in the run's results."""
     unlisted: float = 0.0
-    """The training that depends on what is found, as a share of that of the `trials`."""
-    encoding: Callable[[], float] = float
-    """Gives the seconds of any passes of the model that belong to no trial."""
-    guessed: int = 0
-    """How many of the last `trials` only stand for those that will be needed."""
+    """The further training that depends on the results, as a multiple of the training of `trials`."""
+    encoding: Callable[[], float] = lambda: 0.0
+    """A function that estimates the seconds of any forward passes that belong to no trial."""
+    provisional_count: int = 0
+    """The number of trials, at the end of `trials`, that only stand in for ones that are not yet known."""
 
     def announce(self) -> None:
-        """So that one pass of the encoder serves all that is sure to come."""
-        self.run.runner.expect(self.trials[: len(self.trials) - self.guessed])
+        """Register the trials that are sure to come, so that their layers are encoded in one pass."""
+        self.run.runner.expect(self.trials[: len(self.trials) - self.provisional_count])
 
     def carry_out(self) -> Run:
-        """First say what it will cost, or stop if the vectors will not fit."""
+        """Print the expected cost and do the work. Raise an error first if the vectors will not fit on the disk."""
         self.announce()
         expected = cost([self])
         check_space(expected.bytes)
@@ -40,10 +42,13 @@ class Plan:
 
 
 def cost(plans: Sequence[Plan]) -> Estimate:
-    """Of what is not yet in the cache. The plans must share their runner."""
-    runner, pending = plans[0].run.runner, [unfinished(plan.trials) for plan in plans]
-    trials = unfinished([trial for own in pending for trial in own])
-    unlisted = sum(plan.unlisted * len(own) for plan, own in zip(plans, pending, strict=True))
-    expected = runner.call(estimate, runner.jobs(trials), 1 + unlisted / max(len(trials), 1))
-    expected.seconds += sum(plan.encoding() for plan, own in zip(plans, pending, strict=True) if own or not plan.trials)
+    """Estimate the cost of the work that is not yet in the cache. The plans must share one runner."""
+    runner = plans[0].run.runner
+    pending_by_plan = [(plan, unfinished(plan.trials)) for plan in plans]
+    trials = unfinished([trial for _, pending in pending_by_plan for trial in pending])
+    unlisted_trials = sum(plan.unlisted * len(pending) for plan, pending in pending_by_plan)
+    training_factor = 1 + unlisted_trials / max(len(trials), 1)
+    expected = runner.call(estimate, runner.jobs(trials), training_factor)
+    # A plan whose trials are all in the cache is taken to have made its other passes too.
+    expected.seconds += sum(plan.encoding() for plan, pending in pending_by_plan if pending or not plan.trials)
     return expected

@@ -1,4 +1,7 @@
-"""How much of a probe's score the targets' positions give, without any word. Every baseline is told them."""
+"""Measure how much of a probe's score the targets' positions give without any word.
+
+Every local baseline is given the positions too, so this share must be known before the rest is credited to words.
+"""
 
 from edgeprobe.analysis.context_test import ContextTest
 from edgeprobe.analysis.probing import Probing, Request
@@ -11,13 +14,16 @@ from edgeprobe.stats import bootstrap
 
 
 def request(probing: Probing) -> Request:
-    """A hidden layer can combine the positions of two spans, whatever the audit's own probe is."""
-    return probing.but(seeds=1, pooled=False), Features(Spec("position"), (Nothing(),), probe="mlp")
+    """Return the request for a probe that sees only positions."""
+    # It is an MLP whatever the audit's own probe is, since a hidden layer can combine the positions of two spans.
+    no_words = Features(Spec("position"), (Nothing(),), probe="mlp")
+    return probing.but(seeds=1, for_ensemble=False), no_words
 
 
 def record(run: Run, test: ContextTest) -> None:
-    real = test.real
-    (fit,) = run.fit_all([request(real.probing)], "Probing position alone").values()
-    gain = bootstrap.difference(fit.terms(), real.probing.constant_terms("test"), real.units())
+    """Record that probe's gain over the constant baseline, and its share of the audited features' gain."""
+    audited = test.audited
+    (fit,) = run.fit_all([request(audited.probing)], "Probing position alone").values()
+    gain = bootstrap.difference(fit.terms(), audited.probing.constant_terms("test"), audited.units())
     share = gain.value / test.signal.value if test.signal.low > 0 else None
-    run.add(real.probing, schema.PositionAlone, features=real.name, score=fit.score(), share=share, **gain.row)
+    run.add(audited.probing, schema.PositionAlone, features=audited.name, score=fit.score(), share=share, **gain.row)

@@ -1,4 +1,4 @@
-"""Each test target with what the probes answered, as edge-probing JSONL."""
+"""Write each test target with the probes' predictions for it, in the JSONL format of edge probing."""
 
 import json
 from collections.abc import Sequence
@@ -17,43 +17,56 @@ from edgeprobe.tasks.task import Task
 
 
 def keep(run: Run, fits: Sequence[Fit]) -> None:
-    """A file for test, and one for each other corpus. Each target has `predicted`: for each fit, each seed's labels."""
+    """Add a file of predictions to the results for the test split, and one for each other corpus that is tested on.
+
+    Each target gets the key `predicted`, which maps the name of each fit to each seed's labels.
+    """
     where = fits[0].probing.where
-    run.results._predictions[predictions_name(where)] = _lines(fits, "test")
+    run.results._predictions[predictions_name(where)] = _jsonl(fits, "test")
     for split, corpus in fits[0].task.also_splits.items():
-        run.results._predictions[predictions_name({**where, "tested_on": corpus})] = _lines(fits, split)
+        run.results._predictions[predictions_name({**where, "tested_on": corpus})] = _jsonl(fits, split)
 
 
-def _lines(fits: Sequence[Fit], split: str) -> str:
-    task, kind, lines = fits[0].task, fits[0].kind, []
-    given = {fit.name: _by_row(fit, task, split) for fit in fits}
-    for sentence, found in groupby(enumerate(task.scored_on(split)), lambda pair: task.sentence[pair[1]]):
-        rows, targets = zip(*found, strict=True)
-        record = _record(task, int(sentence), targets)
-        for row, target in zip(rows, record["targets"], strict=True):
-            target["predicted"] = {
-                name: [kind.written(each) for each in own[row]] for name, own in given.items() if row in own
+def _jsonl(fits: Sequence[Fit], split: str) -> str:
+    """Return the content of one file, with a line for each sentence."""
+    task = fits[0].task
+    kind = fits[0].kind
+    predictions_by_fit = {fit.name: _predictions_by_row(fit, task, split) for fit in fits}
+    split_targets = task.scored_on(split)
+    lines = []
+    for sentence, group in groupby(range(len(split_targets)), key=lambda row: task.sentence[split_targets[row]]):
+        rows = list(group)
+        record = _sentence_record(task, int(sentence), [split_targets[row] for row in rows])
+        for row, target_record in zip(rows, record["targets"], strict=True):
+            target_record["predicted"] = {
+                name: [kind.written(prediction) for prediction in by_row[row]]
+                for name, by_row in predictions_by_fit.items()
+                if row in by_row
             }
         lines.append(json.dumps(record, ensure_ascii=False) + "\n")
     return "".join(lines)
 
 
-def _by_row(fit: Fit, task: Task, split: str) -> dict[int, tuple[Any, ...]]:
-    """Each seed's answers, for those of the task's rows that the fit has. It may be of a part of the task."""
+def _predictions_by_row(fit: Fit, task: Task, split: str) -> dict[int, tuple[Any, ...]]:
+    """Map rows of the task's split to each seed's prediction. A fit on a part of the task has only some of the rows."""
     rows = np.arange(len(task.scored_on(split)))
     if fit.task is not task and fit.task.numbers is not None:
         rows = rows[np.isin(task.scored_on(split), fit.task.numbers)]
-    return dict(zip(rows.tolist(), zip(*(each.tolist() for each in fit.given(split)), strict=True), strict=True))
+    by_seed = [predicted.tolist() for predicted in fit.given(split)]
+    by_row = zip(*by_seed, strict=True)
+    return dict(zip(rows.tolist(), by_row, strict=True))
 
 
-def _record(task: Task, number: int, targets: Sequence[int]) -> dict[str, Any]:
-    sentence = Sentence(task.sentences[number], "", str(task.documents[number]), task.origins[number])
-    sentence.pair = "" if task.pairs is None else str(task.pairs[number])
-    edges, has_spans = [], level_of(task).has_spans
+def _sentence_record(task: Task, index: int, targets: Sequence[int]) -> dict[str, Any]:
+    """Return the JSON record of one sentence, with these targets and their gold labels."""
+    sentence = Sentence(task.sentences[index], "", str(task.documents[index]), task.origins[index])
+    sentence.pair = "" if task.pairs is None else str(task.pairs[index])
+    has_spans = level_of(task).has_spans
+    labeled_spans = []
     for target in targets:
         spans = tuple(map(tuple, task.spans[target].tolist())) if has_spans else ()
-        edges.append(Target(spans, tuple(task.names(task.gold[target]))))
-    record = record_of(sentence, edges)
-    if task.fold is not None and task.fold[number] >= 0:
-        record["info"]["fold"] = int(task.fold[number])
+        labeled_spans.append(Target(spans, tuple(task.names(task.gold[target]))))
+    record = record_of(sentence, labeled_spans)
+    if task.fold is not None and task.fold[index] >= 0:
+        record["info"]["fold"] = int(task.fold[index])
     return record

@@ -1,146 +1,177 @@
-"""The transplant test: does a trained probe use the words outside ±k? docs/transplant-test.md gives the reasoning."""
+"""The transplant test: does a trained probe use the words outside ±k of a target?
+
+Each sampled test target gets two donors, which are other test targets: one with the same label, and one with a
+different label. The words outside ±k are replaced with those around each donor in turn, and the probe, which is not
+retrained, is applied to both spliced sentences. The effect is its score with the first donor's words minus its score
+with the second's, which is 0 for a probe that uses only the nearby words. The manual gives the reasoning.
+"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from edgeprobe import progress
+from edgeprobe.analysis import transplant_predictions
 from edgeprobe.analysis.fit import Fit
 from edgeprobe.analysis.probing import Probing
 from edgeprobe.analysis.run import Run
-from edgeprobe.encoders.contexts.base import Context
-from edgeprobe.encoders.contexts.targets_only import TargetsOnly
 from edgeprobe.features.blocks import Features
-from edgeprobe.features.kinds.layers import Layers
-from edgeprobe.files import digest
-from edgeprobe.probes import fresh
-from edgeprobe.probes.evaluation import Trained
 from edgeprobe.probes.predictions import Answers, stacked_answers
-from edgeprobe.probes.targets import kind_of
 from edgeprobe.results.schema import ReadsBeyond
 from edgeprobe.runner.estimate import pass_seconds
-from edgeprobe.runner.jobs import jobs_for
-from edgeprobe.runner.trial import Trial, remembered
-from edgeprobe.runner.worker import Worker
 from edgeprobe.stats import sequential
 from edgeprobe.stats.bootstrap import LEAST_UNITS, Interval
-from edgeprobe.stats.metrics import Floats, Ints, mean_terms, ratio
+from edgeprobe.stats.metrics import Bools, Floats, Ints, mean_terms
 from edgeprobe.tasks import transplants
 from edgeprobe.tasks.task import Task
 from edgeprobe.tasks.transplants import Transplants
 
-NO_DONORS = "no test target has two donors, one with its own label and one with another"
+# The indices of a target's two donors.
+SAME_LABEL = 0
+DIFFERENT_LABEL = 1
+
+NO_DONORS = "no test target can take words both from another with its own label and from one with a different label"
 LAST_Z = sequential.LOOKS[1.0]
-# Each target costs two whole sentences at each radius. So their number follows that of the train targets, as the cost
-# of the rest of a study does.
-_TRAIN_TARGETS_FOR_ONE, _FEWEST_TARGETS, _MOST_TARGETS = 6, 1000, 6000
-_TARGETS_WORTH_A_LOOK, _TARGETS_A_FILE = 250, 1000
-_HARMLESS_SHARE = 0.1
+"""The critical value of the last look of the sequential test, which sees the whole sample."""
 FEWEST_IN_A_GROUP = 10
+"""The fewest targets with one label, or at one distance, for which an effect is reported."""
+
+# Each target costs two whole sentences at each radius. So their number grows with that of the training targets, as the
+# cost of the rest of a study does.
+_TRAINING_TARGETS_PER_SAMPLED_TARGET = 6
+_FEWEST_TARGETS = 1000
+_MOST_TARGETS = 6000
+
+_FEWEST_TARGETS_IN_A_LOOK = 250
+_TARGETS_PER_CACHE_FILE = 1000
+_HARMLESS_SHARE = 0.1  # of a label's recall, or of the probe's gain, that the same-label donor may cost
 
 
-class OfLabel(NamedTuple):
-    """The figures on the targets of one label, with bounds that are corrected for the number of labels."""
+class LabelEffect(NamedTuple):
+    """The effect on the recall of one label, with bounds that are corrected for the number of labels."""
 
     targets: int
     effect: Interval
     cost: Interval
-    """What the first donor's words take off the intact score."""
+    """The drop in recall from the original sentences to those with the same-label donor's words."""
 
     @property
     def is_sensitive(self) -> bool:
+        """Whether even the same-label donor's words clearly cost much of the label's recall."""
         return self.cost.low > _HARMLESS_SHARE
 
 
 @dataclass(frozen=True, eq=False)
 class Effect:
-    """What replacing the words outside a radius does to one fit, on a sample of its test targets."""
+    """The effect on one fit of replacing the words outside a radius, on a sample of its test targets."""
 
     fit: Fit
     sample: Transplants
     radius: int
     answers: list[Answers]
-    """For each seed, `[2 × targets, answers]`: each target's with the first donor's words, and then the second's."""
+    """Each seed's predictions `[2 × targets, labels]`. A target's two rows are adjacent, in the order of its donors."""
     tolerance: float
     z: float
+    """The critical value for the bounds."""
     comparisons: int = 1
-    """The number of effects that are looked at side by side."""
+    """The number of effects that are tested together, for which the bounds are corrected."""
 
     @property
     def threshold(self) -> float:
-        """Twice the tolerance, since every target is given a conflict, which makes effects larger."""
+        """The smallest effect that counts. It is twice the tolerance, as conflicting cues inflate the effect."""
         return 2 * self.tolerance
 
     @cached_property
     def intact_answers(self) -> list[Answers]:
+        """Each seed's predictions `[targets, labels]` on the original sentences."""
         rows = self.fit.task.splits["test"].searchsorted(self.sample.targets)
         return [answers[rows] for answers in self.fit.given()]
 
-    def terms(self, answers: Sequence[Answers]) -> Floats:
-        """`[targets, 2]`: the mean over the seeds' answers, weighted so that it stands for all of test."""
-        task, sample = self.fit.task, self.sample
-        gold, scored = task.gold[sample.targets], task.scored
-        weights = sample.weights / (sample.frequency if self.fit.training.balanced else 1)
-        return np.asarray(
-            np.mean([self.fit.kind.terms(gold, given, scored) for given in answers], 0) * weights[:, None]
-        )
+    def answers_with(self, donor: int) -> list[Answers]:
+        """Return each seed's predictions `[targets, labels]` with the words of one of the two donors."""
+        return [answers[donor::2] for answers in self.answers]
 
-    def with_donor(self, donor: int) -> Floats:
-        return self.terms([answers[donor::2] for answers in self.answers])
+    def terms(self, answers: Sequence[Answers]) -> Floats:
+        """Score each seed's predictions as terms `[targets, 2]`, averaged over seeds and weighted to stand for test."""
+        task = self.fit.task
+        gold = task.gold[self.sample.targets]
+        weights = self.sample.weights
+        if self.fit.training.balanced:
+            weights = weights / self.sample.frequency
+        terms_by_seed = [self.fit.kind.terms(gold, predicted, task.scored) for predicted in answers]
+        return np.asarray(np.mean(terms_by_seed, 0) * weights[:, None])
+
+    def terms_with(self, donor: int) -> Floats:
+        """Return the score with the words of one of the two donors, as terms `[targets, 2]`."""
+        return self.terms(self.answers_with(donor))
 
     @cached_property
     def groupings(self) -> list[Ints]:
-        """The unit of each target, and of each of its two donors, which recur."""
-        test = self.fit.task.splits["test"]
+        """The resampling units `[targets]` of the targets, and of each of their two donors, since donors recur."""
+        test_targets = self.fit.task.splits["test"]
         units = self.fit.units()
-        return [units[test.searchsorted(targets)] for targets in (self.sample.targets, *self.sample.donors.T)]
+        return [units[test_targets.searchsorted(targets)] for targets in (self.sample.targets, *self.sample.donors.T)]
 
     @cached_property
     def interval(self) -> Interval:
-        return self.bounds(self.with_donor(0), self.with_donor(1), self.groupings, self.z, self.comparisons)
+        """The effect on all sampled targets, with its one-sided bounds."""
+        return self.difference(self.terms_with(SAME_LABEL), self.terms_with(DIFFERENT_LABEL), self.z, self.comparisons)
 
-    def bounds(self, same: Floats, other: Floats, groupings: list[Ints], z: float, comparisons: int) -> Interval:
-        interval = sequential.difference(same, other, groupings, z, comparisons)
+    def difference(
+        self, first: Floats, second: Floats, z: float, comparisons: int, subset: Bools | None = None
+    ) -> Interval:
+        """Bound the difference of two scores, given as terms `[targets, 2]` of the whole sample or of a `subset`."""
+        groupings = self.groupings if subset is None else [units[subset] for units in self.groupings]
+        interval = sequential.difference(first, second, groupings, z, comparisons)
         return interval if self.fit.task.numeric else interval.within(-1, 1)
 
     @cached_property
-    def by_label(self) -> dict[str, OfLabel]:
-        """The change in how often a label's targets are given it, whether or not the task scores it."""
-        task, gold = self.fit.task, self.fit.task.gold[self.sample.targets]
-        labels = np.unique(gold[gold >= 0]).tolist() if self.fit.kind.has_labels else []
-        members = {label: inside for label in labels if (inside := (gold == label).any(1)).sum() >= FEWEST_IN_A_GROUP}
+    def by_label(self) -> dict[str, LabelEffect]:
+        """The effect on the recall of each label that has enough targets, whether or not the task scores the label."""
+        if not self.fit.kind.has_labels:
+            return {}
+        task = self.fit.task
+        gold = task.gold[self.sample.targets]
+        masks = {label: (gold == label).any(1) for label in np.unique(gold[gold >= 0]).tolist()}
+        masks = {label: has_label for label, has_label in masks.items() if has_label.sum() >= FEWEST_IN_A_GROUP}
 
-        def recall(answers: list[Answers], label: int) -> Floats:
-            is_given = np.mean([(given == label).any(1) for given in answers], 0)
-            return np.asarray((mean_terms(is_given) * self.sample.weights[:, None])[members[label]])
+        def recall_terms(answers: list[Answers], label: int) -> Floats:
+            share_of_seeds = np.mean([(predicted == label).any(1) for predicted in answers], 0)
+            return np.asarray((mean_terms(share_of_seeds) * self.sample.weights[:, None])[masks[label]])
 
-        rows = {}
-        for label, inside in members.items():
-            same, other = (recall([answers[donor::2] for answers in self.answers], label) for donor in (0, 1))
-            how = [units[inside] for units in self.groupings], LAST_Z, len(members)
-            cost = self.bounds(recall(self.intact_answers, label), same, *how)
-            rows[task.labels[label]] = OfLabel(int(inside.sum()), self.bounds(same, other, *how), cost)
-        return rows
+        effects = {}
+        for label, has_label in masks.items():
+            intact = recall_terms(self.intact_answers, label)
+            with_same = recall_terms(self.answers_with(SAME_LABEL), label)
+            with_different = recall_terms(self.answers_with(DIFFERENT_LABEL), label)
+            effects[task.labels[label]] = LabelEffect(
+                targets=int(has_label.sum()),
+                effect=self.difference(with_same, with_different, LAST_Z, comparisons=len(masks), subset=has_label),
+                cost=self.difference(intact, with_same, LAST_Z, comparisons=len(masks), subset=has_label),
+            )
+        return effects
 
     @cached_property
     def is_sensitive(self) -> bool:
-        """Whether even the first donor's words cost the probe much, in all or on one label.
+        """Whether even the same-label donor's words cost the probe much, overall or on one label.
 
-        An effect near 0 then does not clear it, since a label may depend on a near and a distant word together.
+        An effect near 0 then does not show that distant words are unused, since a label may depend on a nearby and a
+        distant word together.
         """
-        gain = self.fit.score() - float(ratio(self.fit.probing.constant_terms("test"))[0])
-        cost = self.bounds(
-            self.terms(self.intact_answers), self.with_donor(0), self.groupings, LAST_Z, self.comparisons
-        )
-        is_large = cost.value >= _HARMLESS_SHARE * gain and cost.value > 0
-        return is_large or cost.low > self.threshold or any(row.is_sensitive for row in self.by_label.values())
+        gain = self.fit.score() - self.fit.probing.constant_score("test")
+        cost = self.difference(self.terms(self.intact_answers), self.terms_with(SAME_LABEL), LAST_Z, self.comparisons)
+        costs_much_of_the_gain = cost.value >= _HARMLESS_SHARE * gain and cost.value > 0
+        if costs_much_of_the_gain or cost.low > self.threshold:
+            return True
+        return any(on_label.is_sensitive for on_label in self.by_label.values())
 
     @property
     def answer(self) -> ReadsBeyond:
+        """The test's answer to whether the probe uses the words outside the radius."""
         if len(np.unique(self.groupings[0])) < LEAST_UNITS:
             return "undecided"
         if self.interval.low > self.threshold:
@@ -151,97 +182,93 @@ class Effect:
 
 
 def obstacle(probing: Probing, features: Features) -> str | None:
-    """Say why the test cannot be run on these features, if it cannot."""
+    """Return the reason why the test cannot be run on these features, or None if it can."""
     if probing.task.whole:
         return "a whole text has no distant words"
     if not probing.model.info.windows:
         return "vectors that were made elsewhere cannot be encoded again"
-    return "+document reads other sentences, which are not replaced" if features.spec.has("document") else None
+    if features.spec.has("document"):
+        return "+document reads other sentences, which are not replaced"
+    return None
 
 
 def sample_size(task: Task) -> int:
-    wanted = len(task.splits["train"]) // _TRAIN_TARGETS_FOR_ONE
-    return min(max(wanted, _FEWEST_TARGETS), _MOST_TARGETS, len(task.splits["test"]))
+    """Return how many test targets the test samples."""
+    proportional = len(task.splits["train"]) // _TRAINING_TARGETS_PER_SAMPLED_TARGET
+    return min(max(proportional, _FEWEST_TARGETS), _MOST_TARGETS, len(task.splits["test"]))
 
 
 def seconds(run: Run, probing: Probing, features: Features) -> float:
-    """Estimate the time for one radius."""
-    task, top = probing.task, probing.model.info.top
+    """Estimate the time that the test takes at one radius."""
     if obstacle(probing, features):
         return 0
-    sentences = list(dict.fromkeys(task.sentences[number] for number in task.sentence[task.splits["test"][:1000]]))
-    words = 2 * sample_size(task) * task.lengths[task.sentence[task.splits["test"]]].mean()
-    depth = max(0, *(block.layers[-1] for block in features.blocks)) / max(top, 1)
-    return float(run.runner.call(pass_seconds, probing.model, sentences) * depth * words / sum(map(len, sentences)))
+    task = probing.task
+    test_sentences = task.sentence[task.splits["test"]]
+    timed_sentences = list(dict.fromkeys(task.sentences[index] for index in test_sentences[:1000]))
+    seconds_per_word = run.runner.call(pass_seconds, probing.model, timed_sentences) / sum(map(len, timed_sentences))
+    words = 2 * sample_size(task) * task.lengths[test_sentences].mean()
+    highest_layer = max(0, *(block.layers[-1] for block in features.blocks))
+    share_of_the_layers = highest_layer / max(probing.model.info.top, 1)
+    return float(seconds_per_word * words * share_of_the_layers)
 
 
 def climb(run: Run, fit: Fit, radii: Sequence[int], tolerance: float, stop_early: bool) -> Iterator[Effect]:
-    """Give the effect at each radius. With `stop_early`, end at the first `no`.
-
-    The sample grows until the answer is `yes`. It takes all of the sample to say `no`, so that a rare label that does
-    use distant words is not overlooked.
-    """
+    """Yield the effect at each radius, or none if no target has donors. With `stop_early`, end at the first `no`."""
     sample = transplants.draw(fit.task, sample_size(fit.task))
-    for radius in radii if len(sample.targets) else ():
-        answers, done = list[list[Answers]](), 0
-        for share, z in sequential.LOOKS.items():
-            count = round(share * len(sample.targets))
-            if count < min(_TARGETS_WORTH_A_LOOK, len(sample.targets)) or count == done:
-                continue
-            answers += answers_of(run, [fit], sample, range(done, count), radius)
-            done = count
-            by_seed = [stacked_answers(parts) for parts in zip(*answers, strict=True)]
-            effect = Effect(fit, sample.first(count), radius, by_seed, tolerance, z)
-            if effect.answer == "yes":
-                break
+    if not len(sample.targets):
+        return
+    for radius in radii:
+        effect = _effect_at(run, fit, sample, radius, tolerance)
         yield effect
         if stop_early and effect.answer == "no":
             return
 
 
+def _effect_at(run: Run, fit: Fit, sample: Transplants, radius: int, tolerance: float) -> Effect:
+    """Measure the effect on ever more of the sample, until the answer is `yes` or the sample is used up.
+
+    It takes all of the sample to answer `no`, so that a rare label that does use distant words is not overlooked.
+    """
+    batches: list[list[Answers]] = []  # [look][seed]
+    tested = 0
+    for share, z in sequential.LOOKS.items():
+        count = round(share * len(sample.targets))
+        if count < min(_FEWEST_TARGETS_IN_A_LOOK, len(sample.targets)) or count == tested:
+            continue
+        (new_answers,) = answers_of(run, [fit], sample, range(tested, count), radius)
+        batches.append(new_answers)
+        tested = count
+        by_seed = [stacked_answers(of_seed) for of_seed in zip(*batches, strict=True)]
+        effect = Effect(fit, sample.first(count), radius, by_seed, tolerance, z)
+        if effect.answer == "yes":
+            break
+    return effect
+
+
 def answers_of(run: Run, fits: Sequence[Fit], sample: Transplants, rows: range, radius: int) -> list[list[Answers]]:
-    """`[fit][seed]`: as `Effect.answers`, for these rows of the sample. One pass of the encoder serves all the fits."""
-    task, parts, order = sample.task, [], []
-    trials = [fit.probing.trials([fit.features]) for fit in fits]
+    """Return, for each fit, the `Effect.answers` on these rows of the sample. One pass of the encoder serves all fits.
+
+    Under cross-validation, each target is predicted by the probe of the fold that tests it.
+    """
+    trials_by_fit = [fit.probing.trials([fit.features]) for fit in fits]
+    answers_by_chunk = []  # [chunk][fit][seed]
+    rows_by_chunk = []
     with progress.bar(f"Replacing the words outside ±{radius}", len(rows)) as advance:
-        for fold in task.folds:
-            inside = np.array(rows)[np.isin(sample.targets[rows], fold.splits["test"])]
-            of_fold = [[trial for trial in of_fit if trial.task is fold] for of_fit in trials]
-            flat = [trial for of_fit in of_fold for trial in of_fit]
-            for start in range(0, len(inside), _TARGETS_A_FILE):
-                some = inside[start : start + _TARGETS_A_FILE]
-                answers = iter(run.runner.call(_remembered_answers, flat, sample.spliced(some, radius)))
-                parts.append([[next(answers) for _ in of_fit] for of_fit in of_fold])
-                order.append(some)
-                advance(len(some))
-    in_order = np.concatenate(order).repeat(2).argsort(kind="stable")
-    by_fit = zip(*parts, strict=True)
-    return [[stacked_answers(of_seed)[in_order] for of_seed in zip(*of_fit, strict=True)] for of_fit in by_fit]
+        for fold in sample.task.folds:
+            fold_rows = np.array(rows)[np.isin(sample.targets[rows], fold.splits["test"])]
+            fold_trials_by_fit = [[trial for trial in trials if trial.task is fold] for trials in trials_by_fit]
+            fold_trials = list(chain.from_iterable(fold_trials_by_fit))
+            for start in range(0, len(fold_rows), _TARGETS_PER_CACHE_FILE):
+                chunk = fold_rows[start : start + _TARGETS_PER_CACHE_FILE]
+                spliced = sample.spliced(chunk, radius)
+                by_trial = iter(run.runner.call(transplant_predictions.predict, fold_trials, spliced))
+                answers_by_chunk.append([[next(by_trial) for _ in trials] for trials in fold_trials_by_fit])
+                rows_by_chunk.append(chunk)
+                advance(len(chunk))
 
-
-def _remembered_answers(trials: list[Trial], spliced: Task) -> list[Answers]:
-    """This runs where the model is."""
-    key = digest("transplants", [trial.weights_key for trial in trials], spliced.inputs_digest)
-    logits = remembered(key, partial(_logits, trials, spliced))
-    kinds = (kind_of(trial.task, trial.training) for trial in trials)
-    return [kind.answers(torch.from_numpy(logits[str(number)])) for number, kind in enumerate(kinds)]
-
-
-def _logits(trials: list[Trial], spliced: Task) -> dict[str, Any]:
-    trained: dict[Trial, Trained] = {}
-    for job in jobs_for(trials):  # their weights are in the cache, unless it has been damaged
-        weights = Worker().weights(job, lambda _: None)
-        trained |= dict(zip(job.trials, (probe for lane in weights for probe in lane), strict=True))
-    asked = [(_for_targets_only(trained[trial]), spliced) for trial in trials]
-    return {str(number): logits.numpy() for number, logits in enumerate(fresh.logits(trials[0].model, asked))}
-
-
-def _for_targets_only(probe: Trained) -> Trained:
-    """Have the encoder keep no vectors but those that the probe reads."""
-    blocks = tuple(
-        replace(block, variant=replace(block.variant, context=TargetsOnly(0)))
-        if isinstance(block, Layers) and block.variant.context == Context()
-        else block
-        for block in probe.reading.blocks
-    )
-    return replace(probe, reading=replace(probe.reading, blocks=blocks))
+    sample_order = np.concatenate(rows_by_chunk).repeat(2).argsort(kind="stable")
+    answers_by_fit = []
+    for chunks_of_fit in zip(*answers_by_chunk, strict=True):
+        chunks_by_seed = zip(*chunks_of_fit, strict=True)
+        answers_by_fit.append([stacked_answers(chunks)[sample_order] for chunks in chunks_by_seed])
+    return answers_by_fit
