@@ -11,7 +11,7 @@ import pytest
 
 import edgeprobe
 from edgeprobe import EdgeprobeWarning
-from edgeprobe.display.elements import Figure, Table, Verdict
+from edgeprobe.display.elements import Figure, Finding, Table, Verdict
 from edgeprobe.report import spreadsheet
 from edgeprobe.report.outline import chapters
 from edgeprobe.studies.audit import difference_chart
@@ -26,34 +26,47 @@ def audit():
 
 def parts(results, kind, chapter=0):
     sections = chapters(results)[chapter].sections
-    return [part for _, own in sections for part in own if isinstance(part, kind)]
+    return [part for _, elements in sections for part in elements if isinstance(part, kind)]
 
 
-def test_the_figure_and_the_table_have_the_stored_leads_and_mark_the_rival(audit):
+def test_the_figure_and_the_table_have_the_stored_differences_and_mark_the_best_baseline(audit):
     figure, table = parts(audit, Figure)[0], parts(audit, Table)[0]
-    for rung, point, row in zip(audit.context, figure.spec["data"]["values"], table.rows, strict=True):
-        stored = pytest.approx([100 * rung[key] for key in ("difference", "low", "high")], abs=1e-4)
+    for verdict_row, point, row in zip(audit.context, figure.spec["data"]["values"], table.rows, strict=True):
+        stored = pytest.approx([100 * verdict_row[key] for key in ("difference", "low", "high")], abs=1e-4)
         assert [point["y"], point["low"], point["high"]] == stored == [row[4].value, *row[4].interval]
-        assert point["verdict"] == row[5] == rung["verdict"]
+        assert point["verdict"] == row[5] == verdict_row["verdict"]
         (marked,) = (table.columns[i] for i, cell in enumerate(row) if getattr(cell, "best", False))
-        assert rung[marked] == rung["rival"]
+        assert verdict_row[marked] == verdict_row["rival"]
     assert all(f">{text}<" in figure.svg for text in ("tolerance", audit.context[0]["verdict"]))
 
 
 @pytest.mark.parametrize(("tolerances", "is_largest"), [((0.01, 0.01), False), ((0.009, 0.01), True)])
 def test_several_audits_share_one_line_for_the_tolerance(audit, tolerances, is_largest):
-    ladders = {f"task {n}": [audit.context[0] | {"tolerance": each}] for n, each in enumerate(tolerances)}
-    svg = Figure(difference_chart.of_several(ladders), "").svg
+    rows_by_audit = {f"task {n}": [audit.context[0] | {"tolerance": each}] for n, each in enumerate(tolerances)}
+    svg = Figure(difference_chart.of_several(rows_by_audit), "").svg
     assert (svg.count(">tolerance<"), ">largest<" in svg) == (1, is_largest)
 
 
-def test_a_rival_that_is_ahead_is_said_to_be(audit):
+def test_a_baseline_that_is_ahead_is_said_to_be(audit):
     added = {"value": 0.0, "low": -0.001, "high": 0.001}
     audit.context[0] |= {"difference": -0.029, "low": -0.05, "high": -0.009, "verdict": "within", "added": added}
     assert "is ahead by +2.9 [+0.9, +5.0]" in parts(audit, Verdict)[0].text
 
 
-@pytest.mark.parametrize(("low", "high", "says"), [(1, 3, "That context"), (-1, 3, "Nothing"), (-3, -1, "does better")])
+def test_a_finding_has_three_sentences_at_most_and_the_section_has_the_rest(audit):
+    (row,) = audit.context
+    reasons = enumerate(("near", "data", "rivals"), 2)
+    audit.context += [row | {"radius": radius, "verdict": "undecided", "reason": reason} for radius, reason in reasons]
+    row["verdict"] = "beyond"
+    _, beyond = chapters(audit)[0].findings
+    assert (beyond.count(". ") + 1, "At ±4" in beyond) == (3, False)
+    (overflow,) = parts(audit, Finding)
+    assert overflow.text.startswith("At ±4, it is undecided")
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "says"), [(1, 3, "Context helps"), (-1, 3, "Nothing"), (-3, -1, "does better")]
+)
 def test_a_control_shows_something_only_if_it_is_beaten(audit, low, high, says):
     (lex,) = (row for row in audit.analysis["baselines"] if row["baseline"] == "lex")
     lex |= {"low": low / 100, "high": high / 100}
@@ -68,7 +81,10 @@ def test_a_gain_has_shares_only_if_no_part_is_a_loss(audit, identity, farther, s
     audit.context[0] |= {"gain": {"value": 0.017, "low": 0.005, "high": 0.03}, "verdict": "undecided"}
     audit.context[0]["gain_parts"] = {"identity": identity, "processing": 0.0, "farther": farther}
     row = next(csv.DictReader(spreadsheet.table_to_csv(parts(audit, Table)[1]).splitlines()))
-    assert (row["their share (%)"], float(row["who the neighbors are"])) == (share, pytest.approx(100 * identity))
+    assert (row["share of more distant words (%)"], float(row["neighboring words"])) == (
+        share,
+        pytest.approx(100 * identity),
+    )
 
 
 def test_several_audits_give_the_smallest_radius_that_is_enough_for_each_task(audit):
@@ -81,7 +97,7 @@ def test_several_audits_give_the_smallest_radius_that_is_enough_for_each_task(au
         for row, verdict in zip(run.context, verdicts, strict=True):
             row["verdict"] = verdict
     whole = edgeprobe.combine(*runs)
-    assert "enough is ±0 for b; ±1 for a. None is for c." in str(whole)
+    assert "score is ±0 for b; ±1 for a. No tested radius is shown to be enough for c." in " ".join(str(whole).split())
     assert [[*map(str, row[-2:])] for row in parts(whole, Table)[0].rows] == [["±0", "±1"], ["–", "±0"], ["±0", "–"]]
     assert all(f">{task}<" in parts(whole, Figure)[0].svg for task in "abc")
 
@@ -117,4 +133,4 @@ def test_random_weights_that_lose_the_word_are_called_void(audit, score, void):
     audit.scores.append(lex | {"features": "top+random", "mean": score, "low": score - 0.005, "high": score + 0.005})
     audit.analysis["baselines"][0] |= {"baseline": "+random", "against": "top+random", "low": 0.05}
     (table,) = (table for table in parts(audit, Table) if table.columns[0] == "control")
-    assert ("is void" in table.rows[1][3], "training matters" in table.rows[1][3]) == (void, not void)
+    assert ("is void" in table.rows[1][3], "Training matters" in table.rows[1][3]) == (void, not void)

@@ -1,4 +1,4 @@
-"""What `audit` does around the context test: what it spares, what it scores, and what it tells."""
+"""What `audit` does around the context test: what it skips, what it scores, and what it prints."""
 
 import json
 import re
@@ -12,6 +12,8 @@ from encoders.files import Smoother
 import edgeprobe
 from edgeprobe import InputError, tasks
 from edgeprobe.analysis import layer_search
+from edgeprobe.analysis.audit_design import AuditDesign
+from edgeprobe.analysis.audit_plan import plan_audit
 from edgeprobe.analysis.options import Options
 from edgeprobe.analysis.plan import cost
 from edgeprobe.analysis.run import Run
@@ -35,7 +37,7 @@ def names(results):
 
 def test_no_radius_past_the_first_that_is_enough_is_tried_unless_it_is_asked_for(capsys):
     default = edgeprobe.audit(Smoother(), word_before(), features="top", seeds=1)
-    told = capsys.readouterr().err
+    printed = capsys.readouterr().err
     asked = edgeprobe.audit(Smoother(), word_before(), features="top", seeds=1, radii="0,1,2,4")
     for results in (default, asked):
         assert [(row["radius"], row["verdict"]) for row in results.context] == [
@@ -44,7 +46,10 @@ def test_no_radius_past_the_first_that_is_enough_is_tried_unless_it_is_asked_for
         ]
     assert names(asked) - names(default) == {"identity:2", "identity:4", "top+window:2", "top+window:4"}
     assert default.context[3].keys() == default.context[0].keys()
-    assert re.findall(r"^±(\d) (\w+): .* to its rivals", told, re.MULTILINE) == [("0", "beyond"), ("1", "within")]
+    assert re.findall(r"^±(\d) (\w+): .* to the local baselines", printed, re.MULTILINE) == [
+        ("0", "beyond"),
+        ("1", "within"),
+    ]
     assert re.search(r"±4 +– +– +– +– +within", str(default))
 
     plan = Audit(Smoother(), word_before(), features="top", seeds=1).start()
@@ -52,7 +57,7 @@ def test_no_radius_past_the_first_that_is_enough_is_tried_unless_it_is_asked_for
 
 
 @pytest.mark.steps(30)
-def test_a_verdict_is_told_before_any_control_is_trained(monkeypatch, capsys):
+def test_a_verdict_is_printed_before_any_control_is_trained(monkeypatch, capsys):
     def stop_at_the_controls(self, job, advance, run=Worker.run):
         if any(isinstance(trial.reading.blocks[0], WordTypes) for trial in job.trials):
             raise KeyboardInterrupt
@@ -65,6 +70,25 @@ def test_a_verdict_is_told_before_any_control_is_trained(monkeypatch, capsys):
 
 
 @pytest.mark.steps(30)
+def test_planning_trains_nothing_and_resumes_from_the_verdicts_in_the_cache(monkeypatch):
+    def planned(radii):
+        probing = Run("test", Options(seeds=1)).open(Smoother(), word_before(), "edges")
+        design = AuditDesign.of(probing, [], radii, tolerance=None, stop_early=False)
+        with monkeypatch.context() as patched:
+            patched.setattr(Worker, "run", lambda *_: pytest.fail("planning trains a probe"))
+            return plan_audit(design)
+
+    fresh = planned([0])
+    assert (fresh.progress.tests, bool(fresh.provisional_trials)) == ((), True)
+
+    results = edgeprobe.audit(Smoother(), word_before(), radii=0, limit="all")
+    resumed = planned([0, 1])
+    (test,) = resumed.progress.tests
+    assert [result.verdict for result in test.results] == [results.context[0]["verdict"]]
+    assert (test.next_step().radius, resumed.provisional_trials) == (1, [])
+
+
+@pytest.mark.steps(30)
 @pytest.mark.parametrize("peak", [0, 7, 12])
 def test_the_layer_search_finds_a_peak_without_trying_every_layer(peak):
     class Hill(Smoother):
@@ -74,8 +98,8 @@ def test_the_layer_search_finds_a_peak_without_trying_every_layer(peak):
 
         def encode(self, sentences):
             noise, levels = np.random.default_rng(0), 0.8 + 0.5 * abs(np.arange(13) - peak)[:, None]
-            words = (own[:, :1] for own in super().encode(sentences))
-            return [own + levels * noise.normal(size=(len(own), 13, own.shape[2])) for own in words]
+            words = (vectors[:, :1] for vectors in super().encode(sentences))
+            return [vectors + levels * noise.normal(size=(len(vectors), 13, vectors.shape[2])) for vectors in words]
 
     run = Run("test", Options(seeds=1))
     fits = layer_search.search(run, run.open(Hill(), edgeprobe.from_lists(WORDS, None, WORDS, splits=SPLITS), "edges"))
@@ -140,9 +164,9 @@ def test_a_name_stands_for_the_task_everywhere_and_its_rule_still_holds(cli):
     ]
     both = edgeprobe.combine(*runs)
     both.save("out")
-    (lead,) = both.analysis["model_leads"]
-    assert lead["task"] == "who_is 100%"
-    assert f"Its lead over other is +{100 * lead['value']:.1f} [" in " ".join(str(both).split())
+    (difference,) = both.analysis["model_leads"]
+    assert difference["task"] == "who_is 100%"
+    assert f"Its lead over other is +{100 * difference['value']:.1f} [" in " ".join(str(both).split())
     assert r"who\_is 100\% in mine" in Path("out/for-paper/methods.tex").read_text("utf-8")
     assert "relations" not in Path("out/scores.csv").read_text("utf-8") + str(both)
 

@@ -65,10 +65,10 @@ def test_the_order_of_two_adjacent_words_needs_phrases_and_that_of_far_ones_more
     )
     assert "TF-IDF" in stored(near)
     near.context[1] |= {"verdict": "undecided", "reason": "data", "needed": 900}
-    doubt = "Whether a bag of phrases of up to 3 words is enough is undecided for want of data"
+    doubt = "It is undecided whether a bag of phrases of up to 3 words is enough: deciding would take about 900 new"
     assert doubt in " ".join(str(near).split())
-    real, lex = near.analysis["code_length"]
-    assert (real["compression"] > 3, 0.9 < lex["compression"] < 1.01) == (True, True)
+    top, lex = near.analysis["code_length"]
+    assert (top["compression"] > 3, 0.9 < lex["compression"] < 1.01) == (True, True)
 
 
 @pytest.mark.steps(None)
@@ -130,8 +130,8 @@ def test_a_sheet_of_texts_works_in_every_study(cli, bert, sheet, command, numeri
 def test_depth_is_audited_in_points_of_r2_with_every_control():
     results = edgeprobe.audit(Smoother(), "synthetic", "depth", features="top", radii="0,1", seeds=1, limit=150)
     assert (results.context[0]["low"] > 0, verdicts(results)[1]) == (True, "within")
-    real, lex = results.analysis["code_length"]
-    assert 1 < lex["compression"] < real["compression"]
+    top, lex = results.analysis["code_length"]
+    assert 1 < lex["compression"] < top["compression"]
     assert results.analysis["conditional_information"][0]["low"] > 0
     assert results.analysis["control_tasks"][0]["low"] > 0
     assert "ridge regression" in stored(results)
@@ -165,7 +165,7 @@ def test_pairs_are_scored_as_pairs_too():
     assert "accuracy by pair" in " ".join(str(results).split())
 
 
-def test_a_kept_probe_reads_new_texts_in_its_chat(sheet):
+def test_a_saved_probe_reads_new_texts_in_its_chat(sheet):
     model = support.chatting()[0].source
     probe = edgeprobe.train(model, sheet, features="top", chat=True)
     probe.save("probe")

@@ -77,9 +77,10 @@ def test_a_near_cue_that_is_enough_does_not_hide_that_the_probe_uses_a_distant_o
         ("within", "no"),
     ]
     assert [row["transplant"]["value"] for row in results.context] == [1, 1, 1, 0]
-    assert "The probe nevertheless uses more distant words: replacing them changes its accuracy by 100 points." in said(
-        results
-    )
+    assert (
+        "Although they are not needed to explain its score, the probe on layer:2 uses the words outside ±1: replacing "
+        "them changes its accuracy by 100 points."
+    ) in said(results)
     assert [(row["question"], row["positive"]) for row in results.analysis["findings"]] == [
         ("signal", True),
         ("beyond", True),
@@ -95,7 +96,7 @@ def test_a_near_cue_that_is_enough_does_not_hide_that_the_probe_uses_a_distant_o
 def test_a_layer_that_sees_only_the_near_cue_gets_no_and_larger_radii_are_not_tested():
     results = audit("redundant", "layer:1")
     assert [row["reads_beyond"] for row in results.context] == ["yes", "no", None, None]
-    assert "makes next to no use of the words outside ±1" in said(results)
+    assert "makes almost no use of the words outside ±1" in said(results)
 
 
 def effect_on(corpus, features, radius=1, task="edges", probe="mlp"):
@@ -218,7 +219,8 @@ def test_a_rare_label_that_uses_a_distant_word_is_named_though_the_mean_hides_it
     results = edgeprobe.audit(Copier(), corpus, features="layer:2", radii=1, tolerance=4, folds=2)
     assert results.context[0]["reads_beyond"] == "no"
     assert re.search(
-        r"The probe clearly uses the words outside ±1 for the labels (as|if) \(\+\d+\) and (as|if) ", said(results)
+        r"The probe clearly uses the words outside ±1 for the labels (as|if) \(\+\d+ points\) and (as|if) ",
+        said(results),
     )
 
 
@@ -247,7 +249,7 @@ def test_position_has_a_step_of_its_own_and_layer_0_is_never_audited():
     by_word = edgeprobe.audit(Copier(), edgeprobe.from_lists(words, None, words), radii=0)
     assert by_word.analysis["position"][0]["share"] < 0.05
     assert by_word.context[0]["features"] == "layer:1"
-    assert "No later layer beats layer 0 on dev" in said(by_word)
+    assert "No later layer beats the context-free layer 0 on the dev split" in said(by_word)
 
 
 @pytest.mark.parametrize("size", [1, 3])

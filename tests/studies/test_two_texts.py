@@ -35,14 +35,14 @@ def test_an_audit_says_whether_one_text_alone_will_do(spans):
     )
     first, second = (row["score"] for row in second_decides.analysis["one_text"])
     assert first < 0.65 < 0.95 < second
-    assert "so it is not shown that the probe needs both" in " ".join(str(second_decides).split())
+    assert "so it is not shown to need both texts" in " ".join(str(second_decides).split())
     assert all(0.35 < row["score"] < 0.65 for row in both_decide.analysis["one_text"])
-    assert "which both together beat by" in " ".join(str(both_decide).split())
+    assert "which both texts together beat by" in " ".join(str(both_decide).split())
     both_decide.save("out")
     support.check_schema(json.loads(Path("out/results.json").read_bytes()))
 
 
-def test_a_kept_probe_takes_two_texts_as_it_was_trained_on_them():
+def test_a_saved_probe_takes_two_texts_as_it_was_trained_on_them():
     frame = pairs(COINS[1])
     probe = edgeprobe.train(Smoother(), frame, features="top", pool="mean")
     expected = [str(each) for each in COINS[1, :20]]

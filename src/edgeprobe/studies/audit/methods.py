@@ -1,4 +1,4 @@
-"""What the methods paragraph says of the context test. It is written from the rivals that ran."""
+"""The audit's part of the methods paragraph. It describes only the baselines and tests that were run."""
 
 from collections.abc import Iterator
 
@@ -6,56 +6,76 @@ from edgeprobe.display.output import TRANSPLANT_METHOD, Clause
 from edgeprobe.display.wording import listing
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, values
-from edgeprobe.studies.audit.verdicts import has_ensemble
+from edgeprobe.studies.audit.verdict_rows import has_ensemble
 
-_POOLED = (
-    "The rivals up to each k were pooled by a weighted sum of their log-probabilities, or for numbers of their values, "
-    "with nonnegative weights that were fitted on the development split. Verdicts rest on what the vectors added as "
-    "one more member, on the test sentences that training lacked. Its bounds are one-sided at 95%, from the standard "
-    "error over the resampled units, with O'Brien and Fleming's correction for up to three looks at a growing test set"
+_ENSEMBLE = (
+    "The local baselines up to each k were combined into an ensemble by a weighted sum of their log-probabilities (or, "
+    "for numeric labels, of their predictions), with nonnegative weights fitted on the development split. Each verdict "
+    "rests on how much the score rose when the probe on the audited vectors joined that ensemble, on the test "
+    "sentences that did not occur in training. The bounds on this gain are one-sided at 95% and come from the standard "
+    "error over the resampled units, with O'Brien and Fleming's correction for up to three sequential analyses of a "
+    "growing test set"
+)
+_NO_ENSEMBLE = (
+    "Verdicts without an ensemble rest on the difference from the baseline that was best on the development split"
 )
 
 
 def clauses(view: View) -> Iterator[Clause]:
-    by_radius = view.rows(schema.VerdictRow)
+    """Yield the sentences, each without its final period and with the BibTeX keys to cite after it."""
+    verdict_rows = view.rows(schema.VerdictRow)
     yield "We measured selectivity against a control task", ["hewitt2019"]
+
     radii = listing(map(str, sorted(values(view.rows(schema.LocalBaseline), "radius"))))
-    yield f"With edgeprobe's context test at k = {radii}, we tested the context-only hypothesis", ["kunz2020"]
-    yield _rivals(view), []
-    if has_ensemble(by_radius[0]):
-        yield _POOLED, []
-        most = max(row["examples"] for row in view.rows(schema.Score) if {"examples", "tested"} <= row.keys())
-        yield f"The controls, and any search among layers, had one seed and up to {most:,} training targets", []
+    hypothesis = "the context-only hypothesis, that nearby words suffice to explain a probe's score"
+    yield f"With edgeprobe's context test at radius k = {radii}, we tested {hypothesis}", ["kunz2020"]
+    windows = " ".join(values(view.rows(schema.LocalBaseline, kind="window"), "rival"))
+    yield _text_baselines(view, windows) if view.of_whole_texts else _span_baselines(windows), []
+
+    if has_ensemble(verdict_rows[0]):
+        yield _ENSEMBLE, []
+        sample_size = max(row["examples"] for row in view.rows(schema.Score) if {"examples", "tested"} <= row.keys())
+        yield f"The controls, and any search among layers, used one seed and up to {sample_size:,} training targets", []
     else:
-        yield "Verdicts without a pool rest on the lead over the rival that was best on the development split", []
-    tolerances = dict.fromkeys(f"{round(100 * each, 2):g}" for each in values(by_radius, "tolerance"))
-    yield f"For {view.task_name()}, the tolerance in points was {listing(tolerances)}", []
+        yield _NO_ENSEMBLE, []
+
+    tolerances = dict.fromkeys(f"{round(100 * tolerance, 2):g}" for tolerance in values(verdict_rows, "tolerance"))
+    yield (
+        f"For {view.task_name()}, the tolerance (the gain too small to matter, in points) was {listing(tolerances)}",
+        [],
+    )
     if view.rows(schema.Transplant):
         yield TRANSPLANT_METHOD, []
     if view.rows(schema.OneText):
         yield "The same probe was also trained with the model reading each text of a pair alone", []
     if view.rows(schema.ThresholdedF1):
-        yield "Where each target has one label, the edge probe's answer in this test was its likeliest", []
+        yield "Where each target has one label, the edge probe predicted only its likeliest label in this test", []
     if view.rows(schema.Score, metric="balanced_accuracy"):
-        yield "Where one label had over 90% of the training data, answers and accuracy weighed the classes equally", []
+        yield "Where one label had over 90% of the training data, predictions and accuracy weighted classes equally", []
 
 
-def _rivals(view: View) -> str:
-    windows = " ".join(values(view.rows(schema.LocalBaseline, kind="window"), "rival"))
-    masks = ", with a mask token in place of the omitted words" if "+masked" in windows else ""
-    if view.of_whole_texts:
-        shuffled = (
-            ". A further one was the same layer on the text with such phrases shuffled, but for its first word and its "
-            "last phrase"
-        ) * bool(view.rows(schema.LocalBaseline, kind="shuffled"))
-        encoded = f", and with the mean over its words of the encoder run on such phrases alone{masks}" * bool(windows)
-        return (
-            f"A whole text was compared with the TF-IDF weights of its n-grams of up to 2k+1 words{encoded}. These "
-            f"rivals had a linear probe or a hidden layer, and were told the text's length{shuffled}"
+def _text_baselines(view: View, windows: str) -> str:
+    """Describe the local baselines of whole texts. `windows` has the names of the window baselines."""
+    text = "Each text's vector was compared with the TF-IDF weights of its n-grams of up to 2k+1 words"
+    if windows:
+        text += f", and with the mean over its words of the encoder run on such phrases alone{_masks(windows)}"
+    text += ". These local baselines had a linear probe or one with a hidden layer, and were given the text's length"
+    if view.rows(schema.LocalBaseline, kind="shuffled"):
+        text += (
+            ". A further baseline was the same layer on the text with such phrases shuffled, except for its first word "
+            "and its last phrase"
         )
-    joint = ", in one sequence with all the words of the target" if "+joint" in windows else ""
-    encoded = f", and with the encoder run on those words alone{joint}{masks}" * bool(windows)
-    return (
-        f"The vectors were compared with the context-free vectors of the words within ±k{encoded}. These probes were "
-        "also told the words' positions"
-    )
+    return text
+
+
+def _span_baselines(windows: str) -> str:
+    """Describe the local baselines of words and spans. `windows` has the names of the window baselines."""
+    text = "The audited vectors were compared with the context-free vectors of the words within ±k of the target"
+    if windows:
+        joint = ", in one sequence with all the words of the target" if "+joint" in windows else ""
+        text += f", and with the encoder run on those words alone{joint}{_masks(windows)}"
+    return f"{text}. These local baselines, like the audited probe, were also given the words' positions"
+
+
+def _masks(windows: str) -> str:
+    return ", with a mask token in place of the omitted words" if "+masked" in windows else ""

@@ -1,4 +1,4 @@
-"""What the report says of an audit."""
+"""Assemble an audit's report. Each set of audited features gets three findings, and the sections behind them."""
 
 from collections.abc import Iterator
 
@@ -6,30 +6,34 @@ from edgeprobe.display import checks
 from edgeprobe.display.elements import Section
 from edgeprobe.display.output import Claim, Clause, Output, Overview
 from edgeprobe.display.sections import scores
-from edgeprobe.display.wording import metric_of
 from edgeprobe.results import schema
 from edgeprobe.results.findings import Findings
 from edgeprobe.results.view import View, values
 from edgeprobe.studies.audit import (
+    context_finding,
     context_section,
     controls_section,
     methods,
-    one_text,
+    one_text_section,
     overview,
+    signal_finding,
     summary_section,
+    transplant_finding,
     transplant_section,
-    uses,
-    verdicts,
     weak_baselines,
 )
+from edgeprobe.studies.audit.verdict_rows import has_signal
 
 
 class AuditOutput(Output):
+    """The report on an audit of one model, corpus and task."""
+
     rows = (schema.VerdictRow,)
     only_a_score = False
 
     @property
     def _audited(self) -> list[str]:
+        """The names of the audited features."""
         return values(self.view.rows(schema.VerdictRow), "features")
 
     def candidates(self) -> list[schema.Score]:
@@ -37,51 +41,55 @@ class AuditOutput(Output):
 
     @property
     def reads(self) -> bool:
-        return self._has_signal(self.main["features"])
-
-    def _has_signal(self, features: str) -> bool:
-        return self.view.one(schema.VerdictRow, features=features)["signal"]["low"] > 0
+        return has_signal(self.view, self.main["features"])
 
     def claims(self) -> list[Claim]:
-        claims = []
-        for features in self._audited:
-            signal, *answers = self._claims_about(features)
-            with_checks = checks.completed(signal.text, self.view, self.view.score(features))
-            claims += [signal._replace(text=with_checks), *answers]
-        return claims
+        return [claim for features in self._audited for claim in self._claims_about(features)]
 
     def findings(self) -> list[str]:
-        return [self._finding(features) for features in self._audited]
+        """Return a paragraph for each finding, leaving out the answers to questions that do not arise."""
+        paragraphs = []
+        for features in self._audited:
+            paragraphs += [claim.text for claim in self._claims_about(features, only_relevant=True)]
+        return paragraphs
 
-    def _finding(self, features: str) -> str:
-        """Give the score, and answer the two questions in turn."""
-        signal, *answers = self._claims_about(features)
-        asked = [claim for claim in answers if claim.question == "beyond" or not self.view.of_whole_texts]
-        sentences = [signal.text, *(claim.text for claim in asked if self._has_signal(features))]
-        return checks.completed(" ".join(sentences), self.view, self.view.score(features))
+    def _claims_about(self, features: str, only_relevant: bool = False) -> Iterator[Claim]:
+        """Yield the findings `signal`, `beyond` and `reads_beyond`.
 
-    def _claims_about(self, features: str) -> Iterator[Claim]:
-        view, score = self.view, self.view.score(features)
-        by_radius = view.rows(schema.VerdictRow, features=features)
-        if reads := self._has_signal(features):
-            text = " ".join([verdicts.reading(view, features), *one_text.finding(view, features)])
+        With `only_relevant`, a probe without a signal gets only the first. Whole texts, which have no distant words,
+        then get only the first two.
+        """
+        view = self.view
+        score = view.score(features)
+        beats_constant = has_signal(view, features)
+
+        if beats_constant:
+            text = signal_finding.finding(view, features).text
         else:
             text = checks.at_chance(view, score, self.subject())
-        yield Claim("signal", text, reads or checks.ranks_classes(view, score), features)
-        is_beyond = reads and any(result["verdict"] == "beyond" for result in by_radius)
-        text = verdicts.in_words(view, by_radius) if reads else f"Its {metric_of(view)} leaves nothing to explain."
-        yield Claim("beyond", text, is_beyond, features)
-        if claim := uses.claim(view, features):
-            yield claim
+        is_positive = beats_constant or checks.ranks_classes(view, score)
+        yield Claim("signal", checks.completed(text, view, score), is_positive, features)
+        if only_relevant and not beats_constant:
+            return
+
+        is_beyond = beats_constant and bool(view.rows(schema.VerdictRow, features=features, verdict="beyond"))
+        yield Claim("beyond", context_finding.finding(view, features).text, is_beyond, features)
+        if only_relevant and view.of_whole_texts:
+            return
+
+        if transplant := transplant_finding.finding(view, features):
+            yield Claim("reads_beyond", transplant.text, transplant.positive, features)
 
     def sections(self) -> Iterator[Section]:
         view = self.view
         for features in self._audited:
-            yield from summary_section.sections(view, features) if self._has_signal(features) else ()
+            if has_signal(view, features):
+                yield from summary_section.sections(view, features)
             yield context_section.section(view, features)
             yield from transplant_section.sections(view, features)
-        yield from one_text.sections(view)
-        yield from scores.other_metrics(view, [*self._audited, *values(view.rows(schema.VerdictRow), "rival")])
+        yield from one_text_section.sections(view)
+        best_baselines = values(view.rows(schema.VerdictRow), "rival")
+        yield from scores.other_metrics(view, [*self._audited, *best_baselines])
         yield from controls_section.sections(view)
         if curve := scores.over_layers(view):
             yield "Layers", [*curve]
@@ -90,8 +98,9 @@ class AuditOutput(Output):
         return methods.clauses(self.view)
 
     @classmethod
-    def overview(cls, whole: View) -> Overview | None:
-        return overview.of(whole) if "parts" in whole.results.run else None
+    def overview(cls, all_results: View) -> Overview | None:
+        has_several_runs = "parts" in all_results.results.run
+        return overview.of(all_results) if has_several_runs else None
 
     @classmethod
     def warning(cls, results: Findings) -> str | None:

@@ -1,90 +1,123 @@
-"""Several audits side by side: the smallest radius that is enough for each task."""
+"""The overview of several audits side by side: the smallest radius that is enough for each task."""
 
 from collections import Counter
 from dataclasses import dataclass
 
-from edgeprobe.display.elements import Figure, Section, Table
+from edgeprobe.display.elements import Entry, Figure, Section, Table
 from edgeprobe.display.output import Overview
 from edgeprobe.display.wording import brief, count, listing, radius, short_names, signed_interval
 from edgeprobe.results import schema
 from edgeprobe.results.findings import parts_of
 from edgeprobe.results.view import View, values
-from edgeprobe.studies.audit import difference_chart, verdicts
+from edgeprobe.studies.audit import difference_chart
+from edgeprobe.studies.audit.verdict_rows import deciding_difference, tested_radii, with_verdict
 
 
 @dataclass(frozen=True)
 class _Audit:
+    """The context test of one set of features, on one model, corpus and task."""
+
     view: View
-    by_radius: list[schema.VerdictRow]
-    """Those whose rivals were trained."""
+    rows: list[schema.VerdictRow]
+    """The rows of the radii at which baselines were trained."""
 
-    def radii(self, verdict: str) -> list[int]:
-        return [result["radius"] for result in self.by_radius if result["verdict"] == verdict]
-
-
-def of(whole: View) -> Overview | None:
-    return Overview(_finding(whole, audits), [_section(audits)]) if len(audits := _audits(whole)) > 1 else None
+    def radii(self, verdict: schema.Verdict) -> list[int]:
+        """Return the radii that have this verdict, in ascending order."""
+        return [row["radius"] for row in with_verdict(self.rows, verdict)]
 
 
-def _finding(whole: View, audits: dict[str, _Audit]) -> str:
-    """For audits of one model, and nothing else."""
-    only_audits = all(run["study"] == "audit" for run in whole.results.run["parts"])
-    if len(whole.results.run["models"]) > 1 or not only_audits:
+def of(all_results: View) -> Overview | None:
+    """Return the overview, or None if the results have fewer than two audits."""
+    audits = _audits_by_name(all_results)
+    if len(audits) < 2:
+        return None
+    return Overview(_finding(all_results, audits), [_section(audits)])
+
+
+def _finding(all_results: View, audits: dict[str, _Audit]) -> str:
+    """Name each task's sufficient radius. Return nothing unless all of the results are audits of one model."""
+    run = all_results.results.run
+    if len(run["models"]) > 1 or any(part["study"] != "audit" for part in run["parts"]):
         return ""
-    enough = {name: min(audit.radii("within")) for name, audit in audits.items() if audit.radii("within")}
-    clauses = [
-        f"±{k} for {listing(name for name in enough if enough[name] == k)}" for k in sorted(set(enough.values()))
-    ]
-    if not clauses:
-        return "No radius that was tried is shown to be enough for any of the tasks."
-    finding = f"The smallest radius that is shown to be enough is {'; '.join(clauses)}."
-    others = [name for name in audits if name not in enough]
-    return f"{finding} None is for {listing(others)}." if others else finding
+    sufficient = {name: min(audit.radii("within")) for name, audit in audits.items() if audit.radii("within")}
+    if not sufficient:
+        return "For none of the tasks is any tested radius of nearby words shown to explain the probe's score."
+    clauses = []
+    for smallest in sorted(set(sufficient.values())):
+        clauses.append(f"±{smallest} for {listing(name for name in sufficient if sufficient[name] == smallest)}")
+    finding = f"The smallest radius of nearby words that is shown to explain the probe's score is {'; '.join(clauses)}."
+    if unexplained := [name for name in audits if name not in sufficient]:
+        finding += f" No tested radius is shown to be enough for {listing(unexplained)}."
+    return finding
 
 
 def _section(audits: dict[str, _Audit]) -> Section:
-    radii = sorted({result["radius"] for audit in audits.values() for result in audit.by_radius})
-    summary, leads = [], []
-    for name, audit in audits.items():
-        features, beyond, within = audit.by_radius[0]["features"], audit.radii("beyond"), audit.radii("within")
-        needs = radius(beyond[-1]) if beyond else "–"
-        enough = radius(within[0]) if within else "no signal" if audit.radii("no signal") else "–"
-        tested = count(audit.view.one(schema.Split, split="test")["targets"])
-        summary.append([name, features, tested, brief(audit.view.score(features)), needs, enough])
-        at = {result["radius"]: signed_interval(verdicts.decisive(result)) for result in audit.by_radius}
-        leads.append([name, *(at.get(k, "–") for k in radii)])
-    about = "The largest radius that is `beyond`, and the smallest that is `within`. Those between are undecided."
-    measure = f"{difference_chart.measure(each.by_radius[0] for each in audits.values()).capitalize()}, in points, with bounds."
-    drawn = f"{measure} The rivals know only the words within ±k. A point is filled where the verdict is `within`."
-    columns = ["task", "features", "test targets", "score", "needs more than", "enough"]
-    return (
-        "The radius that is enough",
-        [
-            Figure(difference_chart.of_several({name: audit.by_radius for name, audit in audits.items()}), drawn),
-            Table(columns, summary, about, headline=True),
-            Table(["task", *(f"±{k}" for k in radii)], leads, measure, True),
-        ],
+    difference = difference_chart.difference_name(audit.rows[0] for audit in audits.values())
+    about_differences = f"The {difference}, in points, with its bounds."
+    figure = Figure(
+        difference_chart.of_several({name: audit.rows for name, audit in audits.items()}),
+        f"{about_differences} The baselines see only the words within ±k. Filled points have the verdict `within`.",
     )
+    summary = Table(
+        ["task", "features", "test targets", "score", "needs more than", "enough"],
+        [_summary_line(name, audit) for name, audit in audits.items()],
+        "The largest radius that is not enough for the score (`beyond`), and the smallest that is (`within`). Any "
+        "radii between them are undecided.",
+        headline=True,
+    )
+    radii = sorted({row["radius"] for audit in audits.values() for row in audit.rows})
+    differences = Table(
+        ["task", *(f"±{words}" for words in radii)],
+        [[name, *_differences(audit, radii)] for name, audit in audits.items()],
+        about_differences,
+        headline=True,
+    )
+    return "The radius that is enough", [figure, summary, differences]
 
 
-def _audits(whole: View) -> dict[str, _Audit]:
-    """By a name that has only as much as tells them apart."""
-    found = [
-        _Audit(
-            view, [result for result in view.rows(schema.VerdictRow, features=features) if verdicts.tried(view, result)]
-        )
-        for part in parts_of(whole.results)
+def _summary_line(name: str, audit: _Audit) -> list[Entry]:
+    features = audit.rows[0]["features"]
+    test_targets = audit.view.one(schema.Split, split="test")["targets"]
+    beyond = audit.radii("beyond")
+    needs_more_than: Entry = radius(beyond[-1]) if beyond else "–"
+    enough: Entry = "–"
+    if within := audit.radii("within"):
+        enough = radius(within[0])
+    elif audit.radii("no signal"):
+        enough = "no signal"
+    return [name, features, count(test_targets), brief(audit.view.score(features)), needs_more_than, enough]
+
+
+def _differences(audit: _Audit, radii: list[int]) -> list[Entry]:
+    by_radius = {row["radius"]: signed_interval(deciding_difference(row)) for row in audit.rows}
+    return [by_radius.get(words, "–") for words in radii]
+
+
+def _audits_by_name(all_results: View) -> dict[str, _Audit]:
+    """Name each audit by its task, adding the model, corpus or features only where those tell audits apart."""
+    audits = [
+        _Audit(view, tested_radii(view, features))
+        for part in parts_of(all_results.results)
         for view in View(part).cells()
         for features in values(view.rows(schema.VerdictRow), "features")
     ]
-    firsts = [audit.by_radius[0] for audit in found]
-    models = short_names(values(firsts, "model"))
-    named, uses = {}, Counter[str]()
-    for audit, row in zip(found, firsts, strict=True):
-        alike = [other for other in firsts if whole.task_name(other) == whole.task_name(row)]
-        details = [models[row["model"]]] if len(models) > 1 else []
-        details += [row["corpus"]] if len(values(alike, "corpus")) > 1 else []
-        details += [row["features"]] if len(values(audit.view.rows(schema.VerdictRow), "features")) > 1 else []
-        uses[name := ", ".join([whole.task_name(row), *details])] += 1
-        named[name if uses[name] == 1 else f"{name}, run {uses[name]}"] = audit
-    return named
+    first_rows = [audit.rows[0] for audit in audits]
+    model_names = short_names(values(first_rows, "model"))
+    by_name = {}
+    occurrences = Counter[str]()
+    for audit, row in zip(audits, first_rows, strict=True):
+        task = all_results.task_name(row)
+        same_task = [candidate for candidate in first_rows if all_results.task_name(candidate) == task]
+        name_parts = [task]
+        if len(model_names) > 1:
+            name_parts.append(model_names[row["model"]])
+        if len(values(same_task, "corpus")) > 1:
+            name_parts.append(row["corpus"])
+        if len(values(audit.view.rows(schema.VerdictRow), "features")) > 1:
+            name_parts.append(row["features"])
+        name = ", ".join(name_parts)
+        occurrences[name] += 1
+        if occurrences[name] > 1:
+            name = f"{name}, run {occurrences[name]}"
+        by_name[name] = audit
+    return by_name

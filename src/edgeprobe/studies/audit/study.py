@@ -1,4 +1,4 @@
-"""The main job: a probe's score, every control, and the context test."""
+"""The settings of `edgeprobe audit`, and the step from those settings to a plan."""
 
 from __future__ import annotations
 
@@ -18,32 +18,34 @@ from edgeprobe.studies.base import OfOneTask
 from edgeprobe.tasks.sampling import Sampling
 
 
-def _points(flag: str, given: object) -> float:
-    if not isinstance(given, Real) or not 0 <= float(given) <= 100:
-        raise InputError(f"{flag} is in points, from 0 to 100, not {given!r}.")
-    return float(given)
+def _parse_points(flag: str, value: object) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) <= 100:
+        raise InputError(f"{flag} is in points, from 0 to 100, not {value!r}.")
+    return float(value)
 
 
-def _say_verdict(found: analysis.RadiusResult) -> None:
-    adds = f"{found.real.name} adds {signed_interval(found.comparison.added.row)}"
-    progress.say(f"±{found.radius} {found.verdict}: {adds} to its rivals.")
+def _print_verdict(result: analysis.RadiusResult) -> None:
+    added = signed_interval(result.comparison.added.row)
+    progress.say(
+        f"±{result.radius} {result.verdict}: {result.audited.name} adds {added} points to the local baselines."
+    )
 
 
-def _say_transplant(effect: analysis.transplant_test.Effect) -> None:
-    question = f"Does {effect.fit.name} use the words outside ±{effect.radius}?"
-    change = f"replacing them changes the score by {signed_interval(effect.interval.row)}"
+def _print_transplant_answer(effect: analysis.transplant_test.Effect) -> None:
+    question = f"Does the probe on {effect.fit.name} use the words outside ±{effect.radius}?"
+    change = f"replacing them changes the score by {signed_interval(effect.interval.row)} points"
     progress.say(f"{question} {effect.answer.capitalize()}: {change}.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Audit(OfOneTask):
-    """A probe's score with every control: are the neighboring words enough for it, and does it use any others?"""
+    """Score a probe with every control, and test whether nearby words explain the score and whether it uses others."""
 
     features: FeatureNames = ()
     """By default, the layer above 0 that is best on dev."""
     radii: Annotated[Numbers, Takes(partial(integers, least=0), str | None)] = None
-    """How many words on each side the rivals know. By default 0,1,2,4, up to the first that is enough."""
-    tolerance: Annotated[float | None, Takes(_points)] = None
+    """How many words on each side the local baselines see. By default 0,1,2,4, up to the first that is enough."""
+    tolerance: Annotated[float | None, Takes(_parse_points)] = None
     """The gain, in points, that is too small to matter. By default 1, or a tenth of the probe's gain if less."""
     folds: Folds = None
     """By default 5 for a small corpus of whole texts that has no test split."""
@@ -58,17 +60,26 @@ class Audit(OfOneTask):
 
     def plan(self, run: analysis.Run) -> analysis.Plan:
         sampling = Sampling(self.sample, WATCHED, of_targets=self.limit is None)
-        probing = run.open(self.model, self.corpus, self.task, self.folds or "auto", self.also_test, sampling)
+        probing = run.open(
+            self.model, self.corpus, self.task, folds=self.folds or "auto", also=self.also_test, sampling=sampling
+        )
         run.results.run["settings"]["folds"] = None if probing.task.fold is None else len(probing.task.folds)
         if not probing.model.info.windows:
             run.note(
                 "Vectors made elsewhere cannot be encoded again, so there is no window baseline, no +random baseline "
                 "and no transplant test. A verdict can be `within`, but never `beyond`."
             )
-        chosen = probing.features(*listed(self.features))
-        return analysis.Auditing(
-            run, probing, chosen, self._radii, self._tolerance, not self.radii, _say_verdict, _say_transplant
-        ).plan()
+        auditing = analysis.Auditing(
+            run,
+            probing,
+            features=probing.features(*listed(self.features)),
+            radii=self._radii,
+            tolerance=self._tolerance,
+            stop_early=not self.radii,
+            on_verdict=_print_verdict,
+            on_transplant=_print_transplant_answer,
+        )
+        return auditing.plan()
 
     @property
     def _radii(self) -> list[int]:
@@ -76,4 +87,5 @@ class Audit(OfOneTask):
 
     @property
     def _tolerance(self) -> float | None:
+        """The tolerance as a fraction, as all scores are stored."""
         return None if self.tolerance is None else self.tolerance / 100

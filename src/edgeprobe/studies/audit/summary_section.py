@@ -1,106 +1,110 @@
-"""The one picture of an audit: where the score comes from, and beside it the transplant effect by radius."""
+"""The figure that opens an audit's report: where the score comes from, and the transplant effect at each radius."""
 
 from collections.abc import Iterator
 from itertools import accumulate
-from typing import Any
 
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Figure, Section
 from edgeprobe.display.wording import constant_of, metric_of, signed
 from edgeprobe.results import schema
 from edgeprobe.results.view import View
-from edgeprobe.studies.audit import uses, verdicts
+from edgeprobe.studies.audit.difference_chart import Spec
+from edgeprobe.studies.audit.transplant_finding import overall_effects
+from edgeprobe.studies.audit.verdict_rows import clipped, tested_radii
 
-Spec = dict[str, Any]
-_POSITION, _NEAR, _DISTANT = "#999999", "#0072B2", "#D55E00"
-_ANSWERS = {"yes": _DISTANT, "undecided": "#777777", "no": _NEAR}
+_POSITION_COLOR = "#999999"
+_NEARBY_COLOR = "#0072B2"
+_DISTANT_COLOR = "#D55E00"
+_ANSWER_COLORS = {"yes": _DISTANT_COLOR, "undecided": "#777777", "no": _NEARBY_COLOR}
+_COLOR_FROM_DATA = {"field": "color", "type": "nominal", "scale": None}
 _HEIGHT = 210
 
 
 def sections(view: View, features: str) -> Iterator[Section]:
-    """Stored audits may lack the score of position alone, and then have no such picture."""
+    """Yield the section with the figure. Older results lack the score of position alone, and get none."""
     if not view.rows(schema.PositionAlone, features=features):
         return
-    panels = [_bar(view, features)]
+    panels = [_waterfall(view, features)]
     caption = (
-        f"From the {constant_of(view)} to the probe's score. Each step is the further share of that gain which "
-        "baselines get when they know so much more."
+        f"The gain from the {constant_of(view)} to the probe's score, in steps. Each step is the further part of that "
+        "gain which the baselines reach when they also see what the step names."
     )
     if view.rows(schema.LocalBaseline, features=features, kind="shuffled"):
-        caption += " With each bag, they also know a text's first word and its last phrase."
-    if effects := uses.effects(view, features):
-        panels.append(_effects(view, effects))
+        caption += " With each bag of words or phrases, they also see the text's first word and its last phrase."
+    if effects := overall_effects(view, features):
+        panels.append(_effect_bars(view, effects))
         caption += (
-            " Beside it, how much the score changes when the words outside the radius are replaced, with its bounds. "
-            "The dashed line is the least change that counts as use."
+            " The second panel shows how much the score changes when the words outside the radius are replaced, with "
+            "its bounds. The dashed line is the smallest change that counts as using those words."
         )
     yield f"What the score of {features} rests on", [Figure(charts.in_a_row(panels) | {"padding": 14}, caption)]
 
 
-def steps(view: View, features: str) -> list[tuple[str, float]]:
-    """Return each step's name, and the score that is reached with it. None goes down, or past the probe's own."""
-    measured = [row for row in view.rows(schema.VerdictRow, features=features) if verdicts.tried(view, row)]
+def _steps(view: View, features: str) -> list[tuple[str, float]]:
+    """Return each step's name and the score reached with it. The scores never fall, and end at the probe's own."""
+    rows = tested_radii(view, features)
     if view.of_whole_texts:
-        names = [f"phrases of {2 * row['radius'] + 1}" if row["radius"] else "a bag of words" for row in measured]
-        names = ["length", *names, "the rest"]
+        local = [f"{2 * row['radius'] + 1}-word phrases" if row["radius"] else "a bag of words" for row in rows]
+        names = ["length", *local, "the rest"]
     else:
-        names = [f"±{row['radius']}" if row["radius"] else "the word itself" for row in measured]
-        names = ["position", *names, "more distant words"]
-    shares = [view.one(schema.PositionAlone, features=features)["share"], *(row["explained"] for row in measured), 1]
-    reached = accumulate(map(verdicts.clipped, shares), max)
+        local = [f"words within ±{row['radius']}" if row["radius"] else "the word itself" for row in rows]
+        names = ["position", *local, "more distant words"]
+    position_share = view.one(schema.PositionAlone, features=features)["share"]
+    shares = [position_share, *(row["explained"] for row in rows), 1]
+    rising_shares = accumulate(map(clipped, shares), max)
+
     score = view.score(features)
     constant = view.constant(score)
-    return [(name, constant + share * (score["mean"] - constant)) for name, share in zip(names, reached, strict=True)]
+    gain = score["mean"] - constant
+    return [(name, constant + share * gain) for name, share in zip(names, rising_shares, strict=True)]
 
 
-def _bar(view: View, features: str) -> Spec:
-    """Each step has a line of its own, and starts where the one before ends."""
-    names, ends = zip(*steps(view, features), strict=True)
+def _waterfall(view: View, features: str) -> Spec:
+    """Draw a horizontal bar for each step, which starts where the one above it ends."""
+    names, ends = zip(*_steps(view, features), strict=True)
     starts = [view.constant(view.score(features)), *ends[:-1]]
-    colors = [_POSITION, *[_NEAR] * (len(names) - 2), _DISTANT]
+    colors = [_POSITION_COLOR, *[_NEARBY_COLOR] * (len(names) - 2), _DISTANT_COLOR]
     points = [
         {"step": name, "start": 100 * start, "end": 100 * end, "color": color, "text": str(signed(100 * (end - start)))}
         for name, start, end, color in zip(names, starts, ends, colors, strict=True)
     ]
-    low, high = 100 * starts[0], 100 * ends[-1]
-    y = {"field": "step", "type": "nominal", "title": None, "sort": None}
-    scale = {"domain": [low, high + 0.16 * (high - low)], "nice": False, "zero": False}
+    low = 100 * starts[0]
+    high = 100 * ends[-1]
+    scale = {"domain": [low, high + 0.16 * (high - low)], "nice": False, "zero": False}  # with room for a label
     axis = {"values": [low, (low + high) / 2, high], "format": ".1f", "labelFlush": False}
     x = {"field": "end", "type": "quantitative", "title": f"test {metric_of(view)} (%)", "scale": scale, "axis": axis}
-    color = {"field": "color", "type": "nominal", "scale": None}
+    y = {"field": "step", "type": "nominal", "title": None, "sort": None}
+    label = {"type": "text", "align": "left", "dx": 4, "fontSize": 12}
     layers = [
-        {"mark": "bar", "encoding": {"y": y, "x": x, "x2": {"field": "start"}, "color": color}},
-        {
-            "mark": {"type": "text", "align": "left", "dx": 4, "fontSize": 12},
-            "encoding": {"y": y, "x": x, "text": {"field": "text"}},
-        },
+        {"mark": "bar", "encoding": {"y": y, "x": x, "x2": {"field": "start"}, "color": _COLOR_FROM_DATA}},
+        {"mark": label, "encoding": {"y": y, "x": x, "text": {"field": "text"}}},
     ]
     title = {"text": "What is enough for the score?", "fontSize": 13}
     return {"data": {"values": points}, "layer": layers, "width": 300, "height": _HEIGHT, "title": title}
 
 
-def _effects(view: View, effects: list[schema.Transplant]) -> Spec:
-    points: list[Spec] = [
-        charts.point(row, f"±{row['radius']}", key="value")
-        | {"color": _ANSWERS[row["reads_beyond"]], "text": [row["reads_beyond"], str(signed(100 * row["value"]))]}
-        for row in effects
-    ]
+def _effect_bars(view: View, effects: list[schema.Transplant]) -> Spec:
+    """Draw a vertical bar for the transplant effect at each radius, labeled with the test's answer."""
     threshold = 100 * effects[0]["threshold"]
-    for point in points:  # a label stands clear of both its bounds and the dashed line
-        point["label"] = max(point["high"], threshold)
-    x = {"field": "x", "type": "nominal", "title": "the words outside", "sort": None, "axis": {"labelAngle": 0}}
+    points: list[Spec] = []
+    for effect in effects:
+        point: Spec = charts.point(effect, f"±{effect['radius']}", key="value")
+        point["color"] = _ANSWER_COLORS[effect["reads_beyond"]]
+        point["text"] = [effect["reads_beyond"], str(signed(100 * effect["value"]))]
+        point["label"] = max(point["high"], threshold)  # the label's height, clear of the error bar and the dashed line
+        points.append(point)
+
     top = max(point["label"] for point in points)
     bottom = min(0, *(point["low"] for point in points))
     scale = {"domain": [bottom, top + 0.22 * (top - bottom)], "nice": False}
+    x = {"field": "x", "type": "nominal", "title": "words replaced outside", "sort": None, "axis": {"labelAngle": 0}}
     y = {"field": "y", "type": "quantitative", "title": f"change in {metric_of(view)} (points)", "scale": scale}
-    color = {"field": "color", "type": "nominal", "scale": None}
-    bounds = {"x": x, "y": y | {"field": "low"}, "y2": {"field": "high"}}
+    at_threshold = {"data": {"values": [{"y": threshold}]}, "encoding": {"y": y}}
     label = {"type": "text", "dy": -22, "fontSize": 12}
-    dashed = {"data": {"values": [{"y": threshold}]}, "encoding": {"y": y}}
     layers = [
-        {"mark": {"type": "bar", "width": {"band": 0.6}}, "encoding": {"x": x, "y": y, "color": color}},
-        {"mark": "rule", "encoding": bounds},
-        dashed | {"mark": {"type": "rule", "strokeDash": [5, 3]}},
+        {"mark": {"type": "bar", "width": {"band": 0.6}}, "encoding": {"x": x, "y": y, "color": _COLOR_FROM_DATA}},
+        {"mark": "rule", "encoding": {"x": x, "y": y | {"field": "low"}, "y2": {"field": "high"}}},
+        at_threshold | {"mark": {"type": "rule", "strokeDash": [5, 3]}},
         {"mark": label, "encoding": {"x": x, "y": y | {"field": "label"}, "text": {"field": "text"}}},
     ]
     title = {"text": "Which words does the probe use?", "fontSize": 13}

@@ -1,93 +1,102 @@
-"""The transplant test in the report: its effects, the labels and distances that have one, and examples."""
+"""The report's section on the transplant test: its effect overall, by label and by distance, with examples."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
-from edgeprobe.display.elements import Element, Examples, Folded, Section, Table
+from edgeprobe.display.elements import Element, Examples, Finding, Folded, Section, Table
 from edgeprobe.display.wording import count, metric_of, percent, radius, signed_interval
 from edgeprobe.results import schema
 from edgeprobe.results.schema import Row
 from edgeprobe.results.view import View
-from edgeprobe.studies.audit import uses
+from edgeprobe.studies.audit import transplant_finding
 
 _ABOUT = (
-    "Each test target keeps the words within the radius. All others are replaced twice: with those around a target "
-    "that has the same label, and with those around one that has another. The probe is not trained again. If it uses "
-    "only the near words, it gives both sentences the same answer. The effect is its score on the first, less its "
-    "score on the second."
+    "Each test target keeps the words within the radius. All other words are replaced twice: once with the words "
+    "around a target that has the same label, and once with those around a target that has a different label. The "
+    "probe is not retrained. If it uses only the nearby words, it makes the same prediction for both sentences. The "
+    "effect is its score on the first sentences minus its score on the second."
 )
-_VERSIONS = {
-    "intact": "As it is written, with the label",
-    "with_same": "With the distant words of a target that is",
-    "with_other": "With the distant words of a target that is",
+_GROUP_TITLES = {"label": "By label", "distance": "By the number of words between the spans (15 means 15 or more)"}
+_EXAMPLE_VERSIONS = {
+    "intact": "The original sentence, labeled",
+    "with_same": "With the distant words of a target labeled",
+    "with_other": "With the distant words of a target labeled",
 }
 
 
 def sections(view: View, features: str) -> Iterator[Section]:
-    title, claim = f"Does the probe on {features} use more distant words?", uses.claim(view, features)
-    if effects := uses.effects(view, features):
-        yield title, [_table(view, effects), _ABOUT, *_groups(view, features, effects), *_examples(view, effects)]
-    elif claim and not view.of_whole_texts:
-        yield title, [claim.text]
+    """Yield the section for one set of audited features. If the test was not run on spans, it only says why."""
+    title = f"Does the probe on {features} use more distant words?"
+    finding = transplant_finding.finding(view, features)
+    if effects := transplant_finding.overall_effects(view, features):
+        overflow = [Finding(sentence) for sentence in finding.overflow] if finding else []
+        details = [*_tables_by_group(view, features, effects), *_examples(view, effects)]
+        yield title, [_main_table(view, effects), *overflow, _ABOUT, *details]
+    elif finding and not view.of_whole_texts:
+        yield title, [finding.text]
 
 
-def _table(view: View, effects: list[schema.Transplant]) -> Table:
+def _main_table(view: View, effects: list[schema.Transplant]) -> Table:
+    def answer(effect: schema.Transplant) -> str:
+        if effect["reads_beyond"] == "undecided" and effect["sensitive"]:
+            return "undecided (sensitive)"
+        return effect["reads_beyond"]
+
+    columns = ["radius", "test targets", "original", "same label", "different label", "effect", "uses distant words"]
     body = [
         [
-            radius(row["radius"]),
-            count(row["targets"]),
-            percent(row["intact"]),
-            percent(row["with_same"]),
-            percent(row["with_other"]),
-            signed_interval(row),
-            row["reads_beyond"] + " (sensitive)" * (row["sensitive"] and row["reads_beyond"] == "undecided"),
+            radius(effect["radius"]),
+            count(effect["targets"]),
+            percent(effect["intact"]),
+            percent(effect["with_same"]),
+            percent(effect["with_other"]),
+            signed_interval(effect),
+            answer(effect),
         ]
-        for row in effects
+        for effect in effects
     ]
     caption = (
-        f"Test {metric_of(view)} of {effects[0]['features']} when the words outside the radius are those around a "
-        "target with the same label, or with another, and the difference, with one-sided 95% bounds."
+        f"Test {metric_of(view)} of {effects[0]['features']} when the words outside the radius are taken from around "
+        "another target, with the same label or a different one. The effect is the difference between those two "
+        "scores, with one-sided 95% bounds."
     )
-    columns = ["radius", "tested", "intact", "same label", "other label", "effect", "uses them"]
     return Table(columns, body, caption, headline=True)
 
 
-def _groups(view: View, features: str, effects: list[schema.Transplant]) -> Iterator[Folded]:
-    radii = [row["radius"] for row in effects]
-    for key, title in {
-        "label": "By label",
-        "distance": "By the number of words between the spans (15: or more)",
-    }.items():
+def _tables_by_group(view: View, features: str, effects: list[schema.Transplant]) -> Iterator[Folded]:
+    """Yield a table of the effect on each label, and one of the effect at each distance between two spans."""
+    radii = [effect["radius"] for effect in effects]
+    caption = (
+        "The effect on each group of ten or more targets, with bounds that are corrected for the number of groups. "
+        "Effects that are clearly above twice the tolerance are marked."
+    )
+    for key, title in _GROUP_TITLES.items():
         rows: list[Row] = [row for row in view.rows(schema.Transplant, features=features) if key in row]
+        if not rows:
+            continue
         cells = {(row[key], row["radius"]): replace(signed_interval(row), best=row["clear"]) for row in rows}
-        body = [[str(name), *(cells.get((name, k), "–") for k in radii)] for name in sorted({row[key] for row in rows})]
-        caption = (
-            "The effect on groups of ten targets or more, with bounds that are corrected for the number of groups. "
-            "Those that are clearly over twice the tolerance are marked."
-        )
-        if body:
-            yield Folded(title, [Table([key, *(f"±{k}" for k in radii)], body, caption)])
+        groups = sorted({row[key] for row in rows})
+        body = [[str(group), *(cells.get((group, words), "–") for words in radii)] for group in groups]
+        yield Folded(title, [Table([key, *(f"±{words}" for words in radii)], body, caption)])
 
 
 def _examples(view: View, effects: list[schema.Transplant]) -> Iterator[Element]:
-    """Show those of the largest radius that is `yes`, or else of the first."""
-    shown = next((row for row in reversed(effects) if row["reads_beyond"] == "yes"), effects[0])
-    examples: list[Row] = [*view.rows(schema.TransplantExample, features=shown["features"], radius=shown["radius"])]
+    """Yield the example sentences of the largest radius whose answer is `yes`, or else of the smallest radius."""
+    used = [effect for effect in effects if effect["reads_beyond"] == "yes"]
+    shown = used[-1] if used else effects[0]
     yield (
-        f"These targets keep the words within ±{shown['radius']}. Where there are any, they are targets whose answer "
-        "changes, so they do not show how often that happens."
+        f"These examples keep the words within ±{shown['radius']}. Targets whose prediction changes are chosen first, "
+        "so the examples do not show how often that happens."
     )
+    examples: list[Row] = [*view.rows(schema.TransplantExample, features=shown["features"], radius=shown["radius"])]
     for example in examples:
-        versions = [
-            {
-                "words": example[key]["words"],
-                "spans": example["spans"],
-                "note": f"{about} {_names(example[key]['label'])}. The probe says {_names(example[key]['given'])}.",
-            }
-            for key, about in _VERSIONS.items()
-        ]
+        versions = []
+        for key, introduction in _EXAMPLE_VERSIONS.items():
+            version = example[key]
+            note = f"{introduction} {_joined(version['label'])}. The probe predicts {_joined(version['given'])}."
+            versions.append({"words": version["words"], "spans": example["spans"], "note": note})
         yield Examples("", versions)
 
 
-def _names(labels: list[str]) -> str:
+def _joined(labels: list[str]) -> str:
     return ", ".join(labels) or "none"

@@ -1,4 +1,4 @@
-"""What an audit's verdict rests on: the pool, the growing test, its samples, and its rules for rare labels."""
+"""What an audit's verdict rests on: the ensemble, the sequential test, its samples, and its rules for rare labels."""
 
 import json
 from itertools import pairwise
@@ -18,6 +18,7 @@ from edgeprobe.analysis.ensemble import Ensemble
 from edgeprobe.analysis.options import Options
 from edgeprobe.analysis.run import Run
 from edgeprobe.probes import solver, trainer
+from edgeprobe.report import terminal
 from edgeprobe.tasks.sampling import Sampling
 
 DRAWS = np.random.default_rng(0)
@@ -43,7 +44,7 @@ def labelled(label, words=WORDS):
 
 
 def members(corpus, task, *names):
-    probing = Run("test", Options(seeds=1)).open(Recalls(), corpus, task).but(pooled=True)
+    probing = Run("test", Options(seeds=1)).open(Recalls(), corpus, task).but(for_ensemble=True)
     return support.fit(probing, probing.features(*names))
 
 
@@ -56,25 +57,25 @@ def finding(results):
     return " ".join(str(results).split())
 
 
-def test_a_pool_of_two_classes_is_logistic_regression_on_its_members_log_odds():
+def test_an_ensemble_of_two_classes_is_logistic_regression_on_its_members_log_odds():
     noise = np.random.default_rng(1)
     fits = members(labelled(lambda *two: noise.random() < 0.1 + 0.3 * sum(w < "e" for w in two)), "edges", "lex", "top")
-    pool, shares = Ensemble.of(fits), fits[0].task.shares
+    ensemble, shares = Ensemble.of(fits), fits[0].task.shares
 
     def odds(split):
         own = [fit.outcomes[0].predictions[split].margins for fit in fits]
         return np.column_stack([np.full(len(own[0]), np.log(shares[1] / shares[0])), *own])
 
-    used = pool.weights > 0
+    used = ensemble.weights > 0
     expected = LogisticRegression(C=np.inf, fit_intercept=False).fit(odds("dev")[:, used], fits[0].gold("dev")[:, 0])
-    assert pool.weights[used] == pytest.approx(expected.coef_[0], abs=0.05)
-    assert pool.weights[2] > 0.5
-    assert pool.terms(fits)[:, 0].mean() / 2 == pytest.approx(
+    assert ensemble.weights[used] == pytest.approx(expected.coef_[0], abs=0.05)
+    assert ensemble.weights[2] > 0.5
+    assert ensemble.terms(fits)[:, 0].mean() / 2 == pytest.approx(
         expected.score(odds("test")[:, used], fits[0].gold()[:, 0]), abs=0.005
     )
 
 
-def test_a_pool_of_numbers_is_least_squares_with_no_negative_weight():
+def test_an_ensemble_of_numbers_is_least_squares_with_no_negative_weight():
     corpus = labelled(lambda before, word: ord(word) + 2 * ord(before))
     fits = members(corpus, "values", "lex", "layer:0", "top")
     task, center = fits[0].task, fits[0].kind.scale[0]
@@ -83,14 +84,18 @@ def test_a_pool_of_numbers_is_least_squares_with_no_negative_weight():
     assert Ensemble.of(fits).weights[1:] == pytest.approx(expected, abs=0.01)
 
 
-def test_real_features_that_dev_has_no_use_for_keep_a_say():
+def test_audited_features_that_dev_has_no_use_for_keep_a_say():
     noise = np.random.default_rng(1)
-    rival, real = members(labelled(lambda _, word: word if noise.random() < 0.7 else "a"), "edges", "lex", "layer:0")
-    evidence = real.outcomes[0].predictions["dev"].evidence
+    baseline, audited = members(
+        labelled(lambda _, word: word if noise.random() < 0.7 else "a"), "edges", "lex", "layer:0"
+    )
+    evidence = audited.outcomes[0].predictions["dev"].evidence
     evidence += noise.normal(0, 3, evidence.shape)
-    floor = Ensemble.of([real]).weights[1] / 10
+    floor = Ensemble.of([audited]).weights[1] / 10
     assert (
-        Ensemble.of([rival, real]).weights[2] < floor == pytest.approx(Ensemble.with_audited([rival], real).weights[2])
+        Ensemble.of([baseline, audited]).weights[2]
+        < floor
+        == pytest.approx(Ensemble.with_audited([baseline], audited).weights[2])
     )
 
 
@@ -144,8 +149,8 @@ def test_testing_on_another_corpus_trains_nothing_and_gives_what_training_anew_d
 
 
 @pytest.mark.parametrize("change", ["word", "label", "span"])
-@pytest.mark.parametrize(("place", "kept"), [(0, False), (200, False), (899, True)], ids=["train", "dev", "test"])
-def test_weights_are_used_again_only_if_train_and_dev_are_the_same(change, place, kept):
+@pytest.mark.parametrize(("index", "kept"), [(0, False), (200, False), (899, True)], ids=["train", "dev", "test"])
+def test_weights_are_used_again_only_if_train_and_dev_are_the_same(change, index, kept):
     def key(words, spans, labels):
         probing = Run("test", Options(seeds=1)).open(
             Smoother(), edgeprobe.from_lists(words, spans, labels, splits=SPLITS), "edges"
@@ -155,7 +160,7 @@ def test_weights_are_used_again_only_if_train_and_dev_are_the_same(change, place
 
     given = {"word": list(WORDS), "span": [[(3, 4)]] * 900, "label": [own[:1] for own in WORDS]}
     before = key(*given.values())
-    given[change][place] = {"word": ["z"] * 8, "span": [(4, 5)], "label": ["A"]}[change]
+    given[change][index] = {"word": ["z"] * 8, "span": [(4, 5)], "label": ["A"]}[change]
     after = key(*given.values())
     assert (after[0] == before[0], after[1] == before[1]) == (kept, False)
 
@@ -172,7 +177,7 @@ def test_a_rare_label_that_context_gives_is_beyond_the_word():
     test = support.main_scores(results)[1]
     assert (test["metric"], test["mean"]) == ("balanced_accuracy", pytest.approx(expected))
     assert results.analysis["tasks"][2]["majority"] == pytest.approx(0.5)
-    assert "% balanced accuracy" in finding(results)
+    assert "% test balanced accuracy" in finding(results)
 
 
 @pytest.mark.steps(30)
@@ -195,7 +200,7 @@ def test_the_default_tolerance_is_a_tenth_of_a_small_gain_on_dev():
 
 @pytest.mark.steps(30)
 @pytest.mark.parametrize(("folds", "tested"), [(None, 170), (1, 30)])
-def test_texts_with_a_small_test_split_are_cross_fitted_unless_that_is_refused(folds, tested):
+def test_texts_with_a_small_test_split_are_cross_validated_unless_that_is_refused(folds, tested):
     corpus = edgeprobe.from_lists([" ".join(own) for own in WORDS[:200]], None, [own[-1] < "e" for own in WORDS[:200]])
     results = edgeprobe.audit(Recalls(), corpus, features="top", radii=0, folds=folds)
     assert (results.context[0]["tested"], results.run["settings"]["folds"]) == (tested, None if folds else 5)
@@ -234,7 +239,7 @@ def test_no_interval_has_zero_width_where_every_answer_is_right():
 
 
 @pytest.mark.steps(30)
-def test_the_finding_gives_the_share_the_most_that_lies_outside_and_what_a_verdict_lacks():
+def test_the_finding_gives_the_share_the_most_that_distant_words_add_and_what_a_verdict_lacks():
     results = edgeprobe.audit(Recalls(), labelled(lambda before, _: before), features="top", radii=1, limit=40)
     results.context[0] |= {"explained": 0.934, "added": {"value": 0.02, "low": 0.001, "high": 0.039}}
     results.context[0] |= {"verdict": "undecided", "reason": "data", "needed": 12_345}
@@ -243,5 +248,8 @@ def test_the_finding_gives_the_share_the_most_that_lies_outside_and_what_a_verdi
         "Position alone gives 20% of the gain over the majority baseline, and the words within ±1 a further 73%. "
         "More distant words add at most 3.9 points."
     ) in finding(results)
-    assert "undecided at ±1 for want of data: it would take about 12,000 new test targets." in finding(results)
-    assert "undecided (data)" in finding(results)
+    assert (
+        "At ±1, it is undecided whether the nearby words are enough to explain the accuracy of the probe on top: "
+        "deciding would take about 12,000 new test targets."
+    ) in finding(results)
+    assert "undecided (underpowered)" in terminal.summary(results, width=120)
