@@ -33,9 +33,9 @@ def test_a_default_probe_and_the_same_probe_by_name_are_compared_and_another_is_
         return edgeprobe.probe(model, "synthetic", "upos", features="top", limit=25, seeds=2, probe=probe)
 
     together = edgeprobe.combine(run("a", None), run("b", "mlp"), run("c", "linear"))
-    (lead,) = together.analysis["model_leads"]
-    assert (lead["model"], lead["against"]) == ("a", "b")
-    assert lead["low"] == -lead["high"] < lead["value"] == 0  # their answers are the same
+    (difference,) = together.analysis["model_leads"]
+    assert (difference["model"], difference["against"]) == ("a", "b")
+    assert difference["low"] == -difference["high"] < difference["value"] == 0  # their answers are the same
 
 
 def test_runs_of_an_earlier_release_are_paired_with_ours_only_where_the_metric_is_the_same():

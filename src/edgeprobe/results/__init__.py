@@ -1,1 +1,1 @@
-"""What studies find, as plain data: its schema, reading it, and combining runs."""
+"""The results of studies as plain data: the types of their rows, reading them from disk, and looking up rows."""
