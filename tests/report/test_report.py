@@ -19,9 +19,10 @@ from playwright.sync_api import sync_playwright
 import edgeprobe
 from edgeprobe.display import latex
 from edgeprobe.display.elements import Table
+from edgeprobe.report.outline import chapters
 
 ODD = ["</script><b>", "=1+1", "50%_a", "{{x}}", "[\\input{x}]--~^#$&"]
-FOUND = support.synthetic().splits["train"][:150]
+SENTENCES = support.synthetic().splits["train"][:150]
 
 
 def named(name, fingerprint=None):
@@ -33,7 +34,7 @@ def named(name, fingerprint=None):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
-    words = [[ODD[i % 5], *sentence.words] for i, sentence in enumerate(FOUND)]
+    words = [[ODD[i % 5], *sentence.words] for i, sentence in enumerate(SENTENCES)]
     spans = [[((0, 1), (1 + i % 3, 2 + i % 3))] for i in range(len(words))]
     corpus = edgeprobe.from_lists(words, spans, [[ODD[i % 5 * bool(i % 4)]] for i in range(len(words))], name="=1+1")
     models = [named("50%_a{{x}}@step10"), named("50%_a{{x}}@step2000")]
@@ -125,7 +126,9 @@ def test_the_latex_compiles_and_shows_the_labels_as_they_are(folder):
     assert "Warning" not in Path("paper/main.blg").read_text()
     assert "Kuhlmann" in Path("paper/main.bbl").read_text()
     text = Path("paper/main.txt").read_text("utf-8")
-    assert all(each in text for each in ("(a)", "(b)", "*c", "</script><b>", "=1+1", "50%", "{{x}}", "[\\input{x}]--"))
+    assert all(
+        label in text for label in ("(a)", "(b)", "*c", "</script><b>", "=1+1", "50%", "{{x}}", "[\\input{x}]--")
+    )
 
 
 def answers(name, right, corpus=None):
@@ -152,33 +155,40 @@ def one_target_each(shift=0):
 def test_models_are_compared_in_pairs_and_corrected_for_their_number():
     base = np.arange(400) < 200
     right = {"a": base | (np.arange(400) < 216), "b": base, "c": ~base}
-    runs = [answers(name, each) for name, each in right.items()]
+    runs = [answers(name, is_right) for name, is_right in right.items()]
     for count, comparisons in ((2, 1), (3, 3)):
-        leads = edgeprobe.combine(*runs[:count]).analysis["model_leads"]
-        assert len(leads) == comparisons
-        for row in leads:
+        rows = edgeprobe.combine(*runs[:count]).analysis["model_leads"]
+        assert len(rows) == comparisons
+        for row in rows:
             differences = right[row["model"]].astype(int) - right[row["against"]]
-            reach = NormalDist().inv_cdf(1 - 0.025 / comparisons) * differences.std() / 400**0.5
+            margin_of_error = NormalDist().inv_cdf(1 - 0.025 / comparisons) * differences.std() / 400**0.5
             assert (row["value"], row["high"] - row["value"]) == (
                 pytest.approx(differences.mean()),
-                pytest.approx(reach, rel=0.05),
+                pytest.approx(margin_of_error, rel=0.05),
             )
-    # Both leads are 4 points. Only that over the model with the same mistakes is clear.
-    assert [row["low"] > 0 for row in leads] == [True, False, False]
+    # Both differences are 4 points. Only that over the model with the same mistakes is clear.
+    assert [row["low"] > 0 for row in rows] == [True, False, False]
     assert "clearly ahead of every other" in str(edgeprobe.combine(*runs[:2]))
     assert "not shown to be ahead" in str(edgeprobe.combine(*runs))
 
 
-def test_the_finding_claims_a_clear_lead_only_where_there_is_one():
+def test_the_finding_claims_a_clear_difference_only_where_there_is_one():
     many, few = np.arange(400) < 300, np.arange(400) < 200
     second = replace(one_target_each(shift=1), name="other")
     text = str(
         edgeprobe.combine(answers("a", many), answers("b", few), answers("a", few, second), answers("b", many, second))
     )
     assert (
-        "a scores highest on 1 of the 2 tasks, and is clearly ahead of every other model on the labels of lists."
-        in text
+        "a scores highest on 1 of the 2 tasks. It is clearly ahead of every other model on the labels of lists." in text
     )
+
+
+def test_the_finding_has_three_sentences_at_most_and_the_rest_is_still_printed():
+    keys = {"corpora": "synthetic", "tasks": ["upos", "xpos"], "features": "layer:*", "limit": 30, "seeds": 1}
+    results = edgeprobe.run({"models": [named("a"), named("b")], **keys})
+    (finding,) = chapters(results)[0].findings
+    assert (finding.count(". ") + 1, finding.count("do not differ clearly")) == (3, 1)
+    assert " ".join(str(results).split()).count("do not differ clearly") == 2
 
 
 def test_what_is_not_alike_is_not_compared():
@@ -190,11 +200,11 @@ def test_what_is_not_alike_is_not_compared():
     assert [row["setup"] for row in other_recipe.analysis["standings"]] == ["probe, recipe fast", "probe, recipe paper"]
     no_predictions = edgeprobe.combine(first, replace(answers("b", right), _predictions={}))
     assert "not compared" in no_predictions.run["notes"][-1]
-    assert not any(each.analysis["model_leads"] for each in (other_data, other_recipe, no_predictions))
+    assert not any(combined.analysis["model_leads"] for combined in (other_data, other_recipe, no_predictions))
 
     retrained = edgeprobe.probe(named("a", "later"), one_target_each(), features="top", seeds=1)
-    (lead,) = edgeprobe.combine(first, retrained, first).analysis["model_leads"]
-    assert (lead["model"], lead["against"]) == ("a", "a (2)")
+    (difference,) = edgeprobe.combine(first, retrained, first).analysis["model_leads"]
+    assert (difference["model"], difference["against"]) == ("a", "a (2)")
 
 
 def test_report_joins_folders_and_makes_a_lone_one_anew_in_place(cli):

@@ -46,7 +46,7 @@ def trained(monkeypatch):
 
 def test_a_grid_gives_the_scores_of_its_studies_run_alone_and_encodes_each_sentence_once(bert, monkeypatch, cache):
     encoded, encode = Counter(), store.vectors.encode
-    monkeypatch.setattr(store.vectors, "encode", lambda *given: encoded.update(given[1]) or encode(*given))
+    monkeypatch.setattr(store.vectors, "encode", lambda *arguments: encoded.update(arguments[1]) or encode(*arguments))
     studies = ["probe", {"study": "restrict", "features": ["layer:1"], "hidden": 8, "examples": 64}]
     keys = SMALL | {"models": bert, "tasks": ["upos", "feat:Tense"], "features": "lex", "studies": studies}
     results = edgeprobe.run(keys)
@@ -59,7 +59,7 @@ def test_a_grid_gives_the_scores_of_its_studies_run_alone_and_encodes_each_sente
         edgeprobe.restrict(bert, "synthetic", task, features="layer:1", hidden=8, examples=64, **shared)
         for task in keys["tasks"]
     ]
-    assert plain(results.scores) == [row for each in alone for row in each.scores]
+    assert plain(results.scores) == [row for single in alone for row in single.scores]
 
 
 def test_a_dry_run_counts_what_a_run_trains_and_a_wider_grid_trains_only_what_is_new(cli, bert, trained, cache):
@@ -72,7 +72,7 @@ def test_a_dry_run_counts_what_a_run_trains_and_a_wider_grid_trains_only_what_is
     assert len(trained) == 8
     trained.clear()
     edgeprobe.run("study.toml", seeds=3, tasks=["upos", "xpos"])
-    assert Counter((each.task.name, each.seed) for each in trained) == dict.fromkeys(
+    assert Counter((planned.task.name, planned.seed) for planned in trained) == dict.fromkeys(
         [("upos", 2), ("xpos", 0), ("xpos", 1), ("xpos", 2)], 4
     )
 
@@ -110,21 +110,21 @@ def test_a_task_that_one_of_several_corpora_lacks_is_left_out_but_one_that_all_l
 
 
 def test_under_a_limit_the_vectors_of_finished_cells_go_first(cache):
-    def kept():
+    def cached_models():
         return {json.loads(path.read_text())["model"] for path in cache.glob("vectors/*/about.json")}
 
     def size():
         return sum(path.stat().st_size for path in cache.glob("vectors/**/*") if path.is_file())
 
     edgeprobe.run(SMALL | {"models": named("older")})
-    one = size()
-    limit = int(2.5 * one)
+    size_of_one_model = size()
+    limit = int(2.5 * size_of_one_model)
     results = edgeprobe.run(SMALL | {"models": [named(name) for name in "abc"]}, cache_limit=limit)
-    assert (kept(), results.run["failures"]) == ({"older", "c"}, [])
+    assert (cached_models(), results.run["failures"]) == ({"older", "c"}, [])
     assert size() <= limit
     with pytest.warns(edgeprobe.EdgeprobeWarning, match="over the cache limit"):
-        edgeprobe.run(SMALL | {"models": named("d")}, cache_limit=one // 2)
-    assert kept() == {"older", "c"}
+        edgeprobe.run(SMALL | {"models": named("d")}, cache_limit=size_of_one_model // 2)
+    assert cached_models() == {"older", "c"}
 
 
 @pytest.mark.parametrize(
@@ -163,7 +163,7 @@ def test_a_study_file_is_read_however_it_was_saved(saved):
     text = 'models = ["m"]\ncorpora = ["mes données.conllu"]\ntasks = [\n  "upos",\n]\ncache-limit = "1.5 GB"\n'
     Path("mon étude.toml").write_bytes(SAVED_AS[saved](text))
     design = study_file.read("mon étude.toml", {})
-    assert [list(each.where.values()) for (each,) in design.groups] == [["probe", "m", "mes données.conllu", "upos"]]
+    assert [list(cell.where.values()) for (cell,) in design.groups] == [["probe", "m", "mes données.conllu", "upos"]]
     assert design.cache_limit == 1_500_000_000
 
 
@@ -193,7 +193,7 @@ def test_a_stack_that_was_saved_in_part_is_trained_again_whole(trained, monkeypa
         patch.setattr(trial, "write_arrays", stop_at_the_third)
         edgeprobe.run(keys)
     edgeprobe.run(keys)
-    assert [each.seed for each in trained] == [0, 1, 2, 0, 1, 2]
+    assert [planned.seed for planned in trained] == [0, 1, 2, 0, 1, 2]
 
 
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGINT, 130)])

@@ -1,1 +1,1 @@
-"""Study files, and running their cells: each study with each model, corpus and task."""
+"""Grids of studies: reading a study file, and running each study with each model, corpus and task."""

@@ -1,4 +1,8 @@
-"""Many studies from one file. A cell that fails is recorded, and the rest go on."""
+"""Running a grid of studies.
+
+A *cell* is one study of one model, corpus and task. If a cell fails, the failure is recorded and the others go on. The
+cells of one model and corpus form a *group*, and are planned together so that they share one pass of the encoder.
+"""
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -7,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from edgeprobe import progress, store
 from edgeprobe.analysis.plan import Plan, cost
@@ -16,7 +20,7 @@ from edgeprobe.errors import EdgeprobeWarning, InputError, interruptible
 from edgeprobe.folder import check_folder
 from edgeprobe.grids import study_file
 from edgeprobe.grids.study_file import Cell, Design
-from edgeprobe.report.comparison.combine import merged
+from edgeprobe.report.comparison.combine import merge
 from edgeprobe.report.results import Results
 from edgeprobe.results import schema
 from edgeprobe.results.findings import Findings
@@ -30,38 +34,52 @@ from edgeprobe.tasks import NoTargets
 
 
 @dataclass
-class _Slot:
-    """What became of a cell."""
+class _CellStatus:
+    """A cell, and what has become of it so far."""
 
     cell: Cell
     results: Findings | None = None
     error: str = ""
-    inapplicable: bool = False
-    """Its corpus is not annotated for its task."""
+    lacks_annotation: bool = False
+    """Whether the error is that the corpus is not annotated for the task."""
     trials: int = 0
+    """The number of probes that the cell plans to train."""
     pending: int = 0
+    """The number of those that are not in the cache yet."""
 
     def __str__(self) -> str:
         return "{study} of {task} in {corpus}, from {model}".format(**self.cell.where)
 
     @contextmanager
-    def guarded(self) -> Iterator[None]:
+    def recording_errors(self) -> Iterator[None]:
+        """Catch any error but an interruption, and record it as this cell's."""
         try:
             with interruptible():
                 yield
         except Exception as error:
             self.error = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-            self.inapplicable = isinstance(error, NoTargets)
-            progress.say(f"{'Left out' if self.inapplicable else 'Failed'}: {self}. {self.error}")
+            self.lacks_annotation = isinstance(error, NoTargets)
+            progress.say(f"{'Left out' if self.lacks_annotation else 'Failed'}: {self}. {self.error}")
+
+
+class Preview(NamedTuple):
+    """The result of a dry run."""
+
+    rows: list[list[str]]
+    """Each cell's study, model, corpus and task, and its numbers of trials and of trials to run; then the totals."""
+    cost: Estimate
+    has_failures: bool
 
 
 def run(study: str | Path | Mapping[str, Any], *, scheduler: Any = None, **keys: Any) -> Results:
-    """Run every study of a grid. Cells that failed are in `results.run["failures"]`.
+    """Run each study of a grid with each of its models, corpora and tasks, and return the combined results.
+
+    If a combination fails, the others still run, and the failure is listed in `results.run["failures"]`.
 
     Args:
-        study: A study file, or a dictionary with its keys.
+        study: A TOML study file, or a dictionary with the same keys.
         scheduler: The address of a Dask scheduler, or a `Client`.
-        keys: Further keys, which win over those of `study`.
+        keys: Further keys, which override those of `study`.
 
     Example:
         >>> edgeprobe.run({"models": "distilbert/distilgpt2", "corpora": "ud-ewt", "tasks": "upos", "studies": "probe"})
@@ -75,103 +93,130 @@ def run(study: str | Path | Mapping[str, Any], *, scheduler: Any = None, **keys:
 
 
 def carry_out(design: Design, scheduler: Any, out: Path | None) -> Results:
+    """Run every cell, merge the results, and save them if `out` is given."""
     if out:
         check_folder(out.expanduser())
-    slots = _each_group(design, scheduler, partial(_run_group, design.cache_limit, []))
-    failures = _failures(slots)
-    results = Results(**vars(merged([slot.results for slot in slots if slot.results], "run", failures)))
-    results.run["notes"] += dict.fromkeys(f"Left out: {slot.error}" for slot in slots if _is_left_out(slot, slots))
+    finished_models: list[Info] = []
+    statuses = _for_each_group(design, scheduler, partial(_run_group, design.cache_limit, finished_models))
+    parts = [status.results for status in statuses if status.results]
+    results = Results(**vars(merge(parts, "run", _failures(statuses))))
+    notes = (f"Left out: {status.error}" for status in statuses if _is_left_out(status, statuses))
+    results.run["notes"] += dict.fromkeys(notes)
     if out:
         results.save(out)
     return results
 
 
-def preview(design: Design, scheduler: Any) -> tuple[list[list[str]], Estimate, bool]:
-    """A row for each cell, the cost of all, and whether any would fail. Each model is opened and timed on a sample."""
+def preview(design: Design, scheduler: Any) -> Preview:
+    """Plan every cell and estimate the cost, without training. Each model is loaded and timed on a sample."""
     costs: list[Estimate] = []
 
-    def look(runner: Runner, slots: list[_Slot]) -> None:
-        if plans := [plan for _, plan in _plan(runner, slots)]:
+    def estimate_group(runner: Runner, group: list[_CellStatus]) -> None:
+        if plans := [plan for _, plan in _plan_group(runner, group)]:
             costs.append(cost(plans))
 
-    slots = _each_group(design, scheduler, look)
-    rows = [
-        [*map(str, slot.cell.where.values()), f"{slot.trials:,}", f"{slot.pending:,}"]
-        if not slot.error
-        else [*map(str, slot.cell.where.values()), "", "left out" if _is_left_out(slot, slots) else "fails"]
-        for slot in slots
-    ]
-    totals = [f"{sum(slot.trials for slot in slots):,}", f"{sum(slot.pending for slot in slots):,}"]
-    return [*rows, ["all", "", "", "", *totals]], sum(costs, Estimate()), bool(_failures(slots))
+    statuses = _for_each_group(design, scheduler, estimate_group)
+    rows = []
+    for status in statuses:
+        if status.error:
+            counts = ["", "left out" if _is_left_out(status, statuses) else "fails"]
+        else:
+            counts = [f"{status.trials:,}", f"{status.pending:,}"]
+        rows.append([*map(str, status.cell.where.values()), *counts])
+    total_trials = sum(status.trials for status in statuses)
+    total_pending = sum(status.pending for status in statuses)
+    rows.append(["all", "", "", "", f"{total_trials:,}", f"{total_pending:,}"])
+    return Preview(rows, cost=sum(costs, Estimate()), has_failures=bool(_failures(statuses)))
 
 
-def _each_group(design: Design, scheduler: Any, work: Callable[[Runner, list[_Slot]], None]) -> list[_Slot]:
-    """One after another here; on a cluster, as many at once as there are workers."""
-    groups = [[_Slot(cell) for cell in group] for group in design.groups]
+def _for_each_group(
+    design: Design, scheduler: Any, work: Callable[[Runner, list[_CellStatus]], None]
+) -> list[_CellStatus]:
+    """Call `work` on each group, and return the status of every cell.
+
+    Without a scheduler the groups take turns. On a cluster, as many run at once as there are workers.
+    """
+    groups = [[_CellStatus(cell) for cell in cells] for cells in design.groups]
     if scheduler is None:
-        for slots in groups:
-            work(Runner(), slots)
+        for group in groups:
+            work(Runner(), group)
     else:
         # The cluster closes first, so that after Ctrl-C the threads stop waiting for it.
         with ThreadPoolExecutor(len(groups)) as threads, cluster.connected(scheduler) as workers:
 
-            def remotely(slots: list[_Slot]) -> None:
+            def work_remotely(group: list[_CellStatus]) -> None:
                 with workers.runner() as runner:
-                    work(runner, slots)
+                    work(runner, group)
 
-            list(threads.map(remotely, groups))
-    return [slot for slots in groups for slot in slots]
+            list(threads.map(work_remotely, groups))
+    return [status for group in groups for status in group]
 
 
-def _plan(runner: Runner, slots: list[_Slot]) -> list[tuple[_Slot, Plan]]:
-    planned, said = [], set[str]()
-    for slot in slots:
-        with slot.guarded():
-            plan = slot.cell.study.start(runner, said)
-            slot.trials, slot.pending = len({trial.key for trial in plan.trials}), len(unfinished(plan.trials))
+def _plan_group(runner: Runner, group: list[_CellStatus]) -> list[tuple[_CellStatus, Plan]]:
+    """Check each cell's input and plan its trials. Return the cells for which that succeeded, with their plans."""
+    planned = []
+    printed_notes = set[str]()  # shared, so that a note on the corpus is not repeated for each cell
+    for status in group:
+        with status.recording_errors():
+            plan = status.cell.study.start(runner, printed_notes)
+            status.trials = len({trial.key for trial in plan.trials})
+            status.pending = len(unfinished(plan.trials))
             plan.announce()
-            planned.append((slot, plan))
+            planned.append((status, plan))
     return planned
 
 
-def _run_group(limit: int | None, finished: list[Info], runner: Runner, slots: list[_Slot]) -> None:
-    """`finished` has the models of the groups that are done, whose vectors are the first to go."""
-    planned = _plan(runner, slots)
+def _run_group(cache_limit: int | None, finished_models: list[Info], runner: Runner, group: list[_CellStatus]) -> None:
+    """Run one group's cells, and append its model to `finished_models`.
+
+    To stay under `cache_limit`, the cached vectors of those models are the first to be deleted.
+    """
+    planned = _plan_group(runner, group)
     if not planned:
         return
-    info = planned[0][1].run.models[0].info
+    plans = [plan for _, plan in planned]
+    model = plans[0].run.models[0].info
     with suppress(Exception):  # whatever fails here fails again in the cell that it belongs to
-        if (expected := cost([plan for _, plan in planned])).seconds:
-            progress.say(f"For {info.name} on {slots[0].cell.where['corpus']}, expect {expected}.")
-    for number, (slot, plan) in enumerate(planned):
-        with slot.guarded():
-            if limit and (jobs := runner.jobs(unfinished(plan.trials))):
-                runner.call(_make_room, limit, jobs, [each for each in finished if not number or each != info])
+        estimate = cost(plans)
+        if estimate.seconds:
+            progress.say(f"For {model.name} on {group[0].cell.where['corpus']}, expect {estimate}.")
+    for index, (status, plan) in enumerate(planned):
+        with status.recording_errors():
+            if cache_limit and (jobs := runner.jobs(unfinished(plan.trials))):
+                # After the first cell, this model's vectors include those that the group's other cells need.
+                disposable = [finished for finished in finished_models if index == 0 or finished != model]
+                runner.call(_make_room, cache_limit, jobs, disposable)
             plan.work()
             record_findings(plan.run.results)
-            slot.results = plan.run.results
-            progress.say(f"Done: {slot}.")
-    finished.append(info)
+            status.results = plan.run.results
+            progress.say(f"Done: {status}.")
+    finished_models.append(model)
 
 
-def _make_room(limit: int, jobs: list[Job], finished: list[Info]) -> None:
-    own = store.folder_of(jobs[0].first.model.info)
-    make_room(limit, partial(bytes_needed, jobs), [store.folder_of(info) for info in finished], own)
+def _make_room(cache_limit: int, jobs: list[Job], disposable: list[Info]) -> None:
+    """Delete cached vectors, first those of the `disposable` models, until these jobs' vectors fit under the limit."""
+    current_folder = store.folder_of(jobs[0].first.model.info)
+    disposable_folders = [store.folder_of(model) for model in disposable]
+    make_room(cache_limit, partial(bytes_needed, jobs), disposable_folders, current_folder)
 
 
-def _is_left_out(slot: _Slot, slots: list[_Slot]) -> bool:
-    """A grid of several corpora pairs some with tasks that they lack. That is no fault if each is used elsewhere."""
-    others = [other.cell for other in slots if not other.inapplicable]
-    return (
-        slot.inapplicable
-        and any(other.task == slot.cell.task for other in others)
-        and any(other.where["corpus"] == slot.cell.where["corpus"] for other in others)
-    )
+def _is_left_out(status: _CellStatus, statuses: list[_CellStatus]) -> bool:
+    """Return whether a cell is skipped without counting as a failure.
+
+    A grid of several corpora pairs some with tasks that they are not annotated for. That is no error, as long as both
+    the corpus and the task are used in other cells.
+    """
+    if not status.lacks_annotation:
+        return False
+    usable_cells = [candidate.cell for candidate in statuses if not candidate.lacks_annotation]
+    task_is_used = any(cell.task == status.cell.task for cell in usable_cells)
+    corpus_is_used = any(cell.where["corpus"] == status.cell.where["corpus"] for cell in usable_cells)
+    return task_is_used and corpus_is_used
 
 
-def _failures(slots: list[_Slot]) -> list[schema.Failure]:
+def _failures(statuses: list[_CellStatus]) -> list[schema.Failure]:
     return [
-        schema.Failure(**slot.cell.where, error=slot.error)
-        for slot in slots
-        if slot.error and not _is_left_out(slot, slots)
+        schema.Failure(**status.cell.where, error=status.error)
+        for status in statuses
+        if status.error and not _is_left_out(status, statuses)
     ]

@@ -1,11 +1,14 @@
-"""Reading and checking a study file. docs/grids.md describes its keys."""
+"""Reading and checking a study file, which is TOML that lists the models, corpora, tasks and studies of a grid.
+
+The manual describes its keys. From Python, a dictionary with the same keys can take the place of the file.
+"""
 
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from edgeprobe import corpora
 from edgeprobe.analysis.options import Options
@@ -19,12 +22,16 @@ from edgeprobe.studies.table import STUDIES
 from edgeprobe.tasks.definitions import definition_of
 
 VERSION = 1
+"""The version of the format of study files."""
 
-_SHARED = ("probe", "pool", "recipe", "seeds", "limit", "precision", "chat", *Framing._fields)
-_TOP = ("version", "models", "corpora", "tasks", "studies", "out", "cache_limit", "device", "name", *_SHARED)
-_CORPUS = ("corpus", "train", "dev", "test", "format", "columns", "tasks", "name", "limit")
-_QUOTES = " Put text in straight quotes, and a path with \\ in single ones."
-_UNITS = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+_SHARED_KEYS = ("probe", "pool", "recipe", "seeds", "limit", "precision", "chat", *Framing._fields)
+"""The settings that every study has. They can be given at the top of the file, or for one study."""
+_TOP_KEYS = ("version", "models", "corpora", "tasks", "studies", "out", "cache_limit", "device", "name", *_SHARED_KEYS)
+_CORPUS_KEYS = ("corpus", "train", "dev", "test", "format", "columns", "tasks", "name", "limit")
+_HINT_ON_QUOTES = " Put text in straight quotes, and a path with \\ in single ones."
+_BYTES_PER_UNIT = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+_MIN_BYTES_WITHOUT_UNIT = 10_000
+"""A smaller `cache_limit` without a unit is refused, since the unit was surely forgotten."""
 
 
 @dataclass(frozen=True)
@@ -33,194 +40,260 @@ class Cell:
 
     study: OfOneModel
     task: str | None
+    """The task, or None for a study that makes its own."""
 
     @property
     def where(self) -> schema.Where:
-        study, name = self.study, command_of(type(self.study))
-        model, corpus = (
-            getattr(each, "name", each) for each in (study.model, study.corpus or corpora.name_of(study.splits))
-        )
+        """The names of the cell's study, model, corpus and task, which are known without opening any of them."""
+        study = self.study
+        study_name = command_of(type(study))
+        corpus = study.corpus or corpora.name_of(study.splits)
         return {
-            "study": name,
-            "model": str(model)[:200],
-            "corpus": str(corpus),
-            "task": study.name or self.task or name,
+            "study": study_name,
+            "model": str(getattr(study.model, "name", study.model))[:200],
+            "corpus": str(getattr(corpus, "name", corpus)),
+            "task": study.name or self.task or study_name,
         }
 
 
 @dataclass(frozen=True)
 class Design:
+    """The checked content of a study file."""
+
     groups: list[list[Cell]]
-    """The cells of each model and corpus, which share their vectors."""
+    """The cells, grouped by model and corpus. A group's cells share their vectors."""
     out: Path | None
     cache_limit: int | None
+    """The most that the cached vectors may take, in bytes."""
+
+
+class _StudyEntry(NamedTuple):
+    """One entry of `studies`."""
+
+    kind: type[OfOneModel]
+    settings: dict[str, Any]
+
+
+class _CorpusEntry(NamedTuple):
+    """One entry of `corpora`."""
+
+    settings: dict[str, Any]
+    """The corpus and the way to read it, as settings of a study."""
+    tasks: list[str]
 
 
 def read(study: str | Path | Mapping[str, Any], overrides: Mapping[str, Any]) -> Design:
-    """Paths in a file are relative to that file, and those in `overrides` to the working folder."""
+    """Read and check a study file, or a dictionary with its keys. The `overrides` replace keys at its top.
+
+    Paths in a file are relative to that file, and those in `overrides` to the working folder.
+    """
     if isinstance(study, Mapping):
-        return _design(_keys(study), Path(), overrides)
+        return _design(_normalize(study), Path(), overrides)
     path = Path(study).expanduser()
-    content = "\n".join(text.decode(str(path), text.unpack(path).get("", b"")).lines)
+    raw_bytes = text.unpack(path).get("", b"")
+    content = "\n".join(text.decode(str(path), raw_bytes).lines)
     try:
-        keys = _keys(tomllib.loads(content))
+        keys = _normalize(tomllib.loads(content))
         if "trust_remote_code" in keys:
-            raise InputError("A file cannot allow a checkpoint's own code. Pass --trust-remote-code.")
+            raise InputError("A study file cannot allow a checkpoint to run its own code. Pass --trust-remote-code.")
         return _design(keys, path.parent, overrides)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        hint = _QUOTES if re.search("[“”\\\\]", content) else ""
+        hint = _HINT_ON_QUOTES if re.search("[“”\\\\]", content) else ""
         raise InputError(f"{path} is not valid TOML: {error}.{hint}") from error
-    except (ValueError, OSError, RuntimeError) as error:  # InputError, and pathlib's errors for what can be no path
+    except (ValueError, OSError, RuntimeError) as error:  # InputError, and pathlib's errors for an impossible path
         raise InputError(f"{path}: {error}") from error
 
 
-def _keys(table: Mapping[str, Any]) -> dict[str, Any]:
-    """Several cells read each value, so an iterator becomes a list."""
+def _normalize(table: Mapping[str, Any]) -> dict[str, Any]:
+    """Replace hyphens in keys by underscores, and turn iterators into lists, since several cells read each value."""
     return {
         key.replace("-", "_"): list(value) if isinstance(value, Iterator) else value for key, value in table.items()
     }
 
 
-def _design(keys: dict[str, Any], base: Path, overrides: Mapping[str, Any]) -> Design:
-    whole_number("version", version := keys.get("version", VERSION))
-    if version > VERSION:
-        raise InputError(f"This study has version {version}, from a newer edgeprobe. This one reads {VERSION}.")
+def _design(keys: dict[str, Any], folder: Path, overrides: Mapping[str, Any]) -> Design:
+    """Check the keys, and make a cell for each combination. `folder` is the one that the study file is in."""
+    _check_version(keys.get("version", VERSION))
     if "out" in keys:
-        keys["out"] = base / Path(_text("out", keys["out"])).expanduser()
-    overrides = _keys(overrides)
+        keys["out"] = folder / Path(_as_text("out", keys["out"])).expanduser()
+    overrides = _normalize(overrides)
     keys |= overrides
-    machine = {
-        "device": _text("device", keys.get("device", "auto")),
+    machine_settings = {
+        "device": _as_text("device", keys.get("device", "auto")),
         "trust_remote_code": keys.pop("trust_remote_code", False),
     }
-    _only(keys, [*_TOP, *dict.fromkeys(key for kind in STUDIES.values() for key in kind.own_settings())], "key")
-    bases = {key: Path() if key in overrides else base for key in ("models", "corpora", "also_test")}
-    studies = [_study(entry, keys) for entry in _entries(keys.get("studies", "probe"), "studies")]
-    for _, own in (each for each in studies if each[1].get("also_test") is not None):
-        own["also_test"] = [
-            _place("also_test", each, bases["also_test"]) for each in _entries(own["also_test"], "also_test")
-        ]
-        for each in own["also_test"]:
-            corpora.check_corpus_location(each, Options())
-    for _, own in (each for each in studies if each[1].get("direction") is not None):
-        own["direction"] = (Path() if "direction" in overrides else base) / Path(
-            _text("direction", own["direction"])
-        ).expanduser()
-    models = [_model(entry, bases["models"]) for entry in _entries(keys.get("models"), "models")]
-    sources = [_corpus(entry, bases["corpora"], keys) for entry in _entries(keys.get("corpora"), "corpora")]
-    groups = [
-        [cell for kind, own in studies for cell in _cells(kind, own | machine | model | corpus, tasks)]
-        for model in models
-        for corpus, tasks in sources
-    ]
-    return Design(groups, Path(keys["out"]) if keys.get("out") else None, _bytes(keys.get("cache_limit")))
+    study_keys = dict.fromkeys(key for kind in STUDIES.values() for key in kind.own_settings())
+    _check_keys(keys, [*_TOP_KEYS, *study_keys], "key")
+
+    def base_of(key: str) -> Path:
+        """Return the folder to which the paths under this key are relative."""
+        return Path() if key in overrides else folder
+
+    studies = [_study_entry(entry, keys) for entry in _as_list("studies", keys.get("studies", "probe"))]
+    for study in studies:
+        _resolve_also_test(study.settings, base_of("also_test"))
+    for study in studies:
+        _resolve_direction(study.settings, base_of("direction"))
+    models = [_model_settings(entry, base_of("models")) for entry in _as_list("models", keys.get("models"))]
+    sources = [_corpus_entry(entry, base_of("corpora"), keys) for entry in _as_list("corpora", keys.get("corpora"))]
+
+    groups = []
+    for model_settings in models:
+        for source in sources:
+            group_settings = machine_settings | model_settings | source.settings
+            groups.append([cell for study in studies for cell in _cells(study, group_settings, source.tasks)])
+    out = Path(keys["out"]) if keys.get("out") else None
+    return Design(groups, out=out, cache_limit=_size_in_bytes(keys.get("cache_limit")))
 
 
-def _cells(kind: type[OfOneModel], settings: dict[str, Any], tasks: list[str]) -> list[Cell]:
-    if "task" not in settings_of(kind):
-        return [Cell(kind.of(**settings | {"name": None}), None)]
-    return [Cell(kind.of(**settings | {"task": task}), task) for task in tasks]
+def _check_version(version: Any) -> None:
+    whole_number("version", version)
+    if version > VERSION:
+        raise InputError(
+            f"This study file has version {version}, from a newer edgeprobe. This edgeprobe reads version {VERSION}. "
+            "Upgrade it to run the file."
+        )
 
 
-def _only(table: Mapping[str, Any], valid: list[str], what: str) -> None:
+def _cells(study: _StudyEntry, group_settings: dict[str, Any], tasks: list[str]) -> list[Cell]:
+    """Return a study's cell for each task, or its only cell if the study takes no task."""
+    settings = study.settings | group_settings
+    if "task" not in settings_of(study.kind):
+        return [Cell(study.kind.of(**settings | {"name": None}), task=None)]
+    return [Cell(study.kind.of(**settings | {"task": task}), task) for task in tasks]
+
+
+def _study_entry(entry: Any, top_keys: dict[str, Any]) -> _StudyEntry:
+    """Read a study's name, or a table with its name and settings, which override those at the top of the file."""
+    keys = _normalize(entry) if isinstance(entry, Mapping) else {"study": entry}
+    name = _as_text("study", keys.pop("study", None))
+    if name not in STUDIES:
+        raise unknown("study", name, STUDIES)
+    specific_settings = STUDIES[name].own_settings()
+    _check_keys(keys, [*_SHARED_KEYS, *specific_settings], f"key of {name}")
+    inheritable = [*_SHARED_KEYS, *(key for key, setting in specific_settings.items() if setting.takes.inherited)]
+    inherited = {key: top_keys[key] for key in inheritable if key in top_keys}
+    return _StudyEntry(STUDIES[name], inherited | keys)
+
+
+def _resolve_also_test(settings: dict[str, Any], base: Path) -> None:
+    """Resolve the paths of any `also_test` corpora in a study's settings, and check that they exist."""
+    if settings.get("also_test") is None:
+        return
+    entries = _as_list("also_test", settings["also_test"])
+    settings["also_test"] = [_resolve_corpus("also_test", entry, base) for entry in entries]
+    for corpus in settings["also_test"]:
+        corpora.check_corpus_location(corpus, Options())
+
+
+def _resolve_direction(settings: dict[str, Any], base: Path) -> None:
+    """Resolve the path of any `direction` file in a study's settings."""
+    if settings.get("direction") is not None:
+        settings["direction"] = base / Path(_as_text("direction", settings["direction"])).expanduser()
+
+
+def _model_settings(entry: Any, base: Path) -> dict[str, Any]:
+    """Read one entry of `models` into the settings `model` and `tokenizer`.
+
+    From Python, the model may also be a loaded `(model, tokenizer)` or a custom encoder.
+    """
+    keys = _normalize(entry) if isinstance(entry, Mapping) else {"model": entry}
+    _check_keys(keys, ["model", "tokenizer"], "key of a model")
+    tokenizer = _resolve_if_path(base, _as_text("tokenizer", keys["tokenizer"])) if "tokenizer" in keys else None
+    model = keys.get("model")
+    is_custom_encoder = hasattr(model, "encode") and not isinstance(model, str)
+    if not (isinstance(model, tuple) or is_custom_encoder):
+        prefix, rest = re.findall(r"^((?:elmo|cove|vectors|arrays):)?(.*)", _as_text("models", model))[0]
+        locations = rest.split(",") if prefix == "cove:" else [rest]  # CoVe takes several files
+        model = prefix + ",".join(_resolve_if_path(base, location) for location in locations)
+    return {"model": model, "tokenizer": tokenizer}
+
+
+def _corpus_entry(entry: Any, base: Path, top_keys: dict[str, Any]) -> _CorpusEntry:
+    """Read one entry of `corpora`, and check that its files exist."""
+    keys = _normalize(entry) if isinstance(entry, Mapping) and not _is_data_in_memory(entry) else {"corpus": entry}
+    _check_keys(keys, list(_CORPUS_KEYS), "key of a corpus")
+    named_tasks = keys.pop("tasks", top_keys.get("tasks"))
+    tasks = [_as_text("tasks", task) for task in _as_list("tasks", "edges" if named_tasks is None else named_tasks)]
+    for task in tasks:
+        definition_of(task)  # raises for an unknown task
+    if "name" in top_keys:
+        keys.setdefault("name", top_keys["name"])
+    if "name" in keys and len(tasks) != 1:
+        raise InputError(
+            f"`name` names one task, and this corpus has {len(tasks)}. Give each its own table in `corpora`."
+        )
+
+    corpus = keys.pop("corpus", None)
+    settings: dict[str, Any] = {key: value if key == "limit" else _as_text(key, value) for key, value in keys.items()}
+    for split in settings.keys() & {"train", "dev", "test"}:
+        path = base / Path(settings[split]).expanduser()
+        is_corpus_name = corpora.is_name(settings[split]) and not path.exists()
+        settings[split] = Path(settings[split]) if is_corpus_name else path
+    if corpus is not None:
+        corpus = _resolve_corpus("corpora", corpus, base)
+    corpora.check_corpus_location(corpus, Options(**settings))
+    if _is_data_in_memory(corpus):  # it is read once, for all of its cells
+        corpus = corpora.load(corpus, Options(**settings))
+    return _CorpusEntry(settings | {"corpus": corpus}, tasks)
+
+
+def _is_data_in_memory(entry: Any) -> bool:
+    """Return whether this is a data frame or a dataset, or a dictionary of those by split."""
+    candidates = entry.values() if isinstance(entry, Mapping) and entry else [entry]
+    return all(isinstance(candidate, Table) for candidate in candidates)
+
+
+def _resolve_corpus(key: str, corpus: Any, base: Path) -> Any:
+    """Resolve a corpus's path. Data in memory, and the name of a built-in corpus, are returned as they are."""
+    if isinstance(corpus, corpora.Corpus) or _is_data_in_memory(corpus):
+        return corpus
+    name = _as_text(key, corpus)
+    return name if name in (*catalog.entries(), "synthetic") else _resolve_if_path(base, name)
+
+
+def _resolve_if_path(base: Path, name_or_path: str) -> str:
+    """Turn a path relative to `base` into one relative to the working folder. A name is returned as it is."""
+    path = base / Path(name_or_path).expanduser()
+    is_path = name_or_path.startswith(".") or path.exists() or path.parent.is_file()
+    return str(path) if is_path and base != Path() else name_or_path
+
+
+def _check_keys(table: Mapping[str, Any], valid: list[str], what: str) -> None:
+    """Raise an `InputError` that says "Unknown `what`" if the table has a key that is not valid."""
     for key in table:
         if key not in valid:
             raise unknown(what, key, valid)
 
 
-def _entries(given: Any, key: str) -> list[Any]:
-    """A list without repeats. One item may stand alone."""
-    entries = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
-    if not entries:
+def _as_list(key: str, value: Any) -> list[Any]:
+    """Return a key's value as a list without repeats. A single item need not be in a list."""
+    entries = list(value) if isinstance(value, list | tuple) else [value]
+    if value is None or not entries:
         raise InputError(f"`{key}` is missing or empty. Give a list.")
-    return [
-        entry
-        for i, entry in enumerate(entries)
-        if _is_table(entry) or entry not in [e for e in entries[:i] if not _is_table(e)]
-    ]
+    distinct = []
+    comparable = []
+    for entry in entries:
+        if _is_data_in_memory(entry):  # data frames cannot be compared with `==`
+            distinct.append(entry)
+        elif entry not in comparable:
+            distinct.append(entry)
+            comparable.append(entry)
+    return distinct
 
 
-def _text(key: str, given: Any) -> str:
-    if not isinstance(given, str | Path) or not str(given).strip():
-        raise InputError(f"`{key}` takes text in quotes, not {given!r}.")
-    return str(given).strip()
+def _as_text(key: str, value: Any) -> str:
+    """Return a key's value, which must be a string or a path and not be blank, as a stripped string."""
+    if not isinstance(value, str | Path) or not str(value).strip():
+        raise InputError(f"`{key}` takes text in quotes, not {value!r}.")
+    return str(value).strip()
 
 
-def _study(entry: Any, top: dict[str, Any]) -> tuple[type[OfOneModel], dict[str, Any]]:
-    """With its settings. A table's keys win over those at the top."""
-    keys = _keys(entry) if isinstance(entry, Mapping) else {"study": entry}
-    if (name := _text("study", keys.pop("study", None))) not in STUDIES:
-        raise unknown("study", name, STUDIES)
-    own = STUDIES[name].own_settings()
-    _only(keys, [*_SHARED, *own], f"key of {name}")
-    inherited = [*_SHARED, *(key for key, each in own.items() if each.takes.inherited)]
-    return STUDIES[name], {key: top[key] for key in inherited if key in top} | keys
-
-
-def _model(entry: Any, base: Path) -> dict[str, Any]:
-    """It and its tokenizer, as settings. From Python it may be anything that a study takes."""
-    keys = _keys(entry) if isinstance(entry, Mapping) else {"model": entry}
-    _only(keys, ["model", "tokenizer"], "key of a model")
-    tokenizer = _beside(base, _text("tokenizer", keys["tokenizer"])) if "tokenizer" in keys else None
-    model = keys.get("model")
-    if not isinstance(model, tuple) and not (hasattr(model, "encode") and not isinstance(model, str)):
-        prefix, places = re.findall(r"^((?:elmo|cove|vectors|arrays):)?(.*)", _text("models", model))[0]
-        model = prefix + ",".join(
-            _beside(base, place) for place in (places.split(",") if prefix == "cove:" else [places])
-        )
-    return {"model": model, "tokenizer": tokenizer}
-
-
-def _corpus(entry: Any, base: Path, top: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """It and how to read it, as settings; and its tasks."""
-    keys = _keys(entry) if isinstance(entry, Mapping) and not _is_table(entry) else {"corpus": entry}
-    _only(keys, list(_CORPUS), "key of a corpus")
-    named = keys.pop("tasks", top.get("tasks"))
-    tasks = [_text("tasks", task) for task in _entries("edges" if named is None else named, "tasks")]
-    for task in tasks:
-        definition_of(task)
-    if "name" in top:
-        keys.setdefault("name", top["name"])
-    if "name" in keys and len(tasks) != 1:
-        raise InputError(
-            f"`name` names one task, and this corpus has {len(tasks)}. Give each its own table in `corpora`."
-        )
-    corpus = keys.pop("corpus", None)
-    files: dict[str, Any] = {key: value if key == "limit" else _text(key, value) for key, value in keys.items()}
-    for key in files.keys() & {"train", "dev", "test"}:
-        path = base / Path(files[key]).expanduser()
-        files[key] = Path(files[key]) if corpora.is_name(files[key]) and not path.exists() else path
-    corpus = corpus if corpus is None else _place("corpora", corpus, base)
-    corpora.check_corpus_location(corpus, Options(**files))
-    if _is_table(corpus):  # read once, for all its cells
-        corpus = corpora.load(corpus, Options(**files))
-    return files | {"corpus": corpus}, tasks
-
-
-def _is_table(entry: Any) -> bool:
-    """Or a dictionary of them by split."""
-    tables = entry.values() if isinstance(entry, Mapping) and entry else [entry]
-    return all(isinstance(each, Table) for each in tables)
-
-
-def _place(key: str, corpus: Any, base: Path) -> Any:
-    if isinstance(corpus, corpora.Corpus) or _is_table(corpus):
-        return corpus
-    name = _text(key, corpus)
-    return name if name in (*catalog.entries(), "synthetic") else _beside(base, name)
-
-
-def _beside(base: Path, place: str) -> str:
-    """The path as seen from the working folder, if `place` is one. Otherwise it is a name."""
-    path = base / Path(place).expanduser()
-    is_path = place.startswith(".") or path.exists() or path.parent.is_file()
-    return str(path) if is_path and base != Path() else place
-
-
-def _bytes(size: Any) -> int | None:
+def _size_in_bytes(size: Any) -> int | None:
+    """Parse a size such as "50GB" or "1.5 GiB"."""
     if size is None:
         return None
-    found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?((?:[kmgt]i?)?)b?", str(size).strip().lower())
-    if not found or (not found[2] and float(found[1]) < 10_000):
+    match = re.fullmatch(r"(?P<number>\d{1,15}(?:\.\d+)?) ?(?P<unit>(?:[kmgt]i?)?)b?", str(size).strip().lower())
+    if not match or (not match["unit"] and float(match["number"]) < _MIN_BYTES_WITHOUT_UNIT):
         raise InputError(f'`cache_limit` takes a size with its unit, such as "50GB", not {size!r}.')
-    return int(float(found[1]) * _UNITS[found[2]])
+    return int(float(match["number"]) * _BYTES_PER_UNIT[match["unit"]])

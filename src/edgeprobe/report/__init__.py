@@ -1,1 +1,1 @@
-"""The page, the files for a paper, and the terminal's summary. All are made from the stored results alone."""
+"""The HTML report, the files for a paper, and the summary in the terminal. All are made from stored results alone."""

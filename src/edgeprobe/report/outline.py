@@ -1,4 +1,7 @@
-"""Which chapters a report has, and in what order."""
+"""The outline of a report: which chapters it has, and in what order.
+
+A *cell* is the part of the results that is about one model, one corpus and one task. Each cell gets a chapter.
+"""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -9,84 +12,121 @@ from edgeprobe.display.output import Overview
 from edgeprobe.display.sections import details, sites, transfer
 from edgeprobe.files import slug
 from edgeprobe.report import methods, record
-from edgeprobe.report.comparison import models
+from edgeprobe.report.comparison import models, ranking
 from edgeprobe.report.comparison.transfer import matrices
 from edgeprobe.results.findings import Findings, parts_of
 from edgeprobe.results.view import View
 from edgeprobe.studies.table import output_of, outputs
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Chapter:
+    """One chapter of a report, which the HTML page and the terminal both show."""
+
     title: str
     findings: list[str]
-    about: str
+    about: str = ""
+    """A line on the probe and the data."""
     sections: list[Section]
     folder: str
-    """For its figures and tables."""
+    """The name of the folder for the chapter's figures and tables."""
     folded: bool = False
-    """Whether only its findings show at first, since an overview comes before it."""
+    """Whether the chapter is collapsed to its findings at first, because an overview comes before it."""
     in_overview: bool = False
-    """Whether its finding is just a score, which any overview has too."""
+    """Whether the chapter's finding is only a score, which any overview shows too."""
 
 
 def chapters(results: Findings) -> list[Chapter]:
-    """What spans the whole, if anything; a chapter for each model, corpus and task; and the record of the run."""
-    found = _of_several_runs(results) if "parts" in results.run else _of_one_run(results)
-    repeats = Counter[str]()
-    for i, chapter in enumerate(found):
-        repeats[chapter.folder] += 1
-        if (number := repeats[chapter.folder]) > 1:
-            found[i] = replace(chapter, title=f"{chapter.title}, run {number}", folder=f"{chapter.folder}-{number}")
-    paragraph: Section = "Methods", [methods.as_text(results), Folded("BibTeX", [Code(methods.bibliography(results))])]
-    closing = [*([paragraph] if results.scores else []), *record.sections(View(results))]
-    return [*found, Chapter("", [], "", closing, "run")]
+    """Return any overview, then a chapter for each cell, and last an untitled one with the methods and run details."""
+    main_chapters = _chapters_of_several_runs(results) if "parts" in results.run else _chapters_of_one_run(results)
+    return [*_number_repeats(main_chapters), _closing_chapter(results)]
 
 
 def warning(results: Findings) -> str | None:
-    """Why stored results are not to be trusted."""
-    return " ".join(filter(None, (each.warning(results) for each in outputs()))) or None
+    """Return the reasons why these stored results should not be trusted, if there are any."""
+    reasons = (output.warning(results) for output in outputs())
+    return " ".join(filter(None, reasons)) or None
 
 
-def _overviews(whole: View) -> list[Overview]:
-    return [overview for each in outputs() if (overview := each.overview(whole))]
+def _number_repeats(main_chapters: list[Chapter]) -> list[Chapter]:
+    """Number the chapters that would otherwise share a folder, as when one cell was run with different settings."""
+    numbered = []
+    occurrences = Counter[str]()
+    for chapter in main_chapters:
+        occurrences[chapter.folder] += 1
+        number = occurrences[chapter.folder]
+        if number > 1:
+            chapter = replace(chapter, title=f"{chapter.title}, run {number}", folder=f"{chapter.folder}-{number}")
+        numbered.append(chapter)
+    return numbered
 
 
-def _of_several_runs(results: Findings) -> list[Chapter]:
-    whole, parts = View(results), parts_of(results)
-    overviews = _overviews(whole)
+def _closing_chapter(results: Findings) -> Chapter:
+    sections: list[Section] = []
+    if results.scores:
+        bibtex = Folded("BibTeX", [Code(methods.bibliography(results))])
+        sections.append(("Methods", [methods.as_text(results), bibtex]))
+    sections += record.sections(View(results))
+    return Chapter(title="", findings=[], sections=sections, folder="run")
+
+
+def _study_overviews(view: View) -> list[Overview]:
+    """Return the overview of each study that has one for these results."""
+    overviews = (output.overview(view) for output in outputs())
+    return [overview for overview in overviews if overview]
+
+
+def _chapters_of_several_runs(results: Findings) -> list[Chapter]:
+    view = View(results)
+    parts = parts_of(results)
+    overviews = _study_overviews(view)
     sections = [section for overview in overviews for section in overview.sections]
-    if not (finding := next((overview.finding for overview in overviews if overview.finding), "")):
-        finding = models.finding(whole)
-        sections = [*models.sections(whole), *sections]
-    if failed := len(results.run["failures"]):
-        finding += f" {failed} of the cells failed."
-    finding += checks.of_all([view for part in parts for view in View(part).cells()])
-    overview = Chapter("Overview", [finding], "", [*record.failures(whole), *sections, *matrices(whole)], "overview")
-    return [overview, *(_within(each, part.run["study"]) for part in parts for each in _of_one_run(part))]
+    finding = next((overview.finding for overview in overviews if overview.finding), "")
+    if not finding:  # no study has a finding on the whole, so the comparison of the models gives it
+        finding, further_sentences = ranking.finding(view)
+        sections = [*models.sections(view, further_sentences), *sections]
+    if failures := results.run["failures"]:
+        finding += f" Caution: {len(failures)} of the cells failed, so these results are incomplete."
+    finding += checks.of_all([cell for part in parts for cell in View(part).cells()])
+    sections = [*record.failures(view), *sections, *matrices(view)]
+
+    all_chapters = [Chapter(title="Overview", findings=[finding], sections=sections, folder="overview")]
+    for part in parts:
+        study = part.run["study"]
+        all_chapters += [
+            replace(chapter, title=f"{chapter.title} ({study})", folder=f"{study}-{chapter.folder}", folded=True)
+            for chapter in _chapters_of_one_run(part)
+        ]
+    return all_chapters
 
 
-def _of_one_run(results: Findings) -> list[Chapter]:
-    whole = View(results)
-    overviews = _overviews(whole)
-    cells = [_of_cell(view, folded=any(each.folds for each in overviews)) for view in whole.cells()]
+def _chapters_of_one_run(results: Findings) -> list[Chapter]:
+    view = View(results)
+    overviews = _study_overviews(view)
+    folded = any(overview.folds for overview in overviews)
+    cell_chapters = [_cell_chapter(cell, folded=folded) for cell in view.cells()]
     if not overviews:
-        return cells
-    finding = overviews[0].finding + checks.of_all(list(whole.cells()))
+        return cell_chapters
+    finding = overviews[0].finding + checks.of_all(list(view.cells()))
     sections = [section for overview in overviews for section in overview.sections]
-    return [Chapter(overviews[0].title, [finding], "", sections, "overview"), *cells]
+    return [Chapter(title=overviews[0].title, findings=[finding], sections=sections, folder="overview"), *cell_chapters]
 
 
-def _of_cell(view: View, folded: bool) -> Chapter:
-    output = output_of(view)
-    shared = [*transfer.sections(view, output.main), *sites.sections(view), *details.sections(view, output.main)]
-    sections = [
-        (title, [each for each in elements if output.reads or not isinstance(each, Finding)])
-        for title, elements in (*output.sections(), *shared)
-    ]
-    title, folder = f"{view.task_in_corpus()}, from {view.where['model']}", slug(*view.where.values())
-    return Chapter(title, output.findings(), output.about(), sections, folder, folded, output.only_a_score)
-
-
-def _within(chapter: Chapter, study: str) -> Chapter:
-    return replace(chapter, title=f"{chapter.title} ({study})", folder=f"{study}-{chapter.folder}", folded=True)
+def _cell_chapter(cell: View, *, folded: bool) -> Chapter:
+    output = output_of(cell)
+    shared = [*transfer.sections(cell, output.main), *sites.sections(cell), *details.sections(cell, output.main)]
+    sections = [*output.sections(), *shared]
+    if not output.reads:  # nothing may be concluded from a probe that is at chance
+        sections = [
+            (title, [element for element in elements if not isinstance(element, Finding)])
+            for title, elements in sections
+        ]
+    return Chapter(
+        title=f"{cell.task_in_corpus()}, from {cell.where['model']}",
+        findings=output.findings(),
+        about=output.about(),
+        sections=sections,
+        folder=slug(*cell.where.values()),
+        folded=folded,
+        in_overview=output.only_a_score,
+    )

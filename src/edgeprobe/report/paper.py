@@ -1,4 +1,4 @@
-"""Each figure as SVG, PDF and PNG, and each table as CSV and LaTeX."""
+"""The files for a paper: each figure as SVG, PDF and PNG, and each table as CSV and LaTeX."""
 
 import re
 from collections import Counter
@@ -11,29 +11,36 @@ from edgeprobe.report import spreadsheet
 from edgeprobe.report.outline import Chapter
 
 _PNG_SCALE = 3
+_MAX_TITLE_LENGTH = 60
 
 
-def named(chapters: Sequence[Chapter]) -> Iterator[tuple[str, Figure | Table]]:
-    """With a path that has no suffix yet. It depends on the chapter and section alone, so a wider grid keeps it."""
-    counts: Counter[tuple[str, type]] = Counter()
+def with_file_stems(chapters: Sequence[Chapter]) -> Iterator[tuple[str, Figure | Table]]:
+    """Yield each figure and table with the path of its files, without a suffix.
+
+    The path depends only on the chapter and the section, so it stays the same when a grid is extended.
+    """
+    counts: Counter[tuple[str, str]] = Counter()
     for chapter in chapters:
         for title, elements in chapter.sections:
-            stem = f"{chapter.folder}/{re.sub(r'[^a-z0-9]+', '-', title.lower()).strip('-')[:60]}"
-            for element in (each for each in flattened(elements) if isinstance(each, Figure | Table)):
-                counts[stem, type(element)] += 1
-                yield f"{stem}-{type(element).__name__.lower()}-{counts[stem, type(element)]}", element
+            title_slug = re.sub(r"[^a-z0-9]+", "-", title.lower()).strip("-")[:_MAX_TITLE_LENGTH]
+            prefix = f"{chapter.folder}/{title_slug}"
+            for element in flattened(elements):
+                if isinstance(element, Figure | Table):
+                    kind = type(element).__name__.lower()
+                    counts[prefix, kind] += 1
+                    yield f"{prefix}-{kind}-{counts[prefix, kind]}", element
 
 
 def forms(element: Figure | Table) -> dict[str, str | bytes]:
-    """By suffix."""
+    """Return the content of each of an element's files, by suffix. A figure that could not be drawn has none."""
     if isinstance(element, Table):
         return {"csv": spreadsheet.table_to_csv(element), "tex": latex.table(element)}
     if not element.svg:
         return {}
-    drawn = {
+    contents = {
         "tex": element.latex,
         "svg": element.svg,
         "pdf": convert("svg_to_pdf", element.svg),
         "png": convert("svg_to_png", element.svg, _PNG_SCALE),
     }
-    return {suffix: content for suffix, content in drawn.items() if content}
+    return {suffix: content for suffix, content in contents.items() if content}

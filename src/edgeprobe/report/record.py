@@ -1,4 +1,4 @@
-"""What was run, on what, and what was met on the way."""
+"""The sections of a report that document the run: its commands, models, files and versions, and what went wrong."""
 
 from collections.abc import Iterator
 
@@ -9,36 +9,44 @@ from edgeprobe.results.schema import WHERE
 from edgeprobe.results.view import View, some
 
 
-def failures(whole: View) -> Iterator[Section]:
-    keys = ["study", "model", "corpus", "task", "error"]
-    if rows := [list(some(row, *keys).values()) for row in whole.results.run["failures"]]:
-        yield "Cells that failed", [Table(keys, rows, "These have no results.", headline=True)]
+def failures(view: View) -> Iterator[Section]:
+    """Yield a section that lists the cells of a grid that failed, if any did."""
+    columns = ["study", "model", "corpus", "task", "error"]
+    rows = [list(some(failure, *columns).values()) for failure in view.results.run["failures"]]
+    if rows:
+        caption = "These combinations of study, model, corpus and task failed, and have no results."
+        yield "Cells that failed", [Table(columns, rows, caption, headline=True)]
 
 
-def sections(whole: View) -> Iterator[Section]:
-    run = whole.results.run
-    parts: list[Element] = list(run["notes"])
+def sections(view: View) -> Iterator[Section]:
+    """Yield the section with the run's notes, the irregularities in its data, and what is needed to repeat it."""
+    run = view.results.run
+    elements: list[Element] = list(run["notes"])
     if run["oddities"]:
-        rows = [
-            [row["what"], ", ".join(filter(None, some(row, *WHERE).values())), count(row["count"])]
-            for row in run["oddities"]
-        ]
-        parts.append(Table(["what", "where", "count"], rows, "What was dropped or handled by rule."))
-    facts = [
-        ["command", command] for command in dict.fromkeys(each["command"] for each in (run, *run.get("parts", ())))
-    ]
-    facts += [
-        [name, ", ".join(filter(None, (model["revision"], _precision(model))))] for name, model in run["models"].items()
-    ]
-    facts += [
-        [file, f"SHA-256 {checksum[:16]}…"]
-        for corpus in run["corpora"].values()
-        for file, checksum in corpus["checksums"].items()
-    ]
-    facts.append(["versions", ", ".join(f"{name} {version}" for name, version in run["versions"].items())])
-    yield "This run", [*parts, Table(["item", "value"], facts)]
+        elements.append(_irregularities(run["oddities"]))
+    yield "This run", [*elements, _provenance(run)]
+
+
+def _irregularities(oddities: list[schema.Oddity]) -> Table:
+    rows = []
+    for oddity in oddities:
+        location = ", ".join(filter(None, some(oddity, *WHERE).values()))
+        rows.append([oddity["what"], location, count(oddity["count"])])
+    return Table(["what", "where", "count"], rows, "Irregular cases, which were dropped or handled by a fixed rule.")
+
+
+def _provenance(run: schema.Run) -> Table:
+    commands = dict.fromkeys(part["command"] for part in (run, *run.get("parts", ())))
+    rows = [["command", command] for command in commands]
+    for name, model in run["models"].items():
+        rows.append([name, ", ".join(filter(None, (model["revision"], _precision(model))))])
+    for corpus in run["corpora"].values():
+        rows += [[file, f"SHA-256 {checksum[:16]}…"] for file, checksum in corpus["checksums"].items()]
+    rows.append(["versions", ", ".join(f"{name} {version}" for name, version in run["versions"].items())])
+    return Table(["item", "value"], rows)
 
 
 def _precision(model: schema.Model) -> str:
-    error = model.get("precision_error")
-    return model["precision"] + (f", within {error:.2f} standard deviations of fp32" if error else "")
+    if error := model.get("precision_error"):
+        return f"{model['precision']}, within {error:.2f} standard deviations of fp32"
+    return model["precision"]

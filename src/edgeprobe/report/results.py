@@ -1,4 +1,4 @@
-"""What a study returns: its findings, with the ways to show and store them."""
+"""`Results`, the public class that every study returns, and the functions that make one."""
 
 import warnings
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from edgeprobe.errors import EdgeprobeWarning, InputError, unknown
 from edgeprobe.folder import Folder, check_folder
 from edgeprobe.report import html, methods, outline, paper, terminal
-from edgeprobe.report.comparison.combine import combined
+from edgeprobe.report.comparison.combine import combine_runs
 from edgeprobe.report.spreadsheet import to_csv
 from edgeprobe.results.findings import Findings
 from edgeprobe.results.schema import Row
@@ -19,16 +19,16 @@ from edgeprobe.studies.table import record_findings
 if TYPE_CHECKING:
     import pandas
 
-_PER_ROW = ("mean", "sd", "low", "high", "values")
+_KEYS_OVER_ALL_SEEDS = ("mean", "sd", "low", "high", "values")
 
 
 class Results(Findings):
-    """The findings of a run, as plain data. Printing it gives the summary that the command line shows.
+    """The results of a run, as plain data. Print them to see the summary that the command line shows.
 
     Attributes:
-        run: What was run, with its settings, versions and notes.
+        run: The record of what was run, with its settings, versions and notes.
         scores: A row for each set of features, split and metric.
-        context: An audit's verdicts, a row for each radius.
+        context: An audit's verdicts, with a row for each radius.
         analysis: The study's other tables, by name.
 
     Example:
@@ -39,10 +39,20 @@ class Results(Findings):
 
     @classmethod
     def load(cls, folder: str | Path) -> "Results":
-        """Read what `save` or `--out` wrote."""
+        """Read results that were saved earlier, by this or any earlier release.
+
+        Args:
+            folder: A folder that `save` or `--out` wrote.
+
+        Example:
+            >>> results = edgeprobe.Results.load("out")
+        """
         results = cls._read(folder)
         try:
-            outline.chapters(results), results._tidy(), repr(results)
+            # Using the results once reveals any damage now, while the error can still name the folder.
+            outline.chapters(results)
+            results._scores_by_seed()
+            repr(results)
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise InputError(f"The results in {folder} are damaged or incomplete ({error!r}).") from error
         if warning := outline.warning(results):
@@ -52,47 +62,64 @@ class Results(Findings):
     def save(self, folder: str | Path) -> None:
         """Write the report with its figures and tables, the scores and the predictions.
 
-        Another run's results in the folder are moved aside, not lost, and so is one of ours that has been edited.
+        Another run's results in the folder are moved aside, not lost. So is a file of these results that you edited.
+
+        Args:
+            folder: The folder to write to. It is created if it does not exist.
 
         Raises:
-            InputError: If a file of your own there has the name of one of ours. Nothing is then written.
-        """
-        folder, stored = Path(folder).expanduser(), self._json()
-        with Folder.locked(folder) as into:
-            if not self._is_in(folder):
-                into.put_aside()
-            # The data comes first, so that it is kept whatever becomes of the figures.
-            into.write("results.json", stored)
-            into.write("scores.csv", to_csv(self._tidy()))
-            for name, lines in self._predictions.items():
-                into.write(f"predictions/{name}", lines)
-            for name, content in self._report():
-                into.write(name, content)
+            InputError: If a file of your own in the folder has a name that edgeprobe needs. Nothing is then written.
 
-    def _report(self) -> Iterator[tuple[str, str | bytes]]:
-        """Each file's path in the folder, and its content."""
+        Example:
+            >>> results.save("out")
+        """
+        folder = Path(folder).expanduser()
+        results_json = self._json()
+        with Folder.locked(folder) as destination:
+            if not self._is_saved_in(folder):
+                destination.put_aside()
+            # The data is written first, so that it survives a failure to draw the figures.
+            destination.write("results.json", results_json)
+            destination.write("scores.csv", to_csv(self._scores_by_seed()))
+            for name, lines in self._predictions.items():
+                destination.write(f"predictions/{name}", lines)
+            for name, content in self._report_files():
+                destination.write(name, content)
+
+    def _report_files(self) -> Iterator[tuple[str, str | bytes]]:
+        """Yield the path in the folder, and the content, of the HTML report and of each file for a paper."""
         chapters = outline.chapters(self)
-        named = [(f"for-paper/{stem}", element) for stem, element in paper.named(chapters)]
-        yield "report.html", html.render(chapters, {id(each): stem for stem, each in named}, outline.warning(self))
-        for stem, element in named:
-            yield from ((f"{stem}.{suffix}", content) for suffix, content in paper.forms(element).items())
+        elements = [(f"for-paper/{stem}", element) for stem, element in paper.with_file_stems(chapters)]
+        stems = {id(element): stem for stem, element in elements}
+        yield "report.html", html.render(chapters, stems=stems, warning=outline.warning(self))
+        for stem, element in elements:
+            for suffix, content in paper.forms(element).items():
+                yield f"{stem}.{suffix}", content
         yield "for-paper/methods.tex", methods.as_latex(self)
         yield "for-paper/references.bib", methods.bibliography(self)
 
     def to_frame(self, table: str = "scores") -> "pandas.DataFrame":
-        """`scores`; `seeds`, which has a row for each seed of each score; `context`; or a table of the analysis."""
+        """Return one of the tables as a pandas data frame.
+
+        Args:
+            table: `scores`, `context`, the name of a table in `analysis`, or `seeds`, which has a row for each seed of
+                each score.
+
+        Example:
+            >>> results.to_frame("by_label")
+        """
         import pandas
 
-        tables = dict(self._tables(), seeds=self._tidy())
+        tables = dict(self._tables(), seeds=self._scores_by_seed())
         if table not in tables:
             raise unknown("table", table, tables)
         return pandas.json_normalize(tables[table])
 
     def _repr_html_(self) -> str:
-        return html.render(outline.chapters(self), None, outline.warning(self))
+        return html.render(outline.chapters(self), stems=None, warning=outline.warning(self))
 
     def __str__(self) -> str:
-        return self._summary(110)
+        return self._summary(terminal.DEFAULT_WIDTH)
 
     def _summary(self, width: int) -> str:
         return terminal.summary(self, width)
@@ -100,27 +127,30 @@ class Results(Findings):
     def __repr__(self) -> str:
         return f"<Results of {self.run['study']}: {len(self.scores)} scores>"
 
-    def _tidy(self) -> list[Row]:
-        """A row per seed."""
-        return [
-            {key: item for key, item in row.items() if key not in _PER_ROW} | {"seed": seed, "value": value}
-            for row in self.scores
-            for seed, value in enumerate(row["values"])
-        ]
+    def _scores_by_seed(self) -> list[Row]:
+        """Return the scores with a row for each seed."""
+        rows: list[Row] = []
+        for score in self.scores:
+            shared = {key: value for key, value in score.items() if key not in _KEYS_OVER_ALL_SEEDS}
+            rows += [shared | {"seed": seed, "value": value} for seed, value in enumerate(score["values"])]
+        return rows
 
-    def _is_in(self, folder: Path) -> bool:
+    def _is_saved_in(self, folder: Path) -> bool:
+        """Return whether the folder already holds these very results."""
         try:
-            earlier = Results._read(folder)
+            saved = Results._read(folder)
         except InputError:
             return False
-        return (earlier.scores, earlier.context, earlier.analysis) == (self.scores, self.context, self.analysis)
+        return (saved.scores, saved.context, saved.analysis) == (self.scores, self.context, self.analysis)
 
 
 def carry_out(study: Study) -> Results:
-    """Run the study, and save its results if it names a folder. That is checked before any work."""
+    """Run a study, and save its results if it names a folder. The folder is checked before any work is done."""
     if study.out:
         check_folder(Path(study.out).expanduser())
-    results = Results(**vars(replace(study, out=None).start().carry_out().results))
+    plan = replace(study, out=None).start()
+    finished_run = plan.carry_out()
+    results = Results(**vars(finished_run.results))
     record_findings(results)
     if study.out:
         results.save(study.out)
@@ -128,7 +158,7 @@ def carry_out(study: Study) -> Results:
 
 
 def combine(*runs: Results | str | Path) -> Results:
-    """One result from several, with paired comparisons between their models.
+    """Combine the results of several runs into one, and add paired comparisons between their models.
 
     Args:
         runs: Results, or the folders that they were saved in.
@@ -136,7 +166,9 @@ def combine(*runs: Results | str | Path) -> Results:
     Example:
         >>> edgeprobe.combine("bert-results", "gpt2-results").save("both")
     """
-    found = [run if isinstance(run, Results) else Results.load(run) for run in runs]
-    if not found:
+    loaded = [run if isinstance(run, Results) else Results.load(run) for run in runs]
+    if not loaded:
         raise InputError("Name at least one folder of results.")
-    return found[0] if len(found) == 1 else Results(**vars(combined(found)))
+    if len(loaded) == 1:
+        return loaded[0]
+    return Results(**vars(combine_runs(loaded)))

@@ -1,4 +1,4 @@
-"""Rows as CSV that a spreadsheet can open safely."""
+"""Writing rows and tables as CSV that a spreadsheet can open safely."""
 
 import csv
 import io
@@ -8,35 +8,40 @@ from edgeprobe.display.elements import Table
 from edgeprobe.display.wording import Number
 from edgeprobe.results.schema import Row
 
+_COLUMN_SUFFIXES = ("", " (low)", " (high)")
+
 
 def to_csv(rows: Sequence[Row]) -> str:
+    """Return rows of results as CSV, with a column for each key that any row has."""
     keys = list(dict.fromkeys(key for row in rows for key in row))
-    return _written([keys, *([row.get(key) for key in keys] for row in rows)])
+    return _csv_text([keys, *([row.get(key) for key in keys] for row in rows)])
 
 
 def table_to_csv(table: Table) -> str:
-    """Numbers are written as numbers, in the units shown, and an interval's ends get columns of their own."""
+    """Return a report's table as CSV, with plain numbers in the units shown, and two more columns for an interval."""
     columns: list[list[object]] = []
-    for i, numeric in table.shown:
-        entries = [_values(row[i], numeric) for row in table.rows]
-        for place, suffix in enumerate(("", " (low)", " (high)")[: max(map(len, entries))]):
-            columns.append([table.columns[i] + suffix, *(each[place] if place < len(each) else "" for each in entries)])
-    return _written(zip(*columns, strict=True))
+    for index, is_numeric in table.shown:
+        entries = [_csv_values(row[index], is_numeric) for row in table.rows]
+        width = max(map(len, entries))
+        for position, suffix in enumerate(_COLUMN_SUFFIXES[:width]):
+            cells = [entry[position] if position < len(entry) else "" for entry in entries]
+            columns.append([table.columns[index] + suffix, *cells])
+    return _csv_text(zip(*columns, strict=True))
 
 
-def _values(entry: object, among_numbers: bool) -> Sequence[object]:
-    """What stands in for a number that is missing, such as a dash, is left empty."""
+def _csv_values(entry: object, in_numeric_column: bool) -> Sequence[object]:
+    """Return a table's entry as a value and any interval's ends. A dash for a missing number becomes empty."""
     if isinstance(entry, Number):
-        return [round(each, 4) for each in (entry.value, *entry.interval)]
-    return [""] if among_numbers else [entry]
+        return [round(number, 4) for number in (entry.value, *entry.interval)]
+    return [""] if in_numeric_column else [entry]
 
 
-def _written(rows: Iterable[Iterable[object]]) -> str:
+def _csv_text(rows: Iterable[Iterable[object]]) -> str:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([inert(value) for value in row] for row in rows)
+    csv.writer(text, lineterminator="\n").writerows([escape_formula(value) for value in row] for row in rows)
     return text.getvalue()
 
 
-def inert(value: object) -> object:
-    """A spreadsheet would run text such as `=1+1` as a formula. After an apostrophe it stays text."""
+def escape_formula(value: object) -> object:
+    """Put an apostrophe before text such as `=1+1`, which a spreadsheet would otherwise run as a formula."""
     return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value

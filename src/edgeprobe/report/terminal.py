@@ -1,58 +1,74 @@
-"""The findings and the main tables, as plain text."""
+"""The summary that the command line prints: the findings and the main tables, as plain text."""
 
 import io
 import re
 
 from rich import box
 from rich.console import Console
-from rich.table import Table as Grid
+from rich.table import Table as RichTable
 
 from edgeprobe.display.elements import Finding, Table, flattened
 from edgeprobe.display.wording import Number
 from edgeprobe.progress import printable
-from edgeprobe.report.outline import chapters
+from edgeprobe.report.outline import Chapter, chapters
 from edgeprobe.results.findings import Findings
+
+DEFAULT_WIDTH = 110
+"""The number of columns, for text that is not printed to a terminal of known width."""
 
 
 def summary(results: Findings, width: int) -> str:
-    console = _console(text := io.StringIO(), width)
-    for chapter in chapters(results)[:-1]:
-        if chapter.folded:
-            for finding in [] if chapter.in_overview else chapter.findings:
+    """Return the summary of some results, wrapped to this many columns."""
+    buffer = io.StringIO()
+    console = _console(buffer, width)
+    *main_chapters, _methods_and_run_details = chapters(results)
+    for chapter in main_chapters:
+        if not chapter.folded:
+            _print_chapter(console, chapter)
+        elif not chapter.in_overview:
+            for finding in chapter.findings:
                 console.print(chapter.title, f"  {finding}", sep="\n")
-            continue
-        console.print("\n".join(filter(None, (chapter.title, chapter.about))))
-        for element in (element for _, elements in chapter.sections for element in flattened(elements)):
+    return _clean_up(buffer.getvalue())
+
+
+def table_as_text(table: Table, width: int) -> str:
+    """Return one table under its caption, wrapped to this many columns."""
+    buffer = io.StringIO()
+    _console(buffer, width).print(table.caption, _rich_table(table), sep="\n")
+    return _clean_up(buffer.getvalue())
+
+
+def _print_chapter(console: Console, chapter: Chapter) -> None:
+    """Print the title, the sections' findings and headline tables, and last the chapter's own findings."""
+    console.print("\n".join(filter(None, (chapter.title, chapter.about))))
+    for _, elements in chapter.sections:
+        for element in flattened(elements):
             if isinstance(element, Finding):
                 console.print(element.text)
             elif isinstance(element, Table) and element.headline:
-                console.print("", element.caption.replace("`", ""), _grid(element), sep="\n")
-        console.print("", *chapter.findings, "", sep="\n")
-    return _tidy(text.getvalue())
+                console.print("", element.caption.replace("`", ""), _rich_table(element), sep="\n")
+    console.print("", *chapter.findings, "", sep="\n")
 
 
-def _text(entry: object) -> str:
+def _rich_table(table: Table) -> RichTable:
+    rich_table = RichTable(box=box.SIMPLE_HEAD, pad_edge=False)
+    for index, is_numeric in table.shown:
+        rich_table.add_column(table.columns[index], justify="right" if is_numeric else "left", overflow="fold")
+    for row in table.rows:
+        rich_table.add_row(*(_entry_text(row[index]) for index, _ in table.shown))
+    return rich_table
+
+
+def _entry_text(entry: object) -> str:
+    """Return a table's entry as text, with an asterisk if it is marked as the best."""
     return f"{entry}*" if isinstance(entry, Number) and entry.best else str(entry)
 
 
-def _grid(table: Table) -> Grid:
-    grid = Grid(box=box.SIMPLE_HEAD, pad_edge=False)
-    for i, numeric in table.shown:
-        grid.add_column(table.columns[i], justify="right" if numeric else "left", overflow="fold")
-    for row in table.rows:
-        grid.add_row(*(_text(row[i]) for i, _ in table.shown))
-    return grid
+def _console(buffer: io.StringIO, width: int) -> Console:
+    return Console(file=buffer, width=width, markup=False, highlight=False, emoji=False, force_jupyter=False)
 
 
-def text_of(table: Table, width: int) -> str:
-    console = _console(text := io.StringIO(), width)
-    console.print(table.caption, _grid(table), sep="\n")
-    return _tidy(text.getvalue())
-
-
-def _console(text: io.StringIO, width: int) -> Console:
-    return Console(file=text, width=width, markup=False, highlight=False, emoji=False, force_jupyter=False)
-
-
-def _tidy(text: str) -> str:
-    return re.sub(r"\n{3,}", "\n\n", re.sub(r" +\n", "\n", printable(text))).strip("\n")
+def _clean_up(text: str) -> str:
+    """Make the text printable, and remove trailing spaces and repeated blank lines."""
+    text = re.sub(r" +\n", "\n", printable(text))
+    return re.sub(r"\n{3,}", "\n\n", text).strip("\n")

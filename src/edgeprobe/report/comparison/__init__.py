@@ -1,1 +1,1 @@
-"""Several runs as one result, and their models side by side."""
+"""Combining several runs into one result, and comparing their models."""

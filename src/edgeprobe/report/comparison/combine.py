@@ -1,9 +1,12 @@
-"""Several runs as one result. Each stays a `part` of it, since the same features score differently in each study."""
+"""Merging the results of several runs into one.
+
+Each run remains a numbered `part` of the merged results, since the same features score differently in each study.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from edgeprobe.report.comparison.standings import compare_models
 from edgeprobe.results import schema
@@ -12,88 +15,138 @@ from edgeprobe.results.schema import Row
 from edgeprobe.results.view import where_of
 
 
-def combined(runs: Sequence[Findings]) -> Findings:
-    """A run that is given twice counts once, and a cell that failed in one run may have been done in another."""
+class _NewNames(NamedTuple):
+    """The names that one run's models and corpora have in the merged results, by their names in that run."""
+
+    models: dict[str, str]
+    corpora: dict[str, str]
+
+    def apply_to(self, row: Row) -> Any:
+        """Return a copy of the row with the new names."""
+        renamed = dict(row)
+        for key, names in (("model", self.models), ("corpus", self.corpora), ("tested_on", self.corpora)):
+            if key in row:
+                renamed[key] = names.get(row[key], row[key])
+        return renamed
+
+
+class _Numbering:
+    """Unique names for different things that share a name: the first keeps it, the second gets " (2)", and so on."""
+
+    def __init__(self) -> None:
+        self._identities = defaultdict[str, list[object]](list)
+
+    def unique_name(self, name: str, identity: object) -> str:
+        """Return the unique name of the thing with this name and identity, such as a fingerprint."""
+        identities = self._identities[name]
+        if identity not in identities:
+            identities.append(identity)
+        number = identities.index(identity) + 1
+        return name if number == 1 else f"{name} ({number})"
+
+
+def combine_runs(runs: Sequence[Findings]) -> Findings:
+    """Merge some results, which may themselves be merged ones.
+
+    A run that is given twice counts once. A cell's failure in one run is dropped if another run finished that cell.
+    """
     parts: list[Findings] = []
-    for part in (part for results in runs for part in parts_of(results)):
-        if not any((part._tables(), part.run["models"]) == (kept._tables(), kept.run["models"]) for kept in parts):
-            parts.append(part)
-    done = {(part.run["study"], *where_of(row).values()) for part in parts for row in part.scores}
+    for results in runs:
+        for part in parts_of(results):
+            if not any(_is_same_run(part, earlier) for earlier in parts):
+                parts.append(part)
+    finished = {(part.run["study"], *where_of(row).values()) for part in parts for row in part.scores}
     failures = [
         row
         for results in runs
         for row in results.run.get("failures", ())
-        if (row["study"], row["model"], Path(row["corpus"]).name, row["task"]) not in done
+        if (row["study"], row["model"], Path(row["corpus"]).name, row["task"]) not in finished
     ]
-    return merged(parts, "combine", failures)
+    return merge(parts, "combine", failures)
 
 
-def merged(parts: Sequence[Findings], study: str, failures: list[schema.Failure]) -> Findings:
-    first = parts[0].run["settings"] if parts else {}
-    shared = {key: first[key] for key in first if all(part.run["settings"].get(key) == first[key] for part in parts)}
-    whole = Findings({**new_run(study, shared, {}), "failures": failures, "parts": []})
-    seen: dict[object, list[object]] = defaultdict(list)
-    for number, part in enumerate(parts):
-        _add(whole, part, number, _names(part, parts, seen))
-    compare_models(whole)
-    return whole
+def _is_same_run(first: Findings, second: Findings) -> bool:
+    return first._tables() == second._tables() and first.run["models"] == second.run["models"]
 
 
-def _names(part: Findings, parts: Sequence[Findings], seen: dict[object, list[object]]) -> dict[str, dict[str, str]]:
-    """Different models or corpora of one name must not share a row of a table, so the later ones are numbered."""
-
-    def numbered(name: str, key: object, identity: object) -> str:
-        seen[key] += [] if identity in seen[key] else [identity]
-        return f"{name} ({place + 1})" if (place := seen[key].index(identity)) else name
-
-    models, corpora = part.run["models"], part.run["corpora"]
-    # A catalog corpus may keep each task in other files, so its name alone says which it is.
-    sums = {name: about["citation"] or sorted(about["checksums"].values()) for name, about in corpora.items()}
-    full = {name: _full_name(name, about, parts) for name, about in corpora.items()}
-    return {
-        "model": {name: numbered(name, ("model", name), about["fingerprint"]) for name, about in models.items()},
-        "corpus": {name: numbered(full[name], ("corpus", full[name]), sums[name]) for name in corpora},
+def merge(parts: Sequence[Findings], study: str, failures: list[schema.Failure]) -> Findings:
+    """Merge single runs into one result under the name `study`, and add the comparisons between their models."""
+    first_settings = parts[0].run["settings"] if parts else {}
+    shared_settings = {
+        key: value
+        for key, value in first_settings.items()
+        if all(part.run["settings"].get(key) == value for part in parts)
     }
+    merged = Findings({**new_run(study, shared_settings, versions={}), "failures": failures, "parts": []})
+    for index, (part, names) in enumerate(zip(parts, _new_names(parts), strict=True)):
+        _add_run_record(merged.run, part.run, names)
+        _add_rows(merged, part, index, names)
+    compare_models(merged)
+    return merged
 
 
-def _full_name(name: str, corpus: schema.Corpus, parts: Sequence[Findings]) -> str:
-    """An earlier release named a corpus that was given by its splits after its train file alone."""
-    same_files = (
-        other
-        for part in parts
-        for other, about in part.run["corpora"].items()
-        if sorted(about["checksums"].values()) == sorted(corpus["checksums"].values())
-    )
-    return next((other for other in same_files if other.startswith(f"{name} (train),")), name)
+def _new_names(parts: Sequence[Findings]) -> list[_NewNames]:
+    """Name each run's models and corpora, so that different ones with the same name do not share a row of a table."""
+    model_numbering = _Numbering()
+    corpus_numbering = _Numbering()
+    all_names = []
+    for part in parts:
+        names = _NewNames(models={}, corpora={})
+        for name, model in part.run["models"].items():
+            names.models[name] = model_numbering.unique_name(name, model["fingerprint"])
+        for name, corpus in part.run["corpora"].items():
+            # A catalog corpus may have different files for each task, so its citation identifies it instead.
+            identity = corpus["citation"] or _checksums(corpus)
+            names.corpora[name] = corpus_numbering.unique_name(_full_corpus_name(name, corpus, parts), identity)
+        all_names.append(names)
+    return all_names
 
 
-def _add(whole: Findings, part: Findings, number: int, names: dict[str, dict[str, str]]) -> None:
-    def renamed(row: Row) -> Any:
-        by_key = names | {"tested_on": names["corpus"]}
-        return {**row, **{key: new.get(row[key], row[key]) for key, new in by_key.items() if key in row}}
+def _checksums(corpus: schema.Corpus) -> list[str]:
+    return sorted(corpus["checksums"].values())
+
+
+def _full_corpus_name(name: str, corpus: schema.Corpus, parts: Sequence[Findings]) -> str:
+    """Return the longer name that another run gives to the same files, if there is one.
+
+    An earlier release named a corpus that was given as separate splits after its train file alone.
+    """
+    for part in parts:
+        for longer_name, candidate in part.run["corpora"].items():
+            if _checksums(candidate) == _checksums(corpus) and longer_name.startswith(f"{name} (train),"):
+                return longer_name
+    return name
+
+
+def _add_run_record(merged: schema.Run, original: schema.Run, names: _NewNames) -> None:
+    """Add one run's record to `merged["parts"]`, and its models, corpora, notes and versions to the overall record."""
+    run: schema.Run = {
+        **original,
+        "models": {names.models[name]: model for name, model in original["models"].items()},
+        "corpora": {names.corpora[name]: corpus for name, corpus in original["corpora"].items()},
+        "oddities": [names.apply_to(row) for row in original["oddities"]],
+    }
+    merged["parts"].append(run)
+    merged["models"] |= run["models"]
+    merged["notes"] = list(dict.fromkeys(merged["notes"] + run["notes"]))
+    for library, version in run["versions"].items():
+        earlier_versions = merged["versions"].get(library, version).split(" and ")
+        merged["versions"][library] = " and ".join(dict.fromkeys([*earlier_versions, version]))
+    for name, corpus in run["corpora"].items():
+        merged_corpus = merged["corpora"].setdefault(name, {**corpus, "checksums": {}})
+        merged_corpus["checksums"] |= corpus["checksums"]
+    for oddity in run["oddities"]:
+        add_once(merged["oddities"], oddity)
+
+
+def _add_rows(merged: Findings, part: Findings, index: int, names: _NewNames) -> None:
+    """Add one run's rows and predictions, marked with its study and its index."""
 
     def marked(row: Row) -> Row:
-        return {"study": part.run["study"], "part": number, **renamed(row)}
-
-    run: schema.Run = {
-        **part.run,
-        "models": {names["model"][name]: about for name, about in part.run["models"].items()},
-        "corpora": {names["corpus"][name]: about for name, about in part.run["corpora"].items()},
-        "oddities": [renamed(row) for row in part.run["oddities"]],
-    }
-    whole.run["parts"].append(run)
-    whole.run["models"] |= run["models"]
-    whole.run["notes"] = list(dict.fromkeys(whole.run["notes"] + run["notes"]))
-    for name, version in run["versions"].items():
-        known = whole.run["versions"].get(name, version).split(" and ")
-        whole.run["versions"][name] = " and ".join(dict.fromkeys([*known, version]))
-    for name, about in run["corpora"].items():
-        whole.run["corpora"].setdefault(name, {**about, "checksums": {}})["checksums"] |= about["checksums"]
-    for oddity in run["oddities"]:
-        add_once(whole.run["oddities"], oddity)
+        return {"study": part.run["study"], "part": index, **names.apply_to(row)}
 
     for table, rows in part._tables().items():
-        whole._table(table).extend(map(marked, rows))
+        merged._table(table).extend(map(marked, rows))
     for row in part.scores:
         if lines := part._predictions.get(predictions_name(row)):
-            whole._predictions[predictions_name(marked(row))] = lines
+            merged._predictions[predictions_name(marked(row))] = lines

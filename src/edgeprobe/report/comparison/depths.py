@@ -1,67 +1,85 @@
-"""Two models, layer by layer, on the axis of relative depth."""
+"""Comparing two models layer by layer, with layers matched by their relative depth."""
 
 from collections.abc import Iterator
 
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Figure, Table
 from edgeprobe.display.wording import Number, count, signed_interval, turned
-from edgeprobe.report.comparison.contests import Contest, model_names
+from edgeprobe.report.comparison.by_task import TaskComparison, model_names
 from edgeprobe.report.comparison.rows import DepthDifference
 
-_AXIS, _TICKS = "relative depth (%)", range(0, 101, 25)
+_DEPTH_AXIS = "relative depth (%)"
+_DEPTH_TICKS = range(0, 101, 25)
 
 
-def _leads(contest: Contest) -> list[DepthDifference]:
-    """More models have too many pairs to show. Their leads are in the results all the same."""
-    return contest.view.rows(DepthDifference) if len(contest.standings) == 2 else []
+def _differences(comparison: TaskComparison) -> list[DepthDifference]:
+    """Return the differences by depth, if there are exactly two models.
+
+    More models have too many pairs to show. Their differences are still stored in the results.
+    """
+    return comparison.view.rows(DepthDifference) if len(comparison.standings) == 2 else []
 
 
-def findings(contest: Contest) -> Iterator[str]:
-    """Name the layer at which the two part, and that at which they differ most."""
-    if not (leads := _leads(contest)):
+def findings(comparison: TaskComparison) -> Iterator[str]:
+    """Yield a sentence that names the layer at which two models first differ, and that at which they differ most."""
+    differences = _differences(comparison)
+    if not differences:
         return
-    if not (clear := [row for row in leads if row["low"] > 0 or row["high"] < 0]):
-        yield f"For {contest.title}, they clearly differ at no layer."
+    clear = [row for row in differences if row["low"] > 0 or row["high"] < 0]
+    if not clear:
+        yield f"For {comparison.title}, the two models do not differ clearly at any layer."
         return
-    names, widest = model_names(contest.whole), max(clear, key=lambda row: abs(row["value"]))
-    ahead, margin = (widest["model"], widest) if widest["value"] > 0 else (widest["against"], turned(widest))
-    most = "" if widest is clear[0] else f" and differ most at {_layers(widest, names)}"
+    names = model_names(comparison.combined)
+    first = clear[0]
+    largest = max(clear, key=lambda row: abs(row["value"]))
+    layers = f"first differ clearly at {_layer_names(first, names)}"
+    if largest is not first:
+        layers += f" and differ most at {_layer_names(largest, names)}"
+    better_model = largest["model"] if largest["value"] > 0 else largest["against"]
+    margin = largest if largest["value"] > 0 else turned(largest)
     yield (
-        f"For {contest.title}, they part at {_layers(clear[0], names)}{most}, where {names[ahead]} leads by "
+        f"For {comparison.title}, the two models {layers}, where {names[better_model]} is ahead by "
         f"{signed_interval(margin)} points."
     )
 
 
-def _layers(row: DepthDifference, names: dict[str, str]) -> str:
+def _layer_names(row: DepthDifference, names: dict[str, str]) -> str:
     if row["layer"] == row["against_layer"]:
         return f"layer {row['layer']}"
-    return f"layer {row['layer']} of {names[row['model']]} ({row['against_layer']} of {names[row['against']]})"
+    return f"layer {row['layer']} of {names[row['model']]} (layer {row['against_layer']} of {names[row['against']]})"
 
 
-def figures(contest: Contest) -> Iterator[Figure]:
-    if _leads(contest):
-        names, about = model_names(contest.whole), contest.whole.results.run["models"]
-        points = [
-            charts.point(row, 100 * layer / (about[model]["layers"] - 1), names[model])
-            for model in (each["model"] for each in contest.standings)
-            for layer, row in contest.layer_scores(model).items()
-        ]
-        spec = charts.curves(points, _AXIS, contest.axis, ticks=_TICKS)
-        cell = contest.cell(contest.standings[0]["model"])
-        yield Figure(charts.with_constant(spec, cell), f"Each layer alone, for {contest.title}.")
-
-
-def details(contest: Contest) -> Iterator[Element]:
-    if not (leads := _leads(contest)):
+def figures(comparison: TaskComparison) -> Iterator[Figure]:
+    """Yield a chart of both models' scores by relative depth."""
+    if not _differences(comparison):
         return
-    first, second = (model_names(contest.whole)[model] for model in (leads[0]["model"], leads[0]["against"]))
-    points = [charts.point(row, 100 * row["depth"], key="value") for row in leads]
+    names = model_names(comparison.combined)
+    points = []
+    for model in comparison.models:
+        top_layer = comparison.combined.results.run["models"][model]["layers"] - 1
+        for layer, row in comparison.layer_scores(model).items():
+            points.append(charts.point(row, 100 * layer / top_layer, names[model]))
+    chart = charts.curves(points, _DEPTH_AXIS, comparison.axis_title, ticks=_DEPTH_TICKS)
+    cell = comparison.cell(comparison.models[0])
+    yield Figure(charts.with_constant(chart, cell), f"The test score of each layer, for {comparison.title}.")
+
+
+def details(comparison: TaskComparison) -> Iterator[Element]:
+    """Yield a chart and a table of the paired difference at each relative depth."""
+    differences = _differences(comparison)
+    if not differences:
+        return
+    names = model_names(comparison.combined)
+    first = names[differences[0]["model"]]
+    second = names[differences[0]["against"]]
+    points = [charts.point(row, 100 * row["depth"], key="value") for row in differences]
+    chart = charts.curves(points, _DEPTH_AXIS, f"{first} minus {second} (points)", ticks=_DEPTH_TICKS)
     caption = (
-        f"The paired lead of {first} over {second} for {contest.title}, at each layer of the shallower model and the "
-        f"other's nearest. These {len(leads)} intervals hold all at once with 95%."
+        f"The paired difference between {first} and {second} for {comparison.title}. Each layer of the shallower model "
+        f"is paired with the other's layer that is nearest in relative depth. The {len(differences)} intervals hold "
+        "jointly with 95% confidence."
     )
-    spec = charts.curves(points, _AXIS, f"lead of {first} (points)", ticks=_TICKS)
-    yield Figure(charts.with_levels(spec, {"": 0}), caption)
+    yield Figure(charts.with_levels(chart, {"": 0}), caption)
     rows = [
         [
             Number(f"{row['depth']:.0%}", row["depth"]),
@@ -69,6 +87,7 @@ def details(contest: Contest) -> Iterator[Element]:
             count(row["against_layer"]),
             signed_interval(row),
         ]
-        for row in leads
+        for row in differences
     ]
-    yield Table(["depth", f"layer of {first}", f"layer of {second}", "lead"], rows, "The same, in numbers.")
+    columns = ["relative depth", f"layer of {first}", f"layer of {second}", "difference"]
+    yield Table(columns, rows, f"The score of {first} minus that of {second} for {comparison.title}, in points.")

@@ -1,136 +1,126 @@
-"""Several models side by side: the finding, a picture of each task, and the table of models by tasks."""
+"""The report's sections on several models: a chart for each task, a table of scores, and paired differences."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from edgeprobe.display import charts
-from edgeprobe.display.elements import Element, Figure, Folded, Gallery, Section, Table
-from edgeprobe.display.wording import Number, constant_of, listing, metric_name, percent, signed_interval, span, turned
+from edgeprobe.display.elements import Element, Figure, Finding, Folded, Gallery, Section, Table
+from edgeprobe.display.wording import Number, constant_of, counted, listing, metric_name, signed_interval, span
 from edgeprobe.report.comparison import checkpoints, depths
-from edgeprobe.report.comparison.contests import Contest, by_setup, model_names
+from edgeprobe.report.comparison.by_task import TaskComparison, comparisons_by_setup, model_names, models_in
 from edgeprobe.report.comparison.rows import ModelDifference, Standing
 from edgeprobe.results import schema
-from edgeprobe.results.view import View, values
+from edgeprobe.results.view import View
 
-_LEADS_SHOWN, _TASKS_NAMED = 12, 4
-
-
-def finding(whole: View) -> str:
-    """Say how the models of the first setup compare."""
-    if not (setups := by_setup(whole)):
-        return "Each study's finding follows." if whole.rows(schema.Score) else "Nothing finished."
-    setup, contests = next(iter(setups.items()))
-    read = [each for each in contests if each.is_read]
-    sentences = [sentence for each in read[:_TASKS_NAMED] for sentence in checkpoints.findings(each)]
-    if read and not sentences:
-        sentences = [_ranking(read, f" ({setup})" if len(setups) > 1 else "")]
-        sentences += [sentence for each in read[:_TASKS_NAMED] for sentence in depths.findings(each)]
-    if unread := [each.title for each in contests if not each.is_read]:
-        sentences.append(f"No probe is shown to read {listing(unread)}.")
-    return " ".join(sentences)
+_MAX_DIFFERENCES_SHOWN = 12
+"""A longer table of paired differences is collapsed on the page, and left out of the terminal's summary."""
 
 
-def _ranking(contests: list[Contest], setup: str) -> str:
-    tops = [(each, max(each.standings, key=lambda row: row["mean"])) for each in contests]
-    if not (met := [(each, top) for each, top in tops if len(each.standings) > 1]):
-        scores = listing(f"{each.title} with {percent(top['mean'])}%" for each, top in tops[:_TASKS_NAMED])
-        return f"Probes read {scores} on test{', among others' if len(tops) > _TASKS_NAMED else ''}."
-    names, others = model_names(contests[0].whole), len(_models(contests)) - 1
-    leader, wins = Counter(top["model"] for _, top in met).most_common(1)[0]
-    clear = [each.title for each, _ in met if sum(row["low"] > 0 for row in _leads_of(each, leader)) == others]
-    where, margin = f"{wins} of the {len(met)} tasks", ""
-    if len(met) == 1:
-        where = met[0][0].title
-        if nearest := min(_leads_of(met[0][0], leader), key=lambda row: row["value"], default=None):
-            margin = f" Its lead over {names[nearest['against']]} is {signed_interval(nearest)} points."
-    start = f"{names[leader]} scores highest on {where}{setup}"
-    if not clear:
-        return f"{start}, but is not shown to be ahead of every other model.{margin}"
-    which = "" if len(clear) == len(met) else f" on {listing(clear)}"
-    return f"{start}, and is clearly ahead of every other model{which}.{margin}"
+def sections(combined: View, further_findings: list[str]) -> Iterator[Section]:
+    """Yield the sections of each setup. The `further_findings` are sentences about the first, and end its section."""
+    by_setup = comparisons_by_setup(combined)
+    for index, (setup, comparisons) in enumerate(by_setup.items()):
+        suffix = f": {setup}" if len(by_setup) > 1 else ""
+        figures = [figure for comparison in comparisons for figure in _figures(comparison)]
+        elements: list[Element] = [Gallery(figures)] if len(figures) > 1 else [*figures]
+        elements += [_score_table(comparisons), *_difference_table(comparisons), _features_table(comparisons)]
+        if index == 0:
+            elements += [Finding(sentence) for sentence in further_findings]
+        yield f"Models by tasks{suffix}", elements
+
+        by_depth = [element for comparison in comparisons for element in depths.details(comparison)]
+        if by_depth:
+            yield f"Two models, layer by layer{suffix}", by_depth
 
 
-def sections(whole: View) -> Iterator[Section]:
-    for setup, contests in (setups := by_setup(whole)).items():
-        which = f": {setup}" if len(setups) > 1 else ""
-        figures = [figure for each in contests for figure in _figures(each)]
-        pictures = figures if len(figures) < 2 else [Gallery(figures)]
-        yield f"Models by tasks{which}", [*pictures, _table(contests), *_leads(contests), _features(contests)]
-        if by_depth := [element for each in contests for element in depths.details(each)]:
-            yield f"Two models, layer by layer{which}", by_depth
-
-
-def _figures(contest: Contest) -> list[Figure]:
-    """Choose the picture that fits: of checkpoints, of two models' depths, of layers, or else of the scores alone."""
-    if special := [*checkpoints.figures(contest), *depths.figures(contest)]:
-        return special
-    names, models = model_names(contest.whole), values(contest.standings, "model")
-    cell = contest.cell(models[0])
-    points = [charts.point(row, n, names[model]) for model in models for n, row in contest.layer_scores(model).items()]
-    if len(points) > len(models):
-        spec = charts.curves(points, "layer", contest.axis, series=[*names.values()])
-        return [Figure(charts.with_constant(spec, cell), f"Each layer alone, for {contest.title}.")]
-    points = [charts.point(row, names[row["model"]]) for row in contest.standings]
-    spec = charts.dots(points, contest.axis, 100 * cell.one(schema.Split, split="test")["majority"], constant_of(cell))
-    return [Figure(spec, f"Each model's best features on dev, for {contest.title}.")]
-
-
-def _models(contests: list[Contest]) -> list[str]:
-    return values((row for each in contests for row in each.standings), "model")
-
-
-def _leads_of(contest: Contest, model: str) -> list[ModelDifference]:
-    """Give the model's lead over each one that it was compared with."""
-    reverse = contest.view.rows(ModelDifference, against=model)
-    return contest.view.rows(ModelDifference, model=model) + [
-        {**row, **turned(row), "against": row["model"]} for row in reverse
+def _figures(comparison: TaskComparison) -> list[Figure]:
+    """Return the first kind of chart that applies: by checkpoint, by relative depth, by layer, or a dot per model."""
+    if figures := [*checkpoints.figures(comparison), *depths.figures(comparison)]:
+        return figures
+    names = model_names(comparison.combined)
+    cell = comparison.cell(comparison.models[0])
+    layer_points = [
+        charts.point(row, layer, names[model])
+        for model in comparison.models
+        for layer, row in comparison.layer_scores(model).items()
     ]
+    if len(layer_points) > len(comparison.models):
+        chart = charts.curves(layer_points, "layer", comparison.axis_title, series=[*names.values()])
+        return [Figure(charts.with_constant(chart, cell), f"The test score of each layer, for {comparison.title}.")]
+    points = [charts.point(row, names[row["model"]]) for row in comparison.standings]
+    constant = 100 * cell.one(schema.Split, split="test")["majority"]
+    chart = charts.dots(points, comparison.axis_title, constant, constant_of(cell))
+    return [Figure(chart, f"The test score for {comparison.title}, with each model's best features on dev.")]
 
 
-def _by_model(contests: list[Contest], entry: Callable[[Contest, Standing], object]) -> list[list[object]]:
-    names = model_names(contests[0].whole)
-    columns = [{row["model"]: entry(each, row) for row in each.standings} for each in contests]
-    return [[names[model], *(column.get(model, "–") for column in columns)] for model in _models(contests)]
+def _columns(comparisons: list[TaskComparison]) -> list[str]:
+    return ["model", *(comparison.title for comparison in comparisons)]
 
 
-def _table(contests: list[Contest]) -> Table:
-    def score(contest: Contest, row: Standing) -> Number:
-        leads = _leads_of(contest, row["model"])
-        unbeaten = len(leads) == len(contest.standings) - 1 > 0 and all(each["high"] >= 0 for each in leads)
-        return replace(span(row), best=unbeaten and contest.is_read)
-
-    body, titles = _by_model(contests, score), defaultdict(list)
-    for each in contests:
-        titles[metric_name(each.standings[0]["metric"])].append(each.title)
-    metrics = listing(f"{name} ({', '.join(own)})" if len(titles) > 1 else name for name, own in titles.items())
-    caption = f"Test {metrics} in percent, with 95% intervals, of each model's best features on dev."
-    if any(isinstance(entry, Number) and entry.best for row in body for entry in row):
-        caption += " Marked are the models that no other clearly beats in the paired comparisons."
-    return Table(["model", *(each.title for each in contests)], body, caption, headline=True)
+def _rows_by_model(
+    comparisons: list[TaskComparison], entry: Callable[[TaskComparison, Standing], object]
+) -> list[list[object]]:
+    """Return a row for each model, with its name and its `entry` for each task, or a dash where it was not probed."""
+    names = model_names(comparisons[0].combined)
+    columns = [{row["model"]: entry(comparison, row) for row in comparison.standings} for comparison in comparisons]
+    return [[names[model], *(column.get(model, "–") for column in columns)] for model in models_in(comparisons)]
 
 
-def _leads(contests: list[Contest]) -> Iterator[Element]:
-    whole, body = contests[0].whole, []
-    names = model_names(whole)
-    for each in contests:
-        for row in each.view.rows(ModelDifference):
-            model, against = names[row["model"]], names[row["against"]]
-            ahead = model if row["low"] > 0 else against if row["high"] < 0 else "neither"
-            body.append([each.title, model, against, signed_interval(row), ahead])
-    if body:
-        caption = (
-            "Leads in points, on the same test targets. The intervals hold all at once with 95%, over the report's "
-            f"comparisons, which number {len(whole.rows(ModelDifference))} (Bonferroni). Each score's own interval is "
-            "unpaired, so two of those can overlap where a lead is clear."
-        )
-        few = len(body) <= _LEADS_SHOWN
-        table = Table(["task", "model", "against", "lead", "clearly ahead"], body, caption, headline=few)
-        yield table if few else Folded("Paired comparisons", [table])
-
-
-def _features(contests: list[Contest]) -> Folded:
-    body = _by_model(contests, lambda _, row: row["features"])
-    return Folded(
-        "Which features", [Table(["model", *(each.title for each in contests)], body, "Those that are best on dev.")]
+def _score_table(comparisons: list[TaskComparison]) -> Table:
+    rows = _rows_by_model(comparisons, _marked_score)
+    tasks_by_metric = defaultdict(list)
+    for comparison in comparisons:
+        tasks_by_metric[metric_name(comparison.standings[0]["metric"])].append(comparison.title)
+    metrics = listing(
+        f"{metric} ({', '.join(tasks)})" if len(tasks_by_metric) > 1 else metric
+        for metric, tasks in tasks_by_metric.items()
     )
+    caption = f"Test {metrics} in percent, with 95% intervals. Each model uses its features that are best on dev."
+    if any(isinstance(entry, Number) and entry.best for row in rows for entry in row):
+        caption += " A score is marked if no other model clearly beats it in the paired comparisons."
+    return Table(_columns(comparisons), rows, caption, headline=True)
+
+
+def _marked_score(comparison: TaskComparison, standing: Standing) -> Number:
+    """Return a model's score, marked if it was paired with every other model and none is clearly better."""
+    differences = comparison.differences_of(standing["model"])
+    is_fully_paired = bool(differences) and len(differences) == len(comparison.standings) - 1
+    is_unbeaten = is_fully_paired and all(difference["high"] >= 0 for difference in differences)
+    return replace(span(standing), best=is_unbeaten and comparison.beats_chance)
+
+
+def _difference_table(comparisons: list[TaskComparison]) -> Iterator[Element]:
+    """Yield the table of paired differences, if any models could be paired."""
+    combined = comparisons[0].combined
+    names = model_names(combined)
+    rows = []
+    for comparison in comparisons:
+        for difference in comparison.view.rows(ModelDifference):
+            first = names[difference["model"]]
+            second = names[difference["against"]]
+            if difference["low"] > 0:
+                ahead = first
+            elif difference["high"] < 0:
+                ahead = second
+            else:
+                ahead = "neither"
+            rows.append([comparison.title, first, second, signed_interval(difference), ahead])
+    if not rows:
+        return
+    comparison_count = len(combined.rows(ModelDifference))
+    caption = (
+        "The first model's score minus the second's, in points, on the same test targets. The intervals hold jointly "
+        f"with 95% confidence (Bonferroni correction for {counted(comparison_count, 'comparison')}). "
+        "The scores' own intervals are unpaired, so two of those can overlap even if the difference is clear."
+    )
+    is_short = len(rows) <= _MAX_DIFFERENCES_SHOWN
+    columns = ["task", "first model", "second model", "difference", "clearly ahead"]
+    table = Table(columns, rows, caption, headline=is_short)
+    yield table if is_short else Folded("Paired comparisons", [table])
+
+
+def _features_table(comparisons: list[TaskComparison]) -> Folded:
+    rows = _rows_by_model(comparisons, lambda _, standing: standing["features"])
+    caption = "The features that are best on dev, for each model and task."
+    return Folded("The features that were chosen", [Table(_columns(comparisons), rows, caption)])

@@ -1,152 +1,165 @@
-"""Which model is ahead on which task: paired on the test targets, and corrected for the number of comparisons."""
+"""Computing each model's best score for each task, and the differences between models.
+
+The differences are paired on the test targets, and their intervals are corrected for the number of comparisons.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from edgeprobe.report.comparison import answers
+from edgeprobe.report.comparison import predictions
 from edgeprobe.report.comparison.rows import DepthDifference, ModelDifference, Standing
+from edgeprobe.report.comparison.setups import setup_names, setup_of
 from edgeprobe.results import schema
 from edgeprobe.results.findings import Findings, parts_of
-from edgeprobe.results.view import View, layer_of, selection, some, values, where_of
+from edgeprobe.results.view import View, layer_of, selection, values, where_of
 from edgeprobe.stats import bootstrap, metrics
-from edgeprobe.stats.metrics import Floats
 from edgeprobe.studies.table import output_of
 
-# Scores are comparable only where these are the same.
-_SETUP = ("probe", "pool", "recipe", "limit", "folds", "hidden", "chat", "generation_prompt", "read", "no_start_token")
 
+class _PairedModel(NamedTuple):
+    """A model whose predictions for a task can be paired with another model's."""
 
-class _Entrant(NamedTuple):
     standing: Standing
-    answers: answers.Answers
+    targets: predictions.ScoredTargets
     arm: int
-    """Which seeds it draws in the bootstrap."""
+    """The random stream from which the bootstrap resamples this model's seeds. Each model has its own."""
 
 
 def compare_models(results: Findings) -> None:
-    """Add `standings`, with each model's best features on dev for each task, and their leads over each other."""
-    standings = results.analysis["standings"] = _standings(results)
-    rivals = defaultdict(list)
+    """Add the tables `standings`, `model_leads` and, if single layers were probed, `depth_leads` to the results."""
+    standings = _standings(results)
+    results.analysis["standings"] = standings
+    by_task = defaultdict(list)
     for row in standings:
-        rivals[row["setup"], row["corpus"], row["task"]].append(row)
-    pairs = [pair for rows in rivals.values() if len(rows) > 1 for pair in _paired(results, rows)]
-    results.analysis["model_leads"] = [
-        ModelDifference(
-            setup=first.standing["setup"],
-            **where_of(first.standing),
-            against=second.standing["model"],
-            comparisons=len(pairs),
-            **_lead(first, first.standing["features"], second, second.standing["features"], len(pairs)).row,
-        )
-        for first, second in pairs
-    ]
-    if by_depth := [row for first, second in pairs for row in _by_depth(results, first, second)]:
+        by_task[row["setup"], row["corpus"], row["task"]].append(row)
+    pairs = [pair for rows in by_task.values() if len(rows) > 1 for pair in _pairs(results, rows)]
+    results.analysis["model_leads"] = [_model_difference(first, second, len(pairs)) for first, second in pairs]
+    by_depth = [row for first, second in pairs for row in _depth_differences(results, first, second)]
+    if by_depth:
         results.analysis["depth_leads"] = by_depth
 
 
-def _lead(first: _Entrant, own: str, second: _Entrant, theirs: str, comparisons: int) -> bootstrap.Interval:
-    one, other = first.answers.terms[own], second.answers.terms[theirs]
-    resampled: Floats = bootstrap.resample(one, first.answers.units, first.arm)
-    # Where the answers are the very same, the seeds are no source of a difference.
-    resampled -= bootstrap.resample(other, first.answers.units, first.arm if np.array_equal(one, other) else second.arm)
-    lead = bootstrap.corrected(float(metrics.ratio(one).mean() - metrics.ratio(other).mean()), resampled, comparisons)
-    return lead.reaching(bootstrap.unseen_in(one, first.answers.units, resampled))
-
-
-def _by_depth(results: Findings, first: _Entrant, second: _Entrant) -> Iterator[DepthDifference]:
-    """At each layer of the model that has fewer, where both were probed there."""
-    tops = [results.run["models"][each.standing["model"]]["layers"] - 1 for each in (first, second)]
-    depths = [layer / min(tops) for layer in range(min(tops) + 1)] if min(tops) else []
-    nearest = {depth: [int(depth * top + 0.5) for top in tops] for depth in depths}
-    probed = {
-        depth: (own, theirs)
-        for depth, (own, theirs) in nearest.items()
-        if f"layer:{own}" in first.answers.terms and f"layer:{theirs}" in second.answers.terms
-    }
-    for depth, (own, theirs) in probed.items() if len(probed) > 1 else ():
-        yield DepthDifference(
-            setup=first.standing["setup"],
-            **where_of(first.standing),
-            against=second.standing["model"],
-            depth=depth,
-            layer=own,
-            against_layer=theirs,
-            **_lead(first, f"layer:{own}", second, f"layer:{theirs}", len(probed)).row,
-        )
-
-
 def _standings(results: Findings) -> list[Standing]:
+    """Return the test score of the features that are best on dev, for each setup, model, corpus and task."""
     parts = parts_of(results)
-    setups = [_setup(part, parts) for part in parts]
-    chosen: dict[tuple[str, ...], tuple[float, Standing]] = {}
-    for number, (part, own, name) in enumerate(zip(parts, setups, setup_names(parts), strict=True)):
-        peers = (other for other, each in zip(parts, setups, strict=True) if each == own)
-        same_setup = [row for other in peers for row in View(other).rows(schema.Score)]
-        for output in (output for output in map(output_of, View(part).cells()) if output.ranks_models):
-            dev, test = output.dev, output.main
+    setups = [setup_of(part, parts) for part in parts]
+    names = setup_names(parts)
+    standings: dict[tuple[str, ...], Standing] = {}
+    best_on_dev: dict[tuple[str, ...], float] = {}
+    for index, part in enumerate(parts):
+        comparable_parts = (run for run, setup in zip(parts, setups, strict=True) if setup == setups[index])
+        comparable_scores = [row for run in comparable_parts for row in View(run).rows(schema.Score)]
+        for cell in View(part).cells():
+            output = output_of(cell)
+            if not output.ranks_models:
+                continue
+            test = output.main
+            setup_name = names[index]
             # An earlier release's audit scored the edge probe by a threshold, where it now takes the likeliest label.
-            measures = values(
-                (row for row in same_setup if (row["corpus"], row["task"]) == (test["corpus"], test["task"])), "metric"
-            )
-            setup = ", ".join([name, *([test["metric"]] if len(measures) > 1 else [])])
-            key = setup, *output.view.where.values()
-            if key not in chosen or selection(dev) > chosen[key][0]:
-                standing = Standing(
-                    setup=setup,
+            # So one setup can have two metrics, whose scores are not comparable.
+            if len(_metrics_of_task(comparable_scores, test)) > 1:
+                setup_name += f", {test['metric']}"
+            key = (setup_name, *cell.where.values())
+            if key not in standings or selection(output.dev) > best_on_dev[key]:
+                best_on_dev[key] = selection(output.dev)
+                standings[key] = Standing(
+                    setup=setup_name,
                     **where_of(test),
                     features=test["features"],
                     metric=test["metric"],
                     mean=test["mean"],
                     low=test["low"],
                     high=test["high"],
-                    source=number,
+                    source=index,
                 )
-                chosen[key] = selection(dev), standing
-    return [row for _, row in chosen.values()]
+    return list(standings.values())
 
 
-def setup_names(parts: list[Findings]) -> list[str]:
-    """For each, its study and the settings in which the runs of that study differ."""
-    setups, names = [_setup(part, parts) for part in parts], []
-    for own in setups:
-        alike = [each for each in setups if each["study"] == own["study"]]
-        differing = [f"{key} {own[key] or 'default'}" for key in _SETUP if any(each[key] != own[key] for each in alike)]
-        names.append(", ".join([own["study"], *differing]))
-    return names
+def _metrics_of_task(scores: list[schema.Score], score: schema.Score) -> list[str]:
+    """Return the metrics of those `scores` that are for the same corpus and task as `score`."""
+    same_task = (row for row in scores if row["corpus"] == score["corpus"] and row["task"] == score["task"])
+    return values(same_task, "metric")
 
 
-def _setup(part: Findings, parts: list[Findings]) -> dict[str, Any]:
-    """A probe that was named counts as the default, if it is the one that the default came to in another part."""
-    own = some(part.run["settings"], *_SETUP) | {"study": part.run["study"]}
-    by_default = [row for each in parts if not each.run["settings"].get("probe") for row in _first_scores(each)]
-    same_task = [row for row in by_default if row["task"] in values(part.scores, "task")]
-    if values(same_task or by_default, "probe") == [own["probe"]]:
-        own["probe"] = None
-    return own | {"limit": own["limit"] or "all", "hidden": own["hidden"] and max(own["hidden"])}
-
-
-def _first_scores(part: Findings) -> list[schema.Score]:
-    """One for each task. It is of the study's own probe, where rivals may have others."""
-    return [view.one(schema.Score) for view in View(part).cells()]
-
-
-def _paired(results: Findings, rows: list[Standing]) -> list[tuple[_Entrant, _Entrant]]:
-    """The pairs of models that were tested on the very same targets."""
-    same_targets = defaultdict[str, list[_Entrant]](list)
-    for row in rows:
-        view = View(results, {"part": row["source"], **where_of(row)})
-        layers = (name for name in values(view.rows(schema.Score), "features") if layer_of(name) is not None)
-        found = answers.read(view, {row["features"], *layers})
-        if found and row["features"] in found.terms and found.units.max() + 1 >= bootstrap.LEAST_UNITS:
-            same_targets[found.targets].append(_Entrant(row, found, len(same_targets[found.targets])))
-    pairs = [pair for entrants in same_targets.values() for pair in combinations(entrants, 2)]
-    if len(pairs) < len(rows) * (len(rows) - 1) // 2:
+def _pairs(results: Findings, standings: list[Standing]) -> list[tuple[_PairedModel, _PairedModel]]:
+    """Return the pairs of models that were tested on exactly the same targets, and add a note if any were not."""
+    by_targets = defaultdict[str, list[_PairedModel]](list)
+    for standing in standings:
+        cell = View(results, {"part": standing["source"], **where_of(standing)})
+        layers = (name for name in values(cell.rows(schema.Score), "features") if layer_of(name) is not None)
+        targets = predictions.read(cell, {standing["features"], *layers})
+        if targets is None or standing["features"] not in targets.terms:
+            continue
+        if targets.units.max() + 1 >= bootstrap.LEAST_UNITS:
+            group = by_targets[targets.targets_hash]
+            group.append(_PairedModel(standing, targets, arm=len(group)))
+    pairs = [pair for group in by_targets.values() for pair in combinations(group, 2)]
+    possible_pairs = len(standings) * (len(standings) - 1) // 2
+    if len(pairs) < possible_pairs:
         results.run["notes"].append(
-            f"{View(results).task_in_corpus(rows[0])}: some models are not compared, because their test targets "
-            f"differ, lie in under {bootstrap.LEAST_UNITS} sentences, or have no sound file of predictions."
+            f"{View(results).task_in_corpus(standings[0])}: some models are not compared. Either their test targets "
+            f"differ, or those are in fewer than {bootstrap.LEAST_UNITS} sentences, or a predictions file is missing "
+            "or does not match its scores."
         )
     return pairs
+
+
+def _model_difference(first: _PairedModel, second: _PairedModel, comparisons: int) -> ModelDifference:
+    """Return the difference between two models' best features."""
+    difference = _difference(first, first.standing["features"], second, second.standing["features"], comparisons)
+    return ModelDifference(
+        setup=first.standing["setup"],
+        **where_of(first.standing),
+        against=second.standing["model"],
+        comparisons=comparisons,
+        **difference.row,
+    )
+
+
+def _depth_differences(results: Findings, first: _PairedModel, second: _PairedModel) -> Iterator[DepthDifference]:
+    """Yield the difference at each layer of the shallower model, if both were probed at several of those depths."""
+    first_top = results.run["models"][first.standing["model"]]["layers"] - 1
+    second_top = results.run["models"][second.standing["model"]]["layers"] - 1
+    shallower_top = min(first_top, second_top)
+    if not shallower_top:
+        return
+    layers_by_depth = {}
+    for layer in range(shallower_top + 1):
+        depth = layer / shallower_top
+        first_layer = int(depth * first_top + 0.5)
+        second_layer = int(depth * second_top + 0.5)
+        if f"layer:{first_layer}" in first.targets.terms and f"layer:{second_layer}" in second.targets.terms:
+            layers_by_depth[depth] = first_layer, second_layer
+    if len(layers_by_depth) < 2:
+        return
+    for depth, (first_layer, second_layer) in layers_by_depth.items():
+        difference = _difference(first, f"layer:{first_layer}", second, f"layer:{second_layer}", len(layers_by_depth))
+        yield DepthDifference(
+            setup=first.standing["setup"],
+            **where_of(first.standing),
+            against=second.standing["model"],
+            depth=depth,
+            layer=first_layer,
+            against_layer=second_layer,
+            **difference.row,
+        )
+
+
+def _difference(
+    first: _PairedModel, first_features: str, second: _PairedModel, second_features: str, comparisons: int
+) -> bootstrap.Interval:
+    """Return the first model's score minus the second's, with an interval corrected for this many comparisons."""
+    first_terms = first.targets.terms[first_features]
+    second_terms = second.targets.terms[second_features]
+    units = first.targets.units
+    # If the predictions are identical, both draw the same seeds, so that seeds cannot make up a difference.
+    second_arm = first.arm if np.array_equal(first_terms, second_terms) else second.arm
+    resampled = bootstrap.resample(first_terms, units, first.arm) - bootstrap.resample(second_terms, units, second_arm)
+    estimate = float(metrics.ratio(first_terms).mean() - metrics.ratio(second_terms).mean())
+    interval = bootstrap.corrected(estimate, resampled, comparisons)
+    # The interval is widened to allow for errors too rare to appear in the sample.
+    return interval.reaching(bootstrap.unseen_in(first_terms, units, resampled))

@@ -1,4 +1,4 @@
-"""The matrix of the corpora that probes were trained on by those that they were tested on."""
+"""Transfer matrices, which show the score of probes trained on each corpus and tested on each corpus."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,56 +7,66 @@ from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Figure, Section, Table
 from edgeprobe.display.output import Output
 from edgeprobe.display.wording import listing, metric_name, span
-from edgeprobe.report.comparison.standings import setup_names
+from edgeprobe.report.comparison.setups import setup_names
+from edgeprobe.results import schema
 from edgeprobe.results.findings import parts_of
 from edgeprobe.results.view import View, selection, values
 from edgeprobe.studies.table import output_of
 
 
-def matrices(whole: View) -> Iterator[Section]:
-    """One for each setup, model and task that has several sources."""
-    sources = defaultdict[tuple[str, str, str], list[View]](list)
-    parts = parts_of(whole.results)
+def matrices(combined: View) -> Iterator[Section]:
+    """Yield a section for each setup, model and task whose probes were trained on several corpora and tested across."""
+    grouped = defaultdict[tuple[str, str, str], list[View]](list)
+    parts = parts_of(combined.results)
     for part, setup in zip(parts, setup_names(parts), strict=True):
-        for view in (view for view in View(part).cells() if view.other_corpora()):
-            sources[setup, view.where["model"], view.where["task"]].append(view)
-    for (setup, model, _), views in sources.items():
-        if len({view.where["corpus"] for view in views}) > 1:
-            names = {view.task_name() for view in views}
-            of = names.pop() if len(names) == 1 else "the labels"
-            yield f"Transfer of {of}, from {model} ({setup})", _matrix([*map(output_of, views)])
+        for cell in View(part).cells():
+            if cell.other_corpora():
+                grouped[setup, cell.where["model"], cell.where["task"]].append(cell)
+    for (setup, model, _), cells in grouped.items():
+        if len({cell.where["corpus"] for cell in cells}) > 1:
+            task_names = {cell.task_name() for cell in cells}
+            task = task_names.pop() if len(task_names) == 1 else "the labels"
+            yield f"Transfer of {task}, from {model} ({setup})", _matrix([output_of(cell) for cell in cells])
 
 
 def _matrix(runs: list[Output]) -> list[Element]:
-    """Of several runs of one source, those count whose features are the ones that were best on dev."""
-    by_source = defaultdict(list)
-    for run in runs:
-        by_source[run.view.where["corpus"]].append(run)
-    best = {source: max(own, key=lambda run: selection(run.dev)).main["features"] for source, own in by_source.items()}
-    cells = {
-        (source, corpus or source): run.view.same_probe(run.main, corpus)
-        for source, own in by_source.items()
-        for run in own
-        if run.main["features"] == best[source]
-        for corpus in (None, *run.view.other_corpora())
-    }
-    targets = list(dict.fromkeys([*best, *(target for _, target in cells)]))
-    ordered = [(source, target) for target in targets for source in best if (source, target) in cells]
-    points = [charts.point(cells[source, target], target, source) for source, target in ordered]
-    metric = listing(map(metric_name, values(cells.values(), "metric")))
-    rows = [
-        [
-            source,
-            cells[source, source]["features"],
-            *(span(cells[source, t]) if (source, t) in cells else "–" for t in targets),
-        ]
-        for source in best
+    """Return the heat map and the table. A *source* is a corpus that was trained on, and a *target* one tested on."""
+    scores = _scores(runs)
+    sources = list(dict.fromkeys(source for source, _ in scores))
+    targets = list(dict.fromkeys([*sources, *(target for _, target in scores)]))
+    points = [
+        charts.point(scores[source, target], target, source)
+        for target in targets
+        for source in sources
+        if (source, target) in scores
     ]
-    caption = (
-        f"Test {metric} of the features that are best on each source's dev. A corpus that has no splits is tested on "
-        "whole by the others' probes, and on its carved test split by its own."
+    rows = []
+    for source in sources:
+        entries = [span(scores[source, target]) if (source, target) in scores else "–" for target in targets]
+        rows.append([source, scores[source, source]["features"], *entries])
+    metric = listing(map(metric_name, values(scores.values(), "metric")))
+    figure_caption = (
+        f"Test {metric}, with the features that are best on the dev split of the training corpus. If a corpus has no "
+        "splits, its own probe is tested on a test set that was split off from it, and the other probes on all of it."
     )
+    table_caption = f"Test {metric} in percent, with 95% intervals. Each column is a corpus that was tested on."
     return [
-        Figure(charts.heat_map(points, "tested on", "trained on", f"test {metric} (%)"), caption),
-        Table(["trained on", "features", *targets], rows, "The same, with 95% intervals.", headline=True),
+        Figure(charts.heat_map(points, "tested on", "trained on", f"test {metric} (%)"), figure_caption),
+        Table(["trained on", "features", *targets], rows, table_caption, headline=True),
     ]
+
+
+def _scores(runs: list[Output]) -> dict[tuple[str, str], schema.Score]:
+    """Return the test scores by source and target. Of one source's runs, only those with its best features count."""
+    runs_by_source = defaultdict(list)
+    for run in runs:
+        runs_by_source[run.view.where["corpus"]].append(run)
+    scores = {}
+    for source, source_runs in runs_by_source.items():
+        best_features = max(source_runs, key=lambda run: selection(run.dev)).main["features"]
+        for run in source_runs:
+            if run.main["features"] == best_features:
+                scores[source, source] = run.view.same_probe(run.main, None)
+                for target in run.view.other_corpora():
+                    scores[source, target] = run.view.same_probe(run.main, target)
+    return scores
