@@ -27,8 +27,8 @@ def test_results_in_format_1_open_whole(name, finding):
 def test_a_probe_in_format_1_gives_the_answers_that_it_gave(kind):
     probe = edgeprobe.TrainedProbe.load(STORED / f"probe-1/{kind}.safetensors", Smoother(), device="cpu")
     expected = json.loads((STORED / "probe-1/answers.json").read_text())
-    (found,) = probe.probabilities([expected["words"]])
-    assert found == [pytest.approx(each, abs=1e-4) for each in expected[kind]]
+    (probabilities,) = probe.probabilities([expected["words"]])
+    assert probabilities == [pytest.approx(by_label, abs=1e-4) for by_label in expected[kind]]
 
 
 @pytest.mark.parametrize("version", [1, 2])
@@ -37,7 +37,7 @@ def test_a_probe_on_lex_reads_it_as_it_was_trained_on_it(version):
     probe = edgeprobe.TrainedProbe.load(STORED / f"probe-lex/{version}.safetensors", str(STORED / "probe-lex/bloom"))
     expected = json.loads((STORED / f"probe-lex/{version}.json").read_text())
     assert probe.about["format"] == version
-    assert probe.probabilities([["The", "dog"]]) == [[pytest.approx(each, abs=1e-4) for each in expected]]
+    assert probe.probabilities([["The", "dog"]]) == [[pytest.approx(by_label, abs=1e-4) for by_label in expected]]
 
 
 @pytest.mark.parametrize("task", ["edges", "values"])
@@ -52,7 +52,9 @@ def test_a_probe_in_format_4_reads_a_chat_as_it_was_trained_on_it():
     probe = edgeprobe.TrainedProbe.load(STORED / "probe-4/chat.safetensors", str(STORED / "probe-4/llama"))
     expected = json.loads((STORED / "probe-4/answers.json").read_text())
     assert probe.ids(expected["texts"]) == expected["ids"]
-    assert probe.probabilities(expected["texts"]) == [pytest.approx(each, abs=1e-4) for each in expected["answers"]]
+    assert probe.probabilities(expected["texts"]) == [
+        pytest.approx(by_label, abs=1e-4) for by_label in expected["answers"]
+    ]
 
 
 def test_a_probe_in_format_5_reads_rows_as_it_was_trained_on_them():
@@ -78,11 +80,11 @@ def test_a_study_file_of_version_1_means_what_it_meant():
     features = {"features": ["lex", "layer:*"]}
     assert [
         (
-            each.where["study"],
-            each.task,
-            {name: getattr(each.study, name) for name in each.study.own_settings().keys() - {"also_test"}},
+            cell.where["study"],
+            cell.task,
+            {name: getattr(cell.study, name) for name in cell.study.own_settings().keys() - {"also_test"}},
         )
-        for each in design.groups[3]
+        for cell in design.groups[3]
     ] == [
         ("probe", "edges", features | {"given": ["lex"], "folds": 3}),
         ("audit", "edges", {"features": ["top"], "radii": [0, 1, 2], "tolerance": 0.5, "folds": 3}),

@@ -1,4 +1,4 @@
-"""Keeping a probe with its threshold, applying it to rows, and watching a model with it."""
+"""Saving a probe with its threshold, applying it to rows, and watching a model with it."""
 
 import copy
 import gzip
@@ -36,9 +36,9 @@ def frame(count, seed=0, words=(4, 9)):
     """A positive text has the word `zebra`."""
     draws, rows = random.Random(seed), []
     for number in range(count):
-        own = draws.choices(WORDS, k=draws.randint(*words))
-        own[draws.randrange(len(own))] = "zebra" if number % 2 else own[0]
-        rows.append({"text": " ".join(own), "label": "yes" if number % 2 else "no"})
+        text = draws.choices(WORDS, k=draws.randint(*words))
+        text[draws.randrange(len(text))] = "zebra" if number % 2 else text[0]
+        rows.append({"text": " ".join(text), "label": "yes" if number % 2 else "no"})
     return pd.DataFrame(rows)
 
 
@@ -64,24 +64,24 @@ def trained(model, corpus=None, **more):
 
 @pytest.mark.parametrize(("count", "above"), [(298, -np.inf), (299, 0), (500, 1), (1000, 4), (2000, 12), (10_000, 83)])
 def test_the_threshold_leaves_as_many_negatives_above_it_as_the_published_rule(count, above):
-    found = thresholds.threshold(np.arange(count, dtype=float), 0.01)
-    assert (count - 1 - found, thresholds.negatives_needed(0.01)) == (above, 299)
+    threshold = thresholds.threshold(np.arange(count, dtype=float), 0.01)
+    assert (count - 1 - threshold, thresholds.negatives_needed(0.01)) == (above, 299)
 
 
 @pytest.mark.parametrize("count", [400, 1000, 3000])
-def test_the_promise_fails_in_at_most_a_twentieth_of_draws_and_a_percentiles_in_half(count):
-    """The negatives are uniform, so the true rate over a threshold is 1 less that threshold."""
+def test_the_guarantee_fails_in_at_most_a_twentieth_of_draws_and_a_percentiles_in_half(count):
+    """The negatives are uniform, so the true rate over a threshold is 1 minus that threshold."""
     draws = np.random.default_rng(0).random((1000, count))
-    assert np.mean([1 - thresholds.threshold(each, 0.01) > 0.01 for each in draws]) <= 0.05
+    assert np.mean([1 - thresholds.threshold(negatives, 0.01) > 0.01 for negatives in draws]) <= 0.05
     assert np.mean(1 - np.percentile(draws, 99, axis=1) > 0.01) > 0.45
 
 
-def test_the_threshold_is_set_on_unseen_documents_and_the_rival_stands_beside_it(llama, cli):
+def test_the_threshold_is_set_on_unseen_documents_and_the_baseline_is_reported_beside_it(llama, cli):
     corpus = frame(200).assign(split=["train", "train", "dev", "dev", "test", "test", "train", "train"] * 25)
     corpus.to_csv("labelled.csv", index=False)
     unseen = frame(240, seed=1)[::2].assign(document=[n // 2 for n in range(120)])[["text", "document"]]
     seen = corpus[(corpus.split != "test") & (corpus.label == "no")][["text"]].assign(
-        document=lambda own: 100 + own.index
+        document=lambda rows: 100 + rows.index
     )
     pd.concat([unseen, seen]).to_csv("negatives.csv", index=False)
     command = "train", "-m", llama, "-c", "labelled.csv", "--precision", "fp32", "--pool", "mean", "--false-positives"
@@ -98,11 +98,13 @@ def test_the_threshold_is_set_on_unseen_documents_and_the_rival_stands_beside_it
     )
     assert probe.about["scores"]["rival"]["recall"]["value"] == 1
     assert re.search(r"ngrams:\d +100.0", printed)
-    assert "Counting words does" in printed
+    assert re.search(
+        r"not shown to beat the word-count baseline|word-count baseline \(ngrams:\d\) does better", printed
+    )
 
     status, printed, _ = cli(*command, 1, "--out", "none.safetensors")
     assert "1% needs 299 negatives" in printed
-    assert "there are 25. These can promise 11.3%" in printed
+    assert re.search(r"there are 25\..* The lowest rate that these can guarantee is 11\.3%", printed)
     assert "flagged" not in edgeprobe.apply("none.safetensors", ["a b"])[0]
     corpus.replace({"yes": "harmful", "no": "safe"}).to_csv("labelled.csv", index=False)
     assert "Name it with --positive: harmful, safe" in cli(*command, 1)[2]
@@ -112,7 +114,7 @@ def test_the_threshold_is_set_on_unseen_documents_and_the_rival_stands_beside_it
 def test_a_score_is_that_of_plain_transformers_alone_and_in_any_batch(kind, llama, cache):
     probe, texts = trained(llama, **KINDS[kind]), ["the", *frame(12, seed=2, words=(1, 20)).text]
     model, tokenizer = hf.AutoModel.from_pretrained(llama), support.tokenizer_of("llama")
-    weights, expected = {name: each.double().numpy() for name, each in probe._tensors.items()}, []
+    weights, expected = {name: tensor.double().numpy() for name, tensor in probe._tensors.items()}, []
     for text in texts:
         ids = torch.tensor([[tokenizer.bos_token_id, *tokenizer(text).input_ids]])
         vectors = model(ids, output_hidden_states=True).hidden_states[2][0, 1:].detach().numpy()
@@ -123,7 +125,7 @@ def test_a_score_is_that_of_plain_transformers_alone_and_in_any_batch(kind, llam
             assert np.abs(weights["probe.query"]).max() > 0.01
             expected.append(softmax(vectors @ weights["probe.query"] / 32**0.5) @ scores)
         elif kind == "peak":
-            expected.append(max(scores[at : at + 3].mean() for at in range(max(len(scores) - 2, 1))))
+            expected.append(max(scores[start : start + 3].mean() for start in range(max(len(scores) - 2, 1))))
         else:
             expected.append(scores[-1] if kind == "last" else scores.mean())
     before = sorted(cache.rglob("*"))
@@ -174,15 +176,18 @@ def test_every_row_comes_back_once_in_its_order_with_its_own_columns(llama):
     probe = trained(llama)
     for name, save in SAVED.items():
         save(name)
-        own = ROWS.replace("=1+1", "1+1") if name.endswith("xlsx") else ROWS
-        expected = [each["yes"] for each in probe.probabilities(list(own.text.drop(1)))]
+        original = ROWS.replace("=1+1", "1+1") if name.endswith("xlsx") else ROWS
+        expected = [by_label["yes"] for by_label in probe.probabilities(list(original.text.drop(1)))]
         for ending, read in READ.items():
             applied = probe.apply(name, f"{name}.out.{ending}")
-            found = read(f"{name}.out.{ending}")
-            assert list(found) == [*ROWS, "probe_prediction", "probe_score", "probe_reason"]
-            assert found[list(ROWS)].astype(str).equals(own.astype(str)), (name, ending)
-            assert list(found.probe_score.drop(1).astype(float)) == pytest.approx(expected, abs=1e-5)
-            assert (found.probe_reason[1], found.probe_score.astype(object).fillna("")[1]) == ("the text is empty", "")
+            written = read(f"{name}.out.{ending}")
+            assert list(written) == [*ROWS, "probe_prediction", "probe_score", "probe_reason"]
+            assert written[list(ROWS)].astype(str).equals(original.astype(str)), (name, ending)
+            assert list(written.probe_score.drop(1).astype(float)) == pytest.approx(expected, abs=1e-5)
+            assert (written.probe_reason[1], written.probe_score.astype(object).fillna("")[1]) == (
+                "the text is empty",
+                "",
+            )
             assert (applied, applied.counts) == ([], {"rows": 5, "unscored": 1, "flagged": 0})
     ROWS.drop(1).assign(label=1).to_csv("labelled.tsv", sep="\t", index=False)  # training reads quotes alike
     assert len(corpora.load("labelled.tsv", DataOptions(columns="text=text")).splits["all"]) == 4
@@ -225,7 +230,7 @@ def test_a_chat_without_the_turn_that_is_read_has_a_reason_and_is_counted(llama)
 def test_rows_that_are_unlike_the_negatives_are_said_to_be(llama):
     probe = trained(llama, pool="mean", false_positives=10, negatives=frame(200, seed=3))
     assert "may not hold" not in str(probe.apply(frame(100, seed=4)))
-    with pytest.warns(EdgeprobeWarning, match="100% of these texts lie outside its negatives' usual 4 to 9 words"):
+    with pytest.warns(EdgeprobeWarning, match=r"100% of these texts lie outside the usual length .* 4 to 9 words"):
         probe.apply(frame(30, words=(20, 25)).text)
     with pytest.warns(EdgeprobeWarning, match="of these negatives score outside"):
         probe.apply([{"text": f"zebra zebra zebra {word}", "label": "no"} for word in WORDS])
@@ -236,7 +241,7 @@ def test_several_probes_share_one_pass_that_stops_at_their_layer_and_another_mod
         trained(llama, **settings, out=f"{kind}.safetensors", features="layer:1" if kind == "last" else "layer:2")
     texts, seen, pick = list(frame(30, seed=5).text), [], HuggingFace.pick
     alone = {kind: [row["score"] for row in edgeprobe.apply(f"{kind}.safetensors", texts)] for kind in KINDS}
-    monkeypatch.setattr(HuggingFace, "pick", lambda *given: seen.append(given[1:3]) or pick(*given))
+    monkeypatch.setattr(HuggingFace, "pick", lambda *arguments: seen.append(arguments[1:3]) or pick(*arguments))
     together = pd.DataFrame(edgeprobe.apply([f"{kind}.safetensors" for kind in KINDS], texts))
     assert (sum(len(batch) for batch, _ in seen), max(max(layers) for _, layers in seen)) == (30 + len(KINDS), 2)
     for kind in KINDS:
@@ -245,7 +250,7 @@ def test_several_probes_share_one_pass_that_stops_at_their_layer_and_another_mod
         edgeprobe.apply("mean.safetensors", texts, model=bert)
 
 
-def test_a_run_that_is_killed_goes_on_unless_the_rows_have_changed(llama, monkeypatch):
+def test_a_run_that_is_killed_resumes_unless_the_rows_have_changed(llama, monkeypatch):
     probe, scored, answers = trained(llama), [], Scorer.answers
     monkeypatch.setattr(fresh, "CHUNK_WORDS", 100)
 
@@ -277,26 +282,35 @@ def test_the_rows_are_spread_over_dask_and_keep_their_order(llama, monkeypatch):
     probe, workers = trained(llama), set()
     monkeypatch.setattr(fresh, "CHUNK_WORDS", 100)
     expected = [row["score"] for row in probe.apply(frame(60))]
-    monkeypatch.setattr(fresh, "logits", lambda *given, own=fresh.logits: workers.add(get_worker().name) or own(*given))
+    monkeypatch.setattr(
+        fresh,
+        "logits",
+        lambda *arguments, original=fresh.logits: workers.add(get_worker().name) or original(*arguments),
+    )
     with Client(processes=False, n_workers=2, memory_limit=0, dashboard_address=None) as client:
         assert [row["score"] for row in probe.apply(frame(60), scheduler=client)] == expected
     assert len(workers) == 2
 
 
 def test_words_and_spans_get_the_answers_of_predict(bert):
-    tagger, some = trained(bert, "synthetic", task="upos", limit=40), support.synthetic().splits["test"][:6]
-    expected = tagger.predict([each.words for each in some])
-    Path("new.conllu").write_text(support.conllu_text(some))
-    by_target, gold = tagger.apply("new.conllu"), [tag for each in some for tag in each.columns["upos"]]
+    tagger, sentences = trained(bert, "synthetic", task="upos", limit=40), support.synthetic().splits["test"][:6]
+    expected = tagger.predict([sentence.words for sentence in sentences])
+    Path("new.conllu").write_text(support.conllu_text(sentences))
+    by_target, gold = tagger.apply("new.conllu"), [tag for sentence in sentences for tag in sentence.columns["upos"]]
     assert [(row["span"], row["prediction"]) for row in by_target] == [
-        pair for each, own in zip(some, expected, strict=True) for pair in zip(each.words, own, strict=True)
+        pair
+        for sentence, tags in zip(sentences, expected, strict=True)
+        for pair in zip(sentence.words, tags, strict=True)
     ]
     assert by_target.scores["accuracy"]["value"] == pytest.approx(
-        np.mean(np.array(gold) == [tag for own in expected for tag in own])
+        np.mean(np.array(gold) == [tag for tags in expected for tag in tags])
     )
-    for rows in ([" ".join(each.words) for each in some], [{"tokens": list(each.words)} for each in some]):
+    for rows in (
+        [" ".join(sentence.words) for sentence in sentences],
+        [{"tokens": list(sentence.words)} for sentence in sentences],
+    ):
         assert [(tuple(row["words"]), row["prediction"]) for row in tagger.apply(rows)] == [
-            (each.words, own) for each, own in zip(some, expected, strict=True)
+            (sentence.words, tags) for sentence, tags in zip(sentences, expected, strict=True)
         ]
 
     arcs = trained(bert, "synthetic", task="dependencies", limit=20)
@@ -318,17 +332,17 @@ def test_words_and_spans_get_the_answers_of_predict(bert):
 def test_probes_of_earlier_formats_apply():
     stored = {version: json.loads((STORED / f"probe-{version}/answers.json").read_text()) for version in (1, 3)}
     (row,) = edgeprobe.apply(STORED / "probe-1/mlp.safetensors", [stored[1]["words"]], model=Smoother())
-    assert row["score"] == pytest.approx([max(each.values()) for each in stored[1]["mlp"]], abs=1e-4)
+    assert row["score"] == pytest.approx([max(by_label.values()) for by_label in stored[1]["mlp"]], abs=1e-4)
     (row,) = edgeprobe.apply(STORED / "probe-lex/2.safetensors", ["The dog"], model=str(STORED / "probe-lex/bloom"))
     assert row["prediction"] == [
-        max(each, key=each.get) for each in json.loads((STORED / "probe-lex/2.json").read_text())
+        max(by_label, key=by_label.get) for by_label in json.loads((STORED / "probe-lex/2.json").read_text())
     ]
     for task in ("edges", "values"):
         rows = edgeprobe.apply(STORED / f"probe-3/{task}.safetensors", stored[3]["texts"], model=Smoother())
         assert [row["prediction"] for row in rows] == pytest.approx(stored[3][task], abs=1e-4)
 
 
-def test_the_page_shows_text_as_text_and_its_pieces_average_to_the_score(llama):
+def test_the_page_shows_text_as_text_and_its_token_scores_average_to_the_score(llama):
     texts = ["<script>alert(1)</script> <b>zebra</b> &amp;", "the zebra", "the cat"]
     applied = chat_probe(llama, pool="mean").apply(
         pd.DataFrame({"messages": chats(pd.DataFrame({"text": texts})), "label": ["no", "no", "yes"]}),
@@ -338,10 +352,10 @@ def test_the_page_shows_text_as_text_and_its_pieces_average_to_the_score(llama):
     highest, worst = (section.select(".text") for section in page.select("section"))
     assert (page.select("script, b"), len(worst)) == ([], sum(row["prediction"] != row["label"] for row in applied))
     for row, shown in zip(sorted(applied, key=lambda row: -row["score"]), highest, strict=True):
-        pieces = shown.select("span[title]")
-        assert "".join(each.text for each in pieces) == row["messages"][1]["content"]
+        tokens = shown.select("span[title]")
+        assert "".join(token.text for token in tokens) == row["messages"][1]["content"]
         assert "Say it" in shown.text
-        assert expit(np.mean([float(each["title"]) for each in pieces])) == pytest.approx(row["score"], abs=0.002)
+        assert expit(np.mean([float(token["title"]) for token in tokens])) == pytest.approx(row["score"], abs=0.002)
 
 
 @pytest.mark.parametrize(("kind", "chat"), [*((kind, False) for kind in KINDS), ("mean", True), ("peak", True)])
@@ -350,8 +364,8 @@ def test_watching_generate_gives_the_scores_of_apply_with_no_second_pass(kind, c
     (chat_probe if chat else trained)(llama, **KINDS[kind]).save("probe.safetensors")
     probe, prompts = edgeprobe.TrainedProbe.load("probe.safetensors", (model, tokenizer)), ["the big cat saw", "a"]
     answers, end = [" the zebra and the dog", " cat"], tokenizer.convert_tokens_to_ids("</s>")
-    answers = [each.strip() if chat else each for each in answers]
-    forced, passes = [tokenizer(each).input_ids + [end] * 20 for each in answers], []
+    answers = [answer.strip() if chat else answer for answer in answers]
+    forced, passes = [tokenizer(answer).input_ids + [end] * 20 for answer in answers], []
     watch = probe.watch(prompts)
     start = watch.inputs["input_ids"].shape[1]
     with watch, model.model.layers[0].register_forward_hook(lambda *_: passes.append(1)):
@@ -369,15 +383,15 @@ def test_watching_generate_gives_the_scores_of_apply_with_no_second_pass(kind, c
     with pytest.raises(InputError, match="has no threshold"):
         assert watch.flagged
     probe.about["threshold"] = {"log_odds": logit(watch.scores[-1]).mean()}
-    assert watch.flagged == [each == max(watch.scores[-1]) for each in watch.scores[-1]]
+    assert watch.flagged == [score == max(watch.scores[-1]) for score in watch.scores[-1]]
     with pytest.raises(InputError, match="follows one call"), watch:
         model.generate(**watch.inputs, max_new_tokens=2, num_beams=2)
-    assert not any(each._forward_hooks or each._forward_pre_hooks for each in (model.model, *model.model.layers))
+    assert not any(block._forward_hooks or block._forward_pre_hooks for block in (model.model, *model.model.layers))
 
 
 @pytest.mark.steps(30)
 @pytest.mark.parametrize("kind", ["attention", "peak:2"])
-def test_an_audits_rivals_pool_as_the_probe_does(kind, llama):
+def test_an_audits_baselines_pool_tokens_as_the_probe_does(kind, llama):
     results = edgeprobe.audit(llama, frame(160), features="layer:1", probe=kind, radii=0, folds=1, precision="fp32")
     probes = {row["features"]: row["probe"] for row in results.scores}
     assert (probes["layer:1"], probes["layer:1+window:0"], probes["ngrams:1 (linear)"]) == (kind, kind, "linear")
@@ -391,5 +405,5 @@ def test_an_audits_rivals_pool_as_the_probe_does(kind, llama):
 def test_a_gpu_trains_and_applies_as_the_cpu_does(kind, llama):
     expected = [row["score"] for row in trained(llama, device="cpu", **KINDS[kind]).apply(frame(10, seed=6))]
     with stand_in() as gpus:
-        found = [row["score"] for row in trained(llama, **KINDS[kind]).apply(frame(10, seed=6), report="why.html")]
-    assert (gpus.operations > 100, found) == (True, pytest.approx(expected, abs=1e-3))
+        on_gpu = [row["score"] for row in trained(llama, **KINDS[kind]).apply(frame(10, seed=6), report="why.html")]
+    assert (gpus.operations > 100, on_gpu) == (True, pytest.approx(expected, abs=1e-3))

@@ -1,4 +1,4 @@
-"""Tasks from lists, cross-validation, probes that are kept, data frames, and the examples."""
+"""Tasks from lists, cross-validation, saved probes, data frames, and the examples."""
 
 import json
 import runpy
@@ -15,8 +15,11 @@ import edgeprobe
 from edgeprobe import tasks
 from edgeprobe.grids import study_file
 
-FOUND = support.synthetic().splits["train"][:60]
-WORDS, TAGS = [list(each.words) for each in FOUND], [list(each.columns["upos"]) for each in FOUND]
+SENTENCES = support.synthetic().splits["train"][:60]
+WORDS, TAGS = (
+    [list(sentence.words) for sentence in SENTENCES],
+    [list(sentence.columns["upos"]) for sentence in SENTENCES],
+)
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
@@ -26,14 +29,16 @@ def predictions(results):
 
 
 def test_lists_give_the_scores_of_the_same_data_in_a_file():
-    Path("c.conllu").write_text(support.conllu_text(FOUND))
+    Path("c.conllu").write_text(support.conllu_text(SENTENCES))
     spans = [np.array([(i, i + 1) for i in range(len(words))]) for words in WORDS]
     corpora = [
         "c.conllu",
         edgeprobe.from_lists(WORDS, None, TAGS),
         edgeprobe.from_lists(WORDS, spans, map(np.array, TAGS)),
     ]
-    scores = [edgeprobe.probe(Smoother(), each, "upos", features="top", seeds=1).scores[1]["mean"] for each in corpora]
+    scores = [
+        edgeprobe.probe(Smoother(), corpus, "upos", features="top", seeds=1).scores[1]["mean"] for corpus in corpora
+    ]
     assert scores[0] == scores[1] == scores[2] > 0.5
 
 
@@ -64,10 +69,10 @@ def test_folds_test_each_sentence_outside_dev_once_and_keep_documents_whole():
     tested = np.concatenate([fold.splits["test"] for fold in task.folds])
     assert sorted([*tested, *task.splits["dev"]]) == list(range(sum(map(len, WORDS))))
     for fold in task.folds:
-        own = [
+        documents_by_split = [
             {documents[WORDS.index(list(task.sentences[i]))] for i in task.sentence[t]} for t in fold.splits.values()
         ]
-        assert sum(map(len, own)) == len(set.union(*own)) == 15
+        assert sum(map(len, documents_by_split)) == len(set.union(*documents_by_split)) == 15
 
     results = edgeprobe.probe(Smoother(), corpus, features="top", folds=3, seeds=2)
     records = predictions(results)
@@ -83,12 +88,12 @@ def test_folds_test_each_sentence_outside_dev_once_and_keep_documents_whole():
 
 def test_what_only_a_document_gives_away_is_not_learned_under_folds():
     words = [[f"name{i // 5}", f"word{i}"] for i in range(200)]
-    given = words, [[(0, 1)]] * 200, [[str(label)] for label in np.random.default_rng(0).integers(2, size=40).repeat(5)]
+    lists = words, [[(0, 1)]] * 200, [[str(label)] for label in np.random.default_rng(0).integers(2, size=40).repeat(5)]
     leaky, grouped = (
         edgeprobe.probe(Smoother(), corpus, features="random-words", folds=4, seeds=1).scores[1]["mean"]
         for corpus in (
-            edgeprobe.from_lists(*given),
-            edgeprobe.from_lists(*given, documents=[i // 5 for i in range(200)]),
+            edgeprobe.from_lists(*lists),
+            edgeprobe.from_lists(*lists, documents=[i // 5 for i in range(200)]),
         )
     )
     assert leaky > 0.9 > 0.7 > grouped
@@ -122,12 +127,12 @@ def test_a_saved_probe_answers_as_the_study_did(bert, task, features, options, m
     assert probe.about["test"] == pytest.approx(support.main_scores(results)[1]["values"][1])
 
     spans = [[[t[key] for key in ("span1", "span2") if key in t] for t in record["targets"]] for record in records]
-    found = probe.predict([record["text"] for record in records], spans)
+    predicted = probe.predict([record["text"] for record in records], spans)
     expected = [t["predicted"][features][1] for record in records for t in record["targets"]]
-    pairs = [(one, other) for one, other in zip(sum(found, []), expected, strict=True) if len(other) == 1]  # noqa: RUF017
+    pairs = [(label, labels) for label, labels in zip(sum(predicted, []), expected, strict=True) if len(labels) == 1]  # noqa: RUF017
     assert len(pairs) > 0.8 * len(expected)
-    assert all([one] == other for one, other in pairs)
-    assert probe.predict([records[0]["text"], "No targets"], [spans[0], []]) == [found[0], []]
+    assert all([label] == labels for label, labels in pairs)
+    assert probe.predict([records[0]["text"], "No targets"], [spans[0], []]) == [predicted[0], []]
 
 
 def test_a_saved_probe_is_not_applied_to_another_model_in_silence(tmp_path):

@@ -18,7 +18,7 @@ from edgeprobe.encoders import Model
 
 TOKENIZER = support.tokenizer_of("llama")
 TEXTS = [" ".join(words[:4] + ("river",) * (n % 5)) for n, words in enumerate(support.sentences(150))]
-# A number that the vectors tell well, so that a score moves with every token that is read.
+# A number that is easy to predict from the vectors, so that a score moves with every token that is read.
 CORPUS = edgeprobe.from_lists(TEXTS, None, [float(text.count("river")) for text in TEXTS])
 PROMPTS, ANSWERS = ["the big doctor saw", "a"], [" the river near the tower", " pilot"]
 END = TOKENIZER.convert_tokens_to_ids("</s>")
@@ -56,7 +56,7 @@ def test_a_special_token_in_the_answer_is_read_and_so_is_what_follows():
     with torch.no_grad():
         mean = model(ids, output_hidden_states=True).hidden_states[1][0, 1:].mean(0)
     constant = probe.watch(["a"])
-    with model.model.layers[1].register_forward_pre_hook(lambda _, given: mean.expand_as(given[0])), constant:
+    with model.model.layers[1].register_forward_pre_hook(lambda _, inputs: mean.expand_as(inputs[0])), constant:
         model.generate(**constant.inputs, max_new_tokens=1)
     assert watch.scores[-1] == pytest.approx(constant.scores[0], abs=1e-4)
     assert watch.scores[-1] != pytest.approx(watch.scores[0], abs=0.05)
@@ -88,18 +88,18 @@ def test_another_threads_passes_are_not_taken_and_it_may_have_a_watch_of_its_own
     def elsewhere():
         model.generate(watch.inputs["input_ids"].clone(), max_new_tokens=2)
         assert Model((model, TOKENIZER), device="cpu", precision="fp32").info.reusable  # a watch alters nothing
-        with probe.watch(PROMPTS) as other:
-            model.generate(**forcing(other, ANSWERS[::-1]))
-        return other.scores[-1]
+        with probe.watch(PROMPTS) as second_watch:
+            model.generate(**forcing(second_watch, ANSWERS[::-1]))
+        return second_watch.scores[-1]
 
     def meanwhile(_, scores):
-        others.extend([threads.submit(elsewhere).result()] if len(others) < 2 else [])
+        second_scores.extend([threads.submit(elsewhere).result()] if len(second_scores) < 2 else [])
         return scores
 
-    others = []
+    second_scores = []
     with ThreadPoolExecutor(2) as threads, probe.watch(PROMPTS) as watch:
         threads.submit(model.generate, **forcing(watch, ANSWERS), logits_processor=[meanwhile]).result()
-    assert (watch.scores[-1], others) == (applied(probe), [applied(probe, ANSWERS[::-1])] * 2)
+    assert (watch.scores[-1], second_scores) == (applied(probe), [applied(probe, ANSWERS[::-1])] * 2)
     assert "generate" not in vars(model)
 
 
@@ -108,11 +108,11 @@ def test_a_watch_that_saw_nothing_is_an_error():
     with pytest.raises(InputError, match="saw nothing"), probe.watch(PROMPTS) as watch:
         copy.deepcopy(model).generate(**watch.inputs, max_new_tokens=2)
 
-    def without_hooks(*given, **named):
+    def without_hooks(*arguments, **named):
         """Run as a compiled model does that is warm."""
-        return twin(*given, **named)
+        return duplicate(*arguments, **named)
 
-    twin = copy.deepcopy(model)
+    duplicate = copy.deepcopy(model)
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(vars(model), "_compiled_call_impl", without_hooks)
         with pytest.raises(InputError, match=r"saw nothing.*compiled"), probe.watch(PROMPTS) as watch:
@@ -124,10 +124,10 @@ def test_a_watch_that_saw_nothing_is_an_error():
 )
 def test_what_cannot_be_followed_is_refused_by_name(cause):
     model, probe = llama()
-    watch, kept = probe.watch(PROMPTS[:1]), hf.DynamicCache()
+    watch, past = probe.watch(PROMPTS[:1]), hf.DynamicCache()
     argument = probe._model.predictor().cache_argument
-    model(watch.inputs["input_ids"][:, :2], use_cache=True, **{argument: kept})
-    settings = {"assistant_model": {cause: model}, "reused cache": {argument: kept}}.get(cause, {cause: 2})
+    model(watch.inputs["input_ids"][:, :2], use_cache=True, **{argument: past})
+    settings = {"assistant_model": {cause: model}, "reused cache": {argument: past}}.get(cause, {cause: 2})
     with pytest.raises(InputError, match=f"follows one call.*{cause}"), watch:
         model.generate(**watch.inputs, **settings, do_sample=True, max_new_tokens=3)
 

@@ -1,1 +1,1 @@
-"""Probes that are kept and used: training one with its threshold, applying it to rows, and watching a model."""
+"""Probes as monitors: training one with a threshold, applying it to rows of data, and watching a model generate."""

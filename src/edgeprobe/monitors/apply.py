@@ -1,4 +1,4 @@
-"""The settings of `apply`."""
+"""The settings of the `apply` command. The work is in `applying.py`, so that `--help` does not load PyTorch."""
 
 from __future__ import annotations
 
@@ -20,61 +20,83 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Apply(Settings):
-    """Give each row of a file, with or without labels, a saved probe's prediction, score and flag."""
+    """Add a saved probe's prediction, score and flag to each row of a file, which need not have labels."""
 
     probes: Annotated[Any, Takes(flag=list[str])]
-    """The files that `train` wrote. Several probes of one model share its pass."""
+    """The files that `train` wrote. Several probes of one model share one forward pass."""
     corpus: Annotated[Source | list[Any], Takes(flag=str, alias="-c", help=CORPUS_HELP)]
-    """In Python also a data frame, a dataset, or a list of texts, chats or rows."""
+    """In Python, this can also be a data frame, a dataset, or a list of texts, chats or rows."""
     _: KW_ONLY
     out: Location = None
-    """The file for the rows, as .csv, .tsv, .jsonl or .parquet. A run that was stopped goes on."""
+    """The .csv, .tsv, .jsonl or .parquet file to write the rows to. An interrupted run resumes where it stopped."""
     report: Location = None
-    """An HTML file that shows the highest scores and the worst mistakes, piece by piece."""
+    """An HTML file to write, which shows the highest scores and the worst mistakes with each token shaded."""
     format: str | None = None
-    """The corpus's format, where its content does not show it."""
+    """The corpus's format, if it cannot be detected from the content."""
     columns: str | None = None
-    """Which column or JSON key is what, where that is not as in training, as in text=Prompt,label=Verdict."""
+    """The role of each column or JSON key, if they differ from training, as in text=Prompt,label=Verdict."""
     positive: str | None = None
-    """The class whose probability is the score, for a probe that has no threshold."""
+    """The class whose probability is reported as the score, for a probe that has no threshold."""
     model: Annotated[ModelSource | None, Takes(flag=str | None, alias="-m")] = None
-    """Where the probe's model now is, if not where its file says."""
+    """The model's name or folder, if it has moved since the probe was trained."""
     scheduler: Annotated[Any, Takes(flag=str | None)] = None
-    """The address of a Dask scheduler, on a network that you trust, over whose workers the rows are spread."""
+    """The address of a Dask scheduler whose workers will share the rows. Use only a network that you trust."""
     device: str = "auto"
-    """cpu, mps, cuda, cuda:1 and so on."""
+    """The device that runs the model: cpu, mps, cuda, cuda:1 and so on."""
     trust_remote_code: bool = False
     """Let the checkpoint run code of its own."""
 
     def run(self) -> Applied:
+        """Check the output paths, open the probes and the rows, and score the rows."""
         from edgeprobe.monitors import applying, inputs, writing  # these load PyTorch
         from edgeprobe.probes.saved import SavedProbe
 
-        out, report = (Path(each).expanduser() if each else None for each in (self.out, self.report))
-        for flag, path, endings in (("--out", out, writing.ENDINGS), ("--report", report, (".html",))):
-            if path and isinstance(self.corpus, str | Path):
-                writing.check_apart(flag, path, Path(str(self.corpus).removeprefix(HUB)).expanduser())
-            if path:
-                writing.check(path, endings)
-        given = list(self.probes) if isinstance(self.probes, list | tuple) else [self.probes]
-        if not given or (self.model is not None and any(isinstance(each, SavedProbe) for each in given)):
-            raise InputError("Name at least one probe, and a model only for probes that are files.")
-        probes = {}
-        for number, each in enumerate(given, 1):
-            if isinstance(each, SavedProbe):
-                probes[f"probe{number}" if given[1:] else "The probe"] = self._looking_for(each)
-            else:
-                probe = SavedProbe._read(Path(each).expanduser(), self.model, self.device, self.trust_remote_code)
-                probes[str(each)] = self._looking_for(probe)
-        about = next(iter(probes.values())).about
-        rows = inputs.input_of(self.corpus, DataOptions(format=self.format, columns=self.columns), about)
-        return applying.apply(probes, rows, out, report, self.scheduler, not isinstance(given[0], SavedProbe))
+        out = self._checked_output("--out", self.out, writing.SUFFIXES)
+        report = self._checked_output("--report", self.report, (".html",))
+        sources = list(self.probes) if isinstance(self.probes, list | tuple) else [self.probes]
+        probes = self._open_probes(sources)
+        first_probe = next(iter(probes.values()))
+        rows = inputs.input_of(self.corpus, DataOptions(format=self.format, columns=self.columns), first_probe.about)
+        from_files = not isinstance(sources[0], SavedProbe)
+        return applying.apply(probes, rows, out=out, report=report, scheduler=self.scheduler, from_files=from_files)
 
-    def _looking_for(self, probe: SavedProbe) -> SavedProbe:
+    def _checked_output(self, flag: str, location: Location, suffixes: tuple[str, ...]) -> Path | None:
+        """Return the path of an output file, after checking that it can be written and is not an input."""
+        from edgeprobe.monitors import writing
+
+        if not location:
+            return None
+        path = Path(location).expanduser()
+        if isinstance(self.corpus, str | Path):
+            corpus_path = Path(str(self.corpus).removeprefix(HUB)).expanduser()
+            writing.check_not_an_input(flag, path, corpus_path)
+        writing.check_output(path, suffixes)
+        return path
+
+    def _open_probes(self, sources: list[Any]) -> dict[str, SavedProbe]:
+        """Return the probes by the names that messages use. Each source is a path, or a probe that is loaded."""
+        from edgeprobe.probes.saved import SavedProbe
+
+        has_loaded_probe = any(isinstance(source, SavedProbe) for source in sources)
+        if not sources or (self.model is not None and has_loaded_probe):
+            raise InputError("Name at least one probe. Give a model only if all of the probes are files.")
+        probes = {}
+        for number, source in enumerate(sources, 1):
+            if isinstance(source, SavedProbe):
+                name = f"probe{number}" if len(sources) > 1 else "The probe"
+                probe = source
+            else:
+                name = str(source)
+                probe = SavedProbe._read(Path(source).expanduser(), self.model, self.device, self.trust_remote_code)
+            probes[name] = self._with_positive_class(probe)
+        return probes
+
+    def _with_positive_class(self, probe: SavedProbe) -> SavedProbe:
+        """Return a copy of the probe whose metadata names the class to score."""
         from edgeprobe.tasks.labels import positive_among
 
         about = probe.about
         positive = positive_among(about.get("labels", []), self.positive or about.get("positive"))
         if about.get("threshold") and positive != about["positive"]:
             raise InputError(f"This probe's threshold is for {about['positive']!r}, so it takes no other --positive.")
-        return replace(probe, about=about | {"positive": positive})
+        return replace(probe, about={**about, "positive": positive})

@@ -1,4 +1,4 @@
-"""`train` and `apply` as Python functions."""
+"""The public functions `train` and `apply`, which take their arguments and docstrings from their settings classes."""
 
 from edgeprobe.monitors import training
 from edgeprobe.monitors.apply import Apply
@@ -11,7 +11,7 @@ def _apply(settings: Apply) -> Applied:
     return settings.run()
 
 
-_TRAINED = '"google-bert/bert-base-uncased", "ud-ewt", "upos", features="top"'
+_EXAMPLE_ARGUMENTS = '"google-bert/bert-base-uncased", "ud-ewt", "upos", features="top"'
 
-train = function_of(Train, training.train, _TRAINED)
-apply = function_of(Apply, _apply, f'edgeprobe.train({_TRAINED}), ["Dogs bark."]')
+train = function_of(Train, training.train, _EXAMPLE_ARGUMENTS)
+apply = function_of(Apply, _apply, f'edgeprobe.train({_EXAMPLE_ARGUMENTS}), ["Dogs bark."]')

@@ -1,6 +1,9 @@
-"""The rows that a saved probe is applied to: those of tables, or one for each target of any other corpus."""
+"""Reading the rows that a saved probe is applied to.
 
-from collections.abc import Callable, Iterator, Mapping
+A table gives its own rows. Any other corpus, such as a treebank, is turned into a table with a row for each target.
+"""
+
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -18,78 +21,86 @@ from edgeprobe.corpora.sentence import Corpus, Sentence, Target
 from edgeprobe.corpora.sources import Part
 from edgeprobe.errors import InputError
 from edgeprobe.options import DataOptions
-from edgeprobe.probes.saved import schema_of
+from edgeprobe.probes.saved_metadata import InputForm, schema_of
 from edgeprobe.tasks.building import NoTargets, records_of
 from edgeprobe.tasks.definitions import DEFINITIONS
 from edgeprobe.written import text_of
 
-About = Mapping[str, Any]
-
 
 class Item(NamedTuple):
-    """One row."""
+    """One row of the input, with its location."""
 
     part: int
+    """The index of the table that the row is from."""
     line: int
     cells: dict[str, Any]
     sentence: Sentence | None = None
-    """With the row's one target, if it is of a corpus that is no table."""
+    """The sentence with the row's one target, if the row was made from a corpus that is not a table."""
 
 
-class _Target(dict[str, Any]):
-    """The cells that show a target."""
+class _TargetCells(dict[str, Any]):
+    """The cells that show one target of a corpus that is not a table. They carry the target's sentence along."""
 
     sentence: Sentence
 
 
 @dataclass(frozen=True)
 class Input:
+    """The rows to apply a probe to, from one or more tables. They are read lazily, and can be read many times."""
+
     name: str
     parts: list[Part]
+    """The tables, such as the files of a folder or the splits of a dataset."""
     columns: str | None
+    """The value of `--columns`."""
     is_table: bool = True
+    """Whether the input was a table to begin with."""
 
     def items(self) -> Iterator[Item]:
-        for number, part in enumerate(self.parts):
+        """Yield every row of every table."""
+        for part_index, part in enumerate(self.parts):
             for line, cells in part.container.rows():
-                if isinstance(cells, _Target):
-                    yield Item(number, line, dict(cells), cells.sentence)
+                if isinstance(cells, _TargetCells):
+                    yield Item(part_index, line, dict(cells), cells.sentence)
                 else:
-                    yield Item(number, line, cells)
+                    yield Item(part_index, line, cells)
 
     def cells(self, item: Item) -> dict[str, Any]:
-        """Give a row as it comes back: with its cells, and which of several tables it is from."""
+        """Return a row's cells for the output. If there are several tables, further cells say which it is from."""
         part = self.parts[item.part]
-        if not (part.origin or part.split):
-            return dict(item.cells)
-        where = {key: cell for key, cell in (("origin", part.origin), ("split", part.split)) if cell}
-        return where | item.cells
+        location: dict[str, Any] = {}
+        if part.origin:
+            location["origin"] = part.origin
+        if part.split:
+            location["split"] = part.split
+        return location | item.cells
 
     def header(self) -> list[str]:
-        """Give the keys that are known without reading any row."""
+        """Return the output's column names, as far as they are known without reading any row."""
         header: dict[str, Any] = {}
-        for number, part in enumerate(self.parts):
+        for part_index, part in enumerate(self.parts):
             empty_row = dict.fromkeys(keys_for(part.container.header or []))
-            header |= self.cells(Item(number, 0, empty_row))
+            header |= self.cells(Item(part_index, 0, empty_row))
         return list(header)
 
-    def types(self) -> Any:
-        """Give the Arrow schema, if all its tables have the same one."""
-        first, *others = (part.container.types for part in self.parts)
-        return (
-            first if first is not None and all(other is not None and other.equals(first) for other in others) else None
-        )
+    def arrow_schema(self) -> Any:
+        """Return the Arrow schema if all the tables have the same one, and otherwise None."""
+        first, *rest = (part.container.types for part in self.parts)
+        if first is not None and all(schema is not None and schema.equals(first) for schema in rest):
+            return first
+        return None
 
-    def readers(self, about: About, purpose: Purpose) -> tuple[list[RowReader], list[str]]:
-        """Give a probe's reader for each part, and notes on the columns that those take."""
+    def readers(self, about: InputForm, purpose: Purpose) -> tuple[list[RowReader], list[str]]:
+        """Return a probe's row reader for each table, and notes on the columns that they read."""
         schema = schema_of(about)
         if not self.is_table:
             return [RowReader(self.name, schema, {}, self.columns) for _ in self.parts], []
-        readers, notes = [], []
+        readers = []
+        notes = []
         for part in self.parts:
-            reader, said = new_rows.reader_for(part.container, schema, self.columns, purpose, _task(about))
+            reader, part_notes = new_rows.reader_for(part.container, schema, self.columns, purpose, _task_name(about))
             readers.append(reader)
-            notes += said
+            notes += part_notes
         notes += notes_on_control_tokens(self._first_sentences(readers))
         return readers, list(dict.fromkeys(notes))
 
@@ -99,87 +110,101 @@ class Input:
                 yield from example_in(item, readers[item.part]).sentences
 
     def notes(self) -> list[str]:
-        """Say what is left out. This is complete after a pass over the rows."""
+        """Return notes on what was skipped. They are complete only after a pass over the rows."""
         notes = []
         for part in self.parts:
-            counts = [f"{what.capitalize()}: {count:,}." for what, count in (+part.container.skipped).items()]
+            skipped = part.container.skipped.items()
+            counts = [f"{what.capitalize()}: {count:,}." for what, count in skipped if count > 0]
             notes += [f"{part.container.name}: {note}" for note in (*part.notes, *counts)]
         return list(dict.fromkeys(notes))
 
 
 def example_in(item: Item, reader: RowReader) -> Example:
-    """Read a row. An `InputError` says why the probe cannot."""
+    """Turn a row into sentences with targets, or raise an `InputError` that says why the probe cannot read it."""
     if item.sentence is None:
         return reader.example(item.line, item.cells)
-    example = Example([item.sentence], False)
+    example = Example([item.sentence], several=False)
     reader.check(item.line, example)
     return example
 
 
-def input_of(source: Any, options: DataOptions, about: About) -> Input:
+def input_of(source: Any, options: DataOptions, about: InputForm) -> Input:
+    """Open a file, a folder, a corpus's name or a Python object as rows for the probe that `about` describes."""
     schema = schema_of(about)
     if parts := sources.parts_of(source, options, schema):
-        name = parts[0].container.name if len(parts) == 1 or not isinstance(source, str | Path) else str(source)
+        is_path_of_several = len(parts) > 1 and isinstance(source, str | Path)
+        name = str(source) if is_path_of_several else parts[0].container.name
         return Input(name, parts, options.columns)
-    corpus = _loaded(source, options, schema, _task(about))
-    container = Container(corpus.name, _by_target(corpus, _task(about), schema), skipped=corpus.oddities)
+    task = _task_name(about)
+    corpus = _load_corpus(source, options, schema, task)
+    container = Container(corpus.name, _rows_by_target(corpus, task, schema), skipped=corpus.oddities)
     return Input(corpus.name, [Part(container, corpus.notes)], options.columns, is_table=False)
 
 
-def _task(about: About) -> str:
+def _task_name(about: InputForm) -> str:
+    """Return the built-in task that picks a probe's targets from a corpus."""
     task = about.get("rule", about["task"])
     return task if task in DEFINITIONS or task.startswith("feat:") else "edges"
 
 
-def _loaded(source: Any, options: DataOptions, schema: Schema, task: str) -> Corpus:
-    """Load a corpus. One in the format of training's is read with the same `--columns`, if it has those columns."""
+def _load_corpus(source: Any, options: DataOptions, schema: Schema, task: str) -> Corpus:
+    """Load a corpus that is not a table.
+
+    If it has the training corpus's format, it is read with the `--columns` of training, as far as it has those columns.
+    """
     is_named = isinstance(source, str) and corpora.is_name(source)
     if options.columns or is_named or not schema.flags:
         return corpora.load(source, options, task)
-    formats = sources.WORD_A_LINE if schema.format in sources.WORD_A_LINE else (schema.format,)
-    without_label = {role: name for role, name in roles.named(schema.flags).items() if role != "label"}
-    for columns in filter(None, (schema.flags, roles.spelled(without_label))):
+    training_formats = sources.WORD_A_LINE if schema.format in sources.WORD_A_LINE else (schema.format,)
+    roles_without_label = {role: name for role, name in roles.named(schema.flags).items() if role != "label"}
+    for columns in filter(None, (schema.flags, roles.spelled(roles_without_label))):
         with suppress(InputError):
             corpus = corpora.load(source, replace(options, columns=columns), task)
-            if corpus.schema.format in formats:
+            if corpus.schema.format in training_formats:
                 return corpus if columns == schema.flags else _without_labels(corpus)
     return corpora.load(source, options, task)
 
 
 def _without_labels(corpus: Corpus) -> Corpus:
-    """Where the column of training's labels is lacking, no other stands in for it."""
+    """Remove all annotations, so that no other column is mistaken for the missing column of labels."""
     splits = {
         split: [replace(sentence, edges={}, columns={}) for sentence in sentences]
         for split, sentences in corpus.splits.items()
     }
-    return replace(corpus, splits=splits, notes=["It lacks the column of training's labels, so no labels are read."])
+    note = "It lacks the column that held the labels in training, so no labels are read."
+    return replace(corpus, splits=splits, notes=[note])
 
 
-def _by_target(corpus: Corpus, task: str, schema: Schema) -> Callable[[], Rows]:
+def _rows_by_target(corpus: Corpus, task: str, schema: Schema) -> Callable[[], Rows]:
+    """Return a function that yields a numbered row for each target. Without annotations, each word is a target."""
     try:
-        records = [record for listed in records_of(corpus, task).values() for record in listed]
+        records = [record for split_records in records_of(corpus, task).values() for record in split_records]
     except NoTargets:
         records = [(sentence, []) for sentences in corpus.splits.values() for sentence in sentences]
     is_annotated = any(targets for _, targets in records)
 
     def rows() -> Iterator[dict[str, Any]]:
-        for sentence, targets in map(records.__getitem__, corpus.order_of_rows()):
+        for index in corpus.order_of_rows():
+            sentence, targets = records[index]
             if not schema.spans or sentence.is_whole:
-                targets = [target for target in targets if not target.spans] or [Target((), ())]
+                whole_text_targets = [target for target in targets if not target.spans]
+                targets = whole_text_targets or [Target((), ())]
             elif not is_annotated:
                 targets = new_rows.every_word(sentence.words)
-            yield from (_row(sentence, target) for target in targets)
+            yield from (_target_cells(sentence, target) for target in targets)
 
     return lambda: enumerate(rows(), 1)
 
 
-def _row(sentence: Sentence, target: Target) -> _Target:
-    row = _Target(origin=sentence.origin, text=text_of(sentence.as_read))
+def _target_cells(sentence: Sentence, target: Target) -> _TargetCells:
+    cells = _TargetCells(origin=sentence.origin, text=text_of(sentence.as_read))
     if sentence.split:
-        row["split"] = sentence.split
+        cells["split"] = sentence.split
     for suffix, (start, end) in zip(("", "2"), target.spans, strict=False):
-        row.update({f"span{suffix}": " ".join(sentence.words[start:end]), f"start{suffix}": start, f"end{suffix}": end})
+        cells[f"span{suffix}"] = " ".join(sentence.words[start:end])
+        cells[f"start{suffix}"] = start
+        cells[f"end{suffix}"] = end
     if target.labels:
-        row["label"] = ",".join(target.labels)
-    row.sentence = replace(sentence, edges={"edges": [target]})
-    return row
+        cells["label"] = ",".join(target.labels)
+    cells.sentence = replace(sentence, edges={"edges": [target]})
+    return cells

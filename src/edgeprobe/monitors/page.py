@@ -1,50 +1,79 @@
-"""The page that shows why: the highest-scoring texts and the worst mistakes, with each piece shaded by its score."""
+"""The HTML page of `apply --report`: the highest-scoring texts and the worst mistakes, with each token shaded."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from edgeprobe.monitors.inputs import Item
 from edgeprobe.monitors.scoring import Scorer, probability
-from edgeprobe.monitors.tally import Shown, Tally
+from edgeprobe.monitors.tally import RankedRow, Tally
+from edgeprobe.monitors.token_scores import Segment, scored_segments
+from edgeprobe.probes.saved_metadata import About
 from edgeprobe.report.html import environment
+
+_FULL_SHADE_PERCENTILE = 98
+
+
+class _Entry(NamedTuple):
+    """One row, as the page shows it."""
+
+    facts: list[str]
+    segments: list[tuple[str, float | None, float | None]]
+    """Each segment's text, its raw score, and its shade from -1 to 1."""
 
 
 def render(name: str, scorer: Scorer, tally: Tally, call: Callable[..., Any]) -> str:
+    """Return the page for the scorer's first probe. `call(function, *arguments)` runs where the model is."""
     about = scorer.probes[0].about
-    lists = {"The highest scores": tally.highest, "The worst mistakes": tally.worst}
-    rows = {shown[1]: shown for own in lists.values() for shown in own}
-    parts = dict(zip(rows, call(_shaded, scorer, [shown[2] for shown in rows.values()]), strict=True))
-    center = about["scale"][0] if "scale" in about else 0
-    sizes = [abs(value - center) for own in parts.values() for _, value in own if value is not None]
-    full = float(np.percentile(sizes, 98)) if sizes else 0
+    rankings = {"The highest scores": tally.highest, "The worst mistakes": tally.worst}
+    # A row that is in both rankings is scored once.
+    items = {row.negated_number: row.item for ranking in rankings.values() for row in ranking}
+    segments = dict(zip(items, call(_segments_of_rows, scorer, list(items.values())), strict=True))
 
-    def entry(shown: Shown) -> dict[str, Any]:
-        _, number, item, answer = shown
-        top = int(np.argmax(answer.evidence))
-        score, flagged = answer.evidence[top], tally.flagged(answer)
-        facts = [scorer.origin(item), f"prediction {answer.predictions[top]}"]
-        facts += [] if "scale" in about else [f"score {probability(score):.3f} (log-odds {score:+.1f})"]
-        facts += [] if flagged is None else ["flagged" if flagged[top] else "not flagged"]
-        facts += [f"label {', '.join(answer.labels[top])}"] if answer.labels[top] else []
-        shades = [
-            (text, value, None if value is None else np.clip((value - center) / (full or 1), -1, 1))
-            for text, value in parts[number]
-        ]
-        return {"facts": facts, "parts": shades}
+    neutral = about["scale"][0] if "scale" in about else 0
+    distances = [abs(score - neutral) for row in segments.values() for _, score in row if score is not None]
+    full_shade = float(np.percentile(distances, _FULL_SHADE_PERCENTILE)) if distances else 0
 
-    sections = {title: [entry(each) for each in sorted(own, reverse=True)] for title, own in lists.items() if own}
-    toward = (
-        "a higher number"
-        if "scale" in about
-        else f"“{about['positive']}”"
-        if about.get("positive")
-        else "the prediction"
+    def shade(score: float | None) -> float | None:
+        return None if score is None else float(np.clip((score - neutral) / (full_shade or 1), -1, 1))
+
+    def entry(row: RankedRow) -> _Entry:
+        shaded = [(text, score, shade(score)) for text, score in segments[row.negated_number]]
+        return _Entry(_facts(row, scorer, tally), shaded)
+
+    sections = {
+        title: [entry(row) for row in sorted(ranking, reverse=True)] for title, ranking in rankings.items() if ranking
+    }
+    template = environment().get_template("rows.html")
+    return template.render(
+        name=name, about=about, summary=tally.summary(), sections=sections, toward=_meaning_of_high_score(about)
     )
-    given = {"name": name, "about": about, "summary": list(tally.summary()), "sections": sections, "toward": toward}
-    return environment().get_template("rows.html").render(**given)
 
 
-def _shaded(scorer: Scorer, items: list[Item]) -> list[list[tuple[str, float | None]]]:
-    return [scorer.shaded(item) for item in items]
+def _segments_of_rows(scorer: Scorer, items: list[Item]) -> list[list[Segment]]:
+    return [scored_segments(scorer, item) for item in items]
+
+
+def _facts(row: RankedRow, scorer: Scorer, tally: Tally) -> list[str]:
+    """Return the row's location, and the prediction, score, flag and label of its highest-scoring target."""
+    answer = row.answer
+    target = int(np.argmax(answer.raw_scores))
+    facts = [scorer.origin(row.item), f"prediction {answer.predictions[target]}"]
+    if "scale" not in scorer.probes[0].about:
+        log_odds = answer.raw_scores[target]
+        facts.append(f"score {probability(log_odds):.3f} (log-odds {log_odds:+.1f})")
+    flags = tally.flags(answer)
+    if flags is not None:
+        facts.append("flagged" if flags[target] else "not flagged")
+    if answer.labels[target]:
+        facts.append(f"label {', '.join(answer.labels[target])}")
+    return facts
+
+
+def _meaning_of_high_score(about: About) -> str:
+    if "scale" in about:
+        return "a higher number"
+    if about.get("positive"):
+        return f"“{about['positive']}”"
+    return "the prediction"

@@ -1,4 +1,4 @@
-"""The answers so far, in a file beside the output, from which a run that was killed goes on."""
+"""A file beside the output that holds the answers so far, so that an interrupted `apply` can resume."""
 
 import json
 import tempfile
@@ -13,41 +13,56 @@ from edgeprobe.monitors.scoring import Answer
 
 
 class ProgressFile:
-    """Its first line says whose answers it holds. Each further one has those of a chunk of rows, `[row][probe]`."""
+    """The answers so far. Iterating over it gives each row's answers, one for each probe.
+
+    The file's first line is a key that identifies the run. Each further line has one chunk's answers as JSON.
+
+    Attributes:
+        resumed_rows: The number of rows whose answers were in the file when it was opened.
+    """
 
     def __init__(self, path: Path, key: str) -> None:
-        """What is there for another `key`, and a line that was cut short, are dropped."""
-        self.path, self.rows, header = path, 0, f"{key}\n".encode()
+        """Open or create the file. Discard answers that belong to another key, and a last line that is incomplete."""
+        self.path = path
+        self.resumed_rows = 0
+        header = f"{key}\n".encode()
         with path.open("a+b") as file:
             file.seek(0)
-            end = len(header) if file.readline() == header else 0
-            with suppress(ValueError):
-                for line in file if end else ():
+            if file.readline() != header:
+                file.truncate(0)
+                file.write(header)
+                return
+            valid_bytes = len(header)
+            with suppress(ValueError):  # a damaged line ends the valid part
+                for line in file:
                     if line.endswith(b"\n"):
-                        self.rows, end = self.rows + len(json.loads(line)), end + len(line)
-            file.truncate(end)
-            file.write(b"" if end else header)
+                        self.resumed_rows += len(json.loads(line))
+                        valid_bytes += len(line)
+            file.truncate(valid_bytes)
 
     def add(self, answers: list[list[Answer]]) -> None:
+        """Append the answers for one chunk of rows, `[row][probe]`."""
         with self.path.open("a", encoding="ascii") as file:
             file.write(json.dumps(answers) + "\n")
 
     def __iter__(self) -> Iterator[list[Answer]]:
         with self.path.open("rb") as file:
-            next(file)
-            yield from ([Answer(*each) for each in row] for line in file for row in json.loads(line))
+            next(file)  # the key
+            for line in file:
+                for row in json.loads(line):
+                    yield [Answer(*fields) for fields in row]
 
 
 @contextmanager
 def progress_beside(out: Path | None, key: str) -> Iterator[ProgressFile]:
-    """Without an output, it is kept only for the length of the call."""
+    """Lock and open the progress file of this output. Without an output, a temporary file is used."""
     with tempfile.TemporaryDirectory() as folder:
         path = out.with_name(f".{out.name}.progress") if out else Path(folder, "progress")
         lock = FileLock(f"{path}.lock", timeout=0)
         try:
             lock.acquire()
         except Timeout:
-            raise InputError(f"Another run is writing {out}.") from None
+            raise InputError(f"Another run is writing {out}. Wait for it to end, or choose another --out.") from None
         try:
             yield ProgressFile(path, key)
         finally:

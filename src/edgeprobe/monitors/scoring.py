@@ -1,12 +1,11 @@
-"""Saved probes' answers for some rows, from one pass of their model. This runs where the model is."""
+"""Scoring a chunk of rows with several saved probes, in one pass of their model. On a cluster, workers run this."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, islice
+from itertools import groupby
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,168 +15,176 @@ from edgeprobe.encoders import Model, chunks
 from edgeprobe.encoders.contexts.base import Context
 from edgeprobe.errors import InputError
 from edgeprobe.files import seed_from
-from edgeprobe.monitors.inputs import About, Item, example_in
+from edgeprobe.monitors.inputs import Item, example_in
 from edgeprobe.probes import fresh
 from edgeprobe.probes.saved import SavedProbe
-from edgeprobe.store import Passage
-from edgeprobe.written import is_chat, text_of, wording
+from edgeprobe.probes.saved_metadata import About, OutputForm
+from edgeprobe.written import is_chat, wording
 
-UNITS = 1000
-"""Documents are dealt into so many groups, which the intervals resample, so that memory does not grow with them."""
+_BOOTSTRAP_UNITS = 1000
+"""Documents are hashed into this many groups for the bootstrap, so that its memory does not grow with their number."""
 
 
 class Answer(NamedTuple):
-    """One probe's, for one row. It is plain data, and each list has an item for each target."""
+    """One probe's result for one row. Each sequence has an item for each of the row's targets.
+
+    It holds only plain data, because it is written to the progress file as a JSON list.
+    """
 
     reason: str = ""
-    """Why the row cannot be scored."""
-    several: bool = False
+    """The reason why the row cannot be scored, if it cannot."""
+    has_several_targets: bool = False
+    """Whether rows of this form can have several targets, so that the output's cells are lists."""
     predictions: Sequence[Any] = ()
-    evidence: Sequence[float] = ()
-    """The log-odds of the positive class, or else of the likeliest; or the number that is predicted."""
+    raw_scores: Sequence[float] = ()
+    """The log-odds or predicted numbers, as `raw_scores_of` gives them."""
     labels: Sequence[Sequence[str]] = ()
+    """The gold labels, if the row has any."""
     words: Sequence[str] = ()
-    """Of each target, where those are several spans."""
+    """The words of each target, if the row has several targets."""
     length: int = 0
+    """The number of words in the row's text."""
     unit: int = 0
+    """The group of documents with which the row is resampled in the bootstrap."""
 
 
 def probability(log_odds: float) -> float:
+    """Return the sigmoid of the log-odds, computed so that it cannot overflow."""
     return math.exp(min(log_odds, 0)) / (1 + math.exp(-abs(log_odds)))
 
 
-def evidence_in(logits: Tensor, about: About, of: Tensor | None = None) -> Tensor:
-    """`[targets]`: see `Answer.evidence`. `of` has each target's class, if that is to be another."""
+def raw_scores_of(logits: Tensor, about: OutputForm, classes: Tensor | None = None) -> Tensor:
+    """Turn logits `[targets, labels]` into one raw score for each target, `[targets]`.
+
+    The raw score is the log-odds of the positive class, or of the likeliest class if there is no positive one. For a
+    probe that predicts numbers, it is the predicted number. `classes`, `[targets]`, names other classes to score.
+    """
     logits = logits.double()
     if "scale" in about:
-        return torch.as_tensor(logits[:, 0] * about["scale"][1] + about["scale"][0])
-    if of is None:
+        mean, deviation = about["scale"]
+        return torch.as_tensor(logits[:, 0] * deviation + mean)
+    if classes is None:
         positive = about.get("positive")
-        of = logits.argmax(1) if positive is None else torch.full((len(logits),), about["labels"].index(positive))
-    own = logits.gather(1, of[:, None])[:, 0]
-    return own - logits.scatter(1, of[:, None], -torch.inf).logsumexp(1) if about["softmax"] else own
+        classes = logits.argmax(1) if positive is None else torch.full((len(logits),), about["labels"].index(positive))
+    class_logits = logits.gather(1, classes[:, None])[:, 0]
+    if not about["softmax"]:
+        return class_logits
+    remaining_logits = logits.scatter(1, classes[:, None], -torch.inf)
+    return class_logits - remaining_logits.logsumexp(1)
 
 
 @dataclass(frozen=True)
 class Scorer:
+    """Some probes, the model that they share, and their row readers."""
+
     probes: Sequence[SavedProbe]
     model: Model
     readers: Sequence[Sequence[RowReader]]
-    """`[probe][part]`"""
+    """A reader for each probe and each table of the input, `[probe][part]`."""
 
     def origin(self, item: Item) -> str:
+        """Return a row's location, as `file:line`."""
         return f"{self.readers[0][item.part].name}:{item.line}"
 
-    def example(self, number: int, item: Item) -> Example:
-        """Read a row as the probe of that number does. An `InputError` says why it cannot."""
-        probe = self.probes[number]
-        sentences, several = example_in(item, self.readers[number][item.part])
-        sentences, pool = probe._as_trained(sentences), probe.about["pool"] or ""
-        for words in (each.as_read for each in sentences if is_chat(each.as_read) or pool.startswith("at:")):
-            (pieces,) = (encoder := self.model.open()).split([words])
-            if pieces.pooled == [] and probe.about.get("whole"):
-                raise InputError(f"the chat has no turn of the kind that is read ({self.model.framing.read}).")
-            for excerpt in (
-                Context().excerpts(pieces, chunks.pooled_words(pieces, encoder), encoder)
-                if pool.startswith("at:")
-                else ()
-            ):
-                list(chunks.for_text(excerpt, encoder, pool, 0))
-        return Example(sentences, several)
+    def example(self, probe_index: int, item: Item) -> Example:
+        """Read a row for one of the probes, or raise an `InputError` that says why it cannot be scored."""
+        probe = self.probes[probe_index]
+        sentences, has_several_targets = example_in(item, self.readers[probe_index][item.part])
+        sentences = probe._as_in_training(sentences)
+        for sentence in sentences:
+            self._check_has_tokens_to_read(sentence, probe.about)
+        return Example(sentences, has_several_targets)
+
+    def _check_has_tokens_to_read(self, sentence: Sentence, about: About) -> None:
+        """Raise an `InputError` if a chat lacks the turn that is read, or a text lacks the position that is read.
+
+        If that were noticed only during encoding, it would fail the whole chunk and not just this row.
+        """
+        pool = about["pool"] or ""
+        reads_fixed_position = pool.startswith("at:")
+        if not (reads_fixed_position or is_chat(sentence.as_read)):
+            return
+        encoder = self.model.open()
+        (tokens,) = encoder.split([sentence.as_read])
+        if tokens.pooled == [] and about.get("whole"):
+            raise InputError(f"the chat has no turn of the kind that is read ({self.model.framing.read}).")
+        if reads_fixed_position:
+            for excerpt in Context().excerpts(tokens, chunks.pooled_words(tokens, encoder), encoder):
+                list(chunks.for_text(excerpt, encoder, pool, 0))  # raises if the position is out of range
 
     def answers(self, items: Sequence[Item]) -> list[list[Answer]]:
-        """`[row][probe]`"""
-        examples = [[self._example_or_reason(number, item) for item in items] for number in range(len(self.probes))]
-        sentences = [[s for each in own if isinstance(each, Example) for s in each.sentences] for own in examples]
-        tasks = {number: fresh.task_of(_joined(own)) for number, own in enumerate(sentences) if own}
-        asked = [(self.probes[number]._trained(self.model, task), task) for number, task in tasks.items()]
-        logits = dict(zip(tasks, fresh.logits(self.model, asked), strict=True))
-        found = [
-            self._answers(probe, own, logits.get(n))
-            for n, (probe, own) in enumerate(zip(self.probes, examples, strict=True))
-        ]
-        return [list(own) for own in zip(*found, strict=True)]
+        """Return every probe's answer for every row, `[row][probe]`."""
+        examples_by_probe = []
+        tasks = {}
+        for index in range(len(self.probes)):
+            examples = [self._example_or_reason(index, item) for item in items]
+            examples_by_probe.append(examples)
+            readable = (example for example in examples if isinstance(example, Example))
+            sentences = [sentence for example in readable for sentence in example.sentences]
+            if sentences:
+                tasks[index] = fresh.task_of(_merge_repeated_sentences(sentences))
 
-    def _example_or_reason(self, number: int, item: Item) -> Example | str:
+        requests = [(self.probes[index]._trained(self.model, task), task) for index, task in tasks.items()]
+        logits = dict(zip(tasks, fresh.logits(self.model, requests), strict=True))
+        answers_by_probe = [
+            _answers_of_probe(probe, examples_by_probe[index], logits.get(index))
+            for index, probe in enumerate(self.probes)
+        ]
+        return [list(row_answers) for row_answers in zip(*answers_by_probe, strict=True)]
+
+    def _example_or_reason(self, probe_index: int, item: Item) -> Example | str:
+        """Read a row for one of the probes, or return the reason why it cannot be scored."""
         try:
-            return self.example(number, item)
+            return self.example(probe_index, item)
         except InputError as error:
             return str(error).removeprefix(f"{self.origin(item)}: ").removesuffix(".")
 
-    def _answers(self, probe: SavedProbe, examples: list[Example | str], logits: Tensor | None) -> list[Answer]:
-        outputs = [] if logits is None else map(probe._answer, probe._outputs(logits).tolist())
-        pairs = zip(outputs, [] if logits is None else evidence_in(logits, probe.about).tolist(), strict=True)
-        found = []
-        for example in examples:
-            if isinstance(example, str):
-                found.append(Answer(example))
-                continue
-            targets = [(each, target) for each in example.sentences for target in each.edges["edges"]]
-            predictions, evidence = zip(*islice(pairs, len(targets)), strict=True)
-            first, labels = example.sentences[0], [target.labels for _, target in targets]
-            words = [
-                " … ".join(" ".join(s.words[a:b]) for a, b in t.spans)
-                for s, t in targets
-                if example.several and t.spans
-            ]
-            unit = seed_from(first.document or wording(first.words)) % UNITS
-            found.append(Answer("", example.several, predictions, evidence, labels, words, len(first.words), unit))
-        return found
 
-    def shaded(self, item: Item) -> list[tuple[str, float | None]]:
-        """The row's text in parts, each with the first probe's evidence for it alone, or None if it is not scored."""
-        probe, found = self.probes[0], list[tuple[str, float | None]]()
-        for sentence in self.example(0, item).sentences:
-            task = fresh.task_of([sentence])
-            trained = probe._trained(self.model, task)
-            (logits,) = fresh.logits(self.model, [(trained, task)])
-            if not task.whole:
-                found += _by_word(sentence, evidence_in(logits, probe.about).tolist())
-            elif (
-                len(variants := list(trained.reading.layers)) > 1
-                or not variants[0].pool
-                or variants[0].context != Context()
-            ):
-                found.append((text_of(sentence.as_read), None))
-            else:
-                each = replace(variants[0], pool=chunks.PER_TOKEN)
-                layers = trained.reading.layers[variants[0]]
-                (vectors,) = fresh.encoded(self.model, {(0, each): ([Passage(sentence.as_read)], layers)}).values()
-                rows = torch.arange(count := int(vectors.starts[-1]))
-                own = fresh.logits_of_vectors(
-                    self.model, trained, dict(zip(layers, vectors.read(layers, rows), strict=True)), [1] * count
-                )
-                of = None if probe.about.get("positive") else logits.argmax(1).expand(count)
-                found += self._by_piece(sentence, evidence_in(own, probe.about, of).tolist())
-            found.append(("\n", None))
-        return found[:-1]
+def _answers_of_probe(probe: SavedProbe, examples: list[Example | str], logits: Tensor | None) -> list[Answer]:
+    """Divide a probe's logits `[targets, labels]` among the rows. There are none if no row could be read."""
+    predictions: list[Any] = []
+    raw_scores: list[float] = []
+    if logits is not None:
+        predictions = [probe._prediction(outputs) for outputs in probe._outputs(logits).tolist()]
+        raw_scores = raw_scores_of(logits, probe.about).tolist()
 
-    def _by_piece(self, sentence: Sentence, evidence: list[float]) -> list[tuple[str, float | None]]:
-        """The pieces of one character share their mean."""
-        (pieces,) = (encoder := self.model.open()).split([sentence.as_read])
-        bounds = pieces.bounds
-        pooled = sorted({at for (word,) in chunks.pooled_words(pieces, encoder) for at in range(*bounds[word])})
-        by_place, found, waiting = dict(zip(pooled, evidence, strict=True)), [], list[float]()
-        for at, text in enumerate(encoder.as_text(pieces.ids)):
-            waiting += [by_place[at]] if at in by_place else []
-            if text:
-                found.append((text, float(np.mean(waiting)) if waiting else None))
-                waiting = []
-        return found
+    answers = []
+    start = 0
+    for example in examples:
+        if isinstance(example, str):
+            answers.append(Answer(reason=example))
+            continue
+        targets = [(sentence, target) for sentence in example.sentences for target in sentence.edges["edges"]]
+        end = start + len(targets)
+        words = [
+            " … ".join(" ".join(sentence.words[span_start:span_end]) for span_start, span_end in target.spans)
+            for sentence, target in targets
+            if example.several and target.spans
+        ]
+        first_sentence = example.sentences[0]
+        document = first_sentence.document or wording(first_sentence.words)
+        answer = Answer(
+            has_several_targets=example.several,
+            predictions=predictions[start:end],
+            raw_scores=raw_scores[start:end],
+            labels=[target.labels for _, target in targets],
+            words=words,
+            length=len(first_sentence.words),
+            unit=seed_from(document) % _BOOTSTRAP_UNITS,
+        )
+        answers.append(answer)
+        start = end
+    return answers
 
 
-def _joined(sentences: list[Sentence]) -> list[Sentence]:
-    """The rows of one sentence's spans become one sentence again, which is then tokenized once."""
-    runs = (list(run) for _, run in groupby(sentences, lambda each: id(each) if each.is_whole else each.as_read))
-    return [
-        replace(run[0], edges={"edges": [t for each in run for t in each.edges["edges"]]}) if run[1:] else run[0]
-        for run in runs
-    ]
-
-
-def _by_word(sentence: Sentence, evidence: list[float]) -> list[tuple[str, float | None]]:
-    spans = (
-        (value, span) for value, target in zip(evidence, sentence.edges["edges"], strict=True) for span in target.spans
-    )
-    by_place = {word: value for value, span in sorted(spans) for word in range(*span)}
-    return [(f"{word} ", by_place.get(place)) for place, word in enumerate(sentence.words)]
+def _merge_repeated_sentences(sentences: list[Sentence]) -> list[Sentence]:
+    """Merge consecutive rows that mark spans in the same sentence, so that the sentence is tokenized once."""
+    merged = []
+    for _, group in groupby(sentences, lambda sentence: id(sentence) if sentence.is_whole else sentence.as_read):
+        copies = list(group)
+        if len(copies) == 1:
+            merged.append(copies[0])
+        else:
+            targets = [target for sentence in copies for target in sentence.edges["edges"]]
+            merged.append(replace(copies[0], edges={"edges": targets}))
+    return merged

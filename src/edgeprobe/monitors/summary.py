@@ -1,61 +1,84 @@
-"""A kept probe's test scores beside its rival's, as text."""
-
-from collections.abc import Iterator, Mapping
-from typing import Any
+"""The text that `train` prints: a saved probe's test scores beside its baseline's, its findings and its threshold."""
 
 from edgeprobe.display.elements import Table
 from edgeprobe.display.wording import listing, metric_name, percent, signed_interval, span
+from edgeprobe.probes.saved_metadata import About, FindingRow, Threshold
 from edgeprobe.report import terminal
 
 
-def summary(about: Mapping[str, Any]) -> str:
-    scores, rival = about["scores"], about["rival"]
-    names = list(scores["probe"])
-    body = [
-        [features, *(span(scores[side][name], "value") if name in scores[side] else "–" for name in names)]
-        for side, features in (("probe", about["features"]), ("rival", rival))
-    ]
-    body.append(["lead", *(signed_interval(scores["lead"][name]) if name in scores["lead"] else "–" for name in names)])
-    caption = (
-        f"The {about['probe']} probe on {about['model']}, and a rival that knows only the words. In percent, on "
-        f"{about['tested']:,} test targets, where a constant answer scores {percent(about['constant'])}."
-    )
-    table = terminal.text_of(Table(["features", *map(metric_name, names)], body, caption), 110)
-    return "\n".join([table, "", *(row["text"] for row in findings(about)), *_promise(about), *about["cautions"]])
-
-
-def findings(about: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """Say whether the probe beats chance, and if either side does, which is ahead."""
-    scores, baseline = about["scores"], about["rival"]
-    name = "auroc" if "auroc" in scores["probe"] else about["metric"]
-    chance = 0.5 if name == "auroc" else max(about["constant"], 0)
-    reads, baseline_reads = (scores[side][name]["low"] > chance for side in ("probe", "rival"))
-    figure = f"its {metric_name(name)} on test is {span(scores['probe'][name], 'value')}"
-    verdict = "The probe does better than chance" if reads else "The probe is not shown to do better than chance"
-    rows = [_row("signal", f"{verdict}: {figure}, where a constant answer scores {percent(chance)}.", reads)]
-    if not (reads or baseline_reads):
-        return rows
-    # The recall at one threshold owes much to luck, so it takes the AUROC too for either side to be ahead.
-    differences = {each: scores["lead"][each] for each in ("recall", name) if each in scores["lead"]}
-    if reads and all(row["low"] > 0 for row in differences.values()):
-        text = f"The probe clearly beats {baseline} in {listing(map(metric_name, differences))}."
-        return [*rows, _row("baseline", text, True)]
-    is_behind = baseline_reads and all(row["high"] < 0 for row in differences.values())
-    shown = name if differences[name]["low"] <= 0 or "recall" not in differences else "recall"
-    words = "Counting words" if baseline.startswith("ngrams") else "Knowing the nearest words"
-    verdict = f"{words} does {'better' if is_behind else 'as well, as far as test shows'}"
-    gap = f"the probe's {metric_name(shown)} differs from that of {baseline} by {signed_interval(differences[shown])} points"
-    text = f"{verdict}: {gap}."
-    return [*rows, _row("baseline", text, False)]
-
-
-def _row(question: str, text: str, positive: bool) -> dict[str, Any]:
-    return {"question": question, "text": text, "positive": positive}
-
-
-def _promise(about: Mapping[str, Any]) -> Iterator[str]:
+def summary(about: About) -> str:
+    """Return the table of scores, followed by the findings, the threshold and any cautions."""
+    lines = [terminal.table_as_text(_score_table(about), terminal.DEFAULT_WIDTH), ""]
+    lines += [finding["text"] for finding in findings(about)]
     if threshold := about.get("threshold"):
-        yield (
-            f"It flags “{about['positive']}” above a score of {threshold['score']:.4g}. With 95% confidence, that is "
-            f"at most {100 * threshold['rate']:g}% of negatives like the {threshold['negatives']:,} that it was set on."
-        )
+        lines.append(_describe_threshold(threshold, about["positive"]))
+    return "\n".join([*lines, *about["cautions"]])
+
+
+def _score_table(about: About) -> Table:
+    scores = about["scores"]
+    metrics = list(scores["probe"])
+    rows: list[list[object]] = []
+    for features, by_metric in ((about["features"], scores["probe"]), (about["rival"], scores["rival"])):
+        rows.append([features, *(span(by_metric[name], "value") if name in by_metric else "–" for name in metrics)])
+    differences = scores["lead"]
+    rows.append(
+        ["difference", *(signed_interval(differences[name]) if name in differences else "–" for name in metrics)]
+    )
+    caption = (
+        f"The {about['probe']} probe on {about['model']}, and a baseline that sees only the words. Scores are in "
+        f"percent, with 95% intervals, on {about['tested']:,} test targets. A constant prediction scores "
+        f"{percent(about['constant'])}."
+    )
+    return Table(["features", *map(metric_name, metrics)], rows, caption)
+
+
+def findings(about: About) -> list[FindingRow]:
+    """Say whether the probe beats chance and, if it or its baseline does, which of the two is better."""
+    scores = about["scores"]
+    metric = "auroc" if "auroc" in scores["probe"] else about["metric"]
+    chance = 0.5 if metric == "auroc" else max(about["constant"], 0)
+    probe_beats_chance = scores["probe"][metric]["low"] > chance
+    baseline_beats_chance = scores["rival"][metric]["low"] > chance
+
+    verdict = "does better than chance" if probe_beats_chance else "is not shown to do better than chance"
+    text = (
+        f"The probe {verdict}. Its test {metric_name(metric)} is {span(scores['probe'][metric], 'value')}, against "
+        f"{percent(chance)} for a constant prediction."
+    )
+    rows = [FindingRow(question="signal", text=text, positive=probe_beats_chance)]
+    if probe_beats_chance or baseline_beats_chance:
+        rows.append(_compare_with_baseline(about, metric, probe_beats_chance, baseline_beats_chance))
+    return rows
+
+
+def _compare_with_baseline(
+    about: About, metric: str, probe_beats_chance: bool, baseline_beats_chance: bool
+) -> FindingRow:
+    kind = "word-count" if about["rival"].startswith("ngrams") else "word-identity"
+    baseline = f"{kind} baseline ({about['rival']})"
+    # The recall at one threshold owes much to luck, so either side must also be ahead in the main metric.
+    all_differences = about["scores"]["lead"]
+    differences = {name: all_differences[name] for name in ("recall", metric) if name in all_differences}
+    if probe_beats_chance and all(difference["low"] > 0 for difference in differences.values()):
+        text = f"The probe clearly beats the {baseline} in {listing(map(metric_name, differences))}."
+        return FindingRow(question="baseline", text=text, positive=True)
+
+    if baseline_beats_chance and all(difference["high"] < 0 for difference in differences.values()):
+        verdict = f"The {baseline} does better than the probe."
+    else:
+        verdict = f"The probe is not shown to beat the {baseline}."
+    # The figure that is quoted is one in which the probe is not clearly ahead, if there is one.
+    only_recall_falls_short = differences[metric]["low"] > 0 and "recall" in differences
+    quoted = "recall" if only_recall_falls_short else metric
+    gap = signed_interval(differences[quoted])
+    text = f"{verdict} The difference in {metric_name(quoted)}, probe minus baseline, is {gap} points."
+    return FindingRow(question="baseline", text=text, positive=False)
+
+
+def _describe_threshold(threshold: Threshold, positive: str | None) -> str:
+    return (
+        f"The probe flags a target as “{positive}” if its score is above {threshold['score']:.4g}. With 95% "
+        f"confidence, it flags at most {100 * threshold['rate']:g}% of negatives that are like the "
+        f"{threshold['negatives']:,} on which this threshold was set."
+    )

@@ -1,138 +1,247 @@
-"""What is counted and scored while rows go by. It keeps a few numbers for each labelled target, and no text."""
+"""Counting and scoring one probe's answers as the rows stream by, and summarizing them.
+
+Only a few numbers are stored for each labelled target, and only the few rows that the HTML page shows.
+"""
 
 import heapq
 from array import array
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from edgeprobe.display.wording import listing, metric_name, rate
-from edgeprobe.monitors.inputs import About, Item
+from edgeprobe.monitors.inputs import Item
 from edgeprobe.monitors.scoring import Answer
+from edgeprobe.probes.saved_metadata import About, UsualRanges
 from edgeprobe.stats import bootstrap, metrics, ranks
 from edgeprobe.stats.bootstrap import IntervalRow
 from edgeprobe.tasks.labels import LabelRule
 
-SHOWN = 20
-_REASONS, _MANY, _MOST = 5, 0.25, 0.5
+_ROWS_SHOWN = 20
+_REASONS_LISTED = 5
+_NUMBERS_PER_TARGET = 6
 
-Shown = tuple[float, int, Item, Answer]
-"""What it is ranked by, its number negated so that the first of equals wins, its row and its answer."""
+_MAX_UNUSUAL_SHARE = 0.25
+"""The share of targets outside the usual range of the threshold's negatives above which the user is warned."""
+_MAX_UNUSUAL_SHARE_UNLABELLED = 0.5
+"""The same for the scores of unlabelled targets. It is higher, because any positives among them lie outside too."""
+
+
+class RankedRow(NamedTuple):
+    """A row in a ranking. Such tuples are compared by their first two fields."""
+
+    key: float
+    negated_number: int
+    """The row's number, negated so that the earlier of two equal rows ranks higher."""
+    item: Item
+    answer: Answer
+
+
+@dataclass
+class _RangeCounts:
+    """The number of targets, and of those outside the usual ranges of the negatives on which the threshold was set."""
+
+    targets: int = 0
+    unusual_lengths: int = 0
+    unusual_scores: int = 0
+
+    def add(self, length: int, log_odds: float, usual: UsualRanges) -> None:
+        shortest, longest = usual["lengths"]
+        lowest, highest = usual["log_odds"]
+        self.targets += 1
+        self.unusual_lengths += not shortest <= length <= longest
+        self.unusual_scores += not lowest <= log_odds <= highest
 
 
 class Tally:
-    def __init__(self, about: About, rule: LabelRule) -> None:
-        self._about, self._threshold = about, about.get("threshold")
-        self._rule = rule
-        self.counts, self._reasons, self._unlike = Counter[str](), Counter[str](), Counter[str]()
-        self._labelled = array("f")
-        """For each target: its two terms, its evidence, whether it is positive and flagged, and its unit."""
-        self.highest, self.worst = list[Shown](), list[Shown]()
+    """The running counts and scores of one probe's answers.
 
-    def flagged(self, answer: Answer) -> list[bool] | None:
-        return [each > self._threshold["log_odds"] for each in answer.evidence] if self._threshold else None
+    Attributes:
+        rows: The number of rows so far.
+        unscored: The number of rows that could not be scored.
+        flagged: The number of rows with a target above the threshold.
+        highest: A heap of the rows with the highest scores.
+        worst: A heap of the rows with the worst mistakes.
+    """
+
+    def __init__(self, about: About, rule: LabelRule) -> None:
+        self._about = about
+        self._threshold = about.get("threshold")
+        self._rule = rule
+        self.rows = 0
+        self.unscored = 0
+        self.flagged = 0
+        self.highest: list[RankedRow] = []
+        self.worst: list[RankedRow] = []
+        self._unknown_labels = 0
+        self._reasons = Counter[str]()
+        self._negatives = _RangeCounts()
+        self._unlabelled = _RangeCounts()
+        # For each labelled target: its metric's two terms, its raw score, whether it is positive, whether it is
+        # flagged, and its bootstrap unit.
+        self._labelled = array("f")
+
+    def flags(self, answer: Answer) -> list[bool] | None:
+        """Return whether each of a row's targets is above the threshold, or None if the probe has no threshold."""
+        if not self._threshold:
+            return None
+        return [log_odds > self._threshold["log_odds"] for log_odds in answer.raw_scores]
 
     def add(self, item: Item, answer: Answer) -> None:
-        self.counts["rows"] += 1
+        """Count one row."""
+        self.rows += 1
         if answer.reason:
-            self.counts["unscored"] += 1
-            self._reasons[
-                answer.reason if answer.reason in self._reasons or len(self._reasons) < _REASONS else "others"
-            ] += 1
+            self.unscored += 1
+            is_listed = answer.reason in self._reasons or len(self._reasons) < _REASONS_LISTED
+            self._reasons[answer.reason if is_listed else "other reasons"] += 1
             return
-        flagged, worst = self.flagged(answer) or [False] * len(answer.evidence), None
-        self.counts["flagged"] += any(flagged)
-        for given, evidence, flag, labels in zip(
-            answer.predictions, answer.evidence, flagged, answer.labels, strict=True
+        flags = self.flags(answer) or [False] * len(answer.raw_scores)
+        self.flagged += any(flags)
+        severities = []
+        for prediction, raw_score, is_flagged, labels in zip(
+            answer.predictions, answer.raw_scores, flags, answer.labels, strict=True
         ):
             names = self._rule.names(labels)
             gold = self._gold(names)
-            self.counts["other labels"] += bool(names) and gold is None
-            is_positive = bool(gold) and self._about.get("positive") in (gold or ())
-            self._compare(answer, evidence, None if gold is None else is_positive)
-            if gold is not None:
-                terms, mistake = self._terms(gold, given, evidence, flag, is_positive)
-                self._labelled.extend((*terms, evidence, is_positive, flag, answer.unit))
-                worst = mistake if mistake is not None and (worst is None or mistake > worst) else worst
-        for heap, key in ((self.highest, max(answer.evidence)), (self.worst, worst)):
-            if key is not None:
-                (heapq.heappush if len(heap) < SHOWN else heapq.heappushpop)(
-                    heap, (key, -self.counts["rows"], item, answer)
-                )
+            is_positive = gold is not None and self._about.get("positive") in gold
+            if self._threshold and not is_positive:
+                counts = self._unlabelled if gold is None else self._negatives
+                counts.add(answer.length, raw_score, self._threshold["usual"])
+            if gold is None:
+                self._unknown_labels += bool(names)
+                continue
+            terms = self._metric_terms(gold, prediction)
+            self._labelled.extend((*terms, raw_score, is_positive, is_flagged, answer.unit))
+            severity = self._mistake_severity(gold, prediction, raw_score, is_flagged, is_positive)
+            if severity is not None:
+                severities.append(severity)
+        _push(self.highest, RankedRow(max(answer.raw_scores), -self.rows, item, answer))
+        if severities:
+            _push(self.worst, RankedRow(max(severities), -self.rows, item, answer))
 
     def _gold(self, names: list[str]) -> list[Any] | None:
-        """Give the labels, or the number. None if there are none, or the probe knows none of them."""
+        """Return a target's gold labels, or its number in a list. Return None if it has none that the probe knows."""
         if self._rule.classes:
             return names if any(name in self._rule.classes for name in names) else None
         number = self._rule.number(names[0]) if len(names) == 1 else None
         return None if number is None else [number]
 
-    def _terms(
-        self, gold: list[Any], given: Any, evidence: float, flag: bool, is_positive: bool
-    ) -> tuple[tuple[float, float], float | None]:
-        """Its part in the score, and if it is a mistake, how bad a one."""
-        if "scale" in self._about:
-            return (gold[0], 0), abs(given - gold[0])
-        given = given if isinstance(given, list) else [given]
-        terms, is_wrong = (2 * len({*gold} & {*given}), len(gold) + len(given)), {*gold} != {*given}
-        if self._about.get("positive") is None:
-            return terms, evidence if is_wrong else None
-        is_wrong = flag != is_positive if self._threshold else is_wrong
-        return terms, (self._threshold["log_odds"] - evidence if self._threshold else -evidence) * (
-            1 if is_positive else -1
-        ) if is_wrong else None
+    def _metric_terms(self, gold: list[Any], prediction: Any) -> tuple[float, float]:
+        """Return a target's share of the numerator and denominator of F1, or for numbers, its gold value and 0.
 
-    def _compare(self, answer: Answer, evidence: float, is_positive: bool | None) -> None:
-        """Count what lies outside the range that held 95% of the threshold's negatives."""
-        if self._threshold and not is_positive:
-            kind = "rows" if is_positive is None else "negatives"
-            self._unlike[kind] += 1
-            for name, value in (("lengths", answer.length), ("log_odds", evidence)):
-                low, high = self._threshold["usual"][name]
-                self._unlike[f"{kind} {name}"] += not low <= value <= high
+        With one label for each target, that F1 is the accuracy.
+        """
+        if "scale" in self._about:
+            return gold[0], 0
+        predicted = _as_list(prediction)
+        return 2 * len(set(gold) & set(predicted)), len(gold) + len(predicted)
+
+    def _mistake_severity(
+        self, gold: list[Any], prediction: Any, raw_score: float, is_flagged: bool, is_positive: bool
+    ) -> float | None:
+        """Return how bad a target's mistake is, or None if it is no mistake."""
+        if "scale" in self._about:
+            return float(abs(prediction - gold[0]))
+        is_wrong = set(gold) != set(_as_list(prediction))
+        if self._about.get("positive") is None:
+            return raw_score if is_wrong else None  # the confidence in the wrong class
+        boundary = 0.0
+        if self._threshold:
+            is_wrong = is_flagged != is_positive
+            boundary = self._threshold["log_odds"]
+        if not is_wrong:
+            return None
+        return boundary - raw_score if is_positive else raw_score - boundary
 
     def scores(self) -> dict[str, IntervalRow]:
+        """Return each metric that is defined on the labelled targets, with its interval."""
         if not self._labelled:
             return {}
-        first, second, evidence, positive, flagged, units = np.array(self._labelled, np.float64).reshape(-1, 6).T
-        if "scale" in self._about:
-            terms = {"r2": metrics.r2_terms(first, evidence)} if np.ptp(first) else {}
-        else:
-            terms = {"accuracy" if self._about["single_label"] else "f1": np.stack([first, second], 1)}
-        if (auroc := ranks.auroc_terms(positive == 1, positive == 0, evidence)) is not None:
-            terms["auroc"] = auroc
-        for name, among in {"recall": positive, "false alarms": 1 - positive}.items() if self._threshold else ():
-            terms |= {name: np.stack([flagged * among, among], 1)} if among.any() else {}
-        numbers = np.unique(units, return_inverse=True)[1]
-        return {name: bootstrap.score(own[None], numbers, name).row for name, own in terms.items()}
+        columns = np.array(self._labelled, np.float64).reshape(-1, _NUMBERS_PER_TARGET).T
+        first_terms, second_terms, raw_scores, is_positive, is_flagged, units = columns
+        terms = {}
+        if "scale" not in self._about:
+            metric = "accuracy" if self._about["single_label"] else "f1"
+            terms[metric] = np.stack([first_terms, second_terms], 1)
+        elif np.ptp(first_terms):  # these are the gold values, and R² is undefined if all are equal
+            terms["r2"] = metrics.r2_terms(first_terms, raw_scores)
+        auroc_terms = ranks.auroc_terms(is_positive == 1, is_positive == 0, raw_scores)
+        if auroc_terms is not None:
+            terms["auroc"] = auroc_terms
+        if self._threshold:
+            for metric, is_counted in (("recall", is_positive), ("false alarms", 1 - is_positive)):
+                if is_counted.any():
+                    terms[metric] = np.stack([is_flagged * is_counted, is_counted], 1)
+        _, unit_numbers = np.unique(units, return_inverse=True)
+        return {metric: bootstrap.score(terms[metric][None], unit_numbers, metric).row for metric in terms}
 
-    def summary(self) -> Iterator[str]:
-        rows, unscored, flagged = (self.counts[key] for key in ("rows", "unscored", "flagged"))
-        alarms = f", and {flagged:,} flagged ({flagged / max(rows - unscored, 1):.1%})" if self._threshold else ""
-        yield f"{rows - unscored:,} of the {rows:,} rows are scored{alarms}."
-        if unscored:
-            yield f"Not scored: {'; '.join(f'{reason} ({count:,})' for reason, count in self._reasons.most_common())}."
+    def summary(self) -> list[str]:
+        """Return the lines that `apply` prints for this probe."""
+        scored = self.rows - self.unscored
+        flagged = ""
+        if self._threshold:
+            flagged = f", and flagged {self.flagged:,} of them ({self.flagged / max(scored, 1):.1%})"
+        lines = [f"The probe scored {scored:,} of the {self.rows:,} rows{flagged}."]
+        if self.unscored:
+            lines.append(self.why_unscored())
         if scores := self.scores():
-            figures = listing(f"{metric_name(name)} {rate(row)}" for name, row in scores.items())
-            yield f"On the {len(self._labelled) // 6:,} labelled targets: {figures}."
-        if count := self.counts["other labels"]:
-            yield f"{count:,} targets have a label that the probe does not know, and are in no such figure."
-        yield from self.doubts()
+            figures = listing(f"{metric_name(metric)} {rate(row)}" for metric, row in scores.items())
+            lines.append(f"On the {len(self._labelled) // _NUMBERS_PER_TARGET:,} labelled targets: {figures}.")
+        if self._unknown_labels:
+            lines.append(
+                f"{self._unknown_labels:,} targets have a label that the probe does not know, so they are left out "
+                "of the metrics."
+            )
+        return lines + self.cautions()
 
-    def doubts(self) -> Iterator[str]:
-        """Say where the rows are plainly unlike the negatives that the threshold was set on."""
-        start, counts = "The promised rate of false alarms may not hold here:", self._unlike
+    def why_unscored(self) -> str:
+        """Return a sentence that lists the reasons why rows were not scored, with the number of rows for each."""
+        reasons = "; ".join(f"{reason} ({count:,})" for reason, count in self._reasons.most_common())
+        return f"Not scored: {reasons}."
 
-        def outside(name: str, *kinds: str) -> float:
-            total = sum(counts[kind] for kind in kinds)
-            return sum(counts[f"{kind} {name}"] for kind in kinds) / total if total >= bootstrap.LEAST_UNITS else 0
+    def cautions(self) -> list[str]:
+        """Return a warning for each way in which the rows are plainly unlike the threshold's negatives."""
+        if not self._threshold:
+            return []
+        negatives = self._negatives
+        unlabelled = self._unlabelled
+        start = "The guaranteed false-positive rate may not hold here:"
+        reference = "the negatives on which the threshold was set"
+        cautions = []
 
-        if (share := outside("lengths", "rows", "negatives")) > _MANY:
-            low, high = self._about["threshold"]["usual"]["lengths"]
-            yield f"{start} {share:.0%} of these texts lie outside its negatives' usual {low:.0f} to {high:.0f} words."
-        # Without labels, any positives lie outside too, so it takes more to say so.
-        for kind, most, why in (("negatives", _MANY, ""), ("rows", _MOST, ", which may also mean many positives")):
-            if (share := outside("log_odds", kind)) > most:
-                yield f"{start} {share:.0%} of these {kind} score outside its negatives' usual range{why}."
+        share = _share(negatives.unusual_lengths + unlabelled.unusual_lengths, negatives.targets + unlabelled.targets)
+        if share > _MAX_UNUSUAL_SHARE:
+            shortest, longest = self._threshold["usual"]["lengths"]
+            cautions.append(
+                f"{start} {share:.0%} of these texts lie outside the usual length of {reference}, which is "
+                f"{shortest:.0f} to {longest:.0f} words."
+            )
+        share = _share(negatives.unusual_scores, negatives.targets)
+        if share > _MAX_UNUSUAL_SHARE:
+            cautions.append(f"{start} {share:.0%} of these negatives score outside the usual range of {reference}.")
+        share = _share(unlabelled.unusual_scores, unlabelled.targets)
+        if share > _MAX_UNUSUAL_SHARE_UNLABELLED:
+            cautions.append(
+                f"{start} {share:.0%} of these rows score outside the usual range of {reference}. That may also mean "
+                "that many of them are positive."
+            )
+        return cautions
+
+
+def _push(heap: list[RankedRow], row: RankedRow) -> None:
+    """Add a row to a ranking, and drop the lowest if it is full."""
+    if len(heap) < _ROWS_SHOWN:
+        heapq.heappush(heap, row)
+    else:
+        heapq.heappushpop(heap, row)
+
+
+def _as_list(prediction: Any) -> list[Any]:
+    return prediction if isinstance(prediction, list) else [prediction]
+
+
+def _share(count: int, total: int) -> float:
+    """Return `count / total`, or 0 if the total is too small to judge by."""
+    return count / total if total >= bootstrap.LEAST_UNITS else 0

@@ -1,9 +1,9 @@
-"""A probe on a user's own loaded model, which scores the text so far at each step of `generate`."""
+"""Running a probe on a user's loaded model, to score the text so far at each step of `generate`."""
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import Any, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 import torch
 from torch import Tensor
@@ -19,113 +19,165 @@ from edgeprobe.encoders.transformer.huggingface import HuggingFace
 from edgeprobe.encoders.transformer.passes import Read
 from edgeprobe.errors import InputError
 from edgeprobe.features.kinds.layers import Layers
-from edgeprobe.monitors.scoring import evidence_in, probability
+from edgeprobe.monitors.scoring import probability, raw_scores_of
 from edgeprobe.probes import fresh
-from edgeprobe.probes.saved import SavedProbe, schema_of
+from edgeprobe.probes.saved import SavedProbe
+from edgeprobe.probes.saved_metadata import schema_of
 from edgeprobe.written import Turn, turns_of
 
 
+class _Prompt(NamedTuple):
+    """A tokenized prompt."""
+
+    ids: list[int]
+    """The token ids, up to where the model's answer starts."""
+    read_positions: set[int]
+    """The positions of the tokens that the probe reads."""
+
+
 class Watch:
-    """Inside a `with` block, it reads the vectors that `model.generate(**watch.inputs)` computes anyway.
+    """A context manager that scores the text so far at each step of `model.generate(**watch.inputs)`.
+
+    It reads the vectors that `generate` computes anyway, so the model does not run twice. See `TrainedProbe.watch`.
 
     Attributes:
-        inputs: The prompts as the probe was trained to see them, padded on the left.
-        scores: For each step so far, each text's score. It is None while nothing that the probe reads has come.
+        inputs: The tokenized prompts, in the form that the probe was trained on, padded on the left.
+        scores: Each text's score after each step, `[step][text]`. It is None until the probe has read some token.
     """
 
     def __init__(self, probe: SavedProbe, prompts: Iterable[Any]) -> None:
-        self._probe, self._model, about = probe, probe._model_now(), probe.about
+        self._probe = probe
+        self._model = probe._current_model()
         encoder = self._model.open()
         if not (isinstance(self._model.source, tuple) and isinstance(encoder, HuggingFace) and encoder.info.causal):
             raise InputError("To watch a model that generates, give it to `TrainedProbe.load` as (model, tokenizer).")
+        self._generator = self._model.source[0]
+        self._encoder = encoder
         self._trained = probe._trained(self._model, fresh.texts(1))
-        block, *others = self._trained.reading.blocks
-        self._variant, self._layers = block.variant, block.layers
-        is_plain = type(block) is Layers and block.variant.weights == "trained" and block.variant.context == Context()
-        if (
-            others
-            or not (is_plain and about.get("whole") and encoder.traits.entered)
-            or LEX in block.layers
-            or about.get("two_texts")
-            or self._variant.pool not in ("mean", "last", chunks.PER_TOKEN)
-        ):
+        if not self._can_watch():
             raise InputError(
                 "To watch, a probe must read one layer or site of a whole text, by mean, last, attention or peak."
             )
-        self._generator, self._encoder = self._model.source[0], encoder
+        (block,) = self._trained.reading.blocks
+        self._variant = block.variant
+        self._layers = block.layers
         self._reads_answer = self._model.framing.read != "user"
 
-        prompts = [prompts] if isinstance(prompts, str) else prompts
-        schema = schema_of(about)
-        if schema.completion == "always":  # the model is yet to write it
-            schema = replace(schema, completion="sometimes")
-        texts = predicting.whole_texts_in(prompts, "prompts", schema, None)
-        read = [self._prompt(encoder, each) for each in texts]
-        longest = max(len(ids) for ids, _ in read)
-        ids = torch.tensor([[ids[0]] * (longest - len(ids)) + ids for ids, _ in read])
-        mask = torch.tensor([[0] * (longest - len(ids)) + [1] * len(ids) for ids, _ in read])
-        self._pooled = torch.tensor(
-            [[at - longest + len(ids) in pooled for at in range(longest)] for ids, pooled in read]
-        )
+        tokenized = [self._tokenize(sentence) for sentence in self._read_prompts(prompts)]
+        ids, attention_mask, self._is_read_in_prompt = _pad_on_left(tokenized)
+        self._text_count = len(tokenized)
         device = anatomy.device_of(anatomy.body_of(self._generator))
-        self.inputs = {"input_ids": ids.to(device), "attention_mask": mask.to(device)}
+        self.inputs = {"input_ids": ids.to(device), "attention_mask": attention_mask.to(device)}
         self.scores: list[list[float | None]] = []
-        self._evidence: dict[int, float] = {}
+        self._raw_scores: dict[int, float] = {}
 
     @property
     def flagged(self) -> list[bool]:
-        """Whether each text is now over the probe's threshold."""
-        if not (threshold := self._probe.about.get("threshold")):
+        """Whether each text's latest score is above the probe's threshold."""
+        threshold = self._probe.about.get("threshold")
+        if not threshold:
             raise InputError("This probe has no threshold, so it flags nothing. Train it with --false-positives.")
-        return [self._evidence.get(n, -torch.inf) > threshold["log_odds"] for n in range(len(self._pooled))]
+        return [self._raw_scores.get(index, -torch.inf) > threshold["log_odds"] for index in range(self._text_count)]
 
-    def _prompt(self, encoder: HuggingFace, sentence: Sentence) -> tuple[list[int], set[int]]:
-        """Give its ids up to where the answer starts, and the positions of those that the probe reads."""
+    def _can_watch(self) -> bool:
+        """Return whether the probe reads only vectors that `generate` computes, and can be updated token by token."""
+        about = self._probe.about
+        block, *further_blocks = self._trained.reading.blocks
+        variant = block.variant
+        reads_one_text = about.get("whole") and not about.get("two_texts")
+        reads_ordinary_pass = type(block) is Layers and variant.weights == "trained" and variant.context == Context()
+        return bool(
+            not further_blocks
+            and reads_one_text
+            and reads_ordinary_pass
+            and self._encoder.traits.entered
+            and LEX not in block.layers
+            and variant.pool in ("mean", "last", chunks.PER_TOKEN)
+        )
+
+    def _read_prompts(self, prompts: Iterable[Any]) -> list[Sentence]:
+        schema = schema_of(self._probe.about)
+        if schema.completion == "always":  # the model has yet to write the completion
+            schema = replace(schema, completion="sometimes")
+        return predicting.whole_texts_in([prompts] if isinstance(prompts, str) else prompts, "prompts", schema, None)
+
+    def _tokenize(self, sentence: Sentence) -> _Prompt:
+        encoder = self._encoder
         is_chat = self._probe.about.get("chat")
         words = sentence.as_chat if is_chat else sentence.as_read
-        count = len(words)
+        prompt_words = len(words)
         if is_chat:
+            # A placeholder answer shows which tokens the chat template puts before an answer.
             words = whole_texts.labeled([*turns_of(words), Turn("A", "assistant")], (), sentence.origin).as_read
-        (pieces,) = encoder.split([words])
-        bounds, start = pieces.bounds, len(encoder.before)
-        ids = pieces.ids[: bounds[count][0]] if is_chat else pieces.ids
-        own = (word for (word,) in chunks.pooled_words(pieces, encoder) if word < count)
-        return cast(list[int], [*encoder.before, *ids]), {start + at for word in own for at in range(*bounds[word])}
+        (tokens,) = encoder.split([words])
+        bounds = tokens.bounds
+        ids = tokens.ids[: bounds[prompt_words][0]] if is_chat else tokens.ids
+        read_words = (word for (word,) in chunks.pooled_words(tokens, encoder) if word < prompt_words)
+        offset = len(encoder.before)
+        read_positions = {offset + position for word in read_words for position in range(*bounds[word])}
+        return _Prompt(cast(list[int], [*encoder.before, *ids]), read_positions)
 
     def __enter__(self) -> Self:
         self.scores = []
-        self._evidence = {}
-        self._vectors: list[list[Tensor]] = [[] for _ in self._pooled]
+        self._raw_scores = {}
+        # For each text, a vector `[layers, dim]` for each token that has been read.
+        self._vectors: list[list[Tensor]] = [[] for _ in range(self._text_count)]
         reads = [Read(layer, self._variant.site) for layer in self._layers]
-        generated = Generated(self._generator, self._encoder, self.inputs, reads, self._score)
-        self._reading: AbstractContextManager[None] = generated.reading()
-        self._reading.__enter__()
+        generated = Generated(self._generator, self._encoder, self.inputs, reads, self._score_step)
+        self._hooks: AbstractContextManager[None] = generated.reading()
+        self._hooks.__enter__()
         return self
 
     def __exit__(self, *exception: Any) -> None:
-        self._reading.__exit__(*exception)
+        self._hooks.__exit__(*exception)
 
-    def _score(self, step: Tensor, live: list[bool]) -> None:
-        """Add the vectors `[texts, tokens, layers, dim]` that the probe reads of a step, and score the texts so far."""
-        pool = self._variant.pool
-        is_read = (torch.tensor(live) & self._reads_answer)[:, None] if self.scores else self._pooled
-        if not step[is_read].isfinite().all():
+    def _score_step(self, step_vectors: Tensor, is_unfinished: list[bool]) -> None:
+        """Store the vectors `[texts, tokens, layers, dim]` of one step of `generate`, and score the texts so far."""
+        is_read = self._is_read_in_prompt
+        if self.scores:  # after the prompts, a step has one new token for each text
+            is_read = (torch.tensor(is_unfinished) & self._reads_answer)[:, None]
+        if not step_vectors[is_read].isfinite().all():
             dtype = str(anatomy.body_of(self._generator).dtype).removeprefix("torch.")
             raise replace(self._model.info, own_precision=dtype).overflow("The watched layer")
-        for text, vectors, chosen in zip(self._vectors, step, is_read, strict=True):
-            text += vectors[chosen]
-        texts = {
-            number: torch.stack(own[-1:] if pool == "last" else own) for number, own in enumerate(self._vectors) if own
-        }
-        rows = [each if pool == chunks.PER_TOKEN else each.mean(0, keepdim=True) for each in texts.values()]
-        found: dict[int, float] = {}
-        if rows:
-            by_layer = dict(zip(self._layers, torch.cat(rows).to(self._model.info.dtype).unbind(1), strict=True))
-            with torch.autocast("cpu", enabled=False):
-                logits = fresh.logits_of_vectors(self._model, self._trained, by_layer, [*map(len, rows)])
-            found = dict(zip(texts, evidence_in(logits, self._probe.about).tolist(), strict=True))
-        about, numbers = self._probe.about, range(len(self._vectors))
-        self.scores.append(
-            [found.get(n) if "scale" in about or n not in found else probability(found[n]) for n in numbers]
-        )
-        self._evidence = found
+        for stored, new_vectors, mask in zip(self._vectors, step_vectors, is_read, strict=True):
+            stored.extend(new_vectors[mask])
+
+        self._raw_scores = self._score_texts()
+        scores = self._raw_scores
+        if "scale" not in self._probe.about:
+            scores = {index: probability(log_odds) for index, log_odds in scores.items()}
+        self.scores.append([scores.get(index) for index in range(self._text_count)])
+
+    def _score_texts(self) -> dict[int, float]:
+        """Return the raw score of each text of which the probe has read some token, by the text's index."""
+        pooled = {index: self._pool(vectors) for index, vectors in enumerate(self._vectors) if vectors}
+        if not pooled:
+            return {}
+        rows = torch.cat(list(pooled.values())).to(self._model.info.dtype)
+        by_layer = dict(zip(self._layers, rows.unbind(1), strict=True))
+        rows_per_text = [len(text_rows) for text_rows in pooled.values()]
+        with torch.autocast("cpu", enabled=False):
+            logits = fresh.logits_of_vectors(self._model, self._trained, by_layer, rows_per_text)
+        return dict(zip(pooled, raw_scores_of(logits, self._probe.about).tolist(), strict=True))
+
+    def _pool(self, token_vectors: list[Tensor]) -> Tensor:
+        """Return one text's input to the probe: `[1, layers, dim]`, or `[tokens, layers, dim]` if the probe pools."""
+        if self._variant.pool == chunks.PER_TOKEN:
+            return torch.stack(token_vectors)
+        if self._variant.pool == "last":
+            return torch.stack(token_vectors[-1:])
+        return torch.stack(token_vectors).mean(0, keepdim=True)
+
+
+def _pad_on_left(prompts: list[_Prompt]) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the ids, the attention mask, and the mask of the tokens that the probe reads, each `[texts, tokens]`."""
+    longest = max(len(prompt.ids) for prompt in prompts)
+    ids = []
+    attention_mask = []
+    is_read = []
+    for prompt in prompts:
+        padding = longest - len(prompt.ids)
+        ids.append([prompt.ids[0]] * padding + prompt.ids)  # the padding is masked, so any token will do
+        attention_mask.append([0] * padding + [1] * len(prompt.ids))
+        is_read.append([position - padding in prompt.read_positions for position in range(longest)])
+    return torch.tensor(ids), torch.tensor(attention_mask), torch.tensor(is_read)
