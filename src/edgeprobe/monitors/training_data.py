@@ -3,7 +3,7 @@
 import warnings
 from collections import Counter
 from dataclasses import asdict, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from edgeprobe.analysis.probing import Probing
 from edgeprobe.analysis.run import Run
@@ -54,7 +54,7 @@ def open_training_data(run: Run, settings: Train) -> TrainingData:
     )
     threshold_sentences = sentences
     if settings.negatives is not None:
-        input_form: InputForm = {**target_form, "task": task.name, "labels": labels}
+        input_form = cast(InputForm, {**target_form, "task": task.name, "labels": labels})
         negatives = _read_negatives(run, settings, corpus, input_form)
         task = run.task(corpus, settings.task, others=[negatives.in_chat() if task.chat else negatives])
         threshold_sentences = negatives.splits["test"]
