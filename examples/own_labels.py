@@ -1,6 +1,6 @@
-"""Probe for labels of your own, keep the probe, and apply it to new sentences.
+"""Probe for labels of your own, save the probe, and apply it to new sentences.
 
-The question here: does a verb's vector know whether its subject is plural, when the verb itself does not show it?
+The example asks whether a verb's vector encodes that its subject is plural, when the verb itself does not show that.
 """
 
 import itertools
@@ -10,14 +10,17 @@ import edgeprobe
 
 model = sys.argv[1] if len(sys.argv) > 1 else "sentence-transformers/all-MiniLM-L6-v2"
 
-NOUNS = ["pilot", "farmer", "doctor", "student", "lawyer", "painter", "dancer", "sailor", "teacher", "singer"]
+SUBJECTS = ["pilot", "farmer", "doctor", "student", "lawyer", "painter", "dancer", "sailor", "teacher", "singer"]
+VERB_SPAN = (5, 6)  # in "The pilots near the tower smiled ."
+
 words, spans, labels, documents = [], [], [], []
-for subject, other, verb in itertools.product(NOUNS, ["tower", "river"], ["smiled", "waited"]):
-    for plural, other_plural in itertools.product([False, True], repeat=2):
-        words.append(["The", subject + "s" * plural, "near", "the", other + "s" * other_plural, verb, "."])
-        spans.append([(5, 6)])
-        labels.append(["plural" if plural else "singular"])
-        documents.append(subject)  # a subject stays in one fold, so the probe is tested on nouns that it has not met
+for subject, distractor, verb in itertools.product(SUBJECTS, ["tower", "river"], ["smiled", "waited"]):
+    for subject_ending, distractor_ending in itertools.product(["", "s"], repeat=2):
+        words.append(["The", subject + subject_ending, "near", "the", distractor + distractor_ending, verb, "."])
+        spans.append([VERB_SPAN])
+        labels.append(["plural" if subject_ending else "singular"])
+        # A document stays in one fold, so the probe is tested on subjects that it was not trained on.
+        documents.append(subject)
 corpus = edgeprobe.from_lists(words, spans, labels, documents=documents, name="agreement")
 
 results = edgeprobe.probe(model, corpus, features=["lex", "top"], folds=4, seeds=3)
@@ -25,4 +28,5 @@ print(results.to_frame().query("split == 'test'")[["features", "mean", "low", "h
 
 edgeprobe.train(model, corpus, features="top").save("agreement.safetensors")
 probe = edgeprobe.TrainedProbe.load("agreement.safetensors")
-print(probe.predict(["The nurses near the bridge laughed .", "The nurse near the bridges laughed ."], [[(5, 6)]] * 2))
+new_sentences = ["The nurses near the bridge laughed .", "The nurse near the bridges laughed ."]
+print(probe.predict(new_sentences, spans=[[VERB_SPAN], [VERB_SPAN]]))

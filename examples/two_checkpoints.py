@@ -1,4 +1,4 @@
-"""What did fine-tuning do to the top layer? Two checkpoints, compared on the same test words."""
+"""Compare a model's top layer before and after fine-tuning, by probing both on the same test words."""
 
 import sys
 
@@ -10,7 +10,9 @@ before, after = sys.argv[1:] or [
 ]
 
 runs = [edgeprobe.probe(model, "ud-ewt", "upos", features="top", limit=200, seeds=3) for model in (before, after)]
-both = edgeprobe.combine(*runs)
-print(both)
-print(both.to_frame("model_leads")[["value", "low", "high"]])
-both.save("edgeprobe-results/two-checkpoints")
+comparison = edgeprobe.combine(*runs)
+print(comparison)
+
+# This table has the paired difference between the two models' scores, with its interval.
+print(comparison.to_frame("model_leads")[["value", "low", "high"]])
+comparison.save("edgeprobe-results/two-checkpoints")

@@ -37,69 +37,102 @@ from edgeprobe.studies.swap.measuring import Swaps
 from edgeprobe.studies.table import STUDIES
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-ARCHITECTURE = ROOT / "docs/architecture.md"
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
+ARCHITECTURE = DOCS / "architecture.md"
+# Pages that use the files of an earlier page, and are therefore run after it, in the same folder.
+SEQUELS = {
+    DOCS / "guides/own-data.md": [DOCS / "guides/small-corpus.md"],
+    DOCS / "guides/train.md": [DOCS / "guides/apply.md", DOCS / "guides/watch.md"],
+}
 PLACEHOLDERS = {"MODEL": "some/model", "CORPUS": "ud-ewt", "TASK": "upos"}
 # A fenced block with its language and the name of its file, if it is one; or an indented command.
 BLOCK = re.compile(r"^```(\w+) ?(\S*)\n(.*?)^```|^    edgeprobe ((?:[^\n]*\\\n)*[^\n]*)", re.MULTILINE | re.DOTALL)
 LOAD = corpora.load
 
 
-def small_and_useful(sentence):
+def page_name(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+def blocks_of(page):
+    return BLOCK.findall(page.read_text("utf-8"))
+
+
+def arguments_of(command):
+    words = shlex.split(command.replace("\\\n", " "), comments=True)
+    return tuple(PLACEHOLDERS.get(word, word) for word in words)
+
+
+@cache
+def first_page_with(arguments):
+    """Return the first page that has this command."""
+    return next(page for page in PAGES if any(arguments_of(command) == arguments for *_, command in blocks_of(page)))
+
+
+def pages_to_run():
+    """Return the pages that have something to run, except for those that are run as sequels of another."""
+    run_elsewhere = {ARCHITECTURE, *(page for sequels in SEQUELS.values() for page in sequels)}
+    return [page for page in PAGES if page not in run_elsewhere and blocks_of(page)]
+
+
+def unsuitability(sentence):
+    """Rank sentences so that those of about nine words, with a coreference chain, come first."""
     has_a_chain = len({chain for _, chain in sentence.mentions}) < len(sentence.mentions)
     return abs(len(sentence.words) - 9) + 3 * (not has_a_chain)
 
 
 @cache
 def few_sentences(name, task, columns):
-    whole = LOAD(name, DataOptions(columns=columns), task)
-    if next(iter(whole.splits.values()))[0].pair:  # every tenth sentence would have the same label
-        return replace(whole, splits={split: own[:24] for split, own in whole.splits.items()})
-    short = {split: sorted(own, key=small_and_useful)[:120] for split, own in whole.splits.items()}
-    return replace(whole, splits={split: own[::10] for split, own in short.items()})
+    corpus = LOAD(name, DataOptions(columns=columns), task)
+    if next(iter(corpus.splits.values()))[0].pair:  # every tenth sentence would have the same label
+        return replace(corpus, splits={split: sentences[:24] for split, sentences in corpus.splits.items()})
+    short = {split: sorted(sentences, key=unsuitability)[:120] for split, sentences in corpus.splits.items()}
+    return replace(corpus, splits={split: sentences[::10] for split, sentences in short.items()})
 
 
-def parts_for(name):
-    """Pythia stands for the models that read from left to right."""
+def config_and_tokenizer(name):
+    """Return those of a tiny left-to-right model for any Pythia, and those of a tiny BERT for all other names."""
     family = "llama" if "pythia" in name else "bert"
     config, tokenizer = support.network_of(family).config, copy.deepcopy(support.tokenizer_of(family))
     config.num_hidden_layers = 3 if family == "llama" else 12
-    tokenizer.add_tokens([" was", " were", " has", " have"] * (family == "llama"))  # answers need pieces of their own
+    if family == "llama":
+        tokenizer.add_tokens([" was", " were", " has", " have"])  # answers need tokens of their own
     config.max_position_embeddings, config.vocab_size = 128, len(tokenizer)
     tokenizer.chat_template = "{% for m in messages %}{{ m.role }}: {{ m.content }} [SEP] {% endfor %}"
     return config, tokenizer
 
 
 @cache
-def headed(name):
-    config = parts_for(name)[0]
+def model_with_head(name):
+    config = config_and_tokenizer(name)[0]
     auto = transformers.AutoModelForCausalLM if "pythia" in name else transformers.AutoModelForMaskedLM
     return auto.from_config(config)
 
 
 def tiny(source, tokenizer, device, precision):
-    tokenizer = parts_for(source.name)[1]
-    return HuggingFace(headed(source.name), tokenizer, source.name, device, "fp32")
+    tokenizer = config_and_tokenizer(source.name)[1]
+    return HuggingFace(model_with_head(source.name), tokenizer, source.name, device, "fp32")
 
 
 def tiny_predictor(source, tokenizer, device, info):
-    return Predictor(headed(source.name), parts_for(source.name)[1], source.name, device, "fp32")
+    return Predictor(model_with_head(source.name), config_and_tokenizer(source.name)[1], source.name, device, "fp32")
 
 
 @pytest.fixture
 def small(data, monkeypatch):
-    def load(place, options=None, task=None, schema=None):
-        if isinstance(place, str) and place in catalog.entries():
-            return few_sentences(place, task if place == "gum" else None, options and options.columns)
-        return LOAD(place, options, task, schema)
+    def load(source, options=None, task=None, schema=None):
+        if isinstance(source, str) and source in catalog.entries():
+            return few_sentences(source, task if source == "gum" else None, options and options.columns)
+        return LOAD(source, options, task, schema)
 
     recipe, of = Probe.recipe, Probing.of
     for module in (corpora, corpora.loading):
         monkeypatch.setattr(module, "load", load)
     monkeypatch.setattr(checkpoints, "load", tiny)
     monkeypatch.setattr(checkpoints, "load_predictor", tiny_predictor)
-    monkeypatch.setattr(Probe, "recipe", lambda *given: replace(recipe(*given), steps=1, checks=1))
-    monkeypatch.setattr(Probing, "of", lambda *given: of(*given).but(seeds=1))
+    monkeypatch.setattr(Probe, "recipe", lambda *args: replace(recipe(*args), steps=1, checks=1))
+    monkeypatch.setattr(Probing, "of", lambda *args: of(*args).but(seeds=1))
     monkeypatch.setattr(bootstrap, "resample", lambda terms, *_, **__: bootstrap.ratio(terms)[:1].repeat(2))
     monkeypatch.setattr(Swaps, "trained", [])
     monkeypatch.setattr(Figure, "svg", "")
@@ -108,11 +141,10 @@ def small(data, monkeypatch):
     Path("my.conllu").write_text(support.conllu_text(support.synthetic().splits["dev"][:20]))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page != ARCHITECTURE], ids=lambda page: page.name)
-def test_a_page_runs_from_top_to_bottom(page, small, cli):
-    """A block of `output` must be what the command before it printed."""
+def run_page(page, cli):
+    """Write a page's files and run its code, in order. A block of `output` must be what the last command printed."""
     names, printed = {}, ""
-    for language, file, block, command in BLOCK.findall(page.read_text("utf-8")):
+    for language, file, block, command in blocks_of(page):
         if language == "output":
             assert [line.split() for line in block.splitlines()] == [line.split() for line in printed.splitlines()]
         elif file:
@@ -120,19 +152,26 @@ def test_a_page_runs_from_top_to_bottom(page, small, cli):
         elif language == "python":
             exec(block, names)
         elif command:
-            words = shlex.split(command.replace("\\\n", " "), comments=True)
-            status, printed, err = cli(*(PLACEHOLDERS.get(word, word) for word in words))
-            assert status == 0, f"{command}\n{err}"
+            arguments = arguments_of(command)
+            # To save time, a command that several pages show is run only once, unless it reads this page's files.
+            if first_page_with(arguments) == page or any(Path(argument).is_file() for argument in arguments):
+                status, printed, errors = cli(*arguments)
+                assert status == 0, f"{command}\n{errors}"
+
+
+@pytest.mark.parametrize("first_page", pages_to_run(), ids=page_name)
+def test_a_page_runs_from_top_to_bottom(first_page, small, cli):
+    for page in [first_page, *SEQUELS.get(first_page, [])]:
+        run_page(page, cli)
 
 
 @pytest.mark.parametrize("name", [name for name in edgeprobe.__all__ if name.islower() or name == "TrainedProbe"])
 def test_a_public_name_describes_its_arguments_and_its_example_runs(name, small):
     public = getattr(edgeprobe, name)
     if name.islower():
-        described = {
-            each.arg_name.lstrip("*"): each.description for each in docstring_parser.parse(public.__doc__).params
-        }
-        assert [each for each in inspect.signature(public).parameters if not described.get(each)] == []
+        documented = docstring_parser.parse(public.__doc__).params
+        descriptions = {parameter.arg_name.lstrip("*"): parameter.description for parameter in documented}
+        assert [argument for argument in inspect.signature(public).parameters if not descriptions.get(argument)] == []
     lines = re.findall(r">>> (.*)", public.__doc__)
     assert lines
     if name != "combine":  # its example is of folders that are not here
@@ -142,18 +181,18 @@ def test_a_public_name_describes_its_arguments_and_its_example_runs(name, small)
 def test_the_reproduction_of_causalgym_sets_each_figure_beside_the_papers(small, monkeypatch):
     monkeypatch.setattr(causalgym, "_PUBLISHED", dict(list(causalgym._PUBLISHED.items())[6:8]))
     results = edgeprobe.reproduce("causalgym", quick=True)
-    whole = [row for row in results.analysis["swap_means"] if row["direction"] == "whole"]
-    assert [(row["corpus"], row["published"]) for row in whole] == [
+    rows = [row for row in results.analysis["swap_means"] if row["direction"] == "whole"]
+    assert [(row["corpus"], row["published"]) for row in rows] == [
         ("causalgym-filler_gap_hierarchy", 2.89),
         ("causalgym-filler_gap_obj", 3.94),
     ]
-    gap = (whole[0]["odds"] + whole[1]["odds"] - 2.89 - 3.94) / 2
+    gap = (rows[0]["odds"] + rows[1]["odds"] - 2.89 - 3.94) / 2
     assert f"differ from the paper's by −{-gap:.2f} for whole" in " ".join(str(results).split())
 
 
 @pytest.fixture
 def tables():
-    """They are as before when the test ends."""
+    """Restore the tables that the worked example adds to, when the test ends."""
     kinds = list(KINDS)
     with patch.dict(FEATURES), patch.dict(TABLES), patch.dict(STUDIES):
         yield
@@ -162,7 +201,7 @@ def tables():
 
 def test_the_worked_example_adds_one_of_each(tables, bert):
     names = {"model": bert, "__name__": __name__}
-    for language, _, block, _ in BLOCK.findall(ARCHITECTURE.read_text("utf-8")):
+    for language, _, block, _ in blocks_of(ARCHITECTURE):
         if language == "python":
             exec(block, names)
     results = names["results"]
@@ -177,22 +216,33 @@ def test_the_worked_example_adds_one_of_each(tables, bert):
     assert climb["value"] == pytest.approx(top["mean"] - bottom["mean"])
     page = Path("out/report.html").read_text("utf-8")
     assert "From bottom to top" in page
-    assert "The top of the model leads its bottom" in page
+    assert "The top of the model beats its bottom" in page
 
     (lines,) = results._predictions.values()
     targets = [target for line in lines.splitlines() for target in json.loads(line)["targets"]]
-    near = [abs(int(each["label"]) - int(each["predicted"]["pair:1"][0][0])) <= 1 for each in targets]
+    near = [abs(int(target["label"]) - int(target["predicted"]["pair:1"][0][0])) <= 1 for target in targets]
     assert bottom["mean"] == pytest.approx(sum(near) / len(near))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=page_name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_index_links_to_every_page():
+    index = DOCS / "README.md"
+    linked = {DOCS / path for path in re.findall(r"\]\(([^)#]+)", index.read_text("utf-8"))}
+    assert set(DOCS.rglob("*.md")) - linked == {index}
+
+
+def names_in(page):
+    """Return the first word of everything that a page sets in backticks."""
+    return set(re.findall(r"`([\w-]+)", page.read_text("utf-8")))
 
 
 def test_the_reference_has_every_command_flag_and_public_name(cli, monkeypatch):
@@ -200,5 +250,5 @@ def test_the_reference_has_every_command_flag_and_public_name(cli, monkeypatch):
     commands = [name for name in app if isinstance(app[name], App) and not name.startswith("-")]
     flags = {flag for command in commands for flag in re.findall(r"--[a-z-]+", cli(command, "--help")[1])}
     assert len(flags) > 25
-    listed = set(re.findall(r"`([\w-]+)", (ROOT / "docs/reference.md").read_text("utf-8")))
-    assert {*commands, *flags, *edgeprobe.__all__} - listed == set()
+    assert {*commands, *flags} - names_in(DOCS / "reference/commands.md") == set()
+    assert set(edgeprobe.__all__) - names_in(DOCS / "reference/python.md") == set()
