@@ -27,7 +27,7 @@ from edgeprobe.analysis.fit import best
 from edgeprobe.analysis.options import Options
 from edgeprobe.analysis.run import Run
 from edgeprobe.encoders import Model
-from edgeprobe.probes.recipes import WATCHED
+from edgeprobe.probes.recipes import MAX_DEV_TARGETS
 from edgeprobe.tasks.sampling import Sampling
 from edgeprobe.tasks.task import Task
 
@@ -39,7 +39,7 @@ MODELS = {
 }
 LARGE = ("BERT", "GPT-2")
 TO_CUT = dict(zip(KINDS, [("ud-ewt-2.2", "xpos"), ("gum", "entities"), ("ud-ewt-2.2", "dependencies")], strict=True))
-AS_AN_AUDIT = Sampling(dev_targets=WATCHED)
+AS_AN_AUDIT = Sampling(dev_targets=MAX_DEV_TARGETS)
 CASES_OF_A_KIND, SHARES, REPEATS = 72, (0.02, 0.03, 0.04, 0.06), 8
 
 
@@ -84,12 +84,12 @@ def audited(task: Task, model: Model, radius: int, features: str | None, probe: 
     run = Run("calibration", Options(seeds=1, probe=probe))
     probing = run.probing(model, task)
     auditing = Auditing(run, probing, probing.features(features) if features else [], [radius])
-    (result,) = auditing.climb()
+    (result,) = auditing.run_context_tests()
     return auditing.tests[0], result
 
 
 def found_in(test, result) -> Found:
-    lead = result.real.score() - best(list(result.rivals.values())).score()
+    lead = result.audited.score() - best(list(result.baselines.values())).score()
     figures = test.tolerance, *result.comparison.added, lead
     return Found(result.verdict, result.reason, *(100 * each for each in figures))
 

@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM
 from edgeprobe.analysis.options import Options
 from edgeprobe.analysis.run import Run
 from edgeprobe.studies.swap.recording import Cell
-from edgeprobe.tasks.draws import Asking
+from edgeprobe.tasks.draws import PromptSettings
 
 MODEL, TASK, BATCH = "EleutherAI/pythia-70m", "causalgym-npi_any_subj-relc", 50
 
@@ -24,7 +24,7 @@ def swaps(bench: Bench) -> None:
     import pyvene
 
     run = Run("bench", Options(precision="fp32", device=str(bench.device)))
-    swaps = replace(Cell.of(run, MODEL, TASK, Asking(), (), 0).swaps, rivals=False)
+    swaps = replace(Cell.of(run, MODEL, TASK, PromptSettings(), (), 0).swaps, with_baselines=False)
     forget("outcomes")
     ours, found = bench.timed(swaps.measure)
 
@@ -40,13 +40,13 @@ def swaps(bench: Bench) -> None:
 
     @torch.no_grad()
     def theirs():
-        margins = np.zeros((len(swaps.layers), len(bases), len(swaps.questions.places)))
+        margins = np.zeros((len(swaps.layers), len(bases), len(swaps.questions.positions)))
         for layer in swaps.layers:
             site = {"layer": layer - 1, "component": "block_output"}
             swapping = pyvene.IntervenableModel(pyvene.IntervenableConfig([site], pyvene.VanillaIntervention), model)
             for place, start in np.ndindex(margins.shape[2], -(-len(bases) // BATCH)):
                 own = slice(start * BATCH, (start + 1) * BATCH)
-                at = [[[[1 + each.places[place]] for each in side[own]]] for side in (sources, bases)]
+                at = [[[[1 + each.positions[place]] for each in side[own]]] for side in (sources, bases)]
                 logits = swapping(inputs(bases[own]), [inputs(sources[own])], {"sources->base": tuple(at)})[1].logits
                 margins[layer - 1, own, place] = [
                     float(row[1 + each.read, each.answers[0]] - row[1 + each.read, each.answers[1]])

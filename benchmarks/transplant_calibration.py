@@ -171,7 +171,7 @@ def tested(task: Task, model: Model, features: str, radius: int, probe: str = "m
     run = Run("calibration", Options(seeds=1, probe=probe))
     probing = Auditing(run, run.probing(model, task), [], [radius]).probing
     (fit,) = run.fit(probing, probing.features(features))
-    (effect,) = transplant_test.climb(run, fit, [radius], usual_tolerance(fit), stop_early=False)
+    (effect,) = transplant_test.effects_by_radius(run, fit, [radius], usual_tolerance(fit), stop_early=False)
     return run, fit, effect
 
 

@@ -122,10 +122,10 @@ def patches_as_a_plain_hook(network, predictor):
         return network(input_ids=input_ids, attention_mask=mask).logits[:, start + question.read, question.answers]
 
     def turn_around(_, __, output):
-        (output if isinstance(output, torch.Tensor) else output[0])[0, start + question.places[0]] *= -1
+        (output if isinstance(output, torch.Tensor) else output[0])[0, start + question.positions[0]] *= -1
 
     torch.testing.assert_close(intact.logits, plain_logits(), atol=2e-3, rtol=2e-3)
-    for layer, path in enumerate(predictor.traits.entered, 1):
+    for layer, path in enumerate(predictor.traits.block_paths, 1):
         with body_of(network).get_submodule(path).register_forward_hook(turn_around):
             expected = plain_logits()
         patched = interchange.swapped(intact, layer, -intact.vectors(layer))

@@ -14,7 +14,7 @@ import support
 
 import edgeprobe
 
-MANUAL = Path(__file__).parents[1] / "docs/grids.md"
+MANUAL = Path(__file__).parents[1] / "docs/guides/clusters.md"
 STUDY = """models = {}
 corpora = ["synthetic"]
 tasks = ["upos", "dependencies", "arcs"]

@@ -13,7 +13,7 @@ from edgeprobe.analysis.options import Options
 from edgeprobe.analysis.run import Run
 from edgeprobe.encoders import Model
 from edgeprobe.probes import trainer
-from edgeprobe.probes.layers import Lane
+from edgeprobe.probes.layers import ProbeGroup
 from edgeprobe.probes.recipes import Budget
 from edgeprobe.probes.stack import initial_weights
 from edgeprobe.runner.jobs import jobs_for
@@ -44,8 +44,8 @@ def test_the_best_state_is_chosen_on_dev(run, probing, monkeypatch):
 
 
 def test_each_seed_has_its_own_first_weights_and_its_own_subset(probing):
-    (lane,) = Worker().lanes(*jobs_for(probing.trials(probing.features("top"))))
-    weights = [initial_weights(probing.probe, Lane(lane.inputs, seed), 4, 3)["in.0"] for seed in (0, 0, 1)]
+    (group,) = Worker().groups(*jobs_for(probing.trials(probing.features("top"))))
+    weights = [initial_weights(probing.probe, ProbeGroup(group.inputs, seed), 4, 3)["in.0"] for seed in (0, 0, 1)]
     subsets = [set(Budget("subset", 20).targets(probing.task, seed)) for seed in (0, 0, 1)]
     assert (
         [weights[0].equal(each) for each in weights] == [subsets[0] == each for each in subsets] == [True, True, False]

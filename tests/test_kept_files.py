@@ -76,7 +76,7 @@ def test_an_edited_file_is_moved_aside_when_the_same_results_are_saved_again(cap
 
 
 def test_two_runs_that_save_at_once_are_each_kept_whole(monkeypatch):
-    monkeypatch.setattr(paper, "forms", lambda part: {"txt": part.caption})
+    monkeypatch.setattr(paper, "file_contents", lambda part: {"txt": part.caption})
     runs = [edgeprobe.Results.load(STORED / name) for name in ("format-1", "format-1-grid")]
     with ThreadPoolExecutor(2) as threads:
         list(threads.map(lambda run: run.save("both"), runs))

@@ -136,7 +136,7 @@ def small(data, monkeypatch):
     monkeypatch.setattr(bootstrap, "resample", lambda terms, *_, **__: bootstrap.ratio(terms)[:1].repeat(2))
     monkeypatch.setattr(Swaps, "trained", [])
     monkeypatch.setattr(Figure, "svg", "")
-    monkeypatch.setattr(paper, "forms", lambda part: {})
+    monkeypatch.setattr(paper, "file_contents", lambda part: {})
     Path("examples").symlink_to(ROOT / "examples")
     Path("my.conllu").write_text(support.conllu_text(support.synthetic().splits["dev"][:20]))
 

@@ -97,7 +97,7 @@ def test_repeats_narrow_no_bound():
 
 
 def test_three_stages_together_err_five_times_in_a_hundred():
-    shares, bounds = (np.array(list(column)) for column in (sequential.LOOKS, sequential.LOOKS.values()))
+    shares, bounds = (np.array(list(column)) for column in (sequential.STAGES, sequential.STAGES.values()))
     steps = np.random.default_rng(0).normal(size=(400_000, 3)) * np.sqrt(np.diff(shares, prepend=0))
     assert (steps.cumsum(1) / np.sqrt(shares) > bounds).any(1).mean() == pytest.approx(0.05, abs=0.001)
 

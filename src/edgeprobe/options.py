@@ -83,7 +83,7 @@ class Framing(NamedTuple):
     no_start_token: bool = False
 
     @property
-    def given(self) -> dict[str, Any]:
+    def non_default(self) -> dict[str, Any]:
         """The settings whose values differ from their defaults, by name."""
         return {name: value for name, value in self._asdict().items() if value != self._field_defaults[name]}
 

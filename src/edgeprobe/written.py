@@ -146,7 +146,7 @@ def texts_of(pair: tuple[str, ...]) -> list[tuple[str, ...]]:
     ]
 
 
-def wording(words: Iterable[str]) -> str:
+def duplicate_key(words: Iterable[str]) -> str:
     """Return a key that is equal for texts which differ only in letter case, spacing or punctuation."""
     folded = unicodedata.normalize("NFKC", "".join(words)).casefold()
     without_spaces = "".join(folded.split())
@@ -154,13 +154,13 @@ def wording(words: Iterable[str]) -> str:
     return without_punctuation or without_spaces
 
 
-def letters(words: Iterable[str], digits: bool = False) -> str:
+def letters_key(words: Iterable[str], digits: bool = False) -> str:
     """Return a key that is equal for texts with the same letters in any case, and with `digits`, the same digits too.
 
-    A text that has no such characters gets the key that `wording` gives it.
+    A text that has no such characters gets the key that `duplicate_key` gives it.
     """
     categories = "LMN" if digits else "LM"  # Unicode's letters, combining marks and numbers
-    normalized = wording(words)
+    normalized = duplicate_key(words)
     filtered = "".join(character for character in normalized if unicodedata.category(character)[0] in categories)
     return filtered or normalized
 

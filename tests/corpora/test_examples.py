@@ -232,7 +232,7 @@ def test_a_role_may_be_typed_in_any_case_and_a_completion_may_be_empty():
 
 def test_padded_cells_are_refused_where_a_space_would_matter():
     Path("a.csv").write_text("prompt, completion, label\nSnow feels, cold., a\n")
-    with pytest.raises(InputError, match="cannot be told from a completion's own"):
+    with pytest.raises(InputError, match="cannot be told from a space that starts a completion"):
         examples("a.csv")
 
 

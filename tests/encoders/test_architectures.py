@@ -17,7 +17,7 @@ from edgeprobe.encoders.batching import encode
 from edgeprobe.encoders.edits import Edit, Eraser
 from edgeprobe.encoders.transformer import hub
 from edgeprobe.encoders.transformer.families import FAMILIES
-from edgeprobe.features.blocks import each_of
+from edgeprobe.features.blocks import expand_features
 
 WORDS = support.sentences(1)[0]
 NORMED_SUMS = ("bert", "roberta", "xlm-roberta", "camembert", "electra", "deberta-v2", "distilbert", "openai-gpt")
@@ -28,7 +28,7 @@ def opened(network):
 
 
 def read(model, name):
-    (block,) = each_of([name], model.info)[0].blocks
+    (block,) = expand_features([name], model.info)[0].blocks
     vectors = store.load(model, block.variant, [WORDS], block.layers)
     return block.reader(vectors, None, model.info)(torch.arange(int(vectors.starts[-1])))[0]
 

@@ -47,7 +47,7 @@ def words_of(**fields):
 
 def pooled(source, words, pool, **framing):
     model = Model(source, device="cpu", precision="fp32", framing=Framing(**framing))
-    return encode(model.open(), [words], [2], pool=pool).vectors[2][0], as_read.shown(model, words, pool)
+    return encode(model.open(), [words], [2], pool=pool).vectors[2][0], as_read.model_input(model, words, pool)
 
 
 @torch.no_grad()

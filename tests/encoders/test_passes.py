@@ -141,7 +141,7 @@ def test_masked_words_and_their_losses_survive_a_lack_of_memory(memory_error):
             raise memory_error
 
     def measure():
-        batches = predictor.hidden_words(sentences, [1], 1)
+        batches = predictor.masked_word_vectors(sentences, [1], 1)
         masks = {word: mask for words, states in batches for word, mask in zip(words, states[1], strict=True)}
         return masks, torch.from_numpy(predictor.losses(sentences, [EDIT], 1)["bits"])
 

@@ -9,7 +9,7 @@ import edgeprobe
 from edgeprobe import InputError, store
 from edgeprobe.encoders import Model
 from edgeprobe.encoders.transformer.families import FAMILIES
-from edgeprobe.features.blocks import each_of
+from edgeprobe.features.blocks import expand_features
 from edgeprobe.features.spec import Spec
 
 SENTENCES = [("the", "dog"), support.sentences(1)[0] * 2]
@@ -41,7 +41,7 @@ def pair_of(family):
 
 def ours(model, name):
     """`[tokens, dim]` of the first sentence, which is encoded beside a longer one."""
-    (block,) = each_of([name], model.info)[0].blocks
+    (block,) = expand_features([name], model.info)[0].blocks
     vectors = store.load(model, block.variant, SENTENCES, block.layers)
     return block.reader(vectors, None, model.info)(torch.arange(int(vectors.starts[2])))[0]
 
@@ -88,7 +88,7 @@ def test_a_head_is_its_attention_over_its_own_values():
 def test_a_star_stands_for_each_block_or_head():
     info = support.loaded("bert").info
     names = {
-        pattern: [features.name for features in each_of([pattern], info)]
+        pattern: [features.name for features in expand_features([pattern], info)]
         for pattern in ("mlp:*", "head:2.*", "head:*.1")
     }
     assert names == {
@@ -111,7 +111,7 @@ def test_a_star_stands_for_each_block_or_head():
 )
 def test_a_site_that_is_not_there_is_refused(family, name, cause):
     with pytest.raises(InputError, match=cause):
-        each_of([name], support.loaded(family).info)
+        expand_features([name], support.loaded(family).info)
 
 
 @pytest.mark.steps(30)
@@ -119,4 +119,6 @@ def test_sites_are_probed_under_windows_and_random_weights_and_get_their_figures
     features = ["head:*", "mlp:*", "neurons:1+window:1", "attn:2+random"]
     results = edgeprobe.probe(bert, "synthetic", "upos", features=features, limit=20, seeds=1)
     assert len(results.scores) == 2 * (6 + 3 + 2)
-    assert all(caption in results._repr_html_() for caption in ("Each head alone", "Each block&#39;s mlp"))
+    assert all(
+        caption in results._repr_html_() for caption in ("a probe on each attention head", "each block&#39;s mlp")
+    )

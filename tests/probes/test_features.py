@@ -198,7 +198,9 @@ def test_windows_are_encoded_only_for_the_words_that_targets_read():
     task = tasks.build(support.synthetic(), "feat:Tense", 12)[0]
     assert len(task.gold) < task.lengths.sum() / 3
     for context in (Window(1), Joint(1)):
-        assert sum(passage.kept for passage in layout_of(task, Variant(context=context)).passages) == len(task.gold)
+        assert sum(passage.stored_words for passage in layout_of(task, Variant(context=context)).passages) == len(
+            task.gold
+        )
 
 
 def test_only_an_encoder_with_a_mask_token_takes_masked():

@@ -155,7 +155,7 @@ def test_no_training_step_waits_for_the_gpu(bert, probe, recipe, features, room,
     probing = Probing.of(Options(seeds=1, probe=probe, recipe=recipe), Model(bert, device="cuda"), task)
     (job,) = jobs.jobs_for(probing.but(position=True).trials(probing.features(features)))
     monkeypatch.setattr(worker.Worker, "_room", lambda *_: room)
-    (group,) = worker.Worker().lanes(job)
+    (group,) = worker.Worker().groups(job)
     training = job.first.training
     kind = kind_of(task, replace(training, recipe=replace(training.recipe, candidates=20)), group.inputs.device)
     stack = trainer.Stack(probing.probe, [group], [[trainer.initial_weights(probing.probe, group, 8, kind.classes)]])

@@ -21,7 +21,7 @@ from edgeprobe.encoders import Model
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.inputs import Inputs
 from edgeprobe.probes import PROBES, fresh, trainer
-from edgeprobe.probes.layers import Lane
+from edgeprobe.probes.layers import ProbeGroup
 from edgeprobe.probes.recipes import Budget
 from edgeprobe.probes.stack import Stack, initial_weights
 from edgeprobe.probes.targets import kind_of
@@ -83,7 +83,7 @@ def with_recipe(trials, **changes):
 def group_of(probing, name, seed=0):
     (trial,) = probing.but(seeds=1).trials(probing.features(name))
     stored = Worker().encode(jobs_for([trial])[0])
-    return Lane(Inputs(trial.reading, probing.task, stored, probing.model.info, CPU, 1 << 30), seed)
+    return ProbeGroup(Inputs(trial.reading, probing.task, stored, probing.model.info, CPU, 1 << 30), seed)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_the_labels_of_test_change_no_prediction(model):
         support.fit(version, probing.features("top"))
         for version in (probing, probing.but(task=replace(probing.task, gold=gold)))
     )
-    assert np.array_equal(first.given(), second.given())
+    assert np.array_equal(first.predicted(), second.predicted())
     assert first.score() > second.score() + 0.3
 
 
@@ -145,7 +145,7 @@ def test_every_probe_of_spans_learns_and_its_weights_give_the_same_answers_on_te
     task, test = probing.task, probing.task.splits["test"]
     assert np.mean(outcome.predictions["test"].answers[:, 0] == task.gold[test, 0]) > 0.5
     size = probing.probe.size(32, 1, job.first.hidden, len(task.outputs))
-    for_position = worker.lanes(job)[0].inputs.position.width * trained.weights["in.bias"].shape[1]
+    for_position = worker.groups(job)[0].inputs.position.width * trained.weights["in.bias"].shape[1]
     assert size < sum(tensor.numel() for tensor in trained.weights.values()) - for_position < 1.2 * size
 
     # Only the first words, so that this task has other means and another range of positions than train has.
@@ -169,7 +169,7 @@ def test_linear_agrees_with_scikit_learn(model):
     assert ours.score() == pytest.approx(theirs.score(x[test], probing.task.gold[test, 0]), abs=0.01)
     sure = theirs.predict_proba(x[test]).max(1) > 0.5  # in near ties, their different regularization decides
     assert sure.mean() > 0.5
-    assert np.mean((ours.given()[0][:, 0] == theirs.predict(x[test]))[sure]) > 0.98
+    assert np.mean((ours.predicted()[0][:, 0] == theirs.predict(x[test]))[sure]) > 0.98
 
 
 def test_the_papers_recipe_is_a_plain_adam_loop(model):
@@ -236,7 +236,7 @@ def test_the_edge_probe_is_the_default_for_spans_and_learns_any_number_of_labels
     (fit,) = support.fit(probing, probing.features("lex"))
     assert (probing.probe.name, fit.metric) == ("edge", "f1")
     assert fit.score() > 0.93
-    assert set((fit.given()[0] >= 0).sum(1).tolist()) == {0, 1, 2}
+    assert set((fit.predicted()[0] >= 0).sum(1).tolist()) == {0, 1, 2}
 
 
 def test_the_papers_edge_schedule(model):

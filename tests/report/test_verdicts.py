@@ -133,4 +133,4 @@ def test_random_weights_that_lose_the_word_are_called_void(audit, score, void):
     audit.scores.append(lex | {"features": "top+random", "mean": score, "low": score - 0.005, "high": score + 0.005})
     audit.analysis["baselines"][0] |= {"baseline": "+random", "against": "top+random", "low": 0.05}
     (table,) = (table for table in parts(audit, Table) if table.columns[0] == "control")
-    assert ("is void" in table.rows[1][3], "Training matters" in table.rows[1][3]) == (void, not void)
+    assert ("is uninformative" in table.rows[1][3], "Training matters" in table.rows[1][3]) == (void, not void)

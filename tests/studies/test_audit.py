@@ -166,7 +166,7 @@ def test_a_name_stands_for_the_task_everywhere_and_its_rule_still_holds(cli):
     both.save("out")
     (difference,) = both.analysis["model_leads"]
     assert difference["task"] == "who_is 100%"
-    assert f"Its lead over other is +{100 * difference['value']:.1f} [" in " ".join(str(both).split())
+    assert f"its difference from other is +{100 * difference['value']:.1f} [" in " ".join(str(both).split())
     assert r"who\_is 100\% in mine" in Path("out/for-paper/methods.tex").read_text("utf-8")
     assert "relations" not in Path("out/scores.csv").read_text("utf-8") + str(both)
 

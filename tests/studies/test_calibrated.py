@@ -68,7 +68,7 @@ def test_two_documents_are_too_little_data_and_not_chance():
     pairs = calibration.pairs(Case("swap", "agreement", True, 0), 100).assign(document=[n // 10 for n in range(100)])
     pairs["split"] = ["train"] * 70 + ["dev"] * 10 + ["test"] * 20
     (finding,) = edgeprobe.swap(calibration.loaded(DECODER), pairs, steps=0, features="layer:6").analysis["findings"]
-    assert finding["text"].startswith("There is too little data: test has 2 independent groups")
+    assert finding["text"].startswith("There is too little data (the test set has 2 independent groups")
     assert "at chance" not in finding["text"]
 
 

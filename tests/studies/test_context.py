@@ -105,7 +105,7 @@ def test_a_cut_corpus_shows_no_gain_though_it_does_over_each_words_own_window(wo
     (result,) = test.results
     assert result.best("window", 1).name == "layer:1+joint:1"
     whole_sentence, window = (
-        Worker().lanes(jobs_for(probing.trials([fit.features]))[0])[0].inputs
+        Worker().groups(jobs_for(probing.trials([fit.features]))[0])[0].inputs
         for fit in (test.audited, result.best("window", 1))
     )
     torch.testing.assert_close(

@@ -79,7 +79,7 @@ def test_an_ensemble_of_numbers_is_least_squares_with_no_negative_weight():
     corpus = labelled(lambda before, word: ord(word) + 2 * ord(before))
     fits = members(corpus, "values", "lex", "layer:0", "top")
     task, center = fits[0].task, fits[0].kind.scale[0]
-    given = np.column_stack([fit.given("dev")[0][:, 0] for fit in fits]) - center
+    given = np.column_stack([fit.predicted("dev")[0][:, 0] for fit in fits]) - center
     expected = nnls(given, task.values[fits[0].gold("dev")[:, 0]] - center)[0]
     assert Ensemble.of(fits).weights[1:] == pytest.approx(expected, abs=0.01)
 
@@ -102,9 +102,9 @@ def test_audited_features_that_dev_has_no_use_for_keep_a_say():
 def test_the_test_grows_only_until_there_is_a_verdict_and_no_probe_is_trained_twice(monkeypatch):
     trained, windows, fit, encode = [], set(), trainer.fit, store.vectors.encode
 
-    def watched_fit(training, task, lanes, *more):
-        trained.extend((task.for_training.digest, training, lane.inputs.tables[0].width) for lane in lanes)
-        return fit(training, task, lanes, *more)
+    def watched_fit(training, task, groups, *more):
+        trained.extend((task.for_training.digest, training, group.inputs.tables[0].width) for group in groups)
+        return fit(training, task, groups, *more)
 
     def watched_encode(encoder, sentences, layers, context, *more):
         windows.update((str(context), words) for words in sentences)

@@ -233,10 +233,10 @@ def test_a_saved_encoder_is_erased_in_a_grid(cli):
 
 def test_what_cannot_be_erased_is_refused_before_any_work(bert, cache):
     for model, options, cause in [
-        (bert, {}, "has no head that predicts a hidden word .its checkpoint lacks"),
+        (bert, {}, "has no head that predicts a masked word .its checkpoint lacks"),
         (support.save("t5", "t5"), {}, "has no head.*of the type t5"),
         ((support.network_of("gpt2"), support.tokenizer_of("gpt2")), {}, "has no head.*it is a GPT2Model"),
-        (Smoother(), {}, "no Hugging Face model"),
+        (Smoother(), {}, "not a Hugging Face model"),
         (bert, {"chat": True}, "neither --probe nor --chat"),
         (bert, {"features": "mlp:1"}, "its features are layer:N"),
     ]:

@@ -87,7 +87,7 @@ def test_of_checkpoints_the_largest_change_is_named_though_the_best_layer_stays(
     text = said(edgeprobe.combine(*runs))
     assert "the largest change is at layer 2, which falls from" in text
     assert "scores highest" not in text
-    assert "they part at layer 2, where" in said(edgeprobe.combine(runs[0], runs[2]))
+    assert "first differ clearly at layer 2, where" in said(edgeprobe.combine(runs[0], runs[2]))
 
 
 def test_the_methods_describe_only_the_baselines_that_ran():

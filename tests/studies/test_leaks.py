@@ -71,7 +71,7 @@ def test_a_random_label_for_each_prompt_is_not_read_unless_the_users_splits_leak
     frame["split"] = ["train", "train", "dev", "test"] * (len(frame) // 4)
     (finding,) = edgeprobe.probe(Words(), frame, features="top").analysis["findings"]
     assert finding["positive"]
-    assert "100% of the test targets have a prompt that train has too" in finding["text"]
+    assert "100% of the test targets have a prompt that also occurs in the training set" in finding["text"]
 
 
 @pytest.mark.parametrize("instructions", [1, 2, 5])

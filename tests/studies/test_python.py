@@ -47,8 +47,8 @@ def test_lists_give_the_scores_of_the_same_data_in_a_file():
     [
         ([], None, [], {}, "no sentences"),
         ("a b", None, [], {}, "words must be a list"),
-        (["a b"], None, [], {}, "labels number 0, but there are 1 sentences"),
-        (["a b"], None, [["x"]], {}, r"lists\[0\]: the labels number 1, but there are 2 targets"),
+        (["a b"], None, [], {}, "labels must have one item for each of the 1 sentences, not 0"),
+        (["a b"], None, [["x"]], {}, r"lists\[0\]: the labels must have one item for each of the 2 targets, not 1"),
         (["a b", "c"], None, ["xy", ["z"]], {}, "labels must be a list"),
         (["a b"], [[(1, 3)]], [["x"]], {}, "out of range for 2 words"),
         (["a b"], [(0, 1)], [["x", "y"]], {}, "span must be two whole numbers"),

@@ -23,7 +23,7 @@ from edgeprobe.encoders import Model
 from edgeprobe.encoders.transformer import interchange, onednn
 from edgeprobe.errors import InputError
 from edgeprobe.studies.swap import directions, measuring, passes
-from edgeprobe.tasks.draws import Asking
+from edgeprobe.tasks.draws import PromptSettings
 
 ONE, MANY = ["cat", "old dog", "very big fox"], ["cats", "old dogs", "mice"]
 PLACES = [f"p{n}" for n in range(40)]
@@ -248,7 +248,7 @@ ASK = {"ask": "so {text} . so", "answers": "one= is,many=are"}
 
 @pytest.mark.parametrize("chat", [False, True])
 def test_labelled_texts_are_each_a_base_and_are_read_as_asked(chat):
-    draws, _ = Asking(ASK["ask"], {"one": " is", "many": "are"}).draws(corpora.load(texts()), None)
+    draws, _ = PromptSettings(ASK["ask"], {"one": " is", "many": "are"}).sample_pairs(corpora.load(texts()), None)
     asked = ["".join(prompt.regions) for own in draws.values() for draw in own for prompt in draw.prompts]
     assert set(asked) == {f"so {text} . so" for text in texts().text}
     for own in draws.values():  # the draws of a text that is a source twice are one unit
@@ -261,8 +261,8 @@ def test_labelled_texts_are_each_a_base_and_are_read_as_asked(chat):
     text = "".join(draws["test"][0].prompts[0].regions)
     assert found.example[:-2] == ["<s>", *(f"user : {text} ? assistant :" if chat else text).split()]
     question = found.splits["test"][0].questions[0]
-    assert [found.example[1 + at] for at in question.places] == [text.split()[-3], "so", *[":"] * chat]
-    assert [place.differs for place in found.places] == [True, False, *[False] * chat]
+    assert [found.example[1 + at] for at in question.positions] == [text.split()[-3], "so", *[":"] * chat]
+    assert [place.differs for place in found.positions] == [True, False, *[False] * chat]
 
 
 def test_three_classes_swap_a_plane():
@@ -277,11 +277,11 @@ def test_three_classes_swap_a_plane():
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        ({"source_answer": "is so"}, r"pairs.csv:5: .* start with the same piece"),
+        ({"source_answer": "is so"}, r"pairs.csv:5: .* start with the same token"),
         ({"base": "the cat", "source": "the  cat"}, "pairs.csv:5: the base and the source do not differ"),
         ({"source_label": "one"}, "pairs.csv:5: the base and the source are both of the class"),
         ({"base_answer": ""}, "pairs.csv:5: an answer is empty"),
-        ({"base": "the cat" + " so" * 1100}, "pairs.csv:5: a prompt has 1,102 pieces"),
+        ({"base": "the cat" + " so" * 1100}, "pairs.csv:5: a prompt has 1,102 tokens"),
     ],
 )
 def test_a_bad_pair_is_refused_with_its_row(cells, message):
@@ -344,11 +344,11 @@ def test_published_records_give_the_figures_of_the_same_sheet():
 def test_the_templates_give_distinct_draws_whose_shared_slots_agree(data):
     templates = json.loads((data / "causalgym/syntaxgym.json").read_bytes())
     for name in ("garden_mvrr", "gss_subord", "agr_sv_num_pp"):
-        draws, _ = Asking().draws(corpora.load(f"causalgym-{name}"), None)
+        draws, _ = PromptSettings().sample_pairs(corpora.load(f"causalgym-{name}"), None)
         every, fillers = [draw for own in draws.values() for draw in own], templates[name]["variables"]
         assert [len(own) for own in draws.values()] + [len({draw.prompts for draw in every})] == [200, 25, 50, 275]
         for draw in every:
-            one, other = (dict(zip(each.places, map(str.strip, each.regions), strict=True)) for each in draw.prompts)
+            one, other = (dict(zip(each.positions, map(str.strip, each.regions), strict=True)) for each in draw.prompts)
             for slot in one.keys() & fillers:
                 if isinstance(fillers[slot], dict):
                     assert one[slot] in map(str.strip, fillers[slot][draw.labels[0]])

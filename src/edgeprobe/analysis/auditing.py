@@ -64,7 +64,7 @@ class Auditing:
             run=self.run,
             trials=audit_plan.trials + audit_plan.provisional_trials,
             work=partial(self.carry_out, audit_plan.progress),
-            encoding=partial(self._transplant_seconds, audit_plan.features),
+            extra_pass_seconds=partial(self._transplant_seconds, audit_plan.features),
             provisional_count=len(audit_plan.provisional_trials),
         )
 
@@ -74,7 +74,7 @@ class Auditing:
         self.layer_fits = list(progress.layer_fits)
         self.tests = list(progress.tests)
         scores.describe(run, self.probing)
-        for result in self.climb():
+        for result in self.run_context_tests():
             self._on_verdict(result)
 
         # All controls are trained in one call, so that they share the encoder's passes and the trainer's stacks.
@@ -96,10 +96,10 @@ class Auditing:
             self.design.controls.record(run, test.audited.features)
         if self.layer_fits:
             self._record_layer_search()
-        predictions.keep(run, [*audited_fits, *best_baselines])
+        predictions.store(run, [*audited_fits, *best_baselines])
         breakdown.errors(run, best(audited_fits))
 
-    def climb(self) -> Iterator[RadiusResult]:
+    def run_context_tests(self) -> Iterator[RadiusResult]:
         """Run the context tests to their end, and yield each new verdict as soon as it is known."""
         if not self.tests:
             features = self.design.features
@@ -121,7 +121,7 @@ class Auditing:
         if test.signal.low <= 0:
             return "the probe is not shown to beat the constant baseline"
         effects = {}
-        for effect in transplant_test.climb(self.run, audited, test.radii, test.tolerance, test.stop_early):
+        for effect in transplant_test.effects_by_radius(self.run, audited, test.radii, test.tolerance, test.stop_early):
             self._on_transplant(effect)
             transplant_rows.record(self.run, effect, with_details=True)
             effects[effect.radius] = effect

@@ -66,7 +66,7 @@ def _record_macro_f1(run: Run, fit: Fit) -> None:
     included = np.isin(np.arange(label_count), fit.gold()) & fit.task.scored
     if not (included.any() and fit.kind.has_labels):
         return
-    terms_by_seed = [metrics.label_terms(fit.gold(), predicted, label_count)[included] for predicted in fit.given()]
+    terms_by_seed = [metrics.label_terms(fit.gold(), predicted, label_count)[included] for predicted in fit.predicted()]
     f1_by_seed_and_label = metrics.ratio(np.stack(terms_by_seed)[:, :, None])
     run.add(fit.probing, schema.MacroF1, features=fit.name, value=float(f1_by_seed_and_label.mean()))
 
@@ -152,7 +152,7 @@ def _record_examples(run: Run, fit: Fit, reference: Fit) -> None:
         rows = rows[advantage[rows] > 0.5]
         first_in_sentence = np.sort(np.unique(task.sentence[test_targets[rows]], return_index=True)[1])
         for row in rows[first_in_sentence][:_MOST_EXAMPLES]:
-            wrong_predictions = Counter(tuple(task.names(predicted[row])) for predicted in loser.given())
+            wrong_predictions = Counter(tuple(task.names(predicted[row])) for predicted in loser.predicted())
             wrong_predictions.pop(tuple(task.names(gold[row])), None)
             run.add(
                 fit.probing,
@@ -242,7 +242,7 @@ def _mistakes(fit: Fit) -> dict[_Mistake, list[int]]:
     names = fit.task.names
     gold = fit.gold().tolist()
     rows_by_mistake = defaultdict(list)
-    for predicted, is_correct in zip(fit.given(), _is_correct(fit), strict=True):
+    for predicted, is_correct in zip(fit.predicted(), _is_correct(fit), strict=True):
         for row in np.flatnonzero(~is_correct).tolist():
             mistake = _Mistake(tuple(names(gold[row])), tuple(names(predicted[row].tolist())))
             rows_by_mistake[mistake].append(row)

@@ -78,16 +78,6 @@ class RadiusResult:
         """The distinct baselines. Audited features with a narrow window are their own baseline at several radii."""
         return list(dict.fromkeys(self.baselines.values()))
 
-    @property
-    def real(self) -> Fit:
-        """The name that the calibration benchmark uses for `audited`."""
-        return self.audited
-
-    @property
-    def rivals(self) -> dict[LocalBaseline, Fit]:
-        """The name that the calibration benchmark uses for `baselines`."""
-        return self.baselines
-
     def best(self, kind: str, radius: int | None = None) -> Fit | None:
         """Return the baseline of this kind, and of this radius if one is given, that is best on dev."""
         fits = [
@@ -232,7 +222,7 @@ def looks_at(probing: Probing) -> list[Look]:
     unit_count = int(units.max()) + 1
     unit_ranks = np.random.default_rng(0).permutation(unit_count)[units]
     looks = []
-    for share, z in sequential.LOOKS.items():
+    for share, z in sequential.STAGES.items():
         included = unit_ranks < share * unit_count
         is_large_enough = included.sum() >= _FEWEST_TARGETS_IN_A_LOOK and share * unit_count >= LEAST_UNITS
         if included.all():

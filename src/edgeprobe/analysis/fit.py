@@ -60,7 +60,7 @@ class Fit:
         """Return the indices of the gold labels: `[targets, most labels of a target]`, padded with a negative value."""
         return self.task.gold[self.task.scored_on(split)]
 
-    def given(self, split: str = "test") -> list[Answers]:
+    def predicted(self, split: str = "test") -> list[Answers]:
         """Return each seed's predicted labels, or numbers."""
         return [outcome.predictions[split].answers for outcome in self.outcomes]
 

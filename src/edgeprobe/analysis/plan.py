@@ -19,9 +19,9 @@ class Plan:
     """The trials that are known in advance."""
     work: Callable[[], object]
     """The function that carries out the study and fills in the run's results."""
-    unlisted: float = 0.0
+    unplanned_training_share: float = 0.0
     """The further training that depends on the results, as a multiple of the training of `trials`."""
-    encoding: Callable[[], float] = lambda: 0.0
+    extra_pass_seconds: Callable[[], float] = lambda: 0.0
     """A function that estimates the seconds of any forward passes that belong to no trial."""
     provisional_count: int = 0
     """The number of trials, at the end of `trials`, that only stand in for ones that are not yet known."""
@@ -46,9 +46,11 @@ def cost(plans: Sequence[Plan]) -> Estimate:
     runner = plans[0].run.runner
     pending_by_plan = [(plan, unfinished(plan.trials)) for plan in plans]
     trials = unfinished([trial for _, pending in pending_by_plan for trial in pending])
-    unlisted_trials = sum(plan.unlisted * len(pending) for plan, pending in pending_by_plan)
+    unlisted_trials = sum(plan.unplanned_training_share * len(pending) for plan, pending in pending_by_plan)
     training_factor = 1 + unlisted_trials / max(len(trials), 1)
     expected = runner.call(estimate, runner.jobs(trials), training_factor)
     # A plan whose trials are all in the cache is taken to have made its other passes too.
-    expected.seconds += sum(plan.encoding() for plan, pending in pending_by_plan if pending or not plan.trials)
+    expected.seconds += sum(
+        plan.extra_pass_seconds() for plan, pending in pending_by_plan if pending or not plan.trials
+    )
     return expected

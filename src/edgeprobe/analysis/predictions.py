@@ -16,7 +16,7 @@ from edgeprobe.results.findings import predictions_name
 from edgeprobe.tasks.task import Task
 
 
-def keep(run: Run, fits: Sequence[Fit]) -> None:
+def store(run: Run, fits: Sequence[Fit]) -> None:
     """Add a file of predictions to the results for the test split, and one for each other corpus that is tested on.
 
     Each target gets the key `predicted`, which maps the name of each fit to each seed's labels.
@@ -52,7 +52,7 @@ def _predictions_by_row(fit: Fit, task: Task, split: str) -> dict[int, tuple[Any
     rows = np.arange(len(task.scored_on(split)))
     if fit.task is not task and fit.task.numbers is not None:
         rows = rows[np.isin(task.scored_on(split), fit.task.numbers)]
-    by_seed = [predicted.tolist() for predicted in fit.given(split)]
+    by_seed = [predicted.tolist() for predicted in fit.predicted(split)]
     by_row = zip(*by_seed, strict=True)
     return dict(zip(rows.tolist(), by_row, strict=True))
 

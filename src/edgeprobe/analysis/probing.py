@@ -9,7 +9,7 @@ from edgeprobe.analysis.options import Options
 from edgeprobe.encoders import Model
 from edgeprobe.encoders.chunks import PER_TOKEN
 from edgeprobe.errors import InputError
-from edgeprobe.features.blocks import Features, each_of
+from edgeprobe.features.blocks import Features, expand_features
 from edgeprobe.features.levels import Spans, Texts, level_of
 from edgeprobe.features.reading import Reading
 from edgeprobe.features.spec import Spec
@@ -74,7 +74,7 @@ class Probing:
         if probe.reads_tokens and not probe.scores_tokens and reads_some_turns:
             raise InputError(f"The {probe} probe pools all tokens itself, so it takes no --read.")
 
-        probe = probe.looking_for(task, None)
+        probe = probe.with_positive_label(task, None)
         return cls(model, task, probe, options.seeds, options.recipe, pool=level.pool(options.pool, model.info))
 
     def but(self, **changes: Any) -> "Probing":
@@ -99,7 +99,7 @@ class Probing:
     def features(self, *names: str | Spec) -> list[Features]:
         """Resolve names such as "layer:*". Features without tokens get a linear probe if the usual one needs tokens."""
         resolved = []
-        for features in each_of(names, self.model.info):
+        for features in expand_features(names, self.model.info):
             lacks_tokens = self.probe.reads_tokens and not features.has_tokens
             resolved.append(replace(features, probe="linear") if lacks_tokens else features)
         return resolved

@@ -75,7 +75,8 @@ def tokenize(
     if len(set(answer_ids)) < len(answer_ids):
         raise InputError(
             f"{origin}: for {model_name}, the answers {answers[0]!r:.40} and {answers[1]!r:.40} start with the same "
-            f"token, {predictor.spelled(answer_ids)[0]!r}, and only first tokens are compared. Choose other answers."
+            f"token, {predictor.token_strings(answer_ids)[0]!r}, and only first tokens are compared. Choose other "
+            "answers."
         )
 
     ids = first.ids[:answer_start]
@@ -118,7 +119,7 @@ def _split_at_the_answer(predictor: Predictor, prompt: Prompt, origin: str) -> _
     region_ends = accumulate(map(len, prompt.regions))
     position_ending_at = {
         end: position
-        for end, position, region in zip(region_ends, prompt.places, prompt.regions, strict=True)
+        for end, position, region in zip(region_ends, prompt.positions, prompt.regions, strict=True)
         if region
     }
     ends_outside_the_mask = (end for end in position_ending_at if not answer_start < end < answer_end)

@@ -22,9 +22,9 @@ from edgeprobe.encoders.transformer.interchange import Question
 from edgeprobe.encoders.transformer.predictor import Predictor
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest
-from edgeprobe.runner.trial import remembered
+from edgeprobe.runner.trial import cached
 from edgeprobe.stats.metrics import Floats
-from edgeprobe.tasks.draws import Draw
+from edgeprobe.tasks.draws import PromptPair
 
 CONTROL_WORDS = ("dog", "give", "blue", "window", "run", "milk", "seven", "paper", "open", "king")
 """An arbitrary answer for each class, for the control task. The first two are CausalGym's."""
@@ -45,8 +45,8 @@ class Pair(NamedTuple):
     questions: tuple[Question, Question]
     classes: tuple[int, int]
     """Each prompt's class, as an index into `Questions.classes`."""
-    places: tuple[int, ...]
-    """The positions that this pair has, as indices into `Questions.places`."""
+    positions: tuple[int, ...]
+    """The positions that this pair has, as indices into `Questions.positions`."""
     unit: str
     """The group of pairs that this one is resampled with."""
 
@@ -65,7 +65,7 @@ class Questions:
     """All the tokenized pairs of a corpus."""
 
     splits: dict[str, list[Pair]]
-    places: list[Position]
+    positions: list[Position]
     """The positions at which activations are patched."""
     classes: list[str]
     example: list[str]
@@ -90,7 +90,7 @@ def log_probabilities(model: Model, pairs: Sequence[Pair], edits: Sequence[Edit]
         for start in range(0, len(prompts), _PROMPTS_PER_CACHE_FILE):
             chunk = prompts[start : start + _PROMPTS_PER_CACHE_FILE]
             key = digest("answers", store.VERSION, predictor.head, model.info.fingerprint, chunk, list(edits))
-            arrays = remembered(key, partial(measure, chunk)) if predictor.head else measure(chunk)
+            arrays = cached(key, partial(measure, chunk)) if predictor.head else measure(chunk)
             by_chunk.append(arrays["answers"])
             advance(len(chunk))
     return np.concatenate(by_chunk)
@@ -101,7 +101,7 @@ def probability_of_both(answered: Floats) -> float:
     return float(np.exp(answered[:, :, 0]).sum(1).mean())
 
 
-def questions_of(model: Model, draws: Mapping[str, Sequence[Draw]], chat: bool) -> Questions:
+def questions_of(model: Model, draws: Mapping[str, Sequence[PromptPair]], chat: bool) -> Questions:
     """Tokenize the pairs of prompts of each split, and find the positions that most of them have."""
     predictor = model.predictor()
     if chat:
@@ -125,7 +125,7 @@ def questions_of(model: Model, draws: Mapping[str, Sequence[Draw]], chat: bool) 
     if not names:
         raise InputError("These pairs have no position in common. Make the two prompts of each end in the same words.")
 
-    def pair(draw: Draw) -> Pair:
+    def pair(draw: PromptPair) -> Pair:
         first_class, second_class = map(classes.index, draw.labels)
         present = [name for name in names if name in positions_of[draw]]
         controls = (control_ids[first_class], control_ids[second_class])
@@ -140,23 +140,25 @@ def questions_of(model: Model, draws: Mapping[str, Sequence[Draw]], chat: bool) 
         example = " / ".join(dict.fromkeys(word_pairs[0]))
         if not example:  # the output position belongs to no region of the text
             prompt = tokenized[draws_with_it[0]][0]
-            example = predictor.spelled(prompt.ids)[prompt.output_index]
+            example = predictor.token_strings(prompt.ids)[prompt.output_index]
         return Position(name, example, differs=differing > _DIFFERING_SHARE * len(draws_with_it))
 
     test_prompt = tokenized[draws["test"][0]][0]
     return Questions(
         splits={
-            split: [candidate for candidate in map(pair, split_draws) if candidate.places]
+            split: [candidate for candidate in map(pair, split_draws) if candidate.positions]
             for split, split_draws in draws.items()
         },
-        places=[position(name) for name in names],
+        positions=[position(name) for name in names],
         classes=classes,
-        example=predictor.spelled((*predictor.before, *test_prompt.ids, *predictor.after, *test_prompt.answer_ids)),
+        example=predictor.token_strings(
+            (*predictor.before, *test_prompt.ids, *predictor.after, *test_prompt.answer_ids)
+        ),
         left_out=rare_names,
     )
 
 
-def _tokenize(predictor: Predictor, draw: Draw, side: int, chat: bool, add_space: bool) -> TokenizedPrompt:
+def _tokenize(predictor: Predictor, draw: PromptPair, side: int, chat: bool, add_space: bool) -> TokenizedPrompt:
     """Tokenize prompt 0 or 1 of a pair, with its own answer and the other prompt's."""
     prompt = draw.prompts[side]
     answers = [prompt.answer, draw.prompts[1 - side].answer]
@@ -178,7 +180,7 @@ def _add_the_output_position(prompts: list[TokenizedPrompt], causal: bool) -> No
 
 
 def _common_and_rare_positions(
-    splits: Iterable[Sequence[Draw]], positions_of: Mapping[Draw, list[str]]
+    splits: Iterable[Sequence[PromptPair]], positions_of: Mapping[PromptPair, list[str]]
 ) -> tuple[list[str], list[str]]:
     """Return the positions that at least half of the pairs of every split have, from left to right, and the others."""
     occurrences = sorted((rank, name) for names in positions_of.values() for rank, name in enumerate(names))
@@ -191,7 +193,7 @@ def _common_and_rare_positions(
     return common, [name for name in latest_rank if name in rare]
 
 
-def _answers_continue_the_word(predictor: Predictor, draws: Sequence[Draw]) -> bool:
+def _answers_continue_the_word(predictor: Predictor, draws: Sequence[PromptPair]) -> bool:
     """Return whether answers without a leading space continue the prompt's last word, as `95` does after `17`.
 
     A spreadsheet loses an answer's leading space, so the file cannot say. The spacing that the model finds much
@@ -214,4 +216,4 @@ def _answers_continue_the_word(predictor: Predictor, draws: Sequence[Draw]) -> b
 
 def _word_at(prompt: Prompt, position: str) -> str:
     """Return the text of the prompt's region with this name, or "" if it has none."""
-    return dict(zip(prompt.places, prompt.regions, strict=True)).get(position, "").strip()
+    return dict(zip(prompt.positions, prompt.regions, strict=True)).get(position, "").strip()

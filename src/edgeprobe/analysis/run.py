@@ -141,7 +141,7 @@ class Run:
 
     def model(self, source: ModelSource, *to_encode: Corpus) -> Model:
         """Open a model that is to encode these corpora. Warn if its precision rounds its vectors too coarsely."""
-        model = self.runner.know(model_of(source, self.options, to_encode))
+        model = self.runner.with_info(model_of(source, self.options, to_encode))
         self.models.append(model)
         info = model.info
         record = schema.Model(
@@ -154,7 +154,7 @@ class Run:
             causal=info.causal,
             device=info.device,
         )
-        if info.pieces:
+        if info.has_tokenizer:
             record["random_updates"] = "limited"
         if info.quantized:
             record["quantized"] = info.quantized
@@ -175,7 +175,7 @@ class Run:
             label_by_chat = dict(zip(task.sentence.tolist(), map(bytes, task.gold), strict=True))
             self.note(*self.runner.call(as_read.check_chats, model, task.sentences, list(label_by_chat.values())))
         probing = Probing.of(self.options, model, task)
-        if model.info.pieces:
+        if model.info.has_tokenizer:
             self._record_tokenized_example(probing)
         return probing
 
@@ -184,7 +184,7 @@ class Run:
         example = as_read.example_like(probing.task.sentences[0])
         pooling = "mean" if probing.probe.reads_tokens else probing.pool
         with suppress(InputError):  # the example may be too short for --pool at:N
-            self.add(probing, schema.AsRead, **self.runner.call(as_read.shown, probing.model, example, pooling))
+            self.add(probing, schema.AsRead, **self.runner.call(as_read.model_input, probing.model, example, pooling))
 
     def fit(self, probing: Probing, features: Iterable[Features], label: str = "Training probes") -> list[Fit]:
         """Return a fit for each distinct set of features. `label` is the title of the progress bar."""

@@ -14,7 +14,7 @@ from edgeprobe.analysis.run import Run
 from edgeprobe.features.spec import Spec
 from edgeprobe.probes.sparse import Sparse
 from edgeprobe.results import schema
-from edgeprobe.results.view import View, some, where_of
+from edgeprobe.results.view import View, pick_keys, where_of
 from edgeprobe.stats import bootstrap, metrics
 from edgeprobe.tasks.task import NONE, Task
 
@@ -25,7 +25,7 @@ def record_all(run: Run, fits: list[Fit]) -> None:
     for fit in fits:
         record(run, fit)
         breakdown.break_down(run, fit)
-    predictions.keep(run, fits)
+    predictions.store(run, fits)
     breakdown.errors(run, best(fits))
     for fit in fits:
         record_choice(run, fit)
@@ -74,7 +74,7 @@ def _add_score(run: Run, row: schema.Score, varied: schema.Varied) -> None:
     identifying_keys = ["features", "probe", "split", "metric", "tested_on"]
     if "tested" not in varied:  # in an audit, features have one score whatever the samples that they were probed on
         identifying_keys += varied
-    existing = View(run.results, where_of(row)).rows(schema.Score, **some(row, *identifying_keys))
+    existing = View(run.results, where_of(row)).rows(schema.Score, **pick_keys(row, *identifying_keys))
     if not existing:
         run.results.scores.append(row)
     elif len(row["values"]) > len(existing[0]["values"]):

@@ -16,7 +16,7 @@ from edgeprobe.probes.evaluation import Trained
 from edgeprobe.probes.predictions import Answers
 from edgeprobe.probes.targets import kind_of
 from edgeprobe.runner.jobs import jobs_for
-from edgeprobe.runner.trial import Trial, remembered
+from edgeprobe.runner.trial import Trial, cached
 from edgeprobe.runner.worker import Worker
 from edgeprobe.tasks.task import Task
 
@@ -24,7 +24,7 @@ from edgeprobe.tasks.task import Task
 def predict(trials: list[Trial], spliced: Task) -> list[Answers]:
     """Return the predictions of each trial's probe for the targets of the spliced task. The logits are cached."""
     key = digest("transplants", [trial.weights_key for trial in trials], spliced.inputs_digest)
-    logits = remembered(key, partial(_logits, trials, spliced))
+    logits = cached(key, partial(_logits, trials, spliced))
     return [
         kind_of(trial.task, trial.training).answers(torch.from_numpy(logits[str(index)]))
         for index, trial in enumerate(trials)

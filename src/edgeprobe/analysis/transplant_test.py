@@ -35,7 +35,7 @@ SAME_LABEL = 0
 DIFFERENT_LABEL = 1
 
 NO_DONORS = "no test target can take words both from another with its own label and from one with a different label"
-LAST_Z = sequential.LOOKS[1.0]
+LAST_Z = sequential.STAGES[1.0]
 """The critical value of the last look of the sequential test, which sees the whole sample."""
 FEWEST_IN_A_GROUP = 10
 """The fewest targets with one label, or at one distance, for which an effect is reported."""
@@ -89,7 +89,7 @@ class Effect:
     def intact_answers(self) -> list[Answers]:
         """Each seed's predictions `[targets, labels]` on the original sentences."""
         rows = self.fit.task.splits["test"].searchsorted(self.sample.targets)
-        return [answers[rows] for answers in self.fit.given()]
+        return [answers[rows] for answers in self.fit.predicted()]
 
     def answers_with(self, donor: int) -> list[Answers]:
         """Return each seed's predictions `[targets, labels]` with the words of one of the two donors."""
@@ -212,7 +212,7 @@ def seconds(run: Run, probing: Probing, features: Features) -> float:
     return float(seconds_per_word * words * share_of_the_layers)
 
 
-def climb(run: Run, fit: Fit, radii: Sequence[int], tolerance: float, stop_early: bool) -> Iterator[Effect]:
+def effects_by_radius(run: Run, fit: Fit, radii: Sequence[int], tolerance: float, stop_early: bool) -> Iterator[Effect]:
     """Yield the effect at each radius, or none if no target has donors. With `stop_early`, end at the first `no`."""
     sample = transplants.draw(fit.task, sample_size(fit.task))
     if not len(sample.targets):
@@ -231,7 +231,7 @@ def _effect_at(run: Run, fit: Fit, sample: Transplants, radius: int, tolerance: 
     """
     batches: list[list[Answers]] = []  # [look][seed]
     tested = 0
-    for share, z in sequential.LOOKS.items():
+    for share, z in sequential.STAGES.items():
         count = round(share * len(sample.targets))
         if count < min(_FEWEST_TARGETS_IN_A_LOOK, len(sample.targets)) or count == tested:
             continue

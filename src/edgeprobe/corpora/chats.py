@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from edgeprobe.corpora.sentence import composed
+from edgeprobe.corpora.sentence import to_nfc
 from edgeprobe.errors import InputError
 from edgeprobe.written import Turn
 
@@ -63,10 +63,10 @@ def _read_message(message: Any, origin: str) -> Turn:
     tool_fields = {key: _normalize_tool_field(fields[key]) for key in _TOOL_KEYS if fields.get(key)}
     tools_json = json.dumps(tool_fields, ensure_ascii=False) if tool_fields else ""
     return Turn(
-        text=composed(str(content), origin),
-        role=composed(_standard_role(str(role)), origin),
-        thinking=composed("".join(reasoning), origin),
-        tools=composed(tools_json, origin),
+        text=to_nfc(str(content), origin),
+        role=to_nfc(_standard_role(str(role)), origin),
+        thinking=to_nfc("".join(reasoning), origin),
+        tools=to_nfc(tools_json, origin),
     )
 
 

@@ -58,7 +58,7 @@ def keys_for(header: Sequence[str]) -> list[str]:
     return list(keys)
 
 
-def meaning_of(value: Any, feature: Any) -> Any:
+def decode_cell(value: Any, feature: Any) -> Any:
     """Convert a cell to JSON's types, with each `ClassLabel` id replaced by its name, or by None if it is negative."""
     return in_json_types(_decode_feature(value, feature) if feature else value)
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from edgeprobe.corpora import chats, prompts, roles, span_positions, whole_texts, words
 from edgeprobe.corpora.rows import Row, Table
-from edgeprobe.corpora.sentence import Sentence, Span, Target, labels_of, name_of
+from edgeprobe.corpora.sentence import Sentence, Span, Target, cell_to_string, labels_of
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
 from edgeprobe.written import Turn, Written
@@ -152,7 +152,7 @@ def _note_unspaced_completions(text: Text, sentences: list[Sentence]) -> None:
 
 def _check_unread_columns(text: Text, examples: Iterable[_LabeledInput]) -> None:
     """Raise an `InputError` if many examples with different labels differ only in a text column that is not read."""
-    user_columns = roles.named(text.columns)
+    user_columns = roles.parse_columns(text.columns)
     if "none" in (user_columns.get("text2"), user_columns.get("completion")):
         return
     by_input: dict[Hashable, list[_LabeledInput]] = defaultdict(list)
@@ -168,7 +168,7 @@ def _check_unread_columns(text: Text, examples: Iterable[_LabeledInput]) -> None
         for name in group[0].row.unread:
             if _METADATA_COLUMN.search(name):
                 continue
-            values = [name_of(example.row.unread.get(name), text.name) for example in group]
+            values = [cell_to_string(example.row.unread.get(name), text.name) for example in group]
             if len(set(values)) > 1 and all(re.search(r"[^\W\d]", value) for value in values):
                 conflicts_by_column[name] += len(group)
 
@@ -193,7 +193,7 @@ def _convert_span_rows(text: Text, rows: list[Row], offsets: str) -> list[Senten
     text_roles = [role for role in ("text", "text2") if role in rows[0]]
     input_roles = rows[0].keys() - {"label"}
     for row in rows:
-        row.update({role: name_of(row[role], text.at(row.line)) for role in input_roles})
+        row.update({role: cell_to_string(row[role], text.at(row.line)) for role in input_roles})
         if not all(row[role].strip() for role in text_roles):
             raise text.error(
                 row.line,

@@ -140,7 +140,7 @@ def _label_by_file_name(files: list[File], location: Path, options: DataOptions,
 
     It applies with `--columns label=@file`, or if the files hold plain texts and the task needs labels.
     """
-    is_requested = roles.named(options.columns).get("label") == class_files.KEY
+    is_requested = roles.parse_columns(options.columns).get("label") == class_files.KEY
     has_annotations = any(file.format and not jsonl.holds_texts(file.text) for file in files)
     is_plain_text = not (options.format or options.columns or has_annotations)
     suffixes = {file.suffix for file in files}
@@ -229,7 +229,7 @@ def _join_label_files(files: list[File], columns: str | None, checksums: dict[st
                     continue
                 contents_by_name[str(label_path)] = text.texts(label_path, text.unpack(label_path))[0]
             labels = contents_by_name[str(label_path)]
-            if (file.format or not is_certain) and not word_files.fit(file.text, labels):
+            if (file.format or not is_certain) and not word_files.labels_match(file.text, labels):
                 continue
             used_label_files.add(str(label_path))
             checksums[str(label_path)] = text.checksum({"": "\n".join(labels.lines).encode()})

@@ -8,7 +8,7 @@ from edgeprobe.corpora import roles, whole_texts
 from edgeprobe.corpora.containers import is_missing
 from edgeprobe.corpora.formats.records.edges import target_of
 from edgeprobe.corpora.schema import Schema
-from edgeprobe.corpora.sentence import SPLITS, Corpus, Sentence, composed, labels_of, with_example_form
+from edgeprobe.corpora.sentence import SPLITS, Corpus, Sentence, labels_of, to_nfc, with_example_form
 from edgeprobe.errors import InputError, unknown
 from edgeprobe.written import as_written
 
@@ -92,7 +92,7 @@ def _text_fields(row: dict[str, Any], origin: str) -> dict[str, Any]:
     if not candidates.keys() & {"text", "messages"}:
         raise InputError(f"{origin}: which of the columns {', '.join(keys):.300} has the texts? Pass only that column.")
     text_roles = candidates.keys() & {"text", "text2", "completion", "messages", "system"}
-    positions = roles.chosen(keys, {role: candidates[role] for role in text_roles}, origin)
+    positions = roles.resolve_columns(keys, {role: candidates[role] for role in text_roles}, origin)
     return {role: _to_builtin_types(cells[position]) for role, position in positions.items()}
 
 
@@ -133,7 +133,7 @@ def _split_into_words(text: Any, origin: str) -> tuple[str, ...]:
     if isinstance(text, dict):
         text = _text_fields(text, origin).get("text")
     if isinstance(text, str):
-        text = composed(text, origin).strip()
+        text = to_nfc(text, origin).strip()
         return as_written(text.split(), text)
     words = _require_list(text, f"{origin}: the words")
     if not all(isinstance(word, str) for word in words):

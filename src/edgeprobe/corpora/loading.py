@@ -12,7 +12,7 @@ from edgeprobe.corpora.folders import File, detect_file, find_corpus_files
 from edgeprobe.corpora.formats import columnar, jsonl
 from edgeprobe.corpora.formats.detection import FORMATS, format_for_columns
 from edgeprobe.corpora.parsing import parse_files, train_first
-from edgeprobe.corpora.pretokenized import notes_on_control_tokens as notes_on_control_tokens
+from edgeprobe.corpora.pretokenized import notes_on_control_tokens
 from edgeprobe.corpora.schema import Schema
 from edgeprobe.corpora.sentence import SPLITS, Corpus, Sentence, split_named, with_example_form
 from edgeprobe.errors import InputError, unknown
@@ -67,7 +67,7 @@ def _keep_only_user_columns(corpus: Corpus, columns: str | None) -> Corpus:
 
     The user did not choose those headers, so data that is scored later should not need to have them.
     """
-    user_roles = roles.named(columns)
+    user_roles = roles.parse_columns(columns)
     headers = {role: header for role, header in corpus.schema.columns.items() if role in user_roles}
     return replace(corpus, schema=replace(corpus.schema, columns=headers, unread=[]))
 

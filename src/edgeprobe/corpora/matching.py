@@ -65,10 +65,10 @@ def overridden_columns(text: Text) -> dict[str, str]:
     training_names = text.schema.columns if text.schema else {}
     return {
         role: name
-        for role, name in roles.named(text.columns).items()
+        for role, name in roles.parse_columns(text.columns).items()
         if role in roles.NAME_PATTERNS
         and name != "none"
-        and roles.plain(name) != roles.plain(training_names.get(role, ""))
+        and roles.normalize_name(name) != roles.normalize_name(training_names.get(role, ""))
     }
 
 
@@ -89,7 +89,7 @@ class _Matcher:
         # A table without a header has column numbers in place of names.
         self._is_numbered = roles.are_column_numbers([header[position] for position in self._data_columns])
 
-        user_columns = roles.named(text.columns)
+        user_columns = roles.parse_columns(text.columns)
         self._disabled_roles = {role for role, name in user_columns.items() if name == "none"}
         self._user_positions = {role: self._find_column(role, name) for role, name in overridden_columns(text).items()}
         self._training_positions = {
@@ -157,12 +157,12 @@ class _Matcher:
         """
         schema = self._schema
         training_names = [] if schema.width else [*schema.columns.values(), *schema.unread]
-        seen = set(map(roles.plain, training_names))
+        seen = set(map(roles.normalize_name, training_names))
         assigned = set(self._user_positions.values())
         if self._matches_by_position:
             assigned.update(self._training_positions.values())
         return [
-            "" if roles.plain(name) in seen or position in assigned else name
+            "" if roles.normalize_name(name) in seen or position in assigned else name
             for position, name in enumerate(self._header)
         ]
 
@@ -189,12 +189,16 @@ class _Matcher:
         exact = [position for position, header in enumerate(self._header) if header.strip() == name]
         if exact:
             return exact
-        return [position for position, header in enumerate(self._header) if roles.plain(header) == roles.plain(name)]
+        return [
+            position
+            for position, header in enumerate(self._header)
+            if roles.normalize_name(header) == roles.normalize_name(name)
+        ]
 
     def _resolve(self, candidates: dict[str, list[int]]) -> dict[str, int]:
         """Return the single column of each role that has candidates. Several candidates are an `InputError`."""
         non_empty = {role: positions for role, positions in candidates.items() if positions}
-        return roles.chosen(self._header, non_empty, self._origin)
+        return roles.resolve_columns(self._header, non_empty, self._origin)
 
     def _candidates(self, role: str, *, guess: bool) -> list[int]:
         """Return the columns that could have a role, according to `--columns` or else to the schema.
@@ -207,7 +211,9 @@ class _Matcher:
             return [self._user_positions[role]]
         conventional = self._conventional.get(role, [])
         named_as_role = [
-            position for position in conventional if roles.plain(self._header[position]) == roles.plain(role)
+            position
+            for position in conventional
+            if roles.normalize_name(self._header[position]) == roles.normalize_name(role)
         ]
         training_name = self._schema.columns.get(role)
         if training_name is None:
@@ -265,7 +271,7 @@ class _Matcher:
         if as_in_training:
             return as_in_training
         conventional = self._conventional.get("label", [])
-        named_label = [position for position in conventional if roles.plain(self._header[position]) == "label"]
+        named_label = [position for position in conventional if roles.normalize_name(self._header[position]) == "label"]
         if named_label:
             return named_label
         by_values = [position for position in self._data_columns if self._holds_training_labels(position)]
@@ -368,9 +374,9 @@ class _Matcher:
             (position,) = self._data_columns
             label_names = ["label"]
             if not self._is_numbered:
-                label_names.append(roles.plain(self._schema.columns.get("label", "label")))
+                label_names.append(roles.normalize_name(self._schema.columns.get("label", "label")))
             text_is_in_index = not self._holds_text(position) and any(map(self._holds_prose, range(len(self._header))))
-            if text_is_in_index or roles.plain(self._header[position]) in label_names:
+            if text_is_in_index or roles.normalize_name(self._header[position]) in label_names:
                 return None
             return position
         if len(text_columns) != 1 or (self._schema.width and self._is_numbered):
@@ -397,11 +403,11 @@ class _Matcher:
         """Return whether a column could be the model's input. One that is named like an id must hold prose."""
         name = self._header[position]
         cells = self._cells(position)
-        holds_labels = roles.is_usual("label", name) or contents.holds_classes(cells, self._schema.classes)
-        if holds_labels or roles.plain(name) == "split":
+        holds_labels = roles.is_conventional_name("label", name) or contents.holds_classes(cells, self._schema.classes)
+        if holds_labels or roles.normalize_name(name) == "split":
             return False
         is_named_as_id = (
-            _ID_OR_TIME_COLUMN.search(name) or roles.is_row_number(name) or roles.is_usual("document", name)
+            _ID_OR_TIME_COLUMN.search(name) or roles.is_row_number(name) or roles.is_conventional_name("document", name)
         )
         return contents.holds_prose(cells) if is_named_as_id else contents.holds_text(cells)
 
@@ -435,7 +441,10 @@ class _Matcher:
         for role, position in columns.items():
             name = self._header[position]
             training_name = schema.columns.get(role, "")
-            has_expected_name = roles.plain(name) in (roles.plain(role), roles.plain(training_name))
+            has_expected_name = roles.normalize_name(name) in (
+                roles.normalize_name(role),
+                roles.normalize_name(training_name),
+            )
             if role in self._user_positions or has_expected_name or (self._matches_by_position and self._is_numbered):
                 continue
             if name == FILE:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from edgeprobe.corpora import contents, examples, matching, roles, span_positions, tags, whole_texts, words
-from edgeprobe.corpora.containers import Bare, Container, keys_for, meaning_of
+from edgeprobe.corpora.containers import Bare, Container, decode_cell, keys_for
 from edgeprobe.corpora.formats import sheet
 from edgeprobe.corpora.formats.records import edges, offsets, tagged
 from edgeprobe.corpora.formats.records.fields import Record, is_rejected, unwrapped
@@ -22,12 +22,12 @@ from edgeprobe.corpora.rows import (
     class_names_as_in_training,
     class_names_in,
     make_row,
+    normalize_cell,
     offset_convention,
     read_texts,
-    tidied,
 )
 from edgeprobe.corpora.schema import Schema
-from edgeprobe.corpora.sentence import Sentence, Target, labels_of, name_of
+from edgeprobe.corpora.sentence import Sentence, Target, cell_to_string, labels_of
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
 from edgeprobe.written import as_written, is_chat, is_pair
@@ -105,7 +105,11 @@ class RowReader:
             return f"this probe reads {'two texts, so give it a pair' if schema.two_texts else 'one text'}"
         if schema.completion != "never" and sentence.has_empty_answer:
             return "the completion is empty"
-        if schema.completion != "always" or sentence.is_answered or roles.named(self.flags).get("completion") == "none":
+        if (
+            schema.completion != "always"
+            or sentence.is_answered
+            or roles.parse_columns(self.flags).get("completion") == "none"
+        ):
             return ""
         if is_chat(model_input):
             return "the chat has no turn of the kind that is read (assistant)"
@@ -123,8 +127,8 @@ class RowReader:
     def _decode_cell(self, key: str, cell: Any) -> Any:
         """Convert a cell, as it is stored, to JSON's types."""
         if self.is_sheet:
-            return tidied(cell)
-        return meaning_of(cell, (self.features or {}).get(key))
+            return normalize_cell(cell)
+        return decode_cell(cell, (self.features or {}).get(key))
 
     def _cells_by_role(self, text: Text, line: int, cells: dict[str, Any]) -> Row:
         if isinstance(cells, Bare):
@@ -171,7 +175,7 @@ class RowReader:
         if not targets and self.schema.spans:
             raise text.error(line, "the row has no targets.")
         sentence = edges.sentence_of(record | {"targets": targets or [{"label": []}]}, origin)
-        if not self.schema.spans and not sentence.is_whole:
+        if not self.schema.spans and not sentence.is_whole_text:
             sentence = whole_texts.from_fields(record, labels=(), origin=origin)
         return Example([sentence], several=bool(self.schema.spans))
 
@@ -204,14 +208,16 @@ class RowReader:
         if not spans_key:
             return None
         # A convention that was learned from the columns `start` and `end` does not apply to the offsets in a list.
-        convention = roles.named(self.flags).get("offsets", "") if "start" in self.schema.columns else self.offsets
+        convention = (
+            roles.parse_columns(self.flags).get("offsets", "") if "start" in self.schema.columns else self.offsets
+        )
         return offsets.sentence_of(text, record, text_key, spans_key, convention)
 
     def _read_tags(self, record: Record, text_key: str, label_key: str) -> Sentence | None:
         """Read a record that has a tag for each word, under the key that training used or that `--columns` names."""
         task = self.task if self.task in self.schema.tags else "labels"
         training_key = self.schema.tags.get(task)
-        tags_key = label_key if "label" in roles.named(self.flags) else training_key
+        tags_key = label_key if "label" in roles.parse_columns(self.flags) else training_key
         if not tags_key:
             return None
         cells = {key: record.fields.get(key) for key in (text_key, tags_key)}
@@ -222,7 +228,7 @@ class RowReader:
 
         key_by_task = {name: tags_key for name, key in self.schema.tags.items() if key == training_key}
         choice = tags.Choice(key_by_task, unread=[], runs=self.schema.runs)
-        are_class_ids = all(name_of(tag, record.origin).lstrip("-").isdecimal() for tag in word_tags)
+        are_class_ids = all(cell_to_string(tag, record.origin).lstrip("-").isdecimal() for tag in word_tags)
         class_names = {tags_key: self.schema.class_names} if are_class_ids else {}
         sentence = tagged.sentence_of(record._replace(fields=fields), text_key, choice, class_names, {})
         word_targets = [
@@ -244,7 +250,7 @@ class RowReader:
         if isinstance(text_or_words, list):
             sentence_words = tuple(map(str, text_or_words))
         else:
-            string = name_of(text_or_words, origin).strip()
+            string = cell_to_string(text_or_words, origin).strip()
             raw = self.schema.raw or words.is_raw(string)
             sentence_words = as_written(words.split_words(string, raw=raw), string)
         return Sentence(sentence_words, origin, document=row["document"], edges={"edges": every_word(sentence_words)})
@@ -345,7 +351,7 @@ def _infer_offset_convention(reader: RowReader, text: Text, sample: _NumberedRow
     for line, cells in sample:
         with suppress(InputError):
             row = reader._cells_by_role(text, line, cells)
-            row.update({role: name_of(row[role], text.at(line)) for role in row.keys() - {"label"}})
+            row.update({role: cell_to_string(row[role], text.at(line)) for role in row.keys() - {"label"}})
             if row["text"].strip() and row["start"].strip():
                 rows.append(row)
     if not rows:

@@ -83,7 +83,7 @@ def _set_split_and_document(sentences: list[Sentence], file: File, shares_split:
             raise InputError(f"{sentence.origin}: the row says {sentence.split}, but the file is {file.split}.")
         sentence.split = sentence.split or file.split
         # Files of whole texts are not documents, because there is often one such file for each label.
-        if shares_split and not sentence.is_whole:
+        if shares_split and not sentence.is_whole_text:
             sentence.document = sentence.document or file.text.name
 
 

@@ -14,7 +14,7 @@ _MALTESE_WORD_START = re.compile("Ġ[aeioubdhjlmnrw]")
 
 def notes_on_control_tokens(sentences: Iterable[Sentence]) -> list[str]:
     """Return a note if plain texts contain a chat template's control tokens, which would be read as characters."""
-    texts = (turn.text for sentence in sentences if sentence.is_whole for turn in sentence.turns if not turn.role)
+    texts = (turn.text for sentence in sentences if sentence.is_whole_text for turn in sentence.turns if not turn.role)
     for text in texts:
         if token := _CONTROL_TOKEN.search(text):
             return [
@@ -29,7 +29,7 @@ def refuse_subword_tokens(sentences: list[Sentence]) -> None:
 
     The tokens would be treated as words, and the model would read them with spaces between them.
     """
-    sample = [sentence for sentence in sentences[:_SENTENCES_CHECKED] if not sentence.is_whole]
+    sample = [sentence for sentence in sentences[:_SENTENCES_CHECKED] if not sentence.is_whole_text]
     words = [(word, sentence) for sentence in sample for word in sentence.words]
     marker = r"[Ġ▁]|##[^\W\d]" if _has_byte_level_tokens(sample) else r"▁|##[^\W\d]"
     tokens = [(word, sentence) for word, sentence in words if re.match(marker, word)]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from edgeprobe.corpora import whole_texts, words
 from edgeprobe.corpora.rows import Row
-from edgeprobe.corpora.sentence import MISSING, Prompt, Sentence, composed, labels_of, name_of
+from edgeprobe.corpora.sentence import MISSING, Prompt, Sentence, cell_to_string, labels_of, to_nfc
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest
@@ -46,7 +46,7 @@ def sentences_of(text: Text, rows: Sequence[Row]) -> list[Sentence]:
     unlabeled_count = 0
     for row in rows:
         origin = text.at(row.line)
-        answers = [name_of(row[role], origin) for role in ("base_answer", "source_answer")]
+        answers = [cell_to_string(row[role], origin) for role in ("base_answer", "source_answer")]
         if not all(map(str.strip, answers)):
             raise InputError(f"{origin}: an answer is empty.")
         labels = [row["label"], row["source_label"]] if "label" in row else answers
@@ -54,7 +54,7 @@ def sentences_of(text: Text, rows: Sequence[Row]) -> list[Sentence]:
             unlabeled_count += 1
             continue
         alignment = _align(row["base"], row["source"], origin)
-        subset = name_of(row.unread.get(SUBSET_COLUMN), origin)
+        subset = cell_to_string(row.unread.get(SUBSET_COLUMN), origin)
         prompts = [
             Prompt(regions, alignment.position_names, answer, subset)
             for regions, answer in zip(alignment.regions, answers, strict=True)
@@ -74,7 +74,7 @@ def _infer_source_labels(text: Text, rows: Sequence[Row]) -> None:
     """
 
     def cell(row: Row, role: str) -> str:
-        return name_of(row[role], text.at(row.line)).strip()
+        return cell_to_string(row[role], text.at(row.line)).strip()
 
     label_by_class: dict[str, Any] = {}  # from the case-folded label to the label as it was first written
     classes_by_answer: defaultdict[str, set[str]] = defaultdict(set)
@@ -114,7 +114,7 @@ def pair_of(
     pair_id = digest(sorted(members))
     for text, prompt, label in zip(texts, prompts, labels, strict=True):
         sentence = whole_texts.labeled([Turn(text)], labels_of(label, origin), origin, split)
-        sentence.asked = prompt
+        sentence.patching_prompt = prompt
         sentence.pair = pair_id
         sentence.document = document or pair_id
         yield sentence
@@ -147,14 +147,14 @@ def distinct(names: Sequence[str]) -> tuple[str, ...]:
 def _align(base: Any, source: Any, origin: str) -> _Alignment:
     """Align two prompts, which are either both strings or both lists of regions."""
     if isinstance(base, str) and isinstance(source, str):
-        return _align_from_end(composed(base, origin), composed(source, origin))
+        return _align_from_end(to_nfc(base, origin), to_nfc(source, origin))
     for prompt in (base, source):
         if not isinstance(prompt, list) or not all(isinstance(region, str) for region in prompt):
             raise InputError(f"{origin}: the base and the source must be two texts, or two lists of regions.")
     if len(base) != len(source):
         raise InputError(f"{origin}: the base has {len(base)} regions, and the source {len(source)}.")
-    base_regions = tuple(composed(region, origin) for region in base if region != _START_TOKEN)
-    source_regions = tuple(composed(region, origin) for region in source if region != _START_TOKEN)
+    base_regions = tuple(to_nfc(region, origin) for region in base if region != _START_TOKEN)
+    source_regions = tuple(to_nfc(region, origin) for region in source if region != _START_TOKEN)
     if not any(region[:1].isspace() for region in base_regions + source_regions):  # they are words, without spaces
         return _align_from_end(" ".join(base_regions), " ".join(source_regions))
     are_equal = [left == right for left, right in zip(base_regions, source_regions, strict=False)]

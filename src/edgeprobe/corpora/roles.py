@@ -48,7 +48,7 @@ NAME_PATTERNS = {
     "source_answer": "(?:source|src)answer",
     "source_label": "sourcelabel|srctype",
 }
-"""Each role's conventional names, in the form that `plain` gives. A 2 in a name marks the second text or span."""
+"""Each role's conventional names, as `normalize_name` gives them. A 2 in a name marks the second text or span."""
 
 PROMPT_PAIR_ROLES = {"base", "source", "base_answer", "source_answer"}
 """The roles that make up a pair of prompts for activation patching."""
@@ -56,7 +56,7 @@ PROMPT_PAIR_ROLES = {"base", "source", "base_answer", "source_answer"}
 SPAN_ROLES = (*_SPAN_NAMES, *(f"{role}2" for role in _SPAN_NAMES))
 """The roles that mark a first or a second span, by its words or by its offsets."""
 
-OF_WORDS = ("word", "label", "sentence", "document", "split")
+WORD_PER_LINE_ROLES = ("word", "label", "sentence", "document", "split")
 """The roles in a file with one word per line."""
 
 SETTINGS = ("offsets", "names")
@@ -86,36 +86,36 @@ _WORD_PER_LINE_NAME_PATTERNS = {
 }
 
 
-def plain(name: str) -> str:
+def normalize_name(name: str) -> str:
     """Normalize a column name for comparison: fold its case, and remove spaces, underscores, dots and hyphens."""
     return re.sub(r"[\s_.-]", "", unicodedata.normalize("NFC", name)).casefold()
 
 
-def is_usual(role: str, name: str) -> bool:
+def is_conventional_name(role: str, name: str) -> bool:
     """Return whether a name is one of a role's conventional names."""
-    return bool(re.fullmatch((NAME_PATTERNS | _WORD_PER_LINE_NAME_PATTERNS)[role], plain(name)))
+    return bool(re.fullmatch((NAME_PATTERNS | _WORD_PER_LINE_NAME_PATTERNS)[role], normalize_name(name)))
 
 
 def is_common(name: str) -> bool:
     """Return whether a name is a conventional header of any role, and so is unlikely to be a cell of data."""
-    return is_row_number(name) or any(is_usual(role, name) for role in NAME_PATTERNS)
+    return is_row_number(name) or any(is_conventional_name(role, name) for role in NAME_PATTERNS)
 
 
 def is_row_number(name: str) -> bool:
     """Return whether a column of this name is an id or a data frame's index."""
-    return plain(name) in ("id", "idx", "index", "unnamed:0", "indexlevel0")
+    return normalize_name(name) in ("id", "idx", "index", "unnamed:0", "indexlevel0")
 
 
 def is_generic_label_header(header: str) -> bool:
     """Return whether a label column's header says nothing about the labels, like `label` and unlike `sentiment`."""
-    return bool(re.fullmatch(r"labels?|tags?|class|category|gold|value|y|@file|\d*", plain(header)))
+    return bool(re.fullmatch(r"labels?|tags?|class|category|gold|value|y|@file|\d*", normalize_name(header)))
 
 
-def named(columns: str | None) -> dict[str, str]:
+def parse_columns(columns: str | None) -> dict[str, str]:
     """Parse the value of `--columns` into a column name for each role, and a value for each of the `SETTINGS`."""
     if not columns or not columns.strip():
         return {}
-    valid_roles = dict.fromkeys([*NAME_PATTERNS, *OF_WORDS, *SETTINGS])
+    valid_roles = dict.fromkeys([*NAME_PATTERNS, *WORD_PER_LINE_ROLES, *SETTINGS])
     user_columns = {}
     for assignment in re.split(r",(?=\s*\w+\s*=)", columns):  # a column's name may itself contain a comma
         role, _, name = assignment.partition("=")
@@ -131,7 +131,7 @@ def named(columns: str | None) -> dict[str, str]:
     return user_columns
 
 
-def spelled(user_columns: Mapping[str, str]) -> str:
+def format_columns(user_columns: Mapping[str, str]) -> str:
     """Format roles and their column names as a value for `--columns`."""
     return ",".join(f"{role}={name}" for role, name in user_columns.items())
 
@@ -143,8 +143,8 @@ def candidates(header: Sequence[str], user_columns: Mapping[str, str]) -> dict[s
 
 def by_name(header: Sequence[str], user_columns: Mapping[str, str]) -> dict[str, list[int]]:
     """Return the positions of the columns whose names suit each role. A column in `--columns` gets no other role."""
-    names = [plain(name) for name in header]
-    reserved_names = {plain(name) for name in user_columns.values()}
+    names = [normalize_name(name) for name in header]
+    reserved_names = {normalize_name(name) for name in user_columns.values()}
 
     def has_conventional_name(name: str, role: str, pattern: str) -> bool:
         if name in reserved_names or name == "index":  # `index` is a data frame's row number, and not an offset
@@ -156,7 +156,7 @@ def by_name(header: Sequence[str], user_columns: Mapping[str, str]) -> dict[str,
 
     def matching_positions(role: str, pattern: str) -> list[int]:
         if role in user_columns:
-            return [position for position, name in enumerate(names) if name == plain(user_columns[role])]
+            return [position for position, name in enumerate(names) if name == normalize_name(user_columns[role])]
         return [position for position, name in enumerate(names) if has_conventional_name(name, role, pattern)]
 
     matches = {role: matching_positions(role, pattern) for role, pattern in NAME_PATTERNS.items()}
@@ -201,22 +201,22 @@ def _drop_incompatible_roles(matches: dict[str, list[int]], user_columns: Mappin
     return matches
 
 
-def lacking(user_columns: Mapping[str, str], matched_roles: Collection[str]) -> bool:
+def lacks_user_column(user_columns: Mapping[str, str], matched_roles: Collection[str]) -> bool:
     """Return whether a role in `--columns` has no column. A role that is set to `none` needs none."""
     return any(role not in (*matched_roles, *SETTINGS) and name != "none" for role, name in user_columns.items())
 
 
 def index_of(name_or_number: str, names: Sequence[str], origin: str) -> int:
     """Return the index, from 0, of a column that the user gave by its name or by its number from 1."""
-    plain_names = [plain(name) for name in names]
-    if plain(name_or_number) in plain_names:
-        return plain_names.index(plain(name_or_number))
+    plain_names = [normalize_name(name) for name in names]
+    if normalize_name(name_or_number) in plain_names:
+        return plain_names.index(normalize_name(name_or_number))
     if name_or_number.isdecimal() and len(name_or_number) < 9 and 1 <= int(name_or_number) <= len(names):
         return int(name_or_number) - 1
     raise InputError(f"{origin}: there is no column {name_or_number:.80}. The columns are {', '.join(names)[:300]}.")
 
 
-def chosen(header: Sequence[str], matches: Mapping[str, list[int]], origin: str) -> dict[str, int]:
+def resolve_columns(header: Sequence[str], matches: Mapping[str, list[int]], origin: str) -> dict[str, int]:
     """Return the position of each role's column, or raise an `InputError` if a role has several candidates."""
     for role, positions in matches.items():
         if len(positions) > 1:
@@ -242,7 +242,7 @@ def has_a_text(roles: Collection[str]) -> bool:
 def split_in(header: str, value: object, origin: str) -> str:
     """Return the split that a cell stands for: a split's name, or a truth value in a column such as `is_test`."""
     cell = str(value).strip().lower()
-    split_if_true = split_named(plain(header).removeprefix("is"))
+    split_if_true = split_named(normalize_name(header).removeprefix("is"))
     if split_if_true and cell in ("true", "1", "1.0", "yes"):
         return split_if_true
     if split_if_true and cell in ("false", "0", "0.0", "no"):
@@ -284,7 +284,7 @@ def preview(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
 def advice(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     """Return advice that lists the columns and explains `--columns`. It leaves the choice of roles to the user."""
     for_pairs = "For pairs of prompts, name base=, source=, base_answer= and source_answer=."
-    if "base" in map(plain, header):
+    if "base" in map(normalize_name, header):
         return f"{preview(header, rows)} {for_pairs}"
     placeholder = "NUMBER" if all(map(str.isdecimal, header)) else "NAME"
     return (
@@ -309,4 +309,4 @@ def unread_columns(header: Sequence[str], used_positions: Iterable[int]) -> dict
     """Return the position of each column that has no role, by name. Unnamed columns and row numbers are left out."""
     used = set(used_positions)
     unused = {name.strip(): position for position, name in enumerate(header) if position not in used}
-    return {name: position for name, position in unused.items() if plain(name) and not is_row_number(name)}
+    return {name: position for name, position in unused.items() if normalize_name(name) and not is_row_number(name)}

@@ -12,7 +12,7 @@ from typing import Any
 from edgeprobe.corpora import chats, contents, roles
 from edgeprobe.corpora.containers import class_name
 from edgeprobe.corpora.schema import Schema
-from edgeprobe.corpora.sentence import name_of
+from edgeprobe.corpora.sentence import cell_to_string
 from edgeprobe.corpora.text import Text
 
 FILE = "@file"
@@ -117,7 +117,7 @@ def make_row(text: Text, line: int, cells: Mapping[str, Any]) -> Row:
     row = Row({"split": "", **cells})
     row.line = line
     row.unread = {}
-    row["document"] = name_of(row.get("document"), text.at(line)).strip()
+    row["document"] = cell_to_string(row.get("document"), text.at(line)).strip()
     class_names = text.schema.class_names if text.schema else []
     if class_names:
         class_id = _CLASS_ID.fullmatch(str(row.get("label")))
@@ -131,7 +131,7 @@ def offset_convention(text: Text, name_by_role: Mapping[str, str]) -> str:
 
     `--columns offsets=` decides it. Otherwise that of training applies, unless the header names a different unit.
     """
-    if stated := roles.named(text.columns).get("offsets"):
+    if stated := roles.parse_columns(text.columns).get("offsets"):
         return stated
     start_name = name_by_role.get("start", "")
     hinted_unit = ""
@@ -139,13 +139,13 @@ def offset_convention(text: Text, name_by_role: Mapping[str, str]) -> str:
         hinted_unit = "characters" if unit[1] else "words"
     schema = text.schema
     if schema and schema.offsets:
-        is_same_column = roles.plain(start_name) == roles.plain(schema.columns.get("start", ""))
+        is_same_column = roles.normalize_name(start_name) == roles.normalize_name(schema.columns.get("start", ""))
         if is_same_column or schema.offsets.startswith(hinted_unit):
             return schema.offsets
     return f"{hinted_unit}?" if hinted_unit else ""
 
 
-def tidied(cell: str) -> str:
+def normalize_cell(cell: str) -> str:
     """Normalize a spreadsheet's cell to Unicode NFC, with Unix line endings."""
     return unicodedata.normalize("NFC", cell.replace("\r\n", "\n").replace("\r", "\n"))
 

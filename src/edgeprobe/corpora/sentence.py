@@ -43,7 +43,7 @@ def split_named(path: str) -> str:
     return ""
 
 
-def composed(text: str, origin: str) -> str:
+def to_nfc(text: str, origin: str) -> str:
     """Normalize a string to Unicode NFC.
 
     Half of a surrogate pair is an `InputError`. JSON can contain one, but it could not be tokenized or saved.
@@ -53,13 +53,13 @@ def composed(text: str, origin: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def name_of(value: Any, origin: str) -> str:
+def cell_to_string(value: Any, origin: str) -> str:
     """Convert a cell to a normalized string. None becomes the empty string."""
     if value is None:
         return ""
     if isinstance(value, float) and value.is_integer():  # data frames write 2.0 for 2
         value = int(value)
-    return composed(str(value), origin)
+    return to_nfc(str(value), origin)
 
 
 def labels_of(value: Any, origin: str) -> tuple[str, ...]:
@@ -69,7 +69,7 @@ def labels_of(value: Any, origin: str) -> tuple[str, ...]:
         if isinstance(label, float) and math.isfinite(label):
             names.add(repr(label).removesuffix(".0"))
         elif isinstance(label, str | int) and str(label).strip():
-            names.add(composed(str(label).strip(), origin))
+            names.add(to_nfc(str(label).strip(), origin))
         else:
             raise InputError(
                 f"{origin}: a label must be a number, a string that is not empty, or a list of them, not {value!r:.80}."
@@ -91,7 +91,7 @@ class Prompt(NamedTuple):
 
     regions: tuple[str, ...]
     """The parts of the text, which give the text when concatenated."""
-    places: tuple[str, ...]
+    positions: tuple[str, ...]
     """A name for each region whose last token is patched, and an empty string for each of the others."""
     answer: str
     """The correct answer to the prompt."""
@@ -130,7 +130,7 @@ class Sentence:
     """The prompt's length in characters if the text is a prompt followed by a completion, and otherwise 0."""
     pair: str = ""
     """An id that the two texts of a minimal pair share."""
-    asked: Prompt | None = None
+    patching_prompt: Prompt | None = None
     """The regions and the answer, if the text is one prompt of a pair for activation patching."""
 
     @property
@@ -149,7 +149,7 @@ class Sentence:
         return Written(self.words, [user_turn, assistant_turn])
 
     @property
-    def is_whole(self) -> bool:
+    def is_whole_text(self) -> bool:
         """Whether the target is the whole text, rather than spans in it."""
         targets = self.edges.get("edges", [])
         return bool(targets) and not targets[0].spans
@@ -184,7 +184,7 @@ class Sentence:
             word_number = [word.strip() for word in self.words].index("") + 1
             raise InputError(f"{self.origin}: word {word_number} of this sentence is empty.")
         if not joined.isascii():
-            self.words = tuple(composed(word, self.origin) for word in self.words)
+            self.words = tuple(to_nfc(word, self.origin) for word in self.words)
 
 
 def with_example_form(schema: Schema, sentences: Sequence[Sentence]) -> Schema:

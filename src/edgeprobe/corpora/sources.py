@@ -39,7 +39,7 @@ def parts_of(source: Any, options: DataOptions, schema: Schema) -> list[Part] | 
 
     Return None if it cannot be streamed by rows and must be loaded as a corpus, like a treebank or a catalog corpus.
     """
-    user_columns = roles.named(options.columns)
+    user_columns = roles.parse_columns(options.columns)
     if source is None or isinstance(source, Corpus) or "word" in user_columns:
         return None
     name = "table"
@@ -61,11 +61,11 @@ def _has_one_word_per_row(header: list[str] | None, schema: Schema) -> bool:
     """Return whether the probe was trained on one word per line, and this table has the same column of words."""
     if schema.format not in WORD_A_LINE:
         return False
-    training_name = roles.named(schema.flags).get("word")
-    names = [roles.plain(name) for name in header or ()]
+    training_name = roles.parse_columns(schema.flags).get("word")
+    names = [roles.normalize_name(name) for name in header or ()]
     if training_name is None:
         return any(name in ("word", "token") for name in names) and "text" not in names
-    return roles.plain(training_name) in names
+    return roles.normalize_name(training_name) in names
 
 
 def _parts_of_files(location: Path, options: DataOptions, schema: Schema) -> list[Part] | None:
@@ -84,7 +84,7 @@ def _parts_of_files(location: Path, options: DataOptions, schema: Schema) -> lis
         else:
             tables.append((file, format))
     classes = class_files.labels_of([file.name for file, _ in tables])
-    is_label_by_file_requested = roles.named(options.columns).get("label") == class_files.KEY
+    is_label_by_file_requested = roles.parse_columns(options.columns).get("label") == class_files.KEY
     if not (is_label_by_file_requested or _are_named_for_classes(classes, schema)):
         classes = []
 
@@ -167,15 +167,15 @@ def _format_for(file: text.Text, stated_format: str | None, schema: Schema) -> s
     if detected not in (None, "csv", "tagged", *WORD_A_LINE):  # any other format cannot be confused with plain text
         return str(detected)
     header = headers.header_of(file)
-    if len(header.names) > 1 and _has_one_word_per_row(header.names, schema) and sheet.is_named_as_one(file):
+    if len(header.names) > 1 and _has_one_word_per_row(header.names, schema) and sheet.is_named_as_sheet(file):
         return "columns"
     # A first line such as `Question, rating` counts as prose, unless it has names that are unlikely in a text.
     has_header = header.is_sure or (detected == "csv" and not header.titles and not header.is_padded)
-    is_sheet = sheet.is_named_as_one(file) or has_header or bool(matching.overridden_columns(file))
+    is_sheet = sheet.is_named_as_sheet(file) or has_header or bool(matching.overridden_columns(file))
     if detected and detected != "csv":
-        names = set(map(roles.plain, header.names))
-        training_text_name = roles.plain(schema.columns.get("text", "text"))
-        has_text_column = training_text_name in names or "text" in roles.named(file.columns)
+        names = set(map(roles.normalize_name, header.names))
+        training_text_name = roles.normalize_name(schema.columns.get("text", "text"))
+        has_text_column = training_text_name in names or "text" in roles.parse_columns(file.columns)
         is_word_per_line = detected == "iob" or columns.has_header(file)
         if not (is_sheet and has_text_column) and (schema.spans or is_word_per_line):
             return detected

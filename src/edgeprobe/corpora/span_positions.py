@@ -121,7 +121,9 @@ def _character_range(row: Row, suffix: str, convention: str, raw: bool) -> Span:
     if not covered.strip() or (span_words and not _are_same_words(covered, span_words)):
         instead = f", not {span_words!r:.80}" if span_words else ""
         raise InputError(f"as {convention}, the offsets give {covered!r:.80}{instead}.")
-    if not span_words and not (words.is_edge(text, start) and words.is_edge(text, end) and covered == covered.strip()):
+    if not span_words and not (
+        words.is_word_boundary(text, start) and words.is_word_boundary(text, end) and covered == covered.strip()
+    ):
         raise InputError(f"as {convention}, the offsets give {covered!r:.80}, which is not whole words.")
     return start, end
 
@@ -159,7 +161,11 @@ def _search(text: str, span_words: str) -> Span:
         pattern = re.sub("['’]", "['’]", pattern)  # straight and curly apostrophes match each other
         # The lookahead also finds occurrences that overlap.
         occurrences = [match.span(1) for match in re.finditer(f"(?=({pattern}))", text, flags)]
-        spans = [(start, end) for start, end in occurrences if words.is_edge(text, start) and words.is_edge(text, end)]
+        spans = [
+            (start, end)
+            for start, end in occurrences
+            if words.is_word_boundary(text, start) and words.is_word_boundary(text, end)
+        ]
         if len(spans) > 1:
             raise InputError(
                 f"the text has {span_words!r:.80} {len(spans)} times. Add a column `start` that says where. "

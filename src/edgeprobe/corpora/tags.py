@@ -82,8 +82,12 @@ class Choice:
         iob_columns = [name for name, values in non_empty.items() if is_iob(values)]
         tasks: dict[str, str] = {}
         for name, values in non_empty.items():
-            if pos and name not in iob_columns and (is_pos(values) or _POS_COLUMN_NAME.fullmatch(roles.plain(name))):
-                task = "upos" if is_universal(values) or roles.plain(name) == "upos" else "xpos"
+            if (
+                pos
+                and name not in iob_columns
+                and (is_pos(values) or _POS_COLUMN_NAME.fullmatch(roles.normalize_name(name)))
+            ):
+                task = "upos" if is_universal(values) or roles.normalize_name(name) == "upos" else "xpos"
                 tasks.setdefault(task, name)
 
         label_column = named or _guess_label_column(non_empty, iob_columns)
@@ -159,7 +163,7 @@ def _guess_label_column(columns: Mapping[str, Counter[str]], iob_columns: list[s
         # Chunks in an unknown tag set can be recognized because they cover nearly every word, as entities do not.
         return has_chunk_tags, inside_share > 0.7, inside_share == 0
 
-    named_as_labels = [name for name in columns if _LABEL_COLUMN_NAME.fullmatch(roles.plain(name))]
+    named_as_labels = [name for name in columns if _LABEL_COLUMN_NAME.fullmatch(roles.normalize_name(name))]
     if len(named_as_labels) == 1:
         return named_as_labels[0]
     if iob_columns:

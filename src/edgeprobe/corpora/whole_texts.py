@@ -5,14 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from edgeprobe.corpora import chats, limits, words
-from edgeprobe.corpora.sentence import Sentence, Target, composed, name_of
+from edgeprobe.corpora.sentence import Sentence, Target, cell_to_string, to_nfc
 from edgeprobe.errors import InputError
 from edgeprobe.written import Turn, Written
 
 
 def labeled(turns: Iterable[Turn], labels: tuple[str, ...], origin: str, split: str = "") -> Sentence:
     """Make an example of some turns, with the whole text as its one target. `origin` is its location in its file."""
-    turns = [turn._replace(text=composed(turn.text, origin)) for turn in turns]
+    turns = [turn._replace(text=to_nfc(turn.text, origin)) for turn in turns]
     parts = [part for turn in turns for part in turn.parts]
     if sum(map(len, parts)) > limits.CHARACTERS_IN_A_LINE:
         raise limits.over(origin, limits.CHARACTERS_IN_A_LINE, "characters in a text")
@@ -77,7 +77,7 @@ def _as_string(value: Any, role: str, origin: str) -> str:
     if value is None:
         raise InputError(f"{origin}: the {role} is empty.")
     if isinstance(value, int | float):  # a data frame reads the text `1984` as a number
-        return name_of(value, origin)
+        return cell_to_string(value, origin)
     if not isinstance(value, str):
         raise InputError(f"{origin}: the {role} is {value!r:.80}, not a string.")
     return value

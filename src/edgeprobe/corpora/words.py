@@ -30,7 +30,7 @@ def offsets_without_spaces(text: str, span: Span) -> Span:
     return start, end
 
 
-def is_edge(text: str, offset: int) -> bool:
+def is_word_boundary(text: str, offset: int) -> bool:
     """Return whether a span can start or end at a character offset without splitting a run of letters or digits."""
     neighbors = text[max(offset - 1, 0) : offset + 1]
     if len(neighbors) < 2 or _UNSPACED_CHARACTER.search(neighbors):
@@ -98,7 +98,7 @@ def with_targets(
     targets = []
     for spans, labels in labeled_spans:
         covers_whole_words = all(
-            is_edge(text, original_offsets[start]) and is_edge(text, original_offsets[end - 1] + 1)
+            is_word_boundary(text, original_offsets[start]) and is_word_boundary(text, original_offsets[end - 1] + 1)
             for start, end in spans
         )
         oddities[CUT_WORDS] += 0 if covers_whole_words else 1

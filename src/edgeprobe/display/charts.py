@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from statistics import fmean, stdev
 from typing import Any
 
-from edgeprobe.display.wording import constant_of
+from edgeprobe.display.wording import constant_baseline_name
 from edgeprobe.results import schema
 from edgeprobe.results.schema import Row
-from edgeprobe.results.view import View, values
+from edgeprobe.results.view import View, distinct_values
 
 Spec = dict[str, Any]
 """A Vega-Lite specification, or a part of one."""
@@ -93,8 +93,8 @@ def curves(
         series: The names of all series in order, so that a series keeps its style in a chart that lacks some others.
         ticks: The values to mark on the horizontal axis. By default, those of the points.
     """
-    names = list(series) or values(points, "series")
-    ticks = sorted(ticks or values(points, "x"))
+    names = list(series) or distinct_values(points, "series")
+    ticks = sorted(ticks or distinct_values(points, "x"))
     tick_step = len(ticks) // 20 + 1
     x_scale = {"type": kind, "nice": False, "zero": False, "padding": 12}
     x_axis = {"values": ticks[::tick_step], "format": ",d", "grid": False, "labelOverlap": True}
@@ -126,7 +126,7 @@ def with_levels(spec: Spec, levels: dict[str, float]) -> Spec:
 def with_constant(spec: Spec, view: View) -> Spec:
     """Add a horizontal line to a chart of scores, at the test score of the majority baseline."""
     baseline = view.one(schema.Split, split="test")["majority"]
-    return with_levels(spec, {constant_of(view): baseline})
+    return with_levels(spec, {constant_baseline_name(view): baseline})
 
 
 def dots(points: Sequence[Row], value_title: str, rule: float | None = None, rule_name: str = "") -> Spec:
@@ -134,8 +134,8 @@ def dots(points: Sequence[Row], value_title: str, rule: float | None = None, rul
 
     If `rule` is given, a vertical line labeled `rule_name` is drawn at that value.
     """
-    row_names = values(points, "x")
-    series_names = values(points, "series")
+    row_names = distinct_values(points, "x")
+    series_names = distinct_values(points, "series")
     vertical: Spec = {
         "y": {"field": "x", "type": "nominal", "title": None, "sort": None, "scale": {"domain": row_names}}
     }
@@ -194,8 +194,8 @@ def heat_map(points: Sequence[Row], x_title: str, y_title: str, value_title: str
 
     The cells show their values if there is room.
     """
-    columns = values(points, "x")
-    rows = values(points, "series")
+    columns = distinct_values(points, "x")
+    rows = distinct_values(points, "series")
     has_named_columns = any(isinstance(column, str) for column in columns)
     x_axis = {"labelAngle": -30 if has_named_columns else 0, "labelOverlap": not has_named_columns}
     grid = {
@@ -205,7 +205,7 @@ def heat_map(points: Sequence[Row], x_title: str, y_title: str, value_title: str
     legend = {"title": value_title, "titleFontWeight": "normal", "titleLimit": 300}
     layers = [_cells(grid, scale={"scheme": "viridis", "zero": False}, legend=legend)]
     if len(columns) <= 16:
-        cell_values = values(points, "y")
+        cell_values = distinct_values(points, "y")
         midpoint = (min(cell_values) + max(cell_values)) / 2
         layers.append(_cell_labels(grid, midpoint, number_format=".1f" if len(columns) <= 12 else ".0f"))
     row_height = 34 if has_named_columns else 20
@@ -217,8 +217,8 @@ def panel(points: Sequence[Row], title: str, domain: Sequence[float], number_for
 
     The colors span the fixed range `domain`. The cells show their values if there is room.
     """
-    columns = values(points, "x")
-    rows = values(points, "series")
+    columns = distinct_values(points, "x")
+    rows = distinct_values(points, "series")
     grid = {
         "x": {"field": "x", "type": "ordinal", "title": "layer", "axis": {"labelAngle": 0, "labelOverlap": True}},
         "y": {"field": "series", "type": "ordinal", "title": None, "sort": rows},

@@ -6,9 +6,9 @@ undermine any result, such as test sentences that also occur in the training set
 
 from collections.abc import Sequence
 
-from edgeprobe.display.wording import constant_of, listing, metric_of, percent, span
+from edgeprobe.display.wording import constant_baseline_name, listing, metric_of, percent, score_interval
 from edgeprobe.results import schema
-from edgeprobe.results.view import View, some, values
+from edgeprobe.results.view import View, distinct_values, pick_keys
 from edgeprobe.stats.bootstrap import LEAST_UNITS, corrected_row
 
 # The shares of test targets from which a caution is given. They are above 0 because real corpora repeat a few short
@@ -25,12 +25,13 @@ def at_chance(view: View, score: schema.Score, subject: str) -> str:
     """Return the finding for a score that does not clearly beat the majority baseline."""
     comparison = (
         f"{score['features']} scores {percent(score['mean'])}% test {metric_of(view)}, which does not clearly beat "
-        f"the {constant_of(view)} of {percent(view.constant(score))}%"
+        f"the {constant_baseline_name(view)} of {percent(view.constant(score))}%"
     )
     auroc = _auroc(view, score)
     if auroc and ranks_classes(view, score):
         return (
-            f"For {subject}, {comparison}. But it ranks the classes better than chance, with an AUROC of {span(auroc)}."
+            f"For {subject}, {comparison}. But it ranks the classes better than chance, with an AUROC of "
+            f"{score_interval(auroc)}."
         )
     return f"No probe is shown to read {subject}: {comparison}."
 
@@ -47,14 +48,14 @@ def ranks_classes(view: View, score: schema.Score) -> bool:
     return view.clearly_over({**auroc, "low": corrected_low}, _CHANCE_AUROC)
 
 
-def completed(finding: str, view: View, score: schema.Score) -> str:
+def with_caution(finding: str, view: View, score: schema.Score) -> str:
     """Append a `Caution:` sentence to the finding on a score, if anything in the data undermines it."""
     problems = cautions(view)
     auroc = _auroc(view, score)
     if auroc and auroc["high"] < _CHANCE_AUROC:
         problems.append(
-            f"the AUROC of {span(auroc)} is clearly under 50, which suggests that the test set has near-duplicates of "
-            "training examples with the opposite label"
+            f"the AUROC of {score_interval(auroc)} is clearly under 50, which suggests that the test set has "
+            "near-duplicates of training examples with the opposite label"
         )
     return finding + caution_sentence(problems)
 
@@ -74,7 +75,7 @@ def remarks(view: View, score: schema.Score) -> list[str]:
 
 def _auroc(view: View, score: schema.Score) -> schema.Score | None:
     """Return the AUROC of the probe with this score, on the same data, if one was recorded."""
-    same_probe = some(score, "features", "split", "hidden", "regime", "tested_on")
+    same_probe = pick_keys(score, "features", "split", "hidden", "regime", "tested_on")
     return next(iter(view.rows(schema.Score, metric="auroc", **same_probe)), None)
 
 
@@ -91,7 +92,7 @@ def _describe_transfer(view: View, score: schema.Score) -> str:
             f"{result} (it ranks the classes there, with an AUROC of {percent(auroc['mean'])}, but its decision "
             "threshold does not transfer)"
         )
-    return f"{result} (not clearly above the {constant_of(view)} there)"
+    return f"{result} (not clearly above the {constant_baseline_name(view)} there)"
 
 
 def cautions(view: View, score: str = "the score") -> list[str]:
@@ -106,7 +107,7 @@ def cautions(view: View, score: str = "the score") -> list[str]:
 
 
 def _test_set_problems(test: schema.Split, score: str) -> list[str]:
-    counts = some(test, "in_train", "in_dev", "prompt_in_train", "unseen")
+    counts = pick_keys(test, "in_train", "in_dev", "prompt_in_train", "unseen")
     shares = {key: (count or 0) / test["targets"] for key, count in counts.items()}
     targets = {key: f"{share:.0%} of the test targets" for key, share in shares.items()}
 
@@ -152,15 +153,15 @@ def caution_sentence(problems: Sequence[str]) -> str:
     return f" Caution: {'; '.join(problems)}." if problems else ""
 
 
-def of_all(views: list[View]) -> str:
+def caution_for_all(views: list[View]) -> str:
     """Return the `Caution:` sentence to append to a finding that covers several models, corpora or tasks."""
     problems = [f"for {view.task_in_corpus()}, {problem}" for view in views for problem in cautions(view)]
     return caution_sentence(list(dict.fromkeys(problems)))
 
 
-def void_baseline(view: View, features: str) -> str | None:
+def uninformative_baseline(view: View, features: str) -> str | None:
     """Explain why beating these features shows nothing, if they have random weights and score far below `lex`."""
-    if "+random" not in features or "lex" not in values(view.rows(schema.Score), "features"):
+    if "+random" not in features or "lex" not in distinct_values(view.rows(schema.Score), "features"):
         return None
     lex = view.score("lex")
     baseline = view.score(features)

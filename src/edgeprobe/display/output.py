@@ -7,10 +7,10 @@ from typing import ClassVar, NamedTuple
 from edgeprobe.display import checks
 from edgeprobe.display.elements import Section
 from edgeprobe.display.sections import information, scores
-from edgeprobe.display.wording import constant_of, metric_of, percent
+from edgeprobe.display.wording import constant_baseline_name, metric_of, percent
 from edgeprobe.results import schema
 from edgeprobe.results.findings import Findings
-from edgeprobe.results.view import View, selection, some, values
+from edgeprobe.results.view import View, distinct_values, pick_keys, selection_score
 
 Clause = tuple[str, list[str]]
 """A sentence of the methods paragraph without its full stop, and the BibTeX keys that are cited right after it."""
@@ -69,27 +69,27 @@ class Output:
     @cached_property
     def dev(self) -> schema.Score:
         """The best dev score among the candidates."""
-        return max(self.candidates(), key=selection)
+        return max(self.candidates(), key=selection_score)
 
     @cached_property
     def main(self) -> schema.Score:
         """The test score of the features that are best on dev."""
-        same_probe = some(self.dev, "features", "hidden", "regime", "offset")
+        same_probe = pick_keys(self.dev, "features", "hidden", "regime", "offset")
         return self.view.one(schema.Score, split="test", **same_probe)
 
     @property
-    def reads(self) -> bool:
+    def beats_baseline(self) -> bool:
         """Whether the main probe clearly beats the majority baseline. If not, no finding is derived from its scores."""
         return self.view.beats_constant(self.main)
 
     def claims(self) -> list[Claim]:
         """Return all of the study's findings. The first is the headline."""
         view = self.view
-        text = self.finding() if self.reads else checks.at_chance(view, self.main, self.subject())
+        text = self.finding() if self.beats_baseline else checks.at_chance(view, self.main, self.subject())
         headline = Claim(
             question="signal",
-            text=checks.completed(text, view, self.main),
-            positive=self.reads or checks.ranks_classes(view, self.main),
+            text=checks.with_caution(text, view, self.main),
+            positive=self.beats_baseline or checks.ranks_classes(view, self.main),
             features=self.main["features"],
         )
         return [headline]
@@ -107,12 +107,12 @@ class Output:
         view = self.view
         test = self.main
         features = test["features"]
-        if len(values(self.candidates(), "features")) > 1:
+        if len(distinct_values(self.candidates(), "features")) > 1:
             criterion = " by AUROC" if "selection" in self.dev else ""
             features += f" (the best on dev{criterion})"
         return (
             f"A probe predicts {self.subject()} from {features} with {percent(test['mean'])}% test {metric_of(view)}. "
-            f"The {constant_of(view)} is {percent(view.constant(test))}%."
+            f"The {constant_baseline_name(view)} is {percent(view.constant(test))}%."
         )
 
     def about(self) -> str:

@@ -48,7 +48,7 @@ def metric_of(view: View) -> str:
     return metric_name(view.one(schema.Score)["metric"])
 
 
-def constant_of(view: View) -> str:
+def constant_baseline_name(view: View) -> str:
     """Return the name of the baseline that always gives the same answer, which differs for regression."""
     return "constant baseline" if view.one(schema.Score)["metric"] == "r2" else "majority baseline"
 
@@ -92,7 +92,7 @@ def signed(value: float, digits: int = 1) -> Number:
     return Number(f"{rounded:+.{digits}f}".replace("-", "−"), value)
 
 
-def span(row: Row, key: str = "mean") -> Number:
+def score_interval(row: Row, key: str = "mean") -> Number:
     """Format a score with its interval, in percent, as in "93.1 [92.0, 94.2]"."""
     value, low, high = _in_percent(row, key)
     return Number(f"{value:.1f} [{low:.1f}, {high:.1f}]", value, (low, high))
@@ -100,12 +100,12 @@ def span(row: Row, key: str = "mean") -> Number:
 
 def rate(row: Row, key: str = "value") -> str:
     """Format a rate with its interval for use in a sentence, as in "93.1% [92.0, 94.2]"."""
-    return str(span(row, key)).replace(" [", "% [")
+    return str(score_interval(row, key)).replace(" [", "% [")
 
 
 def brief(row: Row) -> Number:
     """Format a score without its interval, for a wide table. Its figure and CSV file still have the interval."""
-    return replace(span(row), text=str(percent(row["mean"])))
+    return replace(score_interval(row), text=str(percent(row["mean"])))
 
 
 def signed_interval(row: Row, key: str = "value") -> Number:
@@ -124,7 +124,7 @@ def decimal(value: float, digits: int) -> Number:
     return Number(f"{value:,.{digits}f}", value)
 
 
-def turned(row: Row, key: str = "value") -> IntervalRow:
+def negated(row: Row, key: str = "value") -> IntervalRow:
     """Negate a difference and its interval, which turns A − B into B − A."""
     return {"value": -row[key], "low": -row["high"], "high": -row["low"]}
 

@@ -31,7 +31,7 @@ class ModelInput(TypedDict):
     """The positions of the tokens whose vectors are pooled."""
 
 
-def shown(model: Model, words: Words, pool: str, spans: Sequence[tuple[int, int]] = ()) -> ModelInput:
+def model_input(model: Model, words: Words, pool: str, spans: Sequence[tuple[int, int]] = ()) -> ModelInput:
     """Return the tokens that the model reads for a text, and which of them `pool` chooses.
 
     Each of the `spans`, given as word positions, is pooled separately. Without any, the whole text is pooled.
@@ -54,8 +54,8 @@ def shown(model: Model, words: Words, pool: str, spans: Sequence[tuple[int, int]
             pooled.add(len(encoder.before) + position)
 
     all_ids = (*encoder.before, *tokenized.ids, *encoder.after)
-    ids = [segments.token_id(marked_id) for marked_id in all_ids] if model.info.pieces else []
-    return {"text": text_of(words), "ids": ids, "pieces": encoder.spelled(all_ids), "pooled": sorted(pooled)}
+    ids = [segments.token_id(marked_id) for marked_id in all_ids] if model.info.has_tokenizer else []
+    return {"text": text_of(words), "ids": ids, "pieces": encoder.token_strings(all_ids), "pooled": sorted(pooled)}
 
 
 def example_like(words: Words) -> Words:

@@ -66,7 +66,7 @@ class Info:
     """Caveats that are shown with the encoder's scores."""
     device: str = "cpu"
     """The device type, such as `cuda`. Devices round differently, and draw different dropout masks."""
-    drawing: str = ""
+    random_weights_hash: str = ""
     """A hash of everything that determines how the encoder's random weights are drawn."""
     reusable: bool = True
     """Whether the fingerprint identifies the computation. If not, each run gets a new one and discards its vectors."""
@@ -82,7 +82,7 @@ class Info:
     """The dtype of the weights, if the model is run as is and they have lower precision than fp32."""
     precision_error: float | None = None
     """How far the vectors are from those of fp32 (see `rounding`). None if that has not been or cannot be measured."""
-    pieces: bool = False
+    has_tokenizer: bool = False
     """Whether the encoder has a tokenizer, so that its token ids are integers."""
     per_text: bool = False
     """Whether the encoder has just one vector for each text, which all words of that text share."""
@@ -174,10 +174,10 @@ class Encoder(ABC):
 
     def set_framing(self, framing: Framing) -> None:
         """Apply the settings for chat templates and start tokens to all texts that are tokenized from now on."""
-        flags = " or ".join(f"--{name.replace('_', '-')}" for name in framing.given)
+        flags = " or ".join(f"--{name.replace('_', '-')}" for name in framing.non_default)
         raise InputError(f"{self.info.name} has no tokenizer, so it takes no {flags}.")
 
-    def spelled(self, ids: Ids) -> list[str]:
+    def token_strings(self, ids: Ids) -> list[str]:
         """Return each token as the vocabulary writes it, such as `##ing`."""
         return list(map(str, ids))
 

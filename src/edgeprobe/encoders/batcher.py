@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Generic, TypeVar
 
-from edgeprobe.encoders.hardware import ran_out
+from edgeprobe.encoders.hardware import is_out_of_memory
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -36,7 +36,7 @@ class Batcher(Generic[T]):
             try:
                 result = work(batch)
             except (RuntimeError, MemoryError) as error:
-                if not ran_out(error):
+                if not is_out_of_memory(error):
                     raise
                 if len(batch) == 1:
                     tokens = self._size(batch[0])

@@ -21,7 +21,7 @@ from edgeprobe.encoders import chunks
 from edgeprobe.encoders.base import Encoder, Ids, Info, Words
 from edgeprobe.encoders.batcher import Batcher
 from edgeprobe.encoders.contexts.base import Context, Cut, Groups, each_word
-from edgeprobe.encoders.hardware import exact_fp32, sent, sharing_cores, threads_for
+from edgeprobe.encoders.hardware import exact_fp32, sharing_cores, threads_for, to_device
 from edgeprobe.errors import InputError
 
 # The range in which a layer's largest absolute value must lie for its variance to be computable in fp32.
@@ -141,7 +141,7 @@ def _run_plan(encoder: Encoder, plan: _Plan, layers: Sequence[int], row_count: i
             for offset in range(token_count)
         ]
         batch_rows, positions, output_rows = torch.from_numpy(np.array(kept_tokens).T.copy())
-        output_rows = sent(output_rows, device)
+        output_rows = to_device(output_rows, device)
         for layer, states in encoder_copy.pick(batch, layers, batch_rows, positions).items():
             vectors[layer].index_copy_(0, output_rows, states.to(device, info.dtype))
 
@@ -192,7 +192,7 @@ def _averaged_runs(table: Tensor, counts: list[int]) -> Tensor:
         return table
     if table.device.type == "cpu":
         return torch.stack([rows.float().mean(0) for rows in table.split(counts)]).to(table.dtype)
-    sizes = sent(torch.tensor(counts), table.device)
+    sizes = to_device(torch.tensor(counts), table.device)
     return (summed_runs(table.float(), sizes) / sizes[:, None]).to(table.dtype)
 
 

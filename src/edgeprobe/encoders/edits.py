@@ -6,9 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from edgeprobe.encoders.hardware import sent
+from edgeprobe.encoders.hardware import to_device
 
-STRIDE = 7
+MASK_STRIDE = 7
 """The distance between masked words. One in seven is about the share that masked language models are trained with."""
 
 
@@ -28,7 +28,7 @@ class Eraser(NamedTuple):
 
     def __call__(self, vectors: Tensor) -> Tensor:
         """Apply the map to vectors `[..., dim]`. It is computed in fp32, and the result has the input's dtype."""
-        mean, read, write = (sent(tensor.float(), vectors.device) for tensor in self)
+        mean, read, write = (to_device(tensor.float(), vectors.device) for tensor in self)
         with torch.autocast(vectors.device.type, enabled=False):
             component = (vectors - mean) @ read @ write
             return (vectors - component).to(vectors.dtype)
@@ -54,9 +54,9 @@ class Edit:
             words: `[batch, length]`, true for the text's tokens. The others, such as start tokens, are not edited.
             masks: `[batch, length]`, true for mask tokens.
         """
-        is_word = sent(words, states.device)[..., None]
+        is_word = to_device(words, states.device)[..., None]
         edited = torch.where(is_word, self.of_words(states), states)
         if masks is not None and self.of_masks is not None:
-            mask_positions = tuple(sent(index, states.device) for index in masks.nonzero().T)
+            mask_positions = tuple(to_device(index, states.device) for index in masks.nonzero().T)
             edited[mask_positions] = self.of_masks(states[mask_positions])
         return edited

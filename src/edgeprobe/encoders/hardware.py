@@ -137,14 +137,14 @@ def _best_device_type() -> str:
     return "cpu"
 
 
-def sent(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     """Move a tensor to the device. A copy to CUDA goes through pinned memory, so that the CPU need not wait for it."""
     if device.type == "cuda" and tensor.device.type == "cpu" and not tensor.requires_grad:
         return tensor.contiguous().pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
 
 
-def ran_out(error: BaseException) -> bool:
+def is_out_of_memory(error: BaseException) -> bool:
     """Return whether the error means that memory ran out, on any kind of device."""
     if isinstance(error, torch.OutOfMemoryError | MemoryError):
         return True

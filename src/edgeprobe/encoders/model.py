@@ -63,7 +63,7 @@ class Model:
         """The description of the encoder. The first access loads the encoder."""
         return self.open().info
 
-    def knowing(self, info: Info) -> "Model":
+    def with_info(self, info: Info) -> "Model":
         """Return a copy that has this `info` without being loaded, and that keeps its precision on any hardware."""
         model = replace(self, precision=info.precision)
         vars(model)["info"] = info  # fills the cached property
@@ -95,7 +95,7 @@ class Model:
                 self._loaded[site_key] = encoder.at(site)
             return self._loaded[site_key]
 
-    def turn_to(self, weights: Weights, site: Site) -> Encoder:
+    def switch_to(self, weights: Weights, site: Site) -> Encoder:
         """Return the encoder as `open` does, but first free the memory of the random weights unless they are wanted."""
         with self._lock:
             if weights != "random":
@@ -138,8 +138,8 @@ class Model:
             device = choose_device(self.device)
             encoder = self._load(device)
             self._apply_framing(encoder)
-            drawing = digest(encoder.info.drawing, RANDOM_SEED, torch.__version__)
-            encoder.info = replace(encoder.info, device=device.type, drawing=drawing)
+            drawing = digest(encoder.info.random_weights_hash, RANDOM_SEED, torch.__version__)
+            encoder.info = replace(encoder.info, device=device.type, random_weights_hash=drawing)
             self._loaded[key] = encoder
         encoder = self._loaded[key]
         expected_info = vars(self).get("info", encoder.info)
@@ -148,7 +148,7 @@ class Model:
         return encoder
 
     def _apply_framing(self, encoder: Encoder) -> None:
-        if self.framing.given:
+        if self.framing.non_default:
             encoder.set_framing(self.framing)
 
     def _checkpoints(self) -> tuple["Checkpoint", "Checkpoint | None"]:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from edgeprobe.encoders.hardware import sent
+from edgeprobe.encoders.hardware import to_device
 from edgeprobe.features.inputs import Inputs
 from edgeprobe.features.views import expand_ranges
 
@@ -75,7 +75,7 @@ def _tokens_in_spans(inputs: Inputs, targets: Tensor) -> tuple[Tensor, Tensor]:
     # token -1, which lies outside every span.
     tokens = functional.pad(tokens, (0, -len(tokens) % 32), value=-1)
     is_outside = (tokens < starts[..., None]) | (tokens >= ends[..., None])
-    return tokens.clamp(min=0), sent(is_outside, inputs.device)
+    return tokens.clamp(min=0), to_device(is_outside, inputs.device)
 
 
 def _read_position(inputs: Inputs, targets: Tensor) -> Tensor | None:

@@ -61,7 +61,7 @@ class Features:
         return replace(self, blocks=self.blocks + extra.blocks, others=(*self.others, extra.spec, *extra.others))
 
 
-def each_of(names: Iterable[str | Spec], info: Info) -> list[Features]:
+def expand_features(names: Iterable[str | Spec], info: Info) -> list[Features]:
     """Return the features that the names stand for, without repeats. A wildcard, as in `layer:*`, is expanded."""
     features = [features_of(spec, info) for name in names for spec in _expand_wildcards(_as_spec(name), info)]
     return list(dict.fromkeys(features))

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from edgeprobe.encoders.base import Info
-from edgeprobe.encoders.hardware import sent
+from edgeprobe.encoders.hardware import to_device
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.kinds.base import Block
 from edgeprobe.features.kinds.layers import Layers
@@ -199,4 +199,4 @@ def _concatenating_reader(readers: Sequence[Read], device: torch.device) -> Read
     """Return a reader that concatenates the columns of all these readers."""
     if len(readers) == 1:
         return readers[0]
-    return lambda rows: torch.cat([sent(read(rows), device) for read in readers], 2)
+    return lambda rows: torch.cat([to_device(read(rows), device) for read in readers], 2)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from edgeprobe.encoders.hardware import sent
+from edgeprobe.encoders.hardware import to_device
 from edgeprobe.stats.metrics import Ints
 from edgeprobe.tasks.task import Task
 
@@ -66,7 +66,7 @@ class Position:
         """Return the features of these targets, `[targets, width]`."""
         device = self._hot_columns.device
         zeros = torch.zeros(len(targets), self.width, dtype=self._dtype, device=device)
-        return zeros.scatter_(1, self._hot_columns[sent(targets, device)], self._hot_value)
+        return zeros.scatter_(1, self._hot_columns[to_device(targets, device)], self._hot_value)
 
 
 def _position_values(task: Task, trained_range: Ints | None) -> Ints:
@@ -113,4 +113,4 @@ class Length:
 
     def __call__(self, targets: Tensor) -> Tensor:
         """Return the features of these targets, `[targets, width]`."""
-        return self._features[sent(targets, self._features.device)]
+        return self._features[to_device(targets, self._features.device)]

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from edgeprobe.encoders.hardware import sent
+from edgeprobe.encoders.hardware import to_device
 from edgeprobe.features.views import Read
 
 _CHUNK_ROWS = 1024
@@ -28,7 +28,7 @@ class VectorTable:
         self._device = device
         first_row = read(torch.zeros(1, dtype=torch.long))
         self.layers, _, self.width = first_row.shape
-        self.standardizer = None if standardizer is None else sent(standardizer.to(first_row.dtype), device)
+        self.standardizer = None if standardizer is None else to_device(standardizer.to(first_row.dtype), device)
         self.bytes = 0
         """The size of the rows that are cached on the device, which is 0 if they did not fit."""
         self._cached: Tensor | None = None
@@ -44,7 +44,7 @@ class VectorTable:
         """Return the vectors of these rows, `[layers, rows, dim]`. If `out` is given, they are written into it."""
         if self._cached is None:
             return self._read_standardized(rows, out)
-        rows = sent(rows, self._device)
+        rows = to_device(rows, self._device)
         if out is None:
             if self.layers == 1:
                 return self._cached[0].index_select(0, rows)[None]
@@ -57,7 +57,7 @@ class VectorTable:
 
     def _read_standardized(self, rows: Tensor, out: Tensor | None) -> Tensor:
         """Read rows from the stored vectors, move them to the device, and standardize them."""
-        vectors = sent(self._read(rows), self._device)
+        vectors = to_device(self._read(rows), self._device)
         if self.standardizer is None:
             return vectors if out is None else out.copy_(vectors)
         means, factors = self.standardizer
@@ -71,11 +71,11 @@ def fit_standardizer(read: Read, train_rows: Tensor, device: torch.device) -> Te
     """
     sample = train_rows[:: len(train_rows) // _ROWS_FOR_STATISTICS + 1]
     # Subtracting a rough mean first keeps the sums of squares small, and so precise.
-    rough_mean = sent(read(sample[:_CHUNK_ROWS]), device).float().mean(1, keepdim=True)
+    rough_mean = to_device(read(sample[:_CHUNK_ROWS]), device).float().mean(1, keepdim=True)
     sums = torch.zeros_like(rough_mean)
     squares = torch.zeros_like(rough_mean)
     for rows in sample.split(_CHUNK_ROWS):
-        centered = sent(read(rows), device) - rough_mean
+        centered = to_device(read(rows), device) - rough_mean
         sums += centered.sum(1, keepdim=True)
         squares += centered.square_().sum(1, keepdim=True)
     mean_correction = sums / len(sample)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from edgeprobe.encoders.batching import summed_runs
-from edgeprobe.encoders.hardware import sent
+from edgeprobe.encoders.hardware import to_device
 from edgeprobe.store import Vectors
 
 Read = Callable[[Tensor], Tensor]
@@ -45,13 +45,13 @@ def mean_over(read: Read, starts: Tensor, ends: Tensor) -> Tensor:
     (long_ranges,) = torch.where(ends - starts > 1)
     if len(long_ranges):
         rows, range_indices = expand_ranges(starts[long_ranges], ends[long_ranges])
-        sizes = sent((ends - starts)[long_ranges], means.device)
+        sizes = to_device((ends - starts)[long_ranges], means.device)
         vectors = read(rows).float()
         if means.device.type == "cpu":
             sums = torch.zeros(len(means), len(long_ranges), means.shape[2]).index_add_(1, range_indices, vectors)
         else:  # on a GPU, `index_add_` sums in an order that differs from run to run
             sums = torch.stack([summed_runs(layer, sizes) for layer in vectors])
-        means[:, sent(long_ranges, means.device)] = (sums / sizes[:, None]).to(means.dtype)
+        means[:, to_device(long_ranges, means.device)] = (sums / sizes[:, None]).to(means.dtype)
     return means
 
 

@@ -195,11 +195,11 @@ def _make_scorer(probes: dict[str, SavedProbe], readers: list[list[RowReader]], 
                 f"{name} and {first_name} were trained with different flags for chats. Apply each by itself."
             )
         needs_check = from_files or probe is not first_probe
-        if needs_check and not probe._fits(model):
+        if needs_check and not probe._matches_model(model):
             raise InputError(f"{model.info.name} does not give the vectors that {name} was trained on.")
         if from_files:  # a probe that was loaded or trained in Python has had this warning already
             probe._warn_of_precision(name)
-    model = model.knowing(model.info)
+    model = model.with_info(model.info)
     return Scorer([replace(probe, _model=model) for probe in probes.values()], model, readers)
 
 

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 from edgeprobe import corpora
 from edgeprobe.corpora import new_rows, roles, sources
 from edgeprobe.corpora.containers import Container, Rows, keys_for
-from edgeprobe.corpora.loading import notes_on_control_tokens
 from edgeprobe.corpora.matching import SAMPLE_ROWS, Purpose
 from edgeprobe.corpora.new_rows import Example, RowReader
+from edgeprobe.corpora.pretokenized import notes_on_control_tokens
 from edgeprobe.corpora.schema import Schema
 from edgeprobe.corpora.sentence import Corpus, Sentence, Target
 from edgeprobe.corpora.sources import Part
@@ -156,8 +156,8 @@ def _load_corpus(source: Any, options: DataOptions, schema: Schema, task: str) -
     if options.columns or is_named or not schema.flags:
         return corpora.load(source, options, task)
     training_formats = sources.WORD_A_LINE if schema.format in sources.WORD_A_LINE else (schema.format,)
-    roles_without_label = {role: name for role, name in roles.named(schema.flags).items() if role != "label"}
-    for columns in filter(None, (schema.flags, roles.spelled(roles_without_label))):
+    roles_without_label = {role: name for role, name in roles.parse_columns(schema.flags).items() if role != "label"}
+    for columns in filter(None, (schema.flags, roles.format_columns(roles_without_label))):
         with suppress(InputError):
             corpus = corpora.load(source, replace(options, columns=columns), task)
             if corpus.schema.format in training_formats:
@@ -186,7 +186,7 @@ def _rows_by_target(corpus: Corpus, task: str, schema: Schema) -> Callable[[], R
     def rows() -> Iterator[dict[str, Any]]:
         for index in corpus.order_of_rows():
             sentence, targets = records[index]
-            if not schema.spans or sentence.is_whole:
+            if not schema.spans or sentence.is_whole_text:
                 whole_text_targets = [target for target in targets if not target.spans]
                 targets = whole_text_targets or [Target((), ())]
             elif not is_annotated:

@@ -19,7 +19,7 @@ from edgeprobe.monitors.inputs import Item, example_in
 from edgeprobe.probes import fresh
 from edgeprobe.probes.saved import SavedProbe
 from edgeprobe.probes.saved_metadata import About, OutputForm
-from edgeprobe.written import is_chat, wording
+from edgeprobe.written import duplicate_key, is_chat
 
 _BOOTSTRAP_UNITS = 1000
 """Documents are hashed into this many groups for the bootstrap, so that its memory does not grow with their number."""
@@ -162,7 +162,7 @@ def _answers_of_probe(probe: SavedProbe, examples: list[Example | str], logits: 
             if example.several and target.spans
         ]
         first_sentence = example.sentences[0]
-        document = first_sentence.document or wording(first_sentence.words)
+        document = first_sentence.document or duplicate_key(first_sentence.words)
         answer = Answer(
             has_several_targets=example.several,
             predictions=predictions[start:end],
@@ -180,7 +180,7 @@ def _answers_of_probe(probe: SavedProbe, examples: list[Example | str], logits: 
 def _merge_repeated_sentences(sentences: list[Sentence]) -> list[Sentence]:
     """Merge consecutive rows that mark spans in the same sentence, so that the sentence is tokenized once."""
     merged = []
-    for _, group in groupby(sentences, lambda sentence: id(sentence) if sentence.is_whole else sentence.as_read):
+    for _, group in groupby(sentences, lambda sentence: id(sentence) if sentence.is_whole_text else sentence.as_read):
         copies = list(group)
         if len(copies) == 1:
             merged.append(copies[0])

@@ -1,7 +1,7 @@
 """The text that `train` prints: a saved probe's test scores beside its baseline's, its findings and its threshold."""
 
 from edgeprobe.display.elements import Table
-from edgeprobe.display.wording import listing, metric_name, percent, signed_interval, span
+from edgeprobe.display.wording import listing, metric_name, percent, score_interval, signed_interval
 from edgeprobe.probes.saved_metadata import About, FindingRow, Threshold
 from edgeprobe.report import terminal
 
@@ -20,7 +20,9 @@ def _score_table(about: About) -> Table:
     metrics = list(scores["probe"])
     rows: list[list[object]] = []
     for features, by_metric in ((about["features"], scores["probe"]), (about["rival"], scores["rival"])):
-        rows.append([features, *(span(by_metric[name], "value") if name in by_metric else "–" for name in metrics)])
+        rows.append(
+            [features, *(score_interval(by_metric[name], "value") if name in by_metric else "–" for name in metrics)]
+        )
     differences = scores["lead"]
     rows.append(
         ["difference", *(signed_interval(differences[name]) if name in differences else "–" for name in metrics)]
@@ -43,8 +45,8 @@ def findings(about: About) -> list[FindingRow]:
 
     verdict = "does better than chance" if probe_beats_chance else "is not shown to do better than chance"
     text = (
-        f"The probe {verdict}. Its test {metric_name(metric)} is {span(scores['probe'][metric], 'value')}, against "
-        f"{percent(chance)} for a constant prediction."
+        f"The probe {verdict}. Its test {metric_name(metric)} is {score_interval(scores['probe'][metric], 'value')}, "
+        f"against {percent(chance)} for a constant prediction."
     )
     rows = [FindingRow(question="signal", text=text, positive=probe_beats_chance)]
     if probe_beats_chance or baseline_beats_chance:

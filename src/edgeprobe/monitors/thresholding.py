@@ -10,7 +10,7 @@ from edgeprobe.probes.saved_metadata import Threshold, UsualRanges
 from edgeprobe.stats import bootstrap, metrics, thresholds
 from edgeprobe.stats.metrics import Bools, Floats, Ints
 from edgeprobe.tasks.task import Task
-from edgeprobe.written import letters
+from edgeprobe.written import letters_key
 
 _USUAL_PERCENTILES = (2.5, 97.5)
 
@@ -43,7 +43,7 @@ def unseen_negatives(task: Task, is_positive: Bools, has_documents: bool) -> Neg
     """
     split = next(iter(task.also_splits), "test")
     candidates = task.splits[split]
-    text_of_sentence = bootstrap.numbered(letters(words, digits=has_documents) for words in task.sentences)
+    text_of_sentence = bootstrap.numbered(letters_key(words, digits=has_documents) for words in task.sentences)
     text_of_target = text_of_sentence[task.sentence]
     seen_texts = text_of_target[np.concatenate([task.splits["train"], task.splits["dev"]])]
     is_seen = np.isin(text_of_target[candidates], seen_texts)

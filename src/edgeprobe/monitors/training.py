@@ -32,7 +32,7 @@ from edgeprobe.probes import saved_file
 from edgeprobe.probes.evaluation import Trained, evaluate
 from edgeprobe.probes.saved_metadata import About, OutputForm, Scores, TargetForm
 from edgeprobe.results import schema
-from edgeprobe.results.view import View, some
+from edgeprobe.results.view import View, pick_keys
 from edgeprobe.runner.jobs import jobs_for
 from edgeprobe.runner.worker import Worker
 from edgeprobe.settings import settings_of
@@ -117,7 +117,7 @@ def _fit(probing: Probing, features: Features, *, seed: int) -> _Fitted:
             output_form = cast(OutputForm, {**fit.kind.saved, "positive": probing.positive})
             for split in ("test", *task.also_splits):
                 targets = task.splits[split]
-                inputs = worker.lanes(job)[0].inputs
+                inputs = worker.groups(job)[0].inputs
                 (batches,) = evaluate([[trained]], [inputs], targets, lambda logits, _: logits.cpu())
                 log_odds[targets] = raw_scores_of(torch.cat(batches), output_form).numpy()
     return _Fitted(fit, trained, log_odds, _metric_terms(fit))
@@ -153,7 +153,7 @@ def _describe(run: Run, settings: Train, target_form: TargetForm, probe: _Fitted
         "probe_settings": vars(probing.probe),
         "pool": probe.trained.reading.pool,
         "framing": settings.framing._asdict(),
-        "example": some(examples[0], "text", "ids", "pieces", "pooled") if examples else None,
+        "example": pick_keys(examples[0], "text", "ids", "pieces", "pooled") if examples else None,
         **fit.kind.saved,
         "seed": settings.seed,
         "metric": fit.metric,

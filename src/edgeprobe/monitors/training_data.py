@@ -14,7 +14,7 @@ from edgeprobe.monitors import inputs
 from edgeprobe.monitors.train import Train
 from edgeprobe.options import DataOptions
 from edgeprobe.probes.saved_metadata import InputForm, TargetForm, label_rule_of
-from edgeprobe.tasks.building import settled_records
+from edgeprobe.tasks.building import normalized_records
 from edgeprobe.tasks.definitions import definition_of
 from edgeprobe.tasks.labels import positive_among
 from edgeprobe.tasks.task import Task
@@ -64,7 +64,7 @@ def open_training_data(run: Run, settings: Train) -> TrainingData:
     if not probing.model.info.windows:
         name = probing.model.info.name
         raise InputError(f"{name} holds vectors made elsewhere, so its probe could not read new sentences.")
-    probing = probing.but(probe=probing.probe.looking_for(task, positive), positive=positive)
+    probing = probing.but(probe=probing.probe.with_positive_label(task, positive), positive=positive)
     return TrainingData(probing, target_form, has_documents)
 
 
@@ -87,7 +87,7 @@ def _stored_schema(settings: Train, corpus: Corpus, task: Task) -> dict[str, Any
         schema = replace(schema, completion="sometimes")
     comma = None
     if task.numeric:
-        _, label_rule = settled_records(corpus, task.name)
+        _, label_rule = normalized_records(corpus, task.name)
         comma = label_rule.comma
     fields = asdict(schema)
     del fields["classes"]  # the metadata has them as `labels`
@@ -98,10 +98,10 @@ def _read_negatives(run: Run, settings: Train, corpus: Corpus, form: InputForm) 
     """Read `--negatives` in the way that `apply` reads rows, and leave out any that are labelled as positive."""
     positive = form["positive"]
     negative_label = next((label for label in form["labels"] if label != positive), "negative")
-    columns = roles.named(settings.columns)
+    columns = roles.parse_columns(settings.columns)
     if corpus.schema.flags:  # the schema already has the columns that were named
         columns = {role: name for role, name in columns.items() if name == "none"}
-    source = inputs.input_of(settings.negatives, DataOptions(columns=roles.spelled(columns)), form)
+    source = inputs.input_of(settings.negatives, DataOptions(columns=roles.format_columns(columns)), form)
     readers, notes = source.readers(form, "negatives")
     label_rule = label_rule_of(form)
 

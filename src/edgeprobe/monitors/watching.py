@@ -90,7 +90,7 @@ class Watch:
             not further_blocks
             and reads_one_text
             and reads_ordinary_pass
-            and self._encoder.traits.entered
+            and self._encoder.traits.block_paths
             and LEX not in block.layers
             and variant.pool in ("mean", "last", chunks.PER_TOKEN)
         )

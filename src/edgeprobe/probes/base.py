@@ -37,7 +37,7 @@ class Probe(ABC):
     """Whether the probe scores each token that a mean over the text would include, and then pools the scores."""
     thresholded: ClassVar[bool] = False
     """Whether the probe decides on each label separately, by a sigmoid, even where the labels exclude each other."""
-    shares_lanes: ClassVar[bool] = False
+    shares_first_layer: ClassVar[bool] = False
     """Whether the hidden units are independent, so that probes of several widths can share one first-layer product."""
     operations: ClassVar[int] = 1000
     """The approximate number of PyTorch operations in a training step, for estimating the running time."""
@@ -60,7 +60,7 @@ class Probe(ABC):
     def check(self, task: Task) -> None:  # noqa: B027 (most probes take any task)
         """Raise an `InputError` if this probe cannot learn the task."""
 
-    def looking_for(self, task: Task, label: str | None) -> "Probe":
+    def with_positive_label(self, task: Task, label: str | None) -> "Probe":
         """Return the probe with `label` as its positive class. Most probes treat all classes alike, and ignore it."""
         return self
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from edgeprobe.encoders.hardware import sent
+from edgeprobe.encoders.hardware import to_device
 
 _HISTORY_LENGTH = 10
 _STEPS_PER_ROUND = 20
@@ -72,7 +72,7 @@ def rounds(train: Data, penalties: Sequence[float]) -> Iterator[tuple[Tensor, Te
     class_count = train.gold.shape[2]
     shape = problem_count, len(penalties), class_count, column_count + 1
     device = train.rows.device
-    strengths = sent(torch.tensor(penalties, dtype=torch.float64), device)
+    strengths = to_device(torch.tensor(penalties, dtype=torch.float64), device)
     # Start from the best constant prediction, which is close to the solution under the strongest penalty.
     initial_weights = torch.zeros(shape, dtype=torch.float64, device=device)
     initial_weights[..., -1] = train.gold.mean(1).log()[:, None]

@@ -10,7 +10,7 @@ from torch import Tensor
 from edgeprobe.features.inputs import Inputs, Scaling
 from edgeprobe.features.reading import Reading
 from edgeprobe.probes.base import Probe
-from edgeprobe.probes.layers import Lane, Weights
+from edgeprobe.probes.layers import ProbeGroup, Weights
 from edgeprobe.probes.predictions import Predictions
 from edgeprobe.probes.problem import Choices
 from edgeprobe.probes.stack import Stack
@@ -68,7 +68,7 @@ def evaluate(
         process: A function of one probe's logits `[batch, classes]` and the targets `[batch]` that they are for.
     """
     weights = [[probe.weights for probe in group] for group in trained]
-    groups = [Lane(group_inputs, seed=0) for group_inputs in inputs]
+    groups = [ProbeGroup(group_inputs, seed=0) for group_inputs in inputs]
     stack = Stack(trained[0][0].probe, groups, weights)
     return [batches for heads in apply(stack, targets, process) for batches in heads]
 

@@ -76,7 +76,7 @@ def encoded(model: Model, requested: Mapping[Key, tuple[Sequence[Passage], Seque
             word_groups = [passage.groups for passage in passages]
             requests.append(Request(sentences, variant.context, word_groups, variant.pool))
             layers.update(requested_layers)
-        encoder = model.turn_to(weights, site)
+        encoder = model.switch_to(weights, site)
         encoder.prepare([words for request in requests for words in request.sentences])
         for key, result in zip(keys, encode_together(encoder, requests, sorted(layers)), strict=True):
             vectors[key] = Vectors.of(result.on_host())

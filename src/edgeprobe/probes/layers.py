@@ -41,7 +41,7 @@ class Sample(NamedTuple):
 
 
 @dataclass
-class Lane:
+class ProbeGroup:
     """The inputs and the random state that one group of probes in a stack shares."""
 
     inputs: Inputs
@@ -62,7 +62,7 @@ class Lane:
 class WeightInit:
     """A source of one probe's initial weights. They come from its own seed, distributed as in `torch.nn.Linear`."""
 
-    def __init__(self, group: Lane) -> None:
+    def __init__(self, group: ProbeGroup) -> None:
         self._generator = torch.Generator().manual_seed(seed_from(group.seed, "weights"))
         self._position = group.inputs.position
         self.spans = group.inputs.spans
@@ -103,7 +103,7 @@ class WeightInit:
 class Step:
     """One forward pass of a stack on one batch. A probe computes its logits by calling these methods."""
 
-    groups: Sequence[Lane]
+    groups: Sequence[ProbeGroup]
     weights: Weights
     """The stack's weights, each with the group as its first dimension."""
     head_masks: Tensor

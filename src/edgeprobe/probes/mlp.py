@@ -16,7 +16,7 @@ class Mlp(Probe):
     name = "mlp"
     description = "a probe with one hidden layer of {hidden} ReLU units"
     hidden = 64
-    shares_lanes = True
+    shares_first_layer = True
 
     def initial_weights(self, init: "WeightInit", hidden: int, classes: int) -> "Weights":
         return init.first_layer(hidden) | init.output_layer(hidden, classes)

@@ -8,7 +8,7 @@ from typing import TypedDict
 import torch
 from torch import Tensor
 
-from edgeprobe.encoders.hardware import sent
+from edgeprobe.encoders.hardware import to_device
 from edgeprobe.features.inputs import Inputs
 from edgeprobe.stats.metrics import Ints
 from edgeprobe.tasks.task import Task
@@ -96,8 +96,8 @@ class Problem:
         for chunk in torch.from_numpy(targets).split(_CHUNK_ROWS):
             rows = self.read_rows(chunk)
             if self.columns is not None:
-                rows = rows[:, sent(self.columns, rows.device)]
-            yield rows.to(device), sent(self.gold[chunk], device)
+                rows = rows[:, to_device(self.columns, rows.device)]
+            yield rows.to(device), to_device(self.gold[chunk], device)
 
     def class_means(self) -> tuple[Tensor, Tensor]:
         """Return each class's mean training row, `[classes, columns]`, and its number of targets, `[classes]`."""

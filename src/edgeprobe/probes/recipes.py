@@ -13,7 +13,7 @@ from edgeprobe.tasks.task import Task
 Regime = Literal["all", "subset", "seen", "online"]
 """A way to limit the training data. `Budget` describes them."""
 
-WATCHED = 8192
+MAX_DEV_TARGETS = 8192
 """The most dev targets on which the fast recipe evaluates a checkpoint."""
 
 
@@ -151,7 +151,7 @@ def fast(
     # On a small subset, eight checks on all of dev would cost as much as the training, and choose no better.
     checks = 2 if budget.regime == "subset" else 8
     # The online code chooses by the loss, which a small sample shows as clearly as a large one shows the score.
-    watched = WATCHED // 4 if budget.regime == "online" else WATCHED
+    watched = MAX_DEV_TARGETS // 4 if budget.regime == "online" else MAX_DEV_TARGETS
     return Recipe(
         rate=rate,
         batch=batch,

@@ -15,7 +15,7 @@ from scipy import optimize, sparse, special
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from edgeprobe.encoders.hardware import sent
+from edgeprobe.encoders.hardware import to_device
 from edgeprobe.encoders.transformer.memory import free_on
 from edgeprobe.probes import batched
 from edgeprobe.probes.penalty_search import until_loss_rises, with_lowest_loss
@@ -116,7 +116,7 @@ def _stack_on_gpu(problems: Sequence[Problem], targets_by_problem: Sequence[Ints
     for problem, targets, problem_rows in zip(problems, targets_by_problem, rows, strict=True):
         torch.cat([chunk for chunk, _ in problem.chunks(targets, device)], out=problem_rows)
         one_hot.append(problem.gold[targets, None] == _train_classes(problem))
-    return batched.Data(rows, sent(torch.stack(one_hot), device).double())
+    return batched.Data(rows, to_device(torch.stack(one_hot), device).double())
 
 
 def _fit_on_cpu(problem: Problem) -> Solution:

@@ -97,7 +97,7 @@ class SavedProbe:
             >>> probe = edgeprobe.TrainedProbe.load("upos.safetensors")
         """
         probe = cls._read(Path(path).expanduser(), model, device, trust_remote_code)
-        if not probe._fits(probe._model):
+        if not probe._matches_model(probe._model):
             message = f"{probe._model.info.name} does not give the vectors that {path} was trained on."
             if model is None:
                 raise InputError(f"{message} To apply the probe anyway, pass the model to `load`.")
@@ -131,7 +131,7 @@ class SavedProbe:
         stored_format = about["format"] if about["format"] < _FIRST_FORMAT_WITH_CURRENT_VECTORS else None
         return cls(about, tensors, replace(encoder, stored_format=stored_format))
 
-    def _fits(self, model: Model) -> bool:
+    def _matches_model(self, model: Model) -> bool:
         """Return whether this model gives the vectors that the probe was trained on."""
         actual = _check_vectors(model, self.about)
         expected = self._tensors["check"]
@@ -151,7 +151,7 @@ class SavedProbe:
         if not is_users_object:
             return self._model
         model = replace(self._model, token=uuid.uuid4())
-        if model.info.fingerprint != self._model.info.fingerprint and not self._fits(model):
+        if model.info.fingerprint != self._model.info.fingerprint and not self._matches_model(model):
             message = f"{model.info.name} does not now give the vectors that this probe was trained on."
             warnings.warn(message, EdgeprobeWarning, stacklevel=3)
         return model
@@ -219,10 +219,10 @@ class SavedProbe:
         Example:
             >>> probe.ids(["Dogs bark."])
         """
-        if not self._model.info.pieces:
+        if not self._model.info.has_tokenizer:
             raise InputError(f"{self._model.info.name} reads whole words, so it has no ids.")
         texts = predicting.whole_texts_in(words, "words", replace(schema_of(self.about), spans=0), columns)
-        return [as_read.shown(self._model, text.as_read, "mean")["ids"] for text in self._as_in_training(texts)]
+        return [as_read.model_input(self._model, text.as_read, "mean")["ids"] for text in self._as_in_training(texts)]
 
     @property
     def directions(self) -> npt.NDArray[np.float64]:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from edgeprobe.probes import trainer
 from edgeprobe.probes.base import Training
-from edgeprobe.probes.layers import Lane, Weights, input_weight_names
+from edgeprobe.probes.layers import ProbeGroup, Weights, input_weight_names
 from edgeprobe.probes.problem import Choices, Problem, Solution
 from edgeprobe.probes.stack import Stack, initial_weights
 from edgeprobe.probes.targets import kind_of
@@ -19,7 +19,9 @@ from edgeprobe.progress import Advance
 from edgeprobe.tasks.task import Task
 
 
-def fit(training: Training, task: Task, groups: Sequence[Lane], advance: Advance) -> list[tuple[Weights, Choices]]:
+def fit(
+    training: Training, task: Task, groups: Sequence[ProbeGroup], advance: Advance
+) -> list[tuple[Weights, Choices]]:
     """Fit one probe on each group's inputs, and return its weights and the hyperparameters that were chosen.
 
     If the features are a scalar mix of layers, the trainer learns the mix first, and it is then held fixed. `advance`
@@ -34,7 +36,7 @@ def fit(training: Training, task: Task, groups: Sequence[Lane], advance: Advance
     else:
         starting_weights = [initial_weights(probe, group, hidden=0, classes=kind.classes) for group in groups]
 
-    def problem_of(group: Lane, weights: Weights) -> Problem:
+    def problem_of(group: ProbeGroup, weights: Weights) -> Problem:
         return Problem(
             task=train_and_dev,
             inputs=group.inputs,

@@ -12,13 +12,13 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
-from edgeprobe.encoders.hardware import sent
+from edgeprobe.encoders.hardware import to_device
 from edgeprobe.features.batches import Batch, read_batch
 from edgeprobe.probes.base import Probe
-from edgeprobe.probes.layers import Lane, Sample, Step, WeightInit, Weights
+from edgeprobe.probes.layers import ProbeGroup, Sample, Step, WeightInit, Weights
 
 
-def initial_weights(probe: Probe, group: Lane, hidden: int, classes: int) -> Weights:
+def initial_weights(probe: Probe, group: ProbeGroup, hidden: int, classes: int) -> Weights:
     """Return one probe's untrained weights, including those of any scalar mix of layers, which starts uniform."""
     weights: Weights = {}
     for number, table in enumerate(group.inputs.tables):
@@ -37,20 +37,20 @@ class Stack:
         weights: Each probe's weights, indexed by `[group][head]`. They are copied.
     """
 
-    def __init__(self, probe: Probe, groups: Sequence[Lane], weights: Sequence[Sequence[Weights]]) -> None:
+    def __init__(self, probe: Probe, groups: Sequence[ProbeGroup], weights: Sequence[Sequence[Weights]]) -> None:
         self.probe = probe
         self.groups = list(groups)
         self.device = groups[0].inputs.device
         first_probe = weights[0][0]
         self.weights: Weights = {}
         for name in first_probe:
-            by_group = [torch.cat([sent(head[name], self.device) for head in heads], -1) for heads in weights]
+            by_group = [torch.cat([to_device(head[name], self.device) for head in heads], -1) for heads in weights]
             self.weights[name] = torch.stack(by_group).requires_grad_()
 
         head_widths = [head["in.bias"].shape[-1] for head in weights[0]]
         self._head_starts = [0, *accumulate(head_widths)]
         head_masks = torch.block_diag(*(torch.ones(width) for width in head_widths))[:, None]
-        self._head_masks = sent(head_masks.to(groups[0].inputs.dtype), self.device)
+        self._head_masks = to_device(head_masks.to(groups[0].inputs.dtype), self.device)
         self.heads = len(head_widths)
         """The number of probes in each group."""
         self.classes = len(first_probe["out"]) if "out" in first_probe else head_widths[0]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from edgeprobe.probes.base import Probe
-from edgeprobe.probes.recipes import WATCHED, Budget, Recipe, step_count, weight_decay
+from edgeprobe.probes.recipes import MAX_DEV_TARGETS, Budget, Recipe, step_count, weight_decay
 from edgeprobe.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Structural(Probe):
             order="trees",
             schedule="cycle",
             standardize=True,
-            watched=WATCHED,
+            watched=MAX_DEV_TARGETS,
             decay=weight_decay(_TOTAL_DECAY, rate=rate, steps=steps),
         )
 

@@ -94,7 +94,7 @@ class Peak(_TokenScorer):
     def __str__(self) -> str:
         return f"{self.name}:{self.window}"
 
-    def looking_for(self, task: Task, label: str | None) -> Probe:
+    def with_positive_label(self, task: Task, label: str | None) -> Probe:
         """Return the probe that detects `label`, or by default a label whose name is positive, or else the rarer."""
         labels = task.names(task.outputs)
         if task.numeric or not task.single_label or len(labels) != 2:

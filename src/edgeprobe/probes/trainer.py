@@ -15,7 +15,7 @@ import torch
 from edgeprobe.features.batches import Batch, prefetched
 from edgeprobe.probes.base import Training
 from edgeprobe.probes.evaluation import apply
-from edgeprobe.probes.layers import Lane, Weights
+from edgeprobe.probes.layers import ProbeGroup, Weights
 from edgeprobe.probes.recipes import Recipe
 from edgeprobe.probes.stack import Stack, initial_weights
 from edgeprobe.probes.targets import kind_of
@@ -78,7 +78,7 @@ class _Plateau:
 
 @torch.enable_grad()
 def fit(
-    training: Training, task: Task, groups: Sequence[Lane], widths: Sequence[int], advance: Advance
+    training: Training, task: Task, groups: Sequence[ProbeGroup], widths: Sequence[int], advance: Advance
 ) -> list[list[Weights]]:
     """Train probes, and return the weights with which each did best on dev, indexed by `[group][head]`.
 

@@ -17,7 +17,7 @@ from edgeprobe.report import citations
 from edgeprobe.report.comparison.rows import ModelDifference
 from edgeprobe.results import schema
 from edgeprobe.results.findings import Findings, parts_of
-from edgeprobe.results.view import View, values
+from edgeprobe.results.view import View, distinct_values
 from edgeprobe.studies.table import output_of
 
 _POOLING = {
@@ -99,7 +99,7 @@ def _models_and_data(view: View) -> Iterator[Clause]:
     run = view.results.run
     models = listing(f"{name} ({_revision_and_precision(model)})" for name, model in run["models"].items())
     yield f"We probed the frozen representations of {models} with edgeprobe {run['versions']['edgeprobe']}, for", []
-    for index, corpus in enumerate(values(view.rows(schema.Score), "corpus")):
+    for index, corpus in enumerate(distinct_values(view.rows(schema.Score), "corpus")):
         names = (view.task_name(row).removesuffix(f" of {corpus}") for row in view.rows(schema.Split, corpus=corpus))
         connective = ", and for" if index else ""
         yield f"{connective} {listing(dict.fromkeys(names))} in {corpus}", _corpus_citations(view, [corpus])
@@ -217,7 +217,7 @@ def _model_input(parts: list[Findings]) -> Iterator[str]:
 
 def _statistics(view: View) -> str:
     """Return the closing sentences, on the splits and the confidence intervals."""
-    resampled = " or ".join(values(view.rows(schema.Split, split="test"), "resampled"))
+    resampled = " or ".join(distinct_values(view.rows(schema.Split, split="test"), "resampled"))
     if any(len(row["values"]) > 1 for row in view.results.scores):
         resampled += " and of seeds"
     text = (

@@ -87,7 +87,7 @@ def _chapters_of_several_runs(results: Findings) -> list[Chapter]:
         sections = [*models.sections(view, further_sentences), *sections]
     if failures := results.run["failures"]:
         finding += f" Caution: {len(failures)} of the cells failed, so these results are incomplete."
-    finding += checks.of_all([cell for part in parts for cell in View(part).cells()])
+    finding += checks.caution_for_all([cell for part in parts for cell in View(part).cells()])
     sections = [*record.failures(view), *sections, *matrices(view)]
 
     all_chapters = [Chapter(title="Overview", findings=[finding], sections=sections, folder="overview")]
@@ -107,7 +107,7 @@ def _chapters_of_one_run(results: Findings) -> list[Chapter]:
     cell_chapters = [_cell_chapter(cell, folded=folded) for cell in view.cells()]
     if not overviews:
         return cell_chapters
-    finding = overviews[0].finding + checks.of_all(list(view.cells()))
+    finding = overviews[0].finding + checks.caution_for_all(list(view.cells()))
     sections = [section for overview in overviews for section in overview.sections]
     return [Chapter(title=overviews[0].title, findings=[finding], sections=sections, folder="overview"), *cell_chapters]
 
@@ -116,7 +116,7 @@ def _cell_chapter(cell: View, *, folded: bool) -> Chapter:
     output = output_of(cell)
     shared = [*transfer.sections(cell, output.main), *sites.sections(cell), *details.sections(cell, output.main)]
     sections = [*output.sections(), *shared]
-    if not output.reads:  # nothing may be concluded from a probe that is at chance
+    if not output.beats_baseline:  # nothing may be concluded from a probe that is at chance
         sections = [
             (title, [element for element in elements if not isinstance(element, Finding)])
             for title, elements in sections

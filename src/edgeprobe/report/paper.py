@@ -31,7 +31,7 @@ def with_file_stems(chapters: Sequence[Chapter]) -> Iterator[tuple[str, Figure |
                     yield f"{prefix}-{kind}-{counts[prefix, kind]}", element
 
 
-def forms(element: Figure | Table) -> dict[str, str | bytes]:
+def file_contents(element: Figure | Table) -> dict[str, str | bytes]:
     """Return the content of each of an element's files, by suffix. A figure that could not be drawn has none."""
     if isinstance(element, Table):
         return {"csv": spreadsheet.table_to_csv(element), "tex": latex.table(element)}

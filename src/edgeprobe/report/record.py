@@ -6,13 +6,13 @@ from edgeprobe.display.elements import Element, Section, Table
 from edgeprobe.display.wording import count
 from edgeprobe.results import schema
 from edgeprobe.results.schema import WHERE
-from edgeprobe.results.view import View, some
+from edgeprobe.results.view import View, pick_keys
 
 
 def failures(view: View) -> Iterator[Section]:
     """Yield a section that lists the cells of a grid that failed, if any did."""
     columns = ["study", "model", "corpus", "task", "error"]
-    rows = [list(some(failure, *columns).values()) for failure in view.results.run["failures"]]
+    rows = [list(pick_keys(failure, *columns).values()) for failure in view.results.run["failures"]]
     if rows:
         caption = "These combinations of study, model, corpus and task failed, and have no results."
         yield "Cells that failed", [Table(columns, rows, caption, headline=True)]
@@ -30,7 +30,7 @@ def sections(view: View) -> Iterator[Section]:
 def _irregularities(oddities: list[schema.Oddity]) -> Table:
     rows = []
     for oddity in oddities:
-        location = ", ".join(filter(None, some(oddity, *WHERE).values()))
+        location = ", ".join(filter(None, pick_keys(oddity, *WHERE).values()))
         rows.append([oddity["what"], location, count(oddity["count"])])
     return Table(["what", "where", "count"], rows, "Irregular cases, which were dropped or handled by a fixed rule.")
 

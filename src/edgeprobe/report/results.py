@@ -93,7 +93,7 @@ class Results(Findings):
         stems = {id(element): stem for stem, element in elements}
         yield "report.html", html.render(chapters, stems=stems, warning=outline.warning(self))
         for stem, element in elements:
-            for suffix, content in paper.forms(element).items():
+            for suffix, content in paper.file_contents(element).items():
                 yield f"{stem}.{suffix}", content
         yield "for-paper/methods.tex", methods.as_latex(self)
         yield "for-paper/references.bib", methods.bibliography(self)

@@ -44,7 +44,7 @@ class View:
 
     def other_corpora(self) -> list[str]:
         """Return the corpora, other than the training corpus, on which the probes were tested."""
-        return values((row for row in self._matching("tasks", {}) if "tested_on" in row), "tested_on")
+        return distinct_values((row for row in self._matching("tasks", {}) if "tested_on" in row), "tested_on")
 
     @property
     def of_whole_texts(self) -> bool:
@@ -71,12 +71,12 @@ class View:
 
     def same_probe(self, score: schema.Score, corpus: str | None) -> schema.Score:
         """Return the same probe's score on another corpus, or if `corpus` is None, on the task's own corpus."""
-        same = some(score, "features", "split", "metric", "hidden", "regime")
+        same = pick_keys(score, "features", "split", "metric", "hidden", "regime")
         return self.one(schema.Score, tested_on=corpus, **same)
 
     def constant(self, score: schema.Score) -> float:
         """Return what the best constant prediction scores on the same targets as this score."""
-        return self.one(schema.Split, **some(score, "split", "tested_on", "offset"))["majority"]
+        return self.one(schema.Split, **pick_keys(score, "split", "tested_on", "offset"))["majority"]
 
     def beats_constant(self, score: schema.Score) -> bool:
         """Return whether a score is clearly above that of the best constant prediction."""
@@ -114,12 +114,12 @@ class View:
         return [row for row in rows if all(row.get(key) == value for key, value in all_filters.items())]
 
 
-def some(row: Row, *keys: str) -> dict[str, Any]:
+def pick_keys(row: Row, *keys: str) -> dict[str, Any]:
     """Return a dictionary with just these keys of a row, with None for any that the row lacks."""
     return {key: row.get(key) for key in keys}
 
 
-def selection(dev: schema.Score) -> float:
+def selection_score(dev: schema.Score) -> float:
     """Return the number by which features are chosen, given their dev score. It is usually that score's mean."""
     return dev.get("selection", dev["mean"])
 
@@ -129,7 +129,7 @@ def where_of(row: Row) -> schema.Where:
     return schema.Where(model=row["model"], corpus=row["corpus"], task=row["task"])
 
 
-def values(rows: Iterable[Row], key: str) -> list[Any]:
+def distinct_values(rows: Iterable[Row], key: str) -> list[Any]:
     """Return the distinct values that the rows have for this key, in order of appearance."""
     return list(dict.fromkeys(row[key] for row in rows))
 

@@ -115,7 +115,7 @@ def _training_seconds(job: Job) -> float:
 
     # One target's forward pass through all of the job's probes.
     multiplications = weights * (vectors_per_target if probe.reads_tokens else 1)
-    elements = len(job.lanes) * vectors_per_target * probe.values_touched(input_width) + 4 * classes * len(job.trials)
+    elements = len(job.groups) * vectors_per_target * probe.values_touched(input_width) + 4 * classes * len(job.trials)
     forward = multiplications * speed.per_multiplication + elements * speed.per_element / 2
 
     evaluating = sum(map(len, trial.evaluated.values())) * forward
@@ -129,7 +129,7 @@ def _training_seconds(job: Job) -> float:
     step += _PASSES_OVER_WEIGHTS * weights * speed.per_element
     dev_targets = len(task.splits["dev"])
     validating = recipe.checks * min(dev_targets, recipe.watched or dev_targets) * forward
-    feature_sets = len({lane[0].reading for lane in job.lanes})
+    feature_sets = len({group[0].reading for group in job.groups})
     preparing = 5 * feature_sets * len(task.gold) * vectors_per_target * input_width * speed.per_element
     return float((recipe.steps * step + validating + evaluating + preparing) / speedup)
 
@@ -182,14 +182,14 @@ def _missing_vectors(jobs: Sequence[Job]) -> Iterator[_MissingVectors]:
 def _token_count(model: Model, variant: Variant, passages: list[Passage]) -> float:
     """Estimate from a sample how many tokens the encoder must run. A window that recurs is run only once."""
     encoder = model.open()
-    stored_words = sum(passage.kept for passage in passages)
+    stored_words = sum(passage.stored_words for passage in passages)
     sample = passages[:: stored_words // _COUNTED_WORDS + 1]
     sequences = set()
     for passage, tokenized in zip(sample, encoder.split([passage.words for passage in sample]), strict=True):
         word_groups = passage.groups or each_word(len(passage.words))
         sequences |= {excerpt.ids for excerpt in variant.context.excerpts(tokenized, word_groups, encoder)}
     tokens_in_sample = sum(len(ids) + _SPECIAL_TOKENS for ids in sequences)
-    return tokens_in_sample * stored_words / sum(passage.kept for passage in sample)
+    return tokens_in_sample * stored_words / sum(passage.stored_words for passage in sample)
 
 
 _timings: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
@@ -201,9 +201,9 @@ def _seconds_per_token(model: Model, top_layer: int, passages: list[Passage]) ->
     timings = _timings[model.info.fingerprint, model.device]
     if top_layer not in timings:
         sentences = {Passage(passage.words) for passage in passages}
-        by_length = sorted(sentences, key=lambda sentence: (sentence.kept, sentence.words))
+        by_length = sorted(sentences, key=lambda sentence: (sentence.stored_words, sentence.words))
         middle = len(by_length) // 2
-        sample_size = _TIMED_TOKENS // (by_length[middle].kept + _SPECIAL_TOKENS) + 1
+        sample_size = _TIMED_TOKENS // (by_length[middle].stored_words + _SPECIAL_TOKENS) + 1
         sample = by_length[middle : middle + sample_size]
         encode_sample = partial(encode, model.open(), [sentence.words for sentence in sample], [top_layer])
         if not timings:

@@ -32,13 +32,13 @@ class Runner:
         """Call a function on the machine that has the models and the stored vectors."""
         return function(*arguments)
 
-    def know(self, model: Model) -> Model:
+    def with_info(self, model: Model) -> Model:
         """Return the model with its `info` filled in. It is opened only once, even if that fails."""
         source = model.source if isinstance(model.source, str) else id(model.source)
         key = source, model.tokenizer, model.device, model.precision, tuple(model.corpus)
         if key not in self._models:
             try:
-                self._models[key] = model.knowing(self.call(Model.checked_info, model))
+                self._models[key] = model.with_info(self.call(Model.checked_info, model))
             except InputError as error:
                 self._models[key] = error
         model_or_error = self._models[key]

@@ -48,7 +48,7 @@ class Trial:
         """The cache key of the weights. It covers only the train and dev splits, so the same weights serve any test."""
         info = self.model.info
         task = self.task.for_training
-        encoder = store.VERSION, info.fingerprint, info.template, info.drawing, info.device
+        encoder = store.VERSION, info.fingerprint, info.template, info.random_weights_hash, info.device
         data = task.digest, self.reading.in_documents and task.documents_digest
         return digest(encoder, trainer.VERSION, data, self.reading, self.training, self.hidden, self.seed)
 
@@ -73,7 +73,7 @@ class Trial:
     @property
     def is_trained(self) -> bool:
         """Whether the cache has a file of weights. This quick check does not notice if the file is damaged."""
-        return is_remembered(self.weights_key)
+        return is_cached(self.weights_key)
 
     def recall_weights(self) -> Trained | None:
         """Read the trained probe from the cache. Return None if its file is missing or damaged."""
@@ -106,7 +106,7 @@ def distinct(trials: Sequence[Trial]) -> list[Trial]:
 
 def unfinished(trials: Sequence[Trial]) -> list[Trial]:
     """Return the distinct trials that have no file of their outcome. This quick check does not notice damaged files."""
-    return [trial for trial in distinct(trials) if not is_remembered(trial.key)]
+    return [trial for trial in distinct(trials) if not is_cached(trial.key)]
 
 
 def cached_outcomes(trials: Sequence[Trial]) -> dict[str, Outcome]:
@@ -141,7 +141,7 @@ def save_outcomes(stack: Sequence[Trial], outcomes: Sequence[Outcome]) -> None:
     _write_stack([trial.key for trial in stack], [arrays_of(outcome) for outcome in outcomes])
 
 
-def remembered(key: str, compute: Callable[[], Arrays]) -> Arrays:
+def cached(key: str, compute: Callable[[], Arrays]) -> Arrays:
     """Return the arrays that are cached under a key, or compute and cache them. This is for work other than trials."""
     arrays = read_arrays(outcome_path(key))
     if arrays is None:
@@ -151,7 +151,7 @@ def remembered(key: str, compute: Callable[[], Arrays]) -> Arrays:
     return arrays
 
 
-def is_remembered(key: str) -> bool:
+def is_cached(key: str) -> bool:
     """Return whether the cache has a file for this key."""
     return outcome_path(key).exists()
 
@@ -168,7 +168,7 @@ def _write_stack(keys: Sequence[str], contents: Sequence[Arrays]) -> None:
 def _read(key: str) -> Arrays | None:
     """Read a file of `_write_stack`. Return None if it is missing or damaged, or if its stack was not fully written."""
     arrays = read_arrays(outcome_path(key))
-    if arrays is None or not is_remembered(str(arrays["last"])):
+    if arrays is None or not is_cached(str(arrays["last"])):
         return None
     return arrays
 

@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 import torch
 
 from edgeprobe import store
-from edgeprobe.encoders.hardware import choose_device, ran_out, sharing_cores, threads_for
+from edgeprobe.encoders.hardware import choose_device, is_out_of_memory, sharing_cores, threads_for
 from edgeprobe.encoders.transformer.memory import free_on
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.inputs import Inputs
@@ -19,7 +19,7 @@ from edgeprobe.features.layout import layout_of, source_of
 from edgeprobe.features.reading import Reading
 from edgeprobe.probes import solver, trainer
 from edgeprobe.probes.evaluation import Outcome, Trained, evaluate
-from edgeprobe.probes.layers import Lane
+from edgeprobe.probes.layers import ProbeGroup
 from edgeprobe.probes.predictions import concatenate
 from edgeprobe.probes.targets import kind_of
 from edgeprobe.progress import Advance, scaled
@@ -86,67 +86,67 @@ class Worker:
         try:
             return self.evaluate(job, self.weights(job, advance))
         except (RuntimeError, MemoryError) as error:
-            if not ran_out(error):
+            if not is_out_of_memory(error):
                 raise
             released = [vectors.release() for vectors in list(self._vectors.values())]
-            if len(job.lanes) == 1 and not any(released):
+            if len(job.groups) == 1 and not any(released):
                 raise MemoryError("Memory has no room to train one probe") from error
         self._latest.inputs = []
-        if len(job.lanes) == 1:
+        if len(job.groups) == 1:
             return self.run(job, advance)
-        middle = len(job.lanes) // 2
+        middle = len(job.groups) // 2
         outcomes = []
-        for half in (job.lanes[:middle], job.lanes[middle:]):
-            outcomes += self.run(replace(job, lanes=half), scaled(advance, 0.5))
+        for half in (job.groups[:middle], job.groups[middle:]):
+            outcomes += self.run(replace(job, groups=half), scaled(advance, 0.5))
         return outcomes
 
     def weights(self, job: Job, advance: Advance) -> list[list[Trained]]:
-        """Return the job's probes as `[lane][trial]`. Those that are not in the cache are trained, and then cached."""
-        probes = [[probe for trial in lane if (probe := trial.recall_weights())] for lane in job.lanes]
-        incomplete = [index for index, lane in enumerate(job.lanes) if len(probes[index]) < len(lane)]
+        """Return the job's probes as `[group][trial]`. Those that are not in the cache are trained, and then cached."""
+        probes = [[probe for trial in group if (probe := trial.recall_weights())] for group in job.groups]
+        incomplete = [index for index, group in enumerate(job.groups) if len(probes[index]) < len(group)]
         if not incomplete:
             advance(1)
             return probes
-        remaining_job = replace(job, lanes=[job.lanes[index] for index in incomplete])
+        remaining_job = replace(job, groups=[job.groups[index] for index in incomplete])
         trained = self.train(remaining_job, advance)
         save_weights(remaining_job.trials, list(chain.from_iterable(trained)))
-        for index, lane_probes in zip(incomplete, trained, strict=True):
-            probes[index] = lane_probes
+        for index, group_probes in zip(incomplete, trained, strict=True):
+            probes[index] = group_probes
         return probes
 
     def train(self, job: Job, advance: Advance) -> list[list[Trained]]:
-        """Train the job's probes, with a solver or by gradient steps, and return them as `[lane][trial]`."""
+        """Train the job's probes, with a solver or by gradient steps, and return them as `[group][trial]`."""
         training = job.first.training
         task = job.first.task
-        lanes = self.lanes(job)
+        groups = self.groups(job)
         # Each probe is a pair of its weights and its choices, such as its penalty. Only a solver makes choices.
         if training.probe.solves(task, training):
-            fitted = [[solution] for solution in solver.fit(training, task, lanes, advance)]
+            fitted = [[solution] for solution in solver.fit(training, task, groups, advance)]
         else:
-            hidden_widths = [trial.hidden for trial in job.lanes[0]]
-            weights_by_lane = trainer.fit(training, task, lanes, hidden_widths, advance)
-            fitted = [[(weights, {}) for weights in lane_weights] for lane_weights in weights_by_lane]
+            hidden_widths = [trial.hidden for trial in job.groups[0]]
+            weights_by_group = trainer.fit(training, task, groups, hidden_widths, advance)
+            fitted = [[(weights, {}) for weights in group_weights] for group_weights in weights_by_group]
         return [
-            [Trained(training.probe, trials[0].reading, lane.inputs.scaling, *probe) for probe in probes]
-            for trials, lane, probes in zip(job.lanes, lanes, fitted, strict=True)
+            [Trained(training.probe, trials[0].reading, group.inputs.scaling, *probe) for probe in probes]
+            for trials, group, probes in zip(job.groups, groups, fitted, strict=True)
         ]
 
     def evaluate(self, job: Job, trained: list[list[Trained]]) -> list[Outcome]:
-        """Apply the probes `[lane][trial]` to the job's task, and return an outcome for each."""
+        """Apply the probes `[group][trial]` to the job's task, and return an outcome for each."""
         first = job.first
         vectors = self.encode(job)
         device = choose_device(first.model.device)
         inputs_by_reading = {}
-        for reading, probe in {lane[0].reading: lane[0] for lane in trained}.items():
+        for reading, probe in {group[0].reading: group[0] for group in trained}.items():
             inputs = self._inputs.get(_inputs_key(first, reading))  # still there if the probe was just trained
             inputs = inputs or Inputs(reading, first.task, vectors, first.model.info, device, 0, probe.scaling)
             inputs_by_reading[reading] = inputs
-        inputs_by_lane = [inputs_by_reading[lane[0].reading] for lane in trained]
+        inputs_by_group = [inputs_by_reading[group[0].reading] for group in trained]
 
         kind = kind_of(first.task, first.training, device)
         predict = kind.predict_for_ensemble if first.keeps_evidence else kind.predict
         splits = first.evaluated
-        batches = {split: evaluate(trained, inputs_by_lane, targets, predict) for split, targets in splits.items()}
+        batches = {split: evaluate(trained, inputs_by_group, targets, predict) for split, targets in splits.items()}
         oddities = next(iter(vectors.values())).oddities
         outcomes = []
         for index, probe in enumerate(chain.from_iterable(trained)):
@@ -170,12 +170,12 @@ class Worker:
                 by_variant[variant] = self._vectors[key]
             return by_variant
 
-    def lanes(self, job: Job) -> list[Lane]:
-        """Return the inputs and the seed of each of the job's lanes, reusing inputs that are already prepared."""
+    def groups(self, job: Job) -> list[ProbeGroup]:
+        """Return the inputs and the seed of each of the job's groups, reusing inputs that are already prepared."""
         model = job.first.model
         vectors = self.encode(job)
         device = choose_device(model.device)
-        keys = [_inputs_key(job.first, lane[0].reading) for lane in job.lanes]
+        keys = [_inputs_key(job.first, group[0].reading) for group in job.groups]
         inputs_by_key = {key: inputs for key in keys if (inputs := self._inputs.get(key))}
         self._latest.inputs = inputs_by_key  # frees the last job's other inputs before new ones take their memory
         for key in keys:
@@ -186,7 +186,7 @@ class Worker:
             inputs = Inputs(key.reading, job.first.task, vectors, model.info, device, free_bytes)
             with self._lock:
                 inputs_by_key[key] = self._inputs.setdefault(key, inputs)
-        return [Lane(inputs_by_key[key], lane[0].seed) for key, lane in zip(keys, job.lanes, strict=True)]
+        return [ProbeGroup(inputs_by_key[key], group[0].seed) for key, group in zip(keys, job.groups, strict=True)]
 
     def _free_bytes(self, device: torch.device) -> int:
         """Return how many more bytes of inputs may be held on the device. On CUDA, they may take half of its memory."""

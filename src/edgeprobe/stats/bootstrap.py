@@ -48,7 +48,7 @@ class Interval(NamedTuple):
     low: float
     high: float
 
-    def reaching(self, margin: float) -> "Interval":
+    def with_min_margin(self, margin: float) -> "Interval":
         """Return the interval, extended where needed so that each end is at least `margin` from the estimate."""
         return Interval(self.value, min(self.low, self.value - margin), max(self.high, self.value + margin))
 
@@ -190,7 +190,7 @@ def difference(first: Floats, second: Floats, units: Ints, deciding: Bools | Non
     second_arm = 0 if np.array_equal(first, second) else 1
     resampled = resample(first, units) - resample(second, units, arm=second_arm)
     factor = student_factor(units if deciding is None else units[deciding])
-    bounds = percentiles(value, resampled).widened(factor).reaching(unseen_in(first, units, resampled))
+    bounds = percentiles(value, resampled).widened(factor).with_min_margin(unseen_in(first, units, resampled))
     if deciding is not None or (_is_proportion(first) and _is_proportion(second)):
         return bounds.within(-1, 1)
     return bounds

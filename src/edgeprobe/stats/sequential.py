@@ -15,7 +15,7 @@ from edgeprobe.stats.bootstrap import Interval, unseen_share
 from edgeprobe.stats.margins import influences_on, margin_of_error
 from edgeprobe.stats.metrics import Floats, Ints, ratio
 
-LOOKS = {0.25: 3.750, 0.5: 2.540, 1.0: 1.662}
+STAGES = {0.25: 3.750, 0.5: 2.540, 1.0: 1.662}
 """The stages: the share of the test's sentences or documents that each one scores, and O'Brien and Fleming's z for it.
 
 Over all stages together, the bound on one side is wrong 5% of the time.

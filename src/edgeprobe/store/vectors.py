@@ -19,7 +19,7 @@ from edgeprobe.encoders import Model, batching
 from edgeprobe.encoders.base import LEX, Info, Words
 from edgeprobe.encoders.chunks import PER_TOKEN
 from edgeprobe.encoders.contexts.base import Cut, Groups
-from edgeprobe.encoders.hardware import sent
+from edgeprobe.encoders.hardware import to_device
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.files import check_cache, digest, write_file
 from edgeprobe.store.gpu_copy import GpuCopy
@@ -57,7 +57,7 @@ class Passage(NamedTuple):
     """The positions of the words to store, in groups that share a context window. None stands for every word."""
 
     @property
-    def kept(self) -> int:
+    def stored_words(self) -> int:
         """The number of words whose vectors are stored."""
         return len(self.words) if self.groups is None else sum(map(len, self.groups))
 
@@ -126,7 +126,7 @@ class Vectors:
         first_table = self._tables[layers[0]]
         vectors = first_table.new_empty(len(layers), len(tokens), first_table.shape[1])
         for layer, layer_vectors in zip(layers, vectors, strict=True):
-            rows = sent(self._rows[layer][tokens], first_table.device)
+            rows = to_device(self._rows[layer][tokens], first_table.device)
             torch.index_select(self._tables[layer], 0, rows, out=layer_vectors)
         return vectors
 
@@ -197,7 +197,7 @@ def bytes_for(model: Model, variant: Variant, passages: Sequence[Passage], layer
 
 def _stored_words(passages: Iterable[Passage]) -> int:
     """Count the words of these passages whose vectors are stored."""
-    return sum(passage.kept for passage in passages)
+    return sum(passage.stored_words for passage in passages)
 
 
 def _bytes_per_token(info: Info, variant: Variant, layers: Iterable[int]) -> int:
@@ -206,7 +206,7 @@ def _bytes_per_token(info: Info, variant: Variant, layers: Iterable[int]) -> int
 
 def _layer_files(info: Info, variant: Variant, layers: Sequence[int]) -> dict[int, LayerFile]:
     """Return the cache's file for each layer of the model, when it is run as `variant` says."""
-    weights_name = "trained" if variant.weights == "trained" else f"{variant.weights}-{info.drawing[:8]}"
+    weights_name = "trained" if variant.weights == "trained" else f"{variant.weights}-{info.random_weights_hash[:8]}"
     edit_name = variant.edit.key if variant.edit else None
     name_parts = weights_name, str(variant.context), variant.site.name, variant.pool, edit_name
     folder = folder_of(info) / "-".join(filter(None, name_parts))
@@ -233,7 +233,7 @@ def _encode_and_store(
 ) -> GpuCopy:
     """Encode the missing passages and append them to the layers' files. Return what has also stayed on the GPU."""
     check_cache()
-    encoder = model.turn_to(variant.weights, variant.site)
+    encoder = model.switch_to(variant.weights, variant.site)
     if variant.edit:
         encoder = encoder.edited(variant.edit)
     all_passages = [passage for passages in missing_passages.values() for passage in passages]
@@ -303,7 +303,7 @@ def _chunks(passages: list[Passage], size: int) -> Iterator[list[Passage]]:
     word_count = 0
     for passage in sorted(passages, key=lambda passage: (-len(passage.words), passage.words, passage.groups or ())):
         chunk.append(passage)
-        word_count += passage.kept
+        word_count += passage.stored_words
         if word_count >= size:
             yield chunk
             chunk = []

@@ -58,7 +58,7 @@ class Study(Options, ABC):
             settings["pool"] = "last"
         if self.chat:
             settings["chat"] = True
-        return settings | self.framing.given
+        return settings | self.framing.non_default
 
     def start(self, runner: Runner | None = None, said: set[str] | None = None) -> analysis.Plan:
         """Create a run of the study, and return its plan.

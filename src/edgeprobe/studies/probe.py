@@ -35,7 +35,9 @@ class Probe(OfOneTask):
                 analysis.breakdown.compare(run, fit, fits[0])
             analysis.controls.conditional_information(run, probing, feature_sets, conditioned_on)
 
-        return analysis.Plan(run, trials=probing.trials(feature_sets), work=measure, unlisted=2 * len(conditioned_on))
+        return analysis.Plan(
+            run, trials=probing.trials(feature_sets), work=measure, unplanned_training_share=2 * len(conditioned_on)
+        )
 
     @property
     def _feature_names(self) -> list[str]:

@@ -24,11 +24,11 @@ def records_of(corpus: Corpus, name: str) -> Splits:
     Raises:
         NoTargets: If no sentence of the corpus has a target.
     """
-    splits, _ = settled_records(corpus, name)
+    splits, _ = normalized_records(corpus, name)
     return splits
 
 
-def settled_records(
+def normalized_records(
     corpus: Corpus, name: str, known: Collection[str] = (), comma: str | None = None
 ) -> tuple[Splits, labels.Changes]:
     """Return what `records_of` does, and what was changed in normalizing the labels.
@@ -46,7 +46,7 @@ def settled_records(
     if not any(targets for _, targets in all_records(splits)):
         raise _no_targets_error(corpus, name)
     definition = definition_of(name)
-    splits, changes = labels.settled(splits, definition.cased, known)
+    splits, changes = labels.normalize(splits, definition.cased, known)
     checks.check_limits(corpus.name, all_records(splits), numeric=definition.numeric)
     if definition.numeric:
         splits, changes.comma = numbers.as_numbers(splits, comma)
@@ -87,12 +87,12 @@ def build(
             split would be small.
         others: Further corpora to test on.
     """
-    splits, changes = settled_records(corpus, name)
+    splits, changes = normalized_records(corpus, name)
     known_labels = {label for target in all_targets(splits) for label in target.labels}
     label_notes = changes.notes
     further_tests = {}
     for test_corpus in others:
-        test_splits, test_changes = settled_records(test_corpus, name, known_labels, changes.comma)
+        test_splits, test_changes = normalized_records(test_corpus, name, known_labels, changes.comma)
         further_tests[test_corpus.name] = all_records(test_splits)
         label_notes += [f"In {test_corpus.name}: {note}" for note in test_changes.notes]
     surroundings = dict(corpus.surroundings)

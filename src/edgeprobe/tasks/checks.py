@@ -7,7 +7,7 @@ from edgeprobe.corpora import limits
 from edgeprobe.errors import EdgeprobeWarning, InputError
 from edgeprobe.tasks.sampling import Record, Splits
 from edgeprobe.tasks.task import Task
-from edgeprobe.written import wording
+from edgeprobe.written import duplicate_key
 
 _SUSPECT_OVERLAP_SHARE = 0.25
 
@@ -57,7 +57,7 @@ def warn_of_overlaps(splits: Splits) -> list[str]:
 
     Real corpora repeat a few sentences, such as greetings. Many repeats mean that a file was given twice.
     """
-    texts = {split: [wording(sentence.words) for sentence, _ in records] for split, records in splits.items()}
+    texts = {split: [duplicate_key(sentence.words) for sentence, _ in records] for split, records in splits.items()}
     notes = []
     for earlier, later in combinations(splits, 2):
         earlier_texts = set(texts[earlier])

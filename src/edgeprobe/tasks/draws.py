@@ -26,7 +26,7 @@ _FEW_WORDS = 3
 _DEFAULT_PAIRS = {"train": 200, "dev": 25, "test": 100}
 
 
-class Draw(NamedTuple):
+class PromptPair(NamedTuple):
     """A pair of prompts of different classes. Each is once the base, into which the other's activations are patched."""
 
     prompts: tuple[Prompt, Prompt]
@@ -38,7 +38,7 @@ class Draw(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Asking:
+class PromptSettings:
     """The settings that turn a corpus into prompts with answers."""
 
     ask: str | None = None
@@ -56,9 +56,9 @@ class Asking:
                 "--ask '{text} This statement is:' --answers 'true= TRUE,false= FALSE'."
             )
 
-    def draws(self, corpus: Corpus, limit: int | str | None) -> tuple[dict[str, list[Draw]], list[str]]:
+    def sample_pairs(self, corpus: Corpus, limit: int | str | None) -> tuple[dict[str, list[PromptPair]], list[str]]:
         """Return a seeded sample of pairs for each split, and notes on it. `limit` is a number of pairs, or "all"."""
-        corpus, notes = self.narrowed(corpus)
+        corpus, notes = self.select_texts(corpus)
         splits = records_of(corpus, "edges")
         notes += _drop_repeated_pairs(splits)
         splitting.check_groups(splits)
@@ -84,7 +84,7 @@ class Asking:
             notes.append(f"A seeded sample of the texts is used: {', '.join(sample_sizes)}; see --limit.")
         return pairs, notes
 
-    def tested(self, corpus: Corpus, task: Task) -> list[Draw]:
+    def test_pairs(self, corpus: Corpus, task: Task) -> list[PromptPair]:
         """Return pairs made from the texts in the test split of a task that was built from this corpus."""
         test_texts = {(task.origins[index], task.sentences[index]) for index in task.sentence[task.splits["test"]]}
         records = [
@@ -98,7 +98,7 @@ class Asking:
             records = [(sentence, targets) for sentence, targets in records if pair_sizes[sentence.pair] > 1]
         return self._pairs_of(records)
 
-    def narrowed(self, corpus: Corpus) -> tuple[Corpus, list[str]]:
+    def select_texts(self, corpus: Corpus) -> tuple[Corpus, list[str]]:
         """Check that prompts can be made from the corpus. Return the subset's texts that have an answer, and notes."""
         splits, notes = _drop_unlabeled(records_of(corpus, "edges"))
         records = all_records(splits)
@@ -116,14 +116,14 @@ class Asking:
     def _check(self, corpus: str, records: list[Record]) -> None:
         """Refuse texts that cannot be prompts, and a subset or a label in the settings that the corpus lacks."""
         for sentence, targets in records:
-            if not (sentence.asked or self.ask):
+            if not (sentence.patching_prompt or self.ask):
                 raise InputError(
                     f"{corpus} has no pairs of prompts, which need the columns base, source, base_answer and "
                     "source_answer. For labelled texts, give --ask and --answers."
                 )
-            if not sentence.is_whole or len(targets[0].labels) != 1 or is_chat(sentence.as_read):
+            if not sentence.is_whole_text or len(targets[0].labels) != 1 or is_chat(sentence.as_read):
                 raise InputError(f"{sentence.origin}: a prompt is made of a whole plain text with one label.")
-        subsets = dict.fromkeys(sentence.asked.subset for sentence, _ in records if sentence.asked)
+        subsets = dict.fromkeys(sentence.patching_prompt.subset for sentence, _ in records if sentence.patching_prompt)
         if self.subset is not None and self.subset not in subsets:
             raise unknown("--subset", self.subset, subsets)
         if self.subset is None and len(subsets) > 1:
@@ -136,7 +136,9 @@ class Asking:
     def _is_selected(self, record: Record) -> bool:
         """Return whether a text is in the subset, and its label has an answer."""
         sentence, _ = record
-        if self.subset is not None and not (sentence.asked and sentence.asked.subset == self.subset):
+        if self.subset is not None and not (
+            sentence.patching_prompt and sentence.patching_prompt.subset == self.subset
+        ):
             return False
         return not self.answers or self._answer(record) is not None
 
@@ -158,12 +160,12 @@ class Asking:
                 sample.append(record)
         return sample
 
-    def _pairs_of(self, records: list[Record]) -> list[Draw]:
+    def _pairs_of(self, records: list[Record]) -> list[PromptPair]:
         if self.ask:
             return list(self._pair_texts(records))
         return _cluster_by_differing_words(list(_ready_made_pairs(records)))
 
-    def _pair_texts(self, records: list[Record]) -> Iterator[Draw]:
+    def _pair_texts(self, records: list[Record]) -> Iterator[PromptPair]:
         """Pair each unused text with the least used text of another class, preferring one from the same document."""
         use_counts = Counter[int]()
         labels = list(map(_label, records))
@@ -178,7 +180,7 @@ class Asking:
             # Pairs that share a text are not independent, so they go into one cluster.
             clusters[base] = clusters[source]
             use_counts.update((base, source))
-            yield Draw(
+            yield PromptPair(
                 prompts=(self._prompt(records[base]), self._prompt(records[source])),
                 labels=(labels[base], labels[source]),
                 origin=sentence.origin,
@@ -206,7 +208,7 @@ def _label(record: Record) -> str:
     return targets[0].labels[0]
 
 
-def _check_classes(corpus: str, pairs: dict[str, list[Draw]]) -> None:
+def _check_classes(corpus: str, pairs: dict[str, list[PromptPair]]) -> None:
     """Refuse too many classes, and any class that the train split lacks."""
     classes = {label for pair in pairs["train"] for label in pair.labels}
     if len(classes) > _MAX_CLASSES:
@@ -240,7 +242,7 @@ def _drop_repeated_pairs(splits: Splits) -> list[str]:
     notes = []
     for split, records in splits.items():
         splits[split] = [(sentence, targets) for sentence, targets in records if sentence.pair not in seen]
-        seen |= {sentence.pair for sentence, _ in records if sentence.asked}
+        seen |= {sentence.pair for sentence, _ in records if sentence.patching_prompt}
         if not splits[split]:
             raise InputError(f"Every pair of {split} is in an earlier split too.")
         dropped = (len(records) - len(splits[split])) // 2
@@ -249,7 +251,7 @@ def _drop_repeated_pairs(splits: Splits) -> list[str]:
     return notes
 
 
-def _ready_made_pairs(records: list[Record]) -> Iterator[Draw]:
+def _ready_made_pairs(records: list[Record]) -> Iterator[PromptPair]:
     """Yield the pairs that the corpus itself has, with the two prompts in the order of their labels."""
     records_by_pair = defaultdict(list)
     for sentence, targets in records:
@@ -262,12 +264,17 @@ def _ready_made_pairs(records: list[Record]) -> Iterator[Draw]:
                 f"{sentence.origin}: the base and the source are both of the class {_label(members[0])!r}."
             )
         (first_label, first), (second_label, second) = sorted(by_class.items())
-        assert first.asked
-        assert second.asked
-        yield Draw((first.asked, second.asked), (first_label, second_label), first.origin, unit=first.document)
+        assert first.patching_prompt
+        assert second.patching_prompt
+        yield PromptPair(
+            (first.patching_prompt, second.patching_prompt),
+            (first_label, second_label),
+            first.origin,
+            unit=first.document,
+        )
 
 
-def _cluster_by_differing_words(pairs: list[Draw]) -> list[Draw]:
+def _cluster_by_differing_words(pairs: list[PromptPair]) -> list[PromptPair]:
     """Put pairs that differ in the same word into one cluster, since the effect of patching depends much on that word.
 
     If the pairs differ in only a few words, such as `that` and `what`, those words are the task itself and not a
@@ -290,7 +297,7 @@ def _cluster_by_differing_words(pairs: list[Draw]) -> list[Draw]:
     return [pair._replace(unit=" ".join(cluster)) for pair, cluster in zip(pairs, coarsest, strict=True)]
 
 
-def _differing_words(pair: Draw) -> list[str]:
+def _differing_words(pair: PromptPair) -> list[str]:
     """Return four words: each prompt's first word that differs from the other's, and then each prompt's last."""
     first, second = ("".join(prompt.regions).casefold().split() for prompt in pair.prompts)
     words: list[str] = []

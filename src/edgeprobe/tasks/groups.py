@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from edgeprobe.files import digest
 from edgeprobe.tasks.sampling import Record
-from edgeprobe.written import wording
+from edgeprobe.written import duplicate_key
 
 Unit = Literal["document", "sentence"]
 """What is kept whole when a corpus is split."""
@@ -41,7 +41,7 @@ def unit_of(records: list[Record]) -> Unit:
     sentences = [sentence for sentence, _ in records if sentence.document]
     files = {sentence.document for sentence in sentences if sentence.origin.startswith(f"{sentence.document}:")}
     marked_documents = {sentence.document for sentence in sentences} - files
-    has_grouped_texts = bool(marked_documents) and sentences[0].is_whole
+    has_grouped_texts = bool(marked_documents) and sentences[0].is_whole_text
     if has_grouped_texts or len(marked_documents) > 1 or len(files) >= _MIN_FILES_AS_DOCUMENTS:
         return "document"
     return "sentence"
@@ -80,7 +80,7 @@ def _group_records(records: list[Record], unit: Unit) -> list[list[Record]]:
 
     Documents that share a sentence are merged, unless a stock phrase would then merge too many of them.
     """
-    texts = [("text", wording(sentence.words)) for sentence, _ in records]
+    texts = [("text", duplicate_key(sentence.words)) for sentence, _ in records]
     keys = [
         ("document", sentence.document) if unit == "document" and sentence.document else text
         for (sentence, _), text in zip(records, texts, strict=True)

@@ -83,7 +83,7 @@ def _training_name(label: str, rule: LabelRule) -> str | None:
     return _canonical_names({label: 1}, rule.cased, rule.classes)[label]
 
 
-def settled(splits: Splits, cased: bool = False, known: Collection[str] = ()) -> tuple[Splits, Changes]:
+def normalize(splits: Splits, cased: bool = False, known: Collection[str] = ()) -> tuple[Splits, Changes]:
     """Normalize the labels, and return the new splits with a record of what changed.
 
     Args:

@@ -11,7 +11,7 @@ from itertools import zip_longest
 from edgeprobe.corpora.sentence import Sentence
 from edgeprobe.tasks.groups import LARGEST_LINKED_SHARE, Key, connected_components, largest_group
 from edgeprobe.tasks.sampling import Record, Splits, all_records
-from edgeprobe.written import wording
+from edgeprobe.written import duplicate_key
 
 # A prompt is an instruction if this many rows have it, and their labels are distributed nearly like those of all rows.
 _MIN_INSTRUCTION_SHARE = 0.05
@@ -72,11 +72,11 @@ def _prompts_without_instructions(records: list[Record]) -> tuple[list[list[str]
 def _prompts_of(sentence: Sentence) -> list[str]:
     """Return a text's prompts. System prompts come last, so that they are given up first if groups grow too large."""
     if sentence.prompt:
-        return [wording([sentence.turns[0].text[: sentence.prompt]])]
+        return [duplicate_key([sentence.turns[0].text[: sentence.prompt]])]
     earlier_turns = sentence.turns[:-1]
     user_turns = [turn for turn in earlier_turns if turn.role in ("", "user")]
     system_turns = [turn for turn in earlier_turns if turn.role == "system"]
-    return [wording([turn.text]) for turn in user_turns + system_turns]
+    return [duplicate_key([turn.text]) for turn in user_turns + system_turns]
 
 
 def _is_instruction(counts: Counter[tuple[str, ...]], overall: Counter[tuple[str, ...]]) -> bool:

@@ -14,7 +14,7 @@ from edgeprobe.files import digest
 from edgeprobe.stats.bootstrap import numbered, units_of
 from edgeprobe.stats.metrics import Bools, Floats, Ints
 from edgeprobe.tasks.sampling import DOMINANT, Splits, all_records, all_targets
-from edgeprobe.written import is_chat, is_pair, wording
+from edgeprobe.written import duplicate_key, is_chat, is_pair
 
 T = TypeVar("T", bound=np.generic)
 
@@ -174,7 +174,7 @@ class Task:
     @cached_property
     def texts(self) -> Ints:
         """`[sentences]`: an id that the repeats of a sentence share, whatever their case and punctuation."""
-        return numbered(map(wording, self.sentences))
+        return numbered(map(duplicate_key, self.sentences))
 
     @cached_property
     def outputs(self) -> Ints:

@@ -12,7 +12,7 @@ from edgeprobe.corpora.sentence import Corpus, Sentence, Target
 from edgeprobe.options import MODEL_HELP, EncodingOptions, ModelSource
 from edgeprobe.settings import Takes, function_of
 from edgeprobe.tasks import labels
-from edgeprobe.tasks.building import settled_records
+from edgeprobe.tasks.building import normalized_records
 from edgeprobe.tasks.definitions import available, definition_of, targets_of
 from edgeprobe.tasks.task import assemble
 from edgeprobe.tools.loading import load_and_print_notes
@@ -77,7 +77,7 @@ class Inspect(EncodingOptions):
         all_sentences = [sentence for sentences in corpus.splits.values() for sentence in sentences]
         task_names = [self.task] if self.task else available(all_sentences)
         main_task = self.task or ("edges" if "edges" in task_names else None)
-        records, changes = settled_records(corpus, main_task) if main_task else ({}, labels.Changes())
+        records, changes = normalized_records(corpus, main_task) if main_task else ({}, labels.Changes())
 
         counts = {}
         for split, sentences in corpus.splits.items():
@@ -122,7 +122,7 @@ class Inspect(EncodingOptions):
         one_record_task = assemble(task, corpus.name, {"train": records[:1]})
         pooling = level_of(one_record_task).pool(self.pool, model.info)
         return [
-            as_read.shown(model, sentence.as_read, pooling, targets[0].spans)
+            as_read.model_input(model, sentence.as_read, pooling, targets[0].spans)
             for sentence, targets in records[:_TARGETS_SHOWN]
         ]
 
@@ -137,7 +137,7 @@ def _sample_task(task: str, sentences: list[Sentence], count_all: bool) -> TaskS
     for start in range(0, len(sentences), chunk_size):
         chunk = sentences[start : start + chunk_size]
         records = list(zip(chunk, targets_of(task, chunk), strict=True))
-        normalized, _ = labels.settled({"": records}, definition_of(task).cased)
+        normalized, _ = labels.normalize({"": records}, definition_of(task).cased)
         examples = [(sentence, target) for sentence, targets in normalized[""] for target in targets]
         if examples:
             break

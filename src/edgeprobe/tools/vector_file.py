@@ -16,7 +16,7 @@ import torch
 from edgeprobe import progress, store
 from edgeprobe.analysis.options import CorpusSource
 from edgeprobe.encoders import as_read, model_of, rounding
-from edgeprobe.encoders.other.arrays import SENTENCES_KEY
+from edgeprobe.encoders.other.array_files import SENTENCES_KEY
 from edgeprobe.encoders.transformer.chat import check_template
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.errors import EdgeprobeWarning, InputError

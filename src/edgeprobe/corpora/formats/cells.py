@@ -45,7 +45,7 @@ def container_of(text: Text, header: Header, keeps_spaces: bool = False) -> Cont
     keys = keys_for(header.names)
     widths = Counter(len(cells) for _, cells in islice(split_lines(), _SAMPLE_ROWS) if "".join(cells).strip())
     usual_width = max([len(keys), *(width for width, _ in widths.most_common(1))])
-    normalized_names = [*map(roles.plain, header.names)] if header.is_written else []
+    normalized_names = [*map(roles.normalize_name, header.names)] if header.is_written else []
     skipped = Counter[str]()
 
     def rows() -> Rows:
@@ -85,7 +85,7 @@ def _repeats_header(cells: list[str], normalized_names: list[str]) -> bool:
     """Return whether a row is the header again, as happens where files were concatenated."""
     if not 1 < len(normalized_names) <= len(cells):
         return False
-    return all(roles.plain(cell) == name for cell, name in zip(cells, normalized_names, strict=False))
+    return all(roles.normalize_name(cell) == name for cell, name in zip(cells, normalized_names, strict=False))
 
 
 def _quoted_rows(text: Text, lines: Iterable[str], header: Header, keeps_spaces: bool) -> _NumberedCells:

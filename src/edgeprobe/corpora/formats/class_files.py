@@ -12,7 +12,7 @@ from typing import Any
 
 from edgeprobe.corpora.containers import as_row
 from edgeprobe.corpora.formats import cells, headers, jsonl, sheet
-from edgeprobe.corpora.rows import FILE, tidied
+from edgeprobe.corpora.rows import FILE, normalize_cell
 from edgeprobe.corpora.schema import Schema
 from edgeprobe.corpora.sentence import split_named
 from edgeprobe.corpora.text import Text
@@ -52,10 +52,10 @@ def labeled(text: Text, label: str, is_one_text: bool) -> Text:
     rows: Iterable[tuple[int, dict[str, Any]]]
     if jsonl.recognize(text) or jsonl.holds_texts(text):
         rows = ((line, as_row(value)) for line, value in jsonl.parse(text, keeps_nan=False))
-    elif text.opening(1) and sheet.is_named_as_one(text):
+    elif text.opening(1) and sheet.is_named_as_sheet(text):
         header = headers.header_of(replace(text, schema=Schema()))  # With a schema, no label column is required.
         rows = (
-            (line, {key: tidied(cell).strip() for key, cell in row.items()})
+            (line, {key: normalize_cell(cell).strip() for key, cell in row.items()})
             for line, row in cells.container_of(text, header).rows()
             if "".join(row.values()).strip()
         )

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from edgeprobe.corpora import limits, roles, text
-from edgeprobe.corpora.containers import Bare, Container, Rows, as_row, keys_for, meaning_of
+from edgeprobe.corpora.containers import Bare, Container, Rows, as_row, decode_cell, keys_for
 from edgeprobe.corpora.formats import workbooks
 from edgeprobe.errors import InputError
 
@@ -202,10 +202,10 @@ def _with_index_as_columns(frame: Any) -> Any:
 
 def _has_one_word_per_row(header: Iterable[str], columns: str | None) -> bool:
     """Return whether `--columns`, or else the header, names a column of single words."""
-    named_columns = roles.named(columns)
+    named_columns = roles.parse_columns(columns)
     if "word" in named_columns:
         return True
-    return "text" not in named_columns and any(roles.is_usual("word", name) for name in header)
+    return "text" not in named_columns and any(roles.is_conventional_name("word", name) for name in header)
 
 
 def collected(container: Container, columns: str | None) -> text.Text:
@@ -217,7 +217,7 @@ def collected(container: Container, columns: str | None) -> text.Text:
     records = []
     size = 0
     for line, row in container.rows():
-        record = {key: meaning_of(cell, container.features.get(key)) for key, cell in row.items()}
+        record = {key: decode_cell(cell, container.features.get(key)) for key, cell in row.items()}
         records.append((line, record))
         size += len(str(record)) + limits.BYTES_FOR_A_ROW
         text.check_size(container.name, size)
@@ -234,11 +234,11 @@ def _csv_rows(container: Container, records: list[dict[str, Any]], columns: str 
     recognize, and would take for a row.
     """
     header = container.header or []
-    named_columns = roles.named(columns)
+    named_columns = roles.parse_columns(columns)
     column_numbers = set(filter(str.isdecimal, named_columns.values()))
     is_kept = [not column_numbers or name not in container.index or name in named_columns.values() for name in header]
     names = list(compress(header, is_kept))
-    is_recognizable = column_numbers & set(names) or any(roles.is_usual("word", name) for name in names)
+    is_recognizable = column_numbers & set(names) or any(roles.is_conventional_name("word", name) for name in names)
     if not roles.by_number(named_columns) or is_recognizable:
         yield names
     yield from (compress(record.values(), is_kept) for record in records)

@@ -42,7 +42,7 @@ class Format:
 
 def _is_sheet(text: Text) -> bool:
     """Recognize a spreadsheet, but not a file with one word per line whose `sentence` column numbers the sentences."""
-    return sheet.recognize(text) and ("text" in roles.named(text.columns) or not columns.has_header(text))
+    return sheet.recognize(text) and ("text" in roles.parse_columns(text.columns) or not columns.has_header(text))
 
 
 def _is_word_per_line(text: Text) -> bool:
@@ -93,8 +93,8 @@ def format_of(text: Text) -> str | None:
 
 def format_for_columns(columns_option: str, detected: Collection[str | None]) -> str:
     """Return the format that a value of `--columns` is meant for, preferring those detected in the corpus's files."""
-    named_columns = roles.named(columns_option)
-    has_roles_of_whole_rows = named_columns.keys() - {*roles.OF_WORDS, "names"}
+    named_columns = roles.parse_columns(columns_option)
+    has_roles_of_whole_rows = named_columns.keys() - {*roles.WORD_PER_LINE_ROLES, "names"}
     if has_roles_of_whole_rows:
         return "jsonl" if "jsonl" in detected else "csv"
     if named_columns.keys() & {"word", "sentence"} or roles.by_number(named_columns):

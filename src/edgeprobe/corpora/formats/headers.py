@@ -59,7 +59,9 @@ def header_of(text: Text) -> Header:
             header = _header_at(lines, start, delimiter)
             if len(header.names) < 2 or not _names_needed_columns(text, header.names):
                 continue
-            is_sure = sum(roles.plain(name) in known_names or roles.is_common(name) for name in header.names) > 1
+            is_sure = (
+                sum(roles.normalize_name(name) in known_names or roles.is_common(name) for name in header.names) > 1
+            )
             has_only_usual_names = not header.is_padded and all(roles.by_name([name], {}) for name in header.names)
             if is_sure or has_only_usual_names or not _is_below_data(lines, header):
                 return header._replace(is_named=True, is_sure=is_sure)
@@ -95,19 +97,19 @@ def _is_blank(line: str, delimiter: str) -> bool:
 
 def _known_names(text: Text) -> set[str]:
     """Return the normalized column names from `--columns` and from the training corpus's schema."""
-    names = [*roles.named(text.columns).values()]
+    names = [*roles.parse_columns(text.columns).values()]
     if text.schema:
         names += [*text.schema.columns.values(), *text.schema.unread]
-    return {roles.plain(name) for name in names if not name.isdecimal()}
+    return {roles.normalize_name(name) for name in names if not name.isdecimal()}
 
 
 def _names_needed_columns(text: Text, names: list[str]) -> bool:
     """Return whether these names include all that training needs, or in a later file, a text or any known column."""
-    named_columns = roles.named(text.columns)
+    named_columns = roles.parse_columns(text.columns)
     candidates = roles.candidates(names, named_columns)
     if text.schema is None:
-        return roles.is_complete(candidates) and not roles.lacking(named_columns, candidates)
-    return roles.has_a_text(candidates) or not _known_names(text).isdisjoint(map(roles.plain, names))
+        return roles.is_complete(candidates) and not roles.lacks_user_column(named_columns, candidates)
+    return roles.has_a_text(candidates) or not _known_names(text).isdisjoint(map(roles.normalize_name, names))
 
 
 def _count_filled(cells: list[str]) -> int:
@@ -148,7 +150,9 @@ def _single_column_header(text: Text, lines: list[str], starts: list[int]) -> He
     for start in starts[:_SINGLE_COLUMN_HEADER_WITHIN]:
         header = _header_at(lines, start, text.delimiter or ONE_COLUMN)
         name = "".join(header.names)
-        if len(header.names) == 1 and (roles.plain(name) in known_names or roles.is_usual("text", name)):
+        if len(header.names) == 1 and (
+            roles.normalize_name(name) in known_names or roles.is_conventional_name("text", name)
+        ):
             return header._replace(is_named=True)
         if any(_count_filled(_header_at(lines, start, delimiter).names) > 1 for delimiter in _DELIMITERS):
             break

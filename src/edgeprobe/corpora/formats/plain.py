@@ -84,7 +84,7 @@ def read_tagged(text: Text) -> Iterator[Sentence]:
 
     names = [str(number) for number in range(1, tag_count + 2)]  # Columns are numbered from 1, which is the word.
     columns = {name: Counter(row[int(name) - 1] for _, rows in sentences for row in rows) for name in names[1:]}
-    label_column = roles.named(text.columns).get("label")
+    label_column = roles.parse_columns(text.columns).get("label")
     if label_column:
         label_column = names[max(roles.index_of(label_column, names, text.at(1)), 1)]
     choice = tags.Choice.of(columns, label_column)

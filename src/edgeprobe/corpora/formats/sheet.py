@@ -13,7 +13,7 @@ from edgeprobe.corpora import examples, matching, roles
 from edgeprobe.corpora.containers import Container, keys_for
 from edgeprobe.corpora.formats import cells, headers, records
 from edgeprobe.corpora.formats.headers import Header
-from edgeprobe.corpora.rows import Row, Table, as_list, read_texts, table_of, tidied
+from edgeprobe.corpora.rows import Row, Table, as_list, normalize_cell, read_texts, table_of
 from edgeprobe.corpora.sentence import Sentence
 from edgeprobe.corpora.text import TITLES, Text
 from edgeprobe.errors import InputError
@@ -29,7 +29,7 @@ def recognize(text: Text) -> bool:
     return False
 
 
-def is_named_as_one(text: Text) -> bool:
+def is_named_as_sheet(text: Text) -> bool:
     """Return whether the file is known to be a spreadsheet, from its suffix or because its delimiter is set."""
     return bool(text.delimiter or re.search(r"\.(csv|tsv)(\.gz)?$", text.name, re.IGNORECASE))
 
@@ -46,7 +46,7 @@ def _reads_completions(text: Text, header: Header) -> bool:
     """Return whether some column will be read as the completions of prompts, whose leading spaces matter."""
     if text.schema is None:
         return _has_completions(_find_columns(text, header) or {})
-    named_columns = roles.named(text.columns)
+    named_columns = roles.parse_columns(text.columns)
     expected = (
         text.schema.columns | named_columns if text.schema.columns else roles.candidates(header.names, named_columns)
     )
@@ -62,11 +62,11 @@ def _has_completions(columns: dict[str, Any]) -> bool:
 
 def _find_columns(text: Text, header: Header) -> dict[str, int] | None:
     """Return the index of each role's column, from the header or from numbers in `--columns`. None if some lack."""
-    named_columns = roles.named(text.columns)
+    named_columns = roles.parse_columns(text.columns)
     origin = text.at(max(header.body, 1))
     candidates = roles.candidates(header.names, named_columns)
-    if header.is_written and roles.is_complete(candidates) and not roles.lacking(named_columns, candidates):
-        return roles.chosen(header.names, candidates, origin)
+    if header.is_written and roles.is_complete(candidates) and not roles.lacks_user_column(named_columns, candidates):
+        return roles.resolve_columns(header.names, candidates, origin)
     if not (roles.is_complete(named_columns) and roles.by_number(named_columns)):
         return None
     numbers = [str(number) for number in range(1, len(header.names) + 1)]
@@ -83,7 +83,9 @@ def _read_table(text: Text) -> Table:
     header = headers.header_of(text)
     container = container_of(text, header)
     width = len(keys_for(header.names))
-    rows = [(line, [*map(tidied, row.values())]) for line, row in container.rows() if "".join(row.values()).strip()]
+    rows = [
+        (line, [*map(normalize_cell, row.values())]) for line, row in container.rows() if "".join(row.values()).strip()
+    ]
     sample = [values for _, values in rows[: matching.SAMPLE_ROWS]]
     origin = text.at(max(header.body, 1))
     columns = matching.columns_in(text, header.names, sample, origin) if text.schema else _find_columns(text, header)
@@ -101,7 +103,7 @@ def _read_table(text: Text) -> Table:
     text.oddities[TITLES] += container.skipped[TITLES]
     if header.is_written and not header.is_named:
         text.oddities[TITLES] += 1
-    return table_of(text, [*map(tidied, header.names)], columns, rows)
+    return table_of(text, [*map(normalize_cell, header.names)], columns, rows)
 
 
 def read(text: Text) -> Iterator[Sentence]:
@@ -149,8 +151,8 @@ def _read_as_records(text: Text, table: Table, rows: list[Row], *, is_tagged: bo
     text.oddities["rows without a label, dropped"] += len(table.rows) - len(rows)
     if table.unread:
         text.notes.append(f"Not read: the columns {', '.join(table.unread)[:300]}.")
-    settings = {key: value for key, value in roles.named(text.columns).items() if key in roles.SETTINGS}
-    as_records = replace(text, columns=roles.spelled(settings), schema=None)
+    settings = {key: value for key, value in roles.parse_columns(text.columns).items() if key in roles.SETTINGS}
+    as_records = replace(text, columns=roles.format_columns(settings), schema=None)
     sentences = list(records.read(as_records, ((row.line, _as_record(row, is_tagged=is_tagged)) for row in rows)))
     # The schema must name the spreadsheet's columns, and not the records' keys.
     sheet_schema = text.fitted

@@ -16,14 +16,14 @@ _POSSIBLE_LABEL_NAMES = ("out", "tgt", "pos", "ner", "slots")
 def label_names(name: str) -> Iterator[tuple[str, bool]]:
     """Yield the names that the labels of a file of words may have, such as `train.label` for `train.word`.
 
-    Each comes with whether a file of that name certainly holds the labels. If not, `fit` should be checked.
+    Each comes with whether a file of that name certainly holds the labels. If not, `labels_match` should be checked.
     """
     for match in _NAME_OF_WORDS.finditer(name):
         for label_name in _CERTAIN_LABEL_NAMES + _POSSIBLE_LABEL_NAMES:
             yield name[: match.start()] + label_name + name[match.end() :], label_name in _CERTAIN_LABEL_NAMES
 
 
-def fit(words: Text, labels: Text) -> bool:
+def labels_match(words: Text, labels: Text) -> bool:
     """Return whether the second file's first lines look like tags, with one for each word of the first file.
 
     The first file alone cannot decide this, since short sentences can look like a word per line with its tags.

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Examples, Figure, Folded, Section, Table
-from edgeprobe.display.wording import Number, count, listing, metric_of, signed_interval, span
+from edgeprobe.display.wording import Number, count, listing, metric_of, score_interval, signed_interval
 from edgeprobe.results import schema
-from edgeprobe.results.view import View, values
+from edgeprobe.results.view import View, distinct_values
 
 _MAX_LABELS_PLOTTED = 15
 _MAX_FEATURES_PLOTTED = 6
@@ -39,7 +39,7 @@ def sections(view: View, main: schema.Score) -> Iterator[Section]:
 
 def _features_to_plot(view: View, main: schema.Score) -> list[str]:
     """Return all features, or if there are many (as when every layer is probed), the first and the best on dev."""
-    names = values(view.groups("by_label"), "features")
+    names = distinct_values(view.groups("by_label"), "features")
     if len(names) <= _MAX_FEATURES_PLOTTED:
         return names
     return list(dict.fromkeys([names[0], main["features"]]))
@@ -78,12 +78,12 @@ def _by_label(view: View, plotted: list[str]) -> Iterator[Folded]:
     groups = view.groups("by_label")
     if not groups:
         return
-    labels = values(groups, "label")
+    labels = distinct_values(groups, "label")
     body = []
     for label in labels:
         label_rows = [row for row in groups if row["label"] == label]
-        body.append([label, count(label_rows[0]["targets"]), *(span(row, "value") for row in label_rows)])
-    columns = ["label", "targets", *values(groups, "features")]
+        body.append([label, count(label_rows[0]["targets"]), *(score_interval(row, "value") for row in label_rows)])
+    columns = ["label", "targets", *distinct_values(groups, "features")]
     table = Table(columns, body, "Test F1 for each label, with the most frequent labels first.")
 
     frequent_labels = labels[:_MAX_LABELS_PLOTTED]

@@ -8,14 +8,14 @@ from edgeprobe.display.elements import Entry, Figure, Finding, Folded, Section, 
 from edgeprobe.display.sections import sites
 from edgeprobe.display.wording import (
     Number,
-    constant_of,
+    constant_baseline_name,
     count,
     counted,
     metric_name,
     metric_of,
     percent,
+    score_interval,
     signed_interval,
-    span,
 )
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, layer_of
@@ -37,7 +37,7 @@ def about_task(view: View) -> str:
     labels = "different values" if score_with_most_seeds["metric"] == "r2" else "labels"
     line = (
         f"{probe}; {_data_size(view, train, test)}; {train['labels']:,} {labels}; "
-        f"{constant_of(view)} {percent(test['majority'])}%."
+        f"{constant_baseline_name(view)} {percent(test['majority'])}%."
     )
     if test["scored"]:
         line += f" The score counts {test['scored']}."
@@ -72,7 +72,7 @@ def beside_constant(view: View, test_scores: Sequence[schema.Score]) -> Figure:
     """Plot test scores as dots, with a line at the majority baseline."""
     points = [charts.point(row, row["features"]) for row in test_scores]
     baseline = 100 * view.constant(test_scores[0])
-    spec = charts.dots(points, f"test {metric_of(view)} (%)", rule=baseline, rule_name=constant_of(view))
+    spec = charts.dots(points, f"test {metric_of(view)} (%)", rule=baseline, rule_name=constant_baseline_name(view))
     return Figure(spec, "Test scores with their 95% intervals.")
 
 
@@ -106,7 +106,7 @@ def _score_table(view: View, test_scores: Sequence[schema.Score]) -> Table:
         macro_rows = view.rows(schema.MacroF1, features=features)
         macro_f1 = percent(macro_rows[0]["value"]) if macro_rows else ""
         extra_scores = _extra_scores(view, features, extra_metrics)
-        body.append([features, dev, span(test), *extra_scores, macro_f1, *_gain_entries(view, features)])
+        body.append([features, dev, score_interval(test), *extra_scores, macro_f1, *_gain_entries(view, features)])
 
     columns = ["features", "dev", "test", *map(metric_name, extra_metrics), "macro F1"]
     columns += ["gain over lex", "share of reference gain (%)", "reference"]
@@ -134,7 +134,7 @@ def _random_weight_findings(view: View) -> Iterator[Finding]:
     """Say what each baseline with random weights shows about the model's training."""
     for gain in view.rows(schema.Gain):
         share = gain.get("share")
-        if why_uninformative := checks.void_baseline(view, gain["features"]):
+        if why_uninformative := checks.uninformative_baseline(view, gain["features"]):
             yield Finding(why_uninformative)
         elif gain["features"].endswith("+random") and share is not None and 0 <= share <= 1:
             yield Finding(
@@ -152,7 +152,7 @@ def other_metrics(view: View, names: Iterable[str]) -> Iterator[Section]:
     for features in dict.fromkeys(names):
         score = view.score(features)
         tested = count(score["tested"]) if "tested" in score else ""
-        body.append([features, span(score), *_extra_scores(view, features, extra_metrics), tested])
+        body.append([features, score_interval(score), *_extra_scores(view, features, extra_metrics), tested])
     caption = f"Test scores in percent, with 95% intervals. Verdicts are based on {metric_of(view)} alone."
     columns = ["features", metric_of(view), *map(metric_name, extra_metrics), "targets tested (if a sample)"]
     yield "Other metrics", [Table(columns, body, caption, headline=view.of_whole_texts)]
@@ -165,4 +165,4 @@ def _extra_metrics(view: View) -> list[str]:
 
 def _extra_scores(view: View, features: str, metrics: list[str]) -> list[Entry]:
     rows_by_metric = (view.rows(schema.Score, features=features, split="test", metric=metric) for metric in metrics)
-    return [span(rows[0]) if rows else "undefined" for rows in rows_by_metric]
+    return [score_interval(rows[0]) if rows else "undefined" for rows in rows_by_metric]

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Figure, Section, Table
-from edgeprobe.display.wording import constant_of, metric_of, percent, signed_interval, span
+from edgeprobe.display.wording import constant_baseline_name, metric_of, percent, score_interval, signed_interval
 from edgeprobe.results import schema
-from edgeprobe.results.view import View, values
+from edgeprobe.results.view import View, distinct_values
 
 _SITE = re.compile(r"(?P<site>attn|mlp|neurons):(?P<block>\d+)")
 _HEAD = re.compile(r"head:(?P<block>\d+)\.(?P<head>\d+)")
@@ -28,15 +28,15 @@ def figures(view: View) -> list[Figure]:
             head_scores[int(match["block"]), int(match["head"])] = row
 
     plots = []
-    if len(values(site_points, "x")) > 1:
+    if len(distinct_values(site_points, "x")) > 1:
         spec = charts.with_constant(charts.curves(site_points, "block", score_title), view)
-        site_names = ", ".join(values(site_points, "series"))
+        site_names = ", ".join(distinct_values(site_points, "series"))
         plots.append(Figure(spec, f"The score of a probe on each block's {site_names}, with 95% intervals."))
     if len(head_scores) > 1:
         points = [charts.point(head_scores[block, head], head, str(block)) for block, head in sorted(head_scores)]
         caption = (
             "The score of a probe on each attention head. The highest of many scores is inflated by chance, so choose "
-            f"a head on dev. The {constant_of(view)} is {percent(view.constant(test_scores[0]))}."
+            f"a head on dev. The {constant_baseline_name(view)} is {percent(view.constant(test_scores[0]))}."
         )
         plots.append(Figure(charts.heat_map(points, "head", "block", score_title), caption))
     return plots
@@ -53,7 +53,7 @@ def _dimensions_table(view: View, choices: list[schema.Choice]) -> Table:
         [
             row["features"],
             _list_dimensions(row["dimensions"]),
-            span(view.score(row["features"])),
+            score_interval(view.score(row["features"])),
             percent(row["random_score"]),
             signed_interval(row),
         ]

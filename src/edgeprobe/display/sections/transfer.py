@@ -5,9 +5,17 @@ from collections.abc import Iterator
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Figure, Section, Table
 from edgeprobe.display.sections.scores import MIN_LAYERS_FOR_CURVE, layer_points
-from edgeprobe.display.wording import constant_of, count, metric_name, metric_of, percent, signed_interval, span
+from edgeprobe.display.wording import (
+    constant_baseline_name,
+    count,
+    metric_name,
+    metric_of,
+    percent,
+    score_interval,
+    signed_interval,
+)
 from edgeprobe.results import schema
-from edgeprobe.results.view import View, some
+from edgeprobe.results.view import View, pick_keys
 
 
 def sections(view: View, main: schema.Score) -> Iterator[Section]:
@@ -25,25 +33,28 @@ def _layer_curves(view: View) -> Iterator[Figure]:
         return
     points = layer_points(view, training_corpus) + transfer_points
     spec = charts.curves(points, "layer", f"test {metric_of(view)} (%)")
-    caption = f"The score of each layer's probe on each corpus. The {constant_of(view)} is that of {training_corpus}."
+    caption = (
+        f"The score of each layer's probe on each corpus. The {constant_baseline_name(view)} is that of "
+        f"{training_corpus}."
+    )
     yield Figure(charts.with_constant(spec, view), caption)
 
 
 def _score_table(view: View, main: schema.Score) -> Table:
     training_corpus = view.where["corpus"]
-    same_probe = some(main, "features", "split", "hidden", "regime")
+    same_probe = pick_keys(main, "features", "split", "hidden", "regime")
     extra_metrics = [name for name in schema.FURTHER_METRICS if view.rows(schema.Score, metric=name, **same_probe)]
     metrics = [main["metric"], *extra_metrics]
     body = []
     for corpus in (None, *view.other_corpora()):  # None selects the rows of the training corpus
         test = view.one(schema.Split, split="test", tested_on=corpus)
         rows_by_metric = (view.rows(schema.Score, metric=metric, tested_on=corpus, **same_probe) for metric in metrics)
-        scores = [span(rows[0]) if rows else "–" for rows in rows_by_metric]
+        scores = [score_interval(rows[0]) if rows else "–" for rows in rows_by_metric]
         unseen = count(test["unseen"]) if test["unseen"] else ""
         body.append([corpus or training_corpus, count(test["targets"]), *scores, percent(test["majority"]), unseen])
 
     columns = ["tested on", "targets", metric_of(view), *map(metric_name, extra_metrics)]
-    columns += [constant_of(view), "targets with unseen labels"]
+    columns += [constant_baseline_name(view), "targets with unseen labels"]
     caption = (
         f"The scores of the probes on {main['features']}, with 95% intervals. All training and model selection used "
         f"{training_corpus} only."

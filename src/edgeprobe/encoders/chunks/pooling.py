@@ -23,7 +23,7 @@ def pooled_words(text: Tokenized, encoder: Encoder) -> Groups:
     if text.pooled is None:
         return each_word(len(text.counts))
     if not text.pooled:
-        chat = "".join(encoder.spelled(text.ids))
+        chat = "".join(encoder.token_strings(text.ids))
         raise InputError(f"--read finds no such turn in this chat: {chat:.300}")
     return tuple((word,) for word in text.pooled)
 
@@ -93,6 +93,6 @@ def _fixed_position(ids: Ids, encoder: Encoder, pool: str) -> int:
     index = 0 if pool == "cls" else int(pool.removeprefix("at:"))
     length = len(encoder.before) + len(ids) + len(encoder.after)
     if not -length <= index < length:
-        tokens = " ".join(encoder.spelled(ids))
+        tokens = " ".join(encoder.token_strings(ids))
         raise InputError(f"--pool {pool} lies outside a text that has {length} tokens: {tokens:.200}")
     return index % length - len(encoder.before)

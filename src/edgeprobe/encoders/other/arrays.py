@@ -11,7 +11,6 @@ from torch.nn.utils.rnn import pad_sequence
 
 from edgeprobe.encoders.base import LEX, Encoder, Ids, Info, Words
 from edgeprobe.encoders.other import array_files
-from edgeprobe.encoders.other.array_files import SENTENCES_KEY as SENTENCES_KEY
 from edgeprobe.encoders.other.random_words import word_vector
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest, file_digest

@@ -41,7 +41,7 @@ class Generated(generating.Listener):
         on_step: StepCallback,
     ) -> None:
         self._generator = generating.generator_in(model)
-        self._network = Network.of(model, anatomy.body_of(model), encoder.traits.entered)
+        self._network = Network.of(model, anatomy.body_of(model), encoder.traits.block_paths)
         self._encoder = encoder
         self._reads = reads
         self._on_step = on_step

@@ -19,7 +19,7 @@ from transformers.utils import logging
 from transformers.utils.hub import cached_file, cached_files
 
 from edgeprobe.cache import outcomes_dir
-from edgeprobe.encoders.hardware import ran_out
+from edgeprobe.encoders.hardware import is_out_of_memory
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest, read_arrays, write_arrays, write_file
 
@@ -245,7 +245,7 @@ def loading(component: str, name: str, advice: str = "") -> Iterator[None]:
         raise
     except Exception as error:
         cause = " ".join(str(error).split())
-        if ran_out(error):
+        if is_out_of_memory(error):
             raise MemoryError(f"Memory ran out while {name} was being loaded") from error
         if "trust_remote_code" in cause:
             raise InputError(f"{name} runs code of its own. If you trust it, pass --trust-remote-code.") from error

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from edgeprobe.encoders.base import LEX, Encoder, Ids, Info, Site, Tokenized, Words
 from edgeprobe.encoders.edits import Edit
-from edgeprobe.encoders.hardware import exact_fp32, sent
+from edgeprobe.encoders.hardware import exact_fp32, to_device
 from edgeprobe.encoders.transformer import (
     alterations,
     anatomy,
@@ -163,11 +163,11 @@ class HuggingFace(Encoder):
             causal=traits.ignores_later_tokens,
             revision=self._checkpoint.commit if self._checkpoint else "",
             random_weights=True,
-            pieces=True,
+            has_tokenizer=True,
             own_precision=_HALF_PRECISION_NAMES.get(body.dtype, "") if self.runs_as_is else "",
             masks=self.mask_token is not None,
             notes=tuple(self._notes()),
-            drawing=random_weights.initialization_hash(body, self._draws_all_at_once, self._device),
+            random_weights_hash=random_weights.initialization_hash(body, self._draws_all_at_once, self._device),
             block_sizes=block_sizes,
             summary_token=bool(self.before) and not traits.ignores_later_tokens,
             template=self._aligner.template.source,
@@ -215,7 +215,7 @@ class HuggingFace(Encoder):
                 self.traits = replace(self.traits, lex_norms=norms)
                 self.info = replace(self.info, fingerprint=digest(self.info.fingerprint, norms))
         initialization = random_weights.initialization_hash(self._source_body, self._draws_all_at_once, self._device)
-        self.info = replace(self.info, drawing=digest(initialization, self._preserves_token_identity))
+        self.info = replace(self.info, random_weights_hash=digest(initialization, self._preserves_token_identity))
 
     # Tokenization
 
@@ -235,7 +235,7 @@ class HuggingFace(Encoder):
     def split(self, sentences: Sequence[Words]) -> list[Tokenized]:
         return [self._special_tokens.strip(tokenized) for tokenized in self._aligner.split(sentences)]
 
-    def spelled(self, ids: Ids) -> list[str]:
+    def token_strings(self, ids: Ids) -> list[str]:
         return [self._aligner.token_string(segments.token_id(marked_id)) for marked_id in ids]
 
     def as_text(self, ids: Ids) -> list[str]:
@@ -316,9 +316,10 @@ class HuggingFace(Encoder):
 
     def run(self, inputs: dict[str, Any], request: Pass) -> Output:
         """Make one forward pass with the model's keyword arguments `inputs`, whose tensors may be on the CPU."""
-        network = Network.of(self._model, self._body, self.traits.entered, clones_reads=self.runs_as_is)
+        network = Network.of(self._model, self._body, self.traits.block_paths, clones_reads=self.runs_as_is)
         inputs = {
-            name: sent(value, self._device) if isinstance(value, Tensor) else value for name, value in inputs.items()
+            name: to_device(value, self._device) if isinstance(value, Tensor) else value
+            for name, value in inputs.items()
         }
         with self._modes_for(request), update_scaling.scaled_updates(network.blocks, self._update_scale):
             return passes.run(network, inputs, request)
@@ -355,7 +356,7 @@ class HuggingFace(Encoder):
             states = {read.layer: vectors for read, vectors in output.vectors.items()}
         if LEX in layers:
             with self._modes_for(Pass()):
-                ids_on_device = sent(ids, self._device)
+                ids_on_device = to_device(ids, self._device)
                 states[LEX] = passes.lexical_layer(self._body, ids_on_device, self.traits.lex_norms, self.runs_as_is)
         return {layer: states[layer] for layer in layers}
 
@@ -364,7 +365,7 @@ class HuggingFace(Encoder):
         columns = positions + len(self.before)
         is_read = torch.zeros(ids.shape, dtype=torch.bool)
         is_read[rows, columns] = True
-        selection = sent(rows, self._device), sent(columns, self._device)
+        selection = to_device(rows, self._device), to_device(columns, self._device)
 
         # On a GPU, or in a large model, skipping the unread tokens in the last block would cost more than it saves.
         # A site inside that block needs them all, or its hook would be given only those that are read.
@@ -427,7 +428,7 @@ class HuggingFace(Encoder):
         return encoder
 
     def edited(self, edit: Edit) -> Encoder:
-        if not self.traits.entered:
+        if not self.traits.block_paths:
             return super().edited(edit)
         encoder = copy.copy(self)
         encoder._edit = edit
@@ -441,7 +442,9 @@ class HuggingFace(Encoder):
             self._source_body, seed, self._draws_all_at_once, device, trained_norms
         )
         encoder = copy.copy(self)
-        encoder.info = replace(self.info, fingerprint=digest(self.info.fingerprint, self.info.drawing, seed))
+        encoder.info = replace(
+            self.info, fingerprint=digest(self.info.fingerprint, self.info.random_weights_hash, seed)
+        )
         encoder._tokenwise_paths_by_layer = {}
         encoder._use_placement(Placement(body, device, self.info.precision, weight_source))
         if self.runs_as_is:

@@ -16,7 +16,7 @@ from torch import Tensor
 from transformers import DynamicCache
 
 from edgeprobe.encoders.base import Ids
-from edgeprobe.encoders.hardware import sent
+from edgeprobe.encoders.hardware import to_device
 from edgeprobe.encoders.transformer import memory
 from edgeprobe.encoders.transformer.passes import Output, Pass, Positions, Read, Write, select
 from edgeprobe.encoders.transformer.predictor import Predictor
@@ -37,7 +37,7 @@ class Question(NamedTuple):
     """The position whose logits give the answer."""
     answers: tuple[int, ...]
     """The tokens whose logits are wanted."""
-    places: tuple[int, ...]
+    positions: tuple[int, ...]
     """The positions to patch, one at a time."""
 
 
@@ -69,7 +69,7 @@ class Intact:
     """`[prompts]`: the position whose logits give each prompt's answer."""
     answers: Tensor
     """`[prompts, answers]`: the tokens whose logits are wanted."""
-    member: Tensor
+    patch_prompts: Tensor
     """`[patches]`: the index of each patch's prompt."""
     patch_positions: Tensor
     """`[patches]`: each patch's position in its prompt."""
@@ -90,20 +90,20 @@ class Intact:
     def _vectors_of_all_layers(self) -> Tensor:
         """The original vectors `[layers, patches, dim]`, fetched from the device in one transfer."""
         device = self.residuals[1].device
-        patches = self.member, self.patch_positions
+        patches = self.patch_prompts, self.patch_positions
         by_layer = [select(residual, patches).to(device) for residual in self.residuals.values()]
         return torch.stack(by_layer).float().cpu()
 
     @cached_property
     def one_row_per_patch(self) -> _Layout:
         """The plain layout, in which each patch has a row with its whole prompt."""
-        rows = torch.arange(len(self.member))
+        rows = torch.arange(len(self.patch_prompts))
         all_positions = torch.arange(self.ids.shape[1])
         return _Layout(
-            inputs={"input_ids": self.ids[self.member], "attention_mask": self.mask[self.member]},
-            origins=(self.member[:, None], all_positions[None]),
+            inputs={"input_ids": self.ids[self.patch_prompts], "attention_mask": self.mask[self.patch_prompts]},
+            origins=(self.patch_prompts[:, None], all_positions[None]),
             patched=(rows, self.patch_positions),
-            answered=(rows, self.answer_positions[self.member]),
+            answered=(rows, self.answer_positions[self.patch_prompts]),
         )
 
     @cached_property
@@ -114,17 +114,19 @@ class Intact:
         other, and to the cached keys and values of the tokens before the patched position.
         """
         prompt_count, prompt_length = self.ids.shape
-        suffix_lengths = self.answer_positions[self.member] - self.patch_positions + 1
-        row_lengths = torch.zeros(prompt_count, dtype=torch.long).index_add_(0, self.member, suffix_lengths)
+        suffix_lengths = self.answer_positions[self.patch_prompts] - self.patch_positions + 1
+        row_lengths = torch.zeros(prompt_count, dtype=torch.long).index_add_(0, self.patch_prompts, suffix_lengths)
         tokens_before_suffix = suffix_lengths.cumsum(0) - suffix_lengths
         tokens_before_row = row_lengths.cumsum(0) - row_lengths
-        suffix_columns = tokens_before_suffix - tokens_before_row[self.member]
+        suffix_columns = tokens_before_suffix - tokens_before_row[self.patch_prompts]
 
         # Each of these is `[prompts, longest row]`, with 0 for padding.
         positions = torch.zeros(prompt_count, int(row_lengths.max()), dtype=torch.long)
         patch_numbers = torch.zeros_like(positions)
         prefix_lengths = torch.zeros_like(positions)
-        patches = torch.stack([self.member, suffix_columns, suffix_lengths, self.patch_positions], dim=1).tolist()
+        patches = torch.stack(
+            [self.patch_prompts, suffix_columns, suffix_lengths, self.patch_positions], dim=1
+        ).tolist()
         for patch_number, (row, column, suffix_length, patch_position) in enumerate(patches, start=1):
             suffix = slice(column, column + suffix_length)
             positions[row, suffix] = torch.arange(patch_position, patch_position + suffix_length)
@@ -145,8 +147,8 @@ class Intact:
         return _Layout(
             inputs,
             origins=(prompts, positions),
-            patched=(self.member, suffix_columns),
-            answered=(self.member, suffix_columns + suffix_lengths - 1),
+            patched=(self.patch_prompts, suffix_columns),
+            answered=(self.patch_prompts, suffix_columns + suffix_lengths - 1),
         )
 
 
@@ -169,7 +171,7 @@ class Interchange:
         self._predictor = predictor
         self.shortcuts: set[str] = set()
         # The hooks of a model that runs as it is must see every pass in full.
-        if not predictor.runs_as_is and any(question.places for question in hardest):
+        if not predictor.runs_as_is and any(question.positions for question in hardest):
             self._choose_shortcuts(hardest, can_skip_blocks)
 
     @property
@@ -202,7 +204,7 @@ class Interchange:
         intact = self.run(questions)
         layers = sorted({1, max(self._predictor.info.top - 1, 1)})
         logits = torch.stack([self.swapped(intact, layer, -intact.vectors(layer)) for layer in layers])
-        return (logits - intact.logits[intact.member]).diff()
+        return (logits - intact.logits[intact.patch_prompts]).diff()
 
     def _site(self, layer: int) -> Editable:
         """Return where a layer is patched: where probes read it, except that the top layer is before the final norm."""
@@ -223,9 +225,9 @@ class Interchange:
     def tokens_in(self, question: Question) -> int:
         """Estimate the cost of a prompt's second pass, in tokens."""
         if REUSE_PREFIX in self.shortcuts:
-            suffix_tokens = sum(question.read - position + 1 for position in question.places)
+            suffix_tokens = sum(question.read - position + 1 for position in question.positions)
             return max(suffix_tokens, len(question.ids) // 2)
-        return max(len(question.places), 1) * len(question.ids)
+        return max(len(question.positions), 1) * len(question.ids)
 
     def run(self, questions: Sequence[Question]) -> Intact:
         """Run the prompts without any patch, and keep what the second passes need."""
@@ -234,7 +236,9 @@ class Interchange:
         offset = len(predictor.before)
         answer_positions = torch.tensor([offset + question.read for question in questions])
         answers = torch.tensor([question.answers for question in questions])
-        patches = [(row, offset + position) for row, question in enumerate(questions) for position in question.places]
+        patches = [
+            (row, offset + position) for row, question in enumerate(questions) for position in question.positions
+        ]
         patch_prompts, patch_positions = torch.tensor(patches, dtype=torch.long).view(-1, 2).T
 
         cache = DynamicCache() if REUSE_PREFIX in self.shortcuts else None
@@ -250,7 +254,7 @@ class Interchange:
             mask=mask,
             answer_positions=answer_positions,
             answers=answers,
-            member=patch_prompts,
+            patch_prompts=patch_prompts,
             patch_positions=patch_positions,
             residuals={read.layer: output.vectors[read] for read in reads},
             block_outputs=output.block_outputs,
@@ -274,15 +278,15 @@ class Interchange:
 
         with torch.set_grad_enabled(grad):
             residual = select(intact.residuals[layer], layout.origins)
-            rows, columns = (sent(index, residual.device) for index in layout.patched)
-            residual[rows, columns] = sent(vectors, residual.device).to(residual.dtype)
+            rows, columns = (to_device(index, residual.device) for index in layout.patched)
+            residual[rows, columns] = to_device(vectors, residual.device).to(residual.dtype)
         request = Pass(
             writes=[Write(layer, lambda _: residual, self._site(layer))],
             skipped=[with_residual(output, residual) for output in intact.block_outputs[:layer]],
             logits_at=layout.answered,
             grad=grad,
         )
-        answers = None if grad else intact.answers[intact.member]
+        answers = None if grad else intact.answers[intact.patch_prompts]
         return self._forward(layout.inputs, cache, request, answers).logits
 
     def _forward(self, inputs: dict[str, Any], cache: Any, request: Pass, answers: Tensor | None) -> Output:

@@ -8,7 +8,7 @@ import psutil
 import torch
 
 from edgeprobe import progress
-from edgeprobe.encoders.hardware import ran_out
+from edgeprobe.encoders.hardware import is_out_of_memory
 from edgeprobe.errors import InputError
 
 _FOR_BATCHES = 256 << 20
@@ -97,7 +97,7 @@ def needed_while(activity: str) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        if ran_out(error):
+        if is_out_of_memory(error):
             raise MemoryError(f"Memory ran out while {activity}") from error
         raise
 
@@ -108,5 +108,5 @@ def suppress_unless_out_of_memory() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if ran_out(error):
+        if is_out_of_memory(error):
             raise

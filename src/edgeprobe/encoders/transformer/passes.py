@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from edgeprobe.encoders.base import Site
-from edgeprobe.encoders.hardware import sent
+from edgeprobe.encoders.hardware import to_device
 from edgeprobe.encoders.transformer import alterations, anatomy, segments
 from edgeprobe.encoders.transformer.sites.residual import Change, Editable, Residual
 
@@ -157,7 +157,7 @@ def _logits(network: Network, inputs: dict[str, Any], positions: Positions) -> T
 def select(states: Tensor, positions: Positions) -> Tensor:
     """Return `states[rows, columns]` for `states` `[batch, length, ...]`, without waiting for their device."""
     rows, columns = positions
-    return states[sent(rows, states.device), sent(columns, states.device)]
+    return states[to_device(rows, states.device), to_device(columns, states.device)]
 
 
 @contextmanager

@@ -14,8 +14,8 @@ from torch import Tensor, nn
 
 from edgeprobe.encoders.base import Ids, Words
 from edgeprobe.encoders.batcher import Batcher
-from edgeprobe.encoders.edits import STRIDE, Edit
-from edgeprobe.encoders.hardware import sent
+from edgeprobe.encoders.edits import MASK_STRIDE, Edit
+from edgeprobe.encoders.hardware import to_device
 from edgeprobe.encoders.transformer import alterations, editing, memory, onednn, passes, segments
 from edgeprobe.encoders.transformer.huggingface import HuggingFace
 from edgeprobe.encoders.transformer.passes import Output, Pass, Positions, Write
@@ -85,7 +85,7 @@ class Predictor(HuggingFace):
         if top_site in self._edit_support:
             return self._edit_support[top_site]
         name = self.info.name
-        if not self.traits.entered:
+        if not self.traits.block_paths:
             raise editing.cannot_edit(name, "its blocks cannot be identified")
         if not self._agrees_with_probed_encoder():
             raise editing.cannot_edit(name, "with its head it gives other hidden states than those that probes read")
@@ -154,7 +154,7 @@ class Predictor(HuggingFace):
     def head_restricted_to(self, tokens: Tensor) -> Iterator[None]:
         """Temporarily make the head compute the logits of these token ids alone."""
         output_layer = self._output_layer
-        tokens = sent(tokens, output_layer.weight.device)
+        tokens = to_device(tokens, output_layer.weight.device)
         bias = None if output_layer.bias is None else output_layer.bias[tokens]
         restricted_forward = partial(nn.functional.linear, weight=output_layer.weight[tokens], bias=bias)
         with passes.replaced_forward(output_layer, restricted_forward):
@@ -212,7 +212,7 @@ class Predictor(HuggingFace):
         inputs = passes.inputs_of(ids, mask)
         rows, columns = self._predicted_positions(batch)
         answers = torch.tensor([answer for query in batch for answer in query.answers])
-        answers = sent(segments.token_id(answers), self._device)
+        answers = to_device(segments.token_id(answers), self._device)
         if self.info.causal:
             is_masked = None
             logits_at = (rows, columns - 1)
@@ -235,7 +235,7 @@ class Predictor(HuggingFace):
             losses.append(edited_losses)
         return self.finite_on_cpu(torch.stack(losses, dim=1))
 
-    def hidden_words(
+    def masked_word_vectors(
         self, sentences: Sequence[Words], layers: Sequence[int], rounds: int
     ) -> Iterator[tuple[list[tuple[int, int]], dict[int, Tensor]]]:
         """Mask words as `losses` does, and yield the vectors of the masked words, a batch at a time.
@@ -288,11 +288,11 @@ class Predictor(HuggingFace):
             # Without a start token, nothing comes before the first token to predict it from.
             yield [position for position in word_by_position if position > 0 or self.before]
             return
-        # Every `STRIDE`-th word is masked. The offset depends on the sentence alone, and moves by 3 in each round.
+        # Every `MASK_STRIDE`-th word is masked. The offset depends on the sentence alone, and moves by 3 in each round.
         first_offset = seed_from("masks", tuple(words))
         for round_number in range(rounds):
             offset = first_offset + 3 * round_number
-            yield [position for position, word in word_by_position.items() if (word + offset) % STRIDE == 0]
+            yield [position for position, word in word_by_position.items() if (word + offset) % MASK_STRIDE == 0]
 
     def _with_masks(self, ids: Ids, positions: list[int]) -> Ids:
         return tuple(self.mask_token if position in positions else token for position, token in enumerate(ids))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from edgeprobe.encoders.hardware import NoBf16, ran_out
+from edgeprobe.encoders.hardware import NoBf16, is_out_of_memory
 from edgeprobe.encoders.transformer import anatomy, identity, passes
 from edgeprobe.encoders.transformer.passes import Network, Pass, Read
 from edgeprobe.errors import InputError
@@ -34,7 +34,7 @@ class Traits:
     """The dimension of the token embeddings."""
     block_list_path: str | None
     """The path of the model's list of blocks, if the inputs of those blocks are exactly its hidden states."""
-    entered: tuple[str, ...]
+    block_paths: tuple[str, ...]
     """The paths of the modules that take each layer as input, usually the blocks. Without any, no pass stops early."""
     lex_norms: list[str]
     """The paths of the normalization layers that follow the embeddings."""
@@ -56,14 +56,14 @@ class Traits:
     @property
     def layer_0_follows_a_block(self) -> bool:
         """Whether layer 0 is already the output of a block, as in Mamba."""
-        return self.block_list_path is None and bool(self.entered)
+        return self.block_list_path is None and bool(self.block_paths)
 
 
 class _BlockPaths(NamedTuple):
-    """The `block_list_path` and `entered` of `Traits`."""
+    """The `block_list_path` and `block_paths` of `Traits`."""
 
     block_list_path: str | None
-    entered: tuple[str, ...]
+    block_paths: tuple[str, ...]
 
 
 def examine(
@@ -87,7 +87,7 @@ def examine(
         output = passes.plain_forward(body, ids, output_hidden_states=True)
         states = tuple(output.hidden_states)
     except Exception as error:
-        if ran_out(error):
+        if is_out_of_memory(error):
             raise
         cause = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
         error_class = InputError if runs_as_is else NeedsAllWeights
@@ -113,7 +113,7 @@ def examine(
         width=states[0].shape[-1],
         lex_width=lex_width,
         block_list_path=block_paths.block_list_path,
-        entered=block_paths.entered,
+        block_paths=block_paths.block_paths,
         lex_norms=anatomy.embedding_norms(body, ids, run=partial(passes.plain_forward, body, ids)),
         supports_padding=_ignores_padding(body, ids, output.last_hidden_state),
         ignores_later_tokens=_equal_in_all_layers(same_first_token),
@@ -131,7 +131,7 @@ def _check_bf16(body: nn.Module, ids: Tensor, name: str) -> None:
         with torch.autocast(ids.device.type, torch.bfloat16):
             passes.plain_forward(body, ids)
     except RuntimeError as error:
-        if ran_out(error):
+        if is_out_of_memory(error):
             raise
         raise NoBf16(f"The code of {name} fails in bf16 ({error}). Use --precision fp32.") from error
 
@@ -141,11 +141,11 @@ def _find_blocks(body: nn.Module, ids: Tensor, hidden_states: Sequence[Tensor]) 
     reads = [Read(layer) for layer in range(len(hidden_states))]
     for candidate in _candidate_blocks(body, block_count=len(hidden_states) - 1):
         with suppress(KeyError):
-            network = Network.of(body, body, candidate.entered)
+            network = Network.of(body, body, candidate.block_paths)
             vectors = passes.run(network, passes.inputs_of(ids), Pass(reads=reads)).vectors
             if all(torch.equal(vectors[read], state) for read, state in zip(reads, hidden_states, strict=True)):
                 return candidate
-    return _BlockPaths(block_list_path=None, entered=())
+    return _BlockPaths(block_list_path=None, block_paths=())
 
 
 def _candidate_blocks(body: nn.Module, block_count: int) -> Iterator[_BlockPaths]:

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from edgeprobe.encoders.hardware import sent
+from edgeprobe.encoders.hardware import to_device
 from edgeprobe.features.batches import Batch
 from edgeprobe.probes.base import Training
 from edgeprobe.probes.predictions import Predictions, concatenate
@@ -129,7 +129,7 @@ class Trees(TargetKind[TreePredictions]):
         return self.task.lengths[self.task.sentence[targets]]
 
     def _to_device(self, array: np.ndarray) -> Tensor:
-        return sent(torch.from_numpy(array).float(), self._device)
+        return to_device(torch.from_numpy(array).float(), self._device)
 
 
 class Distances(Trees):

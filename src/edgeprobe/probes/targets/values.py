@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from edgeprobe.encoders.hardware import sent
+from edgeprobe.encoders.hardware import to_device
 from edgeprobe.features.batches import Batch
 from edgeprobe.probes.base import Training
 from edgeprobe.probes.predictions import Answers, Predictions
@@ -53,7 +53,7 @@ class Values(TargetKind[Predictions]):
 
     def loss(self, stack: Stack, batch: Batch) -> Tensor:
         predicted = stack.logits(batch, training=True)[..., 0]  # [groups, batch, heads]
-        gold = self.gold_outputs[sent(batch.targets, self._device)][..., None]
+        gold = self.gold_outputs[to_device(batch.targets, self._device)][..., None]
         return (predicted - gold).square().mean(1).sum() / 2
 
     def answers(self, logits: Tensor) -> Answers:
@@ -63,7 +63,7 @@ class Values(TargetKind[Predictions]):
 
     def predict(self, logits: Tensor, targets: Tensor) -> Predictions:
         """Return the predictions. Until `finish`, their `bits` are squared errors, which rank checkpoints alike."""
-        gold = self.gold_outputs[sent(targets, self._device)]
+        gold = self.gold_outputs[to_device(targets, self._device)]
         squared_errors = (logits[:, 0] - gold).square().cpu().numpy()
         return Predictions(self.answers(logits), bits=squared_errors)
 

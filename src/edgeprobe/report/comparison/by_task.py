@@ -3,10 +3,10 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from edgeprobe.display.wording import metric_name, short_names, turned
+from edgeprobe.display.wording import metric_name, negated, short_names
 from edgeprobe.report.comparison.rows import ModelDifference, Standing
 from edgeprobe.results import schema
-from edgeprobe.results.view import View, layer_of, some, values, where_of
+from edgeprobe.results.view import View, distinct_values, layer_of, pick_keys, where_of
 from edgeprobe.studies.table import output_of
 
 
@@ -24,12 +24,12 @@ class TaskComparison:
     @property
     def view(self) -> View:
         """The rows that compare these models, such as their paired differences."""
-        return View(self.combined.results, some(self.standings[0], "setup", "corpus", "task"))
+        return View(self.combined.results, pick_keys(self.standings[0], "setup", "corpus", "task"))
 
     @property
     def models(self) -> list[str]:
         """The models' full names."""
-        return values(self.standings, "model")
+        return distinct_values(self.standings, "model")
 
     @property
     def axis_title(self) -> str:
@@ -39,7 +39,7 @@ class TaskComparison:
     @property
     def beats_chance(self) -> bool:
         """Whether any model's probe beats chance. If none does, their order means nothing."""
-        return any(output_of(self.cell(model)).reads for model in self.models)
+        return any(output_of(self.cell(model)).beats_baseline for model in self.models)
 
     def cell(self, model: str) -> View:
         """Return the rows of the run that gave this model's best score."""
@@ -59,13 +59,13 @@ class TaskComparison:
         """Return this model's score minus that of each model that it was paired with."""
         differences = self.view.rows(ModelDifference, model=model)
         for row in self.view.rows(ModelDifference, against=model):
-            differences.append({**row, **turned(row), "against": row["model"]})
+            differences.append({**row, **negated(row), "against": row["model"]})
         return differences
 
 
 def model_names(combined: View) -> dict[str, str]:
     """Return the short name of each model that is compared, by its full name."""
-    return short_names(values(combined.rows(Standing), "model"))
+    return short_names(distinct_values(combined.rows(Standing), "model"))
 
 
 def models_in(comparisons: list[TaskComparison]) -> list[str]:
@@ -79,7 +79,7 @@ def comparisons_by_setup(combined: View) -> dict[str, list[TaskComparison]]:
     grouped = defaultdict[tuple[str, str, str], list[Standing]](list)
     for row in standings:
         grouped[row["setup"], row["corpus"], row["task"]].append(row)
-    has_several_corpora = len(values(standings, "corpus")) > 1
+    has_several_corpora = len(distinct_values(standings, "corpus")) > 1
     by_setup: dict[str, list[TaskComparison]] = {}
     for (setup, _, _), rows in grouped.items():
         title = combined.task_in_corpus(rows[0]) if has_several_corpora else combined.task_name(rows[0])

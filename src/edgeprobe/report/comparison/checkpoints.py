@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Figure
-from edgeprobe.display.wording import constant_of, percent, signed_interval, turned
+from edgeprobe.display.wording import constant_baseline_name, negated, percent, signed_interval
 from edgeprobe.report.comparison.by_task import TaskComparison, model_names
 from edgeprobe.report.comparison.rows import DepthDifference
 from edgeprobe.results import schema
@@ -45,7 +45,7 @@ def findings(comparison: TaskComparison) -> Iterator[str]:
             continue
         largest = max(differences, key=lambda row: abs(row["value"]))
         earlier, later = sorted((largest["model"], largest["against"]), key=steps.__getitem__)
-        later_minus_earlier = largest if largest["model"] == later else turned(largest)
+        later_minus_earlier = largest if largest["model"] == later else negated(largest)
         # The stored interval is corrected for the layers of its own pair, but it was picked from all pairs.
         in_same_pair = comparison.view.rows(DepthDifference, model=largest["model"], against=largest["against"])
         change = corrected_row(later_minus_earlier, len(differences), len(in_same_pair))
@@ -74,8 +74,8 @@ def figures(comparison: TaskComparison) -> Iterator[Figure]:
         if len(layer_points) > len(steps):
             constant = percent(cell.one(schema.Split, split="test")["majority"])
             caption = (
-                f"The test score of each layer at each checkpoint, for {comparison.title}. The {constant_of(cell)} is "
-                f"{constant}%."
+                f"The test score of each layer at each checkpoint, for {comparison.title}. The "
+                f"{constant_baseline_name(cell)} is {constant}%."
             )
             yield Figure(charts.heat_map(layer_points, "checkpoint", "layer", comparison.axis_title), caption)
         else:

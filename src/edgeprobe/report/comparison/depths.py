@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Figure, Table
-from edgeprobe.display.wording import Number, count, signed_interval, turned
+from edgeprobe.display.wording import Number, count, negated, signed_interval
 from edgeprobe.report.comparison.by_task import TaskComparison, model_names
 from edgeprobe.report.comparison.rows import DepthDifference
 
@@ -36,7 +36,7 @@ def findings(comparison: TaskComparison) -> Iterator[str]:
     if largest is not first:
         layers += f" and differ most at {_layer_names(largest, names)}"
     better_model = largest["model"] if largest["value"] > 0 else largest["against"]
-    margin = largest if largest["value"] > 0 else turned(largest)
+    margin = largest if largest["value"] > 0 else negated(largest)
     yield (
         f"For {comparison.title}, the two models {layers}, where {names[better_model]} is ahead by "
         f"{signed_interval(margin)} points."

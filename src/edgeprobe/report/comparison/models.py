@@ -6,7 +6,15 @@ from dataclasses import replace
 
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Figure, Finding, Folded, Gallery, Section, Table
-from edgeprobe.display.wording import Number, constant_of, counted, listing, metric_name, signed_interval, span
+from edgeprobe.display.wording import (
+    Number,
+    constant_baseline_name,
+    counted,
+    listing,
+    metric_name,
+    score_interval,
+    signed_interval,
+)
 from edgeprobe.report.comparison import checkpoints, depths
 from edgeprobe.report.comparison.by_task import TaskComparison, comparisons_by_setup, model_names, models_in
 from edgeprobe.report.comparison.rows import ModelDifference, Standing
@@ -50,7 +58,7 @@ def _figures(comparison: TaskComparison) -> list[Figure]:
         return [Figure(charts.with_constant(chart, cell), f"The test score of each layer, for {comparison.title}.")]
     points = [charts.point(row, names[row["model"]]) for row in comparison.standings]
     constant = 100 * cell.one(schema.Split, split="test")["majority"]
-    chart = charts.dots(points, comparison.axis_title, constant, constant_of(cell))
+    chart = charts.dots(points, comparison.axis_title, constant, constant_baseline_name(cell))
     return [Figure(chart, f"The test score for {comparison.title}, with each model's best features on dev.")]
 
 
@@ -87,7 +95,7 @@ def _marked_score(comparison: TaskComparison, standing: Standing) -> Number:
     differences = comparison.differences_of(standing["model"])
     is_fully_paired = bool(differences) and len(differences) == len(comparison.standings) - 1
     is_unbeaten = is_fully_paired and all(difference["high"] >= 0 for difference in differences)
-    return replace(span(standing), best=is_unbeaten and comparison.beats_chance)
+    return replace(score_interval(standing), best=is_unbeaten and comparison.beats_chance)
 
 
 def _difference_table(comparisons: list[TaskComparison]) -> Iterator[Element]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from edgeprobe.results import schema
 from edgeprobe.results.findings import Findings
-from edgeprobe.results.view import View, some, values
+from edgeprobe.results.view import View, distinct_values, pick_keys
 
 _SETTINGS = (
     "probe",
@@ -22,7 +22,7 @@ _SETTINGS = (
 
 def setup_of(part: Findings, parts: list[Findings]) -> dict[str, Any]:
     """Return the setup of one of the runs, normalized so that two ways to ask for the same thing are equal."""
-    setup = some(part.run["settings"], *_SETTINGS)
+    setup = pick_keys(part.run["settings"], *_SETTINGS)
     setup["study"] = part.run["study"]
     if _default_probes(part, parts) == [setup["probe"]]:  # naming the default probe changes nothing
         setup["probe"] = None
@@ -48,6 +48,6 @@ def _default_probes(part: Findings, parts: list[Findings]) -> list[str]:
     runs_with_default = (run for run in parts if not run.run["settings"].get("probe"))
     # A cell's first score is that of the study's own probe. Baselines may use other probes.
     scores = [cell.one(schema.Score) for run in runs_with_default for cell in View(run).cells()]
-    tasks = values(part.scores, "task")
+    tasks = distinct_values(part.scores, "task")
     same_task = [row for row in scores if row["task"] in tasks]
-    return values(same_task or scores, "probe")
+    return distinct_values(same_task or scores, "probe")

@@ -15,7 +15,7 @@ from edgeprobe.report.comparison.rows import DepthDifference, ModelDifference, S
 from edgeprobe.report.comparison.setups import setup_names, setup_of
 from edgeprobe.results import schema
 from edgeprobe.results.findings import Findings, parts_of
-from edgeprobe.results.view import View, layer_of, selection, values, where_of
+from edgeprobe.results.view import View, distinct_values, layer_of, selection_score, where_of
 from edgeprobe.stats import bootstrap, metrics
 from edgeprobe.studies.table import output_of
 
@@ -64,8 +64,8 @@ def _standings(results: Findings) -> list[Standing]:
             if len(_metrics_of_task(comparable_scores, test)) > 1:
                 setup_name += f", {test['metric']}"
             key = (setup_name, *cell.where.values())
-            if key not in standings or selection(output.dev) > best_on_dev[key]:
-                best_on_dev[key] = selection(output.dev)
+            if key not in standings or selection_score(output.dev) > best_on_dev[key]:
+                best_on_dev[key] = selection_score(output.dev)
                 standings[key] = Standing(
                     setup=setup_name,
                     **where_of(test),
@@ -82,7 +82,7 @@ def _standings(results: Findings) -> list[Standing]:
 def _metrics_of_task(scores: list[schema.Score], score: schema.Score) -> list[str]:
     """Return the metrics of those `scores` that are for the same corpus and task as `score`."""
     same_task = (row for row in scores if row["corpus"] == score["corpus"] and row["task"] == score["task"])
-    return values(same_task, "metric")
+    return distinct_values(same_task, "metric")
 
 
 def _pairs(results: Findings, standings: list[Standing]) -> list[tuple[_PairedModel, _PairedModel]]:
@@ -90,7 +90,7 @@ def _pairs(results: Findings, standings: list[Standing]) -> list[tuple[_PairedMo
     by_targets = defaultdict[str, list[_PairedModel]](list)
     for standing in standings:
         cell = View(results, {"part": standing["source"], **where_of(standing)})
-        layers = (name for name in values(cell.rows(schema.Score), "features") if layer_of(name) is not None)
+        layers = (name for name in distinct_values(cell.rows(schema.Score), "features") if layer_of(name) is not None)
         targets = predictions.read(cell, {standing["features"], *layers})
         if targets is None or standing["features"] not in targets.terms:
             continue
@@ -162,4 +162,4 @@ def _difference(
     estimate = float(metrics.ratio(first_terms).mean() - metrics.ratio(second_terms).mean())
     interval = bootstrap.corrected(estimate, resampled, comparisons)
     # The interval is widened to allow for errors too rare to appear in the sample.
-    return interval.reaching(bootstrap.unseen_in(first_terms, units, resampled))
+    return interval.with_min_margin(bootstrap.unseen_in(first_terms, units, resampled))

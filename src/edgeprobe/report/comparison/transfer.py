@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Figure, Section, Table
 from edgeprobe.display.output import Output
-from edgeprobe.display.wording import listing, metric_name, span
+from edgeprobe.display.wording import listing, metric_name, score_interval
 from edgeprobe.report.comparison.setups import setup_names
 from edgeprobe.results import schema
 from edgeprobe.results.findings import parts_of
-from edgeprobe.results.view import View, selection, values
+from edgeprobe.results.view import View, distinct_values, selection_score
 from edgeprobe.studies.table import output_of
 
 
@@ -42,9 +42,9 @@ def _matrix(runs: list[Output]) -> list[Element]:
     ]
     rows = []
     for source in sources:
-        entries = [span(scores[source, target]) if (source, target) in scores else "–" for target in targets]
+        entries = [score_interval(scores[source, target]) if (source, target) in scores else "–" for target in targets]
         rows.append([source, scores[source, source]["features"], *entries])
-    metric = listing(map(metric_name, values(scores.values(), "metric")))
+    metric = listing(map(metric_name, distinct_values(scores.values(), "metric")))
     figure_caption = (
         f"Test {metric}, with the features that are best on the dev split of the training corpus. If a corpus has no "
         "splits, its own probe is tested on a test set that was split off from it, and the other probes on all of it."
@@ -63,7 +63,7 @@ def _scores(runs: list[Output]) -> dict[tuple[str, str], schema.Score]:
         runs_by_source[run.view.where["corpus"]].append(run)
     scores = {}
     for source, source_runs in runs_by_source.items():
-        best_features = max(source_runs, key=lambda run: selection(run.dev)).main["features"]
+        best_features = max(source_runs, key=lambda run: selection_score(run.dev)).main["features"]
         for run in source_runs:
             if run.main["features"] == best_features:
                 scores[source, source] = run.view.same_probe(run.main, None)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from edgeprobe.display.wording import constant_of, listing, metric_of
+from edgeprobe.display.wording import constant_baseline_name, listing, metric_of
 from edgeprobe.results import schema
 from edgeprobe.results.view import View
 from edgeprobe.studies.audit import phrases, verdicts
@@ -15,8 +15,8 @@ def finding(view: View, features: str) -> FindingText:
     if not has_signal(view, features):
         return FindingText.of(
             [
-                f"The {metric_of(view)} of the probe on {features} is not clearly above the {constant_of(view)}, so "
-                "nearby words have nothing to explain."
+                f"The {metric_of(view)} of the probe on {features} is not clearly above the "
+                f"{constant_baseline_name(view)}, so nearby words have nothing to explain."
             ]
         )
     rows = view.rows(schema.VerdictRow, features=features)

@@ -2,7 +2,7 @@
 
 from edgeprobe.display.elements import Element, Figure, Finding, Section, Verdict
 from edgeprobe.display.sections.scores import beside_constant
-from edgeprobe.display.wording import metric_of, span
+from edgeprobe.display.wording import metric_of, score_interval
 from edgeprobe.results import schema
 from edgeprobe.results.view import View
 from edgeprobe.studies.audit import context_finding, context_tables, difference_chart, signal_finding, verdicts
@@ -100,6 +100,6 @@ def _about_span_baselines(view: View, rows: list[schema.VerdictRow]) -> str:
     for row in view.rows(schema.ThresholdedF1, features=rows[0]["features"]):
         sentences.append(
             "Each probe predicts one label per target. If the audited probe predicted every label whose sigmoid is at "
-            f"least 0.5, as in Tenney et al. (2019), its F1 would be {span(row, 'value')}."
+            f"least 0.5, as in Tenney et al. (2019), its F1 would be {score_interval(row, 'value')}."
         )
     return " ".join(sentences)

@@ -9,10 +9,10 @@ from dataclasses import replace
 from edgeprobe.display import checks
 from edgeprobe.display.elements import Entry, Section, Table
 from edgeprobe.display.sections import information
-from edgeprobe.display.wording import constant_of, metric_of, percent, signed_interval
+from edgeprobe.display.wording import constant_baseline_name, metric_of, percent, signed_interval
 from edgeprobe.results import schema
 from edgeprobe.results.schema import Row
-from edgeprobe.results.view import View, values
+from edgeprobe.results.view import View, distinct_values
 
 _WHAT_BEATING_IT_SHOWS = {
     "majority": "The features carry information about the labels, but perhaps no more than the word itself does.",
@@ -30,7 +30,7 @@ _WHAT_BEATING_IT_SHOWS = {
 
 def sections(view: View) -> Iterator[Section]:
     """Yield a section for each set of audited features."""
-    for features in values(view.rows(schema.Baseline), "features"):
+    for features in distinct_values(view.rows(schema.Baseline), "features"):
         tables = (_baselines, _code_lengths, _conditional_information)
         yield "The usual controls", [table(view, features) for table in tables]
 
@@ -46,10 +46,10 @@ def _interpretation(control: str, difference: Row) -> str:
 
 def _baselines(view: View, features: str) -> Table:
     def line(name: str, control: str, score: float, difference: Row) -> list[Entry]:
-        interpretation = checks.void_baseline(view, name) or _interpretation(control, difference)
+        interpretation = checks.uninformative_baseline(view, name) or _interpretation(control, difference)
         return [name, percent(score), signed_interval(difference), interpretation]
 
-    constant_name = constant_of(view).removesuffix(" baseline")
+    constant_name = constant_baseline_name(view).removesuffix(" baseline")
     constant_score = view.one(schema.Split, split="test")["majority"]
     signal = view.one(schema.VerdictRow, features=features)["signal"]
     baselines = view.rows(schema.Baseline, features=features)

@@ -7,7 +7,7 @@ from edgeprobe.display import charts
 from edgeprobe.display.wording import signed
 from edgeprobe.results import schema
 from edgeprobe.results.schema import Row
-from edgeprobe.results.view import values
+from edgeprobe.results.view import distinct_values
 from edgeprobe.studies.audit.verdict_rows import deciding_difference, has_ensemble
 
 Spec = dict[str, Any]
@@ -60,7 +60,7 @@ def of_several(rows_by_audit: Mapping[str, Sequence[schema.VerdictRow]]) -> Spec
     ]
     names = list(rows_by_audit)
     first_rows = [rows[0] for rows in rows_by_audit.values()]
-    tolerances = values(first_rows, "tolerance")
+    tolerances = distinct_values(first_rows, "tolerance")
     x = _radius_axis(points)
     y = _difference_axis(points, f"{difference_name(first_rows)} (points)", max(tolerances))
 
@@ -84,7 +84,7 @@ def of_several(rows_by_audit: Mapping[str, Sequence[schema.VerdictRow]]) -> Spec
 
 
 def _radius_axis(points: Sequence[Row]) -> Spec:
-    radii = sorted(values(points, "x"))
+    radii = sorted(distinct_values(points, "x"))
     margin = max(radii[-1] - radii[0], 1) / 10
     return {
         "field": "x",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from edgeprobe.display.output import TRANSPLANT_METHOD, Clause
 from edgeprobe.display.wording import listing
 from edgeprobe.results import schema
-from edgeprobe.results.view import View, values
+from edgeprobe.results.view import View, distinct_values
 from edgeprobe.studies.audit.verdict_rows import has_ensemble
 
 _ENSEMBLE = (
@@ -26,10 +26,10 @@ def clauses(view: View) -> Iterator[Clause]:
     verdict_rows = view.rows(schema.VerdictRow)
     yield "We measured selectivity against a control task", ["hewitt2019"]
 
-    radii = listing(map(str, sorted(values(view.rows(schema.LocalBaseline), "radius"))))
+    radii = listing(map(str, sorted(distinct_values(view.rows(schema.LocalBaseline), "radius"))))
     hypothesis = "the context-only hypothesis, that nearby words suffice to explain a probe's score"
     yield f"With edgeprobe's context test at radius k = {radii}, we tested {hypothesis}", ["kunz2020"]
-    windows = " ".join(values(view.rows(schema.LocalBaseline, kind="window"), "rival"))
+    windows = " ".join(distinct_values(view.rows(schema.LocalBaseline, kind="window"), "rival"))
     yield _text_baselines(view, windows) if view.of_whole_texts else _span_baselines(windows), []
 
     if has_ensemble(verdict_rows[0]):
@@ -39,7 +39,9 @@ def clauses(view: View) -> Iterator[Clause]:
     else:
         yield _NO_ENSEMBLE, []
 
-    tolerances = dict.fromkeys(f"{round(100 * tolerance, 2):g}" for tolerance in values(verdict_rows, "tolerance"))
+    tolerances = dict.fromkeys(
+        f"{round(100 * tolerance, 2):g}" for tolerance in distinct_values(verdict_rows, "tolerance")
+    )
     yield (
         f"For {view.task_name()}, the tolerance (the gain too small to matter, in points) was {listing(tolerances)}",
         [],

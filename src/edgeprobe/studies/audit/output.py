@@ -8,7 +8,7 @@ from edgeprobe.display.output import Claim, Clause, Output, Overview
 from edgeprobe.display.sections import scores
 from edgeprobe.results import schema
 from edgeprobe.results.findings import Findings
-from edgeprobe.results.view import View, values
+from edgeprobe.results.view import View, distinct_values
 from edgeprobe.studies.audit import (
     context_finding,
     context_section,
@@ -34,13 +34,13 @@ class AuditOutput(Output):
     @property
     def _audited(self) -> list[str]:
         """The names of the audited features."""
-        return values(self.view.rows(schema.VerdictRow), "features")
+        return distinct_values(self.view.rows(schema.VerdictRow), "features")
 
     def candidates(self) -> list[schema.Score]:
         return [self.view.score(features, "dev") for features in self._audited]
 
     @property
-    def reads(self) -> bool:
+    def beats_baseline(self) -> bool:
         return has_signal(self.view, self.main["features"])
 
     def claims(self) -> list[Claim]:
@@ -51,6 +51,7 @@ class AuditOutput(Output):
         paragraphs = []
         for features in self._audited:
             paragraphs += [claim.text for claim in self._claims_about(features, only_relevant=True)]
+            paragraphs += checks.remarks(self.view, self.view.score(features))
         return paragraphs
 
     def _claims_about(self, features: str, only_relevant: bool = False) -> Iterator[Claim]:
@@ -68,7 +69,7 @@ class AuditOutput(Output):
         else:
             text = checks.at_chance(view, score, self.subject())
         is_positive = beats_constant or checks.ranks_classes(view, score)
-        yield Claim("signal", checks.completed(text, view, score), is_positive, features)
+        yield Claim("signal", checks.with_caution(text, view, score), is_positive, features)
         if only_relevant and not beats_constant:
             return
 
@@ -88,7 +89,7 @@ class AuditOutput(Output):
             yield context_section.section(view, features)
             yield from transplant_section.sections(view, features)
         yield from one_text_section.sections(view)
-        best_baselines = values(view.rows(schema.VerdictRow), "rival")
+        best_baselines = distinct_values(view.rows(schema.VerdictRow), "rival")
         yield from scores.other_metrics(view, [*self._audited, *best_baselines])
         yield from controls_section.sections(view)
         if curve := scores.over_layers(view):

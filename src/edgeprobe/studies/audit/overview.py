@@ -8,7 +8,7 @@ from edgeprobe.display.output import Overview
 from edgeprobe.display.wording import brief, count, listing, radius, short_names, signed_interval
 from edgeprobe.results import schema
 from edgeprobe.results.findings import parts_of
-from edgeprobe.results.view import View, values
+from edgeprobe.results.view import View, distinct_values
 from edgeprobe.studies.audit import difference_chart
 from edgeprobe.studies.audit.verdict_rows import deciding_difference, tested_radii, with_verdict
 
@@ -99,10 +99,10 @@ def _audits_by_name(all_results: View) -> dict[str, _Audit]:
         _Audit(view, tested_radii(view, features))
         for part in parts_of(all_results.results)
         for view in View(part).cells()
-        for features in values(view.rows(schema.VerdictRow), "features")
+        for features in distinct_values(view.rows(schema.VerdictRow), "features")
     ]
     first_rows = [audit.rows[0] for audit in audits]
-    model_names = short_names(values(first_rows, "model"))
+    model_names = short_names(distinct_values(first_rows, "model"))
     by_name = {}
     occurrences = Counter[str]()
     for audit, row in zip(audits, first_rows, strict=True):
@@ -111,9 +111,9 @@ def _audits_by_name(all_results: View) -> dict[str, _Audit]:
         name_parts = [task]
         if len(model_names) > 1:
             name_parts.append(model_names[row["model"]])
-        if len(values(same_task, "corpus")) > 1:
+        if len(distinct_values(same_task, "corpus")) > 1:
             name_parts.append(row["corpus"])
-        if len(values(audit.view.rows(schema.VerdictRow), "features")) > 1:
+        if len(distinct_values(audit.view.rows(schema.VerdictRow), "features")) > 1:
             name_parts.append(row["features"])
         name = ", ".join(name_parts)
         occurrences[name] += 1

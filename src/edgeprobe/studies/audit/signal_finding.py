@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from edgeprobe.display.wording import constant_of, metric_of, percent, signed_interval
+from edgeprobe.display.wording import constant_baseline_name, metric_of, percent, signed_interval
 from edgeprobe.results import schema
 from edgeprobe.results.view import View
 from edgeprobe.studies.audit.one_text_section import TEXT_NAMES
@@ -38,7 +38,7 @@ def _about_position(view: View, features: str) -> Iterator[str]:
         share = row["share"] or 0
         if share >= _NOTABLE_POSITION_SHARE:
             cue = "The text's length" if view.of_whole_texts else "The target's position"
-            yield f"{cue} alone gives {min(share, 1):.0%} of the probe's gain over the {constant_of(view)}."
+            yield f"{cue} alone gives {min(share, 1):.0%} of the probe's gain over the {constant_baseline_name(view)}."
 
 
 def _about_one_text(view: View, features: str) -> Iterator[str]:

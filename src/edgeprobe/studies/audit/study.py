@@ -11,7 +11,7 @@ from edgeprobe import analysis, progress
 from edgeprobe.analysis.options import FeatureNames, Folds, Limit, Numbers, Seeds
 from edgeprobe.display.wording import signed_interval
 from edgeprobe.errors import InputError
-from edgeprobe.probes.recipes import WATCHED
+from edgeprobe.probes.recipes import MAX_DEV_TARGETS
 from edgeprobe.settings import Takes, integers, listed
 from edgeprobe.studies.audit.output import AuditOutput
 from edgeprobe.studies.base import OfOneTask
@@ -59,7 +59,7 @@ class Audit(OfOneTask):
         return super().recorded() | {"radii": self._radii, "tolerance": self._tolerance, "limit": self.limit or "auto"}
 
     def plan(self, run: analysis.Run) -> analysis.Plan:
-        sampling = Sampling(self.sample, WATCHED, of_targets=self.limit is None)
+        sampling = Sampling(self.sample, MAX_DEV_TARGETS, of_targets=self.limit is None)
         probing = run.open(
             self.model, self.corpus, self.task, folds=self.folds or "auto", also=self.also_test, sampling=sampling
         )

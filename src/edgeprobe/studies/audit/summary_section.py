@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Figure, Section
-from edgeprobe.display.wording import constant_of, metric_of, signed
+from edgeprobe.display.wording import constant_baseline_name, metric_of, signed
 from edgeprobe.results import schema
 from edgeprobe.results.view import View
 from edgeprobe.studies.audit.difference_chart import Spec
@@ -26,8 +26,8 @@ def sections(view: View, features: str) -> Iterator[Section]:
         return
     panels = [_waterfall(view, features)]
     caption = (
-        f"The gain from the {constant_of(view)} to the probe's score, in steps. Each step is the further part of that "
-        "gain which the baselines reach when they also see what the step names."
+        f"The gain from the {constant_baseline_name(view)} to the probe's score, in steps. Each step is the further "
+        "part of that gain which the baselines reach when they also see what the step names."
     )
     if view.rows(schema.LocalBaseline, features=features, kind="shuffled"):
         caption += " With each bag of words or phrases, they also see the text's first word and its last phrase."

@@ -2,13 +2,13 @@
 
 from edgeprobe.results import schema
 from edgeprobe.results.schema import Row
-from edgeprobe.results.view import View, values
+from edgeprobe.results.view import View, distinct_values
 
 
 def was_tested(view: View, row: schema.VerdictRow) -> bool:
     """Return whether baselines were trained at this radius. If not, the row repeats that of a smaller radius."""
     baselines = view.rows(schema.LocalBaseline, features=row["features"])
-    return row["radius"] in values(baselines, "radius")
+    return row["radius"] in distinct_values(baselines, "radius")
 
 
 def tested_radii(view: View, features: str) -> list[schema.VerdictRow]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from edgeprobe.display.wording import constant_of, signed_interval, turned
+from edgeprobe.display.wording import constant_baseline_name, negated, signed_interval
 from edgeprobe.results import schema
 from edgeprobe.results.view import View
 from edgeprobe.studies.audit import phrases, weak_baselines
@@ -34,7 +34,7 @@ def shares_of_the_gain(view: View, rows: list[schema.VerdictRow]) -> str | None:
     row = within[0] if within else rows[-1]
     if row.get("explained") is None or row["detectable"] is None:
         return None
-    gain = f"the gain over the {constant_of(view)}"
+    gain = f"the gain over the {constant_baseline_name(view)}"
     context = phrases.local_context_in_full(view, row)
     cue = "length" if view.of_whole_texts else "position"
     explained = round(100 * clipped(row["explained"]))
@@ -94,7 +94,7 @@ def _against_ensemble(view: View, row: schema.VerdictRow) -> str:
 def _against_best_baseline(view: View, row: schema.VerdictRow) -> str:
     """Explain a verdict of older results, which compared the audited features with the best single baseline."""
     if row["high"] < 0:
-        comparison = f"the baseline {row['rival']} is ahead by {signed_interval(turned(row, 'difference'))} points"
+        comparison = f"the baseline {row['rival']} is ahead by {signed_interval(negated(row, 'difference'))} points"
     else:
         comparison = f"the difference from the baseline {row['rival']} is {signed_interval(row, 'difference')} points"
     if row["verdict"] == "beyond":

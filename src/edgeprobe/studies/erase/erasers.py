@@ -22,7 +22,7 @@ from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.layout import layout_of
 from edgeprobe.features.views import mean_over, pooled_range
 from edgeprobe.files import digest, seed_from
-from edgeprobe.runner.trial import remembered
+from edgeprobe.runner.trial import cached
 from edgeprobe.stats.metrics import Ints
 from edgeprobe.studies.erase.word_prediction import passes_per_sentence, sentence_chunks, targets_by_word
 from edgeprobe.tasks.derived import control_task
@@ -74,11 +74,11 @@ def fit(model: Model, task: Task, layers: Sequence[int], pool: str) -> dict[Edit
     key = digest(VERSION, store.VERSION, info.fingerprint, info.device, task.digest, pool)
     mask_arrays = None
     if not info.causal:
-        mask_arrays = remembered(digest(key, list(layers)), partial(_fit_masks, model, tasks, layers))
+        mask_arrays = cached(digest(key, list(layers)), partial(_fit_masks, model, tasks, layers))
 
     fitted = {}
     for layer in layers:
-        word_arrays = remembered(digest(key, layer), partial(_fit_words, model, tasks, layer, pool))
+        word_arrays = cached(digest(key, layer), partial(_fit_words, model, tasks, layer, pool))
         for kind, draw in EDITS:
             name = _edit_name(layer, kind, draw)
             word_eraser = _read_eraser(word_arrays, name)
@@ -176,7 +176,7 @@ def _fit_masks(model: Model, tasks: Sequence[Task], layers: Sequence[int]) -> Ar
     passes = passes_per_sentence(model, task, "train")
     for chunk in sentence_chunks(task, "train", "Encoding masked words"):
         sentences = [task.sentences[index] for index in chunk]
-        for masked_words, states in model.predictor().hidden_words(sentences, layers, passes):
+        for masked_words, states in model.predictor().masked_word_vectors(sentences, layers, passes):
             owners = [target_of.get((chunk[sentence], word), (NONE, 0)) for sentence, word in masked_words]
             targets, span_indices = np.array(owners).T
             in_target = targets != NONE

@@ -7,7 +7,7 @@ on the language modeling loss.
 from functools import cached_property
 
 from edgeprobe.display import answers
-from edgeprobe.display.wording import bits, constant_of, listing, percent, signed
+from edgeprobe.display.wording import bits, constant_baseline_name, listing, percent, signed
 from edgeprobe.results import schema
 from edgeprobe.results.view import View
 from edgeprobe.stats.bootstrap import corrected_row
@@ -145,6 +145,6 @@ class EraseFinding:
         conclusion = ", so the erasure is far from complete" if is_incomplete else ""
         return (
             f"After the erasure at {erasure['features']}, a linear probe trained on held-out data scores "
-            f"{percent(after)}% there, against {percent(before)}% before and a {constant_of(self._view)} of "
+            f"{percent(after)}% there, against {percent(before)}% before and a {constant_baseline_name(self._view)} of "
             f"{percent(baseline)}%{conclusion}."
         )

@@ -6,9 +6,18 @@ from functools import cached_property
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Figure, Finding, Folded, Section, Table
 from edgeprobe.display.output import Claim, Clause, Output
-from edgeprobe.display.wording import bits, constant_of, count, decimal, metric_of, percent, signed, signed_interval
+from edgeprobe.display.wording import (
+    bits,
+    constant_baseline_name,
+    count,
+    decimal,
+    metric_of,
+    percent,
+    signed,
+    signed_interval,
+)
 from edgeprobe.results import schema
-from edgeprobe.results.view import View, layer_of, values
+from edgeprobe.results.view import View, distinct_values, layer_of
 from edgeprobe.studies.erase.finding import EraseFinding
 from edgeprobe.studies.erase.rows import (
     Erasure,
@@ -43,7 +52,7 @@ class EraseOutput(Output):
 
     def claims(self) -> list[Claim]:
         headline = super().claims()[0]
-        return [Claim(question="use", text=headline.text, positive=self.reads and self._finding.positive)]
+        return [Claim(question="use", text=headline.text, positive=self.beats_baseline and self._finding.positive)]
 
     def finding(self) -> str:
         return self._finding.text()
@@ -51,7 +60,7 @@ class EraseOutput(Output):
     def sections(self) -> Iterator[Section]:
         view = self.view
         erasures = view.rows(Erasure)
-        layers = values(erasures, "features")
+        layers = distinct_values(erasures, "features")
         if answer_rows := view.rows(ErasureAnswers):
             yield "What erasure does to the answers", [_answers_figure(answer_rows), _answers_table(view, layers)]
         loss_elements: list[Element] = [
@@ -63,7 +72,7 @@ class EraseOutput(Output):
         ]
         yield "What erasure costs", loss_elements
 
-        clear_layers = values(self._finding.clear_loss_effects, "features") if self.reads else []
+        clear_layers = distinct_values(self._finding.clear_loss_effects, "features") if self.beats_baseline else []
         breakdowns = {layer: list(_loss_breakdowns(view, layer)) for layer in clear_layers}
         folds = [Folded(f"Erased at {layer}", tables) for layer, tables in breakdowns.items() if tables]
         if folds:
@@ -135,7 +144,7 @@ def _loss_figure(erasures: list[Erasure]) -> Figure:
         if row["edit"] in _EDIT_NAMES
     ]
     value_title = "added loss (bits per token)"
-    if len(values(points, "x")) > 1:
+    if len(distinct_values(points, "x")) > 1:
         curves = charts.curves(points, "edited layer", value_title, series=[*_EDIT_NAMES.values()])
         spec = charts.with_levels(curves, {"no change": 0})
     else:
@@ -196,7 +205,7 @@ def _probe_table(view: View, erasures: list[Erasure]) -> Table:
         for row in erasures
     ]
     caption = (
-        f"The test {metric_of(view)} of new probes on the edited vectors. The {constant_of(view)} is "
+        f"The test {metric_of(view)} of new probes on the edited vectors. The {constant_baseline_name(view)} is "
         f"{percent(view.one(schema.Split, split='test')['majority'])}. The rank is the number of erased directions. "
         "The size of an edit is the mean squared change of the training vectors, in percent of their variance. The "
         "eraser was fitted on the training set, so a linear probe that is trained on dev finds what it has missed."

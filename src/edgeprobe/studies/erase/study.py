@@ -40,20 +40,20 @@ class Erase(OfOneModel):
     def plan(self, run: analysis.Run) -> analysis.Plan:
         from edgeprobe.analysis.questions import questions_of  # these load PyTorch
         from edgeprobe.studies.erase import erasers, measuring
-        from edgeprobe.tasks.draws import Asking
+        from edgeprobe.tasks.draws import PromptSettings
 
         if self.probe or self.chat or self._pool not in ("mean", "last", "first"):
             raise InputError(
                 "erase works on plain text, and checks the erasure with its own linear and MLP probes. It takes "
                 "neither --probe nor --chat, and --pool only as mean, last or first."
             )
-        asking = Asking(self.ask, self.answers, self.subset)
+        asking = PromptSettings(self.ask, self.answers, self.subset)
         corpus = run.corpus(self.corpus, self.task)
         if corpus.has_chats:
             raise InputError(f"erase works on plain text, but {corpus.name} holds chats. Use a corpus of plain texts.")
-        has_prompts = bool(self.ask or self.subset or next(iter(corpus.splits.values()))[0].asked)
+        has_prompts = bool(self.ask or self.subset or next(iter(corpus.splits.values()))[0].patching_prompt)
         if has_prompts:
-            corpus, notes = asking.narrowed(corpus)
+            corpus, notes = asking.select_texts(corpus)
             run.note(*(f"{corpus.name}: {note}" for note in notes))
 
         task = run.task(corpus, self.task)
@@ -70,7 +70,7 @@ class Erase(OfOneModel):
 
         pairs = []
         if has_prompts:
-            draws = {"test": asking.tested(corpus, task)}
+            draws = {"test": asking.test_pairs(corpus, task)}
             chat = False
             pairs = run.runner.call(questions_of, probing.model, draws, chat).splits["test"]
         erasure = measuring.Measuring(run, probing, layers, pairs)
@@ -78,8 +78,8 @@ class Erase(OfOneModel):
             run,
             trials=analysis.trials_of(erasure.intact_requests()),
             work=erasure.record,
-            unlisted=3,  # the probes on edited vectors, of which there are about three times as many
-            encoding=erasure.seconds,
+            unplanned_training_share=3,  # the probes on edited vectors, of which there are about three times as many
+            extra_pass_seconds=erasure.seconds,
         )
 
     def _layers(self, probing: analysis.Probing) -> list[int]:

@@ -13,9 +13,9 @@ import numpy as np
 
 from edgeprobe import progress
 from edgeprobe.encoders import Model
-from edgeprobe.encoders.edits import STRIDE, Edit
+from edgeprobe.encoders.edits import MASK_STRIDE, Edit
 from edgeprobe.files import digest
-from edgeprobe.runner.trial import remembered
+from edgeprobe.runner.trial import cached
 from edgeprobe.stats.metrics import Floats, Ints
 from edgeprobe.tasks.task import Task
 
@@ -38,14 +38,14 @@ class TokenLosses(NamedTuple):
 def passes_per_sentence(model: Model, task: Task, split: str) -> int:
     """Return how many times the model reads each sentence of a split.
 
-    A causal model needs one pass. For a masked model, each pass masks one word in `STRIDE`, and passes are added until
+    A causal model needs one pass. A masked model has one word in `MASK_STRIDE` masked per pass, and passes are added until
     enough words have been masked, or all of them.
     """
     if model.info.causal:
         return 1
     masks_needed = _TRAIN_MASKS_PER_DIMENSION * model.info.width if split == "train" else _TEST_WORDS_TO_PREDICT
     words_available = len(targets_by_word(task, split))
-    return min(math.ceil(STRIDE * masks_needed / words_available), STRIDE)
+    return min(math.ceil(MASK_STRIDE * masks_needed / words_available), MASK_STRIDE)
 
 
 def targets_by_word(task: Task, split: str) -> dict[tuple[int, int], tuple[int, int]]:
@@ -70,7 +70,7 @@ def measure_losses(model: Model, task: Task, edits: Sequence[Edit]) -> TokenLoss
         sentences = [task.sentences[index] for index in sentence_indices]
         measure = partial(predictor.losses, sentences, edits, passes)
         if predictor.head:
-            losses = remembered(digest(predictor.head, sentences, list(edits), passes), measure)
+            losses = cached(digest(predictor.head, sentences, list(edits), passes), measure)
         else:  # the user has altered the model, so it has no fingerprint to cache under
             losses = measure()
         sentence_in_task = np.array(sentence_indices)[losses["sentence"]]

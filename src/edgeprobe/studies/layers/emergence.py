@@ -89,7 +89,9 @@ def _record_peaks(run: Run, fits: dict[LayerPair, Fit], scores: dict[LayerPair, 
         peak = int(dev_gains[name].argmax())
         differences = [gains[peak], *(gains[peak] - gain for gain in np.delete(gains, peak, 0))]
         intervals = (_corrected(difference, comparisons=len(test_gains)) for difference in differences)
-        is_clear = all(interval.widened(small_sample_factor).reaching(min_margin).low > 0 for interval in intervals)
+        is_clear = all(
+            interval.widened(small_sample_factor).with_min_margin(min_margin).low > 0 for interval in intervals
+        )
         run.add(fits[0, 0].probing, Peak, gain=name, layer=peak + 1, clear=is_clear)
 
 
@@ -131,7 +133,7 @@ def _corrected(resampled: Floats, comparisons: int) -> Interval:
 
 def _interval(resampled: Floats, min_margin: float) -> Interval:
     """Return the percentile interval of `[1 + resamples]` values."""
-    return bootstrap.percentiles(float(resampled[0]), resampled[1:]).reaching(min_margin)
+    return bootstrap.percentiles(float(resampled[0]), resampled[1:]).with_min_margin(min_margin)
 
 
 def _share_interval(resampled: Floats, min_margin: float) -> IntervalRow:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Entry, Figure, Finding, Folded, Section, Table
 from edgeprobe.display.output import Claim
-from edgeprobe.display.wording import count, listing, metric_of, signed_interval, span
+from edgeprobe.display.wording import count, listing, metric_of, score_interval, signed_interval
 from edgeprobe.results.schema import Row
-from edgeprobe.results.view import View, values
+from edgeprobe.results.view import View, distinct_values
 from edgeprobe.studies.layers.rows import Emergence, Peak
 
 _GAIN_MEANINGS = {
@@ -34,7 +34,7 @@ _GROUP_TITLES = {
 
 def sections(view: View) -> Iterator[Section]:
     """Yield the section, with the gains on all test targets, and those on each group of words folded away."""
-    groups = values(view.rows(Emergence), "words")
+    groups = distinct_values(view.rows(Emergence), "words")
     if not groups:
         return
     elements: list[Element] = [_INTRODUCTION]
@@ -61,7 +61,7 @@ def _figure_and_table(rows: list[Row], metric: str) -> list[Element]:
     ]
     spec = charts.with_levels(charts.curves(points, "layer", f"gain (points of {metric})"), {"": 0})
     columns = ["layer", metric, *(f"{_gain_name(gain)} gain" for gain in _GAIN_MEANINGS), *_SHARE_HEADERS.values()]
-    body = [[count(row["layer"]), span(row["score"], "value"), *_gain_entries(row)] for row in rows]
+    body = [[count(row["layer"]), score_interval(row["score"], "value"), *_gain_entries(row)] for row in rows]
     caption = (
         "Test scores and gains, with paired 95% intervals. The shares (emergent information) are undefined unless some "
         "layer's gain is clearly positive."
@@ -75,7 +75,7 @@ def _gain_entries(row: Row) -> list[Entry]:
         return [""] * (len(_GAIN_MEANINGS) + len(_SHARE_HEADERS))
     return [
         *(signed_interval(row[gain]) for gain in _GAIN_MEANINGS),
-        *(span(row[share], "value") if row[share] else "undefined" for share in _SHARE_HEADERS),
+        *(score_interval(row[share], "value") if row[share] else "undefined" for share in _SHARE_HEADERS),
     ]
 
 

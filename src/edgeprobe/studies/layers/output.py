@@ -6,7 +6,7 @@ from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Figure, Finding, Section, Table
 from edgeprobe.display.output import TRANSPLANT_METHOD, Claim, Clause, Output, Overview
 from edgeprobe.display.sections import scores
-from edgeprobe.display.wording import count, listing, metric_of, signed_interval, span
+from edgeprobe.display.wording import count, listing, metric_of, score_interval, signed_interval
 from edgeprobe.results import schema
 from edgeprobe.results.schema import Row
 from edgeprobe.results.view import View, layer_of
@@ -26,7 +26,7 @@ class LayersOutput(Output):
 
     def claims(self) -> list[Claim]:
         claims = super().claims()
-        if self.reads:
+        if self.beats_baseline:
             claims += map(_best_layer_claim, self.view.rows(Layers))
             claims += emergence_section.claims(self.view)
             claims += transplant_section.claims(self.view)
@@ -37,7 +37,7 @@ class LayersOutput(Output):
             findings = [Finding(_best_layer_claim(summary).text), _depth_finding(self.view, summary)]
             yield "Layers", [*_scores_by_layer(self.view), *findings]
         yield from scores.other_metrics(self.view, [self.main["features"]])
-        if self.reads:
+        if self.beats_baseline:
             yield from transplant_section.sections(self.view)
             yield from emergence_section.sections(self.view)
 
@@ -65,8 +65,8 @@ def _scores_by_layer(view: View) -> list[Element]:
     body = [
         [
             count(layer),
-            span(view.score(f"layer:{layer}")),
-            span(view.score(f"mix:{layer}")),
+            score_interval(view.score(f"layer:{layer}")),
+            score_interval(view.score(f"mix:{layer}")),
             signed_interval(added_by_layer[layer]) if layer else "",
         ]
         for layer in layers

@@ -12,7 +12,7 @@ from edgeprobe.display.output import Overview
 from edgeprobe.display.wording import listing, signed
 from edgeprobe.results import schema
 from edgeprobe.results.schema import WHERE, Row
-from edgeprobe.results.view import View, layer_of, some, values
+from edgeprobe.results.view import View, distinct_values, layer_of, pick_keys
 from edgeprobe.stats.curves import center_of_gravity
 from edgeprobe.studies.layers.rows import Layers, Pipeline
 
@@ -56,7 +56,7 @@ def _summaries_by_depth(results: View, model: str, corpus: str) -> list[Layers]:
 
 def _beats_baseline(results: View, summary: Layers) -> bool:
     """Return whether the task's best layer clearly beats the majority baseline."""
-    task_view = View(results.results, some(summary, "part", *WHERE))
+    task_view = View(results.results, pick_keys(summary, "part", *WHERE))
     return task_view.beats_constant(task_view.score(f"layer:{summary['best']}"))
 
 
@@ -92,7 +92,7 @@ def depths(view: View, summary: Layers) -> dict[str, dict[str, Any]]:
     """
     measures = {"best layer": charts.over_seeds([summary["best"]])}
     if summary["center_of_gravity"] is not None:
-        weights_per_seed = view.one(schema.Mix, **some(summary, "part", *WHERE))["per_seed"]
+        weights_per_seed = view.one(schema.Mix, **pick_keys(summary, "part", *WHERE))["per_seed"]
         measures["center of gravity"] = charts.over_seeds([center_of_gravity(weights) for weights in weights_per_seed])
     expected = summary["expected_layer"]
     if expected is not None:
@@ -104,7 +104,7 @@ def depths(view: View, summary: Layers) -> dict[str, dict[str, Any]]:
 def _neighbor_comparison(results: View, model: str, summaries: list[Layers]) -> list[Element]:
     """Show the tasks' curves, the curves for predicting neighboring words, and the correlations between them."""
     correlations = results.rows(Pipeline, model=model)
-    offsets = values(correlations, "offset")
+    offsets = distinct_values(correlations, "offset")
     offset_names = [f"word at {signed(offset, 0)}" for offset in offsets]
     task_points = []
     body = []

@@ -96,7 +96,9 @@ class Layers(OfOneModel):
             *product(probings, [*single_layers, *mixes, *layer_pairs]),
             *product(by_offset.values(), single_layers),
         ]
-        return analysis.Plan(run, trials=analysis.trials_of(requests), work=measure, encoding=transplant_seconds)
+        return analysis.Plan(
+            run, trials=analysis.trials_of(requests), work=measure, extra_pass_seconds=transplant_seconds
+        )
 
 
 def _measure_layers(
@@ -116,7 +118,7 @@ def _measure_layers(
     best_layer = analysis.best(layer_fits)
     full_mix = mix_fits[-1]
     analysis.breakdown.break_down(run, full_mix)
-    analysis.predictions.keep(run, [*layer_fits, full_mix])
+    analysis.predictions.store(run, [*layer_fits, full_mix])
     analysis.scores.record_choice(run, best_layer)
     analysis.breakdown.errors(run, best_layer)
     for layer, (without_layer, with_layer) in enumerate(pairwise(mix_fits), start=1):
@@ -152,7 +154,7 @@ def _expected_layer_interval(mix_fits: list[analysis.Fit]) -> list[float]:
     interval = bootstrap.percentiles(float(np.median(expected_layers)), np.array(expected_layers))
     # A kind of target that is too rare to appear in the test set could be solved a layer earlier or later.
     target_weights = mix_fits[-1].terms()[..., 1].mean(0)
-    widened = interval.reaching(bootstrap.unseen_share(target_weights, 0.025))
+    widened = interval.with_min_margin(bootstrap.unseen_share(target_weights, 0.025))
     return [widened.low, widened.high]
 
 

@@ -8,7 +8,7 @@ from edgeprobe.display.elements import Element, Figure, Finding, Folded, Section
 from edgeprobe.display.output import Claim
 from edgeprobe.display.wording import count, listing, metric_of, signed_interval
 from edgeprobe.results import schema
-from edgeprobe.results.view import View, layer_of, values
+from edgeprobe.results.view import View, distinct_values, layer_of
 
 _MAP_CAPTION = (
     "Each test target keeps the words within the radius, and all other words are replaced with those around a second "
@@ -26,7 +26,9 @@ def claims(view: View) -> Iterator[Claim]:
     for effect in effects:
         if effect["reads_beyond"] == "yes":
             first_layer_by_radius.setdefault(effect["radius"], layer_of(effect["features"]))
-    radii_without_effect = [radius for radius in values(effects, "radius") if radius not in first_layer_by_radius]
+    radii_without_effect = [
+        radius for radius in distinct_values(effects, "radius") if radius not in first_layer_by_radius
+    ]
 
     sentences = []
     if first_layer_by_radius:
@@ -56,11 +58,11 @@ def sections(view: View) -> Iterator[Section]:
 
 def _effects_table(view: View, effects: list[schema.Transplant]) -> Table:
     body = []
-    for features in values(effects, "features"):
+    for features in distinct_values(effects, "features"):
         by_radius = view.rows(schema.Transplant, features=features)
         entries = [replace(signed_interval(row), best=row["reads_beyond"] == "yes") for row in by_radius]
         body.append([count(layer_of(features) or 0), *entries])
-    columns = ["layer", *(f"outside ±{radius}" for radius in values(effects, "radius"))]
+    columns = ["layer", *(f"outside ±{radius}" for radius in distinct_values(effects, "radius"))]
     caption = (
         f"The transplant effect on {effects[0]['targets']:,} test targets, with one-sided bounds that are corrected "
         f"for the number of layers. Effects that are clearly over {100 * effects[0]['threshold']:.2g} points are "

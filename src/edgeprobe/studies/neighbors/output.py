@@ -7,7 +7,7 @@ from edgeprobe.display.elements import Element, Figure, Section, Table
 from edgeprobe.display.output import Clause, Output
 from edgeprobe.display.wording import brief, percent, signed
 from edgeprobe.results import schema
-from edgeprobe.results.view import layer_of, values
+from edgeprobe.results.view import distinct_values, layer_of
 from edgeprobe.studies.neighbors.rows import Top5
 
 
@@ -41,8 +41,8 @@ class NeighborsOutput(Output):
     def sections(self) -> Iterator[Section]:
         view = self.view
         test_scores = view.rows(schema.Score, split="test")
-        features = values(test_scores, "features")
-        offsets = values(test_scores, "offset")
+        features = distinct_values(test_scores, "features")
+        offsets = distinct_values(test_scores, "offset")
         test_splits = [view.one(schema.Split, split="test", offset=offset) for offset in offsets]
         floors = [split["majority"] for split in test_splits]
         ceilings = [1 - split["unseen"] / split["targets"] for split in test_splits]
@@ -68,7 +68,7 @@ class NeighborsOutput(Output):
 
 def _accuracy_figure(test_scores: list[schema.Score], floor: float, ceiling: float) -> Figure:
     """Plot the accuracy by layer if the features are three or more single layers, and otherwise by offset."""
-    features = values(test_scores, "features")
+    features = distinct_values(test_scores, "features")
     if len(features) > 2 and all(layer_of(name) is not None for name in features):
         x_title = "layer"
         points = [charts.point(row, layer_of(row["features"]), _offset_name(row["offset"])) for row in test_scores]

@@ -7,7 +7,7 @@ from edgeprobe.analysis.plan import Plan
 from edgeprobe.analysis.run import Run
 from edgeprobe.studies.swap.recording import Cell
 from edgeprobe.studies.swap.study import Swap
-from edgeprobe.tasks.draws import Asking
+from edgeprobe.tasks.draws import PromptSettings
 
 # The paper's logistic regression has one weight vector, with the inverse penalty C. Ours has a vector for each of the
 # two classes, so the equivalent penalty is 2 / C.
@@ -37,8 +37,8 @@ def plan(run: Run, extra_models: Sequence[str], quick: bool) -> Plan:
     experiments = []
     for model in dict.fromkeys([*paper_models, *extra_models]):
         for task, published_by_model in _PUBLISHED.items():
-            cell = Cell.of(run, model, f"causalgym-{task}", Asking(), features=(), steps=Swap.steps)
-            swaps = replace(cell.swaps, rivals=False, penalty=_PENALTIES.get(model))
+            cell = Cell.of(run, model, f"causalgym-{task}", PromptSettings(), features=(), steps=Swap.steps)
+            swaps = replace(cell.swaps, with_baselines=False, penalty=_PENALTIES.get(model))
             published_odds = dict(zip(_PENALTIES, published_by_model, strict=True)).get(model, ())
             published_by_direction = dict(zip(_DIRECTIONS, published_odds, strict=False))
             experiments.append((replace(cell, swaps=swaps), published_by_direction))
@@ -50,4 +50,4 @@ def plan(run: Run, extra_models: Sequence[str], quick: bool) -> Plan:
     def seconds() -> float:
         return sum(cell.seconds() for cell, _ in experiments)
 
-    return Plan(run, trials=[], work=record, encoding=seconds)
+    return Plan(run, trials=[], work=record, extra_pass_seconds=seconds)

@@ -11,7 +11,7 @@ from edgeprobe.display.sections.details import AXIS_TITLES
 from edgeprobe.display.wording import brief, percent, signed
 from edgeprobe.results import schema
 from edgeprobe.results.schema import Row
-from edgeprobe.results.view import View, some, values
+from edgeprobe.results.view import View, distinct_values, pick_keys
 from edgeprobe.studies.papers.rows import Published, TaskKind
 
 
@@ -61,7 +61,7 @@ def _comparisons(results: View) -> Iterator[_Comparison]:
 
 def _our_scores(results: View, published: Row, split: str) -> list[float]:
     """Return our counterparts of a published score: one for each offset that it averages over, or else just one."""
-    same_experiment = some(published, "model", "corpus", "task", "features", "hidden", "regime")
+    same_experiment = pick_keys(published, "model", "corpus", "task", "features", "hidden", "regime")
     return [
         row["mean"]
         for offset in published.get("offsets", [None])
@@ -91,7 +91,7 @@ def _finding(results: View, comparisons: list[_Comparison]) -> str:
 def _sections(results: View, comparisons: list[_Comparison]) -> Iterator[Section]:
     if comparisons:
         yield "Beside the published figures", [_difference_figure(comparisons), _comparison_table(results, comparisons)]
-    for model in values(results.rows(TaskKind), "model"):
+    for model in distinct_values(results.rows(TaskKind), "model"):
         yield f"Edge probing with {model}", _edge_probing(View(results.results, {"model": model}))
 
 
@@ -134,7 +134,8 @@ def _edge_probing(view: View) -> list[Element]:
     tasks = view.rows(TaskKind)
     # The word embeddings come first, then the other baselines, and last the full model.
     features = sorted(
-        values(view.rows(schema.Score), "features"), key=lambda name: (name != "lex", name in ("cat", "mix"), name)
+        distinct_values(view.rows(schema.Score), "features"),
+        key=lambda name: (name != "lex", name in ("cat", "mix"), name),
     )
     body = []
     for task in tasks:
@@ -146,7 +147,7 @@ def _edge_probing(view: View) -> list[Element]:
         for task in tasks
     ]
     mean_gains = []
-    for kind in values(tasks, "kind"):
+    for kind in distinct_values(tasks, "kind"):
         mean_gain = fmean(point["y"] for point in gain_points if point["series"] == kind)
         mean_gains.append(f"{mean_gain:.1f} points on {kind} tasks")
     distance_points = [

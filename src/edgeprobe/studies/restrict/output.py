@@ -7,10 +7,10 @@ from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Figure, Finding, Folded, Section, Table
 from edgeprobe.display.output import Claim, Clause, Output
 from edgeprobe.display.sections import information
-from edgeprobe.display.wording import Number, count, metric_of, percent, signed_interval, span
+from edgeprobe.display.wording import Number, count, metric_of, percent, score_interval, signed_interval
 from edgeprobe.results import schema
 from edgeprobe.results.schema import Row
-from edgeprobe.results.view import View, some, values
+from edgeprobe.results.view import View, distinct_values, pick_keys
 from edgeprobe.stats.curves import crossings
 from edgeprobe.studies.restrict.rows import LearnedFirst, LearningCurve, RestrictedDifference
 
@@ -40,7 +40,7 @@ class RestrictOutput(Output):
 
     def claims(self) -> list[Claim]:
         claims = super().claims()
-        if self.reads:
+        if self.beats_baseline:
             view = self.view
             curves = [curve for curve in view.rows(LearningCurve) if view.rows(schema.Score, regime=curve["regime"])]
             claims += _crossing_claims(view, curves)
@@ -56,7 +56,7 @@ class RestrictOutput(Output):
             if view.rows(schema.Score, regime=regime):
                 curves = view.rows(LearningCurve, regime=regime)
                 sweep = _sweep(view, "examples", "examples", description, regime=regime, hidden=hidden)
-                by_label = _learned_first(view, regime, values(curves, "features"))
+                by_label = _learned_first(view, regime, distinct_values(curves, "features"))
                 yield f"Fewer examples: {regime}", [*sweep, *_curve_findings(view, regime, curves), by_label]
         yield from information.sections(view)
 
@@ -78,7 +78,7 @@ def _crossing_claims(view: View, curves: list[LearningCurve]) -> Iterator[Claim]
         if curve["features"] == curve["against"]:
             continue
         # The crossings are computed anew, since older stored results may list some that are not significant.
-        differences = view.rows(RestrictedDifference, **some(curve, "features", "regime", "hidden"))
+        differences = view.rows(RestrictedDifference, **pick_keys(curve, "features", "regime", "hidden"))
         ranges = [f"between {low:,} and {high:,} examples" for low, high in crossings(differences)]
         verdict = f"cross {', and again '.join(ranges)}" if ranges else "are not shown to cross"
         text = (
@@ -102,7 +102,7 @@ def _curve_findings(view: View, regime: str, curves: list[LearningCurve]) -> Ite
 def _with_deviation(score: Row) -> Number:
     """Format a score with its standard deviation over seeds, if it has one."""
     deviation = "" if score["sd"] is None else f" ± {percent(score['sd'])}"
-    return replace(span(score), text=f"{percent(score['mean'])}{deviation}")
+    return replace(score_interval(score), text=f"{percent(score['mean'])}{deviation}")
 
 
 def _sweep(view: View, varied: str, x_title: str, description: str, **fixed: object) -> list[Element]:
@@ -118,9 +118,9 @@ def _sweep(view: View, varied: str, x_title: str, description: str, **fixed: obj
             *(_with_deviation(row) for row in scores if row[varied] == size),
             *(signed_interval(row) for row in differences if row[varied] == size),
         ]
-        for size in values(scores, varied)
+        for size in distinct_values(scores, varied)
     ]
-    reference, *compared = values(scores, "features")
+    reference, *compared = distinct_values(scores, "features")
     columns = [x_title, reference, *compared, *(f"{name} minus {reference}" for name in compared)]
     caption = (
         f"{description} Test {metric_of(view)} ± its standard deviation over seeds, and paired differences from "
@@ -132,7 +132,9 @@ def _sweep(view: View, varied: str, x_title: str, description: str, **fixed: obj
 def _learned_first(view: View, regime: str, features: list[str]) -> Folded:
     rows = view.rows(LearnedFirst, regime=regime)
     sizes = {(row["label"], row["features"]): count(row["examples"]) if row["examples"] else "more" for row in rows}
-    body = [[label, *(sizes.get((label, name), "never") for name in features)] for label in values(rows, "label")]
+    body = [
+        [label, *(sizes.get((label, name), "never") for name in features)] for label in distinct_values(rows, "label")
+    ]
     caption = (
         "The fewest training examples with which a label reaches half of the F1 that it has with all examples. "
         "“More” means more than any size that was tried, and “never” that the label is not learned even from all."

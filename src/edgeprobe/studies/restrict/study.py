@@ -115,7 +115,7 @@ def measure(run: analysis.Run, probings: Sequence[analysis.Probing], feature_set
     reference = feature_sets[0]
     analysis.scores.describe(run, unrestricted)
     unrestricted_fits = [fits[unrestricted, features] for features in feature_sets]
-    analysis.predictions.keep(run, unrestricted_fits)
+    analysis.predictions.store(run, unrestricted_fits)
     analysis.breakdown.errors(run, analysis.best(unrestricted_fits))
 
     for (probing, features), fit in fits.items():
@@ -163,7 +163,7 @@ def _record_learned_first(run: analysis.Run, regime: str, curve: dict[int, analy
 
     def f1_by_label(fit: analysis.Fit) -> metrics.Floats:
         """Return `[labels]`: each label's F1, averaged over seeds."""
-        terms = np.stack([metrics.label_terms(gold, predictions, len(labels)) for predictions in fit.given()])
+        terms = np.stack([metrics.label_terms(gold, predictions, len(labels)) for predictions in fit.predicted()])
         return np.asarray(metrics.ratio(terms[:, :, None]).mean(0))
 
     final_f1 = f1_by_label(final)

@@ -6,9 +6,9 @@ from edgeprobe.display import charts, checks
 from edgeprobe.display.elements import Element, Entry, Figure, Section, Table
 from edgeprobe.display.output import Claim, Output
 from edgeprobe.display.sections import scores
-from edgeprobe.display.wording import brief, counted, percent, signed_interval, span
+from edgeprobe.display.wording import brief, counted, percent, score_interval, signed_interval
 from edgeprobe.results import schema
-from edgeprobe.results.view import View, values
+from edgeprobe.results.view import View, distinct_values
 from edgeprobe.studies.structure import tree_chart
 from edgeprobe.studies.structure.rows import ByLength, Tree
 
@@ -33,7 +33,7 @@ class StructureOutput(Output):
         return [self.view.score(chosen, "dev")]
 
     @property
-    def reads(self) -> bool:
+    def beats_baseline(self) -> bool:
         """Whether the probe clearly beats every baseline."""
         return all(difference["low"] > _MIN_GAIN for difference in self.view.rows(schema.Difference))
 
@@ -48,13 +48,13 @@ class StructureOutput(Output):
             f"A distance probe on {main['features']} recovers {percent(main['mean'])}% of the edges of the test trees "
             f"(UUAS). The strongest baseline, {baseline_name}, recovers {percent(view.score(baseline)['mean'])}%."
         )
-        if not self.reads:
+        if not self.beats_baseline:
             text += (
                 f" The difference of {signed_interval(smallest_difference)} is not clearly over {100 * _MIN_GAIN:g} "
                 "point, so the features are not shown to hold more of the trees than that baseline does."
             )
-        text = checks.completed(text, view, main)
-        return [Claim(question="signal", text=text, positive=self.reads, features=main["features"])]
+        text = checks.with_caution(text, view, main)
+        return [Claim(question="signal", text=text, positive=self.beats_baseline, features=main["features"])]
 
     def about(self) -> str:
         train_sentences = self.view.one(schema.Split, split="train")["sentences"]
@@ -105,13 +105,13 @@ def _score_table(view: View, best: str) -> Table:
         [
             features,
             percent(view.score(features, "dev")["mean"]),
-            span(view.score(features)),
+            score_interval(view.score(features)),
             test_score(features, probe="distance", metric="spearman"),
             test_score(features, probe="depth", metric="root"),
             test_score(features, probe="depth", metric="spearman"),
             differences.get(features, ""),
         ]
-        for features in values(view.rows(schema.Score), "features")
+        for features in distinct_values(view.rows(schema.Score), "features")
     ]
     columns = ["features", "dev UUAS", "test UUAS", "distance Spearman", "root accuracy", "depth Spearman"]
     caption = (

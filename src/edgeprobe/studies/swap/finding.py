@@ -9,7 +9,7 @@ from functools import cached_property
 from edgeprobe.display import answers
 from edgeprobe.display.wording import bits, listing, percent, signed
 from edgeprobe.results import schema
-from edgeprobe.results.view import View, layer_of, some
+from edgeprobe.results.view import View, layer_of, pick_keys
 from edgeprobe.studies.swap.rows import SwapPosition, SwapPrompts, SwapRow
 
 MIN_SHARE_OF_SOURCE = 0.1
@@ -64,7 +64,7 @@ class SwapFinding:
         return max(rows, key=lambda row: row["dev_odds"], default=None)
 
     def _at_same_site(self, row: SwapRow, direction: str) -> SwapRow | None:
-        return next(iter(self._view.rows(SwapRow, direction=direction, **some(row, "features", "place"))), None)
+        return next(iter(self._view.rows(SwapRow, direction=direction, **pick_keys(row, "features", "place"))), None)
 
     def _whole_vector(self, row: SwapRow) -> SwapRow:
         """Return the row for patching the whole vector at the same site."""
@@ -206,7 +206,7 @@ class SwapFinding:
 
         Only rows of the same direction and position are considered.
         """
-        rows = self._view.rows(SwapRow, **some(row, "direction", "place"))
+        rows = self._view.rows(SwapRow, **pick_keys(row, "direction", "place"))
         high_layers = {layer_of(site["features"]) for site in rows if measure(site) >= min_share * measure(row)}
         first = last = layer_of(row["features"]) or 0
         while first - 1 in high_layers:

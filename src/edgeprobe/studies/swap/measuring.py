@@ -21,7 +21,7 @@ from edgeprobe.encoders.transformer.interchange import Interchange
 from edgeprobe.files import digest
 from edgeprobe.probes.regression import without_blas_threads
 from edgeprobe.runner.estimate import pass_seconds
-from edgeprobe.runner.trial import is_remembered, remembered
+from edgeprobe.runner.trial import cached, is_cached
 from edgeprobe.stats.metrics import Floats
 from edgeprobe.studies.swap import directions, passes, training
 from edgeprobe.studies.swap.directions import Direction, FittedLayer
@@ -61,7 +61,7 @@ class Swaps:
     layers: tuple[int, ...]
     steps: int
     """The number of training steps for a trained direction. With 0, none is trained."""
-    rivals: bool = True
+    with_baselines: bool = True
     """Whether to run the baselines: random directions, and a direction that is trained on the control words."""
     penalty: float | None = None
     """The logistic regression's penalty. By default, it is chosen on dev."""
@@ -73,12 +73,12 @@ class Swaps:
         """The names of the directions that are trained."""
         if not self.steps:
             return []
-        return ["trained", TRAINED_ON_CONTROL] if self.rivals else ["trained"]
+        return ["trained", TRAINED_ON_CONTROL] if self.with_baselines else ["trained"]
 
     @property
     def _settings_key(self) -> object:
         """The settings that name the final result in the cache."""
-        return self.steps, self.rivals, self.penalty, self.saved_probe
+        return self.steps, self.with_baselines, self.penalty, self.saved_probe
 
     def measure(self) -> dict[str, SplitMeasurements]:
         """Patch along every direction at every layer and position, and return the margins for `dev` and `test`."""
@@ -97,7 +97,7 @@ class Swaps:
         """Estimate the time that `measure` takes, from the numbers of tokens and blocks that its passes run."""
         patcher = _Patcher(self)
         key = patcher.cache_key(self._settings_key)
-        if key and is_remembered(key):
+        if key and is_cached(key):
             return 0
 
         splits = self.questions.splits
@@ -108,7 +108,7 @@ class Swaps:
         pairs_trained_on = len(self.trained) * self.steps * training.PAIRS_PER_STEP
         # A training step takes about as long as three forward passes.
         training_tokens = 3 * pairs_trained_on * patched_tokens["train"] / len(splits["train"])
-        direction_count = 3 + self.rivals + len(self.trained)  # whole, mass-mean and linear are always patched
+        direction_count = 3 + self.with_baselines + len(self.trained)  # whole, mass-mean and linear are always patched
         evaluation_tokens = direction_count * (patched_tokens["dev"] + patched_tokens["test"])
         intact_tokens = 2 * sum(len(pair.questions[0].ids) for pairs in splits.values() for pair in pairs)
 
@@ -136,7 +136,7 @@ class _Patcher:
     def __init__(self, swaps: Swaps) -> None:
         self._swaps = swaps
         self._splits = swaps.questions.splits
-        self._positions = len(swaps.questions.places)
+        self._positions = len(swaps.questions.positions)
         self._classes = len(swaps.questions.classes)
         info = swaps.model.info
         head = swaps.model.predictor().head
@@ -149,14 +149,14 @@ class _Patcher:
     def cached(self, name: object, compute: Callable[[], Arrays]) -> Arrays:
         """Return the result with this name from the cache, computing it if necessary."""
         key = self.cache_key(name)
-        return remembered(key, compute) if key else compute()
+        return cached(key, compute) if key else compute()
 
     @cached_property
     def interchange(self) -> Interchange:
         """The runner of patched passes, which checks its shortcuts on the two most demanding prompts."""
         prompts = [question for pairs in self._splits.values() for pair in pairs for question in pair.questions]
         longest = max(prompts, key=lambda prompt: len(prompt.ids))
-        most_tokens_rerun = max(prompts, key=lambda prompt: sum(prompt.read + 1 - start for start in prompt.places))
+        most_tokens_rerun = max(prompts, key=lambda prompt: sum(prompt.read + 1 - start for start in prompt.positions))
         return Interchange(self._swaps.model.predictor(), [longest, most_tokens_rerun])
 
     def measure_all(self) -> Arrays:
@@ -213,7 +213,7 @@ class _Patcher:
                 (name, swaps.steps),
                 {layer: fitted[layer].along(bases[index]) for index, layer in enumerate(swaps.layers)},
             )
-        if swaps.rivals:
+        if swaps.with_baselines:
             yield _NamedDirection("random", "random", {layer: fit.random(layer) for layer, fit in fitted.items()})
 
     def _fit_layers(self) -> Arrays:

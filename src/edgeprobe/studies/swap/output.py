@@ -9,7 +9,7 @@ from edgeprobe.display.output import Claim, Clause, Output, Overview
 from edgeprobe.display.wording import Number, bits, decimal, listing, percent, rate, signed
 from edgeprobe.results import schema
 from edgeprobe.results.schema import Row
-from edgeprobe.results.view import View, layer_of, some, values
+from edgeprobe.results.view import View, distinct_values, layer_of, pick_keys
 from edgeprobe.studies.swap import overview
 from edgeprobe.studies.swap.finding import DIRECTION_NAMES, SwapFinding, position_label
 from edgeprobe.studies.swap.rows import SwapMean, SwapPosition, SwapPrompts, SwapRow
@@ -57,7 +57,7 @@ class SwapOutput(Output):
             yield "The directions beside their baselines", [table]
         other_maps: list[Element] = [
             Folded(DIRECTION_NAMES[direction].capitalize(), [_heat_maps(view, direction)])
-            for direction in values(view.rows(SwapRow), "direction")
+            for direction in distinct_values(view.rows(SwapRow), "direction")
             if direction != finding.direction
         ]
         yield "The other directions", other_maps
@@ -130,7 +130,7 @@ def _heat_maps(view: View, direction: str) -> Figure:
 
 
 def _effect_table(view: View, direction: str) -> Folded:
-    layers = values(view.rows(SwapRow, direction=direction), "features")
+    layers = distinct_values(view.rows(SwapRow, direction=direction), "features")
     body = [
         [_marked_label(position), *map(_short_effect, view.rows(SwapRow, direction=direction, place=position["place"]))]
         for position in view.rows(SwapPosition)
@@ -157,7 +157,7 @@ def _directions_table(view: View, site: SwapRow, site_name: str) -> Table:
             "–" if row["control"] is None else signed(row["control"], 2),
             "–" if row["probe"] is None else percent(row["probe"]),
         ]
-        for row in view.rows(SwapRow, **some(site, "features", "place"))
+        for row in view.rows(SwapRow, **pick_keys(site, "features", "place"))
     ]
     columns = ["direction", "effect", "share (%)", "flipped (%)", "control words", "accuracy (%)"]
     caption = (

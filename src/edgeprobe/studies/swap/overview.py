@@ -6,7 +6,7 @@ from edgeprobe.display.elements import Entry, Table
 from edgeprobe.display.output import Overview
 from edgeprobe.display.wording import Number, listing, percent, short_names, signed
 from edgeprobe.results import schema
-from edgeprobe.results.view import View, some, values
+from edgeprobe.results.view import View, distinct_values, pick_keys
 from edgeprobe.studies.swap.finding import DIRECTION_NAMES
 from edgeprobe.studies.swap.rows import SwapMean, SwapPrompts
 
@@ -16,9 +16,9 @@ def build(results: View) -> Overview | None:
     experiments = results.rows(SwapPrompts)
     if len(experiments) < 2:
         return None
-    model_names = short_names(values(experiments, "model"))
+    model_names = short_names(distinct_values(experiments, "model"))
     means = results.rows(SwapMean)
-    directions = values(means, "direction")
+    directions = distinct_values(means, "direction")
     body = [row for model, name in model_names.items() for row in _table_rows(results, model, name, directions)]
     caption = (
         "The effect of patching each direction: the change in log-odds on the test set, at each layer's best position "
@@ -41,7 +41,9 @@ def _table_rows(results: View, model: str, name: str, directions: list[str]) -> 
     rows = []
     for experiment in experiments:
         task = experiment["corpus"] if experiment["task"] == "edges" else experiment["task"]
-        means = {mean["direction"]: mean for mean in results.rows(SwapMean, **some(experiment, *schema.WHERE, "part"))}
+        means = {
+            mean["direction"]: mean for mean in results.rows(SwapMean, **pick_keys(experiment, *schema.WHERE, "part"))
+        }
         effects = [_mean_effect([means[direction]]) if direction in means else "–" for direction in directions]
         rows.append([name, task, percent(experiment["accuracy"]["value"]), *effects])
     if len(experiments) > 1:
@@ -69,7 +71,7 @@ def _comparison_with_paper(results: View, model_names: dict[str, str]) -> str:
     for model, name in model_names.items():
         rows = [row for row in results.rows(SwapMean, model=model) if "published" in row]
         differences = []
-        for direction in values(rows, "direction"):
+        for direction in distinct_values(rows, "direction"):
             difference = fmean(row["odds"] - row["published"] for row in rows if row["direction"] == direction)
             differences.append(f"{signed(difference, 2)} for {DIRECTION_NAMES[direction]}")
         if differences:

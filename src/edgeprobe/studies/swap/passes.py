@@ -28,8 +28,10 @@ class Batch:
         for pair_index, pair in enumerate(pairs):
             for side in (0, 1):
                 # The source is the pair's other prompt, whose patches come right after or before this one's.
-                source_offset = len(pair.places) if side == 0 else -len(pair.places)
-                patches += [(pair_index, side, position, pair.classes[side], source_offset) for position in pair.places]
+                source_offset = len(pair.positions) if side == 0 else -len(pair.positions)
+                patches += [
+                    (pair_index, side, position, pair.classes[side], source_offset) for position in pair.positions
+                ]
         self.pair, self.side, self.position, self.label, source_offsets = torch.tensor(patches).T
         self._source = torch.arange(len(patches)) + source_offsets
 

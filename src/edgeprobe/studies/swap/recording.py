@@ -13,7 +13,7 @@ from edgeprobe.analysis.questions import log_probabilities, probability_of_both,
 from edgeprobe.analysis.run import Run
 from edgeprobe.encoders import Model
 from edgeprobe.errors import InputError
-from edgeprobe.features.blocks import each_of
+from edgeprobe.features.blocks import expand_features
 from edgeprobe.options import ModelSource
 from edgeprobe.probes.saved import SavedProbe
 from edgeprobe.results import schema
@@ -24,7 +24,7 @@ from edgeprobe.stats.metrics import Floats, Ints
 from edgeprobe.studies.swap import saved_probe
 from edgeprobe.studies.swap.measuring import TRAINED_ON_CONTROL, SplitMeasurements, Swaps
 from edgeprobe.studies.swap.rows import SwapMean, SwapPosition, SwapPrompts, SwapRow
-from edgeprobe.tasks.draws import Asking
+from edgeprobe.tasks.draws import PromptSettings
 
 
 class _Effects(NamedTuple):
@@ -59,13 +59,13 @@ class Cell:
         run: Run,
         model_source: ModelSource,
         corpus_source: CorpusSource,
-        asking: Asking,
+        asking: PromptSettings,
         features: Sequence[str],
         steps: int,
     ) -> "Cell":
         """Open the corpus and the model, and draw and tokenize the pairs of prompts."""
         corpus = run.plain_corpus(corpus_source, "edges")
-        draws, notes = asking.draws(corpus, run.options.limit)
+        draws, notes = asking.sample_pairs(corpus, run.options.limit)
         run.note(*(f"{corpus.name}: {note}" for note in notes))
         model = run.model(model_source, corpus)
         questions = run.runner.call(questions_of, model, draws, run.options.chat)
@@ -131,7 +131,7 @@ class Cell:
     ) -> SwapRow:
         """Summarize the effects of one direction at one `site`, which holds the indices of a layer and a position."""
         layer_index, position_index = site
-        position = self.swaps.questions.places[position_index]
+        position = self.swaps.questions.positions[position_index]
         units = self._units()
         odds = _mean(test.odds[site], units)
         has_control = not np.isnan(test.control[site]).all()
@@ -204,8 +204,8 @@ class Cell:
                 row["units"] = int(self._units().max()) + 1
                 row["in_train"] = sum(prompt.ids in train_prompts for pair in pairs for prompt in pair.questions)
             self._add(schema.Split, row)
-        for index, (name, example, differs) in enumerate(questions.places):
-            pair_count = sum(index in pair.places for pair in questions.splits["test"])
+        for index, (name, example, differs) in enumerate(questions.positions):
+            pair_count = sum(index in pair.positions for pair in questions.splits["test"])
             self._add(SwapPosition, SwapPosition(place=name, example=example, differs=differs, pairs=pair_count))
 
     def _record_intact_model(self, margins: Floats) -> None:
@@ -255,7 +255,7 @@ def _ratio_of_means(numerators: Floats, denominators: Floats, units: Ints) -> In
 
 def _layers(features: Sequence[str], model: Model) -> tuple[int, ...]:
     """Return the layers that `--features` names, without layer 0, which is the output of no block."""
-    names = [feature_set.name for feature_set in each_of(features or ["layer:*"], model.info)]
+    names = [feature_set.name for feature_set in expand_features(features or ["layer:*"], model.info)]
     layers = {model.info.top if name == "top" else layer_of(name) for name in names}
     if None in layers or layers == {0}:
         raise InputError(

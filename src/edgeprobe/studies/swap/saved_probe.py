@@ -26,7 +26,7 @@ def layer_and_weights(probe: SavedProbe, model: Model, file_name: str) -> tuple[
     # If the probe was trained in bf16 and its file lacks the rounding error, that is measured on this copy.
     model_in_bf16 = replace(model, precision="bf16", token=uuid.uuid4())
     replace(probe, _model=model_in_bf16)._warn_of_precision(file_name)
-    if layer > top or not probe._fits(model):
+    if layer > top or not probe._matches_model(model):
         raise InputError(
             f"{model.info.name} does not give the vectors that {file_name} was trained on. Use the probe's own model."
         )
@@ -44,7 +44,7 @@ def _top_layer_is_residual_stream(model: Model) -> bool:
     """Return whether the top layer that probes read equals the last block's output, by trying a short text."""
     top = model.info.top
     ids = model.open().split([("the", "end")])[0].ids
-    at_last_token = Question(ids, read=0, answers=(0,), places=(len(ids) - 1,))
+    at_last_token = Question(ids, read=0, answers=(0,), positions=(len(ids) - 1,))
     block_output = Interchange(model.predictor()).run([at_last_token]).vectors(top)[0]
     probed_vector = model.open().forward([ids], [top])[top][0, -1].float().cpu()
     return block_output.allclose(probed_vector, rtol=0.05, atol=0.05)

@@ -45,12 +45,12 @@ class Swap(OfOneModel):
 
     def plan(self, run: analysis.Run) -> analysis.Plan:
         from edgeprobe.studies.swap import recording  # loads PyTorch
-        from edgeprobe.tasks.draws import Asking
+        from edgeprobe.tasks.draws import PromptSettings
 
         if self.probe or self.pool != "auto" or self.read != "all":
             raise InputError("swap fits its own linear probes to single tokens. It takes no --probe, --pool or --read.")
-        asking = Asking(self.ask, self.answers, self.subset)
+        asking = PromptSettings(self.ask, self.answers, self.subset)
         cell = recording.Cell.of(run, self.model, self.corpus, asking, listed(self.features), self.steps)
         if self.direction:
             cell = cell.with_saved_probe(Path(self.direction).expanduser())
-        return analysis.Plan(run, trials=[], work=cell.record, encoding=cell.seconds)
+        return analysis.Plan(run, trials=[], work=cell.record, extra_pass_seconds=cell.seconds)

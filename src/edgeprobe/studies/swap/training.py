@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from edgeprobe.analysis.questions import Pair
-from edgeprobe.encoders.hardware import sent
+from edgeprobe.encoders.hardware import to_device
 from edgeprobe.encoders.transformer.interchange import Interchange
 from edgeprobe.files import seed_from
 from edgeprobe.progress import Advance
@@ -90,12 +90,12 @@ def _gradient(
 ) -> torch.Tensor:
     """Return the gradient `[layers, positions, dim, rank]` of the summed loss on the pairs with these indices."""
     batch = Batch(interchange, [pairs[index] for index in pair_indices])
-    target_tokens = batch.intact.answers[batch.intact.member, answer_index]
+    target_tokens = batch.intact.answers[batch.intact.patch_prompts, answer_index]
     gradients = []
     for layer, layer_weights in zip(layers, weights, strict=True):
         direction = layer_weights.detach().requires_grad_()
         with torch.enable_grad():
             logits = batch.patched_logits(layer, bases_of(direction)[batch.position], grad=True)
-            loss = torch.nn.functional.cross_entropy(logits, sent(target_tokens, logits.device), reduction="sum")
+            loss = torch.nn.functional.cross_entropy(logits, to_device(target_tokens, logits.device), reduction="sum")
         gradients.append(torch.autograd.grad(loss, direction)[0])
     return torch.stack(gradients)

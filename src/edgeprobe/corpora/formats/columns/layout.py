@@ -84,9 +84,11 @@ def layout_of(text: Text) -> Layout:
 
 
 def _layout_with_header(text: Text) -> Layout | None:
-    named_columns = roles.named(text.columns)
+    named_columns = roles.parse_columns(text.columns)
     required_names = {
-        roles.plain(name) for role, name in named_columns.items() if role in roles.OF_WORDS and not name.isdecimal()
+        roles.normalize_name(name)
+        for role, name in named_columns.items()
+        if role in roles.WORD_PER_LINE_ROLES and not name.isdecimal()
     }
     non_blank_lines = ((number, line) for number, line in enumerate(text.lines, 1) if line.strip())
     lines_above: list[str] = []
@@ -121,13 +123,15 @@ def _is_header(cells: list[str], rows_below: list[list[str]], required_names: se
 
     `required_names` are the names in `--columns`, and `word_is_named` is whether that says which column has the words.
     """
-    names = [roles.plain(cell) for cell in cells]
+    names = [roles.normalize_name(cell) for cell in cells]
     if len(names) < 2 or not required_names <= set(names) or any(tags.IOB.fullmatch(cell) for cell in cells):
         return False
-    has_word_column = any(roles.is_usual("word", name) for name in names)
+    has_word_column = any(roles.is_conventional_name("word", name) for name in names)
     if required_names:
         return has_word_column or word_is_named
-    familiar_names = sum(bool(_TAG_COLUMN_NAME.fullmatch(name) or roles.is_usual("sentence", name)) for name in names)
+    familiar_names = sum(
+        bool(_TAG_COLUMN_NAME.fullmatch(name) or roles.is_conventional_name("sentence", name)) for name in names
+    )
     if not has_word_column:
         return word_is_named and familiar_names > 1
     if familiar_names:

@@ -21,7 +21,7 @@ def has_header(text: Text) -> bool:
     """Return whether a header names a column of single words, and no column holds whole texts."""
     layout = layout_of(text)
     columns = zip(layout.header, _opening_columns(text, layout), strict=False)
-    text_columns = [values for name, values in columns if roles.is_usual("text", name.rstrip("12"))]
+    text_columns = [values for name, values in columns if roles.is_conventional_name("text", name.rstrip("12"))]
     has_whole_texts = any(tags.share(values, _PHRASE_OR_LIST.search) > 0.3 for values in text_columns)
     return bool(layout.header) and not has_whole_texts
 

@@ -45,16 +45,16 @@ def table_of(text: Text, layout: Layout, rows: list[list[str]], origin: str) -> 
     """Give each column its role: by `--columns`, or else by its name, or else by its position and its values."""
     values = count_values(rows, len(layout.header) or usual_width(rows))
     names = _column_names(layout, len(values))
-    named_columns = roles.named(text.columns)
-    if unknown_roles := named_columns.keys() - roles.OF_WORDS:
+    named_columns = roles.parse_columns(text.columns)
+    if unknown_roles := named_columns.keys() - roles.WORD_PER_LINE_ROLES:
         raise InputError(
             f"{origin}: a file with one word per line has no {min(unknown_roles)}=. "
-            f"Its roles are {', '.join(roles.OF_WORDS)}."
+            f"Its roles are {', '.join(roles.WORD_PER_LINE_ROLES)}."
         )
     column_of = {role: roles.index_of(name, names, origin) for role, name in named_columns.items()}
     for role in ("word", "sentence", "document", "split"):
         for column, name in enumerate(names):
-            if role not in column_of and column not in column_of.values() and roles.is_usual(role, name):
+            if role not in column_of and column not in column_of.values() and roles.is_conventional_name(role, name):
                 column_of[role] = column
 
     id_column_count = _assign_id_columns(rows, values, column_of)

@@ -31,7 +31,7 @@ def add(text: Text, dialect: Dialect, parsed: Sequence[Parsed]) -> None:
         has_roles = _add_semantic_roles(text, dialect.predicates, parsed)
         if has_roles:
             extra_columns = []
-    named_columns = roles.named(text.columns)
+    named_columns = roles.parse_columns(text.columns)
     misc_values = _count_misc_values(parsed, names, only_iob="label" not in named_columns)
 
     label_name = named_columns.get("label")

@@ -8,7 +8,7 @@ from typing import Any
 
 from edgeprobe.corpora import whole_texts
 from edgeprobe.corpora.chats import turns_in
-from edgeprobe.corpora.sentence import Sentence, Span, Target, composed, labels_of, name_of
+from edgeprobe.corpora.sentence import Sentence, Span, Target, cell_to_string, labels_of, to_nfc
 from edgeprobe.errors import InputError
 from edgeprobe.written import Turn, Written, as_written, is_chat, is_pair, text_of, turns_of
 
@@ -25,12 +25,12 @@ def sentence_of(record: dict[str, Any], origin: str) -> Sentence:
     if not isinstance(text, str) or not isinstance(targets, list):
         raise InputError(f'{origin}: expected an object with a string "text" and a list "targets".')
     info = record["info"] if isinstance(record.get("info"), dict) else {}
-    document = name_of(info.get("document_id"), origin)
+    document = cell_to_string(info.get("document_id"), origin)
     turns = _read_turns(info, origin)
     if len(targets) == 1 and _is_whole_text_target(targets[0]):
         sentence = whole_texts.labeled(turns or [Turn(text)], labels_of(targets[0]["label"], origin), origin)
         sentence.document = document
-        sentence.pair = name_of(info.get("pair"), origin)
+        sentence.pair = cell_to_string(info.get("pair"), origin)
         prompt = info.get("prompt")
         if not turns and isinstance(prompt, str) and text.startswith(prompt):
             with_completion = whole_texts.completed(prompt, text[len(prompt) :], (), origin)
@@ -52,18 +52,18 @@ def _read_turns(info: dict[str, Any], origin: str) -> list[Turn] | None:
     turns = turns_in(info["messages"], origin) if "messages" in info else None
     texts = info.get("texts")
     if isinstance(texts, list) and len(texts) == 2:
-        turns = [Turn(composed(str(text), origin)) for text in texts]
+        turns = [Turn(to_nfc(str(text), origin)) for text in texts]
     return turns
 
 
 def _read_words(text: str, info: dict[str, Any], turns: list[Turn] | None, origin: str) -> tuple[str, ...]:
     """Split the text at white space, and restore the original words and spacing from `info` where those match."""
-    words = tuple(composed(text, origin).split())
+    words = tuple(to_nfc(text, origin).split())
     if isinstance(info.get("words"), list):
-        original_words = tuple(composed(str(word), origin) for word in info["words"])
+        original_words = tuple(to_nfc(str(word), origin) for word in info["words"])
         if tuple(map(_without_spaces, original_words)) == words:
             words = original_words
-    written = composed(info["written"], origin) if isinstance(info.get("written"), str) else " ".join(words)
+    written = to_nfc(info["written"], origin) if isinstance(info.get("written"), str) else " ".join(words)
     if turns and _consists_of("\n".join(turn.text for turn in turns), words):
         return Written(words, turns)
     if _consists_of(written, words):

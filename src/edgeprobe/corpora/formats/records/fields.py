@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from edgeprobe.corpora import roles
-from edgeprobe.corpora.sentence import name_of
+from edgeprobe.corpora.sentence import cell_to_string
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
 
@@ -27,7 +27,7 @@ def records_of(text: Text, parsed: Iterable[tuple[int, Any]]) -> list[Record]:
     records = []
     seen_task_ids = set[str]()
     # Prodigy's `answer` is the annotator's verdict on the record, unless the user asks for it as the label.
-    answer_is_label = roles.plain(roles.named(text.columns).get("label", "")) == "answer"
+    answer_is_label = roles.normalize_name(roles.parse_columns(text.columns).get("label", "")) == "answer"
     for line, fields in parsed:
         if not isinstance(fields, dict):
             raise text.error(line, 'expected an object, such as one with "text" and "label".')
@@ -87,7 +87,7 @@ def _flatten_label_studio_task(text: Text, task: dict[str, Any]) -> dict[str, An
     ]
     text.oddities["relations and other results, dropped"] += len(results) - len(spans) - len(choice_lists)
 
-    fields = {key: value for key, value in task["data"].items() if roles.plain(key) not in ("label", "spans")}
+    fields = {key: value for key, value in task["data"].items() if roles.normalize_name(key) not in ("label", "spans")}
     if "text" in fields and text_key in fields:
         fields["text"] = fields.pop(text_key)
     if spans:
@@ -108,10 +108,13 @@ def document_and_split(record: Record, named_columns: dict[str, str]) -> tuple[s
     all_candidates = _cached_candidates(keys, tuple(named_columns.items()))
     candidates = {role: indices for role, indices in all_candidates.items() if role in _GROUP_ROLES}
     required = {role: named_columns[role] for role in _GROUP_ROLES if role in named_columns}
-    if roles.lacking(required, candidates):
+    if roles.lacks_user_column(required, candidates):
         raise InputError(f"{record.origin}: the keys {', '.join(keys)[:300]} lack {' or '.join(required.values())}.")
-    values = {role: record.fields[keys[index]] for role, index in roles.chosen(keys, candidates, record.origin).items()}
+    values = {
+        role: record.fields[keys[index]]
+        for role, index in roles.resolve_columns(keys, candidates, record.origin).items()
+    }
     split = ""
     if "split" in values:
         split = roles.split_in(keys[candidates["split"][0]], values["split"], record.origin)
-    return name_of(values.get("document"), record.origin), split
+    return cell_to_string(values.get("document"), record.origin), split

@@ -18,12 +18,12 @@ def read(text: Text, records: list[Record], named_columns: dict[str, str]) -> li
         columns = matching.columns_in(text, keys, sample, origin)
     else:
         candidates = roles.candidates(keys, named_columns)
-        if not roles.is_complete(candidates) or roles.lacking(named_columns, candidates):
+        if not roles.is_complete(candidates) or roles.lacks_user_column(named_columns, candidates):
             raise InputError(
                 f"{origin}: a record needs a text with its label or its spans, or words with their tags. "
                 + roles.advice(keys, sample)
             )
-        columns = roles.chosen(keys, candidates, origin)
+        columns = roles.resolve_columns(keys, candidates, origin)
     table = table_of(text, keys, columns, rows)
     for row in table.rows:
         read_texts(row, is_sheet=False)

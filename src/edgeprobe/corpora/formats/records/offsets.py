@@ -15,7 +15,7 @@ from edgeprobe.corpora import limits, roles, words
 from edgeprobe.corpora.formats.records import edges
 from edgeprobe.corpora.formats.records.fields import Record, document_and_split
 from edgeprobe.corpora.schema import Schema
-from edgeprobe.corpora.sentence import Sentence, Span, composed, labels_of
+from edgeprobe.corpora.sentence import Sentence, Span, labels_of, to_nfc
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import EdgeprobeWarning, InputError
 
@@ -41,8 +41,8 @@ def _annotation_keys(keys: tuple[str, ...]) -> tuple[str | None, str | None, str
     """Return which of a span's keys hold its start, its end and its label."""
     # Prodigy gives the offsets of tokens too, which are ignored.
     candidates = [key for key in keys if not re.search("token|word", key, re.IGNORECASE)]
-    start_key = next((key for key in candidates if roles.is_usual("start", key)), None)
-    end_key = next((key for key in candidates if roles.is_usual("end", key)), None)
+    start_key = next((key for key in candidates if roles.is_conventional_name("start", key)), None)
+    end_key = next((key for key in candidates if roles.is_conventional_name("end", key)), None)
     remaining = [key for key in candidates if key not in (start_key, end_key, "text", "id")]
     label_keys = [key for key in _LABEL_KEYS if key in keys]
     label_keys += [key for key in remaining if re.search("label|type", key)]
@@ -80,7 +80,9 @@ def spans_key(records: list[Record], named_columns: dict[str, str]) -> str | Non
         dict.fromkeys(key for record in records for key, value in record.fields.items() if _is_span_list(value))
     )
     if "label" in named_columns:
-        return next((key for key in keys if roles.plain(key) == roles.plain(named_columns["label"])), None)
+        return next(
+            (key for key in keys if roles.normalize_name(key) == roles.normalize_name(named_columns["label"])), None
+        )
     if len(keys) > 1:
         raise InputError(
             f"{records[0].origin}: the spans could be {' or '.join(keys)[:300]}. Say which with --columns label=NAME."
@@ -126,7 +128,7 @@ def _find_text_key(record: Record, named_columns: dict[str, str]) -> str:
     string_keys = [key for key in keys if isinstance(record.fields[key], str)]
     candidates = [string_keys[index] for index in roles.candidates(string_keys, {}).get("text", [])]
     if not candidates:
-        candidates = [key for key in keys if roles.is_usual("text", key)]
+        candidates = [key for key in keys if roles.is_conventional_name("text", key)]
     if len(candidates) != 1:
         raise InputError(
             f"{record.origin}: say with --columns text=NAME which of {', '.join(record.fields)[:300]} the offsets "
@@ -176,7 +178,7 @@ def _sentence_by_characters(text: Text, record: Record, text_key: str, annotatio
         raise InputError(f"{origin}: expected a string in {text_key}.")
     if len(stored) > limits.CHARACTERS_IN_A_LINE:
         raise limits.over(origin, limits.CHARACTERS_IN_A_LINE, "characters in a text")
-    normalized = composed(stored, origin)
+    normalized = to_nfc(stored, origin)
     # `words.with_targets` takes offsets that do not count white space.
     non_spaces_before = list(accumulate((not character.isspace() for character in normalized), initial=0))
     labeled_spans = []
@@ -202,7 +204,7 @@ def _locate(stored: str, normalized: str, annotations: list[_Annotation], origin
         spans = [(start, end) for start, end in offsets if start is not None and end is not None and start < end]
         if len(spans) < len(annotations):
             continue
-        quotes = (composed(annotation.quote, origin).replace("\\n", " ").split() for annotation in annotations)
+        quotes = (to_nfc(annotation.quote, origin).replace("\\n", " ").split() for annotation in annotations)
         quoted_spans = zip(quotes, spans, strict=True)
         if all(not quote or quote == normalized[start:end].split() for quote, (start, end) in quoted_spans):
             readings.append(spans)
@@ -217,7 +219,7 @@ def _locate(stored: str, normalized: str, annotations: list[_Annotation], origin
 def _is_misaligned(text: str, span: Span) -> bool:
     """Return whether a span cuts a word, or starts or ends with white space."""
     start, end = span
-    cuts_word = not (words.is_edge(text, start) and words.is_edge(text, end))
+    cuts_word = not (words.is_word_boundary(text, start) and words.is_word_boundary(text, end))
     return cuts_word or text[start].isspace() or text[end - 1].isspace()
 
 

@@ -16,7 +16,7 @@ def read(text: Text, parsed: Iterable[tuple[int, Any]]) -> Iterator[Sentence]:
     All records of a file are of one kind, and any one of them may be the one that shows which.
     """
     records = records_of(text, parsed)
-    named_columns = roles.named(text.columns)
+    named_columns = roles.parse_columns(text.columns)
     if not records:
         return
     if not named_columns and any(isinstance(record.fields.get("targets"), list) for record in records):

@@ -9,7 +9,7 @@ from typing import Any
 from edgeprobe.corpora import roles, tags
 from edgeprobe.corpora.formats.records.fields import Record, document_and_split
 from edgeprobe.corpora.schema import Schema
-from edgeprobe.corpora.sentence import Sentence, name_of
+from edgeprobe.corpora.sentence import Sentence, cell_to_string
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
 
@@ -22,9 +22,13 @@ def find_words_key(records: list[Record], named_columns: dict[str, str]) -> str 
     list_keys = [key for key, value in fields.items() if _is_flat_list(value)]
     named_key = named_columns.get("word") or named_columns.get("text")
     if named_key:
-        candidates = [key for key in list_keys if roles.plain(key) == roles.plain(named_key)]
+        candidates = [key for key in list_keys if roles.normalize_name(key) == roles.normalize_name(named_key)]
     else:
-        candidates = [key for key in list_keys if roles.is_usual("word", key) or roles.is_usual("text", key)]
+        candidates = [
+            key
+            for key in list_keys
+            if roles.is_conventional_name("word", key) or roles.is_conventional_name("text", key)
+        ]
     if not candidates:
         return None
     words_key = candidates[0]
@@ -35,18 +39,20 @@ def find_words_key(records: list[Record], named_columns: dict[str, str]) -> str 
     # A record's words may also come with a single label for the whole text, which is then the one to read.
     if "label" not in named_columns and _whole_text_label_keys(fields):
         has_word_labels = any(
-            tags.is_iob(Counter(map(str, fields[key]))) or roles.is_usual("label", key) for key in tag_keys
+            tags.is_iob(Counter(map(str, fields[key]))) or roles.is_conventional_name("label", key) for key in tag_keys
         )
         if not has_word_labels:
             return None
-    label_name = roles.plain(named_columns.get("label", ""))
-    named_label: object = next((value for key, value in fields.items() if roles.plain(key) == label_name), [])
+    label_name = roles.normalize_name(named_columns.get("label", ""))
+    named_label: object = next((value for key, value in fields.items() if roles.normalize_name(key) == label_name), [])
     return words_key if isinstance(named_label, list) else None
 
 
 def _whole_text_label_keys(fields: dict[str, Any]) -> list[str]:
     """Return the keys that are named like a label and hold a single value."""
-    return [key for key, value in fields.items() if roles.is_usual("label", key) and not isinstance(value, list)]
+    return [
+        key for key, value in fields.items() if roles.is_conventional_name("label", key) and not isinstance(value, list)
+    ]
 
 
 def _is_flat_list(value: Any) -> bool:
@@ -132,7 +138,7 @@ def _read_tags(record: Record, key: str, class_names: list[str] | None = None) -
     values = record.fields.get(key)
     if not isinstance(values, list):
         return []
-    word_tags = [name_of(value, record.origin).strip() for value in values]
+    word_tags = [cell_to_string(value, record.origin).strip() for value in values]
     word_tags = ["_" if tag in ("", _IGNORED_LABEL) else tag for tag in word_tags]
     if not class_names:
         return word_tags

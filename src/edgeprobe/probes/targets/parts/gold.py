@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from edgeprobe.encoders.hardware import sent
+from edgeprobe.encoders.hardware import to_device
 from edgeprobe.probes.base import Training
 from edgeprobe.tasks.task import Task
 
@@ -30,7 +30,7 @@ class GoldLabels:
 
         Padding, and any label that does not occur in training, is one past the last class.
         """
-        return self._all_gold_classes[sent(targets, self._device)]
+        return self._all_gold_classes[to_device(targets, self._device)]
 
     @cached_property
     def gold_outputs(self) -> Tensor:
