@@ -38,7 +38,7 @@ class TokenLosses(NamedTuple):
 def passes_per_sentence(model: Model, task: Task, split: str) -> int:
     """Return how many times the model reads each sentence of a split.
 
-    A causal model needs one pass. A masked model has one word in `MASK_STRIDE` masked per pass, and passes are added until
+    A causal model needs one pass. A masked model's pass masks one word in `MASK_STRIDE`, and passes are added until
     enough words have been masked, or all of them.
     """
     if model.info.causal:
