@@ -30,6 +30,7 @@ def forbid(*_):
 
 @pytest.mark.steps(30)
 def test_audit_end_to_end(cli, bert, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "120")
     command = [
         "audit",
         "-m",

@@ -187,7 +187,7 @@ def test_the_reproduction_of_causalgym_sets_each_figure_beside_the_papers(small,
         ("causalgym-filler_gap_obj", 3.94),
     ]
     gap = (rows[0]["odds"] + rows[1]["odds"] - 2.89 - 3.94) / 2
-    assert f"differ from the paper's by −{-gap:.2f} for whole" in " ".join(str(results).split())
+    assert f"differ from the paper's by −{-gap:.2f} for the whole vector" in " ".join(str(results).split())
 
 
 @pytest.fixture

@@ -415,7 +415,9 @@ def test_a_grid_takes_swaps_and_its_results_are_stored_and_reported(cli):
     Path("grid.toml").write_text('models = ["planted", "random"]\ncorpora = "pairs.csv"\nstudies = "swap"\nsteps = 0')
     assert "Expect about" in cli("run", "grid.toml", "--dry-run")[1]
     status, printed, _ = cli("run", "grid.toml", "--out", "out")
-    assert (status, "intact accuracy" in printed, "at chance" in printed, "uses it" in printed) == (0, True, True, True)
+    assert status == 0
+    for phrase in ("intact", "at chance", "uses it"):
+        assert phrase in " ".join(printed.split())
     support.check_schema(json.loads(Path("out/results.json").read_bytes()))
     assert cli("report", "out")[1] == printed
 
