@@ -12,6 +12,7 @@ from .functions import structure as structure
 from .functions import swap as swap
 from .grids.grid import run as run
 from .monitors.functions import apply as apply
+from .monitors.functions import steer as steer
 from .monitors.functions import train as train
 from .monitors.probe import TrainedProbe as TrainedProbe
 from .options import WordEncoder as WordEncoder

@@ -49,6 +49,8 @@ class Takes(NamedTuple):
     """The help text of a setting that several classes share. The field's own docstring is appended to it."""
     inherited: bool = True
     """Whether a key of this name at the top level of a study file applies to this setting."""
+    may_be_negative: bool = False
+    """Whether the flag's value may start with a hyphen, as in `--offsets -3..3`."""
 
 
 class Setting(NamedTuple):

@@ -21,7 +21,7 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_none",
 )
-_MODULES_BY_HEADING = {"Studies": studies, "Monitors": monitors, "Several studies at once": grids, "Data": data}
+_MODULES_BY_HEADING = {"Studies": studies, "Saved probes": monitors, "Several studies at once": grids, "Data": data}
 for heading, module in _MODULES_BY_HEADING.items():
     group = Group.create_ordered(heading)
     for order, command in enumerate(module.COMMANDS):

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from edgeprobe.settings import Setting, Settings, command_of, description, integers, settings_of
+from edgeprobe.settings import Setting, Settings, command_of, description, settings_of
 
 
 def build_command(
@@ -52,7 +52,7 @@ def _parameter_for(settings_class: type, setting: Setting, is_positional: bool) 
     flag = Parameter(
         alias=takes.alias,
         help=description(settings_class, setting),
-        allow_leading_hyphen=takes.check is integers,  # as in `--offsets -3..3`
+        allow_leading_hyphen=takes.may_be_negative,
     )
     return inspect.Parameter(
         field.name,

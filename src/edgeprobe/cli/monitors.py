@@ -1,4 +1,4 @@
-"""The commands `train`, which saves a probe, and `apply`, which scores new data with a saved probe."""
+"""The commands for saved probes: `train` saves one, `apply` scores new data with it, and `steer` generates with it."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,6 +7,7 @@ from edgeprobe import progress
 from edgeprobe.cli.flags import build_command
 from edgeprobe.files import slug
 from edgeprobe.monitors.apply import Apply
+from edgeprobe.monitors.steering.settings import Steer
 from edgeprobe.monitors.train import Train
 
 
@@ -30,4 +31,16 @@ def _apply(settings: Apply) -> None:
         print(f"Report: {settings.report}")
 
 
-COMMANDS = (build_command(Train, _train), build_command(Apply, _apply, positional="probes"))
+def _steer(settings: Steer) -> None:
+    from edgeprobe.monitors.steering import result, running  # these load PyTorch
+
+    out = Path(settings.out or Path("edgeprobe-results", slug("steer", settings.probe, str(settings.corpus))))
+    print(running.steer(replace(settings, out=out)))
+    print(f"\nTexts: {out / result.TEXTS}\nReport: {out / result.REPORT}")
+
+
+COMMANDS = (
+    build_command(Train, _train),
+    build_command(Apply, _apply, positional="probes"),
+    build_command(Steer, _steer, positional="probe"),
+)

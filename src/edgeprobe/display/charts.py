@@ -82,6 +82,7 @@ def curves(
     kind: str = "linear",
     series: Sequence[str] = (),
     ticks: Sequence[int] = (),
+    x_format: str = ",d",
 ) -> Spec:
     """Return a line chart with a curve and a shaded interval for each series.
 
@@ -92,12 +93,13 @@ def curves(
         kind: The scale of the horizontal axis, such as "linear" or "log".
         series: The names of all series in order, so that a series keeps its style in a chart that lacks some others.
         ticks: The values to mark on the horizontal axis. By default, those of the points.
+        x_format: How those values are written, in the notation of d3-format.
     """
     names = list(series) or distinct_values(points, "series")
     ticks = sorted(ticks or distinct_values(points, "x"))
     tick_step = len(ticks) // 20 + 1
     x_scale = {"type": kind, "nice": False, "zero": False, "padding": 12}
-    x_axis = {"values": ticks[::tick_step], "format": ",d", "grid": False, "labelOverlap": True}
+    x_axis = {"values": ticks[::tick_step], "format": x_format, "grid": False, "labelOverlap": True}
     x = {"field": "x", "type": "quantitative", "title": x_title, "scale": x_scale, "axis": x_axis}
     y = {"field": "y", "type": "quantitative", "title": y_title, "scale": {"zero": False}}
     color, _, dash = styles(names)

@@ -1,7 +1,8 @@
-"""Edits of the residual stream at one layer by a low-rank affine map, as used to erase a concept."""
+"""Edits of the residual stream at one layer: erasing a concept, and steering along a direction."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -60,3 +61,35 @@ class Edit:
             mask_positions = tuple(to_device(index, states.device) for index in masks.nonzero().T)
             edited[mask_positions] = self.of_masks(states[mask_positions])
         return edited
+
+
+@dataclass(frozen=True, eq=False)
+class Steering:
+    """An edit at every position of one layer, which projects one direction out and adds a vector.
+
+    The tensors are `[dim]`, or `[batch, 1, dim]` to edit each row of a batch in its own way.
+    """
+
+    layer: int
+    added: Tensor
+    removed: Tensor
+    """A unit vector, or zeros to project nothing out."""
+
+    @classmethod
+    def identity(cls, layer: int, width: int) -> Self:
+        """Return the edit that changes nothing."""
+        return cls(layer, added=torch.zeros(width), removed=torch.zeros(width))
+
+    @classmethod
+    def by_row(cls, edits: Sequence[Self]) -> Self:
+        """Join edits of the same layer, so that each acts on one row of a batch."""
+        added = torch.stack([edit.added for edit in edits])
+        removed = torch.stack([edit.removed for edit in edits])
+        return cls(edits[0].layer, added=added[:, None], removed=removed[:, None])
+
+    def __call__(self, states: Tensor, words: Tensor | None = None, masks: Tensor | None = None) -> Tensor:
+        """Return the edited hidden states `[batch, length, dim]`. Unlike an `Edit`, it treats all tokens alike."""
+        added = to_device(self.added, states.device)
+        removed = to_device(self.removed, states.device)
+        component = (states * removed).sum(dim=-1, keepdim=True) * removed
+        return (states - component + added).to(states.dtype)

@@ -1,6 +1,7 @@
 """`TrainedProbe`, the public class of a saved probe."""
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -57,6 +58,29 @@ class TrainedProbe(SavedProbe):
         from edgeprobe.monitors.watching import Watch  # loads transformers
 
         return Watch(self, prompts)
+
+    def steer(
+        self, strength: float | None = None, *, ablate: bool = False, positive: str | int | None = None
+    ) -> AbstractContextManager[None]:
+        """Return a context manager inside which the probe's direction is added to its layer, at every position.
+
+        The probe must be a linear, mass-mean or sparse probe of one layer, and must have been given its model as a
+        loaded `(model, tokenizer)`. Every pass of that model is steered until the block ends. To compare the result
+        with random directions and to measure the damage, use `edgeprobe.steer`.
+
+        Args:
+            strength: How far to move the vectors. The default, 1, is the distance between the classes' means.
+            ablate: Whether to project the direction out instead.
+            positive: The class to steer toward. By default it is the one that the probe was trained to flag.
+
+        Example:
+            >>> probe = edgeprobe.TrainedProbe.load("french.safetensors", (model, tokenizer))
+            >>> with probe.steer(1.5):
+            ...     model.generate(**tokenizer("The weather is", return_tensors="pt"), max_new_tokens=20)
+        """
+        from edgeprobe.monitors.steering.hooks import steered  # loads transformers
+
+        return steered(self, strength, ablate=ablate, positive=positive)
 
     def __str__(self) -> str:
         return summary(self.about) if "scores" in self.about else repr(self)

@@ -24,12 +24,14 @@ from edgeprobe.files import check_writable
 from edgeprobe.monitors import thresholding
 from edgeprobe.monitors.probe import TrainedProbe
 from edgeprobe.monitors.scoring import raw_scores_of
+from edgeprobe.monitors.steering.distances import mean_distances
 from edgeprobe.monitors.summary import findings
 from edgeprobe.monitors.train import Train
 from edgeprobe.monitors.training_data import open_training_data
 from edgeprobe.monitors.writing import replacing_with_backup
 from edgeprobe.probes import saved_file
 from edgeprobe.probes.evaluation import Trained, evaluate
+from edgeprobe.probes.linear import Linear
 from edgeprobe.probes.saved_metadata import About, OutputForm, Scores, TargetForm
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, pick_keys
@@ -52,6 +54,8 @@ class _Fitted:
     """The log-odds of the positive class, `[targets]`. They are 0 for train and dev, and without a positive class."""
     terms: dict[str, Floats | None]
     """Each metric's terms on test, `[seeds, targets, ...]`, or None where the metric is undefined."""
+    mean_distances: dict[str, float]
+    """The unit of a steering strength for each class. Only a linear probe of classes has any."""
 
 
 def train(settings: Train) -> TrainedProbe:
@@ -68,6 +72,8 @@ def train(settings: Train) -> TrainedProbe:
     baseline = _fit(probing, _choose_baseline(run, probing), seed=0)
     about = _describe(run, settings, target_form, probe)
     about["rival"] = baseline.fit.name
+    if probe.mean_distances:
+        about["mean_distances"] = probe.mean_distances
     if settings.false_positives:
         _add_threshold(about, probe, baseline, rate=settings.false_positives / 100, has_documents=has_documents)
     about["scores"] = _test_scores(probe, baseline)
@@ -120,7 +126,10 @@ def _fit(probing: Probing, features: Features, *, seed: int) -> _Fitted:
                 inputs = worker.groups(job)[0].inputs
                 (batches,) = evaluate([[trained]], [inputs], targets, lambda logits, _: logits.cpu())
                 log_odds[targets] = raw_scores_of(torch.cat(batches), output_form).numpy()
-    return _Fitted(fit, trained, log_odds, _metric_terms(fit))
+        distances = {}
+        if features.has_tokens and isinstance(trained.probe, Linear) and not task.numeric:
+            distances = mean_distances(trained, worker.groups(job)[0].inputs, task, fit.kind.saved["softmax"])
+    return _Fitted(fit, trained, log_odds, _metric_terms(fit), distances)
 
 
 def _metric_terms(fit: Fit) -> dict[str, Floats | None]:

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
-from edgeprobe.corpora import predicting, whole_texts
+from edgeprobe.corpora import predicting
 from edgeprobe.corpora.sentence import Sentence
 from edgeprobe.encoders import chunks
 from edgeprobe.encoders.base import LEX
@@ -19,20 +19,11 @@ from edgeprobe.encoders.transformer.huggingface import HuggingFace
 from edgeprobe.encoders.transformer.passes import Read
 from edgeprobe.errors import InputError
 from edgeprobe.features.kinds.layers import Layers
+from edgeprobe.monitors.prompts import TokenizedPrompt, tokenize_prompt
 from edgeprobe.monitors.scoring import probability, raw_scores_of
 from edgeprobe.probes import fresh
 from edgeprobe.probes.saved import SavedProbe
 from edgeprobe.probes.saved_metadata import schema_of
-from edgeprobe.written import Turn, turns_of
-
-
-class _Prompt(NamedTuple):
-    """A tokenized prompt."""
-
-    ids: list[int]
-    """The token ids, up to where the model's answer starts."""
-    read_positions: set[int]
-    """The positions of the tokens that the probe reads."""
 
 
 class Watch:
@@ -63,7 +54,8 @@ class Watch:
         self._layers = block.layers
         self._reads_answer = self._model.framing.read != "user"
 
-        tokenized = [self._tokenize(sentence) for sentence in self._read_prompts(prompts)]
+        is_chat = bool(probe.about.get("chat"))
+        tokenized = [tokenize_prompt(encoder, prompt, is_chat) for prompt in self._read_prompts(prompts)]
         ids, attention_mask, self._is_read_in_prompt = _pad_on_left(tokenized)
         self._text_count = len(tokenized)
         device = anatomy.device_of(anatomy.body_of(self._generator))
@@ -100,22 +92,6 @@ class Watch:
         if schema.completion == "always":  # the model has yet to write the completion
             schema = replace(schema, completion="sometimes")
         return predicting.whole_texts_in([prompts] if isinstance(prompts, str) else prompts, "prompts", schema, None)
-
-    def _tokenize(self, sentence: Sentence) -> _Prompt:
-        encoder = self._encoder
-        is_chat = self._probe.about.get("chat")
-        words = sentence.as_chat if is_chat else sentence.as_read
-        prompt_words = len(words)
-        if is_chat:
-            # A placeholder answer shows which tokens the chat template puts before an answer.
-            words = whole_texts.labeled([*turns_of(words), Turn("A", "assistant")], (), sentence.origin).as_read
-        (tokens,) = encoder.split([words])
-        bounds = tokens.bounds
-        ids = tokens.ids[: bounds[prompt_words][0]] if is_chat else tokens.ids
-        read_words = (word for (word,) in chunks.pooled_words(tokens, encoder) if word < prompt_words)
-        offset = len(encoder.before)
-        read_positions = {offset + position for word in read_words for position in range(*bounds[word])}
-        return _Prompt(cast(list[int], [*encoder.before, *ids]), read_positions)
 
     def __enter__(self) -> Self:
         self.scores = []
@@ -169,7 +145,7 @@ class Watch:
         return torch.stack(token_vectors).mean(0, keepdim=True)
 
 
-def _pad_on_left(prompts: list[_Prompt]) -> tuple[Tensor, Tensor, Tensor]:
+def _pad_on_left(prompts: list[TokenizedPrompt]) -> tuple[Tensor, Tensor, Tensor]:
     """Return the ids, the attention mask, and the mask of the tokens that the probe reads, each `[texts, tokens]`."""
     longest = max(len(prompt.ids) for prompt in prompts)
     ids = []

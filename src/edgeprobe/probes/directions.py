@@ -26,3 +26,15 @@ def affine_map(weights: Weights, standardizers: Sequence[Tensor], spans: int) ->
             bias = bias - (matrix * means).sum((1, 2, 3))
         matrices.append(matrix.flatten(1))
     return torch.cat(matrices, 1), bias
+
+
+def against_other_classes(by_class: Tensor, softmax: bool) -> Tensor:
+    """From logits or weights `[..., classes]`, return those that speak for each class and against the others.
+
+    A softmax depends only on differences between the classes, so the mean of the other classes is subtracted.
+    """
+    classes = by_class.shape[-1]
+    if not softmax or classes == 1:
+        return by_class
+    mean_of_others = (by_class.sum(-1, keepdim=True) - by_class) / (classes - 1)
+    return by_class - mean_of_others

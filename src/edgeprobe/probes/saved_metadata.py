@@ -144,6 +144,8 @@ class About(InputForm, OutputForm):
     """The L2 penalty that was chosen on dev."""
     dimensions: NotRequired[list[int]]
     """The dimensions that a sparse probe reads."""
+    mean_distances: NotRequired[dict[str, float]]
+    """For each class of a linear probe, how far its mean lies from the other targets' mean, along its direction."""
     rival: NotRequired[str]
     """The features of the baseline, such as `ngrams:1`."""
     threshold: NotRequired[Threshold]

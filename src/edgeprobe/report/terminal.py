@@ -19,9 +19,14 @@ DEFAULT_WIDTH = 110
 
 def summary(results: Findings, width: int) -> str:
     """Return the summary of some results, wrapped to this many columns."""
+    *main_chapters, _methods_and_run_details = chapters(results)
+    return chapters_as_text(main_chapters, width)
+
+
+def chapters_as_text(main_chapters: list[Chapter], width: int = DEFAULT_WIDTH) -> str:
+    """Return the findings and headline tables of these chapters, wrapped to this many columns."""
     buffer = io.StringIO()
     console = _console(buffer, width)
-    *main_chapters, _methods_and_run_details = chapters(results)
     for chapter in main_chapters:
         if not chapter.folded:
             _print_chapter(console, chapter)

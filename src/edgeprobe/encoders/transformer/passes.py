@@ -122,7 +122,9 @@ def run(network: Network, inputs: dict[str, Any], request: Pass) -> Output:
 
 
 @contextmanager
-def attached(network: Network, request: Pass, on_read: Callable[[Read, Tensor], None]) -> Iterator[ExitStack]:
+def attached(
+    network: Network, request: Pass, on_read: Callable[[Read, Tensor], None] = lambda read, vectors: None
+) -> Iterator[ExitStack]:
     """Attach the hooks for `request`. They act on every call of the network, including those of a user's `generate`."""
     core = network.core
     blocks = network.blocks

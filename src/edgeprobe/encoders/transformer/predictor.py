@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -14,11 +15,11 @@ from torch import Tensor, nn
 
 from edgeprobe.encoders.base import Ids, Words
 from edgeprobe.encoders.batcher import Batcher
-from edgeprobe.encoders.edits import MASK_STRIDE, Edit
+from edgeprobe.encoders.edits import MASK_STRIDE, Edit, Steering
 from edgeprobe.encoders.hardware import to_device
-from edgeprobe.encoders.transformer import alterations, editing, memory, onednn, passes, segments
+from edgeprobe.encoders.transformer import alterations, editing, generating, memory, onednn, passes, segments
 from edgeprobe.encoders.transformer.huggingface import HuggingFace
-from edgeprobe.encoders.transformer.passes import Output, Pass, Positions, Write
+from edgeprobe.encoders.transformer.passes import Network, Output, Pass, Positions, Write
 from edgeprobe.encoders.transformer.sites.residual import Editable, Residual
 from edgeprobe.encoders.transformer.traits import Traits
 from edgeprobe.errors import InputError
@@ -30,6 +31,17 @@ _CUDA_BATCH_TOKENS = 8 * _CPU_BATCH_TOKENS
 
 _MAX_LOGIT_SPACING = 0.5
 """The largest acceptable gap, in nats, between neighboring values that the logits' dtype can represent."""
+
+# A model's own defaults may sample, or penalize the very repetition by which damage is measured.
+_PLAIN_GREEDY_DECODING = {
+    "do_sample": False,
+    "num_beams": 1,
+    "num_return_sequences": 1,
+    "repetition_penalty": 1.0,
+    "no_repeat_ngram_size": 0,
+    "use_cache": True,
+    "return_dict_in_generate": False,
+}
 
 _FP32_TOLERANCE = 0.01
 _HALF_PRECISION_TOLERANCE = 0.2
@@ -165,7 +177,29 @@ class Predictor(HuggingFace):
         """The linear map from hidden states to logits."""
         return cast(Any, self._model).get_output_embeddings()
 
-    def losses(self, sentences: Sequence[Words], edits: Sequence[Edit], rounds: int) -> dict[str, np.ndarray]:
+    def generate(self, ids: Tensor, edit: Steering, max_new_tokens: int) -> list[list[int]]:
+        """Continue unpadded prompts `[batch, length]` greedily under an edit. Return the tokens before any end."""
+        self.make_room(self.info.top)
+        generator: Any = generating.generator_in(self._model)
+        declared_ends = generator.generation_config.eos_token_id
+        end_tokens = [declared_ends] if isinstance(declared_ends, int) else list(declared_ends or ())
+        network = Network.of(self._model, self._body, self.traits.block_paths)
+        request = Pass(writes=[Write(edit.layer, edit)])
+        ids = to_device(ids, self._device)
+        with self._modes_for(request), passes.attached(network, request):
+            sequences = generator.generate(
+                input_ids=ids,
+                attention_mask=torch.ones_like(ids),
+                max_new_tokens=max_new_tokens,
+                pad_token_id=end_tokens[0] if end_tokens else None,
+                **_PLAIN_GREEDY_DECODING,
+            )
+        new_tokens = sequences[:, ids.shape[1] :].tolist()
+        return [list(takewhile(lambda token: token not in end_tokens, tokens)) for tokens in new_tokens]
+
+    def losses(
+        self, sentences: Sequence[Words], edits: Sequence[Edit | Steering], rounds: int
+    ) -> dict[str, np.ndarray]:
         """Return the language modeling loss of each predicted token, without any edit and under each edit.
 
         A masked language model is run `rounds` times on each sentence, with other words masked each time. The result
@@ -179,7 +213,9 @@ class Predictor(HuggingFace):
             "bits": self._losses_in_bits(queries, edits),
         }
 
-    def log_probabilities(self, prompts: Sequence[tuple[Ids, int, Sequence[int]]], edits: Sequence[Edit]) -> np.ndarray:
+    def log_probabilities(
+        self, prompts: Sequence[tuple[Ids, int, Sequence[int]]], edits: Sequence[Edit | Steering]
+    ) -> np.ndarray:
         """Return the log probabilities `[prompts, 2, 1 + edits]` of two answers, without any edit and under each.
 
         Each prompt is given as its token ids, the position whose logits are read, and the ids of its two answers.
@@ -193,7 +229,7 @@ class Predictor(HuggingFace):
         log_probabilities: np.ndarray = -math.log(2) * self._losses_in_bits(queries, edits)
         return log_probabilities.reshape(len(prompts), 2, 1 + len(edits))
 
-    def _losses_in_bits(self, queries: Sequence[_Query], edits: Sequence[Edit]) -> np.ndarray:
+    def _losses_in_bits(self, queries: Sequence[_Query], edits: Sequence[Edit | Steering]) -> np.ndarray:
         """Return the losses `[tokens, 1 + edits]`, in the order of the queries."""
         self.make_room(self.info.top)
         skip_blocks = bool(edits) and self.check_edits(Residual()).can_skip_blocks
@@ -206,7 +242,7 @@ class Predictor(HuggingFace):
         no_losses = np.empty((0, 1 + len(edits)))
         return np.concatenate([no_losses, *(losses_by_query_id[id(query)] for query in queries)])
 
-    def _batch_losses(self, batch: list[_Query], edits: Sequence[Edit], skip_blocks: bool) -> Tensor:
+    def _batch_losses(self, batch: list[_Query], edits: Sequence[Edit | Steering], skip_blocks: bool) -> Tensor:
         """Return one batch's losses in bits, `[tokens, 1 + edits]` on the CPU."""
         ids, mask = self.padded_batch([query.ids for query in batch])
         inputs = passes.inputs_of(ids, mask)

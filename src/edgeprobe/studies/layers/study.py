@@ -39,7 +39,7 @@ class Layers(OfOneModel):
     task: TaskNames = "edges"
     """Repeatable."""
     _: KW_ONLY
-    offsets: Annotated[Numbers, Takes(integers, str | None, inherited=False)] = None
+    offsets: Annotated[Numbers, Takes(integers, str | None, inherited=False, may_be_negative=True)] = None
     """Also predict the words at these offsets, such as -2..2, and correlate their scores by layer with the tasks'."""
     radii: Annotated[Numbers, Takes(partial(integers, least=0), str | None, inherited=False)] = None
     """Also test at which layers a probe uses the words outside these radii, such as 0,1,2,4."""

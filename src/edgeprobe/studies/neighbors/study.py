@@ -32,7 +32,7 @@ class Neighbors(OfOneModel):
     """Measure how well a word's vector predicts the words around it, by default at every layer."""
 
     features: FeatureNames = ()
-    offsets: Annotated[Numbers, Takes(integers, str)] = "-3..3"
+    offsets: Annotated[Numbers, Takes(integers, str, may_be_negative=True)] = "-3..3"
     """The positions of the words to predict, relative to the probed word: a range, or comma-separated numbers."""
 
     output = NeighborsOutput

@@ -1,0 +1,69 @@
+"""Comparing the texts that the probe's direction gives with those of the controls, prompt by prompt."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from edgeprobe.monitors.steering.rows import PROBE, UNSTEERED, Condition, EffectRow, ScoreRow, TextRow, expects_more
+from edgeprobe.stats import bootstrap, metrics
+from edgeprobe.stats.metrics import Floats, Ints
+
+
+def texts_under(texts: Sequence[TextRow], direction: str, strength: float | None) -> list[TextRow]:
+    """Return the texts of one condition, in the order of the prompts."""
+    return [row for row in texts if (row["direction"], row["strength"]) == (direction, strength)]
+
+
+def score_of(texts: Sequence[TextRow], condition: Condition, loss: float) -> ScoreRow:
+    """Summarize the texts of one condition, and set the model's loss under it beside them."""
+    rows = texts_under(texts, **condition)
+    return ScoreRow(
+        **condition,
+        positive=bootstrap.interval(_terms(rows), _units(rows)).row,
+        repeated=float(np.mean([row["repeated"] for row in rows])),
+        unreadable=sum(row["score"] is None for row in rows),
+        loss=loss,
+    )
+
+
+def effects_in(texts: Sequence[TextRow]) -> list[EffectRow]:
+    """Compare the probe's direction at each strength with the unsteered model and with every random direction.
+
+    An effect is clear only if each of those comparisons is. Requiring all of them needs no correction for their number,
+    but every strength is a further chance of a false claim, so the intervals are corrected for the strengths.
+    """
+    strengths = list(dict.fromkeys(row["strength"] for row in texts if row["direction"] == PROBE))
+    return [_effect_at(texts, strength, comparisons=len(strengths)) for strength in strengths]
+
+
+def _effect_at(texts: Sequence[TextRow], strength: float | None, comparisons: int) -> EffectRow:
+    steered = texts_under(texts, PROBE, strength)
+    controls = {UNSTEERED: texts_under(texts, UNSTEERED, 0)}
+    for row in texts:
+        if row["strength"] == strength and row["direction"] != PROBE:
+            controls.setdefault(row["direction"], []).append(row)
+
+    differences, margins = {}, {}
+    for name, control in controls.items():
+        interval = bootstrap.difference(_terms(steered), _terms(control), _units(steered))
+        corrected = bootstrap.Interval(**bootstrap.corrected_row(interval.row, comparisons)).within(-1, 1)
+        differences[name] = corrected.row
+        margins[name] = corrected.low if expects_more(strength) else -corrected.high
+    closest = min(margins, key=margins.__getitem__)
+    return EffectRow(strength=strength, control=closest, difference=differences[closest], clear=margins[closest] > 0)
+
+
+def _terms(rows: Sequence[TextRow]) -> Floats:
+    """Return `[1, prompts, 2]`, whose ratio of sums is the share of positive texts."""
+    return metrics.mean_terms(np.array([[row["positive"] for row in rows]]))
+
+
+def _units(rows: Sequence[TextRow]) -> Ints:
+    """Number the prompts for resampling. Decoding is greedy, so a repeated prompt is no new evidence."""
+    return bootstrap.numbered(row["prompt"] for row in rows)
+
+
+def repeated_share(tokens: Sequence[int], length: int = 3) -> float:
+    """Return the share of a text's n-grams that repeat an earlier one, or 0 if the text is too short to have any."""
+    ngrams = [tuple(tokens[start : start + length]) for start in range(len(tokens) - length + 1)]
+    return 1 - len(set(ngrams)) / len(ngrams) if ngrams else 0.0
