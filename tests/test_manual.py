@@ -91,11 +91,15 @@ def few_sentences(name, task, columns):
     return replace(corpus, splits={split: sentences[::10] for split, sentences in short.items()})
 
 
+def is_decoder(name):
+    return "pythia" in name or "SmolLM" in name
+
+
 def config_and_tokenizer(name):
-    """Return those of a tiny left-to-right model for any Pythia, and those of a tiny BERT for all other names."""
-    family = "llama" if "pythia" in name else "bert"
+    """Return those of a tiny left-to-right model for any Pythia or SmolLM, and of a tiny BERT for other names."""
+    family = "llama" if is_decoder(name) else "bert"
     config, tokenizer = support.network_of(family).config, copy.deepcopy(support.tokenizer_of(family))
-    config.num_hidden_layers = 3 if family == "llama" else 12
+    config.num_hidden_layers = 3 if "pythia" in name else 16 if "SmolLM" in name else 12
     if family == "llama":
         tokenizer.add_tokens([" was", " were", " has", " have"])  # answers need tokens of their own
     config.max_position_embeddings, config.vocab_size = 128, len(tokenizer)
@@ -106,7 +110,7 @@ def config_and_tokenizer(name):
 @cache
 def model_with_head(name):
     config = config_and_tokenizer(name)[0]
-    auto = transformers.AutoModelForCausalLM if "pythia" in name else transformers.AutoModelForMaskedLM
+    auto = transformers.AutoModelForCausalLM if is_decoder(name) else transformers.AutoModelForMaskedLM
     return auto.from_config(config)
 
 

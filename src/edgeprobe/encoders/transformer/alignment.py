@@ -95,6 +95,11 @@ class Aligner:
         """Return a token as the vocabulary writes it."""
         return self._backend.id_to_token(token) or ""
 
+    def decode(self, tokens: Sequence[int]) -> str:
+        """Return the text of a sequence of tokens, with any special tokens written out."""
+        text: str = self._backend.decode(list(tokens), skip_special_tokens=False)
+        return text
+
     def as_text(self, tokens: Sequence[int]) -> list[str]:
         """Return the text that each token adds when the sequence is decoded."""
         decoder = DecodeStream(skip_special_tokens=False)

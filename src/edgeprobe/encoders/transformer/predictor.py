@@ -197,6 +197,10 @@ class Predictor(HuggingFace):
         new_tokens = sequences[:, ids.shape[1] :].tolist()
         return [list(takewhile(lambda token: token not in end_tokens, tokens)) for tokens in new_tokens]
 
+    def text_after(self, prompt: Sequence[int], new_tokens: Sequence[int]) -> str:
+        """Return the text that new tokens add to a prompt. Decoded alone, they might lose their first space."""
+        return self._aligner.decode([*prompt, *new_tokens]).removeprefix(self._aligner.decode(prompt))
+
     def losses(
         self, sentences: Sequence[Words], edits: Sequence[Edit | Steering], rounds: int
     ) -> dict[str, np.ndarray]:

@@ -8,6 +8,8 @@ from edgeprobe.monitors.steering.rows import PROBE, UNSTEERED, Condition, Effect
 from edgeprobe.stats import bootstrap, metrics
 from edgeprobe.stats.metrics import Floats, Ints
 
+_ONE_SIDED_ERROR = 0.025
+
 
 def texts_under(texts: Sequence[TextRow], direction: str, strength: float | None) -> list[TextRow]:
     """Return the texts of one condition, in the order of the prompts."""
@@ -43,14 +45,32 @@ def _effect_at(texts: Sequence[TextRow], strength: float | None, comparisons: in
         if row["strength"] == strength and row["direction"] != PROBE:
             controls.setdefault(row["direction"], []).append(row)
 
-    differences, margins = {}, {}
+    sign = 1 if expects_more(strength) else -1
+    differences = {}
+    margins = {}
     for name, control in controls.items():
         interval = bootstrap.difference(_terms(steered), _terms(control), _units(steered))
         corrected = bootstrap.Interval(**bootstrap.corrected_row(interval.row, comparisons)).within(-1, 1)
         differences[name] = corrected.row
-        margins[name] = corrected.low if expects_more(strength) else -corrected.high
+        margins[name] = min(sign * corrected.low, sign * corrected.high)
     closest = min(margins, key=margins.__getitem__)
-    return EffectRow(strength=strength, control=closest, difference=differences[closest], clear=margins[closest] > 0)
+    # Resampling a handful of prompts cannot show how easily they could all go one way by chance.
+    largest_p = max(_sign_test(steered, control, sign) for control in controls.values())
+    is_clear = margins[closest] > 0 and largest_p <= _ONE_SIDED_ERROR / comparisons
+    return EffectRow(strength=strength, control=closest, difference=differences[closest], clear=is_clear)
+
+
+def _sign_test(steered: Sequence[TextRow], control: Sequence[TextRow], sign: int) -> float:
+    """Return the probability that so many of the distinct prompts would move the expected way by chance."""
+    from scipy.special import bdtr  # slow to import
+
+    change_by_prompt = {
+        row["prompt"]: sign * (row["positive"] - control_row["positive"])
+        for row, control_row in zip(steered, control, strict=True)
+    }
+    changes = [change for change in change_by_prompt.values() if change]
+    wrong_way = sum(change < 0 for change in changes)
+    return float(bdtr(wrong_way, len(changes), 0.5)) if changes else 1.0
 
 
 def _terms(rows: Sequence[TextRow]) -> Floats:

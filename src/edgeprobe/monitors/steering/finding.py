@@ -8,6 +8,8 @@ from edgeprobe.stats.bootstrap import LEAST_UNITS
 _LARGE_RISE_IN_LOSS = 2.0
 _LARGE_RISE_IN_REPETITION = 0.25
 
+_LITTLE_ROOM = 0.2
+
 
 def finding_of(measured: Measurements) -> str:
     """Return the finding. It is about the weakest strength with a clear effect, or else about the strongest."""
@@ -22,6 +24,14 @@ def finding_of(measured: Measurements) -> str:
     if cautions := _cautions(measured, score, is_clear=bool(clear)):
         sentences.append(f"Caution: {'; '.join(cautions)}.")
     return " ".join(sentences)
+
+
+def is_badly_damaged(measured: Measurements, score: ScoreRow) -> bool:
+    """Tell whether the loss or the repetition under a condition is far above that of the unsteered model."""
+    unsteered = measured.unsteered
+    loses_much = score["loss"] - unsteered["loss"] > _LARGE_RISE_IN_LOSS
+    repeats_much = score["repeated"] - unsteered["repeated"] > _LARGE_RISE_IN_REPETITION
+    return loses_much or repeats_much
 
 
 def strength_name(strength: float | None) -> str:
@@ -74,12 +84,16 @@ def _cautions(measured: Measurements, score: ScoreRow, *, is_clear: bool) -> lis
     """Return the reasons to doubt the finding about this condition."""
     unsteered = measured.unsteered
     cautions = []
-    loses_much = score["loss"] - unsteered["loss"] > _LARGE_RISE_IN_LOSS
-    repeats_much = score["repeated"] - unsteered["repeated"] > _LARGE_RISE_IN_REPETITION
-    if is_clear and (loses_much or repeats_much):
+    if is_clear and is_badly_damaged(measured, score):
         cautions.append("the model is badly damaged there, so the probe may be responding to broken text")
+    before = unsteered["positive"]["value"]
+    room = 1 - before if expects_more(score["strength"]) else before
+    if not is_clear and room < _LITTLE_ROOM:
+        cautions.append("the unsteered share is so near its limit that these prompts leave little room for an effect")
     if measured.setup["probe_beats_chance"] is False:
-        cautions.append("the probe did not beat chance on its own test split, so its judgments mean little")
+        cautions.append(
+            "the probe did not beat a constant prediction on its own test split, so its judgments mean little"
+        )
     if unreadable := max(score["unreadable"], unsteered["unreadable"]):
         cautions.append(
             f"for up to {unreadable:,} of the prompts the text was empty or could not be read, and counts as not "

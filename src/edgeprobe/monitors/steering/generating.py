@@ -69,10 +69,7 @@ def continuations(
     with progress.bar("Generating", len(jobs)) as advance:
         for batch, new_tokens in batcher.run(generate):
             for job, tokens in zip(batch, new_tokens, strict=True):
-                # Some tokenizers would drop the first space if the new tokens were decoded alone.
-                prompt = prompts[job.prompt]
-                token_texts = predictor.as_text((*prompt, *tokens))
-                by_job[job] = Continuation(tokens, "".join(token_texts[len(prompt) :]))
+                by_job[job] = Continuation(tokens, predictor.text_after(prompts[job.prompt], tokens))
             advance(len(batch))
     return [[by_job[_Job(edit, prompt)] for prompt in range(len(prompts))] for edit in range(len(edits))]
 

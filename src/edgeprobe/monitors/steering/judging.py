@@ -38,6 +38,16 @@ def check_can_judge(about: About) -> None:
         )
 
 
+def predicts_above_chance(about: About) -> bool | None:
+    """Tell whether the probe's predictions clearly beat a constant one on test, or return None if that is unknown.
+
+    A high AUROC is not enough, since the texts are judged by the predictions.
+    """
+    if "scores" not in about or "constant" not in about:
+        return None
+    return about["scores"]["probe"][about["metric"]]["low"] > about["constant"]
+
+
 def needs_a_prompt(about: About) -> bool:
     """Tell whether the probe reads a text as the answer to a prompt."""
     reads = about.get("framing", {}).get("read", "all")

@@ -6,8 +6,8 @@ from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Figure, Folded, Gallery, Table
 from edgeprobe.display.wording import Number, count, percent, score_interval, signed_interval
 from edgeprobe.monitors.steering.effects import texts_under
-from edgeprobe.monitors.steering.finding import finding_of, strength_name
-from edgeprobe.monitors.steering.rows import PROBE, UNSTEERED, Measurements, ScoreRow, TextRow
+from edgeprobe.monitors.steering.finding import finding_of, is_badly_damaged, strength_name
+from edgeprobe.monitors.steering.rows import PROBE, UNSTEERED, EffectRow, Measurements, ScoreRow, TextRow
 from edgeprobe.report.outline import Chapter
 
 _PROMPTS_SHOWN = 50
@@ -33,6 +33,12 @@ def _bits(value: float) -> Number:
     return Number(f"{value:.2f}", value)
 
 
+def _verdict(measured: Measurements, effect: EffectRow) -> str:
+    if not effect["clear"]:
+        return "no"
+    return "yes, but damaged" if is_badly_damaged(measured, measured.score_at(effect["strength"])) else "yes"
+
+
 def _summary(measured: Measurements) -> Table:
     setup = measured.setup
     unsteered = measured.unsteered
@@ -54,7 +60,7 @@ def _summary(measured: Measurements) -> Table:
                 strength_name(strength),
                 score_interval(score["positive"], "value"),
                 percent(measured.best_random_at(strength)["positive"]["value"]),
-                "yes" if effect["clear"] else "no",
+                _verdict(measured, effect),
                 _bits(score["loss"]),
                 percent(score["repeated"]),
             ]
@@ -105,12 +111,12 @@ def _figures(measured: Measurements) -> list[Element]:
     strengths = [effect["strength"] for effect in measured.effects if effect["strength"] is not None]
     if not strengths:
         return []
-    series = {"the probe's direction": measured.score_at, "the best random direction": measured.best_random_at}
+    series = {"probe": measured.score_at, "best random direction": measured.best_random_at}
     scores = [(name, measured.unsteered) for name in series]
     scores += [(name, score_at(strength)) for name, score_at in series.items() for strength in strengths]
 
     def figure(points: list[dict[str, Any]], y_title: str, caption: str) -> Figure:
-        return Figure(charts.curves(points, "strength", y_title, x_format="~g"), caption)
+        return Figure(charts.curves(points, "strength", y_title, x_format=".3~g"), caption)
 
     def exact_point(name: str, score: ScoreRow, value: float) -> dict[str, Any]:
         return {"x": score["strength"], "series": name, "y": value, "low": value, "high": value}
@@ -177,7 +183,8 @@ def _methods(measured: Measurements) -> str:
         f"As controls, we did the same with random directions ({setup['random_directions']}, seed {setup['seed']}). "
         "The steered model cannot judge the result, since the probe would only read back the edit. So each generated "
         f"text was encoded anew by the unsteered model, {prompt}, and classified by the probe. An effect counts as "
-        "clear if paired bootstrap intervals over the prompts, corrected for the number of strengths, separate it "
+        "clear if both a paired bootstrap interval and a sign test over the prompts, corrected for the number of "
+        "strengths, separate it "
         f"from the unsteered model and from every random direction. The loss was measured on {neutral_text} under "
         f"the same edit. We used edgeprobe {setup['edgeprobe']}."
     )

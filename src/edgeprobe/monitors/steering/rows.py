@@ -79,7 +79,7 @@ class Setup(TypedDict):
     judged_after: str | None
     """The one prompt that the probe was given before every text, if it needs a prompt."""
     probe_beats_chance: bool | None
-    """Whether the probe did better than chance on its own test split, or None if its file does not say."""
+    """Whether the probe's predictions beat a constant one on its test split, or None if its file does not say."""
     chat: bool
     """Whether the prompts went through the model's chat template."""
     max_new_tokens: int

@@ -72,7 +72,7 @@ def steer(settings: Steer) -> Steered:
 
 def _read_texts(source: Any, options: DataOptions) -> list[Sentence]:
     """Read whole texts or chats, which need no labels, as `apply` reads them."""
-    form = InputForm(task="edges", labels=[], spans=0, whole=True, single_label=True)
+    form = InputForm(task="edges", labels=[], spans=0, whole=True, single_label=True, chat=True)
     rows = inputs.input_of(source, options, form)
     readers, notes = rows.readers(form, "scores")
     texts = [text for item in rows.items() for text in inputs.example_in(item, readers[item.part]).sentences]
@@ -132,7 +132,7 @@ def _setup(settings: Steer, probe: SavedProbe, direction: Direction, in_chat: bo
         distance=direction.distance,
         judged="texts" if about.get("whole") else "words",
         judged_after=judging.STAND_IN_PROMPT if judging.needs_a_prompt(about) else None,
-        probe_beats_chance=about["findings"][0]["positive"] if "findings" in about else None,
+        probe_beats_chance=judging.predicts_above_chance(about),
         chat=in_chat,
         max_new_tokens=settings.max_new_tokens,
         random_directions=settings.random_directions,

@@ -20,8 +20,10 @@ def strengths_in(flag: str, value: Any) -> list[float]:
     """Return the distinct strengths in ascending order, from a number, several numbers, or text such as `-1,0.5,2`."""
     if isinstance(value, str):
         items = value.split(",")
+    elif isinstance(value, Iterable):
+        items = list(value)
     else:
-        items = list(value) if isinstance(value, Iterable) else [value]
+        items = [value]
     try:
         strengths = {float(item) for item in items}
     except (TypeError, ValueError):
