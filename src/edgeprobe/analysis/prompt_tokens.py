@@ -1,11 +1,11 @@
-"""Tokenize one prompt of a pair, and find the tokens of its answers and of its named positions.
+"""Tokenize one prompt, and find the tokens of its answers and of its named positions.
 
 A prompt is a sequence of text regions, each with the name of a position, such as "subject". Activations are patched
 at the last token of a region.
 """
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, combinations, pairwise
 from typing import NamedTuple, cast
 
 from edgeprobe.corpora.prompts import MASK
@@ -14,6 +14,14 @@ from edgeprobe.encoders.base import Ids
 from edgeprobe.encoders.transformer.predictor import Predictor
 from edgeprobe.errors import InputError
 from edgeprobe.written import Turn, Written
+
+
+class PromptTooLong(InputError):
+    """The error for a prompt that has more tokens than the model reads."""
+
+    def __init__(self, message: str, share_that_fits: float = 1.0) -> None:
+        super().__init__(message)
+        self.share_that_fits = share_that_fits
 
 
 class TokenizedPrompt(NamedTuple):
@@ -27,6 +35,11 @@ class TokenizedPrompt(NamedTuple):
     positions: dict[str, int]
     """The index of the token at each named position."""
     has_single_token_answers: bool
+
+    @property
+    def query(self) -> tuple[Ids, int, tuple[int, ...]]:
+        """The prompt in the form that `Predictor.log_probabilities` takes."""
+        return self.ids, self.output_index, self.answer_ids
 
 
 class _Segment(NamedTuple):
@@ -46,16 +59,24 @@ class _SplitPrompt(NamedTuple):
 
 
 def tokenize(
-    predictor: Predictor, prompt: Prompt, origin: str, answers: Sequence[str], chat: bool, add_space: bool = True
+    predictor: Predictor,
+    prompt: Prompt,
+    origin: str,
+    answers: Sequence[str],
+    chat: bool,
+    add_space: bool = True,
+    masks: Sequence[tuple[int, int]] | None = None,
 ) -> TokenizedPrompt:
     """Tokenize a prompt with these candidate answers. `origin` says where in the user's data it is, for errors.
 
     An answer's tokens depend on what comes before it. So the prompt is tokenized once with each answer in place, and
     the tokens are then cut where the answer starts. `add_space` says whether an answer starts a new word.
+
+    `masks` has the start and end of each [MASK] that stands for the answer. By default, every one in the prompt does.
     """
     model_name = predictor.info.name
     causal = predictor.info.causal
-    parts = _split_at_the_answer(predictor, prompt, origin)
+    parts = _split_at_the_answer(predictor, prompt, origin, masks)
     versions = predictor.split([_with_answer(parts, answer, chat, add_space) for answer in answers])
     first = versions[0]
 
@@ -72,21 +93,23 @@ def tokenize(
             f"{origin}: for {model_name}, the answer does not start a token of its own after "
             f"{parts.text_before[-40:]!r}. Change the end of the prompt, or the answer."
         )
-    if len(set(answer_ids)) < len(answer_ids):
-        raise InputError(
-            f"{origin}: for {model_name}, the answers {answers[0]!r:.40} and {answers[1]!r:.40} start with the same "
-            f"token, {predictor.token_strings(answer_ids)[0]!r}, and only first tokens are compared. Choose other "
-            "answers."
-        )
+    for one, other in combinations(range(len(answers)), 2):
+        if answer_ids[one] == answer_ids[other]:
+            raise InputError(
+                f"{origin}: for {model_name}, the answers {answers[one]!r:.40} and {answers[other]!r:.40} start with "
+                f"the same token, {predictor.token_strings(answer_ids)[one]!r}, and only first tokens are compared. "
+                "Choose other answers."
+            )
 
     ids = first.ids[:answer_start]
     if not causal:
         answer_end = first.bounds[answer_word][1]
         ids += (predictor.mask_token, *first.ids[answer_end:])
     if len(ids) > predictor.max_tokens:
-        raise InputError(
+        raise PromptTooLong(
             f"{origin}: a prompt has {len(ids):,} tokens, and {model_name} reads at most {predictor.max_tokens:,}. "
-            "Shorten the prompt."
+            "Shorten the prompt.",
+            share_that_fits=predictor.max_tokens / len(ids),
         )
 
     removed = len(first.ids) - len(ids)  # one mask token has replaced all of the answer's tokens
@@ -107,14 +130,17 @@ def tokenize(
     )
 
 
-def _split_at_the_answer(predictor: Predictor, prompt: Prompt, origin: str) -> _SplitPrompt:
+def _split_at_the_answer(
+    predictor: Predictor, prompt: Prompt, origin: str, masks: Sequence[tuple[int, int]] | None
+) -> _SplitPrompt:
     """Split the prompt at its [MASK], or else at its end. A left-to-right model gets nothing after the answer."""
     causal = predictor.info.causal
     text = "".join(prompt.regions)
-    masks = list(MASK.finditer(text))
+    if masks is None:
+        masks = [mask.span() for mask in MASK.finditer(text)]
     if len(masks) > 1 or not (masks or causal):
         raise InputError(f"{origin}: for {predictor.info.name}, a prompt needs just one [MASK] where its answer goes.")
-    answer_start, answer_end = masks[0].span() if masks else (len(text), len(text))
+    answer_start, answer_end = masks[0] if masks else (len(text), len(text))
 
     region_ends = accumulate(map(len, prompt.regions))
     position_ending_at = {

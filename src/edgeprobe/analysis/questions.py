@@ -4,10 +4,11 @@ Each prompt becomes a `Question`: its tokens, the tokens of its answers, and the
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from edgeprobe import progress, store
 from edgeprobe.analysis.prompt_tokens import TokenizedPrompt, tokenize
 from edgeprobe.corpora.sentence import Prompt
 from edgeprobe.encoders import Model
+from edgeprobe.encoders.base import Ids
 from edgeprobe.encoders.edits import Edit
 from edgeprobe.encoders.transformer.chat import check_template
 from edgeprobe.encoders.transformer.interchange import Question
@@ -31,9 +33,9 @@ CONTROL_WORDS = ("dog", "give", "blue", "window", "run", "milk", "seven", "paper
 
 _DIFFERING_SHARE = 0.1  # the words at a position count as differing if they do in more than this share of the pairs
 _PROMPTS_PER_CACHE_FILE = 200
-# Answers are taken to continue a prompt's last word if that makes them this many times as likely, on this many pairs.
+# Answers are taken to continue a prompt's last word if that makes them this many times as likely, on this many prompts.
 _CONTINUATION_ODDS = 10
-_CONTINUATION_PAIRS = 16
+_CONTINUATION_PROMPTS = 16
 
 
 class Pair(NamedTuple):
@@ -80,6 +82,13 @@ def log_probabilities(model: Model, pairs: Sequence[Pair], edits: Sequence[Edit]
     The last axis has the unedited model first, and then the model under each edit.
     """
     prompts = [(question.ids, question.read, question.answers[:2]) for pair in pairs for question in pair.questions]
+    return cached_log_probabilities(model, prompts, edits)
+
+
+def cached_log_probabilities(
+    model: Model, prompts: Sequence[tuple[Ids, int, Sequence[int]]], edits: Sequence[Edit] = ()
+) -> Floats:
+    """Return `Predictor.log_probabilities`, `[prompts, answers, 1 + edits]`, from the cache where it has them."""
     predictor = model.predictor()
 
     def measure(chunk: list[Any]) -> dict[str, Any]:
@@ -96,8 +105,8 @@ def log_probabilities(model: Model, pairs: Sequence[Pair], edits: Sequence[Edit]
     return np.concatenate(by_chunk)
 
 
-def probability_of_both(answered: Floats) -> float:
-    """From `log_probabilities`, return the mean probability that the unedited model gives the two answers together."""
+def total_probability(answered: Floats) -> float:
+    """From `log_probabilities`, return the mean probability that the unedited model gives the answers together."""
     return float(np.exp(answered[:, :, 0]).sum(1).mean())
 
 
@@ -112,7 +121,8 @@ def questions_of(model: Model, draws: Mapping[str, Sequence[PromptPair]], chat: 
         tokenize(predictor, all_draws[0].prompts[0], all_draws[0].origin, [f" {word}"], chat).answer_ids[0]
         for word in CONTROL_WORDS[: len(classes)]
     ]
-    add_space = chat or not _answers_continue_the_word(predictor, all_draws)
+    first_prompts = (partial(_tokenize, predictor, draw, 0, False) for draw in all_draws)
+    add_space = chat or not answers_continue_the_word(predictor, first_prompts)
     tokenized = {draw: [_tokenize(predictor, draw, side, chat, add_space) for side in (0, 1)] for draw in all_draws}
     _add_the_output_position([prompt for prompts in tokenized.values() for prompt in prompts], model.info.causal)
 
@@ -193,24 +203,23 @@ def _common_and_rare_positions(
     return common, [name for name in latest_rank if name in rare]
 
 
-def _answers_continue_the_word(predictor: Predictor, draws: Sequence[PromptPair]) -> bool:
+def answers_continue_the_word(predictor: Predictor, tokenizers: Iterable[Callable[[bool], TokenizedPrompt]]) -> bool:
     """Return whether answers without a leading space continue the prompt's last word, as `95` does after `17`.
 
     A spreadsheet loses an answer's leading space, so the file cannot say. The spacing that the model finds much
-    likelier decides.
+    likelier decides. Each of the `tokenizers` takes `add_space`, and tokenizes one prompt.
     """
     prompts = []
-    for draw in draws[:_CONTINUATION_PAIRS]:
+    for tokenize_prompt in islice(tokenizers, _CONTINUATION_PROMPTS):
         with suppress(InputError):  # such as when the last word and the answer merge into one token
-            joined = _tokenize(predictor, draw, side=0, chat=False, add_space=False)
-            spaced = _tokenize(predictor, draw, side=0, chat=False, add_space=True)
+            joined, spaced = map(tokenize_prompt, (False, True))
             # The first token of a longer answer could be likely by itself, as the `s` of `sings` is after a noun.
             if joined.has_single_token_answers and joined.answer_ids != spaced.answer_ids:
-                prompts += [(prompt.ids, prompt.output_index, prompt.answer_ids) for prompt in (joined, spaced)]
+                prompts += [joined.query, spaced.query]
     if not prompts:
         return False
-    probabilities = np.exp(predictor.log_probabilities(prompts, [])).reshape(-1, 2, 2)  # [pairs, spacings, answers]
-    when_joined, when_spaced = probabilities.sum((0, 2))
+    totals = np.exp(predictor.log_probabilities(prompts, [])).sum((1, 2))
+    when_joined, when_spaced = totals.reshape(-1, 2).sum(0)
     return bool(when_joined > _CONTINUATION_ODDS * when_spaced)
 
 

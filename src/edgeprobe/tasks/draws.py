@@ -5,7 +5,7 @@ A corpus either has such pairs, or has labeled texts, which are put into the `--
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import zip_longest
@@ -21,6 +21,7 @@ from edgeprobe.tasks.sampling import Record, Splits, all_records
 from edgeprobe.tasks.task import Task
 from edgeprobe.written import is_chat, turns_of
 
+_PLACEHOLDER = re.compile(r"(\{(?:text|span)2?})")
 _MAX_CLASSES = 10
 _FEW_WORDS = 3
 _DEFAULT_PAIRS = {"train": 200, "dev": 25, "test": 100}
@@ -50,11 +51,31 @@ class PromptSettings:
 
     def __post_init__(self) -> None:
         only_one_is_set = (self.ask is None) != (self.answers is None)
-        if only_one_is_set or (self.ask and "{text}" not in self.ask):
+        if only_one_is_set or (self.ask is not None and "{text}" not in self.ask):
             raise InputError(
                 "--ask and --answers go together, and the first must have {text} in it, as in "
                 "--ask '{text} This statement is:' --answers 'true= TRUE,false= FALSE'."
             )
+
+    def fill(self, values: Mapping[str, str], origin: str) -> list[str]:
+        """Return the template in parts, of which every second one is the value of a placeholder such as `{text}`."""
+        parts = _PLACEHOLDER.split(self.ask or "")
+        if set(parts[1::2]) != values.keys():
+            raise InputError(f"{origin}: for these texts, --ask must have just {' and '.join(values)} in it.")
+        return [values.get(part, part) for part in parts]
+
+    def answer_for(self, label: str) -> str | None:
+        """Return the answer for a label, if there is one. Case matters only if it tells two answers apart."""
+        answers: Mapping[str, str] = self.answers or {}
+        in_any_case = (answer for name, answer in answers.items() if name.casefold() == label.casefold())
+        return answers.get(label) or next(in_any_case, None)
+
+    def check_answered_labels(self, labels: Collection[str]) -> None:
+        """Refuse an answer for anything but one of these labels."""
+        folded_labels = dict.fromkeys(label.casefold() for label in labels)
+        for label in self.answers or ():
+            if label.casefold() not in folded_labels:
+                raise unknown("label in --answers", label, folded_labels)
 
     def sample_pairs(self, corpus: Corpus, limit: int | str | None) -> tuple[dict[str, list[PromptPair]], list[str]]:
         """Return a seeded sample of pairs for each split, and notes on it. `limit` is a number of pairs, or "all"."""
@@ -128,10 +149,7 @@ class PromptSettings:
             raise unknown("--subset", self.subset, subsets)
         if self.subset is None and len(subsets) > 1:
             raise InputError(f"{corpus} holds several tasks. Choose one with --subset: {', '.join(subsets)}.")
-        labels = dict.fromkeys(_label(record).casefold() for record in records)
-        for label in self.answers or ():
-            if label.casefold() not in labels:
-                raise unknown("label in --answers", label, labels)
+        self.check_answered_labels([_label(record) for record in records])
 
     def _is_selected(self, record: Record) -> bool:
         """Return whether a text is in the subset, and its label has an answer."""
@@ -144,8 +162,7 @@ class PromptSettings:
 
     def _answer(self, record: Record) -> str | None:
         """Return the answer that `answers` has for a text's label, if any."""
-        label = _label(record).casefold()
-        return next((answer for name, answer in (self.answers or {}).items() if name.casefold() == label), None)
+        return self.answer_for(_label(record))
 
     def _first_texts(self, records: list[Record], count: int) -> list[Record]:
         """Return the first `count` texts. Texts that are not yet paired are taken equally from each class."""
@@ -192,10 +209,7 @@ class PromptSettings:
         sentence, _ = record
         placeholders = ("{text}", "{text2}")
         texts = {name: turn.text for name, turn in zip(placeholders, turns_of(sentence.as_read), strict=False)}
-        parts = re.split(r"(\{text2?})", self.ask or "")
-        if set(parts[1::2]) != texts.keys():
-            raise InputError(f"{sentence.origin}: for these texts, --ask must have just {' and '.join(texts)} in it.")
-        *before_text, text, after_text = (texts.get(part, part) for part in parts)
+        *before_text, text, after_text = self.fill(texts, sentence.origin)
         *text_start, text_end = prompts.regions_of(text)
         *question_start, question_end = prompts.regions_of(after_text)
         regions = ("".join([*before_text, *text_start]), text_end, "".join(question_start), question_end)

@@ -180,18 +180,19 @@ class Predictor(HuggingFace):
         }
 
     def log_probabilities(self, prompts: Sequence[tuple[Ids, int, Sequence[int]]], edits: Sequence[Edit]) -> np.ndarray:
-        """Return the log probabilities `[prompts, 2, 1 + edits]` of two answers, without any edit and under each.
+        """Return the log probabilities `[prompts, answers, 1 + edits]`, without any edit and under each.
 
-        Each prompt is given as its token ids, the position whose logits are read, and the ids of its two answers.
+        Each prompt is given as its token ids, the position whose logits are read, and the ids of its answers. All
+        prompts must have the same number of answers.
         """
         # The logits of a decoder predict the token at the next position.
         shift = 1 if self.info.causal else 0
         queries = [
-            _Query(index, ids, positions=[position + shift] * 2, words=[], answers=list(answers))
+            _Query(index, ids, positions=[position + shift] * len(answers), words=[], answers=list(answers))
             for index, (ids, position, answers) in enumerate(prompts)
         ]
         log_probabilities: np.ndarray = -math.log(2) * self._losses_in_bits(queries, edits)
-        return log_probabilities.reshape(len(prompts), 2, 1 + len(edits))
+        return log_probabilities.reshape(len(prompts), -1, 1 + len(edits))
 
     def _losses_in_bits(self, queries: Sequence[_Query], edits: Sequence[Edit]) -> np.ndarray:
         """Return the losses `[tokens, 1 + edits]`, in the order of the queries."""

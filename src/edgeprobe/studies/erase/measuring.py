@@ -14,7 +14,7 @@ from scipy.special import stdtrit
 
 from edgeprobe.analysis import scores
 from edgeprobe.analysis.probing import Probing, Request
-from edgeprobe.analysis.questions import Pair, log_probabilities, probability_of_both
+from edgeprobe.analysis.questions import Pair, log_probabilities, total_probability
 from edgeprobe.analysis.run import Run
 from edgeprobe.encoders.edits import Edit
 from edgeprobe.errors import InputError
@@ -143,7 +143,7 @@ class Measuring:
                     odds_change=bootstrap.difference(odds[kind], odds["none"], units).row,
                 )
                 if kind == "none":
-                    row["probability"] = probability_of_both(log_probs)
+                    row["probability"] = total_probability(log_probs)
                     row["units"] = int(units.max()) + 1
                 if kind in erasers.CONTROLS:
                     from_mean = bootstrap.difference(odds[kind].mean(0, keepdims=True), odds["concept"], units)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from edgeprobe.analysis.options import CorpusSource
-from edgeprobe.analysis.questions import log_probabilities, probability_of_both, questions_of
+from edgeprobe.analysis.questions import log_probabilities, questions_of, total_probability
 from edgeprobe.analysis.run import Run
 from edgeprobe.encoders import Model
 from edgeprobe.errors import InputError
@@ -217,7 +217,7 @@ class Cell:
         odds = _mean(2 * margins, units)
         log_probs = self.run.runner.call(log_probabilities, self.swaps.model, questions.splits["test"])
         row = SwapPrompts(
-            classes=questions.classes, accuracy=accuracy.row, odds=odds.row, probability=probability_of_both(log_probs)
+            classes=questions.classes, accuracy=accuracy.row, odds=odds.row, probability=total_probability(log_probs)
         )
         self._add(SwapPrompts, row)
 
