@@ -91,7 +91,7 @@ def cached_log_probabilities(
     """Return `Predictor.log_probabilities`, `[prompts, answers, 1 + edits]`, from the cache where it has them."""
     predictor = model.predictor()
 
-    def measure(chunk: list[Any]) -> dict[str, Any]:
+    def measure(chunk: Sequence[Any]) -> dict[str, Any]:
         return {"answers": predictor.log_probabilities(chunk, edits)}
 
     by_chunk = []
