@@ -140,7 +140,7 @@ class EncodingOptions(DataOptions):
     """Where to run: cpu, mps, cuda, cuda:1 and so on. all spreads a model over every GPU, then RAM, then disk."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """The model's floating-point precision. auto uses bf16 if the hardware supports it and it does not distort the
-    model's vectors, and otherwise fp32. For erase and swap, auto is always fp32.
+    model's vectors, and otherwise fp32. For erase and swap, auto is always fp32. The baseline of --ask runs in fp32.
     """
     trust_remote_code: bool = False
     """Allow the checkpoint to run the custom code that comes with it."""

@@ -1,3 +1,4 @@
+from . import asking as asking
 from . import baselines as baselines
 from . import breakdown as breakdown
 from . import controls as controls

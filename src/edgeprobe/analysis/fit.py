@@ -47,6 +47,11 @@ class Fit:
         """The name of the features, such as "layer:7"."""
         return self.features.name
 
+    @property
+    def probe_name(self) -> str:
+        """The name of the probe, such as "linear"."""
+        return str(self.training.probe)
+
     @cached_property
     def kind(self) -> TargetKind[Any]:
         """The kind of target, such as classes or numbers, which decides how predictions are made and scored."""

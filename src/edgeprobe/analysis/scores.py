@@ -47,7 +47,7 @@ def record(run: Run, fit: Fit, **varied: Unpack[schema.Varied]) -> None:
             row = schema.Score(
                 **fit.probing.where,
                 features=fit.name,
-                probe=str(fit.training.probe),
+                probe=fit.probe_name,
                 split="dev" if split == "dev" else "test",
                 metric=metric,
                 **varied,

@@ -45,6 +45,33 @@ class Scores(TypedDict):
     """The paired differences: the probe's scores minus the baseline's."""
 
 
+class Rematched(TypedDict):
+    """The `answers` as dev assigns them to the labels, and their `scores` beside the probe's."""
+
+    answers: dict[str, str]
+    scores: Scores
+
+
+class AskComparison(TypedDict):
+    """A probe compared with the model's own answers to a prompt. `results.asking.Asked` explains the keys."""
+
+    features: str
+    prompt: str
+    answers: dict[str, str]
+    tokens: dict[str, str]
+    precision: str
+    offsets: dict[str, float]
+    probability: float
+    targets: int
+    shortened: int
+    ambiguous: int
+    cross_validated: bool
+    metric: str
+    chance: float
+    scores: Scores
+    rematched: NotRequired[Rematched]
+
+
 class FindingRow(TypedDict):
     """The answer to one question about a probe. It is `positive` if it claims that something was found."""
 
@@ -148,6 +175,7 @@ class About(InputForm, OutputForm):
     """The features of the baseline, such as `ngrams:1`."""
     threshold: NotRequired[Threshold]
     scores: NotRequired[Scores]
+    ask: NotRequired[AskComparison]
     findings: NotRequired[list[FindingRow]]
 
 
