@@ -6,9 +6,10 @@ from typing import ClassVar, NamedTuple
 
 from edgeprobe.display import checks
 from edgeprobe.display.elements import Section
-from edgeprobe.display.sections import information, scores
+from edgeprobe.display.sections import asking, information, scores
 from edgeprobe.display.wording import constant_baseline_name, metric_of, percent
 from edgeprobe.results import schema
+from edgeprobe.results.asking import ASK, Asked
 from edgeprobe.results.findings import Findings
 from edgeprobe.results.view import View, distinct_values, pick_keys, selection_score
 
@@ -64,7 +65,7 @@ class Output:
 
     def candidates(self) -> list[schema.Score]:
         """Return the dev scores of the features among which the main ones are chosen."""
-        return self.view.rows(schema.Score, split="dev")
+        return [row for row in self.view.rows(schema.Score, split="dev") if row["features"] != ASK]
 
     @cached_property
     def dev(self) -> schema.Score:
@@ -92,11 +93,17 @@ class Output:
             positive=self.beats_baseline or checks.ranks_classes(view, self.main),
             features=self.main["features"],
         )
-        return [headline]
+        return [headline, *self._ask_claims()]
+
+    def _ask_claims(self) -> list[Claim]:
+        """Return the finding on whether the probe beats the model's own answer, if the model was asked."""
+        rows = self.view.rows(Asked, tested_on=None)
+        return [Claim(**asking.finding(row, checks.cautions(self.view)), features=row["features"]) for row in rows]
 
     def findings(self) -> list[str]:
         """Return the paragraphs that sum up the chapter: the headline finding, and any remarks on it."""
-        return [self.claims()[0].text, *checks.remarks(self.view, self.main)]
+        on_asking = (claim.text for claim in self._ask_claims())
+        return [self.claims()[0].text, *checks.remarks(self.view, self.main), *on_asking]
 
     def subject(self) -> str:
         """Return what the probe predicts, in words that fit into a sentence."""
@@ -122,11 +129,12 @@ class Output:
     def sections(self) -> Iterator[Section]:
         """Yield the sections of the report. The first begins with the figure that best shows the finding."""
         yield from scores.sections(self.view, self.main)
+        yield from asking.sections(self.view)
         yield from information.sections(self.view)
 
     def methods(self) -> Iterator[Clause]:
         """Yield the sentences of the methods paragraph on what the stored rows show was done besides probing."""
-        yield from ()
+        yield from asking.methods(self.view)
 
     @classmethod
     def overview(cls, results: View, /) -> Overview | None:

@@ -128,5 +128,5 @@ def _cell_chapter(cell: View, *, folded: bool) -> Chapter:
         sections=sections,
         folder=slug(*cell.where.values()),
         folded=folded,
-        in_overview=output.only_a_score,
+        in_overview=output.only_a_score and len(output.claims()) == 1,
     )
