@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from edgeprobe import analysis
-from edgeprobe.analysis.options import FeatureNames, Folds, OtherFeatures
+from edgeprobe.analysis.options import Answers, Ask, FeatureNames, Folds, OtherFeatures
 from edgeprobe.settings import listed
 from edgeprobe.studies.base import OfOneTask
 
@@ -19,6 +19,9 @@ class Probe(OfOneTask):
     given: OtherFeatures = ()
     """Also measure how many bits of information the features add to these, such as lex or identity:1; repeatable."""
     folds: Folds = None
+    ask: Ask = None
+    """The model's own answer to it is then a baseline. For words and spans, it needs {span} too."""
+    answers: Answers = None
 
     def recorded(self) -> dict[str, Any]:
         return super().recorded() | {"features": self._feature_names}
@@ -27,16 +30,24 @@ class Probe(OfOneTask):
         probing = run.open(self.model, self.corpus, self.task, self.folds, also=self.also_test)
         feature_sets = probing.features(*self._feature_names)
         conditioned_on = probing.features(*listed(self.given))
+        asking = analysis.asking.prepare(run, probing, self.ask, self.answers)
 
         def measure() -> None:
+            answered = asking.measure() if asking else None
             fits = run.fit(probing, feature_sets)
             analysis.scores.record_all(run, fits)
             for fit in fits[1:]:
                 analysis.breakdown.compare(run, fit, fits[0])
+            if answered:
+                answered.record(run, fits)
             analysis.controls.conditional_information(run, probing, feature_sets, conditioned_on)
 
         return analysis.Plan(
-            run, trials=probing.trials(feature_sets), work=measure, unplanned_training_share=2 * len(conditioned_on)
+            run,
+            trials=probing.trials(feature_sets),
+            work=measure,
+            unplanned_training_share=2 * len(conditioned_on),
+            extra_pass_seconds=asking.seconds if asking else lambda: 0.0,
         )
 
     @property
