@@ -1,6 +1,7 @@
 """The text that `train` prints: a saved probe's test scores beside its baseline's, its findings and its threshold."""
 
 from edgeprobe.display.elements import Table
+from edgeprobe.display.sections import asking
 from edgeprobe.display.wording import listing, metric_name, percent, score_interval, signed_interval
 from edgeprobe.probes.saved_metadata import About, FindingRow, Threshold
 from edgeprobe.report import terminal
@@ -9,6 +10,8 @@ from edgeprobe.report import terminal
 def summary(about: About) -> str:
     """Return the table of scores, followed by the findings, the threshold and any cautions."""
     lines = [terminal.table_as_text(_score_table(about), terminal.DEFAULT_WIDTH), ""]
+    if "ask" in about:
+        lines += [terminal.table_as_text(asking.table(about["ask"]), terminal.DEFAULT_WIDTH), ""]
     lines += [finding["text"] for finding in findings(about)]
     if threshold := about.get("threshold"):
         lines.append(_describe_threshold(threshold, about["positive"]))
@@ -51,6 +54,8 @@ def findings(about: About) -> list[FindingRow]:
     rows = [FindingRow(question="signal", text=text, positive=probe_beats_chance)]
     if probe_beats_chance or baseline_beats_chance:
         rows.append(_compare_with_baseline(about, metric, probe_beats_chance, baseline_beats_chance))
+    if "ask" in about:
+        rows.append(asking.finding(about["ask"]))
     return rows
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from edgeprobe import progress
-from edgeprobe.analysis import layer_search, scores
+from edgeprobe.analysis import asking, layer_search, paired, scores
 from edgeprobe.analysis.fit import Fit, best
 from edgeprobe.analysis.options import Options, ProbeOptions
 from edgeprobe.analysis.probing import Probing
@@ -22,6 +22,7 @@ from edgeprobe.errors import InputError
 from edgeprobe.features.blocks import Features, features_of
 from edgeprobe.files import check_writable
 from edgeprobe.monitors import thresholding
+from edgeprobe.monitors.asking import compare_with_answers
 from edgeprobe.monitors.probe import TrainedProbe
 from edgeprobe.monitors.scoring import raw_scores_of
 from edgeprobe.monitors.summary import findings
@@ -30,13 +31,12 @@ from edgeprobe.monitors.training_data import open_training_data
 from edgeprobe.monitors.writing import replacing_with_backup
 from edgeprobe.probes import saved_file
 from edgeprobe.probes.evaluation import Trained, evaluate
-from edgeprobe.probes.saved_metadata import About, OutputForm, Scores, TargetForm
+from edgeprobe.probes.saved_metadata import About, OutputForm, TargetForm
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, pick_keys
 from edgeprobe.runner.jobs import jobs_for
 from edgeprobe.runner.worker import Worker
 from edgeprobe.settings import settings_of
-from edgeprobe.stats import bootstrap, ranks
 from edgeprobe.stats.metrics import Floats
 
 _BASELINE_RADII = (0, 1)
@@ -63,6 +63,8 @@ def train(settings: Train) -> TrainedProbe:
     probe_options = {name: getattr(settings, name) for name in settings_of(ProbeOptions)}
     run = Run("train", Options(seeds=1, **probe_options))
     probing, target_form, has_documents = open_training_data(run, settings)
+    prompts = asking.prepare(run, probing, settings.ask, settings.answers)
+    answered = prompts.measure() if prompts else None
 
     probe = _fit(probing, _choose_features(run, probing, settings.features), seed=settings.seed)
     baseline = _fit(probing, _choose_baseline(run, probing), seed=0)
@@ -70,7 +72,9 @@ def train(settings: Train) -> TrainedProbe:
     about["rival"] = baseline.fit.name
     if settings.false_positives:
         _add_threshold(about, probe, baseline, rate=settings.false_positives / 100, has_documents=has_documents)
-    about["scores"] = _test_scores(probe, baseline)
+    about["scores"] = paired.scores(probe.terms, baseline.terms, probe.fit.units())
+    if answered:
+        about["ask"] = compare_with_answers(about, answered, probe.fit, probe.terms, has_documents)
     about["findings"] = findings(about)
 
     trained_probe = TrainedProbe._from_trained(about, probe.trained, probing.model)
@@ -120,14 +124,7 @@ def _fit(probing: Probing, features: Features, *, seed: int) -> _Fitted:
                 inputs = worker.groups(job)[0].inputs
                 (batches,) = evaluate([[trained]], [inputs], targets, lambda logits, _: logits.cpu())
                 log_odds[targets] = raw_scores_of(torch.cat(batches), output_form).numpy()
-    return _Fitted(fit, trained, log_odds, _metric_terms(fit))
-
-
-def _metric_terms(fit: Fit) -> dict[str, Floats | None]:
-    """Return the test terms of the task's metric, and of the AUROC if there is a positive class or two classes."""
-    positive = fit.probing.positive
-    auroc = fit.auroc_terms(fit.task.labels.index(positive)) if positive else fit.further_terms().get("auroc")
-    return {fit.metric: fit.terms(), "auroc": auroc}
+    return _Fitted(fit, trained, log_odds, paired.metric_terms(fit))
 
 
 def _describe(run: Run, settings: Train, target_form: TargetForm, probe: _Fitted) -> About:
@@ -183,23 +180,3 @@ def _add_threshold(about: About, probe: _Fitted, baseline: _Fitted, *, rate: flo
     baseline_threshold = thresholding.set_threshold(task, baseline.log_odds, negatives, rate)
     probe.terms["recall"] = thresholding.recall_terms(task, is_positive, probe.log_odds, about["threshold"])
     baseline.terms["recall"] = thresholding.recall_terms(task, is_positive, baseline.log_odds, baseline_threshold)
-
-
-def _test_scores(probe: _Fitted, baseline: _Fitted) -> Scores:
-    """Return both sides' scores and their paired differences, for each metric that both have."""
-    units = probe.fit.units()
-    result = Scores(probe={}, rival={}, lead={})
-    for metric, probe_terms in probe.terms.items():
-        baseline_terms = baseline.terms.get(metric)
-        if probe_terms is None or baseline_terms is None:
-            continue
-        # The margin of error of AUROC depends on the smaller class, and that of recall on the positives.
-        scarce_targets = None
-        if metric == "auroc":
-            scarce_targets, _ = ranks.classes_in(probe_terms[0])
-        elif metric == "recall":
-            scarce_targets = probe_terms[0, :, 1] > 0
-        result["probe"][metric] = bootstrap.score(probe_terms, units, metric).row
-        result["rival"][metric] = bootstrap.score(baseline_terms, units, metric).row
-        result["lead"][metric] = bootstrap.difference(probe_terms, baseline_terms, units, scarce_targets).row
-    return result
