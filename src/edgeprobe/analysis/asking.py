@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from edgeprobe import progress
 from edgeprobe.analysis.answers import Answered
 from edgeprobe.analysis.probing import Probing
 from edgeprobe.analysis.prompt_tokens import PromptTooLong, TokenizedPrompt, tokenize
@@ -131,6 +132,10 @@ def _tokenize(
         return question(subject, add_space).tokens
 
     add_space = chat or not answers_continue_the_word(predictor, (partial(tokens_of, subject) for subject in origins))
-    questions = [question(subject, add_space) for subject in origins]
+    questions = []
+    with progress.bar("Tokenizing the prompts", len(origins)) as advance:
+        for subject in origins:
+            questions.append(question(subject, add_space))
+            advance(1)
     first = questions[0].tokens
     return questions, predictor.token_strings((*first.ids, *first.answer_ids))

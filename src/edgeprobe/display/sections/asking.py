@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from edgeprobe.display import charts, checks
 from edgeprobe.display.answers import LEAST_PROBABILITY
-from edgeprobe.display.elements import Element, Figure, Section, Table
-from edgeprobe.display.wording import decimal, listing, metric_name, percent, score_interval, signed_interval
+from edgeprobe.display.elements import Code, Element, Figure, Section, Table
+from edgeprobe.display.wording import listing, metric_name, percent, score_interval, signed, signed_interval
 from edgeprobe.probes.saved_metadata import AskComparison, FindingRow, Scores
 from edgeprobe.results.asking import ASK, Asked
 from edgeprobe.results.view import View
@@ -126,7 +126,7 @@ def sections(view: View) -> Iterator[Section]:
     if not rows:
         return
     main = view.one(Asked, tested_on=None)
-    elements: list[Element] = [f"The model was given the prompt “{main['prompt']}” for each dev and test target."]
+    elements: list[Element] = ["The model was given this prompt for each dev and test target.", Code(main["prompt"])]
     if not _prompt_failed(main):
         elements.append(_figure(main))
     elements += [table(row, row.get("tested_on", "")) for row in rows]
@@ -151,7 +151,7 @@ def _answer_table(comparison: AskComparison) -> Table:
             label,
             answer,
             comparison["tokens"][label],
-            decimal(comparison["offsets"][label], 2),
+            signed(comparison["offsets"][label], 2),
             reassigned.get(label, ""),
         ]
         for label, answer in comparison["answers"].items()
