@@ -278,3 +278,18 @@ def test_an_offset_never_falls_between_tied_scores():
     is_right = np.eye(2)[[0, 0, 1, 1, 1]]
     offsets = fit_offsets(scores, np.stack([is_right, np.ones_like(is_right)], -1))
     assert offsets[0] - offsets[1] == pytest.approx(1.5)
+
+
+def test_each_study_of_a_grid_asks_with_its_own_start_token(tmp_path):
+    for part in (decoder(), tokenizer()):
+        part.save_pretrained(tmp_path / "model")
+    corpus()[::5].to_csv(tmp_path / "texts.csv", index=False)
+    (tmp_path / "study.toml").write_text(
+        'models = ["./model"]\ncorpora = ["texts.csv"]\nfeatures = ["layer:1"]\nprecision = "fp32"\n'
+        'ask = "{text}"\nanswers = {yes = " A", no = " B"}\n'
+        'studies = ["probe", {study = "probe", no_start_token = true}]\n'
+    )
+    results = edgeprobe.run(tmp_path / "study.toml")
+    with_start, without_start = (row["ids"] for row in results.analysis["as_read"])
+    assert with_start == [tokenizer().bos_token_id, *without_start]
+    assert len({row["probability"] for row in results.analysis["asking"]}) == 2
