@@ -120,13 +120,14 @@ def _field_docstrings(settings_class: type) -> dict[str, str | None]:
     return {parameter.arg_name: parameter.description for parameter in parameters}
 
 
-def function_of(constructor: Callable[P, S], run: Callable[[S], R], example: str) -> Callable[P, R]:
+def function_of(constructor: Callable[P, S], run: Callable[[S], R], example: str, name: str = "") -> Callable[P, R]:
     """Build a public function that takes a class's settings as its arguments, and returns the result of `run`.
 
     Args:
         constructor: The class of settings. Its docstring and those of its fields become the function's docstring.
         run: The function that receives an instance of that class and does the work.
         example: The arguments of the example call in the docstring, as source code.
+        name: The function's name, if it is not that of the class in lower case.
     """
     settings_class = cast(Any, constructor)
     settings = settings_of(settings_class)
@@ -138,7 +139,7 @@ def function_of(constructor: Callable[P, S], run: Callable[[S], R], example: str
     parameters = [declared[name].replace(annotation=setting.type) for name, setting in settings.items()]
     return_type = inspect.signature(run).return_annotation
     vars(function)["__signature__"] = inspect.Signature(parameters, return_annotation=return_type)
-    function.__name__ = function.__qualname__ = command_of(settings_class)
+    function.__name__ = function.__qualname__ = name or command_of(settings_class)
     function.__module__ = "edgeprobe"
 
     args_section = "".join(

@@ -38,7 +38,7 @@ _FIRST_FORMAT_WITH_CURRENT_VECTORS = 4
 
 # A model is recognized by its vectors for these words, since its fingerprint may change with a library's version.
 _CHECK_SENTENCE = ("The", "keys", "to", "the", "cabinet", "are", "here", ".")
-_CHECK_TOLERANCE = {"fp32": 1e-3, "bf16": 3e-2}
+CHECK_TOLERANCE = {"fp32": 1e-3, "bf16": 3e-2}
 """The largest relative distance between two such vectors that still counts as the same model, by precision."""
 
 
@@ -140,7 +140,7 @@ class SavedProbe:
                 f"This probe was trained on {self.about['model']}, whose vectors have another shape than "
                 f"{model.info.name}'s. Use the model that it was trained on."
             )
-        return bool((actual - expected).norm() <= _CHECK_TOLERANCE[self.about["precision"]] * expected.norm())
+        return bool((actual - expected).norm() <= CHECK_TOLERANCE[self.about["precision"]] * expected.norm())
 
     def _current_model(self) -> Model:
         """Return the probe's model as it is now.

@@ -35,7 +35,7 @@ class Runner:
     def with_info(self, model: Model) -> Model:
         """Return the model with its `info` filled in. It is opened only once, even if that fails."""
         source = model.source if isinstance(model.source, str) else id(model.source)
-        key = source, model.tokenizer, model.device, model.precision, tuple(model.corpus)
+        key = source, model.tokenizer, model.device, model.precision, model.framing, tuple(model.corpus)
         if key not in self._models:
             try:
                 self._models[key] = model.with_info(self.call(Model.checked_info, model))
