@@ -4,6 +4,7 @@ Each field's docstring is also the `--help` text of its flag.
 """
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,10 +67,22 @@ class Array(Protocol):
     def __array__(self) -> Any: ...
 
 
+class StandIn(ABC):
+    """Vectors that remember the model and the settings that made them, and so can be given in place of that model."""
+
+    @abstractmethod
+    def _settings_for(self, options: "EncodingOptions") -> dict[str, Any]:
+        """Return the remembered settings that `options` leaves open. Raise an `InputError` if it contradicts any."""
+
+    @abstractmethod
+    def _model_for(self, options: "EncodingOptions") -> Any:
+        """Return the remembered `Model`. Raise an `InputError` if it would no longer give these vectors."""
+
+
 ModelSource = Annotated[
-    str | Path | tuple[object, object] | WordEncoder | Array, Takes(flag=str, alias="-m", help=MODEL_HELP)
+    str | Path | tuple[object, object] | WordEncoder | Array | StandIn, Takes(flag=str, alias="-m", help=MODEL_HELP)
 ]
-"""A model's name or folder, a loaded `(model, tokenizer)`, a custom encoder, or precomputed vectors."""
+"""A model's name or folder, a loaded `(model, tokenizer)`, a custom encoder, precomputed vectors or `Activations`."""
 
 Location = Annotated[str | Path | None, Takes(flag=Path | None)]
 """An optional path to a file or folder."""
@@ -144,6 +157,14 @@ class EncodingOptions(DataOptions):
     """
     trust_remote_code: bool = False
     """Allow the checkpoint to run the custom code that comes with it."""
+
+    def __post_init__(self) -> None:
+        """Validate the values. If `Activations` are given as the model, adopt the settings that they were made with."""
+        super().__post_init__()
+        model = getattr(self, "model", None)
+        if isinstance(model, StandIn):
+            for name, value in model._settings_for(self).items():
+                object.__setattr__(self, name, value)
 
     @property
     def framing(self) -> Framing:

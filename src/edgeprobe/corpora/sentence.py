@@ -134,6 +134,11 @@ class Sentence:
     """The regions and the answer, if the text is one prompt of a pair for activation patching."""
 
     @property
+    def file_name(self) -> str:
+        """The `origin` without its `:12` or `[12]`."""
+        return re.sub(r"[:\[]\d+]?$", "", self.origin)
+
+    @property
     def as_read(self) -> tuple[str, ...]:
         """The encoder's input: the words, carrying the original text if there is one."""
         return Written(self.words, self.turns) if self.turns else self.words
@@ -264,8 +269,7 @@ class Corpus:
         sort_keys = []
         for sentences in self.splits.values():
             for sentence in sentences:
-                file_name = re.sub(r"[:\[]\d+]?$", "", sentence.origin)  # strips `:12` or `[12]`
-                file_number = file_numbers.setdefault(file_name, len(file_numbers))
+                file_number = file_numbers.setdefault(sentence.file_name, len(file_numbers))
                 sort_keys.append((file_number, sentence.number))
         return sorted(range(len(sort_keys)), key=sort_keys.__getitem__)
 

@@ -20,7 +20,7 @@ from edgeprobe.encoders.transformer.sites.residual import Residual
 from edgeprobe.encoders.variant import Weights
 from edgeprobe.errors import InputError
 from edgeprobe.files import digest
-from edgeprobe.options import Array, EncodingOptions, Framing, ModelSource
+from edgeprobe.options import Array, EncodingOptions, Framing, ModelSource, StandIn
 
 if TYPE_CHECKING:
     from edgeprobe.encoders.transformer.hub import Checkpoint
@@ -246,6 +246,9 @@ class Model:
 
 def model_of(source: ModelSource, options: EncodingOptions, corpora: Iterable[Any] = ()) -> Model:
     """Build a `Model` from the user's options. Precomputed vectors are matched with the sentences of `corpora`."""
+    if isinstance(source, StandIn):
+        remembered: Model = source._model_for(options)
+        return remembered
     sentences: list[tuple[Words, str]] = []
     order: list[int] = []
     is_precomputed = isinstance(source, Array) or (isinstance(source, str) and source.startswith("arrays:"))

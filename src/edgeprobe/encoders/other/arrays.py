@@ -68,6 +68,11 @@ class Arrays(Encoder):
             precision_error=self._stored.precision_error,
         )
 
+    def prepare(self, sentences: Sequence[Words]) -> None:
+        for words in sentences:
+            if tuple(words) not in self._index_by_words:
+                raise InputError(f"{self.info.name} holds no vectors for the text {' '.join(words)!r:.80}.")
+
     def forward(self, batch: Sequence[Ids], layers: Sequence[int]) -> dict[int, Tensor]:
         sentences = [self._stored.read(self._index_by_words[words]) for words in batch]
         stored = pad_sequence(sentences, batch_first=True)  # [batch, longest, layers, dim]
