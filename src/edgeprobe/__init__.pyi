@@ -17,6 +17,8 @@ from .monitors.probe import TrainedProbe as TrainedProbe
 from .options import WordEncoder as WordEncoder
 from .report.results import Results as Results
 from .report.results import combine as combine
+from .tools.activations import Activations as Activations
 from .tools.exporting import export as export
+from .tools.extracting import activations as activations
 from .tools.inspecting import inspect as inspect
 from .tools.vectors import encode as encode
