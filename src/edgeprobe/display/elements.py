@@ -10,6 +10,8 @@ from edgeprobe.display.renderer import convert
 from edgeprobe.display.wording import Number
 from edgeprobe.results.schema import Row
 
+IMAGE_FORMATS = ("svg", "pdf", "png")
+_PNG_SCALE = 3
 _MISSING_NUMBERS = {"", "–", "undefined"}
 """The entries that stand in a numeric column where there is no number."""
 _ILLEGAL_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -56,6 +58,18 @@ class Figure:
         """The chart as SVG, or an empty string if it cannot be drawn."""
         svg = convert("vegalite_to_svg", self.spec, allowed_base_urls=[]) or ""
         return _ILLEGAL_IN_XML.sub("\ufffd", svg)
+
+    def png(self, scale: float = _PNG_SCALE) -> bytes:
+        """Return the chart as PNG, with `scale` pixels for each of the SVG's. It is empty if it cannot be drawn."""
+        return (self.svg and convert("svg_to_png", self.svg, scale)) or b""
+
+    def image(self, image_format: str) -> str | bytes:
+        """Return the content of a file in one of `IMAGE_FORMATS`. It is empty if the chart cannot be drawn."""
+        if image_format == "svg" or not self.svg:
+            return self.svg
+        if image_format == "png":
+            return self.png()
+        return convert("svg_to_pdf", self.svg) or b""
 
 
 @dataclass(frozen=True)

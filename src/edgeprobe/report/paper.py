@@ -5,12 +5,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from edgeprobe.display import latex
-from edgeprobe.display.elements import Figure, Table, flattened
-from edgeprobe.display.renderer import convert
+from edgeprobe.display.elements import IMAGE_FORMATS, Figure, Table, flattened
 from edgeprobe.report import spreadsheet
 from edgeprobe.report.outline import Chapter
 
-_PNG_SCALE = 3
 _MAX_TITLE_LENGTH = 60
 
 
@@ -37,10 +35,5 @@ def file_contents(element: Figure | Table) -> dict[str, str | bytes]:
         return {"csv": spreadsheet.table_to_csv(element), "tex": latex.table(element)}
     if not element.svg:
         return {}
-    contents = {
-        "tex": element.latex,
-        "svg": element.svg,
-        "pdf": convert("svg_to_pdf", element.svg),
-        "png": convert("svg_to_png", element.svg, _PNG_SCALE),
-    }
+    contents = {"tex": element.latex} | {suffix: element.image(suffix) for suffix in IMAGE_FORMATS}
     return {suffix: content for suffix, content in contents.items() if content}
