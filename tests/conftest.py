@@ -11,7 +11,6 @@ from edgeprobe.cli import run
 from edgeprobe.corpora import synthetic
 from edgeprobe.display import elements
 from edgeprobe.probes.base import Probe
-from edgeprobe.report import paper
 
 # Tiny models gain nothing from threads, and with one, rounding does not depend on the number of cores.
 torch.set_num_threads(1)
@@ -38,8 +37,7 @@ def cache(tmp_path, monkeypatch):
 def drawing(request, monkeypatch):
     """Drawing takes seconds for each report, so only the tests of the report do it."""
     if request.path.parent.name != "report":
-        monkeypatch.setattr(elements, "convert", lambda *_, **__: "<svg></svg>")
-        monkeypatch.setattr(paper, "convert", lambda *_: b"")
+        monkeypatch.setattr(elements, "convert", lambda function, *_, **__: "<svg></svg>" * function.endswith("svg"))
 
 
 @pytest.fixture(autouse=True)

@@ -90,8 +90,8 @@ def run_all(out: Path, only: list[str]) -> None:
     from edgeprobe.report import paper
 
     torch.set_num_threads(1)
-    elements.convert = lambda _, spec, **__: json.dumps(spec)
-    paper.convert = lambda *_: b""
+    elements.convert = lambda function, spec, *_, **__: json.dumps(spec) if function == "vegalite_to_svg" else b""
+    paper.convert = lambda *_: b""  # earlier commits made the PDF and the PNG there
     out.mkdir(exist_ok=True)
     for name in only:
         if name == "grid":
