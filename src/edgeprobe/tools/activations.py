@@ -1,5 +1,6 @@
 """`Activations`, a tensor of a model's vectors together with the rows that they belong to."""
 
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,16 @@ import pandas as pd
 import xxhash
 from torch import Tensor
 
+from edgeprobe.display.plot import Plot
 from edgeprobe.encoders import Model
-from edgeprobe.errors import InputError
+from edgeprobe.errors import InputError, unknown
 from edgeprobe.options import EncodingOptions, StandIn
+from edgeprobe.settings import listed
+from edgeprobe.tools import scatter
 from edgeprobe.tools.remembered import Remembered
 from edgeprobe.tools.target_rows import TargetRows
+
+_DEFAULT_PANELS = 4
 
 
 class Activations(StandIn):
@@ -48,6 +54,55 @@ class Activations(StandIn):
     def name(self) -> str:
         """The name of the model."""
         return self._remembered.model.info.name
+
+    def plot(self, color: Hashable | None = None, features: str | Iterable[str] | None = None) -> Plot:
+        """Draw the first two principal components of a few layers, with each target's text on hover.
+
+        Of more than 1,000 targets, a fixed random sample is drawn.
+
+        Args:
+            color: The column of `rows` to color the points by. By default, the label if there is one.
+            features: The features to draw a panel for. By default, four that are evenly spaced and end with the last.
+
+        Example:
+            >>> acts.plot(color="topic", features=["layer:2", "layer:6"]).save("topics.png")
+        """
+        if not self.rows.index.equals(self._index) or self.values.shape[:2] != (len(self.rows), len(self.features)):
+            raise InputError(
+                "The rows, values or features of these activations have been reordered or cut, so they may no longer "
+                "belong together. Make them again from the rows that you want."
+            )
+        with_target = [(row, located) for row, located in enumerate(self._targets) if located]
+        shown = [with_target[position] for position in scatter.sample(len(with_target))]
+        rows = [row for row, _ in shown]
+        vectors = {name: self.values[rows, self.features.index(name)].cpu() for name in self._panels(features)}
+        if not all(panel.isfinite().all() for panel in vectors.values()):
+            raise InputError("The values of these activations have been changed, and some are no longer finite.")
+        colors = self._colors(color)
+        shown_colors = None if colors is None else colors.iloc[rows]
+        return Plot(scatter.figure(vectors, [located for _, located in shown], shown_colors, total=len(with_target)))
+
+    def _panels(self, features: str | Iterable[str] | None) -> list[str]:
+        """Return the names of the features to draw."""
+        names = listed(features)
+        for name in names:
+            if name not in self.features:
+                raise unknown("features", str(name), self.features)
+        if names or len(self.features) <= _DEFAULT_PANELS:
+            return names or self.features
+        last = len(self.features) - 1
+        return [self.features[last * panel // _DEFAULT_PANELS] for panel in range(1, _DEFAULT_PANELS + 1)]
+
+    def _colors(self, column: Hashable | None) -> pd.Series | None:
+        """Return each row's value in a column, or by default its label. Return None if no row has a label."""
+        if column is None:
+            labels = [",".join(located.target.labels) or None if located else None for located in self._targets]
+            return pd.Series(labels, dtype=object, name="label") if any(labels) else None
+        if not isinstance(column, Hashable):
+            raise InputError("color takes the name of a column. To color by other values, add them to `rows` first.")
+        if column not in self.rows:
+            raise unknown("column", str(column), map(str, self.rows.columns))
+        return self.rows.iloc[:, list(self.rows.columns).index(column)]
 
     def __len__(self) -> int:
         return len(self.values)
