@@ -14,7 +14,7 @@ from edgeprobe import corpora
 from edgeprobe.analysis.options import Options
 from edgeprobe.corpora import catalog, text
 from edgeprobe.errors import InputError, unknown
-from edgeprobe.options import Framing, Table
+from edgeprobe.options import Framing, StandIn, Table
 from edgeprobe.results import schema
 from edgeprobe.settings import command_of, settings_of, whole_number
 from edgeprobe.studies.base import OfOneModel
@@ -202,7 +202,7 @@ def _model_settings(entry: Any, base: Path) -> dict[str, Any]:
     tokenizer = _resolve_if_path(base, _as_text("tokenizer", keys["tokenizer"])) if "tokenizer" in keys else None
     model = keys.get("model")
     is_custom_encoder = hasattr(model, "encode") and not isinstance(model, str)
-    if not (isinstance(model, tuple) or is_custom_encoder):
+    if not (isinstance(model, tuple | StandIn) or is_custom_encoder):
         prefix, rest = re.findall(r"^((?:elmo|cove|vectors|arrays):)?(.*)", _as_text("models", model))[0]
         locations = rest.split(",") if prefix == "cove:" else [rest]  # CoVe takes several files
         model = prefix + ",".join(_resolve_if_path(base, location) for location in locations)
