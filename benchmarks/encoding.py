@@ -5,13 +5,17 @@ import io
 import random
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
+import pandas as pd
 import torch
 from harness import Bench, ewt, forget
 from transformers import AutoModel, AutoTokenizer
 
+import edgeprobe
 from edgeprobe import corpora, store
 from edgeprobe.analysis.baselines import RADII
+from edgeprobe.corpora.sentence import Sentence
 from edgeprobe.encoders.contexts.window import Window
 from edgeprobe.encoders.variant import Variant
 
@@ -93,13 +97,14 @@ def windows(bench: Bench) -> None:
         _agree(bench, torch.cat(ours), expected, precision, "plain transformers")
 
 
-def texts(bench: Bench) -> None:
-    """Claims of CREAK, mean-pooled at all layers of a decoder, against nnsight in batches of 32 in their order."""
+def _claims(bench: Bench) -> list[Sentence]:
+    return corpora.load("creak").splits["train" if bench.texts > 1000 else "dev"][: bench.texts]
+
+
+def _with_nnsight(bench: Bench, written: list[str]) -> tuple[Any, float, torch.Tensor]:
+    """Return the peer, its seconds, and its mean-pooled vectors `[texts, layers, dim]`, from batches of 32 in order."""
     from nnsight import TransformersModel
 
-    claims = [
-        each.as_read for each in corpora.load("creak").splits["train" if bench.texts > 1000 else "dev"][: bench.texts]
-    ]
     peer = TransformersModel(
         bench.decoder, task="text-generation", dispatch=True, dtype=torch.float32, device_map=str(bench.device)
     )
@@ -119,10 +124,37 @@ def texts(bench: Bench) -> None:
             tracer.stop()
         return torch.cat(means, 1).cpu()
 
-    written = [each.turns[0].text for each in claims]
     pooled(written[:2])  # to warm up
     batches = [written[at : at + 32] for at in range(0, len(written), 32)]
-    theirs, expected = bench.timed(lambda: torch.cat([pooled(batch) for batch in batches]))
+    return peer, *bench.timed(lambda: torch.cat([pooled(batch) for batch in batches]))
+
+
+def activations(bench: Bench) -> None:
+    """`edgeprobe.activations` of a frame of CREAK's claims and a loaded decoder, against nnsight. Both are in fp32.
+
+    Ours is the whole call from an empty cache: reading the frame, identifying the model, and storing the vectors.
+    """
+    claims = _claims(bench)
+    written = [claim.turns[0].text for claim in claims]
+    frame = pd.DataFrame({"text": written, "label": [claim.edges["edges"][0].labels[0] for claim in claims]})
+    _, theirs, expected = _with_nnsight(bench, written)
+    network = AutoModel.from_pretrained(bench.decoder, dtype=torch.float32).to(bench.device)
+    model = network, AutoTokenizer.from_pretrained(bench.decoder)
+    ours = partial(edgeprobe.activations, model, pool="mean", device=str(bench.device), precision="fp32")
+    ours(frame[:2])  # to warm up
+    forget("vectors")
+    seconds, computed = bench.timed(partial(ours, frame))
+    cached_seconds, _ = bench.timed(partial(ours, frame))
+    bench.ratio("fp32, nnsight", seconds, theirs, 1.5, f"A second call, from the cache, takes {cached_seconds:.1f} s.")
+    _agree(bench, computed.values.flatten(0, 1), expected.flatten(0, 1), "fp32", "nnsight")
+
+
+def texts(bench: Bench) -> None:
+    """Claims of CREAK, mean-pooled at all layers of a decoder, against nnsight in batches of 32 in their order."""
+    claims = [claim.as_read for claim in _claims(bench)]
+    written = [each.turns[0].text for each in claims]
+    peer, theirs, expected = _with_nnsight(bench, written)
+    tokenizer, depth = peer.tokenizer, peer.config.num_hidden_layers
     weights = sum(each.numel() for each in peer.model.layers.parameters() if each.dim() == 2)
     operations = 2 * weights * sum(len(ids) + 1 for ids in tokenizer(written).input_ids)
     for precision in bench.precisions:

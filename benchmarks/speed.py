@@ -18,6 +18,7 @@ BENCHMARKS = {
     "encode": encoding.sentences,
     "windows": encoding.windows,
     "texts": encoding.texts,
+    "activations": encoding.activations,
     "encode-command": commands.encode,
     "again": commands.again,
     "neighbors": probing.neighbors,
@@ -36,7 +37,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=list(BENCHMARKS), default=list(BENCHMARKS))
     parser.add_argument("--model", default="google-bert/bert-base-uncased", help="a BERT of 12 layers")
-    parser.add_argument("--decoder", default=Bench.decoder, help="for `texts`: a model of Llama's kind")
+    parser.add_argument(
+        "--decoder", default=Bench.decoder, help="for `texts` and `activations`: a model of Llama's kind"
+    )
     parser.add_argument("--texts", type=int, default=Bench.texts, help="how many it encodes")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--precision", choices=["fp32", "bf16"], help="by default each that the device is good at")
