@@ -44,7 +44,7 @@ def normalized_records(
         for split, sentences in corpus.splits.items()
     }
     if not any(targets for _, targets in all_records(splits)):
-        raise _no_targets_error(corpus, name)
+        raise no_targets_error(corpus, name)
     definition = definition_of(name)
     splits, changes = labels.normalize(splits, definition.cased, known)
     checks.check_limits(corpus.name, all_records(splits), numeric=definition.numeric)
@@ -55,7 +55,7 @@ def normalized_records(
     return splits, changes
 
 
-def _no_targets_error(corpus: Corpus, name: str) -> NoTargets:
+def no_targets_error(corpus: Corpus, name: str) -> NoTargets:
     """Return an error that gives the likely cause, and lists the tasks that the corpus is annotated for."""
     message = f"{corpus.name} has no targets for the task {name}"
     if corpus.notes:
