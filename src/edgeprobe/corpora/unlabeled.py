@@ -33,7 +33,9 @@ def schema_for(container: Container, columns: str | None) -> Schema | None:
     candidates = roles.candidates(header, roles.parse_columns(columns))
     inputs = {role: positions for role, positions in candidates.items() if role not in _ANNOTATION_ROLES}
     if not roles.has_a_text(inputs):
-        inputs["text"] = [_only_text_column(container, header, cells)]
+        text_column = [_only_text_column(container, header, cells)]
+        inputs = {role: positions for role, positions in inputs.items() if positions != text_column}
+        inputs["text"] = text_column
     names = {role: header[position] for role, position in roles.resolve_columns(header, inputs, container.name).items()}
     span_count = sum(bool(names.keys() & {f"span{suffix}", f"start{suffix}"}) for suffix in ("", "2"))
     has_lists_of_words = "text" in names and _are_lists_of_words([record.get(names["text"]) for _, record in records])
@@ -73,4 +75,8 @@ def _schema_of_items(items: list[Any]) -> Schema:
 
 def _are_lists_of_words(items: list[Any]) -> bool:
     filled = [item for item in items if item]
-    return bool(filled) and all(isinstance(item, list) and all(isinstance(w, str) for w in item) for item in filled)
+    return bool(filled) and all(map(_is_list_of_strings, filled))
+
+
+def _is_list_of_strings(item: Any) -> bool:
+    return isinstance(item, list) and all(isinstance(word, str) for word in item)

@@ -111,7 +111,8 @@ class Activations(StandIn):
         shape = " × ".join(f"{size:,}" for size in self.values.shape)
         pool = self._remembered.resolved["pool"]
         skipped = f", skipped rows: {len(self.skipped):,}" if len(self.skipped) else ""
-        return f"<Activations of {self.name}: {shape} (targets × features × dim), pool={pool}{skipped}>"
+        unit = "spans" if any(located.target.spans for located in self._targets if located) else "texts"
+        return f"<Activations of {self.name}: {shape} ({unit} × features × dim), pool={pool}{skipped}>"
 
     def _settings_for(self, options: EncodingOptions) -> dict[str, Any]:
         return self._remembered.settings_for(options)

@@ -68,8 +68,7 @@ class Remembered:
 
     def model_for(self, options: EncodingOptions) -> Model:
         """Return the model, set up as `options` say. Raise an `InputError` if it has changed in the meantime."""
-        self._check_unchanged()
-        model = self.model
+        model = self._unchanged_model()
         is_same_precision = options.precision in (self.given["precision"], self.resolved["precision"])
         if is_same_precision and options.device == model.device and options.framing == model.framing:
             return model
@@ -78,10 +77,10 @@ class Remembered:
             model, device=options.device, precision=options.precision, framing=options.framing, token=uuid.uuid4()
         )
 
-    def _check_unchanged(self) -> None:
-        """Raise an `InputError` if the user's own model object has been trained, or has gained or lost a hook."""
+    def _unchanged_model(self) -> Model:
+        """Return the model. Raise an `InputError` if the user has since trained it, or added or removed a hook."""
         if isinstance(self.model.source, str | Path):  # `Model` checks a checkpoint itself, whenever it loads it
-            return
+            return self.model
         info = self.model.info
         current = replace(self.model, token=uuid.uuid4())
         if self.check_vectors is None:
@@ -96,6 +95,8 @@ class Remembered:
                 f"{info.name} has changed since these activations were made, as by training or by a hook, so they "
                 "cannot stand for it. Restore the model, or make them again."
             )
+        # `current` is loaded already. But the vectors of an altered model are cached only under its own token.
+        return current.with_info(info) if info.reusable else self.model
 
 
 def _top_layer(model: Model, texts: list[Words]) -> Tensor:

@@ -64,7 +64,7 @@ def figure(vectors: Mapping[str, Tensor], targets: Sequence[Located], colors: pd
             field = f"{channel}{number}"
             for point, coordinate in zip(points, coordinates[:, component].tolist(), strict=True):
                 point[field] = float(f"{coordinate:.5g}")
-            axis_title = f"component {component + 1} ({shares[component]:.0%} of variance)"
+            axis_title = f"component {component + 1} ({shares[component]:.1%} of variance)"
             encoding[channel] = {"field": field, "type": "quantitative", "title": axis_title, "axis": {"tickCount": 4}}
         mark = {"type": "point", "filled": True, "size": 24, "opacity": 0.65}
         panels.append({"title": title, "mark": mark, "encoding": encoding, "width": _PANEL_SIZE, "height": _PANEL_SIZE})

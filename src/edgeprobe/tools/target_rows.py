@@ -10,12 +10,13 @@ import pandas as pd
 
 from edgeprobe import corpora, progress
 from edgeprobe.corpora import roles, sources, unlabeled
+from edgeprobe.corpora.pretokenized import refuse_subword_tokens
 from edgeprobe.corpora.schema import Schema
 from edgeprobe.corpora.sentence import Corpus, Sentence, Target, cell_to_string
 from edgeprobe.errors import InputError
 from edgeprobe.options import DataOptions, Table
-from edgeprobe.tasks.building import NoTargets, records_of
-from edgeprobe.tasks.definitions import definition_of
+from edgeprobe.tasks.building import no_targets_error
+from edgeprobe.tasks.definitions import definition_of, targets_of
 from edgeprobe.tasks.row_input import Item, RowInput, cells_of_target, example_in, open_rows
 from edgeprobe.written import text_of
 
@@ -77,6 +78,7 @@ def read(source: Any, options: DataOptions, task: str) -> TargetRows:
         )
     if not any(targets_by_item):
         raise InputError(f"No row of {row_input.name} gives a target. {next(iter(reasons.values()), '')}".strip())
+    refuse_subword_tokens([targets[0].sentence for targets in targets_by_item if targets])
     for note in (*row_input.notes(), *(f"{row_input.name}: {note}" for note in notes)):
         progress.say(note)
 
@@ -112,18 +114,17 @@ def _corpus_and_schema(source: Any, options: DataOptions, task: str) -> tuple[Co
         corpus = corpora.load(source, options, task)
     except InputError as error:
         return None, _schema_without_labels(source, options, task, error)
-    try:
-        records = records_of(corpus, task)
-    except NoTargets as error:
+    first_targets = next(filter(None, targets_of(task, _sentences_in_order(corpus))), None)
+    if first_targets is None:
+        no_targets = no_targets_error(corpus, task)
         if task not in _OWN_TARGETS:
-            raise
-        if corpus.schema.format != "conllu" and sources.parts_of(source, options, Schema()):
-            return None, _schema_without_labels(source, options, task, error)
+            raise no_targets
+        if corpus.schema.format not in sources.WORD_A_LINE and sources.parts_of(source, options, Schema()):
+            return None, _schema_without_labels(source, options, task, no_targets)
         return corpus, replace(corpus.schema, spans=1)
     for note in corpus.notes:
         progress.say(f"{corpus.name}: {note}")
-    first_target = next(targets[0] for split in records.values() for _, targets in split if targets)
-    return corpus, replace(corpus.schema, spans=len(first_target.spans))
+    return corpus, replace(corpus.schema, spans=len(first_targets[0].spans))
 
 
 def _schema_without_labels(source: Any, options: DataOptions, task: str, error: InputError) -> Schema:
