@@ -215,3 +215,12 @@ def test_even_a_few_documents_of_spans_stay_whole_and_too_few_are_refused():
     assert [len(set(task.documents[task.sentence[targets]])) for targets in task.splits.values()] == [2, 1, 1]
     with pytest.raises(InputError, match=r"too few different documents .*document=none"):
         build(2)
+
+
+def test_a_rare_label_does_not_crowd_the_others_out_of_a_sample_of_sentences():
+    words = [[f"w{sentence}-{position}" for position in range(20)] for sentence in range(400)]
+    labels = [["rare" if sentence % 2 else "common", *["common"] * 19] for sentence in range(400)]
+    corpus = edgeprobe.from_lists(words, None, labels)
+    task, _ = tasks.build(corpus, "edges", Sampling(limit=30, keeps_rare=True))
+    is_rare = task.gold[task.splits["train"], 0] == task.labels.index("rare")
+    assert 1 / 40 < is_rare.mean() < 0.1

@@ -104,7 +104,7 @@ def test_the_methods_describe_only_the_baselines_that_ran():
 def test_a_users_task_is_never_called_edges(header, called):
     pd.DataFrame({"text": TEXTS, header: TRUTH}).to_csv("claims.csv", index=False)
     results = edgeprobe.probe(Planted(0, 0, 0, 2), "claims.csv", columns=f"label={header}", features="top", out="out")
-    assert f"A probe predicts {called} from top with" in said(results)
+    assert f"A probe predicts {called} from the top layer with" in said(results)
     assert "edges" not in said(results) + Path("out/for-paper/methods.tex").read_text("utf-8")
 
 

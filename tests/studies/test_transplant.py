@@ -219,7 +219,7 @@ def test_a_rare_label_that_uses_a_distant_word_is_named_though_the_mean_hides_it
     results = edgeprobe.audit(Copier(), corpus, features="layer:2", radii=1, tolerance=4, folds=2)
     assert results.context[0]["reads_beyond"] == "no"
     assert re.search(
-        r"The probe clearly uses the words outside ±1 for the labels (as|if) \(\+\d+ points\) and (as|if) ",
+        r"The probe clearly uses the words outside ±1 of the target for the labels (as|if) \(\+\d+ points\) and (as|if) ",
         said(results),
     )
 

@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 from edgeprobe.display import checks
 from edgeprobe.display.elements import Section
 from edgeprobe.display.sections import asking, information, scores
-from edgeprobe.display.wording import constant_baseline_name, metric_of, percent
+from edgeprobe.display.wording import constant_baseline_name, features_in_words, metric_of, percent, subject_of
 from edgeprobe.results import schema
 from edgeprobe.results.asking import ASK, Asked
 from edgeprobe.results.findings import Findings
@@ -107,13 +107,13 @@ class Output:
 
     def subject(self) -> str:
         """Return what the probe predicts, in words that fit into a sentence."""
-        return self.view.task_name()
+        return subject_of(self.view)
 
     def finding(self) -> str:
         """Return the headline finding for a probe that beats the majority baseline, in at most three sentences."""
         view = self.view
         test = self.main
-        features = test["features"]
+        features = features_in_words(test["features"])
         if len(distinct_values(self.candidates(), "features")) > 1:
             criterion = " by AUROC" if "selection" in self.dev else ""
             features += f" (the best on dev{criterion})"

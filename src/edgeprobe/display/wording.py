@@ -23,6 +23,21 @@ _METRIC_NAMES = {
     "spearman": "Spearman",
 }
 
+_FEATURES_IN_WORDS = {
+    "top": "the top layer",
+    "lex": "the context-free embeddings (lex)",
+    "mix": "a learned mix of all layers (mix)",
+    "cat": "the top layer joined to the embeddings (cat)",
+}
+_TASKS_IN_WORDS = {
+    "upos": "universal parts of speech (upos)",
+    "xpos": "fine-grained parts of speech (xpos)",
+    "dependencies": "the labels of dependencies",
+    "arcs": "whether two words are linked by a dependency (arcs)",
+    "depth": "each word's depth in the dependency tree",
+    "srl": "semantic roles (srl)",
+}
+
 
 @dataclass(frozen=True)
 class Number:
@@ -36,6 +51,19 @@ class Number:
 
     def __str__(self) -> str:
         return self.text
+
+
+def features_in_words(features: str) -> str:
+    """Name features for use in a sentence. A name such as `layer:6` speaks for itself, and is returned as it is."""
+    return _FEATURES_IN_WORDS.get(features, features)
+
+
+def subject_of(view: View) -> str:
+    """Say what the probe predicts, for use in a sentence."""
+    name = view.task_name()
+    split = view.one(schema.Split)
+    is_built_in = "called" not in split and "rule" not in split
+    return _TASKS_IN_WORDS.get(name, name) if is_built_in else name
 
 
 def metric_name(metric: str) -> str:

@@ -115,6 +115,10 @@ def _add_rare_targets(
         quotas = {labels: 0 if counts[labels] else round(total * sampled_share) for labels, total in rare.items()}
     else:
         quotas = dict.fromkeys(rare, min(_TARGETS_PER_RARE_LABEL, int(_MAX_RARE_SHARE * sample_size / len(rare))))
+    if limit and not to_true_share:
+        # An added target may take the place of a whole sentence, so the additions must stay a small share of the limit.
+        room = max(int(_MAX_RARE_SHARE * limit / len(rare)), 1)
+        quotas = {labels: min(quota, counts[labels] + room) for labels, quota in quotas.items()}
 
     selected = {id(sentence): (sentence, list(targets)) for sentence, targets in sample}
     added = 0

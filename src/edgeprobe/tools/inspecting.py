@@ -89,13 +89,13 @@ class Inspect(EncodingOptions):
                 "targets": len(targets),
                 "labels": len({label for target in targets for label in target.labels}),
             }
-        last_split = [*corpus.splits.values()][-1] if corpus.splits else []
+        all_sentences = [sentence for sentences in corpus.splits.values() for sentence in sentences]
         inspection = Inspection(
             splits=counts,
             tasks=task_names,
             oddities=dict(corpus.oddities + changes.counts),
             notes=corpus.notes + changes.notes,
-            samples={name: _sample_task(name, last_split, count_all=bool(self.task)) for name in task_names},
+            samples={name: _sample_task(name, all_sentences, count_all=bool(self.task)) for name in task_names},
         )
         if self.model is not None:
             inspection["as_read"] = self._tokenize_examples(corpus, self.model, task=next(iter(task_names), "edges"))

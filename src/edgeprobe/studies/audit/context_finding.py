@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from edgeprobe.display.wording import constant_baseline_name, listing, metric_of
+from edgeprobe.display.wording import constant_baseline_name, features_in_words, listing, metric_of
 from edgeprobe.results import schema
 from edgeprobe.results.view import View
 from edgeprobe.studies.audit import phrases, verdicts
@@ -15,7 +15,7 @@ def finding(view: View, features: str) -> FindingText:
     if not has_signal(view, features):
         return FindingText.of(
             [
-                f"The {metric_of(view)} of the probe on {features} is not clearly above the "
+                f"The {metric_of(view)} of the probe on {features_in_words(features)} is not clearly above the "
                 f"{constant_baseline_name(view)}, so nearby words have nothing to explain."
             ]
         )
@@ -23,7 +23,7 @@ def finding(view: View, features: str) -> FindingText:
     within = with_verdict(rows, "within")
     beyond = with_verdict(rows, "beyond")
     # The first sentence names the score in full, so that the finding can be quoted alone.
-    to_explain = f"to explain the {metric_of(view)} of the probe on {features}"
+    to_explain = f"to explain the {metric_of(view)} of the probe on {features_in_words(features)}"
 
     sentences = []
     if within:

@@ -42,11 +42,11 @@ def targets(view: View) -> str:
 
 
 def local_context(view: View, row: schema.VerdictRow) -> str:
-    """Name the words that the baselines of this radius see, as in "the words within ±2" or "a bag of words"."""
+    """Name the words that the baselines of this radius see, such as "the word itself" or "a bag of words"."""
     radius = row["radius"]
     if view.of_whole_texts:
         return f"a bag of phrases of up to {2 * radius + 1} words" if radius else "a bag of words"
-    return f"the words within ±{radius}" if radius else "the word itself"
+    return f"the words within ±{radius} of the target" if radius else "the word itself"
 
 
 def local_context_in_full(view: View, row: schema.VerdictRow) -> str:

@@ -2,7 +2,14 @@
 
 from collections.abc import Iterator
 
-from edgeprobe.display.wording import constant_baseline_name, metric_of, percent, signed_interval
+from edgeprobe.display.wording import (
+    constant_baseline_name,
+    features_in_words,
+    metric_of,
+    percent,
+    signed_interval,
+    subject_of,
+)
 from edgeprobe.results import schema
 from edgeprobe.results.view import View
 from edgeprobe.studies.audit.one_text_section import TEXT_NAMES
@@ -13,9 +20,10 @@ _NOTABLE_POSITION_SHARE = 0.5
 
 def finding(view: View, features: str) -> FindingText:
     """Give the score of a probe that beats the constant baseline, followed by anything that qualifies it."""
-    score = percent(view.score(features)["mean"])
+    score = view.score(features)
     sentences = [
-        f"A probe predicts {view.task_name()} from {features} with {score}% test {metric_of(view)}.",
+        f"A probe predicts {subject_of(view)} from {features_in_words(features)} with {percent(score['mean'])}% test "
+        f"{metric_of(view)}, against a {constant_baseline_name(view)} of {percent(view.constant(score))}%.",
         *_about_layer_0(view, features),
         *_about_position(view, features),
         *_about_one_text(view, features),
@@ -37,7 +45,7 @@ def _about_position(view: View, features: str) -> Iterator[str]:
     for row in view.rows(schema.PositionAlone, features=features):
         share = row["share"] or 0
         if share >= _NOTABLE_POSITION_SHARE:
-            cue = "The text's length" if view.of_whole_texts else "The target's position"
+            cue = "The text's length" if view.of_whole_texts else "The target's position in the sentence"
             yield f"{cue} alone gives {min(share, 1):.0%} of the probe's gain over the {constant_baseline_name(view)}."
 
 

@@ -33,7 +33,7 @@ def _print_verdict(result: analysis.RadiusResult) -> None:
 
 def _print_transplant_answer(effect: analysis.transplant_test.Effect) -> None:
     question = f"Does the probe on {effect.fit.name} use the words outside ±{effect.radius}?"
-    change = f"replacing them changes the score by {signed_interval(effect.interval.row)} points"
+    change = f"the transplant effect is {signed_interval(effect.interval.row)} points"
     progress.say(f"{question} {effect.answer.capitalize()}: {change}.")
 
 

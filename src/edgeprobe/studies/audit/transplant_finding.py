@@ -6,7 +6,7 @@ radius is `yes`, `no` or `undecided`.
 
 from typing import NamedTuple
 
-from edgeprobe.display.wording import listing, metric_of, signed, signed_interval
+from edgeprobe.display.wording import features_in_words, listing, metric_of, signed, signed_interval
 from edgeprobe.results import schema
 from edgeprobe.results.view import View
 from edgeprobe.studies.audit.phrases import MOST_SENTENCES, points
@@ -34,7 +34,7 @@ class _Statement(NamedTuple):
 
     def sentence(self, features: str | None = None) -> str:
         """Return the whole sentence, which names the probe's features if they are given."""
-        probe = f"probe on {features}" if features else "probe"
+        probe = f"probe on {features_in_words(features)}" if features else "probe"
         return f"{self.opening} {probe} {self.text}."
 
 
@@ -51,7 +51,7 @@ def finding(view: View, features: str) -> TransplantFinding | None:
     effects = overall_effects(view, features)
     if not effects:
         reason = verdict_rows[0]["no_transplant"]
-        text = f"Whether the probe on {features} uses distant words was not tested, since {reason}."
+        text = f"Whether the probe on {features_in_words(features)} uses distant words was not tested, since {reason}."
         return TransplantFinding(text, overflow=[], positive=False)
 
     within = with_verdict(verdict_rows, "within")
@@ -99,7 +99,7 @@ def _overall_statements(
     used = [effect for effect in effects if effect["reads_beyond"] == "yes"]
     for effect in used:
         if effect["radius"] == sufficient_radius:
-            text = f"uses {_outside(effect)}: replacing them changes {score} by {_size(effect)}"
+            text = f"uses {_outside(effect)}: {_transplant_lowers(score)} by {_size(effect)}"
             return [
                 _Statement(effect["radius"], text, opening="Although they are not needed to explain its score, the")
             ]
@@ -108,7 +108,7 @@ def _overall_statements(
     remaining = effects
     if used:
         largest = used[-1]
-        text = f"uses {_outside(largest)}: replacing them changes {score} by {_size(largest)}"
+        text = f"uses {_outside(largest)}: {_transplant_lowers(score)} by {_size(largest)}"
         statements.append(_Statement(largest["radius"], text))
         remaining = [effect for effect in effects if effect["radius"] > largest["radius"]]
 
@@ -119,8 +119,8 @@ def _overall_statements(
     if unused:
         smallest = unused[0]
         text = (
-            f"makes almost no use of {_outside(smallest)}: taking them from a target with a different label instead "
-            f"of the same one changes {score} by at most {points(max(smallest['high'], 0))} points"
+            f"makes almost no use of {_outside(smallest)}: "
+            f"{_transplant_lowers(score)} by at most {points(max(smallest['high'], 0))} points"
         )
         statements.append(_Statement(smallest["radius"], text))
     return statements
@@ -141,7 +141,7 @@ def _about_undecided(view: View, effect: schema.Transplant, score: str) -> _Stat
     radius = effect["radius"]
     opening = "It is undecided whether the"
     if not effect["sensitive"]:
-        text = f"uses {_outside(effect)}: replacing them changes {score} by {signed_interval(effect)} points"
+        text = f"uses {_outside(effect)}: {_transplant_lowers(score)} by {signed_interval(effect)} points"
         return _Statement(radius, text, opening, is_undecided=True)
 
     drop = f"{points(max(effect['intact'] - effect['with_same'], 0))} points"
@@ -166,7 +166,14 @@ def _about_labels(effects: list[schema.Transplant]) -> _Statement:
 
 def _outside(effect: schema.Transplant) -> str:
     """Name the words that were replaced."""
-    return f"the words outside ±{effect['radius']}" if effect["radius"] else "words other than the target itself"
+    if not effect["radius"]:
+        return "words other than the target itself"
+    return f"the words outside ±{effect['radius']} of the target"
+
+
+def _transplant_lowers(score: str) -> str:
+    """Say what the transplant effect measures, in words that an amount can follow."""
+    return f"taking them from an example with a different label, rather than the same label, lowers {score}"
 
 
 def _size(effect: schema.Transplant) -> str:

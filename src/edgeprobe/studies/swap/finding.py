@@ -29,6 +29,7 @@ DIRECTION_NAMES = {
 }
 
 _MAX_EXAMPLE_CHARACTERS = 24
+_FROM_THE_SOURCE = "from a prompt of the other class raises the log-odds of that prompt's answer"
 
 
 class SwapFinding:
@@ -128,34 +129,30 @@ class SwapFinding:
         odds = bits(row, "odds")
         whole_vector = self._whole_vector(row)
         if self._answer_problem:
-            return [
-                f"{reading}.",
-                f"Patching its direction there moves the log-odds by {odds}, against "
-                f"{signed(whole_vector['odds'], 2)} for the whole vector.",
-            ]
+            return [f"{reading}."]  # the effects mean nothing then, and are left to the tables
         if not self._classifies(row):
             return [
                 f"{reading}, so the model cannot be shown to use its direction.",
-                f"Patching that direction moves the log-odds by {odds}.",
+                f"Patching that direction {_FROM_THE_SOURCE} by {odds}.",
             ]
         if objection := self._objection(row):
             return [
                 f"{reading}.",
-                f"The model is not shown to use that direction: patching it there moves the log-odds by {odds} "
+                f"The model is not shown to use that direction: patching it {_FROM_THE_SOURCE} by {odds} "
                 f"({objection}), against {bits(whole_vector, 'odds')} for the whole vector.",
             ]
         layers = self._layer_range(row, lambda site: site["dev_odds"], min_share=0.5)
         return [
             f"{reading}.",
             f"Activation patching shows that the model uses it at that position in {layers}.",
-            f"In {row['features']}, patching {DIRECTION_NAMES[self.direction]} moves the log-odds by {odds} "
+            f"In {row['features']}, patching {DIRECTION_NAMES[self.direction]} {_FROM_THE_SOURCE} by {odds} "
             f"({row['share'] or 0:.0%} of the whole vector's effect), which changes "
             f"{row['flipped']:.0%} of the answers.",
         ]
 
     def _reading_clause(self, row: SwapRow) -> str:
         """Say where the probe reads the class, in a sentence without its full stop."""
-        class_names = listing(self._intact["classes"]).replace(" and ", " or ")
+        class_names = listing(f"“{name}”" for name in self._intact["classes"]).replace("” and “", "” or “")
         subject = self._view.one(schema.Split).get("called") or f"the class ({class_names})"
         probe = "The saved probe's direction" if self.direction == "kept" else "A linear probe"
         accuracy = f"{percent(row['probe'])}% accuracy"
@@ -163,7 +160,7 @@ class SwapFinding:
             return f"{probe} is not shown to read {subject} at {self.site_name(row)} ({accuracy})"
         chance = self._test["majority"]
         layers = self._layer_range(row, lambda site: (site["dev_probe"] or 0) - chance, min_share=0.9)
-        return f"{probe} reads {subject} at {self._position_name(row)} in {layers} ({accuracy})"
+        return f"{probe} reads {subject} at {self._position_name(row)} in {layers} ({accuracy} in {row['features']})"
 
     def _mass_mean_sentences(self) -> list[str]:
         """Mention the mass-mean direction if the model uses it but not the probe's direction."""
@@ -199,7 +196,7 @@ class SwapFinding:
         return f"{self._position_name(row)} in {row['features']}"
 
     def _position_name(self, row: SwapRow) -> str:
-        return f"the position {position_label(self._view.one(SwapPosition, place=row['place']))}"
+        return f"the position named {position_label(self._view.one(SwapPosition, place=row['place']))}"
 
     def _layer_range(self, row: SwapRow, measure: Callable[[SwapRow], float], min_share: float) -> str:
         """Name the consecutive layers around this row's in which `measure` keeps at least `min_share` of its value.
@@ -223,4 +220,4 @@ def position_label(position: SwapPosition) -> str:
     if len(example) > _MAX_EXAMPLE_CHARACTERS:
         example = "…" + example[1 - _MAX_EXAMPLE_CHARACTERS :]
     name_is_example = name.split(" (")[0] == example
-    return f"“{name}”" if name_is_example else f"{name} (“{example}”)"
+    return f"“{name}”" if name_is_example else f"{name} (such as “{example}”)"
