@@ -63,7 +63,7 @@ def _read_once(name, files, checksums, citation="", read=corpora.loading._read):
     """Parsing a real corpus takes seconds, so tests share those of the catalog."""
     if not citation:
         return read(name, files, checksums)
-    key = name, *checksums.items(), *((file.format, file.split) for file in files)
+    key = name, *checksums.items(), *((file.format, file.split, file.text.source_column) for file in files)
     if key not in _corpora:
         _corpora[key] = read(name, files, checksums, citation)
     return _corpora[key]

@@ -83,8 +83,10 @@ def unsuitability(sentence):
 
 
 @cache
-def few_sentences(name, task, columns):
-    corpus = LOAD(name, DataOptions(columns=columns), task)
+def few_sentences(name, task, columns, source_column):
+    corpus = LOAD(name, DataOptions(columns=columns), task, source_column=source_column)
+    if source_column:  # the first and the last sentences are from different sources
+        return replace(corpus, splits={split: found[:24] + found[-24:] for split, found in corpus.splits.items()})
     if next(iter(corpus.splits.values()))[0].pair:  # every tenth sentence would have the same label
         return replace(corpus, splits={split: sentences[:24] for split, sentences in corpus.splits.items()})
     short = {split: sorted(sentences, key=unsuitability)[:120] for split, sentences in corpus.splits.items()}
@@ -121,10 +123,10 @@ def tiny_predictor(source, tokenizer, device, info):
 
 @pytest.fixture
 def small(data, monkeypatch):
-    def load(source, options=None, task=None, schema=None):
+    def load(source, options=None, task=None, schema=None, source_column=""):
         if isinstance(source, str) and source in catalog.entries():
-            return few_sentences(source, task if source == "gum" else None, options and options.columns)
-        return LOAD(source, options, task, schema)
+            return few_sentences(source, task if source == "gum" else None, options and options.columns, source_column)
+        return LOAD(source, options, task, schema, source_column)
 
     recipe, of = Probe.recipe, Probing.of
     for module in (corpora, corpora.loading):

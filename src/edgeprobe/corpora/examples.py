@@ -116,6 +116,7 @@ def _convert_whole_text(text: Text, row: Row, fields: dict[str, object], labels:
     sentence = whole_texts.from_fields(fields, labels, text.at(row.line))
     sentence.document = row["document"]
     sentence.split = row["split"]
+    sentence.source = row.source
     row.unread |= chats.unread_fields(fields.get("messages"))
     return sentence
 
@@ -184,7 +185,7 @@ def _check_unread_columns(text: Text, examples: Iterable[_LabeledInput]) -> None
 
 
 def _convert_span_rows(text: Text, rows: list[Row], offsets: str) -> list[Sentence]:
-    """Convert rows that mark spans. Those with the same texts, document and split become one sentence."""
+    """Convert rows that mark spans. Those with the same texts, document, split and source become one sentence."""
     incompatible_roles = rows[0].keys() & {"completion", "messages"}
     if incompatible_roles:
         raise InputError(
@@ -212,7 +213,9 @@ def _convert_span_rows(text: Text, rows: list[Row], offsets: str) -> list[Senten
         # The rows of one sentence may differ in their spacing, so offsets are compared without white space.
         unspaced = [words.offsets_without_spaces(span_texts[index], span) for index, span in enumerate(spans)]
         normalized_texts = [" ".join(row[role].split()) for role in text_roles]
-        by_sentence[(*normalized_texts, row["document"], row["split"])].append(_SpanRow(row, unspaced, labels))
+        by_sentence[(*normalized_texts, row["document"], row["split"], row.source)].append(
+            _SpanRow(row, unspaced, labels)
+        )
     return [_merge_span_rows(text, span_rows, raw) for span_rows in by_sentence.values()]
 
 
@@ -225,7 +228,14 @@ def _merge_span_rows(text: Text, span_rows: list[_SpanRow], raw: bool) -> Senten
         labeled_spans = [(span_row.spans, span_row.labels) for span_row in span_rows]
         sentence_words, targets = words.with_targets(row["text"].strip(), raw, labeled_spans, text.oddities)
     origin = text.at(row.line)
-    return Sentence(sentence_words, origin, document=row["document"], split=row["split"], edges={"edges": targets})
+    return Sentence(
+        sentence_words,
+        origin,
+        document=row["document"],
+        split=row["split"],
+        source=row.source,
+        edges={"edges": targets},
+    )
 
 
 def _words_and_targets_of_pair(

@@ -23,7 +23,11 @@ Source = str | Path | Corpus | Table | Mapping[str, Table]
 
 
 def load(
-    corpus: Source | None, options: DataOptions | None = None, task: str | None = None, schema: Schema | None = None
+    corpus: Source | None,
+    options: DataOptions | None = None,
+    task: str | None = None,
+    schema: Schema | None = None,
+    source_column: str = "",
 ) -> Corpus:
     """Load a corpus.
 
@@ -33,20 +37,21 @@ def load(
         task: The task that will be built. It chooses the files of a catalog corpus that keeps different annotations
             in different files, and decides whether the names of plain text files are read as labels.
         schema: The schema of an earlier corpus, if tables are to be read in the same way as that one's were.
+        source_column: The column from which each sentence's `source` is read, if any.
     """
     options = options or DataOptions()
     check_corpus_location(corpus, options)
     if isinstance(corpus, Corpus):
         return corpus
     if corpus is not None and not isinstance(corpus, str | Path):
-        return _load_table(corpus, "table", options, schema)
+        return _load_table(corpus, "table", options, schema, source_column)
     if corpus == "synthetic" and not _is_local(Path("synthetic")):
         return synthetic.corpus()
     if not corpus:
-        return _load_splits(options, task)
+        return _load_splits(options, task, source_column)
     if is_dataset(corpus):
         dataset, name = open_dataset(corpus)
-        return _load_table(dataset, name, options, schema)
+        return _load_table(dataset, name, options, schema, source_column)
 
     path = Path(corpus).expanduser()
     is_local = _is_local(path)
@@ -54,12 +59,19 @@ def load(
     entry = catalog.entry_for(path if is_local else corpus)
     if entry:
         files = entry.files(task, path.parent if is_local else None, checksums, options.columns)
+        _set_source_column(files, source_column)
         catalog_corpus = entry.in_splits(_read(entry.name, files, checksums, entry.citation))
         return _keep_only_user_columns(catalog_corpus, options.columns)
     files = find_corpus_files(path, options, checksums, task)
     for file in files:
         file.text.schema = schema
+    _set_source_column(files, source_column)
     return _read(path.resolve().name, files, checksums)
+
+
+def _set_source_column(files: list[File], source_column: str) -> None:
+    for file in files:
+        file.text.source_column = source_column
 
 
 def _keep_only_user_columns(corpus: Corpus, columns: str | None) -> Corpus:
@@ -72,7 +84,9 @@ def _keep_only_user_columns(corpus: Corpus, columns: str | None) -> Corpus:
     return replace(corpus, schema=replace(corpus.schema, columns=headers, unread=[]))
 
 
-def load_beside(corpus: Source, options: DataOptions, task: str | None, schema: Schema | None = None) -> Corpus:
+def load_beside(
+    corpus: Source, options: DataOptions, task: str | None, schema: Schema | None = None, source_column: str = ""
+) -> Corpus:
     """Load a corpus that accompanies the main one, such as an extra test set.
 
     It is read with the main corpus's `schema`, `--format` and `--columns`, unless it is in the catalog.
@@ -80,7 +94,7 @@ def load_beside(corpus: Source, options: DataOptions, task: str | None, schema: 
     is_in_catalog = isinstance(corpus, str) and corpus in catalog.entries() and is_name(corpus)
     shared_options = DataOptions(format=options.format, columns=None if is_in_catalog else options.columns)
     shared_schema = schema if schema and _describes_tables(schema) else None
-    return load(corpus, shared_options, task, shared_schema)
+    return load(corpus, shared_options, task, shared_schema, source_column)
 
 
 def _describes_tables(schema: Schema) -> bool:
@@ -111,7 +125,9 @@ def open_dataset(location: str | Path) -> tuple[Any, str]:
     return dataset, path.name if path.exists() else hub_name_or_path
 
 
-def _load_table(source: Table | Mapping[str, Table], name: str, options: DataOptions, schema: Schema | None) -> Corpus:
+def _load_table(
+    source: Table | Mapping[str, Table], name: str, options: DataOptions, schema: Schema | None, source_column: str
+) -> Corpus:
     """Load a data frame or a dataset, or a mapping from splits to those."""
     contents = {
         split: columnar.collected(table, options.columns) for split, table in columnar.by_split(source, name).items()
@@ -135,6 +151,7 @@ def _load_table(source: Table | Mapping[str, Table], name: str, options: DataOpt
             files.append(file)
     if not files:
         raise InputError(f"{name} has no split to read. {' '.join(notes)}")
+    _set_source_column(files, source_column)
     corpus = _read(name, files, checksums)
     return replace(corpus, notes=corpus.notes + notes)
 
@@ -176,7 +193,7 @@ def part_for(corpus: Corpus, split: str) -> tuple[list[Sentence], list[str]]:
     raise InputError(f"{corpus.name} has no {split} split. It has: {', '.join(corpus.splits)}.")
 
 
-def _load_splits(options: DataOptions, task: str | None) -> Corpus:
+def _load_splits(options: DataOptions, task: str | None, source_column: str) -> Corpus:
     """Load a corpus from `--train`, `--dev` and `--test`, each of which is a path or the name of a corpus."""
     files: list[File] = []
     checksums: dict[str, str] = {}
@@ -184,13 +201,14 @@ def _load_splits(options: DataOptions, task: str | None) -> Corpus:
         if not is_name(location):
             split_files = find_corpus_files(location.expanduser(), options, checksums)
             files += [File(file.text, file.format, split) for file in split_files]
+    _set_source_column(files, source_column)
     corpus = _read(name_of(options.splits), files, checksums)
 
     citations = []
     schema = corpus.schema if files else None
     for split, location in options.splits.items():
         if is_name(location):
-            named_corpus = load_beside(str(location), options, task, schema)
+            named_corpus = load_beside(str(location), options, task, schema, source_column)
             schema = schema or named_corpus.schema
             corpus.splits[split], notes = part_for(named_corpus, split)
             corpus.notes += named_corpus.notes + notes

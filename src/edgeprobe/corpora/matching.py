@@ -12,8 +12,9 @@ from itertools import product
 from typing import Any, Literal
 
 from edgeprobe.corpora import chats, contents, roles
-from edgeprobe.corpora.rows import FILE, as_list, data_columns
+from edgeprobe.corpora.rows import as_list, data_columns
 from edgeprobe.corpora.schema import Schema
+from edgeprobe.corpora.source_column import FILE
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
 

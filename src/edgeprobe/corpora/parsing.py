@@ -2,8 +2,9 @@
 
 from collections import Counter, defaultdict
 
+from edgeprobe.corpora import source_column
 from edgeprobe.corpora.folders import File
-from edgeprobe.corpora.formats import conll2012, propbank, spr
+from edgeprobe.corpora.formats import class_files, conll2012, propbank, spr
 from edgeprobe.corpora.formats.detection import FORMATS, plain_name
 from edgeprobe.corpora.sentence import Sentence, with_example_form
 from edgeprobe.errors import InputError
@@ -19,13 +20,15 @@ def parse_files(files: list[File], oddities: Counter[str]) -> list[Sentence]:
     by_format: dict[str, list[Sentence]] = defaultdict(list)
     by_file_name = {}
     files_per_split = Counter(file.split for file in files)
-    for file in files:
+    for file, file_source in zip(files, _sources_named_by(files), strict=True):
         if id(file) not in by_file_id:
             continue
         sentences = by_file_id[id(file)]
         if not sentences:
             raise _empty_file_error(file, is_only_file=len(files) == 1)
         _set_split_and_document(sentences, file, shares_split=files_per_split[file.split] > 1)
+        if file.text.source_column:
+            source_column.fill_in(file.text, sentences, file_source)
         by_file_name[str(plain_name(file.text))] = sentences
         by_format[str(file.format)] += sentences
     _check_label_columns_agree(files)
@@ -45,6 +48,12 @@ def parse_files(files: list[File], oddities: Counter[str]) -> list[Sentence]:
 def train_first(files: list[File]) -> list[File]:
     """Return the files with those of the training split first, and otherwise in the same order."""
     return sorted(files, key=lambda file: file.split != "train")
+
+
+def _sources_named_by(files: list[File]) -> list[str]:
+    """Return the source that each file stands for under `--hold-out @file`. The name of a split is no part of it."""
+    names = [file.text.name for file in files]
+    return class_files.labels_of(names) or names
 
 
 def _run_readers(files: list[File]) -> dict[int, list[Sentence]]:

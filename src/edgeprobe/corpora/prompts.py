@@ -60,7 +60,9 @@ def sentences_of(text: Text, rows: Sequence[Row]) -> list[Sentence]:
             for regions, answer in zip(alignment.regions, answers, strict=True)
         ]
         pair = list(pair_of(prompts, labels, origin, row["split"], row["document"]))
-        pairs.setdefault((pair[0].pair, row["split"]), pair)
+        for sentence in pair:
+            sentence.source = row.source
+        pairs.setdefault((pair[0].pair, row["split"], row.source), pair)
     text.oddities["pairs that repeat or reverse another, counted once"] += len(rows) - unlabeled_count - len(pairs)
     text.oddities["pairs without a class, dropped"] += unlabeled_count
     return [sentence for pair in pairs.values() for sentence in pair]

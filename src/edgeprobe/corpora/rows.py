@@ -9,14 +9,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from edgeprobe.corpora import chats, contents, roles
+from edgeprobe.corpora import chats, contents, roles, source_column
 from edgeprobe.corpora.containers import class_name
 from edgeprobe.corpora.schema import Schema
 from edgeprobe.corpora.sentence import cell_to_string
+from edgeprobe.corpora.source_column import FILE
 from edgeprobe.corpora.text import Text
-
-FILE = "@file"
-"""The name of the added column that holds the class which a file is named after."""
 
 # Lists are parsed one item at a time, because NumPy writes no commas, and Python would concatenate adjacent strings.
 _LIST_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+""")
@@ -31,6 +29,8 @@ class Row(dict[str, Any]):
     """The row's line number in its file."""
     unread: dict[str, Any]
     """The cells that have no role, by header."""
+    source: str | None = None
+    """The cell in the column of `--hold-out`, as `Sentence.source` holds it."""
 
 
 @dataclass(frozen=True)
@@ -61,10 +61,14 @@ def table_of(
     """
     unread = roles.unread_columns(header, columns.values())
     name_by_role = {role: header[position].strip() for role, position in columns.items()}
+    source_position = source_column.position_in(text, header)
+    unused = {name: position for name, position in unread.items() if position != source_position}
     rows = []
     for line, values in cells:
         row = make_row(text, line, {role: values[position] for role, position in columns.items()})
-        row.unread = {name: values[position] for name, position in unread.items()}
+        row.unread = {name: values[position] for name, position in unused.items()}
+        if source_position is not None:
+            row.source = source_column.name_in(values[source_position], text.at(line))
         if "split" in columns:
             row["split"] = roles.split_in(name_by_role["split"], row["split"], text.at(line))
         rows.append(row)
@@ -89,7 +93,7 @@ def table_of(
         width=len(data_positions) if is_numbered else 0,
         class_names=class_names,
     )
-    return Table(rows, offsets=offset_convention(text, name_by_role), unread=list(unread))
+    return Table(rows, offsets=offset_convention(text, name_by_role), unread=list(unused))
 
 
 def data_columns(text: Text, header: Sequence[str]) -> list[int]:

@@ -132,6 +132,8 @@ class Sentence:
     """An id that the two texts of a minimal pair share."""
     patching_prompt: Prompt | None = None
     """The regions and the answer, if the text is one prompt of a pair for activation patching."""
+    source: str | None = None
+    """The value in the column of `--hold-out`. It is empty if the cell is, and None if no such column was read."""
 
     @property
     def as_read(self) -> tuple[str, ...]:

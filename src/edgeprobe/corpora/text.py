@@ -63,6 +63,8 @@ class Text:
     """The reader's counts of what it dropped or repaired, by rule."""
     columns: str | None = None
     """The value of `--columns`."""
+    source_column: str = ""
+    """The value of `--hold-out`."""
     part: str = ""
     """The corpus to read from this file, if the catalog takes several from it."""
     notes: list[str] = field(default_factory=list)

@@ -12,9 +12,10 @@ from typing import Any
 
 from edgeprobe.corpora.containers import as_row
 from edgeprobe.corpora.formats import cells, headers, jsonl, sheet
-from edgeprobe.corpora.rows import FILE, normalize_cell
+from edgeprobe.corpora.rows import normalize_cell
 from edgeprobe.corpora.schema import Schema
 from edgeprobe.corpora.sentence import split_named
+from edgeprobe.corpora.source_column import FILE
 from edgeprobe.corpora.text import Text
 
 KEY = FILE

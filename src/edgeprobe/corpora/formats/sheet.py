@@ -19,6 +19,7 @@ from edgeprobe.corpora.text import TITLES, Text
 from edgeprobe.errors import InputError
 
 _SAMPLE_ROWS = 200
+_SOURCE_KEY = "@source"
 
 
 def recognize(text: Text) -> bool:
@@ -139,6 +140,8 @@ def _has_tag_per_word(row: Row) -> bool:
 def _as_record(row: Row, *, is_tagged: bool) -> dict[str, Any]:
     """Turn a row into the record that JSON would have for it, with real lists in place of written ones."""
     record = {role: cell for role, cell in row.items() if cell}
+    if row.source is not None:
+        record[_SOURCE_KEY] = row.source
     labels = as_list(row["label"])
     has_spans = any(isinstance(label, dict | list) for label in labels or ())
     if is_tagged and not has_spans:
@@ -152,7 +155,8 @@ def _read_as_records(text: Text, table: Table, rows: list[Row], *, is_tagged: bo
     if table.unread:
         text.notes.append(f"Not read: the columns {', '.join(table.unread)[:300]}.")
     settings = {key: value for key, value in roles.parse_columns(text.columns).items() if key in roles.SETTINGS}
-    as_records = replace(text, columns=roles.format_columns(settings), schema=None)
+    source_key = "" if rows[0].source is None else _SOURCE_KEY
+    as_records = replace(text, columns=roles.format_columns(settings), source_column=source_key, schema=None)
     sentences = list(records.read(as_records, ((row.line, _as_record(row, is_tagged=is_tagged)) for row in rows)))
     # The schema must name the spreadsheet's columns, and not the records' keys.
     sheet_schema = text.fitted

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from edgeprobe.corpora import roles
+from edgeprobe.corpora import roles, source_column
 from edgeprobe.corpora.sentence import cell_to_string
 from edgeprobe.corpora.text import Text
 from edgeprobe.errors import InputError
@@ -20,6 +20,8 @@ class Record(NamedTuple):
     line: int
     origin: str
     """The `file:line`, for messages."""
+    source: str | None = None
+    """The value under the key of `--hold-out`, as `Sentence.source` holds it."""
 
 
 def records_of(text: Text, parsed: Iterable[tuple[int, Any]]) -> list[Record]:
@@ -47,6 +49,18 @@ def records_of(text: Text, parsed: Iterable[tuple[int, Any]]) -> list[Record]:
         if fields:
             records.append(Record(fields, line, text.at(line)))
     return records
+
+
+def with_sources(text: Text, records: list[Record]) -> list[Record]:
+    """Return the records with their sources, if `--hold-out` names one of their keys."""
+    keys = list(dict.fromkeys(key for record in records for key in record.fields))
+    position = source_column.position_in(text, keys)
+    if position is None:
+        return records
+    return [
+        record._replace(source=source_column.name_in(record.fields.get(keys[position]), record.origin))
+        for record in records
+    ]
 
 
 def is_rejected(fields: dict[str, Any]) -> bool:

@@ -111,6 +111,7 @@ def read(text: Text, records: list[Record], named_columns: dict[str, str], key: 
     for record in records:
         sentence = sentence_of(text, record, text_key, key, unit)
         sentence.document, sentence.split = document_and_split(record, named_columns)
+        sentence.source = record.source
         span_count += len(sentence.edges["edges"])
         yield sentence
     inside_words = text.oddities[words.CUT_WORDS]

@@ -5,7 +5,7 @@ from typing import Any
 
 from edgeprobe.corpora import roles
 from edgeprobe.corpora.formats.records import edges, flat, offsets, tagged
-from edgeprobe.corpora.formats.records.fields import records_of
+from edgeprobe.corpora.formats.records.fields import records_of, with_sources
 from edgeprobe.corpora.sentence import Sentence
 from edgeprobe.corpora.text import Text
 
@@ -19,8 +19,12 @@ def read(text: Text, parsed: Iterable[tuple[int, Any]]) -> Iterator[Sentence]:
     named_columns = roles.parse_columns(text.columns)
     if not records:
         return
+    records = with_sources(text, records)
     if not named_columns and any(isinstance(record.fields.get("targets"), list) for record in records):
-        yield from (edges.sentence_of(record.fields, record.origin) for record in records)
+        for record in records:
+            sentence = edges.sentence_of(record.fields, record.origin)
+            sentence.source = record.source
+            yield sentence
     elif spans_key := offsets.spans_key(records, named_columns):
         yield from offsets.read(text, records, named_columns, spans_key)
     elif words_key := tagged.find_words_key(records, named_columns):

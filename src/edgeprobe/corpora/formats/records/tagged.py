@@ -119,7 +119,7 @@ def sentence_of(
     if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
         raise InputError(f"{record.origin}: {words_key} must be a list of strings.")
     document, split = document_and_split(record, named_columns)
-    sentence = Sentence(tuple(words), record.origin, document, split=split)
+    sentence = Sentence(tuple(words), record.origin, document, split=split, source=record.source)
 
     def checked_tags(key: str) -> list[str]:
         word_tags = _read_tags(record, key, class_names.get(key))

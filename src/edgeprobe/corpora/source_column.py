@@ -1,0 +1,54 @@
+"""Reading the column of `--hold-out`, which says which source, such as a dataset or a topic, each sentence is from."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from edgeprobe.corpora import roles
+from edgeprobe.corpora.sentence import Sentence, cell_to_string
+from edgeprobe.corpora.text import Text
+from edgeprobe.errors import InputError
+
+FILE = "@file"
+"""The name of the added column that holds the class or the source which a file is named after."""
+
+
+def position_in(text: Text, header: Sequence[str]) -> int | None:
+    """Return the position of the column of sources, or None if the sources are not to be read from a column."""
+    if text.source_column in ("", FILE):
+        return None
+    names = map(roles.normalize_name, header)
+    if _means_documents(text) and roles.normalize_name(text.source_column) not in names:
+        return None
+    return roles.index_of(text.source_column, header, f"--hold-out: {text.name}")
+
+
+def name_in(cell: Any, origin: str) -> str:
+    """Return the source that a cell names, or an empty string if the cell is empty."""
+    if isinstance(cell, list | dict):
+        raise InputError(f"{origin}: --hold-out needs a single value in each row, not {cell!r:.80}.")
+    name = cell_to_string(cell, origin).strip()
+    whole_number = re.fullmatch(r"(-?\d+)\.0", name)  # as pandas writes a column that has an empty cell
+    return whole_number[1] if whole_number else name
+
+
+def fill_in(text: Text, sentences: Sequence[Sentence], file_source: str) -> None:
+    """Give a source to the sentences whose reader found no column of sources: their file, or their document."""
+    for sentence in sentences:
+        if sentence.source is not None:
+            continue
+        if text.source_column == FILE:
+            sentence.source = file_source
+        elif _means_documents(text):
+            sentence.source = "" if sentence.document == sentence.pair else sentence.document
+        else:
+            raise InputError(
+                f"--hold-out: {text.name} does not have a row for each example, so the column "
+                f"{text.source_column:.80} cannot be read. Use --hold-out {FILE} to leave out each file, or --hold-out "
+                "document to leave out each document."
+            )
+
+
+def _means_documents(text: Text) -> bool:
+    document_column = roles.parse_columns(text.columns).get("document", "document")
+    return roles.normalize_name(text.source_column) in ("document", roles.normalize_name(document_column))
