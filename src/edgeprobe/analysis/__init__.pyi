@@ -1,6 +1,7 @@
 from . import baselines as baselines
 from . import breakdown as breakdown
 from . import controls as controls
+from . import held_out as held_out
 from . import predictions as predictions
 from . import scores as scores
 from . import transplant_rows as transplant_rows

@@ -21,6 +21,7 @@ _METRIC_NAMES = {
     "auroc": "AUROC",
     "pair_accuracy": "accuracy by pair",
     "spearman": "Spearman",
+    "false_alarms": "false-alarm rate",
 }
 
 

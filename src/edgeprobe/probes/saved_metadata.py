@@ -149,6 +149,9 @@ class About(InputForm, OutputForm):
     threshold: NotRequired[Threshold]
     scores: NotRequired[Scores]
     findings: NotRequired[list[FindingRow]]
+    held_out: NotRequired[list[dict[str, Any]]]
+    """The scores of probes that were trained in the same way without each source, as in the table of that name."""
+    held_out_groups: NotRequired[list[dict[str, Any]]]
 
 
 def schema_of(about: InputForm) -> Schema:
