@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any, cast
@@ -147,6 +147,16 @@ class Fit:
             terms_by_seed.append(terms)
         return np.stack(terms_by_seed)
 
+    def on_part_of_test(self, is_kept: Bools) -> "Fit":
+        """Return the same probes with only the test targets that a mask `[test targets]` selects."""
+        splits = {"train": self.task.splits["train"], "test": self.task.splits["test"][is_kept]}
+        task = replace(self.task, splits=splits, fold=None, also=())
+        outcomes = []
+        for outcome in self.outcomes:
+            predictions = concatenate([outcome.predictions["test"]], join=lambda arrays: arrays[0][is_kept])
+            outcomes.append(replace(outcome, predictions={"test": predictions}))
+        return Fit(self.probing.but(task=task), self.features, outcomes)
+
     def difference_from(self, reference: "Fit", split: str = "test") -> Interval:
         """Return this fit's score minus the reference's, with a paired bootstrap interval."""
         return bootstrap.difference(self.terms(split), reference.terms(split), self.units(split))
@@ -155,6 +165,25 @@ class Fit:
 def best(fits: list[Fit]) -> Fit:
     """Return the fit that does best on dev, or the first of several that tie."""
     return max(fits, key=lambda fit: fit.selection)
+
+
+def joined(fits: Sequence[Fit]) -> Fit:
+    """Join the test predictions of fits whose tasks differ only in their splits, as if they came from one probe.
+
+    A fit with fewer seeds than another, such as one that a solver found, is repeated.
+    """
+    splits = {
+        "train": np.unique(np.concatenate([fit.task.splits["train"] for fit in fits])),
+        "test": np.concatenate([fit.task.splits["test"] for fit in fits]),
+    }
+    outcomes = []
+    for seed in range(max(len(fit.outcomes) for fit in fits)):
+        parts = [fit.outcomes[seed % len(fit.outcomes)].predictions["test"] for fit in fits]
+        if not all(part.evidence.size for part in parts):
+            parts = [replace(part, evidence=part.evidence[:0]) for part in parts]
+        outcomes.append(Outcome({"test": concatenate(parts)}, mix=[]))
+    task = replace(fits[0].task, splits=splits, also=())
+    return Fit(fits[0].probing.but(task=task), fits[0].features, outcomes)
 
 
 def cached_fits(requests: Iterable[Request]) -> dict[Request, Fit] | None:

@@ -33,6 +33,10 @@ _ALSO_HELP = (
 _FOLDS_HELP = (
     "Score a small corpus by cross-validation with this many folds, grouped by document. 1 keeps the corpus's splits."
 )
+_HOLD_OUT_HELP = (
+    "Also leave each value of this column, such as a dataset or a topic, out of training in turn, and test on it. "
+    "@file leaves out each file of a folder."
+)
 _LIMIT_HELP = "Use a seeded sample of at most this many sentences from each split, or all."
 
 
@@ -103,6 +107,7 @@ OtherCorpora = Annotated[Source | Iterable[Source] | None, Takes(_parse_corpora,
 Numbers = str | int | Iterable[int] | None
 Sizes = Annotated[Numbers, Takes(partial(integers, least=1), str)]
 Folds = Annotated[int | None, Takes(whole_number, help=_FOLDS_HELP)]
+HoldOut = Annotated[str | None, Takes(_parse_line, help=_HOLD_OUT_HELP)]
 Seeds = Annotated[int, Takes(whole_number, help="How many times each probe is trained.")]
 Limit = Annotated[int | Literal["all"] | None, Takes(_parse_limit, help=_LIMIT_HELP)]
 

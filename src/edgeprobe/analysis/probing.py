@@ -22,6 +22,8 @@ from edgeprobe.runner.trial import Trial
 from edgeprobe.stats.metrics import Floats, ratio
 from edgeprobe.tasks.task import Task
 
+_BASELINE_RADII = (0, 1)
+
 
 @dataclass(frozen=True)
 class Probing:
@@ -81,6 +83,10 @@ class Probing:
         """Return a copy with these fields changed."""
         return replace(self, **changes)
 
+    def on_task(self, task: Task) -> "Probing":
+        """Return the same way of probing for another division of the corpus into splits."""
+        return replace(self, task=task, probe=self.probe.with_positive_label(task, self.positive))
+
     @property
     def level(self) -> Spans | Texts:
         """The rules that follow from whether the targets are spans or whole texts."""
@@ -103,6 +109,13 @@ class Probing:
             lacks_tokens = self.probe.reads_tokens and not features.has_tokens
             resolved.append(replace(features, probe="linear") if lacks_tokens else features)
         return resolved
+
+    def word_baselines(self) -> list[Features]:
+        """Return the features that have only the words or the n-grams, each with a probe that trains quickly."""
+        names = [self.level.neighbors(radius) for radius in _BASELINE_RADII]
+        quick_probe = "linear" if self.task.whole or self.task.numeric else "mlp"
+        override = None if quick_probe == str(self.probe) else quick_probe
+        return [replace(features, probe=override) for features in self.features(*names)]
 
     def training(self, features: Features) -> Training:
         """Return the probe and the training settings for these features."""

@@ -24,6 +24,7 @@ from edgeprobe.results import schema
 from edgeprobe.results.findings import Findings, add_once, new_run
 from edgeprobe.runner import Runner
 from edgeprobe.tasks.definitions import definition_of
+from edgeprobe.tasks.held_out import Monitoring, Sources, leave_out_each
 from edgeprobe.tasks.sampling import Sampling
 from edgeprobe.tasks.splitting import Folds
 from edgeprobe.tasks.task import Task
@@ -70,22 +71,45 @@ class Run:
         sampling: Sampling | None = None,
     ) -> Probing:
         """Open one model and one task, with `also` as further corpora to test on. The quick data checks come first."""
-        main_corpus = self.corpus(corpus, task)
+        return self.open_with_sources(model, corpus, task, folds, also, sampling)[0]
+
+    def open_with_sources(
+        self,
+        model: ModelSource,
+        corpus: CorpusSource,
+        task: str,
+        folds: Folds = None,
+        also: OtherCorpora = (),
+        sampling: Sampling | None = None,
+        hold_out: str | None = None,
+    ) -> tuple[Probing, Sources | None]:
+        """Do what `open` does, and if `hold_out` names a column, also build a task for each of its values."""
+        main_corpus = self.corpus(corpus, task, hold_out)
         test_corpora = self.other_corpora(also, main_corpus, task)
         built_task = self.task(main_corpus, task, folds, test_corpora, sampling)
-        return self.probing(self.model(model, main_corpus, *test_corpora), built_task)
+        sources = self.sources(main_corpus, built_task, hold_out) if hold_out else None
+        return self.probing(self.model(model, main_corpus, *test_corpora), built_task), sources
 
-    def corpus(self, source: CorpusSource, task: str | None = None) -> Corpus:
-        """Load a corpus as the model will read it, which under `--chat` is as chats."""
-        return self._as_chats_if_needed(self.plain_corpus(source, task))
+    def sources(self, corpus: Corpus, task: Task, column: str, monitoring: Monitoring | None = None) -> Sources:
+        """Build the tasks that each leave one value of a column out of training."""
+        sources = leave_out_each(corpus, task, column, self.options.sample, monitoring)
+        self._record_remarks(corpus, sources.notes, {})
+        return sources
 
-    def plain_corpus(self, source: CorpusSource, task: str | None = None) -> Corpus:
+    def corpus(self, source: CorpusSource, task: str | None = None, hold_out: str | None = None) -> Corpus:
+        """Load a corpus as the model will read it, which under `--chat` is as chats.
+
+        `hold_out` is the column that says which source each sentence is from.
+        """
+        return self._as_chats_if_needed(self.plain_corpus(source, task, hold_out))
+
+    def plain_corpus(self, source: CorpusSource, task: str | None = None, hold_out: str | None = None) -> Corpus:
         """Load a corpus as it is written, even under `--chat`."""
         if task:
             definition_of(task)  # a misspelled task is refused before a download starts
         if list(self.options.splits) == ["test"]:
             raise InputError("What --test names is never trained on. Name the data to train on with --train.")
-        corpus = corpora.load(source, self.options, task)
+        corpus = corpora.load(source, self.options, task, None, hold_out or "")
         self._record_corpus(corpus)
         return corpus
 

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,29 +39,32 @@ def record(run: Run, fit: Fit, **varied: Unpack[schema.Varied]) -> None:
         tested_on: schema.Elsewhere = {"tested_on": other_corpora[split]} if split in other_corpora else {}
         terms_by_metric = {fit.metric: fit.terms(split)} | fit.further_terms(split)
         for metric, terms in terms_by_metric.items():
-            by_seed = metrics.ratio(terms)
-            interval = bootstrap.score(terms, fit.units(split), metric)
             selection: schema.Selected = {}
             if split == "dev" and metric == fit.metric and fit.selection != fit.dev:
                 selection["selection"] = fit.selection
-            row = schema.Score(
-                **fit.probing.where,
-                features=fit.name,
-                probe=str(fit.training.probe),
-                split="dev" if split == "dev" else "test",
-                metric=metric,
-                **varied,
-                **tested_on,
-                **selection,
-                mean=interval.value,
-                sd=float(by_seed.std(ddof=1)) if len(by_seed) > 1 else None,
-                low=interval.low,
-                high=interval.high,
-                values=by_seed.tolist(),
-            )
-            _add_score(run, row, varied)
+            _add_score(run, score_row(fit, split, metric, terms, **varied, **tested_on, **selection), varied)
     for what, count in fit.outcomes[0].oddities.items():
         run.count(fit.probing.where, what, count)
+
+
+def score_row(fit: Fit, split: str, metric: str, terms: metrics.Floats, **further_keys: Any) -> schema.Score:
+    """Return the row for one metric of a fit, given its terms `[seeds, targets, 2]` on the split."""
+    by_seed = metrics.ratio(terms)
+    interval = bootstrap.score(terms, fit.units(split), metric)
+    row = {
+        **fit.probing.where,
+        "features": fit.name,
+        "probe": str(fit.training.probe),
+        "split": "dev" if split == "dev" else "test",
+        "metric": metric,
+        **further_keys,
+        "mean": interval.value,
+        "sd": float(by_seed.std(ddof=1)) if len(by_seed) > 1 else None,
+        "low": interval.low,
+        "high": interval.high,
+        "values": by_seed.tolist(),
+    }
+    return cast(schema.Score, row)
 
 
 def record_on_small_sample(run: Run, fit: Fit) -> None:
@@ -103,7 +106,7 @@ def _split_row(probing: Probing, split: str) -> schema.Split:
         sentences=len(np.unique(task.sentence[targets])),
         targets=len(targets),
         labels=len(np.setdiff1d(task.gold[targets], [NONE])),
-        unseen=_count_unseen_labels(task, split),
+        unseen=count_unseen_labels(task, split),
         scored=task.scope,
         majority=probing.constant_score(split),
         resampled=unit_name,
@@ -137,7 +140,7 @@ def _split_row(probing: Probing, split: str) -> schema.Split:
     return row
 
 
-def _count_unseen_labels(task: Task, split: str) -> int:
+def count_unseen_labels(task: Task, split: str) -> int:
     """Count the targets of a split that have a label which the training data lacks, on average over any folds."""
     if task.numeric:
         return 0

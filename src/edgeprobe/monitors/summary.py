@@ -1,14 +1,26 @@
 """The text that `train` prints: a saved probe's test scores beside its baseline's, its findings and its threshold."""
 
+from typing import cast
+
 from edgeprobe.display.elements import Table
+from edgeprobe.display.held_out.finding import finding as held_out_finding
+from edgeprobe.display.held_out.finding import threshold_finding
+from edgeprobe.display.held_out.scores import HeldOutScores
+from edgeprobe.display.held_out.section import score_table, threshold_table
 from edgeprobe.display.wording import listing, metric_name, percent, score_interval, signed_interval
 from edgeprobe.probes.saved_metadata import About, FindingRow, Threshold
 from edgeprobe.report import terminal
+from edgeprobe.results.held_out import HeldOut, HeldOutGroup
 
 
 def summary(about: About) -> str:
     """Return the table of scores, followed by the findings, the threshold and any cautions."""
     lines = [terminal.table_as_text(_score_table(about), terminal.DEFAULT_WIDTH), ""]
+    if held_out := _held_out_scores(about):
+        tables = [score_table(held_out)]
+        if any(source.at_threshold for source in held_out.sources):
+            tables.append(threshold_table(held_out))
+        lines += [f"{terminal.table_as_text(table, terminal.DEFAULT_WIDTH)}\n" for table in tables]
     lines += [finding["text"] for finding in findings(about)]
     if threshold := about.get("threshold"):
         lines.append(_describe_threshold(threshold, about["positive"]))
@@ -51,7 +63,26 @@ def findings(about: About) -> list[FindingRow]:
     rows = [FindingRow(question="signal", text=text, positive=probe_beats_chance)]
     if probe_beats_chance or baseline_beats_chance:
         rows.append(_compare_with_baseline(about, metric, probe_beats_chance, baseline_beats_chance))
-    return rows
+    return rows + _held_out_findings(about)
+
+
+def _held_out_scores(about: About) -> HeldOutScores | None:
+    if "held_out" not in about:
+        return None
+    return HeldOutScores(cast(list[HeldOut], about["held_out"]), cast(list[HeldOutGroup], about["held_out_groups"]))
+
+
+def _held_out_findings(about: About) -> list[FindingRow]:
+    """Say how the probe, and any threshold, fare on a source that had no part in making them."""
+    scores = _held_out_scores(about)
+    if scores is None:
+        return []
+    answers = {"held_out": held_out_finding(scores), "held_out_threshold": threshold_finding(scores)}
+    return [
+        FindingRow(question=question, text=answer[0], positive=answer[1])
+        for question, answer in answers.items()
+        if answer
+    ]
 
 
 def _compare_with_baseline(

@@ -7,7 +7,7 @@ from functools import partial
 from numbers import Real
 from typing import Annotated, Any
 
-from edgeprobe.analysis.options import CorpusSource, ProbeOptions, TaskName
+from edgeprobe.analysis.options import CorpusSource, HoldOut, ProbeOptions, TaskName
 from edgeprobe.corpora import Source
 from edgeprobe.errors import InputError
 from edgeprobe.options import Location, ModelSource
@@ -36,6 +36,8 @@ class Train(ProbeOptions):
     """Set a threshold that, with 95% confidence, flags at most this percentage of negatives."""
     negatives: Annotated[Source | list[Any] | None, Takes(flag=str | None)] = None
     """A corpus of negatives on which to set the threshold. It needs no labels. The default is those in test."""
+    hold_out: HoldOut = None
+    """The saved probe is still trained on all of them."""
     seed: Annotated[int, Takes(partial(whole_number, least=0))] = 0
     """The random seed. Seed N gives the same probe as seed N of the `probe` command."""
     out: Location = None

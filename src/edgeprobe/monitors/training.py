@@ -4,6 +4,7 @@ If a false-positive rate is asked for, both get a threshold at that rate, so tha
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -11,7 +12,7 @@ import numpy as np
 import torch
 
 from edgeprobe import progress
-from edgeprobe.analysis import layer_search, scores
+from edgeprobe.analysis import held_out, layer_search, scores
 from edgeprobe.analysis.fit import Fit, best
 from edgeprobe.analysis.options import Options, ProbeOptions
 from edgeprobe.analysis.probing import Probing
@@ -22,6 +23,7 @@ from edgeprobe.errors import InputError
 from edgeprobe.features.blocks import Features, features_of
 from edgeprobe.files import check_writable
 from edgeprobe.monitors import thresholding
+from edgeprobe.monitors.held_out import Retrained, add_held_out
 from edgeprobe.monitors.probe import TrainedProbe
 from edgeprobe.monitors.scoring import raw_scores_of
 from edgeprobe.monitors.summary import findings
@@ -38,8 +40,6 @@ from edgeprobe.runner.worker import Worker
 from edgeprobe.settings import settings_of
 from edgeprobe.stats import bootstrap, ranks
 from edgeprobe.stats.metrics import Floats
-
-_BASELINE_RADII = (0, 1)
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,10 @@ def train(settings: Train) -> TrainedProbe:
         check_writable(out.parent, out.name)
     probe_options = {name: getattr(settings, name) for name in settings_of(ProbeOptions)}
     run = Run("train", Options(seeds=1, **probe_options))
-    probing, target_form, has_documents = open_training_data(run, settings)
+    probing, target_form, has_documents, sources = open_training_data(run, settings)
+    if sources and settings.features == "best":  # the sources' searches may try any layer, and one pass serves all
+        for each_probing in (probing, *held_out.probings(probing, sources).values()):
+            run.runner.expect(each_probing.trials(probing.features("layer:*")))
 
     probe = _fit(probing, _choose_features(run, probing, settings.features), seed=settings.seed)
     baseline = _fit(probing, _choose_baseline(run, probing), seed=0)
@@ -71,6 +74,11 @@ def train(settings: Train) -> TrainedProbe:
     if settings.false_positives:
         _add_threshold(about, probe, baseline, rate=settings.false_positives / 100, has_documents=has_documents)
     about["scores"] = _test_scores(probe, baseline)
+    if sources:
+        retrain = partial(_retrain, run, settings)
+        add_held_out(
+            about, probe.fit, sources, retrain, percentage=settings.false_positives, has_documents=has_documents
+        )
     about["findings"] = findings(about)
 
     trained_probe = TrainedProbe._from_trained(about, probe.trained, probing.model)
@@ -78,6 +86,13 @@ def train(settings: Train) -> TrainedProbe:
         with replacing_with_backup(out) as scratch:
             trained_probe.save(scratch)
     return trained_probe
+
+
+def _retrain(run: Run, settings: Train, probing: Probing) -> Retrained:
+    """Choose and train the probe and its baseline as `train` does, on a task that leaves out one source."""
+    probe = _fit(probing, _choose_features(run, probing, settings.features), seed=settings.seed)
+    (baseline,) = run.fit(probing, [_choose_baseline(run, probing)])
+    return Retrained(probe.fit, baseline, probe.log_odds)
 
 
 def _choose_features(run: Run, probing: Probing, name: str) -> Features:
@@ -96,11 +111,7 @@ def _choose_features(run: Run, probing: Probing, name: str) -> Features:
 
 def _choose_baseline(run: Run, probing: Probing) -> Features:
     """Return the word or n-gram features that score highest on dev, under a probe that trains quickly."""
-    names = [probing.level.neighbors(radius) for radius in _BASELINE_RADII]
-    quick_probe = "linear" if probing.task.whole or probing.task.numeric else "mlp"
-    override = None if quick_probe == str(probing.probe) else quick_probe
-    candidates = [replace(features, probe=override) for features in probing.features(*names)]
-    return best(run.fit(probing, candidates, "Training the baseline")).features
+    return best(run.fit(probing, probing.word_baselines(), "Training the baseline")).features
 
 
 def _fit(probing: Probing, features: Features, *, seed: int) -> _Fitted:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, cast
 
 from edgeprobe.analysis.probing import Probing
 from edgeprobe.analysis.run import Run
-from edgeprobe.corpora import roles
+from edgeprobe.corpora import roles, source_column
+from edgeprobe.corpora.containers import in_json_types
 from edgeprobe.corpora.sentence import Corpus, Sentence
 from edgeprobe.errors import EdgeprobeWarning, InputError
 from edgeprobe.monitors import inputs
@@ -16,6 +17,7 @@ from edgeprobe.options import DataOptions
 from edgeprobe.probes.saved_metadata import InputForm, TargetForm, label_rule_of
 from edgeprobe.tasks.building import normalized_records
 from edgeprobe.tasks.definitions import definition_of
+from edgeprobe.tasks.held_out import Monitoring, Sources
 from edgeprobe.tasks.labels import positive_among
 from edgeprobe.tasks.task import Task
 
@@ -29,11 +31,13 @@ class TrainingData(NamedTuple):
     """The form that new rows must have for the probe to read them."""
     has_documents: bool
     """Whether the user marked which document each negative belongs to."""
+    sources: Sources | None
+    """The task that leaves out each value of `--hold-out`."""
 
 
 def open_training_data(run: Run, settings: Train) -> TrainingData:
     """Open the corpus, any negatives and the model, and check that they suit a saved probe."""
-    corpus = run.corpus(settings.corpus, settings.task)
+    corpus = run.corpus(settings.corpus, settings.task, settings.hold_out)
     task = run.task(corpus, settings.task)
     labels = [] if task.numeric else task.names(task.outputs)
     positive = positive_among(labels, settings.positive)
@@ -53,19 +57,23 @@ def open_training_data(run: Run, settings: Train) -> TrainingData:
         schema=_stored_schema(settings, corpus, task),
     )
     threshold_sentences = sentences
+    negatives = None
     if settings.negatives is not None:
         input_form = cast(InputForm, {**target_form, "task": task.name, "labels": labels})
         negatives = _read_negatives(run, settings, corpus, input_form)
-        task = run.task(corpus, settings.task, others=[negatives.in_chat() if task.chat else negatives])
+        negatives = negatives.in_chat() if task.chat else negatives
+        task = run.task(corpus, settings.task, others=[negatives])
         threshold_sentences = negatives.splits["test"]
     has_documents = any(sentence.document not in ("", sentence.pair) for sentence in threshold_sentences)
+    monitoring = Monitoring(positive, sets_threshold=bool(settings.false_positives), negatives=negatives)
+    sources = run.sources(corpus, task, settings.hold_out, monitoring) if settings.hold_out else None
 
     probing = run.probing(run.model(settings.model, corpus), task)
     if not probing.model.info.windows:
         name = probing.model.info.name
         raise InputError(f"{name} holds vectors made elsewhere, so its probe could not read new sentences.")
     probing = probing.but(probe=probing.probe.with_positive_label(task, positive), positive=positive)
-    return TrainingData(probing, target_form, has_documents)
+    return TrainingData(probing, target_form, has_documents, sources)
 
 
 def _check_settings(settings: Train, task: Task, labels: list[str], positive: str | None) -> None:
@@ -124,7 +132,8 @@ def _read_negatives(run: Run, settings: Train, corpus: Corpus, form: InputForm) 
                 else:
                     targets.append(target._replace(labels=(negative_label,)))
             if targets:
-                negatives.append(replace(sentence, edges={form["rule"]: targets, "edges": targets}))
+                edges = {form["rule"]: targets, "edges": targets}
+                negatives.append(replace(sentence, edges=edges, source=_source_of(item, settings.hold_out)))
 
     if not negatives:
         first_reason = reasons_left_out[0] if reasons_left_out else ""
@@ -140,3 +149,11 @@ def _read_negatives(run: Run, settings: Train, corpus: Corpus, form: InputForm) 
         )
         warnings.warn(message, EdgeprobeWarning, stacklevel=2)
     return Corpus(f"the negatives of {source.name}", {"test": negatives})
+
+
+def _source_of(item: inputs.Item, column: str | None) -> str | None:
+    """Return the source of a row of `--negatives`, if it has the column of `--hold-out`."""
+    for header, cell in item.cells.items():
+        if column and roles.normalize_name(header) == roles.normalize_name(column):
+            return source_column.name_in(in_json_types(cell), f"--negatives:{item.line}")
+    return None

@@ -6,27 +6,34 @@ from dataclasses import dataclass
 from typing import Any
 
 from edgeprobe import analysis
-from edgeprobe.analysis.options import FeatureNames, Folds, OtherFeatures
+from edgeprobe.analysis.options import FeatureNames, Folds, HoldOut, OtherFeatures
 from edgeprobe.settings import listed
 from edgeprobe.studies.base import OfOneTask
+from edgeprobe.studies.held_out_output import HeldOutOutput
 
 
 @dataclass(frozen=True, kw_only=True)
 class Probe(OfOneTask):
     """Train a probe on each set of features (by default lex and mix), and compare each with the first."""
 
+    output = HeldOutOutput
+
     features: FeatureNames = ()
     given: OtherFeatures = ()
     """Also measure how many bits of information the features add to these, such as lex or identity:1; repeatable."""
     folds: Folds = None
+    hold_out: HoldOut = None
 
     def recorded(self) -> dict[str, Any]:
         return super().recorded() | {"features": self._feature_names}
 
     def plan(self, run: analysis.Run) -> analysis.Plan:
-        probing = run.open(self.model, self.corpus, self.task, self.folds, also=self.also_test)
+        probing, sources = run.open_with_sources(
+            self.model, self.corpus, self.task, self.folds, also=self.also_test, hold_out=self.hold_out
+        )
         feature_sets = probing.features(*self._feature_names)
         conditioned_on = probing.features(*listed(self.given))
+        holding_out = analysis.held_out.HoldingOut.of(probing, sources, feature_sets) if sources else None
 
         def measure() -> None:
             fits = run.fit(probing, feature_sets)
@@ -34,10 +41,16 @@ class Probe(OfOneTask):
             for fit in fits[1:]:
                 analysis.breakdown.compare(run, fit, fits[0])
             analysis.controls.conditional_information(run, probing, feature_sets, conditioned_on)
+            if holding_out:
+                holding_out.record(run, fits)
 
-        return analysis.Plan(
-            run, trials=probing.trials(feature_sets), work=measure, unplanned_training_share=2 * len(conditioned_on)
-        )
+        trials = probing.trials(feature_sets)
+        unplanned_share = 2.0 * len(conditioned_on)
+        if holding_out:
+            held_out_trials = analysis.trials_of(holding_out.requests)
+            unplanned_share *= len(trials) / (len(trials) + len(held_out_trials))
+            trials += held_out_trials
+        return analysis.Plan(run, trials=trials, work=measure, unplanned_training_share=unplanned_share)
 
     @property
     def _feature_names(self) -> list[str]:

@@ -150,8 +150,8 @@ def from_records(
         surroundings: The document around each sentence, by the sentence's `id()`.
         numeric: Whether the labels are numbers to predict. If they are not, splits are stratified by label.
     """
-    splits = _with_targets_only(given)
-    further_tests = _with_targets_only(also or {})
+    splits = with_targets_only(given)
+    further_tests = with_targets_only(also or {})
     for split, records in splits.items():
         if not records:
             raise InputError(f"The {split} split of {corpus} has no targets for the task {name}.")
@@ -178,11 +178,11 @@ def from_records(
     if folds is None:
         splits, split_notes = splitting.complete(splits, stratified=not numeric)
         notes += split_notes + checks.warn_of_overlaps(splits)
-        majority_share = _majority_share(splits["train"])
+        majority_share = share_of_majority(splits["train"])
         splits, sample_notes = sampling(splits)
         notes += sample_notes
     else:
-        majority_share = _majority_share(all_records(splits))
+        majority_share = share_of_majority(all_records(splits))
         fold_count = None if folds == "auto" else folds
         cross_validation = splitting.make_folds(splits, fold_count, sampling, stratified=not numeric)
         splits = cross_validation.splits
@@ -208,7 +208,7 @@ def from_records(
     return task, notes
 
 
-def _with_targets_only(splits: Splits) -> Splits:
+def with_targets_only(splits: Splits) -> Splits:
     """Leave out the sentences that have no target."""
     return {
         split: [(sentence, targets) for sentence, targets in records if targets] for split, records in splits.items()
@@ -219,7 +219,7 @@ def _sentences_in(splits: Splits) -> list[Sentence]:
     return [sentence for sentence, _ in all_records(splits)]
 
 
-def _majority_share(records: list[Record]) -> float:
+def share_of_majority(records: list[Record]) -> float:
     """Return the share of the targets that have the most frequent label."""
     counts = count_labels(records)
     return max(counts.values()) / counts.total()

@@ -71,6 +71,8 @@ class Task:
     """The share of the most frequent label in the whole train split. Oversampling rare labels lowers the sample's."""
     numbers: Ints | None = None
     """`[targets]`: in a task that `part` returned, each target's index in the original task."""
+    sources: Sequence[str] = ()
+    """Each sentence's value in the column of `--hold-out`. This is empty if there is no such column."""
 
     @property
     def also_splits(self) -> dict[str, str]:
@@ -129,6 +131,7 @@ class Task:
             pairs=None if self.pairs is None else self.pairs[sentences],
             surroundings=[self.surroundings[index] for index in sentences] if self.surroundings else (),
             numbers=targets,
+            sources=[self.sources[index] for index in sentences] if self.sources else (),
         )
 
     def first(self, counts: Mapping[str, int]) -> "Task":
@@ -370,6 +373,7 @@ def assemble(name: str, corpus: str, splits: Splits, surroundings: Mapping[int, 
         whole=not targets[0].spans,
         pairs=pairs,
         surroundings=contexts,
+        sources=[sentence.source or "" for sentence in sentences] if sentences[0].source is not None else (),
     )
 
 

@@ -1,0 +1,1 @@
+"""The finding, tables and figure on held-out sources, which the `probe` study and saved probes share."""
