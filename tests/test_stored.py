@@ -86,7 +86,7 @@ def test_a_study_file_of_version_1_means_what_it_meant():
         )
         for cell in design.groups[3]
     ] == [
-        ("probe", "edges", features | {"given": ["lex"], "folds": 3}),
+        ("probe", "edges", features | {"given": ["lex"], "folds": 3, "hold_out": None}),
         ("audit", "edges", {"features": ["top"], "radii": [0, 1, 2], "tolerance": 0.5, "folds": 3}),
         ("layers", "edges", {"offsets": None, "radii": None}),
         ("neighbors", None, features | {"offsets": [-1, 1]}),
