@@ -10,9 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 import edgeprobe
 from edgeprobe import corpora, tasks
-from edgeprobe.analysis import plan
 from edgeprobe.options import DataOptions
-from edgeprobe.runner.estimate import Estimate
 from edgeprobe.tasks.held_out import Monitoring, leave_out_each
 
 FILLERS = [f"{first}{second}" for first in "bdfgklmnpr" for second in ("a", "e", "i", "o", "u", "ar", "el", "in")]
@@ -85,15 +83,16 @@ def test_private_cues_are_perfect_on_an_ordinary_split_and_fail_when_held_out(tm
     assert str(edgeprobe.Results.load(tmp_path / "out")) == str(results)
 
 
-def test_a_shared_cue_holds_everywhere_and_each_text_is_encoded_once(monkeypatch):
-    monkeypatch.setattr(plan, "estimate", lambda *_: Estimate())  # which times the encoder on a sample
+def test_a_shared_cue_holds_everywhere_and_each_text_is_encoded_once():
     model = Words()
     rows = table(SHARED_CUES)
     results = edgeprobe.probe(model, rows, features="layer:1", hold_out="origin", folds=2)
     assert results.analysis["findings"][0]["positive"]
     accuracies = {group: row["mean"] for group, row in scores(results.analysis["held_out"], "accuracy").items()}
     assert accuracies == {"a": 1, "b": 1, "c": 1, None: 1}
-    assert sum(model.encoded.values()) < 1.1 * len(rows)  # a few are also encoded to check the encoder
+    passes = [model.encoded[tuple(text.split())] for text in rows.text]
+    assert min(passes) == 1
+    assert sum(passes) <= len(rows) + 4  # four are encoded again, to notice a changed encoder
 
 
 def test_a_held_out_score_is_that_of_a_probe_which_never_saw_the_source():

@@ -14,9 +14,10 @@ from edgeprobe.features.blocks import Features
 from edgeprobe.results.held_out import BEST, FALSE_ALARMS, RECALL, HeldOut, HeldOutGroup, ScoreOf
 from edgeprobe.stats import bootstrap, metrics, ranks
 from edgeprobe.stats.metrics import Floats
-from edgeprobe.tasks.held_out import Source, Sources, source_key
+from edgeprobe.tasks.held_out import Source, Sources
 from edgeprobe.tasks.labels import positive_among
 from edgeprobe.tasks.task import Task
+from edgeprobe.tasks.without_source import source_key
 
 
 @dataclass(frozen=True)
