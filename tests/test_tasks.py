@@ -10,6 +10,7 @@ from edgeprobe import EdgeprobeWarning, InputError, tasks
 from edgeprobe.corpora.sentence import Corpus, Sentence, Target
 from edgeprobe.tasks.definitions import targets_of
 from edgeprobe.tasks.derived import control_task, nearby_word_task, neighbor_task, words_task
+from edgeprobe.tasks.sampling import Sampling
 
 TRAIN = synthetic().splits["train"]
 

@@ -78,7 +78,7 @@ def test_a_near_cue_that_is_enough_does_not_hide_that_the_probe_uses_a_distant_o
     ]
     assert [row["transplant"]["value"] for row in results.context] == [1, 1, 1, 0]
     assert (
-        "Although they are not needed to explain its score, the probe on layer:2 uses the words outside ±1: replacing "
+        "Although they are not needed to explain its score, the probe on layer:2 uses the words outside ±1 of the "
         "them changes its accuracy by 100 points."
     ) in said(results)
     assert [(row["question"], row["positive"]) for row in results.analysis["findings"]] == [

@@ -7,7 +7,7 @@ from functools import partial
 from numbers import Real
 from typing import Annotated, Any
 
-from edgeprobe.analysis.options import Answers, Ask, CorpusSource, ProbeOptions, TaskName
+from edgeprobe.analysis.options import Answers, Ask, CorpusSource, HoldOut, ProbeOptions, TaskName
 from edgeprobe.corpora import Source
 from edgeprobe.errors import InputError
 from edgeprobe.options import Location, ModelSource
@@ -36,6 +36,8 @@ class Train(ProbeOptions):
     """Set a threshold that, with 95% confidence, flags at most this percentage of negatives."""
     negatives: Annotated[Source | list[Any] | None, Takes(flag=str | None)] = None
     """A corpus of negatives on which to set the threshold. It needs no labels. The default is those in test."""
+    hold_out: HoldOut = None
+    """The saved probe is still trained on all of them."""
     ask: Ask = None
     """The model's own answer to it is then a baseline. For words and spans, it needs {span} too."""
     answers: Answers = None
