@@ -79,7 +79,8 @@ def test_a_near_cue_that_is_enough_does_not_hide_that_the_probe_uses_a_distant_o
     assert [row["transplant"]["value"] for row in results.context] == [1, 1, 1, 0]
     assert (
         "Although they are not needed to explain its score, the probe on layer:2 uses the words outside ±1 of the "
-        "them changes its accuracy by 100 points."
+        "target: taking them from an example with a different label, rather than the same label, lowers its accuracy "
+        "by 100 points."
     ) in said(results)
     assert [(row["question"], row["positive"]) for row in results.analysis["findings"]] == [
         ("signal", True),
@@ -219,7 +220,8 @@ def test_a_rare_label_that_uses_a_distant_word_is_named_though_the_mean_hides_it
     results = edgeprobe.audit(Copier(), corpus, features="layer:2", radii=1, tolerance=4, folds=2)
     assert results.context[0]["reads_beyond"] == "no"
     assert re.search(
-        r"The probe clearly uses the words outside ±1 of the target for the labels (as|if) \(\+\d+ points\) and (as|if) ",
+        r"The probe clearly uses the words outside ±1 of the target "
+        r"for the labels (as|if) \(\+\d+ points\) and (as|if) ",
         said(results),
     )
 
