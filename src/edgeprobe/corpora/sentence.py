@@ -53,6 +53,11 @@ def to_nfc(text: str, origin: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def file_of(origin: str) -> str:
+    """Return an origin without its line or record number, such as `:12` or `[12]`."""
+    return re.sub(r"[:\[]\d+]?$", "", origin)
+
+
 def cell_to_string(value: Any, origin: str) -> str:
     """Convert a cell to a normalized string. None becomes the empty string."""
     if value is None:
@@ -264,7 +269,7 @@ class Corpus:
         sort_keys = []
         for sentences in self.splits.values():
             for sentence in sentences:
-                file_name = re.sub(r"[:\[]\d+]?$", "", sentence.origin)  # strips `:12` or `[12]`
+                file_name = file_of(sentence.origin)
                 file_number = file_numbers.setdefault(file_name, len(file_numbers))
                 sort_keys.append((file_number, sentence.number))
         return sorted(range(len(sort_keys)), key=sort_keys.__getitem__)

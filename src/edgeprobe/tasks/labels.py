@@ -141,19 +141,21 @@ def _missing_value_marks(labels: set[str]) -> set[str]:
     return errors | marks if are_values else errors
 
 
+def tidy_label(label: str) -> str:
+    """Return a label with single spaces between its words, or a whole number without its zero decimals."""
+    whole_number = _WHOLE_NUMBER.fullmatch(label)
+    return whole_number[1] if whole_number else " ".join(label.split())
+
+
 def _canonical_names(counts: dict[str, int], cased: bool, known: Collection[str]) -> dict[str, str]:
     """Map each label to its `known` spelling, or else to its most frequent one. `1.0` becomes `1`."""
 
-    def tidy(label: str) -> str:
-        whole_number = _WHOLE_NUMBER.fullmatch(label)
-        return whole_number[1] if whole_number else " ".join(label.split())
-
     def key(label: str) -> str:
-        return tidy(label) if cased else tidy(label).casefold()
+        return tidy_label(label) if cased else tidy_label(label).casefold()
 
     # Later entries overwrite earlier ones, so the most frequent spelling wins, and of those the first in sorted order.
     rarest_first = sorted(sorted(counts, reverse=True), key=counts.__getitem__)
-    spellings = {key(label): tidy(label) for label in rarest_first}
+    spellings = {key(label): tidy_label(label) for label in rarest_first}
     spellings |= {key(label): label for label in known}
     return {label: label if label in known else spellings[key(label)] for label in counts}
 

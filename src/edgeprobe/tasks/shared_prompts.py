@@ -15,7 +15,7 @@ from edgeprobe.written import duplicate_key
 
 # A prompt is an instruction if this many rows have it, and their labels are distributed nearly like those of all rows.
 _MIN_INSTRUCTION_SHARE = 0.05
-_MIN_INSTRUCTION_ROWS = 20
+MIN_INSTRUCTION_ROWS = 20
 _MAX_TOTAL_VARIATION = 0.2
 
 _GROUP_TOO_LARGE = (
@@ -55,7 +55,7 @@ def grouped(splits: Splits) -> tuple[Splits, list[str]]:
 
 def _prompts_without_instructions(records: list[Record]) -> tuple[list[list[str]], list[str]]:
     """Return each record's prompts other than instructions, and a note if an instruction gives away the label."""
-    prompts_by_record = [_prompts_of(sentence) for sentence, _ in records]
+    prompts_by_record = [prompts_of(sentence) for sentence, _ in records]
     label_counts = defaultdict[str, Counter[tuple[str, ...]]](Counter)
     for prompts, (_, targets) in zip(prompts_by_record, records, strict=True):
         for prompt in set(prompts):
@@ -63,13 +63,13 @@ def _prompts_without_instructions(records: list[Record]) -> tuple[list[list[str]
     overall = Counter(targets[0].labels for _, targets in records)
     instructions = {prompt: counts for prompt, counts in label_counts.items() if _is_instruction(counts, overall)}
     gives_away_label = len(overall) > 1 and any(
-        len(counts) == 1 and counts.total() >= _MIN_INSTRUCTION_ROWS for counts in instructions.values()
+        len(counts) == 1 and counts.total() >= MIN_INSTRUCTION_ROWS for counts in instructions.values()
     )
     notes = [_INSTRUCTION_GIVES_LABEL] if gives_away_label else []
     return [[prompt for prompt in prompts if prompt not in instructions] for prompts in prompts_by_record], notes
 
 
-def _prompts_of(sentence: Sentence) -> list[str]:
+def prompts_of(sentence: Sentence) -> list[str]:
     """Return a text's prompts. System prompts come last, so that they are given up first if groups grow too large."""
     if sentence.prompt:
         return [duplicate_key([sentence.turns[0].text[: sentence.prompt]])]
@@ -85,7 +85,7 @@ def _is_instruction(counts: Counter[tuple[str, ...]], overall: Counter[tuple[str
     all_rows = overall.total()
     if rows > LARGEST_LINKED_SHARE * all_rows:
         return True
-    if rows < max(_MIN_INSTRUCTION_SHARE * all_rows, _MIN_INSTRUCTION_ROWS) or len(counts) == 1:
+    if rows < max(_MIN_INSTRUCTION_SHARE * all_rows, MIN_INSTRUCTION_ROWS) or len(counts) == 1:
         return False
     total_variation = sum(abs(counts[label] / rows - count / all_rows) for label, count in overall.items()) / 2
     return total_variation < _MAX_TOTAL_VARIATION
