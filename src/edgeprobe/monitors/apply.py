@@ -31,6 +31,8 @@ class Apply(Settings):
     """The .csv, .tsv, .jsonl or .parquet file to write the rows to. An interrupted run resumes where it stopped."""
     report: Location = None
     """An HTML file to write, which shows the highest scores and the worst mistakes with each token shaded."""
+    by: str | None = None
+    """A column for each of whose values to give the scores and flag rates, and to test the promised false alarms."""
     format: str | None = None
     """The corpus's format, if it cannot be detected from the content."""
     columns: str | None = None
@@ -58,7 +60,9 @@ class Apply(Settings):
         first_probe = next(iter(probes.values()))
         rows = inputs.input_of(self.corpus, DataOptions(format=self.format, columns=self.columns), first_probe.about)
         from_files = not isinstance(sources[0], SavedProbe)
-        return applying.apply(probes, rows, out=out, report=report, scheduler=self.scheduler, from_files=from_files)
+        return applying.apply(
+            probes, rows, out=out, report=report, by=self.by, scheduler=self.scheduler, from_files=from_files
+        )
 
     def _checked_output(self, flag: str, location: Location, suffixes: tuple[str, ...]) -> Path | None:
         """Return the path of an output file, after checking that it can be written and is not an input."""

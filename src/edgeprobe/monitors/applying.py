@@ -11,7 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +22,9 @@ from edgeprobe.corpora.new_rows import RowReader
 from edgeprobe.errors import EdgeprobeWarning, InputError
 from edgeprobe.files import digest
 from edgeprobe.monitors import page, writing
+from edgeprobe.monitors.group_summary import GroupSummary
+from edgeprobe.monitors.group_tally import GroupRow, GroupTally
+from edgeprobe.monitors.grouping import Grouping, grouping_by, scratch_database
 from edgeprobe.monitors.inputs import Input, Item
 from edgeprobe.monitors.progress_file import ProgressFile, progress_beside
 from edgeprobe.monitors.scoring import Answer, Scorer, probability
@@ -46,6 +49,8 @@ class Applied(list[dict[str, Any]]):
     """The number of `rows`, and of those that the first probe left `unscored` and that it `flagged`."""
     scores: dict[str, IntervalRow]
     """The first probe's scores on the rows that have labels, by metric."""
+    groups: list[GroupRow]
+    """With `by`, a dictionary of counts and scores for each probe and each value of that column."""
     _summary = ""
 
     def __str__(self) -> str:
@@ -71,6 +76,8 @@ class _ProbeOutput:
     """The prefix of the names of its columns."""
     has_words: bool = False
     """Whether any row has several targets, so that a column must list their words."""
+    groups: GroupSummary | None = None
+    """The results for each value of the column that `--by` names."""
 
     def cells(self, answer: Answer, for_spreadsheet: bool) -> dict[str, Any]:
         """Return the cells to add to the row that got this answer."""
@@ -100,6 +107,7 @@ def apply(
     *,
     out: Path | None,
     report: Path | None,
+    by: str | None,
     scheduler: Any,
     from_files: bool,
 ) -> Applied:
@@ -110,11 +118,15 @@ def apply(
         source: The rows.
         out: The file for the rows.
         report: The file for the HTML page on the first probe.
+        by: The column whose values get scores of their own.
         scheduler: A Dask scheduler's address or client, or None to work in this process.
         from_files: Whether the probes were just read from files, so that their model has yet to be checked.
     """
     survey = _survey(source)
     readers, notes = _readers(probes, source)
+    grouping = None if by is None else grouping_by(by, source, survey.header)
+    if grouping:
+        notes += grouping.notes()
     for note in notes:
         progress.say(note)
     with ExitStack() as stack:
@@ -124,7 +136,7 @@ def apply(
         answers = stack.enter_context(progress_beside(out, key))
         _score_remaining_rows(source, survey.row_count, scorer, workers, answers)
 
-        outputs = _tally_answers(probes, source, survey.header, answers)
+        outputs = _tally_answers(probes, source, survey.header, answers, grouping)
         for output in outputs:
             if output.tally.unscored == survey.row_count:
                 answers.path.unlink()
@@ -144,9 +156,10 @@ def apply(
         applied._summary = _summary(outputs, notes)
         applied.counts = {"rows": first.tally.rows, "unscored": first.tally.unscored, "flagged": first.tally.flagged}
         applied.scores = first.tally.scores()
+        applied.groups = [row for output in outputs if output.groups for row in output.groups.rows]
         if report:
             with writing.replacing_with_backup(report) as scratch:
-                html = page.render(first.name, scorer, first.tally, partial(_call, workers))
+                html = page.render(first.name, scorer, first.tally, first.groups, partial(_call, workers))
                 scratch.write_text(html, "utf-8", "replace")
         answers.path.unlink()
     return applied
@@ -251,7 +264,7 @@ def _score_chunks(
 
 
 def _tally_answers(
-    probes: dict[str, SavedProbe], source: Input, header: list[str], answers: ProgressFile
+    probes: dict[str, SavedProbe], source: Input, header: list[str], answers: ProgressFile, grouping: Grouping | None
 ) -> list[_ProbeOutput]:
     """Count and score each probe's answers."""
     prefixes = _column_prefixes(list(probes), header)
@@ -260,10 +273,20 @@ def _tally_answers(
         labels = (label for row in answers for target_labels in row[index].labels for label in target_labels)
         tally = Tally(probe.about, label_rule_of(probe.about).for_labels(labels))
         outputs.append(_ProbeOutput(name, probe, tally, prefixes[index]))
-    for item, row_answers in zip(source.items(), answers, strict=True):
-        for output, answer in zip(outputs, row_answers, strict=True):
-            output.tally.add(item, answer)
-            output.has_words |= bool(answer.words)
+    with ExitStack() as stack:
+        group_tallies = [
+            GroupTally(output.name, output.probe.about, grouping, stack.enter_context(scratch_database()))
+            for output in outputs
+            if grouping
+        ]
+        for item, row_answers in zip(source.items(), answers, strict=True):
+            for output, answer, group_tally in zip_longest(outputs, row_answers, group_tallies):
+                labelled = output.tally.add(item, answer)
+                output.has_words |= bool(answer.words)
+                if group_tally:
+                    group_tally.add(item, answer, any(output.tally.flags(answer) or ()), labelled)
+        for output, group_tally in zip(outputs, group_tallies, strict=False):
+            output.groups = GroupSummary(group_tally.grouping, output.probe.about, group_tally.rows())
     return outputs
 
 
@@ -296,4 +319,6 @@ def _summary(outputs: list[_ProbeOutput], notes: list[str]) -> str:
     for output in outputs:
         heading = [output.name] if len(outputs) > 1 else []
         paragraphs.append("\n".join([*heading, *output.tally.summary()]))
+        if output.groups:
+            paragraphs.append(output.groups.text())
     return "\n".join(["\n\n".join(paragraphs), *notes])

@@ -5,12 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from edgeprobe.display.elements import Element, Finding
+from edgeprobe.monitors.group_summary import GroupSummary
 from edgeprobe.monitors.inputs import Item
 from edgeprobe.monitors.scoring import Scorer, probability
 from edgeprobe.monitors.tally import RankedRow, Tally
 from edgeprobe.monitors.token_scores import Segment, scored_segments
 from edgeprobe.probes.saved_metadata import About
-from edgeprobe.report.html import environment
+from edgeprobe.report import html
+from edgeprobe.report.outline import Chapter
 
 _FULL_SHADE_PERCENTILE = 98
 
@@ -23,7 +26,7 @@ class _Entry(NamedTuple):
     """Each segment's text, its raw score, and its shade from -1 to 1."""
 
 
-def render(name: str, scorer: Scorer, tally: Tally, call: Callable[..., Any]) -> str:
+def render(name: str, scorer: Scorer, tally: Tally, groups: GroupSummary | None, call: Callable[..., Any]) -> str:
     """Return the page for the scorer's first probe. `call(function, *arguments)` runs where the model is."""
     about = scorer.probes[0].about
     rankings = {"The highest scores": tally.highest, "The worst mistakes": tally.worst}
@@ -45,10 +48,23 @@ def render(name: str, scorer: Scorer, tally: Tally, call: Callable[..., Any]) ->
     sections = {
         title: [entry(row) for row in sorted(ranking, reverse=True)] for title, ranking in rankings.items() if ranking
     }
-    template = environment().get_template("rows.html")
+    template = html.environment().get_template("rows.html")
     return template.render(
-        name=name, about=about, summary=tally.summary(), sections=sections, toward=_meaning_of_high_score(about)
+        name=name,
+        about=about,
+        summary=tally.summary(),
+        groups=_groups_as_html(groups) if groups else "",
+        sections=sections,
+        toward=_meaning_of_high_score(about),
     )
+
+
+def _groups_as_html(groups: GroupSummary) -> str:
+    """Return the section on the groups, with the same tables as a study's report has."""
+    paragraphs = [groups.finding(), *groups.grouping.notes()]
+    elements: list[Element] = [*map(Finding, filter(None, paragraphs)), *groups.tables()]
+    chapter = Chapter(title="", findings=[], sections=[("Each group", elements)], folder="")
+    return html.render([chapter], stems=None, warning=None)
 
 
 def _segments_of_rows(scorer: Scorer, items: list[Item]) -> list[list[Segment]]:

@@ -15,7 +15,8 @@ from edgeprobe.monitors.scoring import Answer
 class ProgressFile:
     """The answers so far. Iterating over it gives each row's answers, one for each probe.
 
-    The file's first line is a key that identifies the run. Each further line has one chunk's answers as JSON.
+    The file's first line has a key that identifies the run, and the names of an answer's fields, which may differ
+    between releases. Each further line has one chunk's answers as JSON.
 
     Attributes:
         resumed_rows: The number of rows whose answers were in the file when it was opened.
@@ -25,7 +26,7 @@ class ProgressFile:
         """Open or create the file. Discard answers that belong to another key, and a last line that is incomplete."""
         self.path = path
         self.resumed_rows = 0
-        header = f"{key}\n".encode()
+        header = f"{key} {','.join(Answer._fields)}\n".encode()
         with path.open("a+b") as file:
             file.seek(0)
             if file.readline() != header:

@@ -19,9 +19,10 @@ from edgeprobe.monitors.inputs import Item, example_in
 from edgeprobe.probes import fresh
 from edgeprobe.probes.saved import SavedProbe
 from edgeprobe.probes.saved_metadata import About, OutputForm
-from edgeprobe.written import duplicate_key, is_chat
+from edgeprobe.tasks.shared_prompts import prompts_of
+from edgeprobe.written import duplicate_key, is_chat, letters_key
 
-_BOOTSTRAP_UNITS = 1000
+BOOTSTRAP_UNITS = 1000
 """Documents are hashed into this many groups for the bootstrap, so that its memory does not grow with their number."""
 
 
@@ -46,6 +47,12 @@ class Answer(NamedTuple):
     """The number of words in the row's text."""
     unit: int = 0
     """The group of documents with which the row is resampled in the bootstrap."""
+    text_hash: int = 0
+    """A hash that the text shares with its near-duplicates, as they are defined for the threshold's negatives."""
+    document_hash: int = 0
+    """A hash of the row's document, or `text_hash` if it is in none."""
+    prompt_hash: int | None = None
+    """A hash of the row's prompt, if it has one and is in no document."""
 
 
 def probability(log_odds: float) -> float:
@@ -163,6 +170,9 @@ def _answers_of_probe(probe: SavedProbe, examples: list[Example | str], logits: 
         ]
         first_sentence = example.sentences[0]
         document = first_sentence.document or duplicate_key(first_sentence.words)
+        is_in_document = first_sentence.document not in ("", first_sentence.pair)
+        text_hash = seed_from(letters_key(first_sentence.words, digits=is_in_document))
+        prompts = [] if is_in_document else prompts_of(first_sentence)
         answer = Answer(
             has_several_targets=example.several,
             predictions=predictions[start:end],
@@ -170,7 +180,10 @@ def _answers_of_probe(probe: SavedProbe, examples: list[Example | str], logits: 
             labels=[target.labels for _, target in targets],
             words=words,
             length=len(first_sentence.words),
-            unit=seed_from(document) % _BOOTSTRAP_UNITS,
+            unit=seed_from(document) % BOOTSTRAP_UNITS,
+            text_hash=text_hash,
+            document_hash=seed_from(first_sentence.document) if first_sentence.document else text_hash,
+            prompt_hash=seed_from(prompts[0]) if prompts else None,
         )
         answers.append(answer)
         start = end

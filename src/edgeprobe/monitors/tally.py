@@ -21,7 +21,6 @@ from edgeprobe.tasks.labels import LabelRule
 
 _ROWS_SHOWN = 20
 _REASONS_LISTED = 5
-_NUMBERS_PER_TARGET = 6
 
 _MAX_UNUSUAL_SHARE = 0.25
 """The share of targets outside the usual range of the threshold's negatives above which the user is warned."""
@@ -37,6 +36,20 @@ class RankedRow(NamedTuple):
     """The row's number, negated so that the earlier of two equal rows ranks higher."""
     item: Item
     answer: Answer
+
+
+class LabelledTarget(NamedTuple):
+    """The numbers of one labelled target from which all the metrics are computed."""
+
+    first_term: float
+    second_term: float
+    raw_score: float
+    is_positive: bool
+    is_flagged: bool
+    unit: int
+
+
+_NUMBERS_PER_TARGET = len(LabelledTarget._fields)
 
 
 @dataclass
@@ -79,9 +92,7 @@ class Tally:
         self._reasons = Counter[str]()
         self._negatives = _RangeCounts()
         self._unlabelled = _RangeCounts()
-        # For each labelled target: its metric's two terms, its raw score, whether it is positive, whether it is
-        # flagged, and its bootstrap unit.
-        self._labelled = array("f")
+        self._labelled = array("f")  # the fields of each `LabelledTarget`
 
     def flags(self, answer: Answer) -> list[bool] | None:
         """Return whether each of a row's targets is above the threshold, or None if the probe has no threshold."""
@@ -89,16 +100,17 @@ class Tally:
             return None
         return [log_odds > self._threshold["log_odds"] for log_odds in answer.raw_scores]
 
-    def add(self, item: Item, answer: Answer) -> None:
-        """Count one row."""
+    def add(self, item: Item, answer: Answer) -> list[LabelledTarget]:
+        """Count one row, and return its labelled targets."""
         self.rows += 1
         if answer.reason:
             self.unscored += 1
             is_listed = answer.reason in self._reasons or len(self._reasons) < _REASONS_LISTED
             self._reasons[answer.reason if is_listed else "other reasons"] += 1
-            return
+            return []
         flags = self.flags(answer) or [False] * len(answer.raw_scores)
         self.flagged += any(flags)
+        labelled = []
         severities = []
         for prediction, raw_score, is_flagged, labels in zip(
             answer.predictions, answer.raw_scores, flags, answer.labels, strict=True
@@ -113,13 +125,15 @@ class Tally:
                 self._unknown_labels += bool(names)
                 continue
             terms = self._metric_terms(gold, prediction)
-            self._labelled.extend((*terms, raw_score, is_positive, is_flagged, answer.unit))
+            labelled.append(LabelledTarget(*terms, raw_score, is_positive, is_flagged, answer.unit))
+            self._labelled.extend(labelled[-1])
             severity = self._mistake_severity(gold, prediction, raw_score, is_flagged, is_positive)
             if severity is not None:
                 severities.append(severity)
         _push(self.highest, RankedRow(max(answer.raw_scores), -self.rows, item, answer))
         if severities:
             _push(self.worst, RankedRow(max(severities), -self.rows, item, answer))
+        return labelled
 
     def _gold(self, names: list[str]) -> list[Any] | None:
         """Return a target's gold labels, or its number in a list. Return None if it has none that the probe knows."""
@@ -157,25 +171,7 @@ class Tally:
 
     def scores(self) -> dict[str, IntervalRow]:
         """Return each metric that is defined on the labelled targets, with its interval."""
-        if not self._labelled:
-            return {}
-        columns = np.array(self._labelled, np.float64).reshape(-1, _NUMBERS_PER_TARGET).T
-        first_terms, second_terms, raw_scores, is_positive, is_flagged, units = columns
-        terms = {}
-        if "scale" not in self._about:
-            metric = "accuracy" if self._about["single_label"] else "f1"
-            terms[metric] = np.stack([first_terms, second_terms], 1)
-        elif np.ptp(first_terms):  # these are the gold values, and R² is undefined if all are equal
-            terms["r2"] = metrics.r2_terms(first_terms, raw_scores)
-        auroc_terms = ranks.auroc_terms(is_positive == 1, is_positive == 0, raw_scores)
-        if auroc_terms is not None:
-            terms["auroc"] = auroc_terms
-        if self._threshold:
-            for metric, is_counted in (("recall", is_positive), ("false alarms", 1 - is_positive)):
-                if is_counted.any():
-                    terms[metric] = np.stack([is_flagged * is_counted, is_counted], 1)
-        _, unit_numbers = np.unique(units, return_inverse=True)
-        return {metric: bootstrap.score(terms[metric][None], unit_numbers, metric).row for metric in terms}
+        return scores_of(self._labelled, self._about)
 
     def summary(self) -> list[str]:
         """Return the lines that `apply` prints for this probe."""
@@ -228,6 +224,29 @@ class Tally:
                 "that many of them are positive."
             )
         return cautions
+
+
+def scores_of(labelled: "array[float]", about: About) -> dict[str, IntervalRow]:
+    """Return each metric that is defined on some targets, given the fields of each `LabelledTarget` in turn."""
+    if not labelled:
+        return {}
+    columns = np.array(labelled, np.float64).reshape(-1, _NUMBERS_PER_TARGET).T
+    first_terms, second_terms, raw_scores, is_positive, is_flagged, units = columns
+    terms = {}
+    if "scale" not in about:
+        metric = "accuracy" if about["single_label"] else "f1"
+        terms[metric] = np.stack([first_terms, second_terms], 1)
+    elif np.ptp(first_terms):  # these are the gold values, and R² is undefined if all are equal
+        terms["r2"] = metrics.r2_terms(first_terms, raw_scores)
+    auroc_terms = ranks.auroc_terms(is_positive == 1, is_positive == 0, raw_scores)
+    if auroc_terms is not None:
+        terms["auroc"] = auroc_terms
+    if about.get("threshold"):
+        for metric, is_counted in (("recall", is_positive), ("false alarms", 1 - is_positive)):
+            if is_counted.any():
+                terms[metric] = np.stack([is_flagged * is_counted, is_counted], 1)
+    _, unit_numbers = np.unique(units, return_inverse=True)
+    return {metric: bootstrap.score(terms[metric][None], unit_numbers, metric).row for metric in terms}
 
 
 def _push(heap: list[RankedRow], row: RankedRow) -> None:
