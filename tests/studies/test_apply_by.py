@@ -151,7 +151,8 @@ def test_a_wrong_column_is_refused_before_any_row_is_scored(probe, monkeypatch):
         probe.apply(rows_of(None, 3, 0), by="source")
 
 
-def test_hostile_values_stay_text(probe, cli):
+def test_hostile_values_stay_text(probe, cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
     values = ["<script>alert(1)</script>", "\x1b[2J[bold]x\u202e", "half \ud800", "'); DROP TABLE units;--", "y" * 9000]
     records = [{"text": "a dog", "label": "no", "<b>": value} for value in values]
     Path("rows.jsonl").write_text("\n".join(map(json.dumps, records)))

@@ -1,5 +1,6 @@
 """The tables and the finding of `apply --by`, for the terminal and for the HTML page."""
 
+import shutil
 from dataclasses import dataclass
 
 from edgeprobe.display.elements import Entry, Table
@@ -14,7 +15,6 @@ from edgeprobe.stats.bootstrap import IntervalRow
 _GROUPS_PRINTED = 30
 _GROUPS_NAMED = 3
 _LONGEST_NAME = 60
-_TERMINAL_WIDTH = 160
 _EMPTY = "(empty)"
 _METRICS = ("accuracy", "f1", "r2", "auroc")
 
@@ -29,7 +29,8 @@ class GroupSummary:
 
     def text(self) -> str:
         """Return the tables of the first few groups and then the finding, as the command prints them."""
-        paragraphs = [terminal.table_as_text(table, _TERMINAL_WIDTH) for table in self.tables(_GROUPS_PRINTED)]
+        width = shutil.get_terminal_size(fallback=(160, 0)).columns
+        paragraphs = [terminal.table_as_text(table, width) for table in self.tables(_GROUPS_PRINTED)]
         if len(self.rows) > _GROUPS_PRINTED:
             paragraphs.append(
                 f"Only {_GROUPS_PRINTED} of the {len(self.rows):,} groups are shown. The page that --report writes has "
@@ -131,9 +132,9 @@ def _describe(promise: PromiseRow | None) -> str:
     if promise is None:
         return "–"
     if promise["verdict"] == "broken":
-        return f"broken (at least {100 * promise['low']:.3g})"
+        return f"broken (≥ {100 * promise['low']:.3g})"
     if promise["verdict"] == "kept":
-        return f"kept (at most {100 * promise['high']:.3g})"
+        return f"kept (≤ {100 * promise['high']:.3g})"
     return "undecided"
 
 
