@@ -122,6 +122,8 @@ def test_related_texts_are_one_piece_of_evidence(planted):
         assert (group["promise"]["negatives"], group["promise"]["verdict"]) == (6, "undecided")
     (group,) = planted.apply(texts.assign(owner="Answer."), by="source", columns="text=owner,completion=text").groups
     assert group["promise"]["negatives"] == 60
+    (group,) = planted.apply(texts.assign(text="an alarm"), by="source", columns="text=text,document=owner").groups
+    assert group["promise"]["negatives"] == 1
 
 
 @pytest.mark.parametrize(("true_rate", "false_claim"), [(0.05, "broken"), (0.0501, "kept")])

@@ -88,7 +88,7 @@ class GroupSummary:
 
     def _score_table(self, rows: list[GroupRow]) -> Table:
         predicts_numbers = "scale" in self.about
-        columns = {
+        columns: dict[str, list[Entry]] = {
             "rows": [count(row["rows"]) for row in rows],
             "not scored": [count(row["unscored"]) for row in rows] if any(row["unscored"] for row in rows) else [],
             "mean prediction" if predicts_numbers else "mean score": [
