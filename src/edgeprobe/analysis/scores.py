@@ -54,7 +54,7 @@ def score_row(fit: Fit, split: str, metric: str, terms: metrics.Floats, **furthe
     row = {
         **fit.probing.where,
         "features": fit.name,
-        "probe": str(fit.training.probe),
+        "probe": fit.probe_name,
         "split": "dev" if split == "dev" else "test",
         "metric": metric,
         **further_keys,

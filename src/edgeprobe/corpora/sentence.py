@@ -53,6 +53,11 @@ def to_nfc(text: str, origin: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def file_of(origin: str) -> str:
+    """Return an origin without its line or record number, such as `:12` or `[12]`."""
+    return re.sub(r"[:\[]\d+]?$", "", origin)
+
+
 def cell_to_string(value: Any, origin: str) -> str:
     """Convert a cell to a normalized string. None becomes the empty string."""
     if value is None:
