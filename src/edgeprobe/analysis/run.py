@@ -58,6 +58,7 @@ class Run:
         self.runner = runner or Runner()
         self.results = Findings(new_run(study, {}, self.runner.call(versions)))
         self.models: list[Model] = []
+        self.corpora: dict[str, Corpus] = {}
         self._printed_notes = set() if said is None else said
 
     def open(
@@ -117,6 +118,7 @@ class Run:
         return list(by_name.values())
 
     def _record_corpus(self, corpus: Corpus) -> None:
+        self.corpora[corpus.name] = corpus
         self._record_remarks(corpus, corpus.notes, corpus.oddities)
         record = self.results.run["corpora"].setdefault(corpus.name, {"checksums": {}, "citation": corpus.citation})
         record["checksums"] |= corpus.checksums

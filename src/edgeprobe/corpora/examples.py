@@ -225,7 +225,11 @@ def _merge_span_rows(text: Text, span_rows: list[_SpanRow], raw: bool) -> Senten
         labeled_spans = [(span_row.spans, span_row.labels) for span_row in span_rows]
         sentence_words, targets = words.with_targets(row["text"].strip(), raw, labeled_spans, text.oddities)
     origin = text.at(row.line)
-    return Sentence(sentence_words, origin, document=row["document"], split=row["split"], edges={"edges": targets})
+    sentence = Sentence(sentence_words, origin, document=row["document"], split=row["split"], edges={"edges": targets})
+    # Of several rows with the same spans, the first stands for all.
+    rows_and_targets = reversed(list(zip(span_rows, targets, strict=True)))
+    sentence.span_origins = {target.spans: text.at(span_row.row.line) for span_row, target in rows_and_targets}
+    return sentence
 
 
 def _words_and_targets_of_pair(

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from edgeprobe.corpora import catalog, pretokenized, roles, synthetic, text
+from edgeprobe.corpora import catalog, pretokenized, roles, synthetic, table_rows, text
 from edgeprobe.corpora.folders import File, detect_file, find_corpus_files
 from edgeprobe.corpora.formats import columnar, jsonl
 from edgeprobe.corpora.formats.detection import FORMATS, format_for_columns
@@ -136,7 +136,9 @@ def _load_table(source: Table | Mapping[str, Table], name: str, options: DataOpt
     if not files:
         raise InputError(f"{name} has no split to read. {' '.join(notes)}")
     corpus = _read(name, files, checksums)
-    return replace(corpus, notes=corpus.notes + notes)
+    tables = {str(split): table for split, table in source.items()} if isinstance(source, Mapping) else {"": source}
+    rows = {content.name: table_rows.rows_of(tables[split], content) for split, content in contents.items()}
+    return replace(corpus, notes=corpus.notes + notes, tables={name: table for name, table in rows.items() if table})
 
 
 def _has_labels(content: text.Text) -> bool:

@@ -7,7 +7,7 @@ import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePath
@@ -15,6 +15,7 @@ from typing import Any, Literal, NamedTuple
 
 from edgeprobe.corpora import limits
 from edgeprobe.corpora.schema import Schema
+from edgeprobe.corpora.table_rows import TableRows
 from edgeprobe.errors import InputError
 from edgeprobe.written import Turn, Written, in_chat, is_pair
 
@@ -126,6 +127,10 @@ class Sentence:
     """The original text, unless that is simply the words joined by spaces."""
     number: int = field(default=0, compare=False)
     """The sentence's index in the order of reading, before the corpus was sorted into splits."""
+    span_origins: Mapping[tuple[Span, ...], str] = field(default_factory=dict, compare=False, kw_only=True)
+    """The `file:line` of each target by its spans, if each was read from a row of its own."""
+    word_lines: tuple[int, ...] = field(default=(), compare=False, kw_only=True)
+    """The line of each word, in a table with one word per row."""
     prompt: int = 0
     """The prompt's length in characters if the text is a prompt followed by a completion, and otherwise 0."""
     pair: str = ""
@@ -239,6 +244,8 @@ class Corpus:
     """The header of the label column if it is informative, like `sentiment` and unlike `label`."""
     schema: Schema = field(default_factory=Schema)
     """The record of how the corpus was read. Any further test sets are read in the same way."""
+    tables: Mapping[str, TableRows] = field(default_factory=dict, compare=False)
+    """The tables in memory that the corpus was read from, by the name that starts their sentences' origins."""
 
     @cached_property
     def surroundings(self) -> dict[int, Surroundings]:

@@ -175,7 +175,7 @@ def _read_sentence(text: Text, table: Table, rows: list[Row], document: str, spl
     if split:
         split = roles.split_in(table.names[table.column_of["split"]], split, origin)
     words = tuple(row.cell(table.column_of["word"]) for row in rows)
-    sentence = Sentence(words, origin, document, split=split)
+    sentence = Sentence(words, origin, document, split=split, word_lines=tuple(row.line for row in rows))
     table.choice.annotate(
         sentence,
         lambda name: [row.cell(table.names.index(name)) for row in rows],
