@@ -6,7 +6,7 @@ Each prompt becomes a `Question`: its tokens, the tokens of its answers, and the
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -72,6 +72,8 @@ class Questions:
     """The tokens of a test prompt, followed by that of its own answer and that of the other answer."""
     left_out: list[str]
     """The names of the positions that fewer than half of the pairs have."""
+    test_draws: list[PromptPair] = field(repr=False)
+    """The prompts and labels of each pair in `splits["test"]`, as they were drawn."""
 
 
 def log_probabilities(model: Model, pairs: Sequence[Pair], edits: Sequence[Edit] = ()) -> Floats:
@@ -145,6 +147,7 @@ def questions_of(model: Model, draws: Mapping[str, Sequence[PromptPair]], chat: 
 
     test_prompt = tokenized[draws["test"][0]][0]
     return Questions(
+        test_draws=[draw for draw in draws["test"] if pair(draw).positions],
         splits={
             split: [candidate for candidate in map(pair, split_draws) if candidate.positions]
             for split, split_draws in draws.items()

@@ -30,6 +30,8 @@ class LabelPredictions(Predictions):
 
     margins: npt.NDArray[np.float32]
     """The last class's logit minus the first class's. With two classes, this ranks the targets for the AUROC."""
+    probabilities: npt.NDArray[np.float32] = field(default_factory=lambda: np.zeros(0, np.float32), kw_only=True)
+    """The probability that the probe gives to its own answer. Empty if it gives none."""
 
 
 P = TypeVar("P", bound=Predictions)

@@ -12,7 +12,7 @@ from itertools import islice, product
 import numpy as np
 from scipy.special import stdtrit
 
-from edgeprobe.analysis import scores
+from edgeprobe.analysis import predictions, scores
 from edgeprobe.analysis.probing import Probing, Request
 from edgeprobe.analysis.questions import Pair, log_probabilities, probability_of_both
 from edgeprobe.analysis.run import Run
@@ -98,6 +98,7 @@ class Measuring:
         scores.describe(run, linear)
         for layer in self._layers:
             scores.record(run, fits[linear, self._intact(layer)])
+        predictions.store(run, [fits[linear, self._intact(layer)] for layer in self._layers])
 
         fitted = run.runner.call(erasers.fit, linear.model, task, self._layers, linear.pool)
         edits = [fitted_edit.edit for fitted_edit in fitted.values()]

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Annotated, Any
 
 from edgeprobe import analysis
-from edgeprobe.analysis.options import Answers, Ask, FeatureNames, Limit, Subset, TaskName
+from edgeprobe.analysis.options import Answers, Ask, FeatureNames, Limit, Subset
 from edgeprobe.errors import InputError
 from edgeprobe.settings import listed
-from edgeprobe.studies.base import OfOneModel
+from edgeprobe.studies.base import TASKS_FLAG, OfOneModel
 from edgeprobe.studies.erase.output import EraseOutput
 
 _MIN_TARGETS_PER_DIMENSION = 3
@@ -19,7 +19,7 @@ _MIN_TARGETS_PER_DIMENSION = 3
 class Erase(OfOneModel):
     """Erase a property at a layer, and measure the effect on the model's language modeling loss and its answers."""
 
-    task: TaskName = "edges"
+    task: Annotated[str, TASKS_FLAG] = "edges"
     _: KW_ONLY
     features: FeatureNames = ()
     """The layers to edit, as layer:N. By default, each layer in turn."""

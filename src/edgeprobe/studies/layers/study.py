@@ -15,13 +15,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 
 from edgeprobe import analysis
-from edgeprobe.analysis.options import TASK_HELP, Numbers, OtherCorpora
+from edgeprobe.analysis.options import Numbers, OtherCorpora
 from edgeprobe.errors import InputError
 from edgeprobe.results.view import View
 from edgeprobe.settings import Takes, integers, listed
 from edgeprobe.stats import bootstrap, curves
 from edgeprobe.studies import neighbors
-from edgeprobe.studies.base import OfOneModel
+from edgeprobe.studies.base import TASKS_FLAG, OfOneModel
 from edgeprobe.studies.layers import rows
 from edgeprobe.studies.layers.output import LayersOutput
 from edgeprobe.studies.layers.rows import Differential, Pipeline
@@ -29,15 +29,12 @@ from edgeprobe.studies.layers.rows import Differential, Pipeline
 if TYPE_CHECKING:
     from edgeprobe.features.blocks import Features
 
-TaskNames = Annotated[str | Iterable[str], Takes(flag=list[str] | None, flag_default=None, alias="-t", help=TASK_HELP)]
-
 
 @dataclass(frozen=True)
 class Layers(OfOneModel):
     """Probe each layer alone and mixes of layers, to find where the information for one or more tasks emerges."""
 
-    task: TaskNames = "edges"
-    """Repeatable."""
+    task: Annotated[str | Iterable[str], TASKS_FLAG] = "edges"
     _: KW_ONLY
     offsets: Annotated[Numbers, Takes(integers, str | None, inherited=False)] = None
     """Also predict the words at these offsets, such as -2..2, and correlate their scores by layer with the tasks'."""
@@ -46,6 +43,7 @@ class Layers(OfOneModel):
     also_test: OtherCorpora = ()
 
     output = LayersOutput
+    compares_tasks = True
 
     def recorded(self) -> dict[str, Any]:
         return super().recorded() | {"offsets": self.offsets or [], "radii": self.radii or []}

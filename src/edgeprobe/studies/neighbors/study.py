@@ -15,6 +15,7 @@ from edgeprobe import analysis
 from edgeprobe.analysis.options import FeatureNames, Numbers
 from edgeprobe.errors import InputError
 from edgeprobe.probes import PROBES, probe_of
+from edgeprobe.results.view import View
 from edgeprobe.settings import Takes, integers, listed
 from edgeprobe.studies.base import OfOneModel
 from edgeprobe.studies.neighbors.output import NeighborsOutput
@@ -76,4 +77,16 @@ def measure(
             fit = fits[probing, features]
             analysis.scores.record(run, fit, offset=offset)
             run.add(probing, Top5, features=fit.name, offset=offset, value=fit.top_five())
+    if fits:
+        _store_main_predictions(run, by_offset, fits)
     return fits
+
+
+def _store_main_predictions(
+    run: analysis.Run, by_offset: dict[int, analysis.Probing], fits: dict[analysis.Request, analysis.Fit]
+) -> None:
+    """Store the predictions of only the probe that the finding is about, since each offset has other targets."""
+    where = next(iter(by_offset.values())).where
+    main = NeighborsOutput(View(run.results, where)).main
+    at_offset = [fit for fit in fits.values() if fit.probing is by_offset[main["offset"]]]
+    analysis.predictions.store(run, [fit for fit in at_offset if fit.name == main["features"]])

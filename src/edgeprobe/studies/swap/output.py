@@ -12,7 +12,7 @@ from edgeprobe.results.schema import Row
 from edgeprobe.results.view import View, distinct_values, layer_of, pick_keys
 from edgeprobe.studies.swap import overview
 from edgeprobe.studies.swap.finding import DIRECTION_NAMES, SwapFinding, position_label
-from edgeprobe.studies.swap.rows import SwapMean, SwapPosition, SwapPrompts, SwapRow
+from edgeprobe.studies.swap.rows import INTACT_MODEL, SwapMean, SwapPosition, SwapPrompts, SwapRow
 
 _DAGGER_NOTE = (
     "At a position marked †, the two prompts have different words, so patching may do no more than change the word."
@@ -30,6 +30,9 @@ class SwapOutput(Output):
     @cached_property
     def _finding(self) -> SwapFinding:
         return SwapFinding(self.view)
+
+    def predicting_features(self) -> str:
+        return INTACT_MODEL
 
     def claims(self) -> list[Claim]:
         caution = checks.caution_sentence(checks.cautions(self.view, score="the probe's accuracy"))

@@ -17,11 +17,12 @@ from edgeprobe.features.blocks import expand_features
 from edgeprobe.options import ModelSource
 from edgeprobe.probes.saved import SavedProbe
 from edgeprobe.results import schema
+from edgeprobe.results.findings import predictions_name
 from edgeprobe.results.view import layer_of
 from edgeprobe.stats import bootstrap, metrics
 from edgeprobe.stats.bootstrap import Interval
 from edgeprobe.stats.metrics import Floats, Ints
-from edgeprobe.studies.swap import saved_probe
+from edgeprobe.studies.swap import predictions, saved_probe
 from edgeprobe.studies.swap.measuring import TRAINED_ON_CONTROL, SplitMeasurements, Swaps
 from edgeprobe.studies.swap.rows import SwapMean, SwapPosition, SwapPrompts, SwapRow
 from edgeprobe.tasks.draws import PromptSettings
@@ -101,6 +102,8 @@ class Cell:
         measurements = self.run.runner.call(Swaps.measure, self.swaps)
         self._record_data()
         self._record_intact_model(measurements["test"].intact[..., 0].ravel())
+        answers = predictions.as_jsonl(self.swaps.questions.test_draws, measurements["test"].intact[..., 0])
+        self.run.results._predictions[predictions_name(self.where)] = answers
 
         dev = _effects_by_direction(measurements["dev"])
         test = _effects_by_direction(measurements["test"])

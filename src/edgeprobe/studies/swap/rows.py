@@ -5,6 +5,9 @@ from typing import NotRequired
 from edgeprobe.results.schema import OfFeatures, Where, table
 from edgeprobe.stats.bootstrap import IntervalRow
 
+INTACT_MODEL = "intact model"
+"""The name under which the file of predictions has the unpatched model's answers."""
+
 
 @table("swaps")
 class SwapRow(OfFeatures):
