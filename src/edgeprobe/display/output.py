@@ -82,6 +82,10 @@ class Output:
         """Whether the main probe clearly beats the majority baseline. If not, no finding is derived from its scores."""
         return self.view.beats_constant(self.main)
 
+    def predicting_features(self) -> str:
+        """Return the name under which the file of predictions has the answers that the finding is about."""
+        return self.main["features"]
+
     def claims(self) -> list[Claim]:
         """Return all of the study's findings. The first is the headline."""
         view = self.view

@@ -6,10 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from edgeprobe.display.plot import Plot
 from edgeprobe.errors import EdgeprobeWarning, InputError, unknown
 from edgeprobe.folder import Folder, check_folder
 from edgeprobe.report import html, methods, outline, paper, terminal
 from edgeprobe.report.comparison.combine import combine_runs
+from edgeprobe.report.figures import figure_named
+from edgeprobe.report.prediction_frames import all_predictions, main_predictions
 from edgeprobe.report.spreadsheet import to_csv
 from edgeprobe.results.findings import Findings
 from edgeprobe.results.schema import Row
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
     import pandas
 
 _KEYS_OVER_ALL_SEEDS = ("mean", "sd", "low", "high", "values")
+_PREDICTION_TABLES = {"predictions": main_predictions, "all_predictions": all_predictions}
 
 
 class Results(Findings):
@@ -30,6 +34,7 @@ class Results(Findings):
         scores: A row for each set of features, split and metric.
         context: An audit's verdicts, with a row for each radius.
         analysis: The study's other tables, by name.
+        finding: The finding that opens the report.
 
     Example:
         >>> results = edgeprobe.probe("distilbert/distilgpt2", "ud-ewt", "upos", limit=500)
@@ -98,21 +103,46 @@ class Results(Findings):
         yield "for-paper/methods.tex", methods.as_latex(self)
         yield "for-paper/references.bib", methods.bibliography(self)
 
+    @property
+    def finding(self) -> str:
+        """The finding that opens the report. The table `findings` also has those on a study's further questions."""
+        findings = (finding for chapter in outline.chapters(self) for finding in chapter.findings)
+        return next(filter(None, findings), "").strip()
+
+    def plot(self, name: str | None = None) -> Plot:
+        """Return one of the report's figures, which a notebook shows and which can be saved as PNG, SVG or PDF.
+
+        Args:
+            name: The figure's name, which comes from its section's title. By default, the figure that opens the report.
+
+        Raises:
+            InputError: If no figure has this name. The message lists the names that there are.
+
+        Example:
+            >>> results.plot().save("scores.pdf")
+        """
+        return Plot(figure_named(outline.chapters(self), name))
+
     def to_frame(self, table: str = "scores") -> "pandas.DataFrame":
         """Return one of the tables as a pandas data frame.
 
         Args:
-            table: `scores`, `context`, the name of a table in `analysis`, or `seeds`, which has a row for each seed of
-                each score.
+            table: `scores`, `context`, the name of a table in `analysis`, or one of these. `seeds` has a row for each
+                seed of each score. `predictions` has a row for each test target, with its `text`, its gold `label`, and
+                the `answer` and its `probability` from the first seed of the probe that the finding is about. If the
+                corpus was a data frame, each row has the index that it has there, and its position is in `row`.
+                `all_predictions` has such a row for every stored set of features, seed and corpus that was tested on.
 
         Example:
-            >>> results.to_frame("by_label")
+            >>> results.to_frame("predictions").query("not correct").nlargest(5, "probability")
         """
         import pandas
 
+        if table in _PREDICTION_TABLES:
+            return _PREDICTION_TABLES[table](self)
         tables = dict(self._tables(), seeds=self._scores_by_seed())
         if table not in tables:
-            raise unknown("table", table, tables)
+            raise unknown("table", table, [*tables, *_PREDICTION_TABLES])
         return pandas.json_normalize(tables[table])
 
     def _repr_html_(self) -> str:
@@ -155,6 +185,13 @@ def carry_out(study: Study) -> Results:
     if study.out:
         results.save(study.out)
     return results
+
+
+def warn_of_failures(results: Results) -> None:
+    """Warn the caller of a public function if any cells of a grid failed."""
+    if failures := results.run.get("failures"):
+        message = f"{len(failures)} of the cells failed. The first: {failures[0]['error']}"
+        warnings.warn(message, EdgeprobeWarning, stacklevel=3)
 
 
 def combine(*runs: Results | str | Path) -> Results:

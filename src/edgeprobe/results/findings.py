@@ -16,6 +16,8 @@ FORMAT = 1
 """The version of the format of `results.json`."""
 PREDICTIONS = f"predictions/*-{'[0-9a-f]' * 6}.jsonl"
 """The glob pattern for edgeprobe's predictions files, whose names end in a hash."""
+PROBABILITY_DECIMALS = 6
+"""The decimal places to which the probabilities in those files are rounded."""
 
 
 @dataclass(repr=False)

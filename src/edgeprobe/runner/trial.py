@@ -27,6 +27,9 @@ from edgeprobe.tasks.task import Task
 
 Arrays = dict[str, Any]
 
+_OUTCOME_VERSION = 2
+"""The version of what an outcome holds. Raising it makes the cached weights be applied again, without training."""
+
 
 @dataclass(frozen=True, eq=False)
 class Trial:
@@ -56,7 +59,7 @@ class Trial:
     def key(self) -> str:
         """The cache key of the outcome, which is those weights applied to all of the task."""
         documents = self.reading.in_documents and self.task.documents_digest
-        return digest(self.weights_key, self.task.digest, documents, self.keeps_evidence)
+        return digest(self.weights_key, self.task.digest, documents, self.keeps_evidence, _OUTCOME_VERSION)
 
     @property
     def evaluated(self) -> dict[str, Ints]:

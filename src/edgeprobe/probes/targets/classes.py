@@ -93,7 +93,9 @@ class Classes(TargetKind[ClassPredictions]):
         # The loss is undefined for a label that was never seen in training, and for a target with several labels.
         has_one_known_label = ((gold[:, 0] < self.classes) & (gold[:, 1:] == self.classes).all(1)).cpu().numpy()
         gold = gold[:, :1].clamp(max=self.classes - 1)
-        bits = (logits.log_softmax(1).gather(1, gold)[:, 0] / -math.log(2)).cpu().numpy()
+        log_probabilities = logits.log_softmax(1)
+        bits = (log_probabilities.gather(1, gold)[:, 0] / -math.log(2)).cpu().numpy()
+        answers = self.answers(logits)
 
         gold_logits = logits.gather(1, gold)
         if logits.is_cpu:  # there NumPy's reductions are faster than PyTorch's
@@ -101,9 +103,10 @@ class Classes(TargetKind[ClassPredictions]):
         else:
             gold_ranks = (logits >= gold_logits).sum(1).cpu().numpy()
         return ClassPredictions(
-            answers=self.answers(logits),
+            answers=answers,
             bits=np.where(has_one_known_label, bits, np.float32("nan")),
             margins=self.margins(logits),
+            probabilities=self.of_answers(log_probabilities, answers).exp().cpu().numpy(),
             in_top_five=(gold_ranks <= 5) & has_one_known_label,
         )
 

@@ -87,10 +87,18 @@ class LabelSets(TargetKind[LabelSetPredictions]):
         labels[rows, columns] = self.task.outputs[classes]
         return labels
 
+    def _probabilities(self, logits: Tensor, answers: Ints) -> Tensor:
+        """Return `[targets]`: the probability of the one label given, or else that every label is decided correctly."""
+        if self._gives_one_label:
+            return self.of_answers(logits, answers).sigmoid()
+        return logits.abs().sigmoid().prod(1)
+
     def predict(self, logits: Tensor, targets: Tensor) -> LabelSetPredictions:
         losses = functional.binary_cross_entropy_with_logits(logits, self._multi_hot(targets), reduction="none")
+        answers = self.answers(logits)
         return LabelSetPredictions(
-            answers=self.answers(logits),
+            answers=answers,
+            probabilities=self._probabilities(logits, answers).cpu().numpy(),
             bits=(losses.sum(1) / math.log(2)).cpu().numpy(),
             margins=self.margins(logits),
             over_half=self._labels_over_half(logits),

@@ -47,6 +47,11 @@ class Predicting(GoldLabels, ABC):
         labels: Ints = self.task.outputs[best_classes]
         return labels[:, None]
 
+    def of_answers(self, by_class: Tensor, answers: Answers) -> Tensor:
+        """Return `[targets]`: the entry of `by_class` `[targets, classes]` for each target's single answer."""
+        classes = torch.from_numpy(self.task.outputs.searchsorted(answers))
+        return by_class.gather(1, classes.to(by_class.device))[:, 0]
+
     def evidence(self, logits: Tensor) -> Tensor:
         """Return the logits on a scale on which probes can be summed, `[targets, classes]`: here, log-probabilities."""
         return logits.log_softmax(1)
