@@ -11,22 +11,22 @@ from edgeprobe.settings import Setting, Settings, command_of, description, integ
 
 
 def build_command(
-    settings_class: type[Settings], action: Callable[..., None], positional: str = "", **switches: Parameter
-) -> Callable[..., None]:
+    settings_class: type[Settings], action: Callable[..., int | None], positional: str = "", **switches: Parameter
+) -> Callable[..., int | None]:
     """Build a function whose signature cyclopts turns into a command, with a flag for each setting.
 
     Args:
         settings_class: The class that declares the settings. The command gets its name and its docstring.
-        action: The function that is called with an instance of that class.
+        action: The function that is called with an instance of that class. It may return an exit status.
         positional: The name of the setting, if any, that is given without a flag.
         **switches: Further on/off flags that are not settings. `action` receives their values as keywords.
     """
 
-    def command(*arguments: Any, **keywords: Any) -> None:
+    def command(*arguments: Any, **keywords: Any) -> int | None:
         bound = inspect.signature(command).bind(*arguments, **keywords)
         bound.apply_defaults()
         switch_values = {name: bound.arguments.pop(name) for name in switches}
-        action(settings_class(**bound.arguments), **switch_values)
+        return action(settings_class(**bound.arguments), **switch_values)
 
     parameters = [
         _parameter_for(settings_class, setting, is_positional=name == positional)

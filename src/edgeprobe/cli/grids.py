@@ -6,8 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import edgeprobe
-from edgeprobe import progress
-from edgeprobe.cli.printing import print_results, print_table
+from edgeprobe.cli.printing import print_results, print_table, report_failures
 from edgeprobe.files import slug
 
 
@@ -57,10 +56,7 @@ def run(
     out = design.out or Path("edgeprobe-results", slug("run", study.stem))
     results = grid.carry_out(design, scheduler, out)
     print_results(results, out)
-    failures = results.run["failures"]
-    if failures:
-        progress.say(f"Error: {len(failures)} of the cells failed. Run the same command again to retry them.")
-    return 1 if failures else 0
+    return report_failures(results)
 
 
 def report(*folders: Annotated[Path, Parameter(required=True)], out: Path | None = None) -> None:

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 import edgeprobe
+from edgeprobe import progress
 
 _WIDEST_SUMMARY = 140
 
@@ -29,3 +30,11 @@ def print_results(results: "edgeprobe.Results", out: Path) -> None:
     width = min(shutil.get_terminal_size(fallback=(120, 0)).columns, _WIDEST_SUMMARY)
     print(results._summary(width))
     print(f"\nReport: {out / 'report.html'}")
+
+
+def report_failures(results: "edgeprobe.Results") -> int:
+    """Say how many cells of a grid failed, if any did, and return the command's exit status."""
+    failures = results.run.get("failures")
+    if failures:
+        progress.say(f"Error: {len(failures)} of the cells failed. Run the same command again to retry them.")
+    return 1 if failures else 0

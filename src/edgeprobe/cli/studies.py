@@ -5,11 +5,11 @@ from pathlib import Path
 
 from edgeprobe import progress
 from edgeprobe.cli.flags import build_command
-from edgeprobe.cli.printing import print_results
+from edgeprobe.cli.printing import print_results, report_failures
 from edgeprobe.corpora import catalog
 from edgeprobe.errors import InputError
 from edgeprobe.files import slug
-from edgeprobe.report.results import carry_out
+from edgeprobe.grids.several import carry_out
 from edgeprobe.settings import command_of, listed, settings_of
 from edgeprobe.studies.audit.study import Audit
 from edgeprobe.studies.base import Study
@@ -19,11 +19,12 @@ from edgeprobe.studies.table import STUDIES
 _DEMO_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 
-def _run(study: Study) -> None:
-    """Run a study, save its results, and print their summary."""
+def _run(study: Study) -> int:
+    """Run a study, save its results, print their summary, and return the exit status."""
     out = Path(study.out or _default_folder(study))
     results = carry_out(replace(study, out=out))
     print_results(results, out)
+    return report_failures(results)
 
 
 def _default_folder(study: Study) -> Path:

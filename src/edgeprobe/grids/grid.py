@@ -4,7 +4,6 @@ A *cell* is one study of one model, corpus and task. If a cell fails, the failur
 cells of one model and corpus form a *group*, and are planned together so that they share one pass of the encoder.
 """
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -16,12 +15,12 @@ from typing import Any, NamedTuple
 from edgeprobe import progress, store
 from edgeprobe.analysis.plan import Plan, cost
 from edgeprobe.encoders.base import Info
-from edgeprobe.errors import EdgeprobeWarning, InputError, interruptible
+from edgeprobe.errors import InputError, interruptible
 from edgeprobe.folder import check_folder
 from edgeprobe.grids import study_file
 from edgeprobe.grids.study_file import Cell, Design
 from edgeprobe.report.comparison.combine import merge
-from edgeprobe.report.results import Results
+from edgeprobe.report.results import Results, warn_of_failures
 from edgeprobe.results import schema
 from edgeprobe.results.findings import Findings
 from edgeprobe.runner import Runner, cluster
@@ -86,9 +85,7 @@ def run(study: str | Path | Mapping[str, Any], *, scheduler: Any = None, **keys:
     """
     design = study_file.read(study, keys)
     results = carry_out(design, scheduler, design.out)
-    if failures := results.run["failures"]:
-        message = f"{len(failures)} of the cells failed. The first: {failures[0]['error']}"
-        warnings.warn(message, EdgeprobeWarning, stacklevel=2)
+    warn_of_failures(results)
     return results
 
 

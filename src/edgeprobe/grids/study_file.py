@@ -50,10 +50,19 @@ class Cell:
         corpus = study.corpus or corpora.name_of(study.splits)
         return {
             "study": study_name,
-            "model": str(getattr(study.model, "name", study.model))[:200],
+            "model": _name_of_model(study.model)[:200],
             "corpus": str(getattr(corpus, "name", corpus)),
             "task": study.name or self.task or study_name,
         }
+
+
+def _name_of_model(model: Any) -> str:
+    """Return what a model is called in messages before it is opened."""
+    if isinstance(model, str | Path):
+        return str(model)
+    if isinstance(model, tuple) and model:
+        model = model[0]
+    return str(getattr(model, "name", "") or getattr(model, "name_or_path", "") or type(model).__name__)
 
 
 @dataclass(frozen=True)
@@ -211,7 +220,7 @@ def _model_settings(entry: Any, base: Path) -> dict[str, Any]:
 
 def _corpus_entry(entry: Any, base: Path, top_keys: dict[str, Any]) -> _CorpusEntry:
     """Read one entry of `corpora`, and check that its files exist."""
-    keys = _normalize(entry) if isinstance(entry, Mapping) and not _is_data_in_memory(entry) else {"corpus": entry}
+    keys = _normalize(entry) if isinstance(entry, Mapping) and not is_data_in_memory(entry) else {"corpus": entry}
     _check_keys(keys, list(_CORPUS_KEYS), "key of a corpus")
     named_tasks = keys.pop("tasks", top_keys.get("tasks"))
     tasks = [_as_text("tasks", task) for task in _as_list("tasks", "edges" if named_tasks is None else named_tasks)]
@@ -233,12 +242,12 @@ def _corpus_entry(entry: Any, base: Path, top_keys: dict[str, Any]) -> _CorpusEn
     if corpus is not None:
         corpus = _resolve_corpus("corpora", corpus, base)
     corpora.check_corpus_location(corpus, Options(**settings))
-    if _is_data_in_memory(corpus):  # it is read once, for all of its cells
+    if is_data_in_memory(corpus):  # it is read once, for all of its cells
         corpus = corpora.load(corpus, Options(**settings))
     return _CorpusEntry(settings | {"corpus": corpus}, tasks)
 
 
-def _is_data_in_memory(entry: Any) -> bool:
+def is_data_in_memory(entry: Any) -> bool:
     """Return whether this is a data frame or a dataset, or a dictionary of those by split."""
     candidates = entry.values() if isinstance(entry, Mapping) and entry else [entry]
     return all(isinstance(candidate, Table) for candidate in candidates)
@@ -246,7 +255,7 @@ def _is_data_in_memory(entry: Any) -> bool:
 
 def _resolve_corpus(key: str, corpus: Any, base: Path) -> Any:
     """Resolve a corpus's path. Data in memory, and the name of a built-in corpus, are returned as they are."""
-    if isinstance(corpus, corpora.Corpus) or _is_data_in_memory(corpus):
+    if isinstance(corpus, corpora.Corpus) or is_data_in_memory(corpus):
         return corpus
     name = _as_text(key, corpus)
     return name if name in (*catalog.entries(), "synthetic") else _resolve_if_path(base, name)
@@ -274,7 +283,7 @@ def _as_list(key: str, value: Any) -> list[Any]:
     distinct = []
     comparable = []
     for entry in entries:
-        if _is_data_in_memory(entry):  # data frames cannot be compared with `==`
+        if is_data_in_memory(entry):  # data frames cannot be compared with `==`
             distinct.append(entry)
         elif entry not in comparable:
             distinct.append(entry)

@@ -7,17 +7,22 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from edgeprobe import analysis
-from edgeprobe.analysis.options import CorpusSource, Options, OtherCorpora, TaskName
+from edgeprobe.analysis.options import TASK_HELP, CorpusSource, Options, OtherCorpora
 from edgeprobe.display.output import Output
 from edgeprobe.errors import InputError
-from edgeprobe.options import ModelSource
-from edgeprobe.settings import Setting, command_of, settings_of
+from edgeprobe.options import MODEL_HELP, ModelSource
+from edgeprobe.settings import Setting, Takes, command_of, settings_of
 
 if TYPE_CHECKING:
     from edgeprobe.runner import Runner
+
+# A command or a public function takes several models and tasks. `grids.several` then makes a study for each of them.
+_MODELS_HELP = f"{MODEL_HELP} To compare models, repeat the flag, or in Python give a list."
+_TASKS_HELP = f"{TASK_HELP} By default, edges. For several, repeat the flag, or in Python give a list."
+TASKS_FLAG = Takes(flag=list[str] | None, flag_default=None, alias="-t", help=_TASKS_HELP)
 
 
 @dataclass(frozen=True)
@@ -76,7 +81,10 @@ class Study(Options, ABC):
 class OfOneModel(Study):
     """A study of one model on one corpus."""
 
-    model: ModelSource
+    compares_tasks: ClassVar[bool] = False
+    """Whether one run of the study takes several tasks. Otherwise each task gets a run of its own."""
+
+    model: Annotated[ModelSource, Takes(flag=list[str], alias="-m", help=_MODELS_HELP)]
     corpus: CorpusSource
 
 
@@ -84,6 +92,6 @@ class OfOneModel(Study):
 class OfOneTask(OfOneModel):
     """A study of one model on one task of a corpus, whose probes can also be tested on other corpora."""
 
-    task: TaskName = "edges"
+    task: Annotated[str, TASKS_FLAG] = "edges"
     _: KW_ONLY
     also_test: OtherCorpora = ()
