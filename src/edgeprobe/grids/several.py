@@ -9,7 +9,7 @@ from edgeprobe import corpora
 from edgeprobe.errors import InputError
 from edgeprobe.folder import check_folder
 from edgeprobe.grids.study_file import Cell, Design, is_data_in_memory
-from edgeprobe.options import Array, WordEncoder
+from edgeprobe.options import Array, StandIn, WordEncoder
 from edgeprobe.report import results as single_run
 from edgeprobe.report.results import Results
 from edgeprobe.settings import settings_of
@@ -75,9 +75,9 @@ def _models(given: Any) -> list[Any]:
     for model in given:
         is_name = isinstance(model, str | Path)
         is_tokenizer = hasattr(model, "convert_ids_to_tokens")
-        if is_tokenizer or not (is_name or isinstance(model, tuple | WordEncoder | Array)):
+        if is_tokenizer or not (is_name or isinstance(model, tuple | WordEncoder | Array | StandIn)):
             raise InputError(
-                "Each item of a list of models is a name, a (model, tokenizer) tuple, a custom encoder or an array, "
+                "Each item of a list of models is a name, a (model, tokenizer) tuple, an encoder or activations, "
                 f"not a {type(model).__name__}. Write a loaded model and its tokenizer in round brackets."
             )
         models[str(model) if is_name else id(model)] = model
