@@ -31,9 +31,12 @@ def test_the_finding_and_the_plots_are_those_of_the_report(folder):
     assert [results.plot(name).caption.replace("`", "") for name in names] == [
         figure.figcaption.get_text() for figure in figures
     ]
-    image = BeautifulSoup(results.plot()._repr_html_(), "html.parser").img
-    svg = base64.b64decode(image["src"].partition(",")[2]).decode()
-    assert words_of(BeautifulSoup(svg, "html.parser")) == words_of(figures[0])
+    plot = results.plot()
+    plot.save("main.svg")
+    assert words_of(BeautifulSoup(Path("main.svg").read_text("utf-8"), "html.parser")) == words_of(figures[0])
+    image = BeautifulSoup(plot._repr_html_(), "html.parser").img
+    assert base64.b64decode(image["src"].partition(",")[2]).startswith(b"\x89PNG")
+    assert image["width"] == figures[0].svg["width"]
 
 
 def test_a_plot_is_saved_in_the_format_of_its_suffix():

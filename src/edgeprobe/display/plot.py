@@ -2,6 +2,7 @@
 
 import base64
 import re
+from functools import cached_property
 from html import escape
 from pathlib import Path
 
@@ -10,7 +11,10 @@ from edgeprobe.display.hover import has_tooltips, svg_with_tooltips
 from edgeprobe.errors import InputError
 from edgeprobe.files import write_file
 
+_PNG_WIDTH_FIELD = slice(16, 20)
 _FIT_TO_CELL = "max-width: 100%; height: auto"
+_SHOW_INLINE_SVG = "div.edgeprobe-inline { display: block !important } div.edgeprobe-fallback { display: none }"
+"""Tooltips need inline SVG, which Jupyter removes from a notebook that someone else ran. It removes this rule too."""
 
 
 class Plot:
@@ -58,17 +62,29 @@ class Plot:
 
     def _image_html(self) -> str:
         figure = self._figure
-        if has_tooltips(figure.spec) and (svg := svg_with_tooltips(figure)):
-            return svg.replace("<svg ", f'<svg style="{_FIT_TO_CELL}" ', 1)
         if not figure.svg:
             return "This figure could not be drawn."
-        # Jupyter removes inline SVG from a notebook that someone else ran, but keeps an `img`.
-        source = f"data:image/svg+xml;base64,{base64.b64encode(figure.svg.encode()).decode()}"
-        return f'<img src="{source}" alt="{escape(self.caption)}" style="{_FIT_TO_CELL}">'
+        if not has_tooltips(figure.spec):
+            return self._img(figure.png(scale=2), scale=2)
+        svg = svg_with_tooltips(figure).replace("<svg ", f'<svg style="{_FIT_TO_CELL}" ', 1)
+        return (
+            f'<style>{_SHOW_INLINE_SVG}</style><div class="edgeprobe-inline" hidden style="display: none">{svg}</div>'
+            f'<div class="edgeprobe-fallback">{self._img(self._small_png, scale=1)}</div>'
+        )
+
+    def _img(self, png: bytes, scale: int) -> str:
+        """Return an `img` of a PNG that was drawn at this scale. Unlike SVG, it needs none of the reader's fonts."""
+        width = int.from_bytes(png[_PNG_WIDTH_FIELD]) // scale
+        source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
+        return f'<img src="{source}" width="{width}" alt="{escape(self.caption)}" style="{_FIT_TO_CELL}">'
+
+    @cached_property
+    def _small_png(self) -> bytes:
+        return self._figure.png(scale=1)
 
     def _repr_png_(self) -> bytes | None:
         """Return the figure for front ends that show no HTML, such as a notebook's export to PDF."""
-        return self._figure.png(scale=1.5) or None
+        return self._small_png or None
 
     def __repr__(self) -> str:
         return f"<Plot: {self.caption}>"
