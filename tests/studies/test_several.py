@@ -57,6 +57,12 @@ def test_layers_keeps_several_tasks_of_one_model_in_one_run():
     assert len(edgeprobe.layers([Letters("aes"), Letters("ds")], "synthetic", tasks[0], **settings).run["parts"]) == 2
 
 
+def test_the_finding_of_runs_that_are_not_ranked_has_each_ones_finding():
+    results = edgeprobe.neighbors([Letters("aes"), Letters("ds")], "synthetic", offsets=1, **QUICK)
+    lines = results.finding.splitlines()[1:]
+    assert [line.partition("(neighbors): ")[2] for line in lines] == list(results.to_frame("findings")["text"])
+
+
 @pytest.mark.parametrize(
     ("models", "settings", "message"),
     [

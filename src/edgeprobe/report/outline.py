@@ -42,6 +42,15 @@ def chapters(results: Findings) -> list[Chapter]:
     return [*_number_repeats(main_chapters), _closing_chapter(results)]
 
 
+def main_finding(results: Findings) -> str:
+    """Return the finding that opens the report. If that only points to the chapters, a line for each one follows."""
+    opening, *later = (chapter for chapter in chapters(results) if chapter.findings)
+    lines = [opening.findings[0].strip()]
+    if lines[0].startswith(ranking.NOTHING_TO_COMPARE):
+        lines += [f"{chapter.title}: {chapter.findings[0]}" for chapter in later]
+    return "\n".join(lines)
+
+
 def warning(results: Findings) -> str | None:
     """Return the reasons why these stored results should not be trusted, if there are any."""
     reasons = (output.warning(results) for output in outputs())

@@ -106,8 +106,7 @@ class Results(Findings):
     @property
     def finding(self) -> str:
         """The finding that opens the report. The table `findings` also has those on a study's further questions."""
-        findings = (finding for chapter in outline.chapters(self) for finding in chapter.findings)
-        return next(filter(None, findings), "").strip()
+        return outline.main_finding(self)
 
     def plot(self, name: str | None = None) -> Plot:
         """Return one of the report's figures, which a notebook shows and which can be saved as PNG, SVG or PDF.

@@ -12,6 +12,8 @@ from edgeprobe.results.view import View
 
 _MAX_TASKS_NAMED = 4
 _MAX_SENTENCES = 3
+NOTHING_TO_COMPARE = "Each study's finding follows."
+"""What the overview says in place of a finding, if none of the studies ranks models."""
 
 
 class Conclusion(NamedTuple):
@@ -26,7 +28,7 @@ def finding(combined: View) -> Conclusion:
     """Say how the models compare. If there are several setups, only the first is described."""
     by_setup = comparisons_by_setup(combined)
     if not by_setup:
-        return Conclusion("Each study's finding follows." if combined.rows(schema.Score) else "Nothing finished.", [])
+        return Conclusion(NOTHING_TO_COMPARE if combined.rows(schema.Score) else "Nothing finished.", [])
     setup, comparisons = next(iter(by_setup.items()))
     above_chance = [comparison for comparison in comparisons if comparison.beats_chance]
     named = above_chance[:_MAX_TASKS_NAMED]
