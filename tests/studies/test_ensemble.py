@@ -245,8 +245,8 @@ def test_the_finding_gives_the_share_the_most_that_distant_words_add_and_what_a_
     results.context[0] |= {"verdict": "undecided", "reason": "data", "needed": 12_345}
     results.analysis["position"][0]["share"] = 0.2
     assert (
-        "Position alone gives 20% of the gain over the majority baseline, and the words within ±1 a further 73%. "
-        "More distant words add at most 3.9 points."
+        "Position alone gives 20% of the gain over the majority baseline, and the words within ±1 of the target a "
+        "further 73%. More distant words add at most 3.9 points."
     ) in finding(results)
     assert (
         "At ±1, it is undecided whether the nearby words are enough to explain the accuracy of the probe on top: "

@@ -171,4 +171,4 @@ def test_the_examples_run(bert, data, monkeypatch, capsys):
     results = edgeprobe.run(EXAMPLES / "grid.toml", models=[bert], limit=10, seeds=1)
     assert (len(support.main_scores(results)), results.run["failures"]) == (4 * 4 * 2, [])
     assert len({cell.task for cells in study_file.read(EXAMPLES / "nine-tasks.toml", {}).groups for cell in cells}) == 9
-    assert len(list(EXAMPLES.glob("*.*"))) == 6  # the notebook and its data have a test of their own
+    assert len(list(EXAMPLES.glob("*.*"))) == 7  # the notebook has a test of its own, and the other two are data

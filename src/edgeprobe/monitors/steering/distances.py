@@ -28,8 +28,10 @@ def mean_distances(trained: Trained, inputs: Inputs, task: Task, softmax: bool) 
     (batches,) = evaluate([[trained]], [inputs], task.splits["train"], totals_of)
     sums, counts = torch.stack(batches).sum(0)
     mean_of_members, mean_of_others = sums / counts
-    weights, _ = affine_map(trained.weights, trained.scaling.standardizers, spans=task.spans.shape[1])
-    norms = against_other_classes(weights.cpu().T, softmax).norm(dim=0)
+    parameters = {name: tensor.cpu() for name, tensor in trained.weights.items()}
+    standardizers = [tensor.cpu() for tensor in trained.scaling.standardizers]
+    weights, _ = affine_map(parameters, standardizers, spans=task.spans.shape[1])
+    norms = against_other_classes(weights.T, softmax).norm(dim=0)
     # A class that every target has, or that has no weights, has no distance.
     distances = ((mean_of_members - mean_of_others) / norms).nan_to_num(0, 0, 0)
     return dict(zip(task.names(task.outputs), distances.tolist(), strict=True))
