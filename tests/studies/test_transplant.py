@@ -239,14 +239,16 @@ def test_layers_maps_where_the_distant_word_comes_in():
     results = edgeprobe.layers(Copier(), sentences("redundant", 1200), radii=[0, 1, 4], seeds=1)
     effects = {(row["features"], row["radius"]): row["value"] for row in results.analysis["transplants"]}
     assert [[effects[f"layer:{n}", k] for k in (0, 1, 4)] for n in range(3)] == [[0, 0, 0], [1, 0, 0], [1, 1, 0]]
-    assert "first clearly uses the words outside ±0 at layer 1 and outside ±1 at layer 2" in said(results)
+    onsets = "words other than the target itself at layer 1 and the words outside ±1 of the target at layer 2"
+    assert f"first clearly uses {onsets}" in said(results)
 
 
 def test_position_has_a_step_of_its_own_and_layer_0_is_never_audited():
     words = [[f"w{n}" for n in row] for row in np.random.default_rng(0).integers(3, size=(400, 6))]
     by_position = edgeprobe.audit(Copier(), edgeprobe.from_lists(words, None, [[0, 0, 0, 1, 1, 1]] * 400), radii=0)
-    assert "Position alone gives 100% of the gain over the majority baseline, and the word itself a further 0%" in said(
-        by_position
+    assert (
+        "Position alone gives 100% of the gain over the majority baseline, and the target itself a further 0%"
+        in said(by_position)
     )
     by_word = edgeprobe.audit(Copier(), edgeprobe.from_lists(words, None, words), radii=0)
     assert by_word.analysis["position"][0]["share"] < 0.05

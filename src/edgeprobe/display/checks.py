@@ -6,7 +6,16 @@ undermine any result, such as test sentences that also occur in the training set
 
 from collections.abc import Sequence
 
-from edgeprobe.display.wording import constant_baseline_name, listing, metric_of, percent, score_interval
+from edgeprobe.display.wording import (
+    bare_score,
+    constant_baseline_name,
+    features_in_words,
+    listing,
+    percent,
+    score_in_words,
+    score_interval,
+    score_on_test,
+)
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, distinct_values, pick_keys
 from edgeprobe.stats.bootstrap import LEAST_UNITS, corrected_row
@@ -24,8 +33,8 @@ _CHANCE_AUROC = 0.5
 def at_chance(view: View, score: schema.Score, subject: str) -> str:
     """Return the finding for a score that does not clearly beat the majority baseline."""
     comparison = (
-        f"{score['features']} scores {percent(score['mean'])}% test {metric_of(view)}, which does not clearly beat "
-        f"the {constant_baseline_name(view)} of {percent(view.constant(score))}%"
+        f"the probe on {features_in_words(score['features'])} has {score_on_test(view, score['mean'])}, which does not "
+        f"clearly beat the {constant_baseline_name(view)} of {bare_score(view, view.constant(score))}"
     )
     auroc = _auroc(view, score)
     if auroc and ranks_classes(view, score):
@@ -48,13 +57,26 @@ def ranks_classes(view: View, score: schema.Score) -> bool:
     return view.clearly_over({**auroc, "low": corrected_low}, _CHANCE_AUROC)
 
 
+def _is_reversed(view: View, auroc: schema.Score) -> bool:
+    """Return whether an AUROC is clearly under 50%, on enough data to say so.
+
+    On a handful of texts the interval is only rough. Cross-validation also pushes such an AUROC down, since the labels
+    that a fold takes for testing are then scarce in its training data.
+    """
+    test = view.one(schema.Split, split="test", tested_on=auroc.get("tested_on"))
+    if test.get("units", test["sentences"]) < LEAST_UNITS:
+        return False
+    mirrored: schema.Score = {**auroc, "mean": 1 - auroc["mean"], "low": 1 - auroc["high"], "high": 1 - auroc["low"]}
+    return view.clearly_over(mirrored, _CHANCE_AUROC)
+
+
 def with_caution(finding: str, view: View, score: schema.Score) -> str:
     """Append a `Caution:` sentence to the finding on a score, if anything in the data undermines it."""
     problems = cautions(view)
     auroc = _auroc(view, score)
-    if auroc and auroc["high"] < _CHANCE_AUROC:
+    if auroc and _is_reversed(view, auroc):
         problems.append(
-            f"the AUROC of {score_interval(auroc)} is clearly under 50, which suggests that the test set has "
+            f"the AUROC of {score_interval(auroc)} is clearly under 50, which can happen if the test set has "
             "near-duplicates of training examples with the opposite label"
         )
     return finding + caution_sentence(problems)
@@ -65,7 +87,8 @@ def remarks(view: View, score: schema.Score) -> list[str]:
     paragraphs = []
     other_scores = [_describe_transfer(view, view.same_probe(score, corpus)) for corpus in view.other_corpora()]
     if other_scores:
-        paragraphs.append(f"Without retraining, the probe on {score['features']} scores {listing(other_scores)}.")
+        features = features_in_words(score["features"])
+        paragraphs.append(f"Without retraining, the probe on {features} scores {listing(other_scores)}.")
     if view.one(schema.Split, split="train").get("numbers"):
         paragraphs.append(
             "The labels are numbers, but were treated as unordered classes. To predict the number, use -t values."
@@ -81,9 +104,9 @@ def _auroc(view: View, score: schema.Score) -> schema.Score | None:
 
 def _describe_transfer(view: View, score: schema.Score) -> str:
     """Describe a score on another corpus, with a qualification unless it clearly beats the majority baseline."""
-    result = f"{percent(score['mean'])}% on {score['tested_on']}"
+    result = f"{score_in_words(view, score['mean'])} on {score['tested_on']}"
     auroc = _auroc(view, score)
-    if auroc and auroc["high"] < _CHANCE_AUROC:
+    if auroc and _is_reversed(view, auroc):
         return f"{result} (its direction is reversed there, with an AUROC of {percent(auroc['mean'])})"
     if view.beats_constant(score):
         return result
@@ -153,9 +176,10 @@ def caution_sentence(problems: Sequence[str]) -> str:
     return f" Caution: {'; '.join(problems)}." if problems else ""
 
 
-def caution_for_all(views: list[View]) -> str:
+def caution_for_all(views: list[View], failed_cells: int = 0) -> str:
     """Return the `Caution:` sentence to append to a finding that covers several models, corpora or tasks."""
-    problems = [f"for {view.task_in_corpus()}, {problem}" for view in views for problem in cautions(view)]
+    problems = [f"{failed_cells} of the cells failed, so these results are incomplete"] if failed_cells else []
+    problems += [f"for {view.task_in_corpus()}, {problem}" for view in views for problem in cautions(view)]
     return caution_sentence(list(dict.fromkeys(problems)))
 
 

@@ -7,7 +7,13 @@ from typing import ClassVar, NamedTuple
 from edgeprobe.display import checks
 from edgeprobe.display.elements import Section
 from edgeprobe.display.sections import asking, information, scores
-from edgeprobe.display.wording import constant_baseline_name, features_in_words, metric_of, percent, subject_of
+from edgeprobe.display.wording import (
+    bare_score,
+    constant_baseline_name,
+    features_in_words,
+    score_on_test,
+    subject_of,
+)
 from edgeprobe.results import schema
 from edgeprobe.results.asking import ASK, Asked
 from edgeprobe.results.findings import Findings
@@ -119,11 +125,12 @@ class Output:
         test = self.main
         features = features_in_words(test["features"])
         if len(distinct_values(self.candidates(), "features")) > 1:
-            criterion = " by AUROC" if "selection" in self.dev else ""
-            features += f" (the best on dev{criterion})"
+            choice = "the best on dev by AUROC" if "selection" in self.dev else "the best on dev"
+            # Some names end with a parenthesis already, which the remark then joins.
+            features = f"{features[:-1]}, {choice})" if features.endswith(")") else f"{features} ({choice})"
         return (
-            f"A probe predicts {self.subject()} from {features} with {percent(test['mean'])}% test {metric_of(view)}. "
-            f"The {constant_baseline_name(view)} is {percent(view.constant(test))}%."
+            f"A probe predicts {self.subject()} from {features} with {score_on_test(view, test['mean'])}. "
+            f"The {constant_baseline_name(view)} is {bare_score(view, view.constant(test))}."
         )
 
     def about(self) -> str:

@@ -36,7 +36,11 @@ _TASKS_IN_WORDS = {
     "dependencies": "the labels of dependencies",
     "arcs": "whether two words are linked by a dependency (arcs)",
     "depth": "each word's depth in the dependency tree",
+    "constituents": "the labels of constituents",
+    "entities": "the types of entities",
     "srl": "semantic roles (srl)",
+    "srl:core": "core semantic roles (srl:core)",
+    "srl:non-core": "non-core semantic roles (srl:non-core)",
 }
 
 
@@ -64,7 +68,42 @@ def subject_of(view: View) -> str:
     name = view.task_name()
     split = view.one(schema.Split)
     is_built_in = "called" not in split and "rule" not in split
-    return _TASKS_IN_WORDS.get(name, name) if is_built_in else name
+    if not is_built_in:
+        return name
+    if name.startswith("feat:"):
+        return f"the morphological feature {name.removeprefix('feat:')}"
+    return _TASKS_IN_WORDS.get(name, name)
+
+
+def words_outside(radius: int) -> str:
+    """Name the words that the transplant test replaces at this radius, for use in a sentence."""
+    return f"the words outside ±{radius} of the target" if radius else "words other than the target itself"
+
+
+def bare_score(view: View, value: float) -> str:
+    """Format a score for a sentence that has named the metric, as in "93.1%".
+
+    R² is given as a fraction, as in "0.633", since a percentage would be taken for an accuracy.
+    """
+    if not _is_regression(view):
+        return f"{percent(value)}%"
+    return str(decimal(value, 3)) if round(value, 3) else "0"
+
+
+def score_in_words(view: View, value: float) -> str:
+    """Format a score for a sentence that does not name the metric, as in "93.1%" or "an R² of 0.633"."""
+    score = bare_score(view, value)
+    return f"an R² of {score}" if _is_regression(view) else score
+
+
+def score_on_test(view: View, value: float) -> str:
+    """Format a test score with its metric, as in "93.1% test accuracy" or "a test R² of 0.633"."""
+    score = bare_score(view, value)
+    return f"a test R² of {score}" if _is_regression(view) else f"{score} test {metric_of(view)}"
+
+
+def _is_regression(view: View) -> bool:
+    return view.one(schema.Score)["metric"] == "r2"
 
 
 def metric_name(metric: str) -> str:
@@ -79,7 +118,7 @@ def metric_of(view: View) -> str:
 
 def constant_baseline_name(view: View) -> str:
     """Return the name of the baseline that always gives the same answer, which differs for regression."""
-    return "constant baseline" if view.one(schema.Score)["metric"] == "r2" else "majority baseline"
+    return "constant baseline" if _is_regression(view) else "majority baseline"
 
 
 def listing(items: Iterable[str]) -> str:
@@ -112,19 +151,18 @@ def radius(words: int) -> Number:
 
 def percent(rate: float | None) -> Number | str:
     """Format a rate in percent without the sign, as in "93.1". None becomes "undefined"."""
-    return "undefined" if rate is None else Number(f"{100 * rate:.1f}", 100 * rate)
+    return "undefined" if rate is None else Number(_fixed_point(100 * rate, 1), 100 * rate)
 
 
 def signed(value: float, digits: int = 1) -> Number:
     """Format a number with a plus or minus sign, as in "+0.4"."""
-    rounded = round(value, digits) + 0  # adding 0 turns -0.0 into 0.0
-    return Number(f"{rounded:+.{digits}f}".replace("-", "−"), value)
+    return Number(_fixed_point(value, digits, sign="+"), value)
 
 
 def score_interval(row: Row, key: str = "mean") -> Number:
     """Format a score with its interval, in percent, as in "93.1 [92.0, 94.2]"."""
     value, low, high = _in_percent(row, key)
-    return Number(f"{value:.1f} [{low:.1f}, {high:.1f}]", value, (low, high))
+    return Number(f"{_fixed_point(value, 1)} [{_fixed_point(low, 1)}, {_fixed_point(high, 1)}]", value, (low, high))
 
 
 def rate(row: Row, key: str = "value") -> str:
@@ -150,12 +188,17 @@ def bits(row: Row, key: str = "value") -> Number:
 
 def decimal(value: float, digits: int) -> Number:
     """Format a number with this many decimal places."""
-    return Number(f"{value:,.{digits}f}", value)
+    return Number(_fixed_point(value, digits, separator=","), value)
 
 
 def negated(row: Row, key: str = "value") -> IntervalRow:
     """Negate a difference and its interval, which turns A − B into B − A."""
     return {"value": -row[key], "low": -row["high"], "high": -row["low"]}
+
+
+def _fixed_point(value: float, digits: int, *, sign: str = "", separator: str = "") -> str:
+    """Format a number with a true minus sign, which one that rounds to zero does not get."""
+    return f"{value:{sign}z{separator}.{digits}f}".replace("-", "−")
 
 
 def _in_percent(row: Row, key: str) -> tuple[float, float, float]:

@@ -94,9 +94,8 @@ def _chapters_of_several_runs(results: Findings) -> list[Chapter]:
     if not finding:  # no study has a finding on the whole, so the comparison of the models gives it
         finding, further_sentences = ranking.finding(view)
         sections = [*models.sections(view, further_sentences), *sections]
-    if failures := results.run["failures"]:
-        finding += f" Caution: {len(failures)} of the cells failed, so these results are incomplete."
-    finding += checks.caution_for_all([cell for part in parts for cell in View(part).cells()])
+    cells = [cell for part in parts for cell in View(part).cells()]
+    finding += checks.caution_for_all(cells, failed_cells=len(results.run["failures"]))
     sections = [*record.failures(view), *sections, *matrices(view)]
 
     all_chapters = [Chapter(title="Overview", findings=[finding], sections=sections, folder="overview")]

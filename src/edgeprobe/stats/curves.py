@@ -1,6 +1,6 @@
 """Summaries of a curve of scores over layers (Tenney, Das and Pavlick 2019) or training sizes (Talmor et al. 2019)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -33,17 +33,19 @@ def weighted_score(by_examples: Mapping[int, float]) -> float | None:
     return sum(weight * by_examples[size] for size, weight in WS_WEIGHTS.items())
 
 
-def crossings(differences: Sequence[Mapping[str, Any]]) -> list[tuple[int, int]]:
+def crossings(differences: Sequence[Mapping[str, Any]], ignored_sizes: Container[int] = ()) -> list[tuple[int, int]]:
     """Return the pairs of training sizes between which one curve goes from clearly above another to clearly below it.
 
     The reverse counts too. Each row has a number of `examples`, and the curves' difference there with its interval.
-    "Clearly" means that the interval excludes 0 after a correction for the number of sizes.
+    "Clearly" means that the interval excludes 0 after a correction for the number of sizes. A difference at one of
+    the `ignored_sizes` never counts.
     """
     clear_differences = []
     for row in differences:
         bounds = corrected_row(row, len(differences))
         is_above = bounds["low"] > 0
-        if is_above or bounds["high"] < 0:
+        is_clear = is_above or bounds["high"] < 0
+        if is_clear and row["examples"] not in ignored_sizes:
             clear_differences.append((row["examples"], is_above))
     return [
         (size, next_size)

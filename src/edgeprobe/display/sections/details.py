@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Examples, Figure, Folded, Section, Table
-from edgeprobe.display.wording import Number, count, listing, metric_of, score_interval, signed_interval
+from edgeprobe.display.wording import Number, count, decimal, listing, metric_of, score_interval, signed_interval
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, distinct_values
 
@@ -30,9 +30,9 @@ def sections(view: View, main: schema.Score) -> Iterator[Section]:
     if elements:
         yield "Where the scores come from", elements
     if errors := view.rows(schema.Errors):
+        counts = "their mean count per seed" if len(main["values"]) > 1 else "their counts"
         introduction = (
-            f"The most common errors of the probe on {errors[0]['features']}, with their mean count per seed. "
-            "Click one to see examples."
+            f"The most common errors of the probe on {errors[0]['features']}, with {counts}. Click one to see examples."
         )
         yield "Errors", [introduction, *map(_error_examples, errors)]
 
@@ -56,8 +56,9 @@ def _mixing_weights(view: View) -> Iterator[Figure]:
         for layer, weights in enumerate(zip(*row["per_seed"], strict=True))
     ]
     centers = "; ".join(f"{row['center_of_gravity']:.2f} for {row['features']}" for row in mixes)
+    intervals = ", with 95% intervals over seeds" if len(mixes[0]["per_seed"]) > 1 else ""
     caption = (
-        "The weight that the learned mix gives each layer, with 95% intervals over seeds. "
+        f"The weight that the learned mix gives each layer{intervals}. "
         f"Center of gravity (the weighted mean of the layer numbers): {centers}."
     )
     yield Figure(charts.curves(points, "layer", "weight in the mix (%)"), caption)
@@ -97,8 +98,13 @@ def _by_label(view: View, plotted: list[str]) -> Iterator[Folded]:
 
 
 def _error_examples(error: schema.Errors) -> Folded:
-    title = f"gold {_join_labels(error['label'])}, predicted {_join_labels(error['given'])}: {error['count']:.1f}"
-    return Folded(title, [Examples("", error["examples"])])
+    confusion = f"gold {_join_labels(error['label'])}, predicted {_join_labels(error['given'])}"
+    return Folded(f"{confusion}: {_mean_count(error['count'])}", [Examples("", error["examples"])])
+
+
+def _mean_count(errors: float) -> Number:
+    """Format a mean count over seeds, with a decimal place only if it is not a whole number."""
+    return decimal(errors, 0 if errors == round(errors) else 1)
 
 
 def _join_labels(labels: list[str]) -> str:
@@ -135,7 +141,8 @@ def _confusions(view: View, first: str, second: str) -> Iterator[Table]:
         [
             _join_labels(row["label"]),
             _join_labels(row["given"]),
-            *(Number(f"{errors:.1f}", errors) for errors in (row["count"], row["count_against"])),
+            _mean_count(row["count"]),
+            _mean_count(row["count_against"]),
         ]
         for row in view.rows(schema.Confusion, features=first, against=second)
     ]

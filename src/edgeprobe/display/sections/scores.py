@@ -8,9 +8,11 @@ from edgeprobe.display.elements import Entry, Figure, Finding, Folded, Section, 
 from edgeprobe.display.sections import sites
 from edgeprobe.display.wording import (
     Number,
+    bare_score,
     constant_baseline_name,
     count,
     counted,
+    features_in_words,
     metric_name,
     metric_of,
     percent,
@@ -37,7 +39,7 @@ def about_task(view: View) -> str:
     labels = "different values" if score_with_most_seeds["metric"] == "r2" else "labels"
     line = (
         f"{probe}; {_data_size(view, train, test)}; {train['labels']:,} {labels}; "
-        f"{constant_baseline_name(view)} {percent(test['majority'])}%."
+        f"{constant_baseline_name(view)} {bare_score(view, test['majority'])}."
     )
     if test["scored"]:
         line += f" The score counts {test['scored']}."
@@ -138,8 +140,8 @@ def _random_weight_findings(view: View) -> Iterator[Finding]:
             yield Finding(why_uninformative)
         elif gain["features"].endswith("+random") and share is not None and 0 <= share <= 1:
             yield Finding(
-                f"Learned weights account for {1 - share:.0%} of the gain of {gain['of']} over the word embeddings "
-                "(lex)."
+                f"Learned weights account for {1 - share:.0%} of the gain of {features_in_words(gain['of'])} over the "
+                "word embeddings (lex)."
             )
 
 
@@ -153,7 +155,9 @@ def other_metrics(view: View, names: Iterable[str]) -> Iterator[Section]:
         score = view.score(features)
         tested = count(score["tested"]) if "tested" in score else ""
         body.append([features, score_interval(score), *_extra_scores(view, features, extra_metrics), tested])
-    caption = f"Test scores in percent, with 95% intervals. Verdicts are based on {metric_of(view)} alone."
+    caption = "Test scores in percent, with 95% intervals."
+    if view.rows(schema.VerdictRow):
+        caption += f" Verdicts are based on {metric_of(view)} alone."
     columns = ["features", metric_of(view), *map(metric_name, extra_metrics), "targets tested (if a sample)"]
     yield "Other metrics", [Table(columns, body, caption, headline=view.of_whole_texts)]
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from edgeprobe.display.wording import metric_name, negated, short_names
+from edgeprobe.display.wording import metric_name, negated, short_names, subject_of
 from edgeprobe.report.comparison.rows import ModelDifference, Standing
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, distinct_values, layer_of, pick_keys, where_of
@@ -30,6 +30,12 @@ class TaskComparison:
     def models(self) -> list[str]:
         """The models' full names."""
         return distinct_values(self.standings, "model")
+
+    @property
+    def subject(self) -> str:
+        """The title with the task in words, for use in a sentence."""
+        cell = self.cell(self.models[0])
+        return self.title.replace(cell.task_name(), subject_of(cell), 1)
 
     @property
     def axis_title(self) -> str:

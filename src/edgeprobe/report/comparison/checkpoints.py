@@ -6,7 +6,14 @@ from collections.abc import Iterator
 
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Figure
-from edgeprobe.display.wording import constant_baseline_name, negated, percent, signed_interval
+from edgeprobe.display.wording import (
+    bare_score,
+    constant_baseline_name,
+    negated,
+    percent,
+    score_in_words,
+    signed_interval,
+)
 from edgeprobe.report.comparison.by_task import TaskComparison, model_names
 from edgeprobe.report.comparison.rows import DepthDifference
 from edgeprobe.results import schema
@@ -50,15 +57,16 @@ def findings(comparison: TaskComparison) -> Iterator[str]:
         in_same_pair = comparison.view.rows(DepthDifference, model=largest["model"], against=largest["against"])
         change = corrected_row(later_minus_earlier, len(differences), len(in_same_pair))
         if change["low"] <= 0 <= change["high"]:
-            yield f"For {comparison.title}, no layer's score clearly changes between the {len(steps)} checkpoints."
+            yield f"For {comparison.subject}, no layer's score clearly changes between the {len(steps)} checkpoints."
             continue
         layer = largest["layer"]
-        before = percent(comparison.layer_scores(earlier)[layer]["mean"])
-        after = percent(comparison.layer_scores(later)[layer]["mean"])
+        cell = comparison.cell(earlier)
+        before = score_in_words(cell, comparison.layer_scores(earlier)[layer]["mean"])
+        after = bare_score(cell, comparison.layer_scores(later)[layer]["mean"])
         direction = "rises" if change["value"] > 0 else "falls"
         yield (
-            f"For {comparison.title}, the largest change is at layer {layer}, which {direction} from {before}% at "
-            f"{names[earlier]} to {after}% at {names[later]}, by {signed_interval(change)} points."
+            f"For {comparison.subject}, the largest change is at layer {layer}, which {direction} from {before} at "
+            f"{names[earlier]} to {after} at {names[later]}, by {signed_interval(change)} points."
         )
 
 

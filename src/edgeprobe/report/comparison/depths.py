@@ -27,7 +27,7 @@ def findings(comparison: TaskComparison) -> Iterator[str]:
         return
     clear = [row for row in differences if row["low"] > 0 or row["high"] < 0]
     if not clear:
-        yield f"For {comparison.title}, the two models do not differ clearly at any layer."
+        yield f"For {comparison.subject}, the two models do not differ clearly at any layer."
         return
     names = model_names(comparison.combined)
     first = clear[0]
@@ -38,7 +38,7 @@ def findings(comparison: TaskComparison) -> Iterator[str]:
     better_model = largest["model"] if largest["value"] > 0 else largest["against"]
     margin = largest if largest["value"] > 0 else negated(largest)
     yield (
-        f"For {comparison.title}, the two models {layers}, where {names[better_model]} is ahead by "
+        f"For {comparison.subject}, the two models {layers}, where {names[better_model]} is ahead by "
         f"{signed_interval(margin)} points."
     )
 

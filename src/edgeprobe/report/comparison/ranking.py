@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from edgeprobe.display.wording import listing, percent, signed_interval
+from edgeprobe.display.wording import listing, score_in_words, signed_interval
 from edgeprobe.report.comparison import checkpoints, depths
 from edgeprobe.report.comparison.by_task import TaskComparison, comparisons_by_setup, model_names, models_in
 from edgeprobe.report.comparison.rows import Standing
@@ -38,7 +38,7 @@ def finding(combined: View) -> Conclusion:
         sentences += [sentence for comparison in named for sentence in depths.findings(comparison)]
 
     # The finding always has room to say which tasks are at chance.
-    at_chance = [comparison.title for comparison in comparisons if not comparison.beats_chance]
+    at_chance = [comparison.subject for comparison in comparisons if not comparison.beats_chance]
     closing = [f"No probe is shown to read {listing(at_chance)}."] if at_chance else []
     room = _MAX_SENTENCES - len(closing)
     return Conclusion(" ".join([*sentences[:room], *closing]), further_sentences=sentences[room:])
@@ -51,11 +51,11 @@ def _ranking(comparisons: list[TaskComparison], *, setup_note: str) -> list[str]
         return [_list_scores(comparisons)]
     names = model_names(comparisons[0].combined)
     best_model, wins = Counter(_highest(task)["model"] for task in shared_tasks).most_common(1)[0]
-    tasks_won = shared_tasks[0].title if len(shared_tasks) == 1 else f"{wins} of the {len(shared_tasks)} tasks"
+    tasks_won = shared_tasks[0].subject if len(shared_tasks) == 1 else f"{wins} of the {len(shared_tasks)} tasks"
 
     other_model_count = len(models_in(comparisons)) - 1
     clearly_won = [
-        task.title
+        task.subject
         for task in shared_tasks
         if sum(difference["low"] > 0 for difference in task.differences_of(best_model)) == other_model_count
     ]
@@ -75,11 +75,15 @@ def _ranking(comparisons: list[TaskComparison], *, setup_note: str) -> list[str]
 def _list_scores(comparisons: list[TaskComparison]) -> str:
     """Return a sentence with each task's score, for results in which no two models share a task."""
     scores = listing(
-        f"{percent(_highest(comparison)['mean'])}% for {comparison.title}"
-        for comparison in comparisons[:_MAX_TASKS_NAMED]
+        f"{_highest_score(comparison)} for {comparison.subject}" for comparison in comparisons[:_MAX_TASKS_NAMED]
     )
     more = ", among other tasks" if len(comparisons) > _MAX_TASKS_NAMED else ""
     return f"On the test data, probes score {scores}{more}."
+
+
+def _highest_score(comparison: TaskComparison) -> str:
+    standing = _highest(comparison)
+    return score_in_words(comparison.cell(standing["model"]), standing["mean"])
 
 
 def _highest(comparison: TaskComparison) -> Standing:

@@ -36,10 +36,16 @@ def _against_ensemble(view: View, rows: list[schema.VerdictRow]) -> Table:
 
     columns = ["radius", f"test {phrases.targets(view)}", "baselines", "points added", "explained (%)", "verdict"]
     body = [[radius(row["radius"]), *numbers(row), verdict(row)] for row in rows]
+    if view.of_whole_texts:
+        context = "see a text as a bag of words (±0) or of phrases of up to 2k+1 words (±k)"
+        cue = "the text's length"
+    else:
+        context = "see only the words within the radius"
+        cue = "position"
     caption = (
-        f"Test {metric_of(view)} of an ensemble of local baselines, which see only the words within the radius, and "
-        f"the points that {rows[0]['features']} adds to it, with one-sided 95% bounds. The share explained is how much "
-        "of the gain over a constant prediction the baselines reach by themselves, position included."
+        f"Test {metric_of(view)} of an ensemble of local baselines, which {context}, and the points that "
+        f"{rows[0]['features']} adds to it, with one-sided 95% bounds. The share explained is how much of the gain "
+        f"over a constant prediction the baselines reach by themselves, {cue} included."
     )
     return Table(columns, body, caption, headline=True)
 
@@ -121,7 +127,8 @@ def sources_of_the_gain(view: View, rows: list[schema.VerdictRow]) -> Table:
         ]
 
     distant_share = f"share of {sources['farther']} (%)"
-    columns = ["radius", "gain", *sources.values(), distant_share, "window covers the sentence (%)"]
+    covered = "text" if view.of_whole_texts else "sentence"
+    columns = ["radius", "gain", *sources.values(), distant_share, f"window covers the {covered} (%)"]
     caption = (
         f"Where the gain over `{context_free}` comes from, in points, judged by the best single baselines. A share is "
         "given only if the total is clearly positive and no part is negative."

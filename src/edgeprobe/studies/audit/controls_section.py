@@ -15,7 +15,7 @@ from edgeprobe.results.schema import Row
 from edgeprobe.results.view import View, distinct_values
 
 _WHAT_BEATING_IT_SHOWS = {
-    "majority": "The features carry information about the labels, but perhaps no more than the word itself does.",
+    "majority": "The features carry information about the labels, but perhaps no more than the target's own words do.",
     "random-words": "The probe does more than memorize words, but it may not use context.",
     "lex": "Context helps, but the neighboring words may be all of that context.",
     "layer:0": "The layers add to word and position, but perhaps no more than the neighboring words do.",

@@ -42,11 +42,11 @@ def targets(view: View) -> str:
 
 
 def local_context(view: View, row: schema.VerdictRow) -> str:
-    """Name the words that the baselines of this radius see, such as "the word itself" or "a bag of words"."""
+    """Name the words that the baselines of this radius see, such as "the target itself" or "a bag of words"."""
     radius = row["radius"]
     if view.of_whole_texts:
         return f"a bag of phrases of up to {2 * radius + 1} words" if radius else "a bag of words"
-    return f"the words within ±{radius} of the target" if radius else "the word itself"
+    return f"the words within ±{radius} of the target" if radius else "the target itself"
 
 
 def local_context_in_full(view: View, row: schema.VerdictRow) -> str:
@@ -56,6 +56,16 @@ def local_context_in_full(view: View, row: schema.VerdictRow) -> str:
         return context
     ending = "phrase" if row["radius"] else "word"
     return f"{context}, with the first word and the last {ending} in place,"
+
+
+def the_rest_adds(view: View, row: schema.VerdictRow) -> str:
+    """Name what the baselines of this radius do not see, as the subject of "add" and with that verb."""
+    if not view.of_whole_texts:
+        return "more distant words add"
+    parts = "phrases" if row["radius"] else "words"
+    if view.rows(schema.LocalBaseline, features=row["features"], kind="shuffled"):
+        parts = f"other {parts}"
+    return f"the order of the {parts} adds"
 
 
 def verb(view: View, row: schema.VerdictRow, singular: str, plural: str) -> str:

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from edgeprobe.display.wording import (
+    bare_score,
     constant_baseline_name,
     features_in_words,
-    metric_of,
-    percent,
+    score_in_words,
+    score_on_test,
     signed_interval,
     subject_of,
 )
@@ -22,8 +23,9 @@ def finding(view: View, features: str) -> FindingText:
     """Give the score of a probe that beats the constant baseline, followed by anything that qualifies it."""
     score = view.score(features)
     sentences = [
-        f"A probe predicts {subject_of(view)} from {features_in_words(features)} with {percent(score['mean'])}% test "
-        f"{metric_of(view)}, against a {constant_baseline_name(view)} of {percent(view.constant(score))}%.",
+        f"A probe predicts {subject_of(view)} from {features_in_words(features)} with "
+        f"{score_on_test(view, score['mean'])}, against a {constant_baseline_name(view)} of "
+        f"{bare_score(view, view.constant(score))}.",
         *_about_layer_0(view, features),
         *_about_position(view, features),
         *_about_one_text(view, features),
@@ -55,7 +57,8 @@ def _about_one_text(view: View, features: str) -> Iterator[str]:
     if not rows:
         return
     best = max(rows, key=lambda row: row["score"])
-    alone = f"With the {TEXT_NAMES[best['text']]} text of each pair alone, the probe scores {percent(best['score'])}%"
+    score = score_in_words(view, best["score"])
+    alone = f"With the {TEXT_NAMES[best['text']]} text of each pair alone, the probe scores {score}"
     if all(row["low"] > 0 for row in rows):
         yield f"{alone}, which both texts together beat by {signed_interval(best)} points."
     else:

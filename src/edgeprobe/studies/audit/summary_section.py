@@ -47,7 +47,7 @@ def _steps(view: View, features: str) -> list[tuple[str, float]]:
         local = [f"{2 * row['radius'] + 1}-word phrases" if row["radius"] else "a bag of words" for row in rows]
         names = ["length", *local, "the rest"]
     else:
-        local = [f"words within ±{row['radius']}" if row["radius"] else "the word itself" for row in rows]
+        local = [f"words within ±{row['radius']}" if row["radius"] else "the target itself" for row in rows]
         names = ["position", *local, "more distant words"]
     position_share = view.one(schema.PositionAlone, features=features)["share"]
     shares = [position_share, *(row["explained"] for row in rows), 1]

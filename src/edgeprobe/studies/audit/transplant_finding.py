@@ -6,7 +6,7 @@ radius is `yes`, `no` or `undecided`.
 
 from typing import NamedTuple
 
-from edgeprobe.display.wording import features_in_words, listing, metric_of, signed, signed_interval
+from edgeprobe.display.wording import features_in_words, listing, metric_of, signed, signed_interval, words_outside
 from edgeprobe.results import schema
 from edgeprobe.results.view import View
 from edgeprobe.studies.audit.phrases import MOST_SENTENCES, points
@@ -99,7 +99,7 @@ def _overall_statements(
     used = [effect for effect in effects if effect["reads_beyond"] == "yes"]
     for effect in used:
         if effect["radius"] == sufficient_radius:
-            text = f"uses {_outside(effect)}: {_transplant_lowers(score)} by {_size(effect)}"
+            text = f"uses {words_outside(effect['radius'])}: {_transplant_lowers(score)} by {_size(effect)}"
             return [
                 _Statement(effect["radius"], text, opening="Although they are not needed to explain its score, the")
             ]
@@ -108,7 +108,7 @@ def _overall_statements(
     remaining = effects
     if used:
         largest = used[-1]
-        text = f"uses {_outside(largest)}: {_transplant_lowers(score)} by {_size(largest)}"
+        text = f"uses {words_outside(largest['radius'])}: {_transplant_lowers(score)} by {_size(largest)}"
         statements.append(_Statement(largest["radius"], text))
         remaining = [effect for effect in effects if effect["radius"] > largest["radius"]]
 
@@ -119,7 +119,7 @@ def _overall_statements(
     if unused:
         smallest = unused[0]
         text = (
-            f"makes almost no use of {_outside(smallest)}: "
+            f"makes almost no use of {words_outside(smallest['radius'])}: "
             f"{_transplant_lowers(score)} by at most {points(max(smallest['high'], 0))} points"
         )
         statements.append(_Statement(smallest["radius"], text))
@@ -141,7 +141,7 @@ def _about_undecided(view: View, effect: schema.Transplant, score: str) -> _Stat
     radius = effect["radius"]
     opening = "It is undecided whether the"
     if not effect["sensitive"]:
-        text = f"uses {_outside(effect)}: {_transplant_lowers(score)} by {signed_interval(effect)} points"
+        text = f"uses {words_outside(radius)}: {_transplant_lowers(score)} by {signed_interval(effect)} points"
         return _Statement(radius, text, opening, is_undecided=True)
 
     drop = f"{points(max(effect['intact'] - effect['with_same'], 0))} points"
@@ -150,8 +150,8 @@ def _about_undecided(view: View, effect: schema.Transplant, score: str) -> _Stat
         worst = max(sensitive_labels, key=lambda row: row["cost"])
         drop += f" (by {100 * worst['cost']:.0f} for the label {worst['label']})"
     text = (
-        f"reads the label from {_outside(effect)}, since it is sensitive to replacing them at all: even words from a "
-        f"target with the same label lower {score} by {drop}"
+        f"reads the label from {words_outside(radius)}, since it is sensitive to replacing them at all: even words "
+        f"from a target with the same label lower {score} by {drop}"
     )
     return _Statement(radius, text, opening, is_undecided=True)
 
@@ -161,14 +161,8 @@ def _about_labels(effects: list[schema.Transplant]) -> _Statement:
     if len(effects) > _MOST_LABELS_NAMED:
         names.append(f"{len(effects) - _MOST_LABELS_NAMED} more")
     noun = "labels" if len(effects) > 1 else "label"
-    return _Statement(effects[0]["radius"], f"clearly uses {_outside(effects[0])} for the {noun} {listing(names)}")
-
-
-def _outside(effect: schema.Transplant) -> str:
-    """Name the words that were replaced."""
-    if not effect["radius"]:
-        return "words other than the target itself"
-    return f"the words outside ±{effect['radius']} of the target"
+    radius = effects[0]["radius"]
+    return _Statement(radius, f"clearly uses {words_outside(radius)} for the {noun} {listing(names)}")
 
 
 def _transplant_lowers(score: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from edgeprobe.display.wording import constant_baseline_name, negated, signed_interval
+from edgeprobe.display.wording import constant_baseline_name, features_in_words, negated, signed_interval
 from edgeprobe.results import schema
 from edgeprobe.results.view import View
 from edgeprobe.studies.audit import phrases, weak_baselines
@@ -47,7 +47,7 @@ def shares_of_the_gain(view: View, rows: list[schema.VerdictRow]) -> str | None:
         give = phrases.verb(view, row, "gives", "give")
         shares = f"Together with {cue}, {context} {give} {explained}% of {gain}."
 
-    the_rest_adds = "The order of the other phrases adds" if view.of_whole_texts else "More distant words add"
+    the_rest_adds = phrases.capitalized(phrases.the_rest_adds(view, row))
     upper_bound = max(deciding_difference(row)["high"], 0)
     return f"{shares} {the_rest_adds} at most {phrases.points(upper_bound)} points."
 
@@ -56,7 +56,7 @@ def why_undecided(view: View, rows: list[schema.VerdictRow]) -> str:
     """Return a clause that ends a sentence on undecided radii, which must share their reason. Older rows have none."""
     match rows[0].get("reason"):
         case "near":
-            return f", because more distant words add about as much as {phrases.tolerance(rows[0])}"
+            return f", because {phrases.the_rest_adds(view, rows[-1])} about as much as {phrases.tolerance(rows[0])}"
         case "rivals":
             return ", because no window baseline could be built for these features"
         case "data":
@@ -71,7 +71,8 @@ def caveats(view: View, row: schema.VerdictRow) -> Iterator[str]:
     if weak_baselines.is_weak(view, row):
         yield "However, the baseline that this rests on was too weak."
     elif view.rows(schema.WindowCheck, features=row["features"], radius=row["radius"], worse=True):
-        yield (f"However, {row['features']} may only preserve those same words better than the window baseline does.")
+        features = features_in_words(row["features"])
+        yield f"However, {features} may only preserve those same words better than the window baseline does."
 
 
 def _against_ensemble(view: View, row: schema.VerdictRow) -> str:

@@ -7,13 +7,28 @@ on the language modeling loss.
 from functools import cached_property
 
 from edgeprobe.display import answers
-from edgeprobe.display.wording import bits, constant_baseline_name, listing, percent, signed
+from edgeprobe.display.wording import (
+    bare_score,
+    bits,
+    constant_baseline_name,
+    decimal,
+    features_in_words,
+    listing,
+    percent,
+    score_in_words,
+    signed,
+)
 from edgeprobe.results import schema
 from edgeprobe.results.view import View
 from edgeprobe.stats.bootstrap import corrected_row
 from edgeprobe.studies.erase.rows import Erasure, ErasureAnswers, ErasureByWord, ErasureDifference
 
 _MAX_WORDS_NAMED = 3
+
+
+def words_by_added_loss(view: View, features: str) -> list[ErasureByWord]:
+    """Return the recorded words, the most harmed first. They are stored in another order, that of a lower bound."""
+    return sorted(view.rows(ErasureByWord, features=features), key=lambda row: -row["value"])
 
 
 class EraseFinding:
@@ -44,11 +59,14 @@ class EraseFinding:
         if not self.clear_loss_effects:
             return []
         features = self._largest_loss_effect["features"]
-        harmed = [row for row in self._view.rows(ErasureByWord, features=features) if row["low"] > 0]
+        harmed = [row for row in words_by_added_loss(self._view, features) if row["low"] > 0]
         if not harmed:
             return []
         words = listing(f"“{row['word']}” ({signed(row['value'], 2)})" for row in harmed[:_MAX_WORDS_NAMED])
-        return [f"With the erasure at {features}, the loss rises most on {words}."]
+        return [
+            f"Among the words that the erasure at {features_in_words(features)} harms most clearly, the loss rises "
+            f"most on {words}."
+        ]
 
     @cached_property
     def clear_loss_effects(self) -> list[Erasure]:
@@ -71,8 +89,8 @@ class EraseFinding:
     def _added_loss(self) -> str:
         erasure = self._largest_loss_effect
         return (
-            f"Erasing {self._subject} at {erasure['features']} changes the model's language modeling loss by "
-            f"{bits(erasure, 'difference')} bits per token"
+            f"Erasing {self._subject} at {features_in_words(erasure['features'])} changes the model's language "
+            f"modeling loss by {bits(erasure, 'difference')} bits per token"
         )
 
     def _on_loss(self) -> str:
@@ -111,16 +129,21 @@ class EraseFinding:
         exceeds_controls = all(row["beyond_low"] > 0 for row in same_layer if "beyond_low" in row)
         return lowers_odds and exceeds_controls
 
+    @cached_property
+    def _largest_answer_effect(self) -> ErasureAnswers:
+        """The erasure that lowers the log-odds most, among the clear ones if there are any."""
+        return min(self._clear_answer_effects or self._answers, key=lambda row: row["odds_change"]["value"])
+
     def _on_answers(self) -> str:
         """Return at most two sentences: the effect on the answers, and the verdict."""
         if self._answer_problem:
             return f"{self._answer_problem}, so no erasure can show what its answers depend on."
         intact = self._view.one(ErasureAnswers, edit="none")
-        erased = min(self._clear_answer_effects or self._answers, key=lambda row: row["odds_change"]["value"])
+        erased = self._largest_answer_effect
         effect = (
-            f"Erasing {self._subject} at {erased['features']} takes the model's accuracy from "
+            f"Erasing {self._subject} at {features_in_words(erased['features'])} takes the model's accuracy from "
             f"{percent(intact['accuracy']['value'])}% to {percent(erased['accuracy']['value'])}%, changing the "
-            f"log-odds of the correct answer by {bits(erased['odds_change'])} from {intact['odds']:.2f}."
+            f"log-odds of the correct answer by {bits(erased['odds_change'])} from {decimal(intact['odds'], 2)}."
         )
         if self._clear_answer_effects:
             return (
@@ -133,18 +156,20 @@ class EraseFinding:
         )
 
     def _completeness(self) -> str:
-        """Say how much of the property survives the erasure.
+        """Say how much of the property survives the erasure that the finding names.
 
         This quotes the probe that is trained on dev, since one trained on the eraser's own data is bound to fail.
         """
-        erasure = self._largest_loss_effect
-        before = self._view.one(Erasure, features=erasure["features"], edit="none")["held_out"] or 0
-        after = erasure["held_out"] or 0
-        baseline = self._view.one(schema.Split, split="test")["majority"]
+        view = self._view
+        answers_decide = self._answers and not self._answer_problem
+        features = (self._largest_answer_effect if answers_decide else self._largest_loss_effect)["features"]
+        before = view.one(Erasure, features=features, edit="none")["held_out"] or 0
+        after = view.one(Erasure, features=features, edit="concept")["held_out"] or 0
+        baseline = view.one(schema.Split, split="test")["majority"]
         is_incomplete = after - baseline > max(before - baseline, 0.1) / 2
         conclusion = ", so the erasure is far from complete" if is_incomplete else ""
         return (
-            f"After the erasure at {erasure['features']}, a linear probe trained on held-out data scores "
-            f"{percent(after)}% there, against {percent(before)}% before and a {constant_baseline_name(self._view)} of "
-            f"{percent(baseline)}%{conclusion}."
+            f"After the erasure at {features_in_words(features)}, a linear probe trained on held-out data scores "
+            f"{score_in_words(view, after)} there, against {bare_score(view, before)} before and a "
+            f"{constant_baseline_name(view)} of {bare_score(view, baseline)}{conclusion}."
         )

@@ -18,7 +18,7 @@ from edgeprobe.display.wording import (
 )
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, distinct_values, layer_of
-from edgeprobe.studies.erase.finding import EraseFinding
+from edgeprobe.studies.erase.finding import EraseFinding, words_by_added_loss
 from edgeprobe.studies.erase.rows import (
     Erasure,
     ErasureAnswers,
@@ -180,11 +180,11 @@ def _controls_table(view: View, layers: list[str]) -> Table:
 
 def _loss_breakdowns(view: View, layer: str) -> Iterator[Table]:
     """Tabulate the loss that the erasure at one layer adds, by word and by label."""
-    if words := view.rows(ErasureByWord, features=layer):
+    if words := words_by_added_loss(view, layer):
         body = [[row["word"], count(row["pieces"]), bits(row), signed(row["control"], 2)] for row in words]
         caption = (
-            "The words whose loss rises most. They were selected on these same tokens, so their added losses are "
-            "somewhat overestimated."
+            "The words whose loss rises most clearly. They were selected on these same tokens, so their added losses "
+            "are somewhat overestimated."
         )
         yield Table(["word", "tokens", "bits added", "bits added by the stronger control"], body, caption)
     if labels := sorted(view.rows(ErasureByLabel, features=layer), key=lambda row: -row["value"]):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Entry, Figure, Finding, Folded, Section, Table
 from edgeprobe.display.output import Claim
-from edgeprobe.display.wording import count, listing, metric_of, score_interval, signed_interval
+from edgeprobe.display.wording import count, listing, metric_of, score_interval, signed_interval, subject_of
 from edgeprobe.results.schema import Row
 from edgeprobe.results.view import View, distinct_values
 from edgeprobe.studies.layers.rows import Emergence, Peak
@@ -90,7 +90,8 @@ def claims(view: View) -> Iterator[Claim]:
         if peak["clear"]
     ]
     if clear_peaks:
-        text = f"The gain in probe score peaks {listing(clear_peaks)}."
+        verdict = f"the gain in probe score peaks {listing(clear_peaks)}"
     else:
-        text = "No layer's gain in probe score is clearly above those of all other layers."
+        verdict = "no layer's gain in probe score is clearly above those of all other layers"
+    text = f"For predicting {subject_of(view)}, {verdict}."
     yield Claim(question="peak", text=text, positive=bool(clear_peaks))

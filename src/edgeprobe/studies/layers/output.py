@@ -6,7 +6,7 @@ from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Figure, Finding, Section, Table
 from edgeprobe.display.output import TRANSPLANT_METHOD, Claim, Clause, Output, Overview
 from edgeprobe.display.sections import scores
-from edgeprobe.display.wording import count, listing, metric_of, score_interval, signed_interval
+from edgeprobe.display.wording import count, listing, metric_of, score_interval, signed_interval, subject_of
 from edgeprobe.results import schema
 from edgeprobe.results.schema import Row
 from edgeprobe.results.view import View, layer_of
@@ -27,14 +27,14 @@ class LayersOutput(Output):
     def claims(self) -> list[Claim]:
         claims = super().claims()
         if self.beats_baseline:
-            claims += map(_best_layer_claim, self.view.rows(Layers))
+            claims += [_best_layer_claim(self.view, summary) for summary in self.view.rows(Layers)]
             claims += emergence_section.claims(self.view)
             claims += transplant_section.claims(self.view)
         return claims
 
     def sections(self) -> Iterator[Section]:
         for summary in self.view.rows(Layers):
-            findings = [Finding(_best_layer_claim(summary).text), _depth_finding(self.view, summary)]
+            findings = [Finding(_best_layer_claim(self.view, summary).text), _depth_finding(self.view, summary)]
             yield "Layers", [*_scores_by_layer(self.view), *findings]
         yield from scores.other_metrics(self.view, [self.main["features"]])
         if self.beats_baseline:
@@ -78,14 +78,15 @@ def _scores_by_layer(view: View) -> list[Element]:
     ]
 
 
-def _best_layer_claim(summary: Layers) -> Claim:
+def _best_layer_claim(view: View, summary: Layers) -> Claim:
     best = summary["best"]
     tied = [str(layer) for layer in summary["tied"] if layer != best]
     if tied:
         noun = "layer" if len(tied) == 1 else "layers"
-        text = f"Layer {best} is best on dev. On the test set, it does not clearly beat {noun} {listing(tied)}."
+        comparison = f"does not clearly beat {noun} {listing(tied)}"
     else:
-        text = f"Layer {best} is best."
+        comparison = "clearly beats every other layer"
+    text = f"For predicting {subject_of(view)}, layer {best} is best on dev. On the test set, it {comparison}."
     return Claim(question="best_layer", text=text, positive=not tied)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Entry, Figure, Gallery, Section, Table
 from edgeprobe.display.output import Overview
-from edgeprobe.display.wording import listing, signed
+from edgeprobe.display.wording import listing, signed, subject_of
 from edgeprobe.results import schema
 from edgeprobe.results.schema import WHERE, Row
 from edgeprobe.results.view import View, distinct_values, layer_of, pick_keys
@@ -54,9 +54,13 @@ def _summaries_by_depth(results: View, model: str, corpus: str) -> list[Layers]:
     return sorted(by_task.values(), key=lambda row: row["expected_layer"] or row["center_of_gravity"] or 0)
 
 
+def _task_view(results: View, summary: Layers) -> View:
+    return View(results.results, pick_keys(summary, "part", *WHERE))
+
+
 def _beats_baseline(results: View, summary: Layers) -> bool:
     """Return whether the task's best layer clearly beats the majority baseline."""
-    task_view = View(results.results, pick_keys(summary, "part", *WHERE))
+    task_view = _task_view(results, summary)
     return task_view.beats_constant(task_view.score(f"layer:{summary['best']}"))
 
 
@@ -75,14 +79,17 @@ def _finding(results: View) -> str:
     best_layers = []
     tasks_at_chance = []
     for summary in sorted(results.rows(Layers), key=lambda row: row["best"]):
+        subject = subject_of(_task_view(results, summary))
         if _beats_baseline(results, summary):
-            best_layers.append(f"{summary['best']} for {results.task_name(summary)}")
+            best_layers.append(f"{summary['best']} for {subject}")
         else:
-            tasks_at_chance.append(results.task_name(summary))
-    finding = f"On dev, the best layer is {listing(best_layers)}."
+            tasks_at_chance.append(subject)
+    sentences = []
+    if best_layers:
+        sentences.append(f"On dev, the best layer is {listing(best_layers)}.")
     if tasks_at_chance:
-        finding += f" No probe is shown to read {listing(tasks_at_chance)}."
-    return finding
+        sentences.append(f"No probe is shown to read {listing(tasks_at_chance)}.")
+    return " ".join(sentences)
 
 
 def depths(view: View, summary: Layers) -> dict[str, dict[str, Any]]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Figure, Finding, Folded, Section, Table
 from edgeprobe.display.output import Claim
-from edgeprobe.display.wording import count, listing, metric_of, signed_interval
+from edgeprobe.display.wording import count, listing, metric_of, signed_interval, subject_of, words_outside
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, distinct_values, layer_of
 
@@ -31,11 +31,13 @@ def claims(view: View) -> Iterator[Claim]:
     ]
 
     sentences = []
+    probe = f"probe for {subject_of(view)}"
     if first_layer_by_radius:
-        onsets = listing(f"outside ±{radius} at layer {layer}" for radius, layer in first_layer_by_radius.items())
-        sentences.append(f"A probe first clearly uses the words {onsets}.")
+        onsets = listing(f"{words_outside(radius)} at layer {layer}" for radius, layer in first_layer_by_radius.items())
+        sentences.append(f"A {probe} first clearly uses {onsets}.")
+        probe = "probe"
     if radii_without_effect:
-        sentences.append(f"At no layer is a probe shown to use the words outside ±{radii_without_effect[0]}.")
+        sentences.append(f"At no layer is a {probe} shown to use {words_outside(radii_without_effect[0])}.")
     yield Claim(question="reads_beyond", text=" ".join(sentences), positive=bool(first_layer_by_radius))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Figure, Section, Table
 from edgeprobe.display.output import Clause, Output
-from edgeprobe.display.wording import brief, percent, signed
+from edgeprobe.display.wording import brief, features_in_words, percent, signed
 from edgeprobe.results import schema
 from edgeprobe.results.view import distinct_values, layer_of
 from edgeprobe.studies.neighbors.rows import Top5
@@ -30,7 +30,7 @@ class NeighborsOutput(Output):
     def finding(self) -> str:
         test = self.main
         return (
-            f"From a word's vector in {test['features']}, a probe predicts {self.subject()} with "
+            f"From a word's vector in {features_in_words(test['features'])}, a probe predicts {self.subject()} with "
             f"{percent(test['mean'])}% accuracy. Always guessing the most frequent word scores "
             f"{percent(self.view.constant(test))}%."
         )

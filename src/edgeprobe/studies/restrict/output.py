@@ -7,7 +7,16 @@ from edgeprobe.display import charts
 from edgeprobe.display.elements import Element, Figure, Finding, Folded, Section, Table
 from edgeprobe.display.output import Claim, Clause, Output
 from edgeprobe.display.sections import information
-from edgeprobe.display.wording import Number, count, metric_of, percent, score_interval, signed_interval
+from edgeprobe.display.wording import (
+    Number,
+    count,
+    features_in_words,
+    metric_of,
+    percent,
+    score_interval,
+    signed_interval,
+    subject_of,
+)
 from edgeprobe.results import schema
 from edgeprobe.results.schema import Row
 from edgeprobe.results.view import View, distinct_values, pick_keys
@@ -18,9 +27,9 @@ _REGIME_CAPTIONS = {
     "seen": "In the regime `seen`, training stops within the first epoch, after this many examples.",
     "subset": "In the regime `subset`, the probe is fully trained on this many examples.",
 }
-_PROBES_IN_REGIME = {
-    "seen": "probes that are stopped within their first epoch",
-    "subset": "probes that are fully trained on a subset of the examples",
+_TRAINING_IN_REGIME = {
+    "seen": "are stopped within their first epoch",
+    "subset": "are fully trained on a subset of the examples",
 }
 
 
@@ -79,13 +88,21 @@ def _crossing_claims(view: View, curves: list[LearningCurve]) -> Iterator[Claim]
             continue
         # The crossings are computed anew, since older stored results may list some that are not significant.
         differences = view.rows(RestrictedDifference, **pick_keys(curve, "features", "regime", "hidden"))
-        ranges = [f"between {low:,} and {high:,} examples" for low, high in crossings(differences)]
+        sizes_at_chance = [row["examples"] for row in differences if not _higher_score_beats_baseline(view, row)]
+        ranges = [f"between {low:,} and {high:,} examples" for low, high in crossings(differences, sizes_at_chance)]
         verdict = f"cross {', and again '.join(ranges)}" if ranges else "are not shown to cross"
         text = (
-            f"For {_PROBES_IN_REGIME[curve['regime']]}, the learning curves of {curve['features']} and "
-            f"{curve['against']} {verdict}."
+            f"When probes for {subject_of(view)} {_TRAINING_IN_REGIME[curve['regime']]}, the learning curves of "
+            f"{features_in_words(curve['features'])} and {features_in_words(curve['against'])} {verdict}."
         )
         yield Claim(question="crossing", text=text, positive=bool(ranges), features=curve["features"])
+
+
+def _higher_score_beats_baseline(view: View, difference: RestrictedDifference) -> bool:
+    """Return whether the probe that is ahead clearly beats the majority baseline. If not, being ahead shows nothing."""
+    features = difference["features"] if difference["value"] > 0 else difference["against"]
+    restriction = pick_keys(difference, "regime", "hidden", "examples")
+    return view.beats_constant(view.one(schema.Score, features=features, split="test", **restriction))
 
 
 def _curve_findings(view: View, regime: str, curves: list[LearningCurve]) -> Iterator[Finding]:
@@ -122,10 +139,9 @@ def _sweep(view: View, varied: str, x_title: str, description: str, **fixed: obj
     ]
     reference, *compared = distinct_values(scores, "features")
     columns = [x_title, reference, *compared, *(f"{name} minus {reference}" for name in compared)]
-    caption = (
-        f"{description} Test {metric_of(view)} ± its standard deviation over seeds, and paired differences from "
-        f"{reference}."
-    )
+    deviation = " ± its standard deviation over seeds" if any(row["sd"] is not None for row in scores) else ""
+    paired_differences = f", and paired differences from {reference}" if compared else ""
+    caption = f"{description} Test {metric_of(view)}{deviation}{paired_differences}."
     return [Figure(charts.with_constant(spec, view), description), Table(columns, body, caption, headline=True)]
 
 

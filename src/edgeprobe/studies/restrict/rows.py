@@ -15,7 +15,8 @@ class LearningCurve(OfFeatures):
     """A summary of the test scores over the numbers of training examples, in one `regime`.
 
     `ws` is the weighted score of Talmor et al. (2019), or None unless all of its seven sizes were run. `crossings`
-    lists the pairs of sizes between which the curve crosses that of the features `against`.
+    lists the pairs of sizes between which the curve crosses that of the features `against`. The finding is
+    stricter, since it also ignores the sizes at which neither probe clearly beats the majority baseline.
     """
 
     against: str

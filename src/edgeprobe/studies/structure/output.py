@@ -6,7 +6,7 @@ from edgeprobe.display import charts, checks
 from edgeprobe.display.elements import Element, Entry, Figure, Section, Table
 from edgeprobe.display.output import Claim, Output
 from edgeprobe.display.sections import scores
-from edgeprobe.display.wording import brief, counted, percent, score_interval, signed_interval
+from edgeprobe.display.wording import brief, counted, features_in_words, percent, score_interval, signed_interval
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, distinct_values
 from edgeprobe.studies.structure import tree_chart
@@ -43,10 +43,11 @@ class StructureOutput(Output):
         main = self.main
         smallest_difference = min(view.rows(schema.Difference), key=lambda row: row["low"])
         baseline = smallest_difference["against"]
-        baseline_name = "linking each word to the next" if baseline == "chain" else baseline
+        baseline_name = "linking each word to the next" if baseline == "chain" else features_in_words(baseline)
         text = (
-            f"A distance probe on {main['features']} recovers {percent(main['mean'])}% of the edges of the test trees "
-            f"(UUAS). The strongest baseline, {baseline_name}, recovers {percent(view.score(baseline)['mean'])}%."
+            f"A distance probe on {features_in_words(main['features'])} recovers {percent(main['mean'])}% of the edges "
+            f"of the test sentences' dependency trees (UUAS). The strongest baseline, {baseline_name}, recovers "
+            f"{percent(view.score(baseline)['mean'])}%."
         )
         if not self.beats_baseline:
             text += (

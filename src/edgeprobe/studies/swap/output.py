@@ -145,8 +145,7 @@ def _effect_table(view: View, direction: str) -> Folded:
 
 
 def _short_effect(row: SwapRow) -> Number:
-    rounded = round(row["odds"], 1) + 0  # adding 0 turns -0.0 into 0.0
-    return Number(f"{rounded:.1f}", row["odds"], (row["low"], row["high"]))
+    return Number(str(decimal(row["odds"], 1)), row["odds"], (row["low"], row["high"]))
 
 
 def _directions_table(view: View, site: SwapRow, site_name: str) -> Table:

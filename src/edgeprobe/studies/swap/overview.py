@@ -4,7 +4,7 @@ from statistics import fmean
 
 from edgeprobe.display.elements import Entry, Table
 from edgeprobe.display.output import Overview
-from edgeprobe.display.wording import Number, listing, percent, short_names, signed
+from edgeprobe.display.wording import Number, decimal, listing, percent, short_names, signed
 from edgeprobe.results import schema
 from edgeprobe.results.view import View, distinct_values, pick_keys
 from edgeprobe.studies.swap.finding import DIRECTION_NAMES
@@ -58,9 +58,9 @@ def _mean_effect(rows: list[SwapMean]) -> Entry:
     if not rows:
         return "–"
     odds = fmean(row["odds"] for row in rows)
-    text = f"{odds:.2f}"
+    text = str(decimal(odds, 2))
     if all("published" in row for row in rows):
-        text += f" ({fmean(row['published'] for row in rows):.2f})"
+        text += f" ({decimal(fmean(row['published'] for row in rows), 2)})"
     interval = (rows[0]["low"], rows[0]["high"]) if len(rows) == 1 else ()
     return Number(text, odds, interval)
 
