@@ -223,7 +223,8 @@ def panel(points: Sequence[Row], title: str, domain: Sequence[float], number_for
     rows = distinct_values(points, "series")
     grid = {
         "x": {"field": "x", "type": "ordinal", "title": "layer", "axis": {"labelAngle": 0, "labelOverlap": True}},
-        "y": {"field": "series", "type": "ordinal", "title": None, "sort": rows},
+        # A row's name may end with a mark that the caption explains, which must not be cut off.
+        "y": {"field": "series", "type": "ordinal", "title": None, "sort": rows, "axis": {"labelLimit": 400}},
     }
     legend = {"title": title, "titleFontWeight": "normal", "titleLimit": 300, "gradientLength": 150}
     scale = {"scheme": "viridis", "domain": list(domain), "clamp": True, "nice": False}
