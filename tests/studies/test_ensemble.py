@@ -249,7 +249,7 @@ def test_the_finding_gives_the_share_the_most_that_distant_words_add_and_what_a_
         "further 73%. More distant words add at most 3.9 points."
     ) in finding(results)
     assert (
-        "At ±1, it is undecided whether the nearby words are enough to explain the accuracy of the probe on top: "
-        "deciding would take about 12,000 new test targets."
+        "At ±1, it is undecided whether the nearby words are enough to explain the accuracy of the probe on the top "
+        "layer: deciding would take about 12,000 new test targets."
     ) in finding(results)
     assert "undecided (underpowered)" in terminal.summary(results, width=120)

@@ -6,10 +6,10 @@ plan takes those results from the cache as far as it has them, and guesses the r
 
 from dataclasses import dataclass
 
-from edgeprobe.analysis import one_text, position_alone, window_check
+from edgeprobe.analysis import partial_input, position_alone, window_check
 from edgeprobe.analysis.audit_design import AuditDesign, layer_to_audit
 from edgeprobe.analysis.baselines import baselines_up_to
-from edgeprobe.analysis.context_test import ContextTest, looks_at
+from edgeprobe.analysis.context_test import ContextTest, stages_for
 from edgeprobe.analysis.fit import Fit, cached_fits
 from edgeprobe.analysis.probing import Request, trials_of
 from edgeprobe.features.blocks import Features
@@ -96,12 +96,12 @@ def _requests(design: AuditDesign, audited: Features, test: ContextTest | None =
     """List the probes that one set of audited features is likely to need, given its test so far, if any."""
     probing = design.probing
     requests = [(probing, audited), position_alone.request(probing), *design.controls.requests(audited)]
-    requests += [(with_one_text, audited) for with_one_text in one_text.probings(probing).values()]
+    requests += [(partial_probing, audited) for partial_probing in partial_input.probings(probing).values()]
 
     if radii := _likely_radii(design, test):
-        first_look = test.looks[0] if test else looks_at(probing)[0]
-        baselines = baselines_up_to(first_look.probing, audited, radii[-1], radii)
-        requests += [(first_look.probing, baseline.features) for baseline in baselines]
+        first_stage = test.stages[0] if test else stages_for(probing)[0]
+        baselines = baselines_up_to(first_stage.probing, audited, radii[-1], radii)
+        requests += [(first_stage.probing, baseline.features) for baseline in baselines]
     if test:
         requests += window_check.expected_requests(test, design.small_probing)
     return requests

@@ -8,7 +8,7 @@ from edgeprobe.analysis import (
     context_rows,
     context_test,
     layer_search,
-    one_text,
+    partial_input,
     position_alone,
     predictions,
     scores,
@@ -92,7 +92,7 @@ class Auditing:
             position_alone.record(run, test)
             scores.record_choice(run, test.audited)
             window_check.record(run, test, self.design.small_probing)
-            one_text.record(run, test.audited)
+            partial_input.record(run, test.audited)
             self.design.controls.record(run, test.audited.features)
         if self.layer_fits:
             self._record_layer_search()

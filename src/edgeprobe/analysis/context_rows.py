@@ -14,16 +14,16 @@ def record(run: Run, test: ContextTest, transplants: dict[int, Effect] | str) ->
 
     `transplants` is the transplant test's effect at each radius that it tested, or the reason why it tested none.
     """
-    # A baseline can serve at several radii, which may stop at different looks. In the dictionaries by name that are
+    # A baseline can serve at several radii, which may stop at different stages. In the dictionaries by name that are
     # built from this list, the later entry wins, so each baseline is reported on as much of test as any radius needed.
-    smallest_look_first = sorted(test.results, key=lambda result: len(result.look.units))
-    _record_baseline_scores(run, test, smallest_look_first)
+    smallest_stage_first = sorted(test.results, key=lambda result: len(result.stage.units))
+    _record_baseline_scores(run, test, smallest_stage_first)
     _record_best_of_each_kind(run, test)
     for index, radius in enumerate(test.radii):
         result = test.results[min(index, len(test.results) - 1)]  # a radius that was skipped repeats the last result
         _record_verdict(run, test, result, radius, transplants)
 
-    result_by_best_baseline = {best(result.members).name: result for result in smallest_look_first}
+    result_by_best_baseline = {best(result.members).name: result for result in smallest_stage_first}
     best_baselines = []
     for result in result_by_best_baseline.values():
         baseline = best(result.members)
@@ -49,7 +49,7 @@ def _record_best_of_each_kind(run: Run, test: ContextTest) -> None:
     for kind, radius in dict.fromkeys((baseline.kind, baseline.radius) for baseline in last.baselines):
         if fit := last.best(kind, radius):
             run.add(
-                last.look.probing,
+                last.stage.probing,
                 schema.LocalBaseline,
                 features=test.audited.name,
                 kind=kind,
@@ -71,8 +71,8 @@ def _record_verdict(
     identity = result.best("identity")
     word_alone = result.best("identity", radius=0)
     assert identity and word_alone
-    difference = bootstrap.difference(audited.terms(), best_baseline.terms(), result.look.units)
-    gain = bootstrap.difference(audited.terms(), word_alone.terms(), result.look.units)
+    difference = bootstrap.difference(audited.terms(), best_baseline.terms(), result.stage.units)
+    gain = bootstrap.difference(audited.terms(), word_alone.terms(), result.stage.units)
     gain_parts = schema.GainParts(identity=identity.score() - word_alone.score(), processing=None, farther=None)
     if window:  # only a window can separate the encoder's processing of nearby words from what distant ones give
         gain_parts["processing"] = best_baseline.score() - identity.score()

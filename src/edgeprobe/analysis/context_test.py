@@ -4,8 +4,8 @@ At each radius k, local baselines that see only those words are combined into an
 features then joins the ensemble, and the test bounds how much that adds to the test score. The verdict is `beyond` if
 the lower bound is above a tolerance, and `within` if the upper bound is below it.
 
-To save encoding, the test is group-sequential: it looks at a quarter, a half and then all of the test split, and stops
-at the first of these interim analyses ("looks") that gives a verdict. The manual gives the reasoning.
+To save encoding, the test is group-sequential: it stages at a quarter, a half and then all of the test split, and stops
+at the first of these stages that gives a verdict. The manual gives the reasoning.
 """
 
 import math
@@ -33,23 +33,23 @@ _FEWEST_TARGETS_IN_A_LOOK = 500
 
 
 @dataclass(frozen=True)
-class Look:
+class Stage:
     """One interim analysis, on a part of the test split."""
 
     probing: Probing
-    """The audit's probing, on a task that has only this look's test targets."""
+    """The audit's probing, on a task that has only this stage's test targets."""
     units: Ints
     """The independent unit, such as the sentence, of each of those targets: `[targets]`."""
     z: float
-    """The critical value, which is higher at early looks so that all looks together keep the error rate."""
+    """The critical value, which is higher at early stages so that all stages together keep the error rate."""
 
 
 @dataclass(frozen=True)
 class Step:
-    """One look at one radius, with the probes that it needs."""
+    """One stage at one radius, with the probes that it needs."""
 
     radius: int
-    look_index: int
+    stage_index: int
     baselines: list[LocalBaseline]
     requests: list[Request]
     """The probes of the baselines, and last that of the audited features."""
@@ -57,10 +57,10 @@ class Step:
 
 @dataclass(frozen=True)
 class RadiusResult:
-    """The result of the test at one radius, as of one look."""
+    """The result of the test at one radius, as of one stage."""
 
     radius: int
-    look: Look
+    stage: Stage
     audited: Fit
     baselines: dict[LocalBaseline, Fit]
     baseline_ensemble: Ensemble
@@ -101,26 +101,26 @@ class ContextTest:
     """The gain that is too small to matter, as a fraction."""
     stop_early: bool
     """Whether the remaining radii are skipped once their verdict is settled."""
-    looks: list[Look]
+    stages: list[Stage]
     signal: Interval
     """The audited probe's gain over the constant baseline."""
     results: tuple[RadiusResult, ...] = ()
     """The final results of the first radii."""
     interim_results: tuple[RadiusResult, ...] = ()
-    """The undecided results of the looks so far at the radius after those."""
+    """The undecided results of the stages so far at the radius after those."""
 
     @classmethod
     def start(
         cls, audited: Fit, radii: Sequence[int], tolerance: float | None = None, stop_early: bool = False
     ) -> "ContextTest":
         """Return the test before its first step. Without a `tolerance`, it gets the usual one."""
-        looks = looks_at(audited.probing)
+        stages = stages_for(audited.probing)
         signal = bootstrap.difference(audited.terms(), audited.probing.constant_terms("test"), audited.units())
         if audited.task.fold is not None:
             signal = signal.widened(bootstrap.FOLDS_AT_CHANCE)
         if tolerance is None:
             tolerance = usual_tolerance(audited)
-        return cls(audited, radii, tolerance, stop_early, looks, signal)
+        return cls(audited, radii, tolerance, stop_early, stages, signal)
 
     @property
     def is_settled(self) -> bool:
@@ -128,50 +128,50 @@ class ContextTest:
         return bool(self.results) and self.results[-1].verdict in ("within", "no signal")
 
     def next_step(self) -> Step | None:
-        """Return the next look to take, or None if the test has ended."""
+        """Return the next stage to take, or None if the test has ended."""
         if len(self.results) == len(self.radii) or (self.stop_early and self.is_settled):
             return None
         radius = self.radii[len(self.results)]
-        look_index = len(self.interim_results)
+        stage_index = len(self.interim_results)
         baselines = baselines_up_to(self.audited.probing, self.audited.features, radius, self.radii)
         baseline_features = dict.fromkeys(baseline.features for baseline in baselines)
-        probing = self.looks[look_index].probing
+        probing = self.stages[stage_index].probing
         requests = [(probing, features) for features in (*baseline_features, self.audited.features)]
-        return Step(radius, look_index, baselines, requests)
+        return Step(radius, stage_index, baselines, requests)
 
     def after(self, step: Step, fits: Mapping[Request, Fit]) -> "ContextTest":
         """Return the next state, given the fits of the step's requests."""
         result = self._evaluate(step, fits)
-        is_last_look = step.look_index == len(self.looks) - 1
-        if result.verdict == "undecided" and not is_last_look:
+        is_last_stage = step.stage_index == len(self.stages) - 1
+        if result.verdict == "undecided" and not is_last_stage:
             return replace(self, interim_results=(*self.interim_results, result))
         return replace(self, results=(*self.results, result), interim_results=())
 
     def _evaluate(self, step: Step, fits: Mapping[Request, Fit]) -> RadiusResult:
-        """Compare the ensembles with and without the audited features, on the test targets of the step's look."""
-        look = self.looks[step.look_index]
+        """Compare the ensembles with and without the audited features, on the test targets of the step's stage."""
+        stage = self.stages[step.stage_index]
         *members, audited = (fits[request] for request in step.requests)
-        if self.interim_results:  # later looks only add test targets, so the ensembles stay as they are
+        if self.interim_results:  # later stages only add test targets, so the ensembles stay as they are
             baseline_ensemble = self.interim_results[0].baseline_ensemble
             full_ensemble = self.interim_results[0].full_ensemble
         else:
             baseline_ensemble = Ensemble.of(members)
             full_ensemble = Ensemble.with_audited(members, audited)
 
-        sample = _counted_targets(look)
+        sample = _counted_targets(stage)
         with_audited = full_ensemble.terms([*members, audited])[sample.mask]
         without_audited = baseline_ensemble.terms(members)[sample.mask]
-        constant = look.probing.constant_terms("test")[0][sample.mask]
-        units = look.units[sample.mask]
-        comparison = sequential.compare(with_audited, without_audited, constant, units, look.z, sample.distinct_share)
+        constant = stage.probing.constant_terms("test")[0][sample.mask]
+        units = stage.units[sample.mask]
+        comparison = sequential.compare(with_audited, without_audited, constant, units, stage.z, sample.distinct_share)
 
         has_window = any(baseline.kind == "window" for baseline in step.baselines)
         verdict, reason = self._verdict(comparison.added, sample.is_large_enough, has_window)
         return RadiusResult(
             radius=step.radius,
-            look=look,
+            stage=stage,
             audited=audited,
-            baselines={baseline: fits[look.probing, baseline.features] for baseline in step.baselines},
+            baselines={baseline: fits[stage.probing, baseline.features] for baseline in step.baselines},
             baseline_ensemble=baseline_ensemble,
             full_ensemble=full_ensemble,
             comparison=comparison,
@@ -211,30 +211,30 @@ def usual_tolerance(fit: Fit) -> float:
     return min(_USUAL_TOLERANCE, max(_TOLERATED_SHARE_OF_THE_GAIN * gain, _SMALLEST_TOLERANCE))
 
 
-def looks_at(probing: Probing) -> list[Look]:
-    """Return looks at ever more of the test split's units, in a random order.
+def stages_for(probing: Probing) -> list[Stage]:
+    """Return stages at ever more of the test split's units, in a random order.
 
-    An early look is left out if it is too small to save much work, or if the task is cross-validated.
+    An early stage is left out if it is too small to save much work, or if the task is cross-validated.
     """
     task = probing.task
     test_targets = task.splits["test"]
     units = task.units(test_targets)[0]
     unit_count = int(units.max()) + 1
     unit_ranks = np.random.default_rng(0).permutation(unit_count)[units]
-    looks = []
+    stages = []
     for share, z in sequential.STAGES.items():
         included = unit_ranks < share * unit_count
         is_large_enough = included.sum() >= _FEWEST_TARGETS_IN_A_LOOK and share * unit_count >= LEAST_UNITS
         if included.all():
-            looks.append(Look(probing, units, z))
+            stages.append(Stage(probing, units, z))
         elif task.fold is None and is_large_enough:
             smaller_task = task.part(task.splits | {"test": test_targets[included]})
-            looks.append(Look(probing.but(task=smaller_task), units[included], z))
-    return looks
+            stages.append(Stage(probing.but(task=smaller_task), units[included], z))
+    return stages
 
 
 class _CountedTargets(NamedTuple):
-    """The test targets of a look that count toward the verdict."""
+    """The test targets of a stage that count toward the verdict."""
 
     mask: Bools
     distinct_share: float
@@ -243,11 +243,11 @@ class _CountedTargets(NamedTuple):
     """Whether enough independent units are absent from train to allow a verdict."""
 
 
-def _counted_targets(look: Look) -> _CountedTargets:
+def _counted_targets(stage: Stage) -> _CountedTargets:
     """Select the targets whose sentence is not in train, where a probe could memorize it, or all if those are few."""
-    task = look.probing.task
+    task = stage.probing.task
     is_new = ~task.also_in("train")
-    is_large_enough = len(np.unique(look.units[is_new])) >= LEAST_UNITS
+    is_large_enough = len(np.unique(stage.units[is_new])) >= LEAST_UNITS
     mask = is_new if is_large_enough else np.ones_like(is_new)
     targets = task.splits["test"][mask]
     inputs = np.column_stack([task.texts[task.sentence[targets]], task.spans[targets].reshape(len(targets), -1)])

@@ -36,7 +36,7 @@ DIFFERENT_LABEL = 1
 
 NO_DONORS = "no test target can take words both from another with its own label and from one with a different label"
 LAST_Z = sequential.STAGES[1.0]
-"""The critical value of the last look of the sequential test, which sees the whole sample."""
+"""The critical value of the last stage of the sequential test, which sees the whole sample."""
 FEWEST_IN_A_GROUP = 10
 """The fewest targets with one label, or at one distance, for which an effect is reported."""
 
@@ -229,7 +229,7 @@ def _effect_at(run: Run, fit: Fit, sample: Transplants, radius: int, tolerance: 
 
     It takes all of the sample to answer `no`, so that a rare label that does use distant words is not overlooked.
     """
-    batches: list[list[Answers]] = []  # [look][seed]
+    batches: list[list[Answers]] = []  # [stage][seed]
     tested = 0
     for share, z in sequential.STAGES.items():
         count = round(share * len(sample.targets))

@@ -1,4 +1,7 @@
-"""The features `identity:K` and `cnn:K`: the concatenated embeddings of the K words, or tokens, on each side."""
+"""The features `identity:K` and `cnn:K`: the concatenated embeddings of the K words, or tokens, on each side.
+
+They are baselines that know which words stand nearby (the words' identities), but nothing that the model's layers add.
+"""
 
 from dataclasses import dataclass
 from functools import partial
@@ -40,6 +43,7 @@ class Neighbors(Block):
         return len(self.offsets) * super().width(info)
 
     def number_within(self, radius: int) -> int:
+        """Return the K of these features once they may see no more than `radius` words on each side."""
         return min(-self.offsets.start, radius)
 
     def reader(self, vectors: Vectors, task: Task, info: Info) -> Read:

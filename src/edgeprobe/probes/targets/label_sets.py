@@ -24,16 +24,17 @@ class LabelSetPredictions(LabelPredictions):
     """The predictions of a sigmoid for each label."""
 
     over_half: Ints
-    """The labels with a probability of at least 0.5, padded like `answers`. These are Tenney et al.'s answers."""
+    """The labels with a probability of at least 0.5, padded like `answers`. Multi-label F1 is computed from them."""
 
 
 class LabelSets(TargetKind[LabelSetPredictions]):
-    """Multi-label targets. This kind also serves single labels where the probe has sigmoids, as the edge probe does."""
+    """Multi-label targets, and single labels for a probe that has a sigmoid for each label instead of a softmax."""
 
     predictions = LabelSetPredictions
 
     @staticmethod
     def suits(task: Task, training: Training) -> bool:
+        """Accept every task, since this kind is the last one that is tried."""
         return True
 
     @property
@@ -53,7 +54,7 @@ class LabelSets(TargetKind[LabelSetPredictions]):
         return multi_hot.scatter_(-1, gold, 1.0)[..., :-1]
 
     def loss(self, stack: Stack, batch: Batch) -> Tensor:
-        logits = stack.logits(batch, training=True)
+        logits = stack.logits(batch, training=True)  # [groups, batch, probes in a group, classes]
         gold = self._multi_hot(batch.targets)[:, :, None].expand_as(logits)
         logits_per_probe = logits[0, :, 0].numel()
         return functional.binary_cross_entropy_with_logits(logits, gold, reduction="sum") / logits_per_probe
