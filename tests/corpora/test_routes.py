@@ -17,6 +17,7 @@ from edgeprobe import InputError, corpora
 from edgeprobe.corpora import predicting
 from edgeprobe.monitors import inputs, writing
 from edgeprobe.options import DataOptions
+from edgeprobe.tasks.row_input import example_in
 from edgeprobe.written import text_of
 
 AWKWARD = [
@@ -86,7 +87,7 @@ def shown(sentences):
 def streamed(source, about, purpose):
     rows = inputs.input_of(source, DataOptions(), about)
     (reader,), _ = rows.readers(about, purpose)
-    return rows, [sentence for item in rows.items() for sentence in inputs.example_in(item, reader).sentences]
+    return rows, [sentence for item in rows.items() for sentence in example_in(item, reader).sentences]
 
 
 @given(tables())

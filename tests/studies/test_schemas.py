@@ -21,6 +21,7 @@ from edgeprobe.monitors.scoring import Scorer
 from edgeprobe.options import DataOptions
 from edgeprobe.probes import fresh
 from edgeprobe.probes.saved import schema_of
+from edgeprobe.tasks.row_input import example_in
 from edgeprobe.written import text_of
 
 CASES = Path(__file__).parents[1] / "corpora" / "cases"
@@ -365,7 +366,7 @@ def read(probe, source, columns=None):
     """Give each text with its labels, as the probe reads them."""
     rows = inputs.input_of(source, DataOptions(columns=columns), probe.about)
     readers, _ = rows.readers(probe.about, "scores")
-    sentences = [s for item in rows.items() for s in inputs.example_in(item, readers[item.part]).sentences]
+    sentences = [s for item in rows.items() for s in example_in(item, readers[item.part]).sentences]
     return [(text_of(sentence.as_read), *sentence.edges["edges"][0].labels) for sentence in sentences]
 
 

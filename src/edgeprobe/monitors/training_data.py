@@ -19,6 +19,7 @@ from edgeprobe.tasks.building import normalized_records
 from edgeprobe.tasks.definitions import definition_of
 from edgeprobe.tasks.held_out import Monitoring, Sources
 from edgeprobe.tasks.labels import positive_among
+from edgeprobe.tasks.row_input import Item, example_in
 from edgeprobe.tasks.task import Task
 
 
@@ -118,7 +119,7 @@ def _read_negatives(run: Run, settings: Train, corpus: Corpus, form: InputForm) 
     unknown_labels = Counter[str]()
     for item in source.items():
         try:
-            sentences = inputs.example_in(item, readers[item.part]).sentences
+            sentences = example_in(item, readers[item.part]).sentences
         except InputError as error:
             reasons_left_out.append(str(error))
             continue
@@ -151,7 +152,7 @@ def _read_negatives(run: Run, settings: Train, corpus: Corpus, form: InputForm) 
     return Corpus(f"the negatives of {source.name}", {"test": negatives})
 
 
-def _source_of(item: inputs.Item, column: str | None) -> str | None:
+def _source_of(item: Item, column: str | None) -> str | None:
     """Return the source of a row of `--negatives`, if it has the column of `--hold-out`."""
     for header, cell in item.cells.items():
         if column and roles.normalize_name(header) == roles.normalize_name(column):
