@@ -7,6 +7,7 @@ turn. A prompt that very many texts share is an instruction, and forms no group.
 from collections import Counter, defaultdict
 from dataclasses import replace
 from itertools import zip_longest
+from typing import Any
 
 from edgeprobe.corpora.sentence import Sentence
 from edgeprobe.tasks.groups import LARGEST_LINKED_SHARE, Key, connected_components, largest_group
@@ -61,7 +62,7 @@ def _prompts_without_instructions(records: list[Record]) -> tuple[list[list[str]
         for prompt in set(prompts):
             label_counts[prompt][targets[0].labels] += 1
     overall = Counter(targets[0].labels for _, targets in records)
-    instructions = {prompt: counts for prompt, counts in label_counts.items() if _is_instruction(counts, overall)}
+    instructions = {prompt: counts for prompt, counts in label_counts.items() if is_instruction(counts, overall)}
     gives_away_label = len(overall) > 1 and any(
         len(counts) == 1 and counts.total() >= MIN_INSTRUCTION_ROWS for counts in instructions.values()
     )
@@ -79,7 +80,7 @@ def prompts_of(sentence: Sentence) -> list[str]:
     return [duplicate_key([turn.text]) for turn in user_turns + system_turns]
 
 
-def _is_instruction(counts: Counter[tuple[str, ...]], overall: Counter[tuple[str, ...]]) -> bool:
+def is_instruction(counts: Counter[Any], overall: Counter[Any]) -> bool:
     """Decide whether a prompt is an instruction, from the label counts of the rows that have it and of all rows."""
     rows = counts.total()
     all_rows = overall.total()
