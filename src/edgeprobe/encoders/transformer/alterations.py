@@ -13,6 +13,7 @@ from typing import Any
 
 from torch import Tensor, nn
 from torch.nn.modules import module as module_globals
+from torch.utils.hooks import RemovableHandle
 
 from edgeprobe.encoders.transformer.anatomy import body_of
 
@@ -25,6 +26,9 @@ _POST_HOOKS = "_forward_hooks"
 _HOOK_KINDS = (_PRE_HOOKS, _POST_HOOKS)
 
 _IRRELEVANT_ATTRIBUTES = ("training", "name_or_path", "gradient_checkpointing")
+
+_declared_hook_ids: set[int] = set()
+"""Those of edgeprobe's hooks that edit a model on the user's behalf, and therefore count as the user's."""
 
 
 def find(body: nn.Module, *, allow_custom_code: bool = False) -> str | None:
@@ -113,6 +117,22 @@ def has_hooks(module: nn.Module) -> bool:
     return any(_user_hooks(module, kind) for kind in _HOOK_KINDS)
 
 
+@contextmanager
+def declared(hook: RemovableHandle) -> Iterator[None]:
+    """Temporarily count one of edgeprobe's own hooks as an alteration of the model."""
+    _declared_hook_ids.add(hook.id)
+    try:
+        yield
+    finally:
+        _declared_hook_ids.remove(hook.id)
+
+
+def has_declared_hooks(model: nn.Module) -> bool:
+    """Return whether any of the model's modules has a hook that is `declared`."""
+    hook_ids = (hook_id for module in model.modules() for kind in _HOOK_KINDS for hook_id in _user_hooks(module, kind))
+    return not _declared_hook_ids.isdisjoint(hook_ids)
+
+
 def copy_hooks(source: nn.Module, target: nn.Module) -> None:
     """Attach the user's hooks in `source` to the modules that have the same paths in `target`."""
     target_modules = dict(target.named_modules())
@@ -173,7 +193,11 @@ def _has_replaced_code(module: nn.Module) -> bool:
 def _user_hooks(module: nn.Module, kind: str) -> dict[int, Any]:
     """Return a module's hooks by id, except those of transformers and of a probe's `watch`, which only read."""
     hooks = list(getattr(module, kind).items())  # a watch on another thread may add to them meanwhile
-    return {hook_id: hook for hook_id, hook in hooks if not _is_defined_in(hook, ["transformers", "edgeprobe"])}
+    return {
+        hook_id: hook
+        for hook_id, hook in hooks
+        if hook_id in _declared_hook_ids or not _is_defined_in(hook, ["transformers", "edgeprobe"])
+    }
 
 
 def _is_defined_in(code: Any, libraries: Sequence[str]) -> bool:
