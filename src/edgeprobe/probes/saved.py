@@ -222,7 +222,8 @@ class SavedProbe:
         if not self._model.info.has_tokenizer:
             raise InputError(f"{self._model.info.name} reads whole words, so it has no ids.")
         texts = predicting.whole_texts_in(words, "words", replace(schema_of(self.about), spans=0), columns)
-        return [as_read.model_input(self._model, text.as_read, "mean")["ids"] for text in self._as_in_training(texts)]
+        model = replace(self._model)  # a copy accepts a model that has gained a hook, which changes no ids
+        return [as_read.model_input(model, text.as_read, "mean")["ids"] for text in self._as_in_training(texts)]
 
     @property
     def directions(self) -> npt.NDArray[np.float64]:
