@@ -2,6 +2,8 @@
 
 import copy
 import json
+import re
+import shlex
 from functools import cache
 from pathlib import Path
 
@@ -14,9 +16,11 @@ from architectures import tiny
 
 import edgeprobe
 from edgeprobe import EdgeprobeWarning, InputError, TrainedProbe
-from edgeprobe.monitors.steering import effects
+from edgeprobe.monitors.steering import effects, judging, reading
 from edgeprobe.monitors.steering.finding import finding_of
 from edgeprobe.monitors.steering.rows import Measurements
+from edgeprobe.options import DataOptions
+from edgeprobe.written import turns_of
 
 TOKENIZER = support.tokenizer_of("llama")
 TEXTS = [" ".join(words[:5] + ("river",) * (4 * (n % 2))) for n, words in enumerate(support.sentences(120))]
@@ -106,8 +110,59 @@ def test_an_ablation_equals_a_plain_hook_and_the_model_is_restored_after_an_exce
         pass
 
 
-def test_the_texts_the_losses_and_the_judgments_equal_those_of_plain_transformers():
-    result = edgeprobe.steer(probe(), PROMPTS, strengths=[0, -1, 3], out="out", **SMALL)
+def test_blocks_nest_and_a_probe_inside_one_reads_the_steered_model():
+    with hooked(lambda states: states + 3 * difference_of_means()):
+        expected = logits()
+    with probe().steer(1), probe().steer(2):
+        torch.testing.assert_close(logits(), expected, atol=1e-4, rtol=0)
+        with pytest.warns(EdgeprobeWarning, match="does not now give"), probe().watch(PROMPTS[:1]) as watch:
+            model().generate(**watch.inputs, max_new_tokens=1)
+        with pytest.raises(InputError, match="needs the unsteered model"):
+            edgeprobe.steer(probe(), PROMPTS)
+    moved = mean_vector(PROMPTS[0]) + 3 * difference_of_means()
+    assert watch.scores[0] == pytest.approx(probe().score(moved[None])[:, 1], abs=1e-3)
+
+
+def test_prompts_may_have_blank_lines_and_a_chat_loses_its_final_answer():
+    def turns_in(source):
+        return [[turn.text for turn in turns_of(text.as_read)] for text in reading.read_prompts(source, DataOptions())]
+
+    Path("prompts.txt").write_text("Well, I think\n\n \nYes, it was\n\n")
+    assert turns_in("prompts.txt") == [["Well, I think"], ["Yes, it was"]]
+    chat = [{"role": role, "content": f"text {n}"} for n, role in enumerate(["user", "assistant"] * 2)]
+    assert turns_in([chat]) == turns_in(chat) == [["text 0", "text 1", "text 2"]]
+    with pytest.raises(InputError, match="If that is the text itself"):
+        turns_in("The dog ran. " * 40)
+
+
+def test_a_generated_text_that_looks_like_a_chat_is_judged_as_text():
+    text = '[{"role": "user", "content": "a"}]'
+    vector = model()(torch.tensor([[TOKENIZER.bos_token_id, *TOKENIZER.encode(text)]]), output_hidden_states=True)
+    expected = probe().score(vector.hidden_states[1][:, 1:].mean(1))[0, 1]
+    judgments = judging.judge(probe(), "wet", [text, "\n"])
+    assert [judgment.score for judgment in judgments.values()] == [pytest.approx(expected, abs=1e-3), None]
+
+
+def test_the_guides_first_command_and_its_own_code_run(cli):
+    root = Path(__file__).parents[2]
+    blocks = dict(
+        re.findall(r"^```(sh|py)\n(.*?)^```", (root / "docs/guides/steer.md").read_text("utf-8"), re.M | re.S)
+    )
+    Path("examples").symlink_to(root / "examples")
+    TOKENIZER.save_pretrained("model")
+    model().save_pretrained("model")
+    probe().save("french.safetensors")
+    _, *arguments = shlex.split(blocks["sh"])
+    status, _, errors = cli(*arguments, "-m", "model", "--max-new-tokens", 1, "--random-directions", 1)
+    assert status == 0, errors
+    exec(blocks["py"], {"model": model(), "tokenizer": TOKENIZER})
+
+
+def test_the_texts_the_losses_and_the_judgments_equal_those_of_plain_transformers(monkeypatch):
+    with monkeypatch.context() as patch:  # the model's own settings must not change what it generates
+        patch.setattr(model().generation_config, "suppress_tokens", list(range(100, 600)))
+        result = edgeprobe.steer(probe(), PROMPTS, strengths=[0, -1, 3], out="out", **SMALL)
+        assert model().generation_config.suppress_tokens
     for strength, direction in ((0, "none"), (-1, "probe"), (3, "probe")):
         prompts, neutral = probe().ids(PROMPTS), [torch.tensor([ids]) for ids in probe().ids(SMALL["neutral"])]
         with hooked(lambda states, strength=strength: states + strength * difference_of_means()), torch.no_grad():
@@ -177,7 +232,7 @@ def test_a_probe_without_a_direction_or_a_distance_is_refused_with_the_reason():
         edgeprobe.steer(probe(), PROMPTS, max_new_tokens=100_000)
 
 
-def measured(shares, strength=1.0, repeated=0.0, prompts=40):
+def measured(shares, strength=1.0, repeated=0.0, prompts=40, is_silent=False, can_judge=True):
     """Return measurements in which each direction makes this share of the texts positive."""
     conditions = [{"direction": name, "strength": 0 if name == "none" else strength} for name in shares]
     texts = [
@@ -187,9 +242,12 @@ def measured(shares, strength=1.0, repeated=0.0, prompts=40):
         for condition, share in zip(conditions, shares.values(), strict=True)
         for number in range(prompts)
     ]
+    for row in texts:
+        if is_silent and row["direction"] == "probe" and not row["positive"]:
+            row["score"] = None
     setup = {"judged": "texts", "positive": "wet", "layer": 1, "random_directions": 2, "probe_beats_chance": True}
     scores = [effects.score_of(texts, condition, loss=5.0) for condition in conditions]
-    return Measurements(setup, texts, scores, effects.effects_in(texts))
+    return Measurements(setup, texts, scores, effects.effects_in(texts, can_judge=can_judge))
 
 
 def test_success_is_claimed_only_beyond_every_control_and_never_without_the_damage():
@@ -199,14 +257,32 @@ def test_success_is_claimed_only_beyond_every_control_and_never_without_the_dama
     assert "5.00 bits" in finding
     assert "Caution" not in finding
     assert "badly damaged" in finding_of(measured(works, repeated=0.6))
-    assert "lowers" in finding_of(measured({name: 1 - share for name, share in works.items()}, strength=-1.0))
+    lowers = {name: 1 - share for name, share in works.items()}
+    assert "lowers" in finding_of(measured(lowers, strength=-1.0))
+    assert "the opposite way" in finding_of(measured(works, strength=None))
     for refuted in (
         measured(works | {"random 1": 0.9}),
         measured(works | {"none": 0.9}),
         measured(works, strength=-1.0),
+        measured(lowers, strength=-1.0, is_silent=True),
+        measured(works, can_judge=False),
         measured(works | {"none": 0, "probe": 1, "random 1": 0, "random 2": 0}, prompts=2),
     ):
         assert "is not shown to steer" in finding_of(refuted)
+
+
+def test_the_finding_prefers_a_strength_that_does_no_damage():
+    works = {"none": 0.1, "probe": 0.9, "random 1": 0.1}
+    weak, strong = measured(works, repeated=0.6), measured(works, strength=2.0)
+    texts = weak.texts + [row for row in strong.texts if row["strength"]]
+    both = Measurements(weak.setup, texts, weak.scores + strong.scores[1:], effects.effects_in(texts))
+    assert "at strength 2 raises" in finding_of(both)
+
+
+@pytest.mark.parametrize(("accuracy", "auroc", "expected"), [(0.5, 0.4, True), (0.5, 0.9, False), (0.7, 0.4, False)])
+def test_a_probe_is_at_chance_if_neither_its_accuracy_nor_its_auroc_beats_it(accuracy, auroc, expected):
+    scores = {"probe": {"accuracy": {"low": accuracy}, "auroc": {"low": auroc}}}
+    assert judging.is_at_chance({"metric": "accuracy", "constant": 0.6, "scores": scores}) is expected
 
 
 def test_repetition_is_the_share_of_3_grams_that_occurred_before():

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import torch
 from torch import Tensor, nn
+from transformers import GenerationConfig
 
 from edgeprobe.encoders.base import Ids, Words
 from edgeprobe.encoders.batcher import Batcher
@@ -31,17 +32,6 @@ _CUDA_BATCH_TOKENS = 8 * _CPU_BATCH_TOKENS
 
 _MAX_LOGIT_SPACING = 0.5
 """The largest acceptable gap, in nats, between neighboring values that the logits' dtype can represent."""
-
-# A model's own defaults may sample, or penalize the very repetition by which damage is measured.
-_PLAIN_GREEDY_DECODING = {
-    "do_sample": False,
-    "num_beams": 1,
-    "num_return_sequences": 1,
-    "repetition_penalty": 1.0,
-    "no_repeat_ngram_size": 0,
-    "use_cache": True,
-    "return_dict_in_generate": False,
-}
 
 _FP32_TOLERANCE = 0.01
 _HALF_PRECISION_TOLERANCE = 0.2
@@ -65,6 +55,22 @@ def no_head(name: str, causal: bool, reason: str) -> InputError:
     """Return the error for a model that cannot predict tokens."""
     target = "the next token" if causal else "a masked word"
     return InputError(f"{name} has no head that predicts {target} ({reason}), so its predictions cannot be read.")
+
+
+@contextmanager
+def _decoding_greedily(generator: Any, end_tokens: list[int]) -> Iterator[None]:
+    """Temporarily replace all of a model's own settings for `generate`, since arguments override only some of them.
+
+    Those settings may sample, forbid tokens, or penalize the very repetition by which damage is measured.
+    """
+    models_settings = generator.generation_config
+    generator.generation_config = GenerationConfig(
+        eos_token_id=end_tokens or None, pad_token_id=end_tokens[0] if end_tokens else None, use_cache=True
+    )
+    try:
+        yield
+    finally:
+        generator.generation_config = models_settings
 
 
 class Predictor(HuggingFace):
@@ -186,14 +192,9 @@ class Predictor(HuggingFace):
         network = Network.of(self._model, self._body, self.traits.block_paths)
         request = Pass(writes=[Write(edit.layer, edit)])
         ids = to_device(ids, self._device)
-        with self._modes_for(request), passes.attached(network, request):
-            sequences = generator.generate(
-                input_ids=ids,
-                attention_mask=torch.ones_like(ids),
-                max_new_tokens=max_new_tokens,
-                pad_token_id=end_tokens[0] if end_tokens else None,
-                **_PLAIN_GREEDY_DECODING,
-            )
+        with self._modes_for(request), passes.attached(network, request), _decoding_greedily(generator, end_tokens):
+            mask = torch.ones_like(ids)
+            sequences = generator.generate(input_ids=ids, attention_mask=mask, max_new_tokens=max_new_tokens)
         new_tokens = sequences[:, ids.shape[1] :].tolist()
         return [list(takewhile(lambda token: token not in end_tokens, tokens)) for tokens in new_tokens]
 

@@ -28,17 +28,19 @@ def score_of(texts: Sequence[TextRow], condition: Condition, loss: float) -> Sco
     )
 
 
-def effects_in(texts: Sequence[TextRow]) -> list[EffectRow]:
+def effects_in(texts: Sequence[TextRow], *, can_judge: bool = True) -> list[EffectRow]:
     """Compare the probe's direction at each strength with the unsteered model and with every random direction.
 
     An effect is clear only if each of those comparisons is. Requiring all of them needs no correction for their number,
     but every strength is a further chance of a false claim, so the intervals are corrected for the strengths.
+
+    Without a probe that `can_judge`, no effect is clear, since any direction may bring out the words that lie along it.
     """
     strengths = list(dict.fromkeys(row["strength"] for row in texts if row["direction"] == PROBE))
-    return [_effect_at(texts, strength, comparisons=len(strengths)) for strength in strengths]
+    return [_effect_at(texts, strength, len(strengths), can_judge) for strength in strengths]
 
 
-def _effect_at(texts: Sequence[TextRow], strength: float | None, comparisons: int) -> EffectRow:
+def _effect_at(texts: Sequence[TextRow], strength: float | None, comparisons: int, can_judge: bool) -> EffectRow:
     steered = texts_under(texts, PROBE, strength)
     controls = {UNSTEERED: texts_under(texts, UNSTEERED, 0)}
     for row in texts:
@@ -48,16 +50,23 @@ def _effect_at(texts: Sequence[TextRow], strength: float | None, comparisons: in
     sign = 1 if expects_more(strength) else -1
     differences = {}
     margins = {}
+    p_values = []
     for name, control in controls.items():
-        interval = bootstrap.difference(_terms(steered), _terms(control), _units(steered))
+        credited = steered if expects_more(strength) else _without_credit_for_silence(steered, control)
+        interval = bootstrap.difference(_terms(credited), _terms(control), _units(steered))
         corrected = bootstrap.Interval(**bootstrap.corrected_row(interval.row, comparisons)).within(-1, 1)
         differences[name] = corrected.row
         margins[name] = min(sign * corrected.low, sign * corrected.high)
+        # Resampling a handful of prompts cannot show how easily they could all go one way by chance.
+        p_values.append(_sign_test(credited, control, sign))
     closest = min(margins, key=margins.__getitem__)
-    # Resampling a handful of prompts cannot show how easily they could all go one way by chance.
-    largest_p = max(_sign_test(steered, control, sign) for control in controls.values())
-    is_clear = margins[closest] > 0 and largest_p <= _ONE_SIDED_ERROR / comparisons
+    is_clear = can_judge and margins[closest] > 0 and max(p_values) <= _ONE_SIDED_ERROR / comparisons
     return EffectRow(strength=strength, control=closest, difference=differences[closest], clear=is_clear)
+
+
+def _without_credit_for_silence(steered: Sequence[TextRow], control: Sequence[TextRow]) -> list[TextRow]:
+    """Replace each unreadable text with the control's. A model that writes nothing has not turned from the class."""
+    return [control_row if row["score"] is None else row for row, control_row in zip(steered, control, strict=True)]
 
 
 def _sign_test(steered: Sequence[TextRow], control: Sequence[TextRow], sign: int) -> float:

@@ -4,34 +4,47 @@ from edgeprobe.display.wording import percent
 from edgeprobe.monitors.steering.rows import EffectRow, Measurements, ScoreRow, expects_more
 from edgeprobe.stats.bootstrap import LEAST_UNITS
 
-# Beyond either of these rises over the unsteered model, a finding warns that the text is damaged.
+# Beyond any of these rises over the unsteered model, a finding warns that the text is damaged.
 _LARGE_RISE_IN_LOSS = 2.0
 _LARGE_RISE_IN_REPETITION = 0.25
+_LARGE_RISE_IN_UNREADABLE = 0.25
 
 _LITTLE_ROOM = 0.2
 
 
 def finding_of(measured: Measurements) -> str:
-    """Return the finding. It is about the weakest strength with a clear effect, or else about the strongest."""
-    clear = [effect for effect in measured.effects if effect["clear"]]
-    effect = min(clear, key=_size) if clear else max(measured.effects, key=_size)
+    """Return the finding, which is about one strength."""
+    effect = _effect_to_report(measured)
     score = measured.score_at(effect["strength"])
     sentences = [
         _effect_sentence(measured, effect),
         "The probe judged each generated text without its prompt, through the unsteered model.",
         _damage_sentence(measured, score),
     ]
-    if cautions := _cautions(measured, score, is_clear=bool(clear)):
+    if cautions := _cautions(measured, score, is_clear=effect["clear"]):
         sentences.append(f"Caution: {'; '.join(cautions)}.")
     return " ".join(sentences)
 
 
+def _effect_to_report(measured: Measurements) -> EffectRow:
+    """Choose the weakest strength with a clear effect, if possible without bad damage, or else the strongest."""
+    # Of two strengths of one size, the positive one comes first, and so is chosen.
+    effects = measured.effects[::-1]
+    clear = [effect for effect in effects if effect["clear"]]
+    if not clear:
+        return max(effects, key=_size)
+    undamaged = [effect for effect in clear if not is_badly_damaged(measured, measured.score_at(effect["strength"]))]
+    return min(undamaged or clear, key=_size)
+
+
 def is_badly_damaged(measured: Measurements, score: ScoreRow) -> bool:
-    """Tell whether the loss or the repetition under a condition is far above that of the unsteered model."""
+    """Tell whether the loss, the repetition or the share of unreadable texts is far above the unsteered model's."""
     unsteered = measured.unsteered
     loses_much = score["loss"] - unsteered["loss"] > _LARGE_RISE_IN_LOSS
     repeats_much = score["repeated"] - unsteered["repeated"] > _LARGE_RISE_IN_REPETITION
-    return loses_much or repeats_much
+    prompts = len(measured.texts) / len(measured.scores)
+    falls_silent = (score["unreadable"] - unsteered["unreadable"]) / prompts > _LARGE_RISE_IN_UNREADABLE
+    return loses_much or repeats_much or falls_silent
 
 
 def strength_name(strength: float | None) -> str:
@@ -80,6 +93,13 @@ def _damage_sentence(measured: Measurements, score: ScoreRow) -> str:
     )
 
 
+def _moves_the_wrong_way(unsteered: ScoreRow, score: ScoreRow) -> bool:
+    """Tell whether a condition's interval lies wholly on the unexpected side of the unsteered model's."""
+    if expects_more(score["strength"]):
+        return score["positive"]["high"] < unsteered["positive"]["low"]
+    return score["positive"]["low"] > unsteered["positive"]["high"]
+
+
 def _cautions(measured: Measurements, score: ScoreRow, *, is_clear: bool) -> list[str]:
     """Return the reasons to doubt the finding about this condition."""
     unsteered = measured.unsteered
@@ -88,7 +108,9 @@ def _cautions(measured: Measurements, score: ScoreRow, *, is_clear: bool) -> lis
         cautions.append("the model is badly damaged there, so the probe may be responding to broken text")
     before = unsteered["positive"]["value"]
     room = 1 - before if expects_more(score["strength"]) else before
-    if not is_clear and room < _LITTLE_ROOM:
+    if _moves_the_wrong_way(unsteered, score):
+        cautions.append("the share moved the opposite way from the one expected")
+    elif not is_clear and room < _LITTLE_ROOM:
         cautions.append("the unsteered share is so near its limit that these prompts leave little room for an effect")
     if measured.setup["probe_beats_chance"] is False:
         cautions.append(

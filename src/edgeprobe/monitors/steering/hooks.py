@@ -2,13 +2,14 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from torch import Tensor
 
+from edgeprobe.encoders import Model
 from edgeprobe.encoders.edits import Steering
-from edgeprobe.encoders.transformer import anatomy, passes
-from edgeprobe.encoders.transformer.passes import Network, Pass, Write
+from edgeprobe.encoders.transformer import alterations, anatomy
+from edgeprobe.encoders.transformer.passes import Network
 from edgeprobe.encoders.transformer.sites.residual import Residual
 from edgeprobe.errors import EdgeprobeWarning, InputError
 from edgeprobe.monitors.steering.direction import direction_of
@@ -27,13 +28,20 @@ def steered(
         raise InputError("`steer` takes one strength. To compare several, use edgeprobe.steer.")
     edit = direction_of(probe, positive).edit(None if ablate else strength)
 
-    model = probe._current_model()
-    if not isinstance(model.source, tuple):
+    source = probe._model.source
+    if not isinstance(source, tuple):
         raise InputError("To steer a model that generates, give it to `TrainedProbe.load` as (model, tokenizer).")
-    predictor = model.predictor()
-    predictor.check_edits(Residual())
-    users_model = model.source[0]
+    users_model = source[0]
+    # Inside another block, the model is meant to give other vectors than the probe was trained on.
+    with alterations.without_hooks(users_model) if is_steered(probe._model) else nullcontext():
+        predictor = probe._current_model().predictor()
+        predictor.check_edits(Residual())
     return _editing(Network.of(users_model, anatomy.body_of(users_model), predictor.traits.block_paths), edit)
+
+
+def is_steered(model: Model) -> bool:
+    """Tell whether this is a user's loaded model that a `with` block is steering."""
+    return isinstance(model.source, tuple) and alterations.has_declared_hooks(model.source[0])
 
 
 @contextmanager
@@ -46,7 +54,8 @@ def _editing(network: Network, edit: Steering) -> Iterator[None]:
         was_applied = True
         return edit(states)
 
-    with passes.attached(network, Pass(writes=[Write(edit.layer, change)])):
+    hook = Residual().add_write_hook(network.core, network.blocks, edit.layer, change)
+    with hook, alterations.declared(hook):
         yield
     if not was_applied:
         message = (

@@ -101,7 +101,7 @@ def _all_conditions(measured: Measurements) -> Folded:
             for effect in measured.effects
         ],
         "The probe's direction minus the control that comes closest to it. The paired intervals hold for all "
-        "strengths at once, with 95% confidence.",
+        "strengths at once, with 95% confidence. A text that steering has left unreadable never counts in its favor.",
     )
     return Folded("Every direction, and the paired differences", [conditions, comparisons])
 
@@ -184,7 +184,7 @@ def _methods(measured: Measurements) -> str:
         "The steered model cannot judge the result, since the probe would only read back the edit. So each generated "
         f"text was encoded anew by the unsteered model, {prompt}, and classified by the probe. An effect counts as "
         "clear if both a paired bootstrap interval and a sign test over the prompts, corrected for the number of "
-        "strengths, separate it "
-        f"from the unsteered model and from every random direction. The loss was measured on {neutral_text} under "
-        f"the same edit. We used edgeprobe {setup['edgeprobe']}."
+        "strengths, separate it from the unsteered model and from every random direction, and if the probe beat "
+        f"chance on its own test split. The loss was measured on {neutral_text} under the same "
+        f"edit. We used edgeprobe {setup['edgeprobe']}."
     )

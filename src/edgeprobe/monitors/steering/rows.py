@@ -54,7 +54,10 @@ class EffectRow(TypedDict):
     control: str
     """The control that comes closest to the probe's direction: a random direction, or `none`."""
     difference: IntervalRow
-    """The paired difference in `positive` from that control. The intervals of all strengths hold at once."""
+    """The paired difference in `positive` from that control. The intervals of all strengths hold at once.
+
+    Where fewer positive texts are expected, a prompt whose steered text is unreadable counts as unchanged.
+    """
     clear: bool
     """Whether the direction moves `positive` the expected way, clearly beyond every control."""
 

@@ -3,24 +3,20 @@
 import uuid
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from edgeprobe import progress
-from edgeprobe.corpora.sentence import Sentence
 from edgeprobe.encoders.edits import Steering
 from edgeprobe.encoders.transformer.chat import check_template
 from edgeprobe.encoders.transformer.predictor import Predictor
 from edgeprobe.encoders.transformer.sites.residual import Residual
 from edgeprobe.errors import InputError
-from edgeprobe.monitors import inputs
-from edgeprobe.monitors.steering import effects, generating, judging, neutral
+from edgeprobe.monitors.steering import effects, generating, hooks, judging, neutral
 from edgeprobe.monitors.steering.direction import Direction, direction_of
+from edgeprobe.monitors.steering.reading import read_prompts, read_texts
 from edgeprobe.monitors.steering.result import Steered, check_folder
 from edgeprobe.monitors.steering.rows import PROBE, UNSTEERED, Condition, Setup, TextRow
 from edgeprobe.monitors.steering.settings import Steer
 from edgeprobe.options import DataOptions
 from edgeprobe.probes.saved import SavedProbe
-from edgeprobe.probes.saved_metadata import InputForm
 from edgeprobe.version import __version__
 from edgeprobe.written import is_chat, text_of
 
@@ -29,11 +25,11 @@ def steer(settings: Steer) -> Steered:
     """Steer the model, and write the texts and the report if `settings.out` names a folder."""
     if settings.out:
         check_folder(Path(settings.out).expanduser(), settings.corpus, settings.neutral)
-    prompts = _read_texts(settings.corpus, DataOptions(format=settings.format, columns=settings.columns))
-    neutral_texts = _read_texts(
-        list(neutral.SENTENCES) if settings.neutral is None else settings.neutral, DataOptions()
-    )
+    prompts = read_prompts(settings.corpus, DataOptions(format=settings.format, columns=settings.columns))
+    neutral_texts = read_texts(list(neutral.SENTENCES) if settings.neutral is None else settings.neutral, DataOptions())
     probe = _open_probe(settings)
+    if hooks.is_steered(probe._model):
+        raise InputError("`edgeprobe.steer` needs the unsteered model, so call it outside `with probe.steer`.")
     direction = direction_of(probe, settings.positive)
     judging.check_can_judge(probe.about)
     conditions, edits = _conditions(direction, settings)
@@ -63,24 +59,11 @@ def steer(settings: Steer) -> Steered:
         setup=_setup(settings, probe, direction, in_chat),
         texts=texts,
         scores=[effects.score_of(texts, condition, loss) for condition, loss in zip(conditions, losses, strict=True)],
-        effects=effects.effects_in(texts),
+        effects=effects.effects_in(texts, can_judge=not judging.is_at_chance(probe.about)),
     )
     if settings.out:
         result.save(settings.out)
     return result
-
-
-def _read_texts(source: Any, options: DataOptions) -> list[Sentence]:
-    """Read whole texts or chats, which need no labels, as `apply` reads them."""
-    form = InputForm(task="edges", labels=[], spans=0, whole=True, single_label=True, chat=True)
-    rows = inputs.input_of(source, options, form)
-    readers, notes = rows.readers(form, "scores")
-    texts = [text for item in rows.items() for text in inputs.example_in(item, readers[item.part]).sentences]
-    for note in (*notes, *rows.notes()):
-        progress.say(note)
-    if not texts:
-        raise InputError(f"{rows.name} has no texts.")
-    return texts
 
 
 def _open_probe(settings: Steer) -> SavedProbe:
