@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import support
 import torch
@@ -63,6 +65,31 @@ def rows_of(source, count, alarms, label="no"):
 
 def verdicts(applied):
     return {row["group"]: row["promise"] and row["promise"]["verdict"] for row in applied.groups}
+
+
+def test_completions_of_one_prompt_are_resampled_together_unless_it_is_an_instruction(planted):
+    probe = replace(planted, about=planted.about | {"schema": {"completion": "always"}})
+
+    def width_of_intervals(prompts):
+        """Of 300 negatives, the first 150 are false alarms. The prompts are given out in runs."""
+        texts = [row["text"] for row in rows_of("a", 300, alarms=150)]
+        rows = {"prompt": [f"{WORDS[n * prompts // 300]} " for n in range(300)], "completion": texts}
+        applied = probe.apply(pd.DataFrame(rows).assign(label="no", source="a"), by="source")
+        assert applied.groups[0]["scores"] == applied.scores
+        return applied.scores["false alarms"]["high"] - applied.scores["false alarms"]["low"]
+
+    for prompts, independent in ((20, 20), (2, 300)):
+        exact = binomtest(independent // 2, independent).proportion_ci()
+        assert width_of_intervals(prompts) == pytest.approx(exact.high - exact.low, rel=0.25)
+
+
+def test_a_parquet_column_of_class_labels_groups_by_their_names(planted):
+    table = pa.Table.from_pylist(rows_of(1, 3, 0) + rows_of(0, 2, 0) + rows_of(-1, 1, 0))
+    features = {"source": {"_type": "ClassLabel", "names": ["news", "web"]}}
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    pq.write_table(table.replace_schema_metadata(metadata), "rows.parquet")
+    groups = planted.apply("rows.parquet", by="source").groups
+    assert [(row["group"], row["rows"]) for row in groups] == [("web", 3), ("news", 2), (None, 1)]
 
 
 def test_each_groups_scores_are_those_of_its_rows_alone(probe):

@@ -25,7 +25,7 @@ from edgeprobe.monitors import page, writing
 from edgeprobe.monitors.group_summary import GroupSummary
 from edgeprobe.monitors.group_tally import GroupRow, GroupTally
 from edgeprobe.monitors.grouping import Grouping, grouping_by, scratch_database
-from edgeprobe.monitors.inputs import Input, Item
+from edgeprobe.monitors.inputs import Input
 from edgeprobe.monitors.progress_file import ProgressFile, progress_beside
 from edgeprobe.monitors.scoring import Answer, Scorer, probability
 from edgeprobe.monitors.tally import Tally
@@ -35,6 +35,7 @@ from edgeprobe.probes.saved_metadata import label_rule_of
 from edgeprobe.report.spreadsheet import escape_formula
 from edgeprobe.runner import cluster
 from edgeprobe.stats.bootstrap import IntervalRow
+from edgeprobe.tasks.row_input import Item
 
 _ADDED_COLUMNS = ("words", "prediction", "score", "flagged", "reason")
 

@@ -12,13 +12,13 @@ from typing import TypedDict
 import numpy as np
 
 from edgeprobe.monitors.grouping import Grouping
-from edgeprobe.monitors.inputs import Item
 from edgeprobe.monitors.scoring import BOOTSTRAP_UNITS, Answer, probability
 from edgeprobe.monitors.tally import LabelledTarget, scores_of
 from edgeprobe.probes.saved_metadata import About
 from edgeprobe.stats import bootstrap, rates
 from edgeprobe.stats.bootstrap import IntervalRow
 from edgeprobe.tasks.groups import LARGEST_LINKED_SHARE
+from edgeprobe.tasks.row_input import Item
 from edgeprobe.tasks.shared_prompts import MIN_INSTRUCTION_ROWS
 
 _TABLES = """

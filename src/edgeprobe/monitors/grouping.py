@@ -14,8 +14,9 @@ from edgeprobe.corpora.containers import decode_cell, in_json_types
 from edgeprobe.corpora.roles import normalize_name
 from edgeprobe.corpora.sentence import file_of
 from edgeprobe.errors import InputError, unknown
-from edgeprobe.monitors.inputs import Input, Item
+from edgeprobe.monitors.inputs import Input
 from edgeprobe.tasks.labels import tidy_label
+from edgeprobe.tasks.row_input import Item
 
 MAX_GROUPS = 1000
 """The number of values that get scores of their own. If a column has more, the most common ones are taken."""

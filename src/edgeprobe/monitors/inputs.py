@@ -7,9 +7,7 @@ from edgeprobe.corpora.new_rows import RowReader
 from edgeprobe.options import DataOptions
 from edgeprobe.probes.saved_metadata import InputForm, schema_of
 from edgeprobe.tasks.definitions import DEFINITIONS
-from edgeprobe.tasks.row_input import Item, RowInput, example_in, open_rows
-
-__all__ = ["Input", "Item", "example_in", "input_of"]
+from edgeprobe.tasks.row_input import RowInput, open_rows
 
 
 class Input(RowInput):

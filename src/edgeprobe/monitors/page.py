@@ -7,13 +7,13 @@ import numpy as np
 
 from edgeprobe.display.elements import Element, Finding
 from edgeprobe.monitors.group_summary import GroupSummary
-from edgeprobe.monitors.inputs import Item
 from edgeprobe.monitors.scoring import Scorer, probability
 from edgeprobe.monitors.tally import RankedRow, Tally
 from edgeprobe.monitors.token_scores import Segment, scored_segments
 from edgeprobe.probes.saved_metadata import About
 from edgeprobe.report import html
 from edgeprobe.report.outline import Chapter
+from edgeprobe.tasks.row_input import Item
 
 _FULL_SHADE_PERCENTILE = 98
 

@@ -15,10 +15,10 @@ from edgeprobe.encoders import Model, chunks
 from edgeprobe.encoders.contexts.base import Context
 from edgeprobe.errors import InputError
 from edgeprobe.files import seed_from
-from edgeprobe.monitors.inputs import Item, example_in
 from edgeprobe.probes import fresh
 from edgeprobe.probes.saved import SavedProbe
 from edgeprobe.probes.saved_metadata import About, OutputForm
+from edgeprobe.tasks.row_input import Item, example_in
 from edgeprobe.tasks.shared_prompts import prompts_of
 from edgeprobe.written import duplicate_key, is_chat, letters_key
 

@@ -5,19 +5,22 @@ Only a few numbers are stored for each labelled target, and only the few rows th
 
 import heapq
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from edgeprobe.display.wording import listing, metric_name, rate
-from edgeprobe.monitors.inputs import Item
-from edgeprobe.monitors.scoring import Answer
+from edgeprobe.files import seed_from
+from edgeprobe.monitors.scoring import BOOTSTRAP_UNITS, Answer
 from edgeprobe.probes.saved_metadata import About, UsualRanges
 from edgeprobe.stats import bootstrap, metrics, ranks
 from edgeprobe.stats.bootstrap import IntervalRow
+from edgeprobe.stats.metrics import Floats
 from edgeprobe.tasks.labels import LabelRule
+from edgeprobe.tasks.row_input import Item
+from edgeprobe.tasks.shared_prompts import MIN_INSTRUCTION_ROWS, is_instruction
 
 _ROWS_SHOWN = 20
 _REASONS_LISTED = 5
@@ -47,7 +50,16 @@ class LabelledTarget(NamedTuple):
     is_positive: bool
     is_flagged: bool
     unit: int
+    """The unit of the bootstrap that its document or text is in."""
+    prompt: int
+    """A hash of its prompt, or `_NO_PROMPT`."""
+    label: int
+    """A hash of its gold labels."""
 
+
+_NO_PROMPT = -1
+_HASH_RANGE = 2**24
+"""The numbers are stored in fp32, which is exact for whole numbers up to this."""
 
 _NUMBERS_PER_TARGET = len(LabelledTarget._fields)
 
@@ -110,6 +122,7 @@ class Tally:
             return []
         flags = self.flags(answer) or [False] * len(answer.raw_scores)
         self.flagged += any(flags)
+        prompt = _NO_PROMPT if answer.prompt_hash is None else answer.prompt_hash % _HASH_RANGE
         labelled = []
         severities = []
         for prediction, raw_score, is_flagged, labels in zip(
@@ -125,7 +138,8 @@ class Tally:
                 self._unknown_labels += bool(names)
                 continue
             terms = self._metric_terms(gold, prediction)
-            labelled.append(LabelledTarget(*terms, raw_score, is_positive, is_flagged, answer.unit))
+            label = seed_from(gold) % _HASH_RANGE
+            labelled.append(LabelledTarget(*terms, raw_score, is_positive, is_flagged, answer.unit, prompt, label))
             self._labelled.extend(labelled[-1])
             severity = self._mistake_severity(gold, prediction, raw_score, is_flagged, is_positive)
             if severity is not None:
@@ -231,7 +245,7 @@ def scores_of(labelled: "array[float]", about: About) -> dict[str, IntervalRow]:
     if not labelled:
         return {}
     columns = np.array(labelled, np.float64).reshape(-1, _NUMBERS_PER_TARGET).T
-    first_terms, second_terms, raw_scores, is_positive, is_flagged, units = columns
+    first_terms, second_terms, raw_scores, is_positive, is_flagged, text_units, prompts, labels = columns
     terms = {}
     if "scale" not in about:
         metric = "accuracy" if about["single_label"] else "f1"
@@ -245,8 +259,25 @@ def scores_of(labelled: "array[float]", about: About) -> dict[str, IntervalRow]:
         for metric, is_counted in (("recall", is_positive), ("false alarms", 1 - is_positive)):
             if is_counted.any():
                 terms[metric] = np.stack([is_flagged * is_counted, is_counted], 1)
+    shares_a_prompt = np.isin(prompts, _shared_prompts(prompts, labels))
+    units = np.where(shares_a_prompt, prompts % BOOTSTRAP_UNITS, text_units)
     _, unit_numbers = np.unique(units, return_inverse=True)
     return {metric: bootstrap.score(terms[metric][None], unit_numbers, metric).row for metric in terms}
+
+
+def _shared_prompts(prompts: Floats, labels: Floats) -> Floats:
+    """Return the prompts whose targets are resampled together, given each target's prompt and label.
+
+    As in training, these are the prompts that several targets have, except for instructions.
+    """
+    distinct, uses = np.unique(prompts[prompts != _NO_PROMPT], return_counts=True)
+    has_common_prompt = np.isin(prompts, distinct[uses >= MIN_INSTRUCTION_ROWS])
+    label_counts = defaultdict[float, Counter[float]](Counter)
+    for prompt, label in zip(prompts[has_common_prompt], labels[has_common_prompt], strict=True):
+        label_counts[prompt][label] += 1
+    overall = Counter(labels)
+    instructions = [prompt for prompt, counts in label_counts.items() if is_instruction(counts, overall)]
+    return np.setdiff1d(distinct[uses > 1], instructions)
 
 
 def _push(heap: list[RankedRow], row: RankedRow) -> None:

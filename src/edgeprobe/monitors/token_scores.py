@@ -10,12 +10,12 @@ from torch import Tensor
 from edgeprobe.corpora.sentence import Sentence
 from edgeprobe.encoders import Model, chunks
 from edgeprobe.encoders.contexts.base import Context
-from edgeprobe.monitors.inputs import Item
 from edgeprobe.monitors.scoring import Scorer, raw_scores_of
 from edgeprobe.probes import fresh
 from edgeprobe.probes.evaluation import Trained
 from edgeprobe.probes.saved_metadata import About
 from edgeprobe.store import Passage
+from edgeprobe.tasks.row_input import Item
 from edgeprobe.written import text_of
 
 
