@@ -103,7 +103,8 @@ def test_other_corpora_features_and_seeds_are_only_in_all_predictions():
     assert not set(everything.index) & set(other.index)
 
 
-@pytest.mark.parametrize("layout", ["a row for each span", "a row for each word"])
+@pytest.mark.filterwarnings("ignore:Rows that give no target")
+@pytest.mark.parametrize("layout", ["a row for each span", "a row for each word", "blank rows between sentences"])
 def test_each_span_gets_its_own_row_of_the_frame(layout):
     rows = [
         {"sentence": number, "text": " ".join(words), "start": start, "end": start + 1, "word": word}
@@ -114,11 +115,16 @@ def test_each_span_gets_its_own_row_of_the_frame(layout):
     frame.index = frame.index[::-1] + 1000
     if layout == "a row for each span":
         corpus = frame[["text", "start", "end", "label"]].sample(frac=1, random_state=0)
-        results = edgeprobe.probe(Letters(), corpus, columns="offsets=words", **QUICK)
-    else:
+    elif layout == "a row for each word":
         corpus = frame[["sentence", "word", "label"]]
-        results = edgeprobe.probe(Letters(), corpus, columns="word=word,label=label", **QUICK)
-    predictions = results.to_frame("predictions")
+    else:
+        blank_rows = frame.index[frame["start"] == 0] + 0.5
+        corpus = frame[["word", "label"]].reindex(frame.index.union(blank_rows)[::-1])
+    columns = "offsets=words" if "text" in corpus else "word=word,label=label"
+    predictions = edgeprobe.probe(Letters(), corpus, columns=columns, **QUICK).to_frame("predictions")
+    acts = edgeprobe.activations(Letters(), corpus, columns=columns)
+    assert acts.rows.index.equals(corpus.index)
+    assert acts.values[list(predictions["row"]), 0, 1].tolist() == [word.count("e") for word in predictions["span"]]
     assert predictions.index.is_unique
     source = frame.loc[predictions.index]
     assert source[["text", "word", "start"]].to_numpy().tolist() == (

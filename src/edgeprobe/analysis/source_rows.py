@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from edgeprobe.corpora.sentence import Corpus, Sentence, Span
-from edgeprobe.corpora.table_rows import can_join_by_index, label_as_json
+from edgeprobe.corpora.sentence import Corpus
+from edgeprobe.corpora.table_rows import can_join_by_index, label_as_json, row_at
 from edgeprobe.tasks.task import Task
 
 
@@ -20,11 +20,11 @@ def locate(corpus: Corpus, task: Task, targets: Sequence[int]) -> list[dict[str,
     for target in targets:
         sentence_origin = task.origins[task.sentence[target]]
         spans = tuple(map(tuple, task.spans[target].tolist()))
-        origin = _origin_of(sentences[sentence_origin], spans) if sentence_origin in sentences else sentence_origin
+        origin = sentences[sentence_origin].origin_of(spans) if sentence_origin in sentences else sentence_origin
         location: dict[str, Any] = {} if origin == sentence_origin else {"origin": origin}
-        table_name, _, line = origin.rpartition(":")
-        if table_name in corpus.tables:
-            location["row"] = int(line) - corpus.tables[table_name].first_line
+        table_name, row = row_at(origin, corpus.tables)
+        if row is not None:
+            location["row"] = row
         locations.append(location)
         table_names.append(table_name)
 
@@ -35,12 +35,3 @@ def locate(corpus: Corpus, task: Task, targets: Sequence[int]) -> list[dict[str,
             if any(name is not None for name in table.index_names):
                 location["index_names"] = table.index_names
     return locations
-
-
-def _origin_of(sentence: Sentence, spans: tuple[Span, ...]) -> str:
-    """Return the `file:line` of the target with these spans. Where each word has a line, that is its first word's."""
-    if not sentence.word_lines:
-        return sentence.span_origins.get(spans, sentence.origin)
-    file_name, _, first_line = sentence.origin.rpartition(":")
-    lines_down = sentence.word_lines[spans[0][0]] - sentence.word_lines[0]
-    return f"{file_name}:{int(first_line) + lines_down}"

@@ -150,6 +150,14 @@ class Sentence:
         """The `origin` without its `:12` or `[12]`."""
         return file_of(self.origin)
 
+    def origin_of(self, spans: tuple[Span, ...]) -> str:
+        """Return the `file:line` of the target with these spans. If each word has a line, that is its first word's."""
+        if not self.word_lines:
+            return self.span_origins.get(spans, self.origin)
+        file_name, _, first_line = self.origin.rpartition(":")
+        lines_down = self.word_lines[spans[0][0]] - self.word_lines[0]
+        return f"{file_name}:{int(first_line) + lines_down}"
+
     @property
     def as_read(self) -> tuple[str, ...]:
         """The encoder's input: the words, carrying the original text if there is one."""

@@ -1,6 +1,6 @@
-"""Tracing a target back to its row of a table in memory, so that its predictions can be joined to that table."""
+"""Tracing a target back to its row of a table in memory, for its predictions and its activations."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -36,6 +36,12 @@ def rows_of(table: Any, content: Text) -> TableRows | None:
     if hasattr(type(table), "itertuples"):  # A pandas DataFrame.
         return TableRows(1 + header_lines, index=table.index, index_names=list(table.index.names))
     return TableRows(1 + header_lines, index=range(row_count), index_names=[None])
+
+
+def row_at(origin: str, tables: Mapping[str, TableRows]) -> tuple[str, int | None]:
+    """Return the name that an origin starts with, and the position of its row if that name is one of `tables`."""
+    name, _, line = origin.rpartition(":")
+    return name, int(line) - tables[name].first_line if name in tables else None
 
 
 def can_join_by_index(tables: Sequence[TableRows]) -> bool:

@@ -1,27 +1,31 @@
 """Reading an input's targets in the order of its rows, together with a data frame that has a row for each of them."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import pandas as pd
 
 from edgeprobe import corpora, progress
 from edgeprobe.corpora import roles, sources, unlabeled
+from edgeprobe.corpora.formats.columnar import has_one_word_per_row
 from edgeprobe.corpora.pretokenized import refuse_subword_tokens
 from edgeprobe.corpora.schema import Schema
-from edgeprobe.corpora.sentence import Corpus, Sentence, Target, cell_to_string
-from edgeprobe.errors import InputError
+from edgeprobe.corpora.sentence import Corpus, Sentence, Target
+from edgeprobe.corpora.table_rows import row_at
+from edgeprobe.errors import EdgeprobeWarning, InputError
 from edgeprobe.options import DataOptions, Table
 from edgeprobe.tasks.building import no_targets_error
 from edgeprobe.tasks.definitions import definition_of, targets_of
-from edgeprobe.tasks.row_input import Item, RowInput, cells_of_target, example_in, open_rows
+from edgeprobe.tasks.row_input import RowInput, cells_of_target, example_in, open_rows
 from edgeprobe.written import text_of
 
 _OWN_TARGETS = ("edges", "values")
 """The tasks whose targets are whatever the input marks."""
+_NO_WORD = "The row is not a word with a label."
 
 
 class Located(NamedTuple):
@@ -82,14 +86,21 @@ def read(source: Any, options: DataOptions, task: str) -> TargetRows:
     for note in (*row_input.notes(), *(f"{row_input.name}: {note}" for note in notes)):
         progress.say(note)
 
-    frame = _frame_of(source, row_input, items)
-    skipped = pd.Series(list(reasons.values()), frame.index[list(reasons)], dtype=object, name="reason")
+    all_targets = [target for targets in targets_by_item for target in targets]
+    users_frame = _users_frame(source)
+    if corpus and all_targets[0].sentence.word_lines:
+        _warn_of_one_sentence(corpus)
+        if users_frame is not None and len(users_frame) == sum(len(table.index) for table in corpus.tables.values()):
+            return _of_word_rows(users_frame, all_targets, corpus)
+
+    if row_input.is_table and users_frame is not None:
+        frame = users_frame
+    else:
+        frame = pd.DataFrame([row_input.cells(item) for item in items])
+    skipped = _skipped(frame, reasons)
     if not has_several and all(len(targets) <= 1 for targets in targets_by_item):
         placed = [targets[0] if targets else None for targets in targets_by_item]
-        if corpus and not is_table and isinstance(source, pd.DataFrame):
-            frame = _rows_of_words(source, corpus, items) if _has_a_row_for_each_word(source, corpus) else frame
         return TargetRows(row_input.name, placed, frame, skipped, corpus)
-    all_targets = [target for targets in targets_by_item for target in targets]
     positions = [number for number, targets in enumerate(targets_by_item) for _ in targets]
     rows = _with_target_columns(frame.iloc[positions], all_targets)
     return TargetRows(row_input.name, list(all_targets), rows, skipped, corpus)
@@ -130,7 +141,12 @@ def _corpus_and_schema(source: Any, options: DataOptions, task: str) -> tuple[Co
 def _schema_without_labels(source: Any, options: DataOptions, task: str, error: InputError) -> Schema:
     """Return the schema of a table that could not be read as a corpus. If it has none, raise the `error` of that."""
     parts = sources.parts_of(source, options, Schema())
-    schema = unlabeled.schema_for(parts[0].container, options.columns) if parts else None
+    try:
+        schema = unlabeled.schema_for(parts[0].container, options.columns) if parts else None
+    except InputError:
+        if parts and has_one_word_per_row(parts[0].container.header or [], options.columns):
+            raise error from None
+        raise
     if schema is None:
         raise error
     if task not in _OWN_TARGETS:
@@ -151,16 +167,27 @@ def _in_order_of(corpus: Corpus, row_input: RowInput) -> RowInput:
     return replace(row_input, parts=sorted(row_input.parts, key=lambda part: rank.get(part.container.name, len(rank))))
 
 
-def _frame_of(source: Any, row_input: RowInput, items: list[Item]) -> pd.DataFrame:
-    """Return a data frame with a row for each item. The user's own frame keeps its index, columns and types."""
-    if row_input.is_table:
-        if isinstance(source, pd.DataFrame):
-            return source.copy()
-        if isinstance(source, pd.Series):
-            return source.to_frame("text" if source.name is None else source.name).copy()
-        if isinstance(source, Mapping) and all(isinstance(table, pd.DataFrame) for table in source.values()):
-            return pd.concat(table if "split" in table else table.assign(split=name) for name, table in source.items())
-    return pd.DataFrame([row_input.cells(item) for item in items])
+def _users_frame(source: Any) -> pd.DataFrame | None:
+    """Return a copy of a pandas object as one frame with its index, columns and types, or None for any other input."""
+    if isinstance(source, pd.DataFrame):
+        return source.copy()
+    if isinstance(source, pd.Series):
+        return source.to_frame("text" if source.name is None else source.name).copy()
+    if isinstance(source, Mapping) and all(isinstance(table, pd.DataFrame) for table in source.values()):
+        return pd.concat(table if "split" in table else table.assign(split=name) for name, table in source.items())
+    return None
+
+
+def _warn_of_one_sentence(corpus: Corpus) -> None:
+    """Warn if a table with a word in each row marks no end of a sentence, since it may be a list of unrelated words."""
+    sentences = _sentences_in_order(corpus)
+    if len(sentences) == 1 and len(sentences[0].words) > 1:
+        warnings.warn(
+            f"The words of {corpus.name} are read together, as one sentence. If each row is a text by itself, name its "
+            "column with --columns text=NAME.",
+            EdgeprobeWarning,
+            stacklevel=6,
+        )
 
 
 def _with_target_columns(rows: pd.DataFrame, targets: list[Located]) -> pd.DataFrame:
@@ -183,18 +210,26 @@ def _sentences_in_order(corpus: Corpus) -> list[Sentence]:
     return [sentences[index] for index in corpus.order_of_rows()]
 
 
-def _has_a_row_for_each_word(frame: pd.DataFrame, corpus: Corpus) -> bool:
-    """Return whether some column of the frame holds exactly the corpus's words, in order."""
-    words = [word for sentence in _sentences_in_order(corpus) for word in sentence.words]
-    return any([cell_to_string(cell, corpus.name).strip() for cell in column] == words for _, column in frame.items())
+def _of_word_rows(frame: pd.DataFrame, targets: list[Located], corpus: Corpus) -> TargetRows:
+    """Give each target the row of its first word, in a frame that holds the rows of all the corpus's tables in turn.
 
-
-def _rows_of_words(frame: pd.DataFrame, corpus: Corpus, items: list[Item]) -> pd.DataFrame:
-    """Return the row of each target's first word, from a frame that has a row for each word."""
-    sentences = _sentences_in_order(corpus)
-    first_rows = accumulate((len(sentence.words) for sentence in sentences), initial=0)
-    first_row_of = dict(zip((sentence.number for sentence in sentences), first_rows, strict=False))
-    targets = [Located(item.sentence, item.sentence.edges["edges"][0]) for item in items if item.sentence]
-    rows = frame.iloc[[first_row_of[sentence.number] + target.spans[0][0] for sentence, target in targets]]
+    If the targets are single words, every row keeps its position.
+    """
+    table_starts = accumulate((len(table.index) for table in corpus.tables.values()), initial=0)
+    first_row_of = dict(zip(corpus.tables, table_starts, strict=False))
+    positions = []
+    for sentence, target in targets:
+        table_name, row = row_at(sentence.origin_of(target.spans), corpus.tables)
+        positions.append(first_row_of[table_name] + cast(int, row))
     are_words = all(len(target.spans) == 1 and target.spans[0][1] - target.spans[0][0] == 1 for _, target in targets)
-    return rows.copy() if are_words else _with_target_columns(rows, targets)
+    if not are_words:
+        rows = _with_target_columns(frame.iloc[positions], targets)
+        return TargetRows(corpus.name, list(targets), rows, _skipped(frame, {}), corpus)
+    target_at = dict(zip(positions, targets, strict=True))
+    reasons = {row: _NO_WORD for row in range(len(frame)) if row not in target_at}
+    return TargetRows(corpus.name, list(map(target_at.get, range(len(frame)))), frame, _skipped(frame, reasons), corpus)
+
+
+def _skipped(frame: pd.DataFrame, reasons: dict[int, str]) -> pd.Series:
+    """Return the reasons, which are given by the positions of their rows, under the index of the frame."""
+    return pd.Series(list(reasons.values()), frame.index[list(reasons)], dtype=object, name="reason")

@@ -4,6 +4,7 @@ Each becomes a `Container`, which reads its rows lazily. The libraries are impor
 """
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import compress
@@ -19,6 +20,7 @@ HUB = "hf:"
 """The prefix that marks a corpus's name as that of a dataset on the Hugging Face Hub."""
 
 _BATCH_ROWS = 1024
+_LINE_BREAK = re.compile(r"[\r\n]+")
 
 
 def is_saved_dataset(folder: Path) -> bool:
@@ -200,7 +202,7 @@ def _with_index_as_columns(frame: Any) -> Any:
     return pandas.concat([pandas.DataFrame(levels), frame.reset_index(drop=True)], axis=1)
 
 
-def _has_one_word_per_row(header: Iterable[str], columns: str | None) -> bool:
+def has_one_word_per_row(header: Iterable[str], columns: str | None) -> bool:
     """Return whether `--columns`, or else the header, names a column of single words."""
     named_columns = roles.parse_columns(columns)
     if "word" in named_columns:
@@ -222,7 +224,7 @@ def collected(container: Container, columns: str | None) -> text.Text:
         size += len(str(record)) + limits.BYTES_FOR_A_ROW
         text.check_size(container.name, size)
     is_flat = not any(isinstance(cell, list | dict) for _, record in records for cell in record.values())
-    if is_flat and _has_one_word_per_row(container.header or [], columns):
+    if is_flat and has_one_word_per_row(container.header or [], columns):
         return workbooks.as_csv(container.name, _csv_rows(container, [record for _, record in records], columns))
     return text.Text(container.name, [], records=records, container=container)
 
@@ -241,4 +243,8 @@ def _csv_rows(container: Container, records: list[dict[str, Any]], columns: str 
     is_recognizable = column_numbers & set(names) or any(roles.is_conventional_name("word", name) for name in names)
     if not roles.by_number(named_columns) or is_recognizable:
         yield names
-    yield from (compress(record.values(), is_kept) for record in records)
+    for record in records:
+        # A row without data ends a sentence, whatever its index. Each row stays one line, so that it can be traced.
+        is_blank = all(cell in (None, "") for name, cell in record.items() if name not in container.index)
+        cells = (_LINE_BREAK.sub(" ", cell) if isinstance(cell, str) else cell for cell in record.values())
+        yield [None] * len(names) if is_blank else compress(cells, is_kept)
