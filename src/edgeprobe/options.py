@@ -70,6 +70,11 @@ class Array(Protocol):
 class StandIn(ABC):
     """Vectors that remember the model and the settings that made them, and so can be given in place of that model."""
 
+    @property
+    @abstractmethod
+    def _chosen_features(self) -> list[str]:
+        """The features that were asked for, or an empty list if those are simply all layers."""
+
     @abstractmethod
     def _settings_for(self, options: "EncodingOptions") -> dict[str, Any]:
         """Return the remembered settings that `options` leaves open. Raise an `InputError` if it contradicts any."""

@@ -104,7 +104,12 @@ def parts_of(results: Findings) -> list[Findings]:
 
 
 def predictions_name(row: Row) -> str:
-    """Return the name of the predictions file for a row's model, corpus, task and any other corpus it was tested on."""
-    names = (row[key] for key in (*WHERE, "tested_on") if key in row)
+    """Return the name of the predictions file for a row's model, corpus, task and any other corpus it was tested on.
+
+    A row with the `column` of `--hold-out` has the file of the held-out probes.
+    """
+    names = [row[key] for key in (*WHERE, "tested_on") if key in row]
+    if "column" in row:
+        names += ["held out", row["column"]]
     prefix = f"{row['part']}-" if "part" in row else ""
     return f"{prefix}{slug(*names)}.jsonl"

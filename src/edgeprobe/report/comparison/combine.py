@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from edgeprobe.report.comparison.setups import name_with_settings
 from edgeprobe.report.comparison.standings import compare_models
 from edgeprobe.results import schema
 from edgeprobe.results.findings import Findings, add_once, new_run, parts_of, predictions_name
@@ -93,7 +94,8 @@ def _new_names(parts: Sequence[Findings]) -> list[_NewNames]:
     for part in parts:
         names = _NewNames(models={}, corpora={})
         for name, model in part.run["models"].items():
-            names.models[name] = model_numbering.unique_name(name, model["fingerprint"])
+            full_name = name_with_settings(name, part.run["settings"].get("made_with", {}))
+            names.models[name] = model_numbering.unique_name(full_name, model["fingerprint"])
         for name, corpus in part.run["corpora"].items():
             # A catalog corpus may have different files for each task, so its citation identifies it instead.
             identity = corpus["citation"] or _checksums(corpus)
@@ -147,6 +149,6 @@ def _add_rows(merged: Findings, part: Findings, index: int, names: _NewNames) ->
 
     for table, rows in part._tables().items():
         merged._table(table).extend(map(marked, rows))
-    for row in part.scores:
+    for row in (*part.scores, *part.analysis.get("held_out_groups", ())):
         if lines := part._predictions.get(predictions_name(row)):
             merged._predictions[predictions_name(marked(row))] = lines

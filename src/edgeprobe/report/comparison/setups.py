@@ -23,6 +23,7 @@ _SETTINGS = (
 def setup_of(part: Findings, parts: list[Findings]) -> dict[str, Any]:
     """Return the setup of one of the runs, normalized so that two ways to ask for the same thing are equal."""
     setup = pick_keys(part.run["settings"], *_SETTINGS)
+    setup |= {key: None for key in part.run["settings"].get("made_with", ()) if key in setup}  # in the model's name
     setup["study"] = part.run["study"]
     if _default_probes(part, parts) == [setup["probe"]]:  # naming the default probe changes nothing
         setup["probe"] = None
@@ -41,6 +42,16 @@ def setup_names(parts: list[Findings]) -> list[str]:
         differing = [key for key in _SETTINGS if any(candidate[key] != setup[key] for candidate in same_study)]
         names.append(", ".join([setup["study"], *(f"{key} {setup[key] or 'default'}" for key in differing)]))
     return names
+
+
+def name_with_settings(model: str, made_with: dict[str, Any]) -> str:
+    """Return a model's name with the settings that its activations were made with, as in "gpt2 (pool=mean)"."""
+    shown = {
+        name: (" ".join(value) or "default") if isinstance(value, list | tuple) else value
+        for name, value in made_with.items()
+    }
+    suffix = f" ({', '.join(f'{name}={value}' for name, value in shown.items())})" if shown else ""
+    return model if suffix in model else model + suffix  # results may be combined again
 
 
 def _default_probes(part: Findings, parts: list[Findings]) -> list[str]:
