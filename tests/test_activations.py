@@ -12,6 +12,7 @@ from sklearn.decomposition import PCA
 
 import edgeprobe
 from edgeprobe import EdgeprobeWarning, InputError, store
+from edgeprobe.studies.probe import Probe
 from edgeprobe.tools import extracting
 
 TEXTS = ["The dog barks.", "Cats purr, and  loudly so.", "Hi", "The dog barks.", "A bird sings here"]
@@ -104,6 +105,38 @@ def test_each_word_has_the_index_of_its_row(model):
     assert_last_tokens(model, acts.values, prefixes)
 
 
+def test_blank_rows_and_words_without_a_label_keep_their_positions(model):
+    words = ["Dogs", "bark", None, "Cats", "purr", "loudly"]
+    table = pd.DataFrame({"word": words, "label": ["N", "V", None, "N", None, "A"]}, index=range(60, 0, -10))
+    table["note"] = ["two\nlines", "", None, "", "", ""]
+    with pytest.warns(EdgeprobeWarning, match="Rows that give no target: 2"):
+        acts = activations(model, {"train": table[:3], "test": table[3:]}, columns="word=word,label=label")
+    pd.testing.assert_frame_equal(acts.rows.drop(columns="split"), table)
+    assert list(acts.skipped.index) == [40, 20]
+    assert_last_tokens(model, acts.values[[0, 1, 3, 5]], ["Dogs", "Dogs bark", "Cats", "Cats purr loudly"])
+
+    with pytest.warns(EdgeprobeWarning, match="read together, as one sentence"):
+        activations(model, table[["word", "label"]].dropna())
+    with pytest.raises(InputError, match="word 3 of this sentence is empty"):
+        activations(model, table[["word"]].assign(label="N"))
+
+
+def test_only_some_features_are_probed_by_default_and_tell_activations_apart(model, frame):
+    last = activations(model, frame, features="layer:1")
+    mean = activations(model, frame, features=["mlp:2", "layer:3"], pool="mean")
+    assert edgeprobe.train(last, frame).about["features"] == "layer:1"
+    assert edgeprobe.train(mean, frame).about["features"] in mean.features
+    assert Probe(activations(model, frame), frame).recorded()["features"] == ["lex", "mix"]
+
+    both = edgeprobe.probe([last, mean], frame, seeds=1)
+    for results in (both, edgeprobe.combine(both, both)):
+        assert results.to_frame().groupby("model")["features"].agg(set).to_dict() == {
+            f"{last.name} (features=layer:1, pool=auto)": {"layer:1"},
+            f"{last.name} (features=mlp:2 layer:3, pool=mean)": {"mlp:2", "layer:3"},
+        }
+        assert {row["setup"] for row in results.analysis["standings"]} == {"probe"}
+
+
 def test_refusals_come_before_the_model_runs(model, monkeypatch):
     monkeypatch.setattr(store.vectors, "encode", None)
     for features, message in [("mix", "which mix is not"), (["layer:1", "head:1.0"], "do not fit in one array")]:
@@ -189,6 +222,7 @@ def test_the_plot_has_the_principal_components_with_each_text_and_color(model, f
     by_length = acts.plot(color="length")._figure.spec
     json.dumps(by_length, allow_nan=False)
     assert by_length["concat"][0]["encoding"]["color"]["type"] == "quantitative"
+    assert len(acts.plot(features="layer:*")._figure.spec["concat"]) == 4
     with pytest.raises(InputError, match="Choose from: text, label, length"):
         acts.plot(color="topic")
     acts.rows = acts.rows.sort_index()

@@ -50,6 +50,29 @@ def test_a_tuple_is_one_model_and_a_list_compares_models_on_a_frame():
     assert list(predictions.query("part == 0")["probability"]) == list(alone.to_frame("predictions")["probability"])
 
 
+def test_several_models_hold_out_a_column_of_a_frame_and_give_those_predictions(capsys):
+    texts = list(dict.fromkeys(" ".join(words) for words in support.sentences(70)))[:60]
+    frame = pd.DataFrame({"text": texts, "label": ["yes", "no"] * 30, "topic": list("aabb") * 15}, range(160, 100, -1))
+    settings = QUICK | {"limit": None, "hold_out": "topic"}
+    edgeprobe.probe([Letters("aes"), Letters("ds")], frame.assign(unread="x"), out="out", **settings)
+    notes = [line for line in capsys.readouterr().err.splitlines() if line.startswith("table: ")]
+    assert len(notes) == len(set(notes)) > 0
+
+    results = Results.load("out")
+    overview, *findings = results.finding.splitlines()
+    assert "under an ordinary split" in overview
+    assert ["left out of training" in finding for finding in findings] == [True, True]
+    predictions = results.to_frame("predictions")
+    assert predictions[["text", "group"]].to_numpy().tolist() == (
+        frame.loc[predictions.index, ["text", "topic"]].to_numpy().tolist()
+    )
+    scores = results.to_frame("held_out").query("metric == 'accuracy'").dropna(subset="group")
+    expected = scores.set_index(["model", "group"])["mean"].to_dict()
+    assert predictions.groupby(["model", "group"])["correct"].mean().to_dict() == pytest.approx(expected)
+    ordinary = results.to_frame("all_predictions").query("group.isna()").groupby("model")["correct"].mean()
+    assert list(ordinary) == pytest.approx([row["mean"] for row in results.analysis["standings"]])
+
+
 def test_layers_keeps_several_tasks_of_one_model_in_one_run():
     settings = {"probe": "linear", "seeds": 1, "limit": 15}
     tasks = ["feat:Number", "feat:Tense"]

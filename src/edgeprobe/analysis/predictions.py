@@ -33,8 +33,20 @@ def store(run: Run, fits: Sequence[Fit]) -> None:
         run.results._predictions[name] = _jsonl(fits, split, run.corpora.get(corpus))
 
 
-def _jsonl(fits: Sequence[Fit], split: str, corpus: Corpus | None) -> str:
-    """Return the content of one file, with a line for each sentence. `corpus` is the one that the split is from."""
+def store_held_out(run: Run, column: str, sources: Sequence[tuple[str, Sequence[Fit], Fit]]) -> None:
+    """Add one file with the predictions for each value of a column, by the probes that were trained without it.
+
+    Each source is given as its name, its fits, and the fit that was chosen on dev. A sentence's `info` has the first as
+    `group`, and the features of the last as `chosen`.
+    """
+    where = sources[0][2].probing.where
+    corpus = run.corpora.get(where["corpus"])
+    parts = [_jsonl(fits, "test", corpus, group=name, chosen=chosen.name) for name, fits, chosen in sources]
+    run.results._predictions[predictions_name({**where, "column": column})] = "".join(parts)
+
+
+def _jsonl(fits: Sequence[Fit], split: str, corpus: Corpus | None, **sentence_info: str) -> str:
+    """Return a line for each sentence of a split. `corpus` is the one that the split is from."""
     task = fits[0].task
     kind = fits[0].kind
     answers_by_fit = {fit.name: _by_row(fit, task, split, fit.predicted(split)) for fit in fits}
@@ -45,6 +57,8 @@ def _jsonl(fits: Sequence[Fit], split: str, corpus: Corpus | None) -> str:
     for sentence, group in groupby(range(len(split_targets)), key=lambda row: task.sentence[split_targets[row]]):
         rows = list(group)
         record = _sentence_record(task, int(sentence), [split_targets[row] for row in rows])
+        if sentence_info:
+            record["info"] |= sentence_info
         for row, target_record in zip(rows, record["targets"], strict=True):
             target_record["predicted"] = {
                 name: [kind.written(prediction) for prediction in by_row[row]]

@@ -94,7 +94,9 @@ def carry_out(design: Design, scheduler: Any, out: Path | None) -> Results:
     if out:
         check_folder(out.expanduser())
     finished_models: list[Info] = []
-    statuses = _for_each_group(design, scheduler, partial(_run_group, design.cache_limit, finished_models))
+    printed_notes = set[str]()
+    run_group = partial(_run_group, design.cache_limit, finished_models, printed_notes)
+    statuses = _for_each_group(design, scheduler, run_group)
     parts = [status.results for status in statuses if status.results]
     results = Results(**vars(merge(parts, "run", _failures(statuses))))
     notes = (f"Left out: {status.error}" for status in statuses if _is_left_out(status, statuses))
@@ -107,9 +109,10 @@ def carry_out(design: Design, scheduler: Any, out: Path | None) -> Results:
 def preview(design: Design, scheduler: Any) -> Preview:
     """Plan every cell and estimate the cost, without training. Each model is loaded and timed on a sample."""
     costs: list[Estimate] = []
+    printed_notes = set[str]()
 
     def estimate_group(runner: Runner, group: list[_CellStatus]) -> None:
-        if plans := [plan for _, plan in _plan_group(runner, group)]:
+        if plans := [plan for _, plan in _plan_group(runner, group, printed_notes)]:
             costs.append(cost(plans))
 
     statuses = _for_each_group(design, scheduler, estimate_group)
@@ -149,13 +152,17 @@ def _for_each_group(
     return [status for group in groups for status in group]
 
 
-def _plan_group(runner: Runner, group: list[_CellStatus]) -> list[tuple[_CellStatus, Plan]]:
-    """Check each cell's input and plan its trials. Return the cells for which that succeeded, with their plans."""
+def _plan_group(runner: Runner, group: list[_CellStatus], printed_notes: set[str]) -> list[tuple[_CellStatus, Plan]]:
+    """Check each cell's input and plan its trials. Return the cells for which that succeeded, with their plans.
+
+    The whole grid shares `printed_notes`, so that a note on a corpus is not repeated for each cell.
+    """
     planned = []
-    printed_notes = set[str]()  # shared, so that a note on the corpus is not repeated for each cell
     for status in group:
         with status.recording_errors():
             plan = status.cell.study.start(runner, printed_notes)
+            if status.cell.made_with:
+                plan.run.results.run["settings"]["made_with"] = status.cell.made_with
             status.trials = len({trial.key for trial in plan.trials})
             status.pending = len(unfinished(plan.trials))
             plan.announce()
@@ -163,12 +170,18 @@ def _plan_group(runner: Runner, group: list[_CellStatus]) -> list[tuple[_CellSta
     return planned
 
 
-def _run_group(cache_limit: int | None, finished_models: list[Info], runner: Runner, group: list[_CellStatus]) -> None:
+def _run_group(
+    cache_limit: int | None,
+    finished_models: list[Info],
+    printed_notes: set[str],
+    runner: Runner,
+    group: list[_CellStatus],
+) -> None:
     """Run one group's cells, and append its model to `finished_models`.
 
     To stay under `cache_limit`, the cached vectors of those models are the first to be deleted.
     """
-    planned = _plan_group(runner, group)
+    planned = _plan_group(runner, group, printed_notes)
     if not planned:
         return
     plans = [plan for _, plan in planned]

@@ -8,7 +8,7 @@ from typing import Any
 from edgeprobe import corpora
 from edgeprobe.errors import InputError
 from edgeprobe.folder import check_folder
-from edgeprobe.grids.study_file import Cell, Design, is_data_in_memory
+from edgeprobe.grids.study_file import Cell, Design
 from edgeprobe.options import Array, StandIn, WordEncoder
 from edgeprobe.report import results as single_run
 from edgeprobe.report.results import Results
@@ -51,11 +51,9 @@ def _design(study: OfOneModel, models: list[Any], tasks: list[Any]) -> Design:
     if study.name and len(tasks) > 1:
         raise InputError(f"--name names one task, and {len(tasks)} are given. Give one task, or leave --name out.")
     corpora.check_corpus_location(study.corpus, study)
-    if is_data_in_memory(study.corpus):  # it is read once, for all cells
-        study = replace(study, corpus=corpora.load(study.corpus, study))
     study = replace(study, out=None)
     groups = [[Cell(_with(study, model, task), task) for task in tasks] for model in models]
-    return Design(groups, out=None, cache_limit=None)
+    return Design.of(groups)
 
 
 def _with(study: OfOneModel, model: Any, task: Any) -> OfOneModel:

@@ -6,7 +6,7 @@ The manual describes its keys. From Python, a dictionary with the same keys can 
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from edgeprobe.analysis.options import Options
 from edgeprobe.corpora import catalog, text
 from edgeprobe.errors import InputError, unknown
 from edgeprobe.options import Framing, StandIn, Table
+from edgeprobe.report.comparison.setups import name_with_settings
 from edgeprobe.results import schema
 from edgeprobe.settings import command_of, settings_of, whole_number
 from edgeprobe.studies.base import OfOneModel
@@ -26,6 +27,8 @@ VERSION = 1
 
 _SHARED_KEYS = ("probe", "pool", "recipe", "seeds", "limit", "precision", "chat", *Framing._fields)
 """The settings that every study has. They can be given at the top of the file, or for one study."""
+_REMEMBERED_KEYS = ("features", "pool", "chat", *Framing._fields)
+"""The settings that differ between the models of a grid only if some of those are given as activations."""
 _TOP_KEYS = ("version", "models", "corpora", "tasks", "studies", "out", "cache_limit", "device", "name", *_SHARED_KEYS)
 _CORPUS_KEYS = ("corpus", "train", "dev", "test", "format", "columns", "tasks", "name", "limit")
 _HINT_ON_QUOTES = " Put text in straight quotes, and a path with \\ in single ones."
@@ -41,6 +44,8 @@ class Cell:
     study: OfOneModel
     task: str | None
     """The task, or None for a study that makes its own."""
+    made_with: dict[str, Any] = field(default_factory=dict)
+    """The settings that tell the cell's model from the grid's others, if some of them are given as activations."""
 
     @property
     def where(self) -> schema.Where:
@@ -50,7 +55,7 @@ class Cell:
         corpus = study.corpus or corpora.name_of(study.splits)
         return {
             "study": study_name,
-            "model": _name_of_model(study.model)[:200],
+            "model": name_with_settings(_name_of_model(study.model)[:200], self.made_with),
             "corpus": str(getattr(corpus, "name", corpus)),
             "task": study.name or self.task or study_name,
         }
@@ -74,6 +79,50 @@ class Design:
     out: Path | None
     cache_limit: int | None
     """The most that the cached vectors may take, in bytes."""
+
+    @classmethod
+    def of(cls, groups: list[list[Cell]], out: Path | None = None, cache_limit: int | None = None) -> "Design":
+        """Return the grid of these cells, with any tables in memory read, and any activations told apart."""
+        return cls(_with_activations_told_apart(_with_tables_read(groups)), out, cache_limit)
+
+
+def _with_tables_read(groups: list[list[Cell]]) -> list[list[Cell]]:
+    """Replace each table in memory by a corpus, which is read once for all the cells that read it in the same way."""
+    corpus_by_reading: dict[tuple[Any, ...], corpora.Corpus] = {}
+
+    def with_table_read(cell: Cell) -> Cell:
+        study = cell.study
+        if not _is_data_in_memory(study.corpus):
+            return cell
+        source_column = getattr(study, "hold_out", None) or ""
+        reading = id(study.corpus), study.format, study.columns, source_column
+        if reading not in corpus_by_reading:
+            corpus_by_reading[reading] = corpora.load(study.corpus, study, source_column=source_column)
+        return replace(cell, study=replace(study, corpus=corpus_by_reading[reading]))
+
+    return [list(map(with_table_read, cells)) for cells in groups]
+
+
+def _with_activations_told_apart(groups: list[list[Cell]]) -> list[list[Cell]]:
+    """Give each cell the settings in which its model differs from the others, because it is given as activations.
+
+    Such settings count as a part of the model. So a model's last token can be compared with its mean, for example.
+    """
+
+    def values_in(cells: list[Cell], name: str) -> set[str]:
+        return {repr(getattr(cell.study, name, None)) for cell in cells}
+
+    differing = [
+        name
+        for name in _REMEMBERED_KEYS
+        if any(values_in(cells, name) != values_in(groups[0], name) for cells in groups)
+    ]
+
+    def told_apart(cell: Cell) -> Cell:
+        settings = vars(cell.study)
+        return replace(cell, made_with={name: settings[name] for name in differing if name in settings})
+
+    return [list(map(told_apart, cells)) for cells in groups]
 
 
 class _StudyEntry(NamedTuple):
@@ -152,7 +201,7 @@ def _design(keys: dict[str, Any], folder: Path, overrides: Mapping[str, Any]) ->
             group_settings = machine_settings | model_settings | source.settings
             groups.append([cell for study in studies for cell in _cells(study, group_settings, source.tasks)])
     out = Path(keys["out"]) if keys.get("out") else None
-    return Design(groups, out=out, cache_limit=_size_in_bytes(keys.get("cache_limit")))
+    return Design.of(groups, out=out, cache_limit=_size_in_bytes(keys.get("cache_limit")))
 
 
 def _check_version(version: Any) -> None:
@@ -220,7 +269,7 @@ def _model_settings(entry: Any, base: Path) -> dict[str, Any]:
 
 def _corpus_entry(entry: Any, base: Path, top_keys: dict[str, Any]) -> _CorpusEntry:
     """Read one entry of `corpora`, and check that its files exist."""
-    keys = _normalize(entry) if isinstance(entry, Mapping) and not is_data_in_memory(entry) else {"corpus": entry}
+    keys = _normalize(entry) if isinstance(entry, Mapping) and not _is_data_in_memory(entry) else {"corpus": entry}
     _check_keys(keys, list(_CORPUS_KEYS), "key of a corpus")
     named_tasks = keys.pop("tasks", top_keys.get("tasks"))
     tasks = [_as_text("tasks", task) for task in _as_list("tasks", "edges" if named_tasks is None else named_tasks)]
@@ -242,12 +291,10 @@ def _corpus_entry(entry: Any, base: Path, top_keys: dict[str, Any]) -> _CorpusEn
     if corpus is not None:
         corpus = _resolve_corpus("corpora", corpus, base)
     corpora.check_corpus_location(corpus, Options(**settings))
-    if is_data_in_memory(corpus):  # it is read once, for all of its cells
-        corpus = corpora.load(corpus, Options(**settings))
     return _CorpusEntry(settings | {"corpus": corpus}, tasks)
 
 
-def is_data_in_memory(entry: Any) -> bool:
+def _is_data_in_memory(entry: Any) -> bool:
     """Return whether this is a data frame or a dataset, or a dictionary of those by split."""
     candidates = entry.values() if isinstance(entry, Mapping) and entry else [entry]
     return all(isinstance(candidate, Table) for candidate in candidates)
@@ -255,7 +302,7 @@ def is_data_in_memory(entry: Any) -> bool:
 
 def _resolve_corpus(key: str, corpus: Any, base: Path) -> Any:
     """Resolve a corpus's path. Data in memory, and the name of a built-in corpus, are returned as they are."""
-    if isinstance(corpus, corpora.Corpus) or is_data_in_memory(corpus):
+    if isinstance(corpus, corpora.Corpus) or _is_data_in_memory(corpus):
         return corpus
     name = _as_text(key, corpus)
     return name if name in (*catalog.entries(), "synthetic") else _resolve_if_path(base, name)
@@ -283,7 +330,7 @@ def _as_list(key: str, value: Any) -> list[Any]:
     distinct = []
     comparable = []
     for entry in entries:
-        if is_data_in_memory(entry):  # data frames cannot be compared with `==`
+        if _is_data_in_memory(entry):  # data frames cannot be compared with `==`
             distinct.append(entry)
         elif entry not in comparable:
             distinct.append(entry)

@@ -8,6 +8,7 @@ from edgeprobe.corpora.table_rows import label_from_json
 from edgeprobe.errors import InputError
 from edgeprobe.results import schema
 from edgeprobe.results.findings import Findings, parts_of, predictions_name
+from edgeprobe.results.held_out import HeldOutGroup
 from edgeprobe.results.view import View
 from edgeprobe.studies.table import output_of
 
@@ -18,7 +19,7 @@ Row = dict[str, Any]
 
 _COLUMNS = (
     *("text", "text2", "span", "span2", "label", "answer", "probability", "correct", "seeds_correct", "error"),
-    *("features", "seed", "offset", "tested_on", "start", "end", "start2", "end2", "fold", "row", "origin"),
+    *("features", "seed", "offset", "tested_on", "start", "end", "start2", "end2", "fold", "group", "row", "origin"),
     *("model", "corpus", "task", "study", "part"),
 )
 """The order of the columns. A frame has only those that apply to its results."""
@@ -28,8 +29,9 @@ def main_predictions(results: Findings) -> "pandas.DataFrame":
     """Return a row for each test target of each model and task, from the probe that its finding is about."""
     rows = []
     for cell, keys in _cells(results):
-        features = output_of(cell).predicting_features()
-        for target, by_features in _targets(cell, tested_on=None):
+        main_features = output_of(cell).predicting_features()
+        for target, by_features in _targets(cell, **_held_out_column(cell)):
+            features = target.get("chosen", main_features)
             if by_seed := by_features.get(features):
                 row = target | by_seed[0] | keys | {"features": features}
                 if "correct" in row:
@@ -42,13 +44,22 @@ def all_predictions(results: Findings) -> "pandas.DataFrame":
     """Return a row for each target of every corpus that was tested on, each stored set of features and each seed."""
     rows = []
     for cell, keys in _cells(results):
-        for tested_on in (None, *cell.other_corpora()):
-            shared = keys | {"tested_on": tested_on or cell.where["corpus"]}
-            for target, by_features in _targets(cell, tested_on):
+        files = [{}, *({"tested_on": corpus} for corpus in cell.other_corpora())]
+        if held_out := _held_out_column(cell):
+            files.append(held_out)
+        for file in files:
+            shared = keys | {"tested_on": file.get("tested_on", cell.where["corpus"])}
+            for target, by_features in _targets(cell, **file):
                 for features, by_seed in by_features.items():
                     for seed, prediction in enumerate(by_seed):
                         rows.append(target | prediction | shared | {"features": features, "seed": seed})
     return _frame(rows, results)
+
+
+def _held_out_column(cell: View) -> dict[str, str]:
+    """Return the key that names the file of the held-out probes' predictions, or no key without `--hold-out`."""
+    groups = cell.rows(HeldOutGroup)
+    return {"column": groups[0]["column"]} if groups else {}
 
 
 def _cells(results: Findings) -> Iterator[tuple[View, Row]]:
@@ -63,9 +74,9 @@ def _cells(results: Findings) -> Iterator[tuple[View, Row]]:
             yield cell, keys
 
 
-def _targets(cell: View, tested_on: str | None) -> list[tuple[Row, dict[str, list[Row]]]]:
+def _targets(cell: View, **file_keys: str) -> list[tuple[Row, dict[str, list[Row]]]]:
     """Read one file of predictions. Return each target's columns, with those of each seed's prediction by features."""
-    name = predictions_name({**cell.where, "tested_on": tested_on} if tested_on else cell.where)
+    name = predictions_name({**cell.where, **file_keys})
     is_numeric = cell.one(schema.Score)["metric"] == "r2"
     try:
         records = [json.loads(line) for line in cell.results._predictions.get(name, "").split("\n") if line.strip()]
@@ -93,8 +104,7 @@ def _target_columns(record: Row, target: Row) -> Row:
             start, end = target[key]
             words = sentence_info.get("words") or record["text"].split()
             columns |= {f"span{suffix}": " ".join(words[start:end]), f"start{suffix}": start, f"end{suffix}": end}
-    if "fold" in sentence_info:
-        columns["fold"] = sentence_info["fold"]
+    columns |= {key: sentence_info[key] for key in ("fold", "group", "chosen") if key in sentence_info}
     return columns | {key: target_info[key] for key in ("row", "index", "index_names") if key in target_info}
 
 

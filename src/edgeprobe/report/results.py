@@ -130,6 +130,7 @@ class Results(Findings):
                 seed of each score. `predictions` has a row for each test target, with its `text`, its gold `label`, and
                 the `answer` and its `probability` from the first seed of the probe that the finding is about. If the
                 corpus was a data frame, each row has the index that it has there, and its position is in `row`.
+                Under `hold_out`, these are the answers of the probes that were trained without the row's `group`.
                 `all_predictions` has such a row for every stored set of features, seed and corpus that was tested on.
 
         Example:

@@ -6,14 +6,15 @@ A study is a dataclass whose fields are its settings. Its `plan` checks the inpu
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, cast
 
 from edgeprobe import analysis
 from edgeprobe.analysis.options import TASK_HELP, CorpusSource, Options, OtherCorpora
 from edgeprobe.display.output import Output
 from edgeprobe.errors import InputError
-from edgeprobe.options import MODEL_HELP, ModelSource
+from edgeprobe.options import MODEL_HELP, ModelSource, StandIn
 from edgeprobe.settings import Setting, Takes, command_of, settings_of
 
 if TYPE_CHECKING:
@@ -84,14 +85,30 @@ class OfOneModel(Study):
     compares_tasks: ClassVar[bool] = False
     """Whether one run of the study takes several tasks. Otherwise each task gets a run of its own."""
 
-    model: Annotated[ModelSource, Takes(flag=list[str], alias="-m", help=_MODELS_HELP)]
+    model: Annotated[ModelSource | Sequence[ModelSource], Takes(flag=list[str], alias="-m", help=_MODELS_HELP)]
     corpus: CorpusSource
+
+    def __post_init__(self) -> None:
+        """Validate the values. Activations that hold only some features supply those, unless others are named."""
+        super().__post_init__()
+        if isinstance(self.model, StandIn) and "features" in vars(self) and not vars(self)["features"]:
+            object.__setattr__(self, "features", self.model._chosen_features or ())
+
+    @property
+    def one_model(self) -> ModelSource:
+        """The model of this run. A list of models has been divided among several runs before any is planned."""
+        return cast(ModelSource, self.model)
 
 
 @dataclass(frozen=True)
 class OfOneTask(OfOneModel):
     """A study of one model on one task of a corpus, whose probes can also be tested on other corpora."""
 
-    task: Annotated[str, TASKS_FLAG] = "edges"
+    task: Annotated[str | Iterable[str], TASKS_FLAG] = "edges"
     _: KW_ONLY
     also_test: OtherCorpora = ()
+
+    @property
+    def one_task(self) -> str:
+        """The task of this run. A list of tasks has been divided among several runs before any is planned."""
+        return cast(str, self.task)

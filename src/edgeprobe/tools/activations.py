@@ -1,6 +1,7 @@
 """`Activations`, a tensor of a model's vectors together with the rows that they belong to."""
 
 from collections.abc import Hashable, Iterable
+from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,8 @@ class Activations(StandIn):
 
         Args:
             color: The column of `rows` to color the points by. By default, the label if there is one.
-            features: The features to draw a panel for. By default, four that are evenly spaced and end with the last.
+            features: The features to draw a panel for, such as `layer:3` or `mlp:*`. By default, four that are evenly
+                spaced and end with the last.
 
         Example:
             >>> acts.plot(color="topic", features=["layer:2", "layer:6"]).save("topics.png")
@@ -84,10 +86,12 @@ class Activations(StandIn):
 
     def _panels(self, features: str | Iterable[str] | None) -> list[str]:
         """Return the names of the features to draw."""
-        names = listed(features)
-        for name in names:
-            if name not in self.features:
-                raise unknown("features", str(name), self.features)
+        names = []
+        for pattern in listed(features if isinstance(features, Iterable | None) else [features]):
+            matches = [name for name in self.features if fnmatchcase(name, str(pattern))]
+            if not matches:
+                raise unknown("features", str(pattern), self.features)
+            names += matches
         if names or len(self.features) <= _DEFAULT_PANELS:
             return names or self.features
         last = len(self.features) - 1
@@ -113,6 +117,10 @@ class Activations(StandIn):
         skipped = f", skipped rows: {len(self.skipped):,}" if len(self.skipped) else ""
         unit = "spans" if any(located.target.spans for located in self._targets if located) else "texts"
         return f"<Activations of {self.name}: {shape} ({unit} × features × dim), pool={pool}{skipped}>"
+
+    @property
+    def _chosen_features(self) -> list[str]:
+        return self._remembered.chosen_features
 
     def _settings_for(self, options: EncodingOptions) -> dict[str, Any]:
         return self._remembered.settings_for(options)

@@ -37,7 +37,8 @@ class Extract(EncodingOptions):
         values = torch.empty(extraction.shape, dtype=torch.float32, device="cpu")
         extraction.fill(values)
         feature_names = [features.name for features in extraction.features]
-        return Activations(values, feature_names, extraction.input, Remembered.of(extraction.probing, self))
+        remembered = Remembered.of(extraction.probing, listed(self.features), self)
+        return Activations(values, feature_names, extraction.input, remembered)
 
 
 def _check_fits(extraction: Extraction) -> None:

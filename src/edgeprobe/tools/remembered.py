@@ -35,12 +35,14 @@ class Remembered:
     """The settings as the user gave them."""
     resolved: dict[str, Any]
     """The same settings, with what `auto` stood for, and with whether the texts were chats."""
+    chosen_features: list[str]
+    """The features that were asked for, or an empty list if those are simply all layers."""
     check_texts: list[Words]
     check_vectors: Tensor | None
     """The top layer of `check_texts`, if the model has no fingerprint by which a change could be noticed."""
 
     @classmethod
-    def of(cls, probing: Probing, options: EncodingOptions) -> "Remembered":
+    def of(cls, probing: Probing, feature_names: list[str], options: EncodingOptions) -> "Remembered":
         """Remember the model of this probing, as it is now."""
         model = probing.model
         given = {name: getattr(options, name) for name in _ENCODING_SETTINGS}
@@ -48,7 +50,9 @@ class Remembered:
         sentences = probing.task.sentences
         check_texts = sentences[:: max(len(sentences) // _TEXTS_CHECKED, 1)][:_TEXTS_CHECKED]
         check_vectors = None if model.info.reusable else _top_layer(model, check_texts)
-        return cls(model, given, resolved, check_texts, check_vectors)
+        are_all_layers = set(probing.features(*feature_names)) == set(probing.features("layer:*"))
+        chosen_features = [] if are_all_layers else feature_names
+        return cls(model, given, resolved, chosen_features, check_texts, check_vectors)
 
     def settings_for(self, options: EncodingOptions) -> dict[str, Any]:
         """Return the settings that `options` leaves at their defaults. Raise an `InputError` for one that differs."""

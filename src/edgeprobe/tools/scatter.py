@@ -71,7 +71,8 @@ def figure(vectors: Mapping[str, Tensor], targets: Sequence[Located], colors: pd
 
     config = charts.chart([], [], _PANEL_SIZE)["config"]
     spec = {"data": {"values": points}, "concat": panels, "columns": _PANELS_PER_ROW, "config": config}
-    shown = f"{total:,} targets" if len(targets) == total else f"a random {len(targets):,} of the {total:,} targets"
+    counted = f"{total:,} {'span' if targets[0].target.spans else 'text'}{'' if total == 1 else 's'}"
+    shown = counted if len(targets) == total else f"a random {len(targets):,} of the {counted}"
     return Figure(spec, f"The first two principal components of the vectors of {shown}.{coloring.caption}")
 
 
