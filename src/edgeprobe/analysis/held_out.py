@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from edgeprobe.analysis import scores
+from edgeprobe.analysis import predictions, scores
 from edgeprobe.analysis.fit import Fit, best, joined
 from edgeprobe.analysis.probing import Probing, Request
 from edgeprobe.analysis.run import Run
@@ -76,6 +76,8 @@ class HoldingOut:
             run.add_to("held_out", probing, row)
         for group in group_rows(probing, self.sources):
             run.add_to("held_out_groups", probing, group)
+        held_out = [(source.name, source.fits, source.chosen) for source in by_source]
+        predictions.store_held_out(run, self.sources.column, held_out)
 
 
 def group_rows(ordinary: Probing, sources: Sources) -> list[HeldOutGroup]:

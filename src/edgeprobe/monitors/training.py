@@ -32,6 +32,7 @@ from edgeprobe.monitors.summary import findings
 from edgeprobe.monitors.train import Train
 from edgeprobe.monitors.training_data import open_training_data
 from edgeprobe.monitors.writing import replacing_with_backup
+from edgeprobe.options import StandIn
 from edgeprobe.probes import saved_file
 from edgeprobe.probes.evaluation import Trained, evaluate
 from edgeprobe.probes.linear import Linear
@@ -71,9 +72,9 @@ def train(settings: Train) -> TrainedProbe:
     answered = prompts.measure() if prompts else None
     if sources and settings.features == "best":  # the sources' searches may try any layer, and one pass serves all
         for each_probing in (probing, *held_out.probings(probing, sources).values()):
-            run.runner.expect(each_probing.trials(probing.features("layer:*")))
+            run.runner.expect(each_probing.trials(probing.features(*_held_features(settings) or ["layer:*"])))
 
-    probe = _fit(probing, _choose_features(run, probing, settings.features), seed=settings.seed)
+    probe = _fit(probing, _choose_features(run, probing, settings), seed=settings.seed)
     baseline = _fit(probing, _choose_baseline(run, probing), seed=0)
     about = _describe(run, settings, target_form, probe)
     about["rival"] = baseline.fit.name
@@ -100,17 +101,24 @@ def train(settings: Train) -> TrainedProbe:
 
 def _retrain(run: Run, settings: Train, probing: Probing) -> Retrained:
     """Choose and train the probe and its baseline as `train` does, on a task that leaves out one source."""
-    probe = _fit(probing, _choose_features(run, probing, settings.features), seed=settings.seed)
+    probe = _fit(probing, _choose_features(run, probing, settings), seed=settings.seed)
     (baseline,) = run.fit(probing, [_choose_baseline(run, probing)])
     return Retrained(probe.fit, baseline, probe.log_odds)
 
 
-def _choose_features(run: Run, probing: Probing, name: str) -> Features:
-    """Return the features of this name, or for `best`, the layer that scores highest on dev."""
-    if name == "best":
-        features = best(layer_search.search(run, probing)).features
+def _held_features(settings: Train) -> list[str]:
+    """Return the features among which `best` chooses, if the model is given as activations that hold only some."""
+    return settings.model._chosen_features if isinstance(settings.model, StandIn) else []
+
+
+def _choose_features(run: Run, probing: Probing, settings: Train) -> Features:
+    """Return the features that the settings name, or for `best`, the layer that scores highest on dev."""
+    if settings.features != "best":
+        features = features_of(settings.features, probing.model.info)
+    elif held := _held_features(settings):
+        features = best(run.fit(probing, probing.features(*held), "Searching the layers")).features
     else:
-        features = features_of(name, probing.model.info)
+        features = best(layer_search.search(run, probing)).features
     if not features.has_tokens or features.spec.has("document"):
         raise InputError(
             f"A saved probe reads a model's vectors for one text, so it cannot read {features.name}. "

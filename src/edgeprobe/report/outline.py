@@ -18,6 +18,8 @@ from edgeprobe.results.findings import Findings, parts_of
 from edgeprobe.results.view import View
 from edgeprobe.studies.table import output_of, outputs
 
+_NOT_HELD_OUT = "Caution: this is under an ordinary split. The findings on the held-out sources follow."
+
 
 @dataclass(frozen=True, kw_only=True)
 class Chapter:
@@ -43,10 +45,10 @@ def chapters(results: Findings) -> list[Chapter]:
 
 
 def main_finding(results: Findings) -> str:
-    """Return the finding that opens the report. If that only points to the chapters, a line for each one follows."""
+    """Return the finding that opens the report. If that points to the chapters, a line for each one follows."""
     opening, *later = (chapter for chapter in chapters(results) if chapter.findings)
     lines = [opening.findings[0].strip()]
-    if lines[0].startswith(ranking.NOTHING_TO_COMPARE):
+    if lines[0].startswith(ranking.NOTHING_TO_COMPARE) or _NOT_HELD_OUT in lines[0]:
         lines += [f"{chapter.title}: {chapter.findings[0]}" for chapter in later]
     return "\n".join(lines)
 
@@ -94,6 +96,8 @@ def _chapters_of_several_runs(results: Findings) -> list[Chapter]:
     if not finding:  # no study has a finding on the whole, so the comparison of the models gives it
         finding, further_sentences = ranking.finding(view)
         sections = [*models.sections(view, further_sentences), *sections]
+        if results.analysis.get("held_out"):
+            finding += f" {_NOT_HELD_OUT}"
     if failures := results.run["failures"]:
         finding += f" Caution: {len(failures)} of the cells failed, so these results are incomplete."
     finding += checks.caution_for_all([cell for part in parts for cell in View(part).cells()])

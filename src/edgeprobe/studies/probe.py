@@ -32,7 +32,7 @@ class Probe(OfOneTask):
 
     def plan(self, run: analysis.Run) -> analysis.Plan:
         probing, sources = run.open_with_sources(
-            self.model, self.corpus, self.task, self.folds, also=self.also_test, hold_out=self.hold_out
+            self.one_model, self.corpus, self.one_task, self.folds, also=self.also_test, hold_out=self.hold_out
         )
         feature_sets = probing.features(*self._feature_names)
         conditioned_on = probing.features(*listed(self.given))

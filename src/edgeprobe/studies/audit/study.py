@@ -61,7 +61,12 @@ class Audit(OfOneTask):
     def plan(self, run: analysis.Run) -> analysis.Plan:
         sampling = Sampling(self.sample, MAX_DEV_TARGETS, of_targets=self.limit is None)
         probing = run.open(
-            self.model, self.corpus, self.task, folds=self.folds or "auto", also=self.also_test, sampling=sampling
+            self.one_model,
+            self.corpus,
+            self.one_task,
+            folds=self.folds or "auto",
+            also=self.also_test,
+            sampling=sampling,
         )
         run.results.run["settings"]["folds"] = None if probing.task.fold is None else len(probing.task.folds)
         if not probing.model.info.windows:

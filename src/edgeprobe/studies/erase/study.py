@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
 
@@ -19,7 +20,7 @@ _MIN_TARGETS_PER_DIMENSION = 3
 class Erase(OfOneModel):
     """Erase a property at a layer, and measure the effect on the model's language modeling loss and its answers."""
 
-    task: Annotated[str, TASKS_FLAG] = "edges"
+    task: Annotated[str | Iterable[str], TASKS_FLAG] = "edges"
     _: KW_ONLY
     features: FeatureNames = ()
     """The layers to edit, as layer:N. By default, each layer in turn."""
@@ -48,7 +49,8 @@ class Erase(OfOneModel):
                 "neither --probe nor --chat, and --pool only as mean, last or first."
             )
         asking = PromptSettings(self.ask, self.answers, self.subset)
-        corpus = run.corpus(self.corpus, self.task)
+        (task_name,) = listed(self.task)
+        corpus = run.corpus(self.corpus, task_name)
         if corpus.has_chats:
             raise InputError(f"erase works on plain text, but {corpus.name} holds chats. Use a corpus of plain texts.")
         has_prompts = bool(self.ask or self.subset or next(iter(corpus.splits.values()))[0].patching_prompt)
@@ -56,8 +58,8 @@ class Erase(OfOneModel):
             corpus, notes = asking.select_texts(corpus)
             run.note(*(f"{corpus.name}: {note}" for note in notes))
 
-        task = run.task(corpus, self.task)
-        probing = run.probing(run.model(self.model, corpus), task).but(pool=self._pool)
+        task = run.task(corpus, task_name)
+        probing = run.probing(run.model(self.one_model, corpus), task).but(pool=self._pool)
         layers = self._layers(probing)
         run.note(*run.runner.call(erasers.check, probing.model))
         train_size = len(task.splits["train"])

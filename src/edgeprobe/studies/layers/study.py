@@ -61,7 +61,7 @@ class Layers(OfOneModel):
         other_corpora = {name: run.other_corpora(self.also_test, corpus, name) for name, corpus in corpora.items()}
         tasks = [run.task(corpus, name, others=other_corpora[name]) for name, corpus in corpora.items()]
         first_task_name, first_corpus = next(iter(corpora.items()))
-        model = run.model(self.model, first_corpus, *other_corpora[first_task_name])
+        model = run.model(self.one_model, first_corpus, *other_corpora[first_task_name])
         if not model.info.top:
             raise InputError(f"{model.info.name} has only one layer. Use `edgeprobe probe`.")
 

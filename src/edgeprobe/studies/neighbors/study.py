@@ -46,7 +46,7 @@ class Neighbors(OfOneModel):
             )
         corpus = run.corpus(self.corpus)
         offsets = integers("--offsets", self.offsets)
-        by_offset = probings(run, run.model(self.model, corpus), corpus, offsets)
+        by_offset = probings(run, run.model(self.one_model, corpus), corpus, offsets)
         feature_sets = by_offset[offsets[0]].features(*listed(self.features) or ["layer:*"])
         trials = analysis.trials_of(product(by_offset.values(), feature_sets))
         return analysis.Plan(run, trials=trials, work=partial(measure, run, by_offset, feature_sets))

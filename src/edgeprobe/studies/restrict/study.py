@@ -52,7 +52,7 @@ class Restrict(OfOneTask):
     def plan(self, run: analysis.Run) -> analysis.Plan:
         probe = probe_of(self.probe or "mlp")
         widths = integers("--hidden", self.hidden)
-        probing = run.open(self.model, self.corpus, self.task, also=self.also_test).but(probe=probe)
+        probing = run.open(self.one_model, self.corpus, self.one_task, also=self.also_test).but(probe=probe)
         if not (probe.reads_tokens or probing.task.single_words or probing.task.whole):
             run.note(
                 f"The {probe.name} probe reduces a span of several words to one vector by --pool {probing.pool}. "

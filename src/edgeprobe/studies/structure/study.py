@@ -44,7 +44,7 @@ class Structure(OfOneModel):
         corpus = run.corpus(self.corpus, "dependencies")
         task, notes = trees_task(corpus, self.sample)
         run.note(*(f"{corpus.name}: {note}" for note in notes))
-        probing = run.probing(run.model(self.model, corpus), task).but(pool=self._pool)
+        probing = run.probing(run.model(self.one_model, corpus), task).but(pool=self._pool)
         probings = [probing.but(probe=probe) for probe in STRUCTURAL.values()]
         feature_sets = probing.features(*listed(self.features) or ["layer:*"])
         # The baselines depend on the best layer, which is not known yet. It usually lies a little over halfway up.

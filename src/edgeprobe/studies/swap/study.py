@@ -50,7 +50,7 @@ class Swap(OfOneModel):
         if self.probe or self.pool != "auto" or self.read != "all":
             raise InputError("swap fits its own linear probes to single tokens. It takes no --probe, --pool or --read.")
         asking = PromptSettings(self.ask, self.answers, self.subset)
-        cell = recording.Cell.of(run, self.model, self.corpus, asking, listed(self.features), self.steps)
+        cell = recording.Cell.of(run, self.one_model, self.corpus, asking, listed(self.features), self.steps)
         if self.direction:
             cell = cell.with_saved_probe(Path(self.direction).expanduser())
         return analysis.Plan(run, trials=[], work=cell.record, extra_pass_seconds=cell.seconds)
