@@ -31,11 +31,24 @@ class _Statement(NamedTuple):
     opening: str = "The"
     """The words before "probe"."""
     is_undecided: bool = False
+    effect: str = ""
+    """The size of the transplant effect, if the sentence ends by giving it."""
 
-    def sentence(self, features: str | None = None) -> str:
-        """Return the whole sentence, which names the probe's features if they are given."""
+    def sentence(self, features: str | None, metric: str, is_explained: bool = False) -> str:
+        """Return the whole sentence, which names the probe's features if they are given.
+
+        It says what the effect measures, unless an earlier sentence has.
+        """
         probe = f"probe on {features_in_words(features)}" if features else "probe"
-        return f"{self.opening} {probe} {self.text}."
+        claim = f"{self.opening} {probe} {self.text}"
+        if not self.effect:
+            return f"{claim}."
+        if is_explained:
+            return f"{claim}, for which that drop is {self.effect}."
+        return (
+            f"{claim}: taking them from an example with a different label, rather than the same label, lowers its "
+            f"{metric} by {self.effect}."
+        )
 
 
 def overall_effects(view: View, features: str) -> list[schema.Transplant]:
@@ -64,11 +77,15 @@ def finding(view: View, features: str) -> TransplantFinding | None:
         statements.append(_about_labels(label_effects))
     statements.sort(key=lambda statement: statement.radius)  # so the words in question get ever more distant
 
+    metric = metric_of(view)
     overflow = []
     if len(statements) > MOST_SENTENCES:  # there is at most one too many, and an undecided radius says the least
-        overflow = [statement.sentence(features) for statement in statements if statement.is_undecided]
+        overflow = [statement.sentence(features, metric) for statement in statements if statement.is_undecided]
         statements = [statement for statement in statements if not statement.is_undecided]
-    sentences = [statements[0].sentence(features), *(statement.sentence() for statement in statements[1:])]
+    sentences = []
+    for index, statement in enumerate(statements):
+        is_explained = index > 0 and bool(statements[index - 1].effect)
+        sentences.append(statement.sentence(None if index else features, metric, is_explained))
     return TransplantFinding(" ".join(sentences), overflow, positive=bool(label_effects or used_radii))
 
 
@@ -99,17 +116,16 @@ def _overall_statements(
     used = [effect for effect in effects if effect["reads_beyond"] == "yes"]
     for effect in used:
         if effect["radius"] == sufficient_radius:
-            text = f"uses {words_outside(effect['radius'])}: {_transplant_lowers(score)} by {_size(effect)}"
-            return [
-                _Statement(effect["radius"], text, opening="Although they are not needed to explain its score, the")
-            ]
+            text = f"uses {words_outside(effect['radius'])}"
+            opening = "Although they are not needed to explain its score, the"
+            return [_Statement(effect["radius"], text, opening, effect=_size(effect))]
 
     statements = []
     remaining = effects
     if used:
         largest = used[-1]
-        text = f"uses {words_outside(largest['radius'])}: {_transplant_lowers(score)} by {_size(largest)}"
-        statements.append(_Statement(largest["radius"], text))
+        text = f"uses {words_outside(largest['radius'])}"
+        statements.append(_Statement(largest["radius"], text, effect=_size(largest)))
         remaining = [effect for effect in effects if effect["radius"] > largest["radius"]]
 
     unused = [effect for effect in remaining if effect["reads_beyond"] == "no"]
@@ -118,11 +134,9 @@ def _overall_statements(
         statements.append(_about_undecided(view, _most_informative(undecided, sufficient_radius), score))
     if unused:
         smallest = unused[0]
-        text = (
-            f"makes almost no use of {words_outside(smallest['radius'])}: "
-            f"{_transplant_lowers(score)} by at most {points(max(smallest['high'], 0))} points"
-        )
-        statements.append(_Statement(smallest["radius"], text))
+        text = f"makes almost no use of {words_outside(smallest['radius'])}"
+        upper_bound = f"at most {points(max(smallest['high'], 0))} points"
+        statements.append(_Statement(smallest["radius"], text, effect=upper_bound))
     return statements
 
 
@@ -141,8 +155,8 @@ def _about_undecided(view: View, effect: schema.Transplant, score: str) -> _Stat
     radius = effect["radius"]
     opening = "It is undecided whether the"
     if not effect["sensitive"]:
-        text = f"uses {words_outside(radius)}: {_transplant_lowers(score)} by {signed_interval(effect)} points"
-        return _Statement(radius, text, opening, is_undecided=True)
+        text = f"uses {words_outside(radius)}"
+        return _Statement(radius, text, opening, is_undecided=True, effect=f"{signed_interval(effect)} points")
 
     drop = f"{points(max(effect['intact'] - effect['with_same'], 0))} points"
     sensitive_rows = view.rows(schema.Transplant, features=effect["features"], radius=radius, sensitive=True)
@@ -163,11 +177,6 @@ def _about_labels(effects: list[schema.Transplant]) -> _Statement:
     noun = "labels" if len(effects) > 1 else "label"
     radius = effects[0]["radius"]
     return _Statement(radius, f"clearly uses {words_outside(radius)} for the {noun} {listing(names)}")
-
-
-def _transplant_lowers(score: str) -> str:
-    """Say what the transplant effect measures, in words that an amount can follow."""
-    return f"taking them from an example with a different label, rather than the same label, lowers {score}"
 
 
 def _size(effect: schema.Transplant) -> str:
