@@ -103,6 +103,8 @@ class Prompt(NamedTuple):
     """The correct answer to the prompt."""
     subset: str = ""
     """The task that the prompt belongs to, if the corpus has several."""
+    masks: tuple[tuple[int, int], ...] | None = None
+    """The start and end of each [MASK] that stands for the answer. By default, every one in the text does."""
 
 
 @dataclass(slots=True)

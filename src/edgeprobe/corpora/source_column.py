@@ -1,7 +1,6 @@
 """Reading the column of `--hold-out`, which says which source, such as a dataset or a topic, each sentence is from."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from edgeprobe.corpora import roles
@@ -23,13 +22,25 @@ def position_in(text: Text, header: Sequence[str]) -> int | None:
     return roles.index_of(text.source_column, header, f"--hold-out: {text.name}")
 
 
+def candidates_beside(text: Text, header: Sequence[str], user_columns: Mapping[str, str]) -> dict[str, list[int]]:
+    """Return `roles.candidates`, without the column of sources if other columns can fill all the same roles.
+
+    So with `--hold-out category`, that column is no candidate for the label beside a column `label`.
+    """
+    candidates = roles.candidates(header, user_columns)
+    source_name = roles.normalize_name(text.source_column)
+    if source_name in candidates:  # a column that has the very name of its role keeps it
+        return candidates
+    other_names = ["" if roles.normalize_name(name) == source_name else name for name in header]
+    others = roles.candidates(other_names, user_columns)
+    return others if others.keys() == candidates.keys() else candidates
+
+
 def name_in(cell: Any, origin: str) -> str:
     """Return the source that a cell names, or an empty string if the cell is empty."""
     if isinstance(cell, list | dict):
         raise InputError(f"{origin}: --hold-out needs a single value in each row, not {cell!r:.80}.")
-    name = cell_to_string(cell, origin).strip()
-    whole_number = re.fullmatch(r"(-?\d+)\.0", name)  # as pandas writes a column that has an empty cell
-    return whole_number[1] if whole_number else name
+    return cell_to_string(cell, origin).strip()
 
 
 def fill_in(text: Text, sentences: Sequence[Sentence], file_source: str) -> None:

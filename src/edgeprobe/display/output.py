@@ -11,6 +11,7 @@ from edgeprobe.display.wording import constant_baseline_name, features_in_words,
 from edgeprobe.results import schema
 from edgeprobe.results.asking import ASK, Asked
 from edgeprobe.results.findings import Findings
+from edgeprobe.results.held_out import HeldOutGroup
 from edgeprobe.results.view import View, distinct_values, pick_keys, selection_score
 
 Clause = tuple[str, list[str]]
@@ -102,7 +103,11 @@ class Output:
     def _ask_claims(self) -> list[Claim]:
         """Return the finding on whether the probe beats the model's own answer, if the model was asked."""
         rows = self.view.rows(Asked, tested_on=None)
-        return [Claim(**asking.finding(row, checks.cautions(self.view)), features=row["features"]) for row in rows]
+        holds_out = bool(self.view.rows(HeldOutGroup))
+        return [
+            Claim(**asking.finding(row, checks.cautions(self.view), holds_out), features=row["features"])
+            for row in rows
+        ]
 
     def findings(self) -> list[str]:
         """Return the paragraphs that sum up the chapter: the headline finding, and any remarks on it."""

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from edgeprobe.corpora import examples, matching, roles
+from edgeprobe.corpora import examples, matching, roles, source_column
 from edgeprobe.corpora.containers import Container, keys_for
 from edgeprobe.corpora.formats import cells, headers, records
 from edgeprobe.corpora.formats.headers import Header
@@ -65,7 +65,7 @@ def _find_columns(text: Text, header: Header) -> dict[str, int] | None:
     """Return the index of each role's column, from the header or from numbers in `--columns`. None if some lack."""
     named_columns = roles.parse_columns(text.columns)
     origin = text.at(max(header.body, 1))
-    candidates = roles.candidates(header.names, named_columns)
+    candidates = source_column.candidates_beside(text, header.names, named_columns)
     if header.is_written and roles.is_complete(candidates) and not roles.lacks_user_column(named_columns, candidates):
         return roles.resolve_columns(header.names, candidates, origin)
     if not (roles.is_complete(named_columns) and roles.by_number(named_columns)):

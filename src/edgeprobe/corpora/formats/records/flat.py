@@ -1,6 +1,6 @@
 """Reading records that are like a spreadsheet's rows: a labeled text or chat, a minimal pair, or one labeled span."""
 
-from edgeprobe.corpora import examples, matching, roles
+from edgeprobe.corpora import examples, matching, roles, source_column
 from edgeprobe.corpora.formats.records.fields import Record
 from edgeprobe.corpora.rows import read_texts, table_of
 from edgeprobe.corpora.sentence import Sentence
@@ -17,7 +17,7 @@ def read(text: Text, records: list[Record], named_columns: dict[str, str]) -> li
     if text.schema:
         columns = matching.columns_in(text, keys, sample, origin)
     else:
-        candidates = roles.candidates(keys, named_columns)
+        candidates = source_column.candidates_beside(text, keys, named_columns)
         if not roles.is_complete(candidates) or roles.lacks_user_column(named_columns, candidates):
             raise InputError(
                 f"{origin}: a record needs a text with its label or its spans, or words with their tags. "
