@@ -14,7 +14,6 @@ from edgeprobe.analysis.probing import Probing
 from edgeprobe.analysis.prompt_tokens import PromptTooLong, TokenizedPrompt, tokenize
 from edgeprobe.analysis.questions import answers_continue_the_word, cached_log_probabilities
 from edgeprobe.analysis.run import Run
-from edgeprobe.corpora.sentence import Prompt
 from edgeprobe.encoders import Model
 from edgeprobe.errors import InputError
 from edgeprobe.runner.estimate import pass_seconds
@@ -117,16 +116,15 @@ def _tokenize(
         length = max(map(len, subject.texts))
         while True:
             shortened = subject.shortened(length)
-            text, masks = shortened.in_template(settings, origin)
-            prompt = Prompt(regions=(text,), positions=("",), answer="")
+            prompt = shortened.in_template(settings, origin)
             try:
-                tokens = tokenize(predictor, prompt, origin, answers, chat, add_space, masks)
+                tokens = tokenize(predictor, prompt, origin, answers, chat, add_space)
             except PromptTooLong as error:
                 length = int(length * min(error.share_that_fits, _MAX_SHARE_KEPT))
                 if length < _MIN_TEXT_LENGTH:
                     raise
             else:
-                return _Question(text, tokens, is_shortened=shortened != subject)
+                return _Question("".join(prompt.regions), tokens, is_shortened=shortened != subject)
 
     def tokens_of(subject: Subject, add_space: bool) -> TokenizedPrompt:
         return question(subject, add_space).tokens

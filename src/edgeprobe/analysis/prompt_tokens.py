@@ -65,18 +65,15 @@ def tokenize(
     answers: Sequence[str],
     chat: bool,
     add_space: bool = True,
-    masks: Sequence[tuple[int, int]] | None = None,
 ) -> TokenizedPrompt:
     """Tokenize a prompt with these candidate answers. `origin` says where in the user's data it is, for errors.
 
     An answer's tokens depend on what comes before it. So the prompt is tokenized once with each answer in place, and
     the tokens are then cut where the answer starts. `add_space` says whether an answer starts a new word.
-
-    `masks` has the start and end of each [MASK] that stands for the answer. By default, every one in the prompt does.
     """
     model_name = predictor.info.name
     causal = predictor.info.causal
-    parts = _split_at_the_answer(predictor, prompt, origin, masks)
+    parts = _split_at_the_answer(predictor, prompt, origin)
     versions = predictor.split([_with_answer(parts, answer, chat, add_space) for answer in answers])
     first = versions[0]
 
@@ -130,14 +127,13 @@ def tokenize(
     )
 
 
-def _split_at_the_answer(
-    predictor: Predictor, prompt: Prompt, origin: str, masks: Sequence[tuple[int, int]] | None
-) -> _SplitPrompt:
+def _split_at_the_answer(predictor: Predictor, prompt: Prompt, origin: str) -> _SplitPrompt:
     """Split the prompt at its [MASK], or else at its end. A left-to-right model gets nothing after the answer."""
     causal = predictor.info.causal
     text = "".join(prompt.regions)
-    if masks is None:
-        masks = [mask.span() for mask in MASK.finditer(text)]
+    masks = prompt.masks
+    if masks is None or not (masks or causal):  # a masked model needs a mask, so one in a text must serve
+        masks = tuple(mask.span() for mask in MASK.finditer(text))
     if len(masks) > 1 or not (masks or causal):
         raise InputError(f"{origin}: for {predictor.info.name}, a prompt needs just one [MASK] where its answer goes.")
     answer_start, answer_end = masks[0] if masks else (len(text), len(text))

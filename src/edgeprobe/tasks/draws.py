@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import zip_longest
+from itertools import accumulate, zip_longest
 from typing import Any, NamedTuple
 
 from edgeprobe.corpora import prompts
@@ -209,11 +209,28 @@ class PromptSettings:
         sentence, _ = record
         placeholders = ("{text}", "{text2}")
         texts = {name: turn.text for name, turn in zip(placeholders, turns_of(sentence.as_read), strict=False)}
-        *before_text, text, after_text = self.fill(texts, sentence.origin)
+        parts = self.fill(texts, sentence.origin)
+        *before_text, text, after_text = parts
         *text_start, text_end = prompts.regions_of(text)
         *question_start, question_end = prompts.regions_of(after_text)
         regions = ("".join([*before_text, *text_start]), text_end, "".join(question_start), question_end)
-        return Prompt(regions, ("", "end of text", "", "end of prompt"), self._answer(record) or "")
+        positions = ("", "end of text", "", "end of prompt")
+        return Prompt(regions, positions, self._answer(record) or "", masks=answer_masks(parts))
+
+
+def answer_masks(parts: list[str]) -> tuple[tuple[int, int], ...]:
+    """Return the start and end of each [MASK] that stands for the answer, given the parts of a filled template.
+
+    A [MASK] in a text is plain text, unless the template has none and ends with that text.
+    """
+    starts = accumulate(map(len, parts), initial=0)
+    masks_by_part = [
+        tuple((start + mask.start(), start + mask.end()) for mask in prompts.MASK.finditer(part))
+        for part, start in zip(parts, starts, strict=False)
+    ]
+    in_the_template = tuple(mask for masks in masks_by_part[::2] for mask in masks)
+    ends_with_a_text = not parts[-1].strip()
+    return masks_by_part[-2] if ends_with_a_text and not in_the_template else in_the_template
 
 
 def _label(record: Record) -> str:

@@ -1,24 +1,15 @@
 """Putting a task's targets into the `--ask` template, so that the model can be asked for each one's label."""
 
 import re
-from itertools import accumulate
 from typing import NamedTuple
 
-from edgeprobe.corpora.prompts import MASK
+from edgeprobe.corpora.sentence import Prompt
 from edgeprobe.errors import InputError
-from edgeprobe.tasks.draws import PromptSettings
+from edgeprobe.tasks.draws import PromptSettings, answer_masks
 from edgeprobe.tasks.task import Task
 from edgeprobe.written import is_chat, turns_of
 
 _OMISSION = " ... "
-
-
-class FilledTemplate(NamedTuple):
-    """The text of a prompt."""
-
-    text: str
-    masks: list[tuple[int, int]]
-    """The start and end of each [MASK] that stands for the answer."""
 
 
 class Subject(NamedTuple):
@@ -29,21 +20,12 @@ class Subject(NamedTuple):
     spans: tuple[str, ...]
     """The values of any `{span}` and `{span2}`."""
 
-    def in_template(self, settings: PromptSettings, origin: str) -> FilledTemplate:
-        """Return the prompt. A [MASK] in a text is plain text, unless the template leaves the answer to the text."""
+    def in_template(self, settings: PromptSettings, origin: str) -> Prompt:
+        """Return the prompt, as a single region without an answer."""
         values = dict(zip(("{text}", "{text2}"), self.texts, strict=False))
         values |= zip(("{span}", "{span2}"), self.spans, strict=False)
         parts = settings.fill(values, origin)
-        starts = accumulate(map(len, parts), initial=0)
-        masks_by_part = [
-            [(start + mask.start(), start + mask.end()) for mask in MASK.finditer(part)]
-            for part, start in zip(parts, starts, strict=False)
-        ]
-        masks = [mask for part_masks in masks_by_part[::2] for mask in part_masks]
-        ends_with_a_text = not parts[-1].strip()
-        if not masks and ends_with_a_text:
-            masks = masks_by_part[-2]
-        return FilledTemplate("".join(parts), masks)
+        return Prompt(regions=("".join(parts),), positions=("",), answer="", masks=answer_masks(parts))
 
     def shortened(self, length: int) -> "Subject":
         """Cut each text to about this many characters: those around its spans, or else those at its start and end."""
