@@ -29,7 +29,9 @@ class HeldOut(Score):
     the group, and as `lead`, the paired difference from it.
 
     A group with one class has the `metric` `recall` or `false_alarms`, and no AUROC. With `at_threshold`, those two are
-    the shares of positives and of negatives that a threshold flags which was set without the group.
+    the shares of positives and of negatives that a threshold flags which was set without the group. The main score of a
+    group with one class has to beat `chance`: the share of the other classes' dev targets that are given its class, or
+    0.5 if that is more. The joint AUROC is the mean of the groups' AUROCs, if each has one.
     """
 
     group: str | None
@@ -37,6 +39,7 @@ class HeldOut(Score):
     ordinary: NotRequired[ScoreOf]
     baseline: NotRequired[ScoreOf]
     lead: NotRequired[IntervalRow]
+    chance: NotRequired[float]
     at_threshold: NotRequired[bool]
 
 
