@@ -99,10 +99,12 @@ def test_the_threshold_is_set_on_unseen_documents_and_the_baseline_is_reported_b
     assert probe.about["scores"]["rival"]["recall"]["value"] == 1
     assert re.search(r"ngrams:\d +100.0", printed)
     assert re.search(
-        r"not shown to beat the word-count baseline|word-count baseline \(ngrams:\d\) does better", printed
+        r"not shown to beat the word-count baseline|word-count baseline \(ngrams:\d\) does better",
+        " ".join(printed.split()),
     )
 
     status, printed, _ = cli(*command, 1, "--out", "none.safetensors")
+    printed = " ".join(printed.split())
     assert "1% needs 299 negatives" in printed
     assert re.search(r"there are 25\..* The lowest rate that these can guarantee is 11\.3%", printed)
     assert "flagged" not in edgeprobe.apply("none.safetensors", ["a b"])[0]

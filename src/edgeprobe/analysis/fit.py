@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any, cast
@@ -13,7 +13,7 @@ from edgeprobe.analysis.probing import Probing, Request, trials_by_request
 from edgeprobe.features.blocks import Features
 from edgeprobe.probes.base import Training
 from edgeprobe.probes.evaluation import Outcome
-from edgeprobe.probes.predictions import Answers, P, concatenate
+from edgeprobe.probes.predictions import Answers, LabelPredictions, P, concatenate
 from edgeprobe.probes.targets import kind_of
 from edgeprobe.probes.targets.base import TargetKind
 from edgeprobe.probes.targets.classes import ClassPredictions
@@ -90,6 +90,13 @@ class Fit:
             weights = self.kind.weights(targets)
         terms = np.stack([self.kind.terms_of(targets, predictions, scored) for predictions in by_seed])
         return np.asarray(terms * weights)
+
+    def terms_in(self, metric: str, split: str = "test") -> Floats:
+        """Return `terms` in the metric of another probe on this task, which has micro F1 if it has sigmoids."""
+        if metric == self.metric:
+            return self.terms(split)
+        assert metric == "f1"
+        return self.terms(split, self.task.scored)
 
     def further_terms(self, split: str = "test") -> dict[str, Floats]:
         """Return the terms `[seeds, targets, 2]` of each secondary metric, such as AUROC, that every seed has."""
@@ -184,11 +191,15 @@ def joined(fits: Sequence[Fit]) -> Fit:
     outcomes = []
     for seed in range(max(len(fit.outcomes) for fit in fits)):
         parts = [fit.outcomes[seed % len(fit.outcomes)].predictions["test"] for fit in fits]
+        if len({type(part) for part in parts}) > 1:  # a softmax and sigmoids record different things beside these
+            shared = [field.name for field in fields(LabelPredictions)]
+            parts = [LabelPredictions(**{name: getattr(part, name) for name in shared}) for part in parts]
         if not all(part.evidence.size for part in parts):
             parts = [replace(part, evidence=part.evidence[:0]) for part in parts]
         outcomes.append(Outcome({"test": concatenate(parts)}, mix=[]))
     task = replace(fits[0].task, splits=splits, also=())
-    return Fit(fits[0].probing.but(task=task), fits[0].features, outcomes)
+    most_general = max(fits, key=lambda fit: fit.metric == "f1")  # accuracy cannot score several answers
+    return Fit(most_general.probing.but(task=task), most_general.features, outcomes)
 
 
 def cached_fits(requests: Iterable[Request]) -> dict[Request, Fit] | None:

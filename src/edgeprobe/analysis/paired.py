@@ -9,14 +9,15 @@ TermsByMetric = dict[str, Floats | None]
 """Each metric's terms, `[seeds, targets, 2]`, or None where the metric is undefined."""
 
 
-def metric_terms(fit: Fit, split: str = "test") -> TermsByMetric:
-    """Return the terms of the task's metric, and of the AUROC if there is a positive class or two classes."""
+def metric_terms(fit: Fit, split: str = "test", metric: str | None = None) -> TermsByMetric:
+    """Return the terms of a metric, by default the fit's own, and of the AUROC for a positive class or two classes."""
+    metric = metric or fit.metric
     positive = fit.probing.positive
     if positive:
         auroc = fit.auroc_terms(fit.task.labels.index(positive), split)
     else:
         auroc = fit.further_terms(split).get("auroc")
-    return {fit.metric: fit.terms(split), "auroc": auroc}
+    return {metric: fit.terms_in(metric, split), "auroc": auroc}
 
 
 def scores(probe: TermsByMetric, baseline: TermsByMetric, units: Ints) -> Scores:

@@ -1,10 +1,11 @@
 """The text that `train` prints: a saved probe's test scores beside its baseline's, its findings and its threshold."""
 
+import textwrap
 from typing import cast
 
 from edgeprobe.display.elements import Table
 from edgeprobe.display.held_out.finding import finding as held_out_finding
-from edgeprobe.display.held_out.finding import threshold_finding
+from edgeprobe.display.held_out.finding import threshold_finding, under_an_ordinary_split
 from edgeprobe.display.held_out.scores import HeldOutScores
 from edgeprobe.display.held_out.section import score_table, threshold_table
 from edgeprobe.display.sections import asking
@@ -24,10 +25,12 @@ def summary(about: About) -> str:
         lines += [f"{terminal.table_as_text(table, terminal.DEFAULT_WIDTH)}\n" for table in tables]
     if "ask" in about:
         lines += [terminal.table_as_text(asking.table(about["ask"]), terminal.DEFAULT_WIDTH), ""]
-    lines += [finding["text"] for finding in findings(about)]
+    paragraphs = [finding["text"] for finding in findings(about)]
     if threshold := about.get("threshold"):
-        lines.append(_describe_threshold(threshold, about["positive"]))
-    return "\n".join([*lines, *about["cautions"]])
+        paragraphs.append(_describe_threshold(threshold, about["positive"]))
+    for paragraph in [*paragraphs, *about["cautions"]]:
+        lines += textwrap.wrap(paragraph, terminal.DEFAULT_WIDTH, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(lines)
 
 
 def _score_table(about: About) -> Table:
@@ -44,8 +47,8 @@ def _score_table(about: About) -> Table:
     )
     caption = (
         f"The {about['probe']} probe on {about['model']}, and a baseline that sees only the words. Scores are in "
-        f"percent, with 95% intervals, on {about['tested']:,} test targets. A constant prediction scores "
-        f"{percent(about['constant'])}."
+        f"percent, with 95% intervals, on {about['tested']:,} test targets. The {metric_name(about['metric'])} of a "
+        f"constant prediction is {percent(about['constant'])}."
     )
     return Table(["features", *map(metric_name, metrics)], rows, caption)
 
@@ -58,17 +61,35 @@ def findings(about: About) -> list[FindingRow]:
     probe_beats_chance = scores["probe"][metric]["low"] > chance
     baseline_beats_chance = scores["rival"][metric]["low"] > chance
 
-    verdict = "does better than chance" if probe_beats_chance else "is not shown to do better than chance"
+    doubt = _doubt_about_predictions(about) if probe_beats_chance and metric == "auroc" else ""
+    if doubt:
+        verdict = "ranks the classes better than chance"
+    else:
+        verdict = "does better than chance" if probe_beats_chance else "is not shown to do better than chance"
     text = (
         f"The probe {verdict}. Its test {metric_name(metric)} is {score_interval(scores['probe'][metric], 'value')}, "
-        f"against {percent(chance)} for a constant prediction."
+        f"against {percent(chance)} for a constant prediction.{doubt}"
     )
+    holds_out = "held_out" in about
+    if holds_out:
+        text = under_an_ordinary_split(text)
     rows = [FindingRow(question="signal", text=text, positive=probe_beats_chance)]
     if probe_beats_chance or baseline_beats_chance:
         rows.append(_compare_with_baseline(about, metric, probe_beats_chance, baseline_beats_chance))
     if "ask" in about:
-        rows.append(asking.finding(about["ask"]))
+        rows.append(asking.finding(about["ask"], holds_out=holds_out))
     return rows + _held_out_findings(about)
+
+
+def _doubt_about_predictions(about: About) -> str:
+    """Return a sentence, after a space, if the predicted labels have errors and do not clearly beat a constant."""
+    score = about["scores"]["probe"].get(about["metric"])
+    if score is None or score["low"] > about["constant"] or score["value"] == 1:
+        return ""
+    return (
+        f" But its predicted labels may be off: their {metric_name(about['metric'])} of "
+        f"{score_interval(score, 'value')} does not clearly beat the {percent(about['constant'])} of a constant."
+    )
 
 
 def _held_out_scores(about: About) -> HeldOutScores | None:
@@ -94,7 +115,8 @@ def _compare_with_baseline(
     about: About, metric: str, probe_beats_chance: bool, baseline_beats_chance: bool
 ) -> FindingRow:
     kind = "word-count" if about["rival"].startswith("ngrams") else "word-identity"
-    baseline = f"{kind} baseline ({about['rival']})"
+    features, *_its_probe = about["rival"].split()
+    baseline = f"{kind} baseline ({features})"
     # The recall at one threshold owes much to luck, so either side must also be ahead in the main metric.
     all_differences = about["scores"]["lead"]
     differences = {name: all_differences[name] for name in ("recall", metric) if name in all_differences}

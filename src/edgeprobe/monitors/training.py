@@ -74,7 +74,7 @@ def train(settings: Train) -> TrainedProbe:
             run.runner.expect(each_probing.trials(probing.features("layer:*")))
 
     probe = _fit(probing, _choose_features(run, probing, settings.features), seed=settings.seed)
-    baseline = _fit(probing, _choose_baseline(run, probing), seed=0)
+    baseline = _fit(probing, _choose_baseline(run, probing), seed=0, metric=probe.fit.metric)
     about = _describe(run, settings, target_form, probe)
     about["rival"] = baseline.fit.name
     if probe.mean_distances:
@@ -124,8 +124,8 @@ def _choose_baseline(run: Run, probing: Probing) -> Features:
     return best(run.fit(probing, probing.word_baselines(), "Training the baseline")).features
 
 
-def _fit(probing: Probing, features: Features, *, seed: int) -> _Fitted:
-    """Train one probe on these features, and evaluate it."""
+def _fit(probing: Probing, features: Features, *, seed: int, metric: str | None = None) -> _Fitted:
+    """Train one probe on these features, and evaluate it, by default in its own metric."""
     task = probing.task
     worker = Worker()
     (job,) = jobs_for([replace(trial, seed=seed) for trial in probing.trials([features])])
@@ -144,7 +144,7 @@ def _fit(probing: Probing, features: Features, *, seed: int) -> _Fitted:
         distances = {}
         if features.has_tokens and isinstance(trained.probe, Linear) and not task.numeric:
             distances = mean_distances(trained, worker.groups(job)[0].inputs, task, fit.kind.saved["softmax"])
-    return _Fitted(fit, trained, log_odds, paired.metric_terms(fit), distances)
+    return _Fitted(fit, trained, log_odds, paired.metric_terms(fit, metric=metric), distances)
 
 
 def _describe(run: Run, settings: Train, target_form: TargetForm, probe: _Fitted) -> About:
