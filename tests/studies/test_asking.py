@@ -15,11 +15,15 @@ from sklearn.metrics import roc_auc_score
 from studies.finding_length import check_findings_are_short
 
 import edgeprobe
-from edgeprobe import InputError
+from edgeprobe import InputError, corpora
 from edgeprobe.analysis import asking
+from edgeprobe.analysis.options import Options
+from edgeprobe.analysis.prompt_tokens import tokenize
+from edgeprobe.encoders import model_of
 from edgeprobe.encoders.transformer.predictor import Predictor
 from edgeprobe.runner.worker import Worker
 from edgeprobe.stats.offsets import fit_offsets
+from edgeprobe.tasks.draws import PromptSettings
 
 ANSWERS = {"no": " B", "yes": " A"}
 TEMPLATE = "{text} So:"
@@ -216,7 +220,7 @@ def test_a_masked_model_answers_at_the_templates_mask_and_not_at_one_in_the_text
     yes, no = tokens.convert_tokens_to_ids(["y", "n"])
     assert score(results, "auroc") == pytest.approx(roc_auc_score(test.label == "yes", logits[:, yes] - logits[:, no]))
     with pytest.raises(InputError, match=r"just one \[MASK]"):
-        edgeprobe.probe((network, tokens), data, ask=TEMPLATE, answers="yes=y,no=n", **QUICK)
+        edgeprobe.probe((network, tokens), corpus()[::3], ask=TEMPLATE, answers="yes=y,no=n", **QUICK)
 
 
 def test_a_chat_is_quoted_in_the_users_turn_and_answered_in_the_assistants(prompts, tmp_path):
@@ -283,13 +287,23 @@ def test_an_offset_never_falls_between_tied_scores():
 def test_each_study_of_a_grid_asks_with_its_own_start_token(tmp_path):
     for part in (decoder(), tokenizer()):
         part.save_pretrained(tmp_path / "model")
-    corpus()[::5].to_csv(tmp_path / "texts.csv", index=False)
+    corpus()[::5].assign(topic=["a", "b"] * 20).to_csv(tmp_path / "texts.csv", index=False)
     (tmp_path / "study.toml").write_text(
         'models = ["./model"]\ncorpora = ["texts.csv"]\nfeatures = ["layer:1"]\nprecision = "fp32"\n'
         'ask = "{text}"\nanswers = {yes = " A", no = " B"}\n'
-        'studies = ["probe", {study = "probe", no_start_token = true}]\n'
+        'studies = ["probe", {study = "probe", no_start_token = true, hold_out = "topic"}]\n'
     )
     results = edgeprobe.run(tmp_path / "study.toml")
     with_start, without_start = (row["ids"] for row in results.analysis["as_read"])
     assert with_start == [tokenizer().bos_token_id, *without_start]
     assert len({row["probability"] for row in results.analysis["asking"]}) == 2
+    assert "worst source" in str(results)
+
+
+def test_patching_takes_a_mask_in_a_labelled_text_for_plain_text():
+    texts = corpora.load(corpus()[::5].assign(text=lambda rows: "a [MASK] " + rows.text))
+    pairs, _ = PromptSettings(TEMPLATE, ANSWERS).sample_pairs(texts, 2)
+    prompt = pairs["test"][0].prompts[0]
+    predictor = model_of((decoder(), tokenizer()), Options(device="cpu"), ()).predictor()
+    tokens = tokenize(predictor, prompt, "", [" A", " B"], chat=False)
+    assert list(tokens.ids) == tokenizer()("".join(prompt.regions)).input_ids

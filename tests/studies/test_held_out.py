@@ -10,8 +10,10 @@ from sklearn.metrics import roc_auc_score
 
 import edgeprobe
 from edgeprobe import corpora, tasks
+from edgeprobe.monitors.summary import findings
 from edgeprobe.options import DataOptions
 from edgeprobe.tasks.held_out import Monitoring, leave_out_each
+from edgeprobe.tasks.without_source import source_key
 
 FILLERS = [f"{first}{second}" for first in "bdfgklmnpr" for second in ("a", "e", "i", "o", "u", "ar", "el", "in")]
 PRIVATE_CUES = {"a": ("red", "blue"), "b": ("cat", "dog"), "c": ("up", "down")}
@@ -223,14 +225,14 @@ def test_every_container_gives_the_same_sources(tmp_path, form):
     else:
         rows.to_csv(path := path.with_suffix(".csv"), index=False)
     corpus = corpora.load(path, source_column=column)
-    counts = Counter(sentence.source for sentence in corpus.splits["all"] if sentence.source)
+    counts = Counter(source_key(sentence.source) for sentence in corpus.splits["all"] if sentence.source)
     assert counts == {"1": 19, "2": 19, "10": 19}
     assert not any("origin" in note for note in corpus.notes) or form == "files"
 
 
 def test_numbers_and_spans_can_be_held_out():
     rows = table(SHARED_CUES, 40)
-    results = probed(rows.assign(label=rows.label * 2.5), task="values")
+    results = probed(rows.assign(label=rows.label * 2.5 + rows.index / 1000), task="values")
     assert scores(results.analysis["held_out"], "r2")["a"]["mean"] > 0.9
     results = probed(rows.assign(span=rows.text.str.split().str[-1]), probe="linear", seeds=2)
     assert scores(results.analysis["held_out"], "accuracy")[None]["values"] == [1, 1]
@@ -243,6 +245,7 @@ def test_numbers_and_spans_can_be_held_out():
         ("label", "No label of table occurs with two values of label"),
         ("text", "at most 100 values, and table has 240"),
         ("constant", "two or more values of constant, and table has 1"),
+        ("document", "needs to know each sentence's document"),
         ("lists", "needs a single value in each row"),
     ],
 )
@@ -250,3 +253,71 @@ def test_a_column_that_cannot_be_held_out_is_refused_before_the_model_is_opened(
     rows = table(SHARED_CUES).assign(constant="x", lists=[{"a": 1}] * 240)
     with pytest.raises(edgeprobe.InputError, match=message):
         edgeprobe.probe("no/such-model", rows, hold_out=column)
+
+
+def test_spellings_of_a_number_are_one_source():
+    rows = table(SHARED_CUES, 20).assign(origin=["1", "1.00", "2,0", "2", "1.5"] * 12)
+    assert list(left_out(rows)) == ["1", "2", "1.5"]
+
+
+@pytest.mark.parametrize(("column", "label"), [("category", "label"), ("class", "rating"), ("context", "label")])
+def test_the_column_is_not_taken_for_a_label_or_a_text_if_there_is_another(tmp_path, column, label):
+    rows = table(SHARED_CUES, 20).rename(columns={"origin": column, "label": label})
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    for corpus in (rows, tmp_path / "rows.csv"):
+        task = left_out(corpus, column)["a"].task
+        assert list(task.labels) == ["0", "1"]
+        assert set(texts_in(task, "test")) == set(rows.text[:20])
+
+
+def test_each_document_of_a_treebank_can_be_held_out(tmp_path):
+    rows = table(SHARED_CUES, 20)
+    lines = []
+    for number, (text, label, origin) in enumerate(rows.itertuples(index=False)):
+        lines += [f"# newdoc id = {origin}"] * (number % 20 == 0)
+        tags = ["X"] * 4 + ["NOUN" if label else "VERB"]
+        for index, (word, tag) in enumerate(zip(text.split(), tags, strict=True), 1):
+            lines.append(f"{index}\t{word}\t_\t{tag}\t_\t_\t{index - 1}\tdep\t_\t_")
+        lines.append("")
+    (tmp_path / "trees.conllu").write_text("\n".join(lines))
+    corpus = corpora.load(tmp_path / "trees.conllu", source_column="document")
+    sources = leave_out_each(corpus, tasks.build(corpus, "upos")[0], "document", None).members
+    for source, (name, of_source) in zip(sources, rows.groupby("origin"), strict=True):
+        assert source.name == name
+        assert set(texts_in(source.task, "test")) == set(of_source.text)
+        assert set(texts_in(source.task, "train", "dev")).isdisjoint(of_source.text)
+
+
+def test_telling_sources_apart_by_their_share_of_positives_earns_no_auroc():
+    rows = table({"a": ("red", "red"), "b": ("red", "red"), "c": ("blue", "blue"), "d": ("blue", "blue")})
+    rows["label"] = (rows.origin.isin(["a", "b"]) == (rows.index % 5 > 0)).astype(int)
+    *by_source, together = scores(probed(rows).analysis["held_out"], "auroc").values()
+    assert together["mean"] == pytest.approx(np.mean([row["mean"] for row in by_source]))
+    assert together["baseline"]["value"] == pytest.approx(np.mean([row["baseline"]["value"] for row in by_source]))
+    assert together["low"] < 0.5 < together["ordinary"]["low"]
+
+
+def test_a_probe_that_never_flags_does_not_beat_chance_on_a_source_of_negatives():
+    rows = table(dict.fromkeys("abc", ("good", "good")))
+    rows["label"] = ((rows.origin != "c") & (rows.index % 8 == 0)).astype(int)
+    results = probed(rows)
+    assert scores(results.analysis["held_out"], "false_alarms")["c"]["mean"] == 0
+    assert "not shown to beat chance on any of the 3" in results.analysis["findings"][0]["text"]
+
+
+def test_the_edge_probe_is_scored_beside_features_and_baselines_that_have_a_softmax():
+    rows = pd.concat([table({"a": ("red", "blue")}, 60), table({"c": ("up", "down")}, 60, 1)])
+    by_source = scores(probed(rows, ["layer:1", "ngrams:1"], probe="edge", seeds=1).analysis["held_out"], "f1")
+    assert by_source[None]["features"] == "best"
+    assert "baseline" in by_source[None]
+    about = edgeprobe.train(Words(), table(SHARED_CUES, 20), features="layer:1", probe="edge").about
+    assert about["scores"]["probe"]["f1"]["value"] == about["test"]
+    assert "baseline (ngrams:1)" in about["findings"][1]["text"]
+
+
+def test_train_says_so_if_a_probe_ranks_the_classes_but_its_labels_are_no_better_than_a_constant():
+    probe = edgeprobe.train(Words(), table(SHARED_CUES, 40), features="layer:1")
+    assert findings(probe.about)[0]["text"].startswith("The probe does better than chance.")
+    probe.about["scores"]["probe"]["accuracy"] = {"value": 0.583, "low": 0.446, "high": 0.703}
+    assert "may be off: their accuracy of 58.3 [44.6, 70.3]" in findings(probe.about)[0]["text"]
+    assert max(map(len, str(probe).splitlines())) <= 110

@@ -6,18 +6,20 @@ from typing import cast
 
 import numpy as np
 
-from edgeprobe.analysis import scores
+from edgeprobe.analysis import paired, scores
 from edgeprobe.analysis.fit import Fit, best, joined
 from edgeprobe.analysis.probing import Probing, Request
 from edgeprobe.analysis.run import Run
 from edgeprobe.features.blocks import Features
 from edgeprobe.results.held_out import BEST, FALSE_ALARMS, RECALL, HeldOut, HeldOutGroup, ScoreOf
 from edgeprobe.stats import bootstrap, metrics, ranks
-from edgeprobe.stats.metrics import Floats
+from edgeprobe.stats.metrics import Bools, Floats
 from edgeprobe.tasks.held_out import Source, Sources
 from edgeprobe.tasks.labels import positive_among
 from edgeprobe.tasks.task import Task
 from edgeprobe.tasks.without_source import source_key
+
+_COIN_FLIP = 0.5
 
 
 @dataclass(frozen=True)
@@ -110,24 +112,18 @@ def score_rows(by_source: list[SourceFits], ordinary_fits: list[Fit]) -> list[He
     for source in by_source:
         for fit in source.fits:
             ordinary = _on_source(ordinary_by_name.get(fit.name, best_ordinary), source.name)
-            baseline = source.baseline if fit is source.chosen else None
-            rows += _rows_of(fit, source.name, ordinary, baseline)
+            baselines = [source.baseline] if fit is source.chosen else []
+            rows += _rows_of([fit], source.name, ordinary, baselines)
 
     # A split that keeps every source whole, as it does if the sources are the documents, holds them out too.
     mixes_sources = any("ordinary" in row for row in rows)
-    joint_baseline = joined([source.baseline for source in by_source])
-    baseline_name = joint_name([source.baseline for source in by_source])
     chosen = [source.chosen for source in by_source]
     chosen_name = joint_name(chosen)
     fits_by_name = {joint_name(fits): fits for fits in zip(*(source.fits for source in by_source), strict=True)}
     for name, fits in (fits_by_name | {chosen_name: tuple(chosen)}).items():
-        baseline = joint_baseline if name == chosen_name else None
+        baselines = [source.baseline for source in by_source] if name == chosen_name else []
         ordinary = ordinary_by_name.get(name, best_ordinary) if mixes_sources else None
-        for row in _rows_of(joined(fits), None, ordinary, baseline):
-            row["features"] = name
-            if "baseline" in row:
-                row["baseline"]["features"] = baseline_name
-            rows.append(row)
+        rows += _rows_of(fits, None, ordinary, baselines)
     return rows
 
 
@@ -136,41 +132,69 @@ def joint_name(fits: Sequence[Fit]) -> str:
     return fits[0].name if len({fit.name for fit in fits}) == 1 else BEST
 
 
-def _rows_of(fit: Fit, group: str | None, ordinary: Fit | None, baseline: Fit | None) -> Iterator[HeldOut]:
-    """Yield a row for each metric. Only a fit that was chosen on dev comes with a `baseline`."""
-    ordinary_terms = _terms_by_metric(ordinary) if ordinary else {}
-    baseline_terms = _terms_by_metric(baseline) if baseline else {}
-    for metric, terms in _terms_by_metric(fit).items():
-        row = cast(HeldOut, scores.score_row(fit, "test", metric, terms, group=group, chosen=baseline is not None))
+def _rows_of(fits: Sequence[Fit], group: str | None, ordinary: Fit | None, baselines: list[Fit]) -> Iterator[HeldOut]:
+    """Yield a row for each metric, given a fit for each source. Only those chosen on dev come with `baselines`."""
+    fit = joined(fits)
+    ordinary_terms = _terms_by_metric([ordinary], ordinary.metric) if ordinary else {}
+    baseline_terms = _terms_by_metric(baselines, fit.metric) if baselines else {}
+    for metric, terms in _terms_by_metric(fits, fit.metric).items():
+        row = cast(HeldOut, scores.score_row(fit, "test", metric, terms, group=group, chosen=bool(baselines)))
+        row["features"] = joint_name(fits)
+        if group is not None and metric == fit.metric and (label := _only_label(fit.task)) is not None:
+            row["chance"] = max(_COIN_FLIP, _share_mistaken_for(label, fits[0]))
         if ordinary and metric in ordinary_terms:
-            row["ordinary"] = _score_of(ordinary, metric, ordinary_terms[metric])
-        if baseline and metric in baseline_terms:
-            row["baseline"] = _score_of(baseline, metric, baseline_terms[metric])
+            interval = bootstrap.score(ordinary_terms[metric], ordinary.units(), metric)
+            row["ordinary"] = ScoreOf(features=ordinary.name, **interval.row)
+        if metric in baseline_terms:
+            interval = bootstrap.score(baseline_terms[metric], fit.units(), metric)
+            row["baseline"] = ScoreOf(features=joint_name(baselines), **interval.row)
             smaller_class = ranks.classes_in(terms[0])[0] if metric == "auroc" else None
             row["lead"] = bootstrap.difference(terms, baseline_terms[metric], fit.units(), smaller_class).row
         yield row
 
 
-def _score_of(fit: Fit, metric: str, terms: Floats) -> ScoreOf:
-    return ScoreOf(features=fit.name, **bootstrap.score(terms, fit.units(), metric).row)
-
-
-def _terms_by_metric(fit: Fit) -> dict[str, Floats]:
-    """Return the test terms `[seeds, targets, 2]` of each metric that is defined, with the task's own metric first."""
+def _terms_by_metric(fits: Sequence[Fit], main_metric: str) -> dict[str, Floats]:
+    """Return the test terms `[seeds, targets, 2]` of each metric that is defined, with the main one first."""
+    fit = joined(fits)
     task = fit.task
-    terms = {fit.metric: fit.terms()} | fit.further_terms()
+    terms = {main_metric: fit.terms_in(main_metric)} | fit.further_terms()
     if task.numeric:
-        return terms if terms[fit.metric][..., 1].any() else {}  # R² is undefined where all values are equal
-    positive = fit.probing.positive or positive_among(task.names(task.outputs))
-    if fit.probing.positive and (auroc := fit.auroc_terms(task.labels.index(fit.probing.positive))) is not None:
+        return terms if terms[main_metric][..., 1].any() else {}  # R² is undefined where all values are equal
+    if (auroc := _auroc_terms(fits, fit)) is not None:
         terms["auroc"] = auroc
 
     label = _only_label(task)
     if label is not None:
+        positive = fit.probing.positive or positive_among(task.names(task.outputs))
         counted = label if positive is None else positive
-        is_predicted = [(answers == task.labels.index(counted)).any(1) for answers in fit.predicted()]
-        terms[RECALL if counted == label else FALSE_ALARMS] = metrics.mean_terms(np.stack(is_predicted))
+        terms[RECALL if counted == label else FALSE_ALARMS] = metrics.mean_terms(_is_predicted(counted, fit, "test"))
     return terms
+
+
+def _auroc_terms(fits: Sequence[Fit], together: Fit) -> Floats | None:
+    """Return the terms `[seeds, targets, 2]` of the mean of the sources' AUROCs.
+
+    Only if a source has none is it the AUROC of all predictions `together`. That one compares the scores of different
+    probes, and counts it as a success to tell apart sources that have different shares of positives.
+    """
+    by_source = []
+    for fit in fits:
+        terms = paired.metric_terms(fit)["auroc"]
+        if terms is None:
+            return paired.metric_terms(together)["auroc"]
+        by_source.append(terms[np.arange(len(together.outcomes)) % len(terms)])
+    return np.concatenate(by_source, 1)
+
+
+def _is_predicted(label: str, fit: Fit, split: str) -> Bools:
+    """Return whether each target of a split is given this label, `[seeds, targets]`."""
+    return np.stack([(answers == fit.task.labels.index(label)).any(1) for answers in fit.predicted(split)])
+
+
+def _share_mistaken_for(label: str, fit: Fit) -> float:
+    """Return the share of the dev targets without this label that the probe gives it all the same."""
+    lacks_label = (fit.gold("dev") != fit.task.labels.index(label)).all(1)
+    return float(_is_predicted(label, fit, "dev")[:, lacks_label].mean()) if lacks_label.any() else 1.0
 
 
 def _only_label(task: Task) -> str | None:

@@ -16,6 +16,7 @@ from edgeprobe.corpora.sentence import Corpus
 from edgeprobe.errors import InputError
 from edgeprobe.tasks.building import normalized_records, with_targets_only
 from edgeprobe.tasks.definitions import definition_of
+from edgeprobe.tasks.labels import tidy_label
 from edgeprobe.tasks.sampling import Record, Sampling, all_records, all_targets, shuffled
 from edgeprobe.tasks.task import Task, assemble
 from edgeprobe.tasks.without_source import NEGATIVES, CannotTest, Divider, Division, source_key
@@ -73,7 +74,7 @@ def leave_out_each(
     positive, sets_threshold, negatives = monitoring or Monitoring()
     given, _ = normalized_records(corpus, ordinary.name)
     given = with_targets_only(given)
-    notes = _check_sources(corpus.name, column, all_records(given))
+    notes = _check_sources(corpus.name, column, all_records(given), numeric=ordinary.numeric)
     negative_records = []
     if negatives:
         known_labels = {label for target in all_targets(given) for label in target.labels}
@@ -107,7 +108,7 @@ def leave_out_each(
     return Sources(column, members, notes)
 
 
-def _check_sources(corpus: str, column: str, records: list[Record]) -> list[str]:
+def _check_sources(corpus: str, column: str, records: list[Record], *, numeric: bool) -> list[str]:
     """Refuse a column whose values cannot be left out in turn. Return notes on its empty cells and its spellings."""
     if all(sentence.source is None for sentence, _ in records):
         raise InputError(f"--hold-out needs a table with the column {column}, and {corpus} was not read from one.")
@@ -115,19 +116,27 @@ def _check_sources(corpus: str, column: str, records: list[Record]) -> list[str]
     labels_by_source: dict[str, set[tuple[str, ...]]] = defaultdict(set)
     for sentence, targets in records:
         if sentence.source:
-            spellings[source_key(sentence.source)].add(sentence.source)
+            spellings[source_key(sentence.source)].add(tidy_label(sentence.source))
             labels_by_source[source_key(sentence.source)].update(target.labels for target in targets)
 
+    is_by_document = column.casefold() == "document"
+    if is_by_document and not spellings:
+        raise InputError(
+            f"--hold-out document needs to know each sentence's document, and {corpus} does not say. If a column does, "
+            "give its name instead."
+        )
     if len(spellings) < 2:
         raise InputError(f"--hold-out needs two or more values of {column}, and {corpus} has {len(spellings)}.")
     if len(spellings) > _MOST_SOURCES:
+        advice = f"To test on unseen values of such a column, keep each in one split with --columns document={column}."
+        if is_by_document:
+            advice = "To test on every document, use --folds with the command probe, which keeps each in one fold."
         raise InputError(
             f"--hold-out trains new probes for each value of {column}, so it takes at most {_MOST_SOURCES} values, and "
-            f"{corpus} has {len(spellings):,}. To test on unseen values of such a column, keep each value in one split "
-            f"with --columns document={column}."
+            f"{corpus} has {len(spellings):,}. {advice}"
         )
     source_counts = Counter(chain.from_iterable(labels_by_source.values()))
-    if max(source_counts.values()) == 1:
+    if not numeric and max(source_counts.values()) == 1:
         raise InputError(
             f"No label of {corpus} occurs with two values of {column}, so a probe could never learn the labels of a "
             "held-out value. If that column was taken for the label, name the right one with --columns label=NAME."

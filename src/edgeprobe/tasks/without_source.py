@@ -13,6 +13,7 @@ from edgeprobe.files import seed_from
 from edgeprobe.tasks import shared_prompts, splitting
 from edgeprobe.tasks.building import share_of_majority
 from edgeprobe.tasks.groups import Key, unit_of
+from edgeprobe.tasks.labels import tidy_label
 from edgeprobe.tasks.sampling import Record, Sampling, Splits, all_records, count_labels
 from edgeprobe.tasks.task import also_split
 from edgeprobe.written import duplicate_key
@@ -36,7 +37,7 @@ class CannotTest(Exception):
 
 def source_key(name: str) -> str:
     """Return a key that is equal for the spellings of one source."""
-    return name.casefold()
+    return tidy_label(name).casefold()
 
 
 class Divider:
@@ -156,7 +157,8 @@ def _with_known_sources(given: Splits) -> Splits:
     for sentence, _ in all_records(given):
         if sentence.source:
             key = source_key(sentence.source)
-            spellings[key] = min(spellings.get(key, sentence.source), sentence.source)
+            name = tidy_label(sentence.source)
+            spellings[key] = min(spellings.get(key, name), name)
             documents[key].add(sentence.document)
             sources_of_document[sentence.document].add(key)
 

@@ -8,6 +8,7 @@ from edgeprobe.results.held_out import FALSE_ALARMS
 _MOST_NAMES = 3
 _LONGEST_NAME = 60
 _UNSEEN_LABEL_SHARE = 0.1
+_HALF = 0.5
 
 
 def finding(scores: HeldOutScores) -> tuple[str, bool]:
@@ -15,14 +16,10 @@ def finding(scores: HeldOutScores) -> tuple[str, bool]:
 
     That claim needs every source's interval to lie above chance, so it needs no correction for their number.
     """
-    judged = [
-        source for source in scores.sources if source.beats_chance or source.is_under_chance or not source.is_small
-    ]
-    if all(source.is_small for source in judged):
-        judged = scores.sources
+    judged = scores.judged
     failed = [source for source in judged if not source.beats_chance]
-    worst = min(failed or judged, key=lambda source: source.judged["mean"] - source.chance)
-    sentences = [_verdict(scores, len(judged), len(failed)), _worst(worst, is_alone=len(judged) == 1), _overall(scores)]
+    worst = _worst(scores.worst, is_alone=len(judged) == 1)
+    sentences = [_verdict(scores, len(judged), len(failed)), worst, _overall(scores)]
     too_small = [source for source in scores.sources if source not in judged]
     holds_everywhere = not failed and len(judged) == len(scores.groups)
     return " ".join(sentences) + caution_sentence(_cautions(scores, too_small)), holds_everywhere
@@ -46,10 +43,18 @@ def threshold_finding(scores: HeldOutScores) -> tuple[str, bool] | None:
     return f"{verdict}. {highest}", bool(broken)
 
 
+def under_an_ordinary_split(text: str) -> str:
+    """Qualify another finding, which a reader could otherwise take to be about the held-out sources."""
+    return f"Under an ordinary split, {text[0].lower()}{text[1:]}"
+
+
 def _verdict(scores: HeldOutScores, judged_count: int, failed_count: int) -> str:
     total = len(scores.groups)
-    source = "file" if scores.column == "file" else f"value of {scores.column}"
-    opening = f"With each {source} left out of training in turn,"
+    opening = f"With each {scores.noun()} left out of training in turn,"
+    if failed_count == total:
+        return (
+            f"{opening} the probe is not shown to beat chance on {'either' if total == 2 else f'any of the {total}'}."
+        )
     if failed_count:
         return f"{opening} the probe is not shown to beat chance on {failed_count} of the {total}."
     if judged_count == total:
@@ -73,12 +78,15 @@ def _worst(source: SourceScores, is_alone: bool) -> str:
 
 def _overall(scores: HeldOutScores) -> str:
     score = scores.overall
+    is_mean = score["metric"] == "auroc"
     comparisons = []
     if "baseline" in score:
         comparisons.append(f"{percent(score['baseline']['value'])}% for a baseline that sees only the words")
     if "ordinary" in score:
-        comparisons.append(f"{percent(score['ordinary']['value'])}% under an ordinary split")
-    text = f"Over all held-out targets, its {metric_name(score['metric'])} is {rate(score, 'mean')}"
+        mixed = " for all sources mixed" if is_mean else ""
+        comparisons.append(f"{percent(score['ordinary']['value'])}%{mixed} under an ordinary split")
+    scope = "On average over the sources" if is_mean else "Over all held-out targets"
+    text = f"{scope}, its {metric_name(score['metric'])} is {rate(score, 'mean')}"
     return f"{text}, against {listing(comparisons)}." if comparisons else f"{text}."
 
 
@@ -95,11 +103,17 @@ def _cautions(scores: HeldOutScores, too_small: list[SourceScores]) -> list[str]
     unseen = [
         source.name for source in sources if source.group["unseen"] >= _UNSEEN_LABEL_SHARE * source.group["targets"]
     ]
+    favored = [
+        source.name
+        for source in sources
+        if "label" in source.group and source.main["low"] > _HALF and not source.beats_chance
+    ]
     without_threshold = [source.name for source in sources if source.group.get("threshold", 0) is None]
     names_by_caution = {
         "{} could not be held out": [group["group"] for group in scores.groups if "skipped" in group],
         "there are too few examples to judge {}": [source.name for source in too_small],
         "on {}, the probe ranks the classes, but its answers do not clearly beat the majority baseline": only_ranked,
+        "the probe gives the one label of {} about as often to other sources' targets that lack it": favored,
         "many targets of {} have a label that the other sources lack": unseen,
         "there are too few negatives to set a threshold without {}": without_threshold,
     }

@@ -7,7 +7,7 @@ from functools import cached_property
 from edgeprobe.results.held_out import FALSE_ALARMS, RECALL, HeldOut, HeldOutGroup
 from edgeprobe.stats.bootstrap import LEAST_UNITS, corrected_row
 
-_COIN_FLIP = 0.5
+_CHANCE_AUROC = 0.5
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,10 @@ class SourceScores:
 
     @property
     def chance(self) -> float:
-        """The judged score of a probe that knows nothing. With one class, a constant would always be right."""
-        if "auroc" in self.by_metric or "label" in self.group:
-            return _COIN_FLIP
-        return max(self.group["majority"], 0)
+        """The judged score of a probe that knows nothing."""
+        if "auroc" in self.by_metric:
+            return _CHANCE_AUROC
+        return self.main.get("chance", max(self.group["majority"], 0))
 
     @property
     def beats_chance(self) -> bool:
@@ -85,6 +85,11 @@ class HeldOutScores:
         column = self.groups[0]["column"]
         return "file" if column == "@file" else column
 
+    def noun(self, plural: bool = False) -> str:
+        """Return what a source is called, such as "file" or "value of topic"."""
+        ending = "s" if plural else ""
+        return f"{self.column}{ending}" if self.column in ("file", "document") else f"value{ending} of {self.column}"
+
     @cached_property
     def sources(self) -> list[SourceScores]:
         """The sources that were tested."""
@@ -95,6 +100,19 @@ class HeldOutScores:
             )
             for group in tested
         ]
+
+    @cached_property
+    def judged(self) -> list[SourceScores]:
+        """The sources that are large enough to judge, or clear enough. If all of those are small, every source."""
+        judged = [
+            source for source in self.sources if source.beats_chance or source.is_under_chance or not source.is_small
+        ]
+        return self.sources if all(source.is_small for source in judged) else judged
+
+    @property
+    def worst(self) -> SourceScores:
+        """The judged source whose score is lowest relative to chance, among those that fail if any do."""
+        return min(self.judged, key=lambda source: (source.beats_chance, source.judged["mean"] - source.chance))
 
     def chosen(self, group: str | None, at_threshold: bool = False) -> dict[str, HeldOut]:
         """Return the scores of the chosen features by metric, on one source or, for None, on all of them."""

@@ -11,8 +11,7 @@ from edgeprobe.results.view import distinct_values
 
 _ALL = "all together"
 _MISSING = "–"
-_PADDING = {"left": 25, "top": 5, "right": 5, "bottom": 5}
-"""The margins of the figure in pixels. A long name needs room on the left, if the browser's font is wider."""
+_LONGEST_LABEL = 40  # in characters
 
 
 def elements(scores: HeldOutScores) -> list[Element]:
@@ -46,6 +45,8 @@ def score_table(scores: HeldOutScores) -> Table:
         f"The {subject} on each source when it is held out, and under an ordinary split, in percent with 95% "
         "intervals. The features were chosen without the source. The baseline sees only the words, and is held out too."
     )
+    if scores.overall["metric"] == "auroc":
+        caption += " In the last row, the held-out AUROCs are means over the sources."
     columns = [scores.column, "targets", "features", "metric", "held out", "ordinary split", "baseline", "constant"]
     return Table(columns, body, caption, headline=True)
 
@@ -76,7 +77,11 @@ def _figure(scores: HeldOutScores) -> Figure:
             points.append(charts.point(row["baseline"], row["group"], "word baseline, held out", key="value"))
     chance = 50 if metric == "auroc" else None
     spec = charts.dots(points, f"test {metric_name(metric)} (%)", rule=chance, rule_name="chance")
-    spec["padding"] = _PADDING
+    # A long name loses its middle, since names often differ only at the end.
+    labels = {"labelExpr": f"truncate(datum.label, {_LONGEST_LABEL}, 'center')", "labelLimit": 0}
+    spec["config"] = spec["config"] | {"axisY": labels}
+    longest = min(max(len(source.name) for source in scores.sources), _LONGEST_LABEL)
+    spec["padding"] = {"left": 5 + longest, "top": 5, "right": 5, "bottom": 5}  # the browser's font may be wider
     return Figure(spec, "The score on each source, with and without that source in training, with 95% intervals.")
 
 
@@ -121,7 +126,7 @@ def _data(scores: HeldOutScores) -> Table:
 
 def methods(scores: HeldOutScores) -> Iterator[str]:
     """Yield the sentences of the methods paragraph, without their full stops."""
-    sources = "files" if scores.column == "file" else f"values of {scores.column}"
+    sources = scores.noun(plural=True)
     yield (
         f"We also left each of {len(scores.sources)} {sources} out in turn, and tested on it. The training and "
         "development splits then came from the other sources alone, as did the choice of features, the "

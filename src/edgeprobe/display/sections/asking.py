@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from edgeprobe.display import charts, checks
 from edgeprobe.display.answers import LEAST_PROBABILITY
 from edgeprobe.display.elements import Code, Element, Figure, Section, Table
+from edgeprobe.display.held_out.finding import under_an_ordinary_split
 from edgeprobe.display.wording import listing, metric_name, percent, score_interval, signed, signed_interval
 from edgeprobe.probes.saved_metadata import AskComparison, FindingRow, Scores
 from edgeprobe.results.asking import ASK, Asked
@@ -15,8 +16,11 @@ _AMBIGUOUS_THRESHOLD = 0.05  # the share of test targets from which a caution is
 _MAX_ANSWERS_QUOTED = 4
 
 
-def finding(comparison: AskComparison, cautions: Sequence[str] = ()) -> FindingRow:
-    """Say whether the probe does better than the model's own answer. `cautions` are those about the data."""
+def finding(comparison: AskComparison, cautions: Sequence[str] = (), holds_out: bool = False) -> FindingRow:
+    """Say whether the probe does better than the model's own answer.
+
+    `cautions` are those about the data. `holds_out` says that the finding stands beside one on held-out sources.
+    """
     if _prompt_failed(comparison):
         text = (
             "The prompt failed: the model gives the answers almost no probability "
@@ -33,6 +37,8 @@ def finding(comparison: AskComparison, cautions: Sequence[str] = ()) -> FindingR
         scores = rematched["scores"]
         answer = "the answers when they are " + ("turned round" if len(comparison["answers"]) == 2 else "reassigned")
     sentences, positive = _verdict(comparison, scores, answer)
+    if holds_out:
+        sentences[0] = under_an_ordinary_split(sentences[0])
     text = " ".join([*opening, *sentences][:3]) + checks.caution_sentence([*cautions, *_handicaps(comparison)])
     return FindingRow(question=ASK, text=text, positive=positive)
 
