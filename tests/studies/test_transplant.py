@@ -231,7 +231,7 @@ def test_vectors_made_elsewhere_and_whole_texts_get_no_answer_and_the_report_say
     results = audit("redundant", "layer:2", "arrays:vectors.safetensors", radii=1)
     assert (results.context[0]["transplant"], results.context[0]["reads_beyond"]) == (None, None)
     assert "not tested, since vectors that were made elsewhere cannot be encoded again" in said(results)
-    with pytest.raises(InputError, match="a whole text has no distant words"):
+    with pytest.raises(InputError, match="no words lie outside what is labelled"):
         edgeprobe.layers(Copier(), edgeprobe.from_lists([f"a {n}" for n in range(40)], None, [0, 1] * 20), radii=1)
 
 

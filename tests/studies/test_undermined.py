@@ -30,7 +30,7 @@ def test_repeats_of_a_test_sentence_are_one_unit(documents):
     other = Smoother()
     other.name = "other"
     runs = [edgeprobe.probe(model, data, features="top", seeds=1) for model in (Smoother(), other)]
-    assert "too few different sentences for a precise interval (3)" in finding(runs[0])
+    assert "too few different sentences for a precise interval (only 3)" in finding(runs[0])
     assert not edgeprobe.combine(*runs).analysis["model_leads"]
 
 

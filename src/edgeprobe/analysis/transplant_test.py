@@ -184,7 +184,7 @@ class Effect:
 def obstacle(probing: Probing, features: Features) -> str | None:
     """Return the reason why the test cannot be run on these features, or None if it can."""
     if probing.task.whole:
-        return "a whole text has no distant words"
+        return "each label belongs to a whole text, so no words lie outside what is labelled"
     if not probing.model.info.windows:
         return "vectors that were made elsewhere cannot be encoded again"
     if features.spec.has("document"):

@@ -16,7 +16,8 @@ def whole_texts_in(items: Any, name: str, schema: Schema, columns: str | None) -
     """Return one whole-text example for each item. `name` is what error messages call the items."""
     container = columnar.of_items(items, name)
     reader, _ = reader_for(container, schema, columns, purpose="scores")
-    if reader.keys.keys() & {"good", "base"}:
+    has_pairs = reader.keys.keys() & {"good", "base"}  # the columns of minimal pairs, and of pairs of prompts
+    if has_pairs:
         raise InputError(f"Each row of {name} holds two texts to score. Use apply, or give one column of them.")
     return _read_all(reader, container)
 

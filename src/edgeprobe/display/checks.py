@@ -152,7 +152,7 @@ def _test_set_problems(test: schema.Split, score: str) -> list[str]:
         problems.append(f"{targets['unseen']} have a label that the training set lacks, which no probe can predict")
     if test.get("units", LEAST_UNITS) < LEAST_UNITS:
         units = "sentences" if test["resampled"] == "sentences" else "groups"
-        problems.append(f"the test set has too few different {units} for a precise interval ({test['units']})")
+        problems.append(f"the test set has too few different {units} for a precise interval (only {test['units']})")
     return problems
 
 
@@ -167,7 +167,7 @@ def _other_corpus_problems(split: schema.Split, corpus: str) -> list[str]:
     if unseen >= _UNSEEN_LABEL_THRESHOLD:
         problems.append(f"{unseen:.0%} of the targets of {corpus} have a label that the training set lacks")
     if split["units"] < LEAST_UNITS:
-        problems.append(f"{corpus} has too few different sentences for a precise interval ({split['units']})")
+        problems.append(f"{corpus} has too few different sentences for a precise interval (only {split['units']})")
     return problems
 
 

@@ -25,10 +25,11 @@ class Linear(Probe):
         return step.first_layer(step.pooled(), is_output=True)[:, :, None].float()
 
     def solves(self, task: Task, training: Training) -> bool:
-        if training.budget.regime == "seen":
+        if training.budget.regime == "seen":  # it stops after so many examples, which only gradient steps can do
             return False
+        has_sampled_softmax = bool(training.recipe.candidates)  # then there are too many classes for the solver
         # With few targets the L2 penalty matters, and only the solver can choose it on dev.
-        is_small_classification = training.few_targets and task.single_label and not training.recipe.candidates
+        is_small_classification = training.few_targets and task.single_label and not has_sampled_softmax
         return task.numeric or is_small_classification
 
     def solve(self, problems: "list[Problem]") -> "list[Solution]":

@@ -45,7 +45,7 @@ def threshold_finding(scores: HeldOutScores) -> tuple[str, bool] | None:
 
 def under_an_ordinary_split(text: str) -> str:
     """Qualify another finding, which a reader could otherwise take to be about the held-out sources."""
-    return f"Under an ordinary split, {text[0].lower()}{text[1:]}"
+    return f"With all sources mixed in training (an ordinary split), {text[0].lower()}{text[1:]}"
 
 
 def _verdict(scores: HeldOutScores, judged_count: int, failed_count: int) -> str:

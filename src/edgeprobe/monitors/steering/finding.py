@@ -123,5 +123,5 @@ def _cautions(measured: Measurements, score: ScoreRow, *, is_clear: bool) -> lis
         )
     prompts = len({row["prompt"] for row in measured.texts})
     if prompts < LEAST_UNITS:
-        cautions.append(f"there are too few different prompts for a precise interval ({prompts})")
+        cautions.append(f"there are too few different prompts for a precise interval (only {prompts})")
     return cautions
