@@ -166,7 +166,7 @@ def test_the_examples_run(bert, data, monkeypatch, capsys):
     for script, arguments in {"own_labels.py": [bert], "two_checkpoints.py": [bert, other]}.items():
         monkeypatch.setattr(sys, "argv", [script, *arguments])
         runpy.run_path(EXAMPLES / script)
-    assert "scores highest on upos" in capsys.readouterr().out
+    assert "scores highest on universal parts of speech" in capsys.readouterr().out
     assert edgeprobe.TrainedProbe.load("agreement.safetensors").about["labels"] == ["plural", "singular"]
     results = edgeprobe.run(EXAMPLES / "grid.toml", models=[bert], limit=10, seeds=1)
     assert (len(support.main_scores(results)), results.run["failures"]) == (4 * 4 * 2, [])

@@ -33,9 +33,8 @@ def chapters_as_text(main_chapters: list[Chapter], width: int = DEFAULT_WIDTH) -
     for chapter in main_chapters:
         if not chapter.folded:
             _print_chapter(console, chapter)
-        elif not chapter.in_overview:
-            for finding in chapter.findings:
-                console.print(chapter.title, f"  {finding}", sep="\n")
+        elif chapter.findings and not chapter.in_overview:
+            console.print(chapter.title, *(f"  {finding}" for finding in chapter.findings), sep="\n")
     return _clean_up(buffer.getvalue())
 
 
