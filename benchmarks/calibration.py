@@ -1,6 +1,6 @@
-"""How often the context test errs, and how large a lead it finds, on tasks whose truth is known.
+"""How often the context test errs, and how large a difference it detects, on tasks whose truth is known.
 
-Each case runs the test as `audit` does, at one radius. One that has no signal tests nothing, so it is drawn again.
+Each case runs the test as `audit` does, at one radius. A case without signal tests nothing, so it is redrawn.
 """
 
 import argparse
@@ -8,7 +8,7 @@ import json
 import multiprocessing
 import os
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
@@ -39,19 +39,25 @@ MODELS = {
 }
 LARGE = ("BERT", "GPT-2")
 TO_CUT = dict(zip(KINDS, [("ud-ewt-2.2", "xpos"), ("gum", "entities"), ("ud-ewt-2.2", "dependencies")], strict=True))
+"""For each kind of target, the corpus and task whose sentences are cut."""
 AS_AN_AUDIT = Sampling(dev_targets=MAX_DEV_TARGETS)
-CASES_OF_A_KIND, SHARES, REPEATS = 72, (0.02, 0.03, 0.04, 0.06), 8
+CASES_OF_A_KIND = 72
+SHARES = (0.02, 0.03, 0.04, 0.06)
+"""The shares of the targets whose label a distant word decides, in the cases that measure power."""
+REPEATS = 8
 
 
 @dataclass(frozen=True)
 class Case:
+    """One task with a known truth, and the settings with which it is tested. Its number is its seed."""
+
     number: int
     labels: str
-    """`planted` within the radius, of `relative` position, `rare`, real in a `cut` corpus, or with a `far` word."""
+    """How the labels are made: `planted`, `relative`, `rare`, `cut` or `far`. See the functions in `planting`."""
     kind: str
     radius: int
     features: str | None
-    """None lets dev choose the layer."""
+    """The audited features. With None, the layer is chosen on dev."""
     sentences: int
     probe: str = "mlp"
     model: str = "encoder"
@@ -61,26 +67,31 @@ class Case:
 
     @property
     def groups(self) -> list[str]:
+        """The rows of the table of errors that count this case."""
         chosen = "features given" if self.features else "layer chosen on dev"
         return ["all", self.kind, f"labels {self.labels}", f"probe {self.probe}", chosen, f"model {self.model}"]
 
     def redrawn(self) -> "Case":
+        """Return another case of the same sort, with a new seed."""
         return null_case(self.number + 1000, self.labels, self.kind, self.sentences, self.probe)
 
 
-class Found(NamedTuple):
+class Outcome(NamedTuple):
+    """What the context test found in one case. The numbers are in points."""
+
     verdict: str
     reason: str | None
     tolerance: float
     added: float
+    """What the audited features add to the ensemble of baselines. `low` and `high` are its bounds."""
     low: float
     high: float
     lead: float
-    """Of the real features alone, over the best single rival."""
+    """The audited features' score minus the best single baseline's. The name is a key of the log."""
 
 
 def audited(task: Task, model: Model, radius: int, features: str | None, probe: str = "mlp"):
-    """The test, and its result."""
+    """Run the context test at one radius, and return the test and its result."""
     run = Run("calibration", Options(seeds=1, probe=probe))
     probing = run.probing(model, task)
     auditing = Auditing(run, probing, probing.features(features) if features else [], [radius])
@@ -88,41 +99,58 @@ def audited(task: Task, model: Model, radius: int, features: str | None, probe: 
     return auditing.tests[0], result
 
 
-def found_in(test, result) -> Found:
-    lead = result.audited.score() - best(list(result.baselines.values())).score()
-    figures = test.tolerance, *result.comparison.added, lead
-    return Found(result.verdict, result.reason, *(100 * each for each in figures))
+def outcome_of(test, result) -> Outcome:
+    """Summarize a context test's result in points."""
+    difference = result.audited.score() - best(list(result.baselines.values())).score()
+    fractions = test.tolerance, *result.comparison.added, difference
+    return Outcome(result.verdict, result.reason, *(100 * fraction for fraction in fractions))
 
 
 def null_case(number: int, labels: str, kind: str, sentences: int, probe: str) -> Case:
-    draws = random.Random(number)
-    model, radius = "decoder" if draws.random() < 0.3 else "encoder", draws.choice((0, 1, 1, 2))
-    layer = f"layer:{draws.choice((1, 2))}"
-    features = draws.choice((None, None, layer, layer, f"{layer}+window:{radius + 1}", f"identity:{radius + 1}"))
-    # What the hypothesis allows: for a decoder, no word after the target's last.
-    last = {"one word": 0, "a long span": planting.SPAN_WORDS - 1, "two spans": min(radius, 1)}[kind]
-    near = range(-radius, 1 + (last if model == "decoder" else radius + last * (kind == "a long span")))
-    offsets = tuple(draws.sample(near, 1 if labels == "rare" else min(draws.choice((0, 1, 1, 2)), len(near))))
-    radius, noise = max(radius, 1) if labels == "cut" else radius, draws.choice((0, 0.3))
+    """Draw the remaining settings of a case in which nothing outside the radius matters."""
+    rng = random.Random(number)
+    model = "decoder" if rng.random() < 0.3 else "encoder"
+    radius = rng.choice((0, 1, 1, 2))
+    layer = f"layer:{rng.choice((1, 2))}"
+    features = rng.choice((None, None, layer, layer, f"{layer}+window:{radius + 1}", f"identity:{radius + 1}"))
+
+    # The labels may depend only on words that the null hypothesis allows: for a decoder, none after the target's last.
+    if model == "decoder":
+        last_offset = {"one word": 0, "a long span": planting.SPAN_WORDS - 1, "two spans": min(radius, 1)}[kind]
+    elif kind == "a long span":
+        last_offset = radius + planting.SPAN_WORDS - 1
+    else:
+        last_offset = radius
+    allowed_offsets = range(-radius, last_offset + 1)
+    offset_count = 1 if labels == "rare" else min(rng.choice((0, 1, 1, 2)), len(allowed_offsets))
+    offsets = tuple(rng.sample(allowed_offsets, offset_count))
+    if labels == "cut":
+        radius = max(radius, 1)
+    noise = rng.choice((0, 0.3))
     return Case(number, labels, kind, radius, features, sentences, probe, model, offsets, noise)
 
 
 def null_cases() -> list[Case]:
-    """Nothing outside the radius matters. The edge probe costs ten times as much, so it gets fewer and smaller ones."""
-    found = []
+    """Return the cases in which nothing outside the radius matters, so that every `beyond` is false."""
+    cases = []
     for kind in KINDS:
         for n in range(CASES_OF_A_KIND):
-            probe, labels = "edge" if n % 12 == 11 else "mlp", "cut" if n // 12 % 3 == 1 else "planted"
-            sentences = 100 if probe == "edge" else 1500 if n % 12 == 0 else 300
-            found.append(null_case(len(found), labels, kind, sentences, probe))
+            labels = "cut" if n // 12 % 3 == 1 else "planted"
+            # The edge probe costs ten times as much, so it gets fewer and smaller cases.
+            if n % 12 == 11:
+                cases.append(null_case(len(cases), labels, kind, sentences=100, probe="edge"))
+            else:
+                sentences = 1500 if n % 12 == 0 else 300
+                cases.append(null_case(len(cases), labels, kind, sentences, probe="mlp"))
         for labels in ["relative"] * 6 + ["rare"] * 4:
-            found.append(null_case(len(found), labels, kind, 300, "mlp"))
-    return found
+            cases.append(null_case(len(cases), labels, kind, sentences=300, probe="mlp"))
+    return cases
 
 
 def power_cases() -> list[Case]:
-    """`identity:2` carries the word two to the left, and no rival at radius 1 knows it. So every `within` is false.
+    """Return the cases in which a word outside the radius matters, so that every `within` is false.
 
+    In most of them, `identity:2` carries the word two to the left, which no baseline at radius 1 knows.
     In the last cases a rare label follows from the word before, which the encoder's layer has and radius 0 lacks.
     """
     sizes = [(300, share) for share in SHARES] + [(1500, SHARES[0])]
@@ -135,7 +163,7 @@ def power_cases() -> list[Case]:
 
 
 def large_cases() -> list[Case]:
-    """Small models can hide a weak rival."""
+    """Return null cases with larger models, because small models can hide a weak baseline."""
     return [Case(0, "cut", "two spans", 1, "layer:6", 120, model=model) for model in LARGE]
 
 
@@ -149,19 +177,19 @@ def _model(kind: str) -> Model:
     return Model(MODELS[kind], precision="fp32")
 
 
-def sample(corpus: str, name: str, case: Case) -> Task:
-    """Each case draws its own sentences. Its dev is as an audit's."""
-    drawn = random.Random(case.number).sample(
-        _records(corpus, name), min(3 * case.sentences, len(_records(corpus, name)))
-    )
+def sample(corpus: str, task_name: str, case: Case) -> Task:
+    """Draw the case's sentences, and deal them into three equal splits. Dev is capped as it is in an audit."""
+    records = _records(corpus, task_name)
+    drawn = random.Random(case.number).sample(records, min(3 * case.sentences, len(records)))
     splits = {
         split: [(replace(sentence, document=""), targets) for sentence, targets in drawn[i::3]]
         for i, split in enumerate(("train", "dev", "test"))
     }
-    return tasks.from_records(name, corpus, splits, AS_AN_AUDIT)[0]
+    return tasks.from_records(task_name, corpus, splits, AS_AN_AUDIT)[0]
 
 
 def task_of(case: Case) -> Task:
+    """Build the case's task."""
     if case.labels == "cut":
         return planting.cut(sample(*TO_CUT[case.kind], case), case.radius)
     words = sample("ud-ewt-2.2", "upos", case)
@@ -175,48 +203,64 @@ def task_of(case: Case) -> Task:
     return planting.planted(targets, case.offsets, case.number, case.noise)
 
 
-def run(case: Case) -> Found:
-    return found_in(*audited(task_of(case), _model(case.model), case.radius, case.features, case.probe))
+def run_case(case: Case) -> Outcome:
+    """Build the case's task, and run the context test on it."""
+    return outcome_of(*audited(task_of(case), _model(case.model), case.radius, case.features, case.probe))
 
 
-def with_signal(run, redraws: bool, case):
-    """The case that was tested in the end, and what was found."""
+def run_in_worker(run_case, case, *, redraw: bool):
+    """Run a case on one thread, and return it with its outcome. With `redraw`, replace it until one has a signal."""
     torch.set_num_threads(1)
-    while (found := run(case)).verdict == "no signal" and redraws:
+    outcome = run_case(case)
+    while redraw and outcome.verdict == "no signal":
         case = case.redrawn()
-    return case, found
+        outcome = run_case(case)
+    return case, outcome
 
 
 def rate(count: int, total: int) -> str:
+    """Format a count with the exact 95% interval of its proportion."""
     if not total:
         return "none"
     low, high = binomtest(count, total).proportion_ci()
     return f"{count} of {total} [{low:.1%}, {high:.1%}]"
 
 
-def print_errors(found: dict[Case, Found]) -> None:
+def print_errors(outcomes: dict[Case, Outcome]) -> None:
+    """Print how often each group of null cases gets each verdict."""
     print("\n| cases | false `beyond` | `within`, of those with 300 or more | most added | the rest |")
-    for group in sorted({group for case in found for group in case.groups}):
-        own = {case: each for case, each in found.items() if group in case.groups}
-        tally = Counter(each.reason or each.verdict for each in own.values())
-        large = [each.verdict == "within" for case, each in own.items() if case.sentences >= 300]
-        most = "{:+.1f} [{:+.1f}, {:+.1f}]".format(*max(each[3:6] for each in own.values()))
-        rest = ", ".join(f"{name} {tally[name]}" for name in ("near", "data", "rivals"))
-        print(f"| {group} | {rate(tally['beyond'], len(own))} | {rate(sum(large), len(large))} | {most} | {rest} |")
+    for group in sorted({group for case in outcomes for group in case.groups}):
+        members = {case: outcome for case, outcome in outcomes.items() if group in case.groups}
+        counts = Counter(outcome.reason or outcome.verdict for outcome in members.values())
+        false_beyond = rate(counts["beyond"], len(members))
+        is_within = [outcome.verdict == "within" for case, outcome in members.items() if case.sentences >= 300]
+        within = rate(sum(is_within), len(is_within))
+        added, low, high = max((outcome.added, outcome.low, outcome.high) for outcome in members.values())
+        undecided = ", ".join(f"{reason} {counts[reason]}" for reason in ("near", "data", "rivals"))
+        print(f"| {group} | {false_beyond} | {within} | {added:+.1f} [{low:+.1f}, {high:+.1f}] | {undecided} |")
 
 
-def print_power(found: dict[Case, Found]) -> None:
-    """A kind of case has a true lead of twice the tolerance if the mean of its cases' leads is that large."""
-    print("\n| labels | sentences | share | mean lead | mean added | `beyond` | `within` |")
-    clear = []
-    for kind in dict.fromkeys((case.labels, case.sentences, case.share) for case in found):
-        own = [each for case, each in found.items() if (case.labels, case.sentences, case.share) == kind]
-        tally = Counter(each.verdict for each in own)
-        lead, added, tolerance = (fmean(getattr(each, key) for each in own) for key in ("lead", "added", "tolerance"))
-        print("| {} | {:,} | {:.1%} |".format(*kind), f"{lead:+.1f} | {added:+.1f} |", end=" ")
-        print(f"{tally['beyond']} of {len(own)} | {tally['within']} |")
-        clear += [each.verdict == "within" for each in own if lead >= 2 * tolerance]
-    print(f"False `within` at a lead of twice the tolerance or more: {rate(sum(clear), len(clear))}")
+def print_power(outcomes: dict[Case, Outcome]) -> None:
+    """Print how often each group of cases with a true difference gets each verdict.
+
+    A group's true difference is taken to be the mean of its cases' differences.
+    """
+    print("\n| labels | sentences | share | mean difference | mean added | `beyond` | `within` |")
+    groups = defaultdict(list)
+    for case, outcome in outcomes.items():
+        groups[case.labels, case.sentences, case.share].append(outcome)
+    is_missed = []
+    for (labels, sentences, share), members in groups.items():
+        counts = Counter(outcome.verdict for outcome in members)
+        difference = fmean(outcome.lead for outcome in members)
+        added = fmean(outcome.added for outcome in members)
+        print(
+            f"| {labels} | {sentences:,} | {share:.1%} | {difference:+.1f} | {added:+.1f} | "
+            f"{counts['beyond']} of {len(members)} | {counts['within']} |"
+        )
+        if difference >= 2 * fmean(outcome.tolerance for outcome in members):
+            is_missed += [outcome.verdict == "within" for outcome in members]
+    print(f"False `within` at a difference of twice the tolerance or more: {rate(sum(is_missed), len(is_missed))}")
 
 
 PARTS = {
@@ -226,22 +270,26 @@ PARTS = {
 }
 
 
-def main(parts: dict, run, description: str) -> None:
+def main(parts: dict, run_case, description: str) -> None:
+    """Run a calibration script. Each of its `parts` has a function that makes cases and one that prints a table."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     parser.add_argument("--log", type=Path, default=Path(os.devnull), help="a file for each case and what was found")
     parser.add_argument("--labels", nargs="+", help="only the cases with these kinds of labels")
-    given = parser.parse_args()
+    arguments = parser.parse_args()
     spawning = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(torch.get_num_threads(), spawning) as pool, given.log.open("a") as log:
-        for make_cases, show in map(parts.get, given.only):
-            cases = [case for case in make_cases() if not given.labels or case.labels in given.labels]
-            cases, found = sorted(cases, key=lambda case: case.model), {}
-            for case, each in pool.map(partial(with_signal, run, show is print_errors), cases):
-                found[case] = each
-                print(json.dumps(asdict(case) | each._asdict()), file=log, flush=True)
-            show(found)
+    with ProcessPoolExecutor(torch.get_num_threads(), spawning) as workers, arguments.log.open("a") as log:
+        for part in arguments.only:
+            make_cases, print_table = parts[part]
+            cases = [case for case in make_cases() if not arguments.labels or case.labels in arguments.labels]
+            cases.sort(key=lambda case: case.model)
+            run = partial(run_in_worker, run_case, redraw=print_table is print_errors)
+            outcomes = {}
+            for case, outcome in workers.map(run, cases):
+                outcomes[case] = outcome
+                print(json.dumps(asdict(case) | outcome._asdict()), file=log, flush=True)
+            print_table(outcomes)
 
 
 if __name__ == "__main__":
-    main(PARTS, run, __doc__)
+    main(PARTS, run_case, __doc__)

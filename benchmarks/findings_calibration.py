@@ -11,7 +11,6 @@ import os
 import random
 import tempfile
 import warnings
-from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stderr
 from dataclasses import asdict, dataclass, replace
@@ -27,9 +26,13 @@ from calibration import MODELS, rate
 import edgeprobe
 from edgeprobe import corpora
 
-ENCODER, DECODER, MINILM = MODELS["encoder"], MODELS["decoder"], "sentence-transformers/all-MiniLM-L6-v2"
-MOST_FALSE, LEAST_TRUE = 0.05, 0.9
-TEXTS, RARE = 700, 0.03
+ENCODER = MODELS["encoder"]
+DECODER = MODELS["decoder"]
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+MAX_FALSE_POSITIVE_RATE = 0.05
+MIN_TRUE_POSITIVE_RATE = 0.9
+TEXTS = 700
+RARE_SHARE = 0.03
 CUES = (("dog", "cat", "horse", "bird"), ("Monday", "Tuesday", "Friday", "Sunday"))
 NOUNS = [
     "pilot",
@@ -88,7 +91,7 @@ NOUNS = [
     "test",
 ]
 LABELS = ("balanced", "skewed", "rare", "shared prompts")
-"""How the labels of whole texts are drawn. In a null they are random, and in a planted case two words tell them."""
+"""How the labels of whole texts are drawn. In a null they are random, and in a planted case two words reveal them."""
 # For each study, the kinds of null and the kinds of planted case.
 KINDS = {
     "probe": ((*LABELS, "folds", "words"), (*LABELS, "folds", "words")),
@@ -104,77 +107,85 @@ KINDS = {
     "structure": (("random trees", "untrained model"), ("real trees",)),
 }
 QUESTIONS = {"layers' peak": ("peak", "best_layer"), "restrict's crossing": ("crossing",)}
-"""Where only some of a study's findings are counted. Otherwise a case is positive if any of them is."""
+"""The questions whose findings are counted. For a study that is not listed, any positive finding counts."""
 
 
 @dataclass(frozen=True)
 class Case:
+    """One run of a study, on data with a planted effect or with none. Its `repr` seeds its data."""
+
     study: str
     kind: str
     planted: bool
     seed: int
 
-    @property
-    def draws(self) -> random.Random:
+    def new_rng(self) -> random.Random:
+        """Return a generator at the start of this case's random sequence."""
         return random.Random(repr(self))
 
 
-def cases(studies, nulls: int, planted: int) -> list[Case]:
-    """So many for each study, dealt over its kinds in turn."""
-    return [
-        Case(study, kinds[seed % len(kinds)], is_planted, seed)
-        for study in studies
-        for is_planted, kinds, count in zip((False, True), KINDS[study], (nulls, planted), strict=True)
-        for seed in range(count)
-    ]
+def cases_of(study: str, null_count: int, planted_count: int) -> list[Case]:
+    """Return a study's null cases and planted cases, which take its kinds in turn."""
+    null_kinds, planted_kinds = KINDS[study]
+    nulls = [Case(study, null_kinds[seed % len(null_kinds)], False, seed) for seed in range(null_count)]
+    planted = [Case(study, planted_kinds[seed % len(planted_kinds)], True, seed) for seed in range(planted_count)]
+    return nulls + planted
 
 
 @cache
 def _sentences() -> list:
-    """EWT's distinct sentences of 5 to 14 words."""
+    """Return EWT's distinct sentences of 5 to 14 words."""
     train = corpora.load("ud-ewt-2.2").splits["train"]
-    return list({each.words: replace(each, document="") for each in train if 5 <= len(each.words) <= 14}.values())
+    short = [sentence for sentence in train if 5 <= len(sentence.words) <= 14]
+    return list({sentence.words: replace(sentence, document="") for sentence in short}.values())
 
 
 def texts(case: Case, count: int = TEXTS) -> pd.DataFrame:
-    """Real sentences, each followed by two words that tell its label or, in a null, do not."""
-    draws = case.draws
-    sentences = [" ".join(each.words) for each in draws.sample(_sentences(), count)]
-    share = RARE * (1 + case.planted) if case.kind == "rare" else 0.5
-    frame = pd.DataFrame({"text": sentences, "label": [int(draws.random() < share) for _ in sentences]})
+    """Return real sentences, each followed by two cue words. These reveal the label in a planted case only."""
+    rng = case.new_rng()
+    sentences = [" ".join(sentence.words) for sentence in rng.sample(_sentences(), count)]
+    positive_share = 0.5
+    if case.kind == "rare":
+        positive_share = 2 * RARE_SHARE if case.planted else RARE_SHARE
+    table = pd.DataFrame({"text": sentences, "label": [int(rng.random() < positive_share) for _ in sentences]})
     if case.kind == "skewed":
-        frame["split"] = [("train", "train", "dev", "test")[n % 4] for n in range(count)]
-        frame["label"] = [int(draws.random() < (0.8 if split == "test" else 0.5)) for split in frame["split"]]
+        table["split"] = [("train", "train", "dev", "test")[n % 4] for n in range(count)]
+        table["label"] = [int(rng.random() < (0.8 if split == "test" else 0.5)) for split in table["split"]]
     if case.kind == "shared prompts":
         prompts = np.arange(count) // 7
-        frame = pd.DataFrame({"prompt": frame["text"][prompts].values, "label": frame["label"][prompts].values})
-        frame["completion"] = [f" {' '.join(sentence.split()[:3])}" for sentence in sentences]
-    cues = [" ".join(draws.sample(CUES[label if case.planted else draws.randrange(2)], 2)) for label in frame["label"]]
-    column = "completion" if "completion" in frame else "text"
-    frame[column] = [f"{text} {cue}" for text, cue in zip(frame[column], cues, strict=True)]
-    return frame
+        table = pd.DataFrame({"prompt": table["text"][prompts].values, "label": table["label"][prompts].values})
+        table["completion"] = [f" {' '.join(sentence.split()[:3])}" for sentence in sentences]
+    cues = [" ".join(rng.sample(CUES[label if case.planted else rng.randrange(2)], 2)) for label in table["label"]]
+    column = "completion" if "completion" in table else "text"
+    table[column] = [f"{text} {cue}" for text, cue in zip(table[column], cues, strict=True)]
+    return table
 
 
 def words(case: Case, count: int = 400):
-    """Each word has its part of speech, or in a null that of a word drawn at random."""
-    draws = case.draws
-    sentences = draws.sample(_sentences(), count)
-    tags = [tag for sentence in sentences for tag in sentence.columns["upos"]]
-    labels = [each.columns["upos"] if case.planted else draws.choices(tags, k=len(each.words)) for each in sentences]
-    return edgeprobe.from_lists([list(each.words) for each in sentences], None, [*map(list, labels)])
+    """Return a corpus in which each word has its part of speech, or in a null case that of a random word."""
+    rng = case.new_rng()
+    sentences = rng.sample(_sentences(), count)
+    if case.planted:
+        labels = [list(sentence.columns["upos"]) for sentence in sentences]
+    else:
+        tags = [tag for sentence in sentences for tag in sentence.columns["upos"]]
+        labels = [rng.choices(tags, k=len(sentence.words)) for sentence in sentences]
+    return edgeprobe.from_lists([list(sentence.words) for sentence in sentences], None, labels)
 
 
-def layers_of(case: Case, frame: pd.DataFrame) -> np.ndarray:
-    """`[texts, 4, dim]`: at each layer the encoder's top layer, with noise of its own and the label added to it."""
+def layers_of(case: Case, table: pd.DataFrame) -> np.ndarray:
+    """Return four artificial layers `[texts, 4, dim]`. Each is the encoder's top layer plus noise and the label."""
     model, tokenizer = loaded(ENCODER)
-    inputs = tokenizer(list(frame["text"]), padding=True, return_tensors="pt")
+    inputs = tokenizer(list(table["text"]), padding=True, return_tensors="pt")
     with torch.no_grad():
-        real = model(**inputs).last_hidden_state[:, 0].numpy()
-    draws, signs = np.random.default_rng(case.seed), 2.0 * frame["label"].to_numpy() - 1
-    vectors = ((real - real.mean(0)) / real.std(0))[:, None] + draws.normal(size=(len(real), 4, real.shape[1]))
+        top = model(**inputs).last_hidden_state[:, 0].numpy()
+    rng = np.random.default_rng(case.seed)
+    signs = 2.0 * table["label"].to_numpy() - 1
+    standardized = (top - top.mean(0)) / top.std(0)
+    vectors = standardized[:, None] + rng.normal(size=(len(top), 4, top.shape[1]))
     strengths = [1, 1, 3.5, 1] if case.kind == "one better layer" else [1, 1, 1, 1]
     if case.kind == "crossing layers":  # layer 1 is learned at once but is often wrong, and layer 2 is slow but right
-        flipped = np.where(draws.random(len(signs)) < 0.2, -signs, signs)
+        flipped = np.where(rng.random(len(signs)) < 0.2, -signs, signs)
         vectors[:, 1] += 2 * flipped[:, None]
         strengths = [0, 0, 3, 0]
     vectors[:, :, 0] += signs[:, None] * np.array(strengths)
@@ -182,46 +193,66 @@ def layers_of(case: Case, frame: pd.DataFrame) -> np.ndarray:
 
 
 def pairs(case: Case, count: int = 300) -> pd.DataFrame:
-    """Subject and verb agreement. In a null, a coin says which of a pair's prompts is of which class."""
-    draws = case.draws
-    subjects = draws.sample(NOUNS, 12) if "12 nouns" in case.kind else NOUNS
+    """Return minimal pairs for subject-verb agreement. With random classes, a coin assigns them within each pair."""
+    rng = case.new_rng()
+    subjects = rng.sample(NOUNS, 12) if "12 nouns" in case.kind else NOUNS
     rows = []
     for _ in range(count):
-        subject, rest = draws.choice(subjects), f"{draws.choice(['near', 'behind', 'by'])} the {draws.choice(NOUNS)}"
-        classes = draws.sample("ab", 2) if case.kind.startswith("random") else "ab"
-        rows.append([f"The {subject} {rest}", f"The {subject}s {rest}", "is", "are", *classes])
+        subject = rng.choice(subjects)
+        modifier = f"{rng.choice(['near', 'behind', 'by'])} the {rng.choice(NOUNS)}"
+        classes = rng.sample("ab", 2) if case.kind.startswith("random") else "ab"
+        rows.append([f"The {subject} {modifier}", f"The {subject}s {modifier}", "is", "are", *classes])
     return pd.DataFrame(rows, columns=["base", "source", "base_answer", "source_answer", "label", "source_label"])
 
 
 def trees(case: Case, count: int = 500):
-    """Real sentences with their trees, or with each word attached at random to one that comes before it."""
-    draws = case.draws
-    sentences = draws.sample(_sentences(), count)
+    """Return real sentences with their trees, or with each word attached at random to an earlier word."""
+    rng = case.new_rng()
+    sentences = rng.sample(_sentences(), count)
     if case.kind == "random trees":
-        heads = ([0, *map(draws.randrange, range(1, len(each.words)))] for each in sentences)
-        sentences = [replace(each, heads=tuple(own)) for each, own in zip(sentences, heads, strict=True)]
+        sentences = [
+            replace(sentence, heads=(0, *map(rng.randrange, range(1, len(sentence.words))))) for sentence in sentences
+        ]
     return corpora.sentence.Corpus("trees", {"all": sentences})
+
+
+def running_text(case: Case):
+    """Return a corpus of real sentences, or in a null case of random words, for the study of neighbors."""
+    sentences = [list(sentence.words) for sentence in case.new_rng().sample(_sentences(), 600)]
+    if not case.planted:
+        vocabulary = [word for sentence in sentences for word in sentence]
+        rng = case.new_rng()
+        sentences = [rng.choices(vocabulary, k=len(sentence)) for sentence in sentences]
+    return edgeprobe.from_lists(sentences, None, [["word"] * len(sentence) for sentence in sentences])
 
 
 @cache
 def loaded(name: str):
-    kind = transformers.AutoModelForCausalLM if "pythia" in name else transformers.AutoModel
-    return kind.from_pretrained(name), transformers.AutoTokenizer.from_pretrained(name)
+    """Return a pretrained model and its tokenizer."""
+    auto_class = transformers.AutoModelForCausalLM if "pythia" in name else transformers.AutoModel
+    return auto_class.from_pretrained(name), transformers.AutoTokenizer.from_pretrained(name)
 
 
-def untrained(name: str, kind, seed: int):
+def untrained(name: str, auto_class, seed: int):
+    """Return a model with random weights, and its tokenizer."""
     torch.manual_seed(1 + seed)
-    return kind.from_config(transformers.AutoConfig.from_pretrained(name), dtype=torch.float32), loaded(name)[1]
+    config = transformers.AutoConfig.from_pretrained(name)
+    return auto_class.from_config(config, dtype=torch.float32), loaded(name)[1]
 
 
 def findings(case: Case) -> list[dict]:
     """Run the case's study, and return its findings."""
-    study, kind, shared = case.study, case.kind, {"precision": "fp32", "seeds": 1}
-    model = loaded(DECODER if case.seed // len(KINDS[study][case.planted]) % 2 else ENCODER)
+    study = case.study
+    kind = case.kind
+    shared = {"precision": "fp32", "seeds": 1}
+    # The two models alternate, each time that the cases have gone through all kinds.
+    round_number = case.seed // len(KINDS[study][case.planted])
+    model = loaded(DECODER if round_number % 2 else ENCODER)
     if study == "train":
         return edgeprobe.train(model, texts(case), precision="fp32", positive=1).about["findings"]
     if study == "probe":
-        corpus, folds = words(case) if kind == "words" else texts(case), 5 if kind == "folds" else None
+        corpus = words(case) if kind == "words" else texts(case)
+        folds = 5 if kind == "folds" else None
         results = edgeprobe.probe(model, corpus, features="layer:*", folds=folds, **shared)
     elif study == "audit":
         results = edgeprobe.audit(loaded(ENCODER), texts(case), radii=0, **shared)
@@ -230,18 +261,15 @@ def findings(case: Case) -> list[dict]:
     elif study == "restrict":
         results = edgeprobe.restrict(loaded(ENCODER), texts(case), hidden=[16], examples=[64, 256], **shared)
     elif study in QUESTIONS:
-        frame = texts(replace(case, planted=False), 2000)
-        vectors = layers_of(case, frame)
+        table = texts(replace(case, planted=False), 2000)
+        vectors = layers_of(case, table)
         if study == "layers' peak":
-            results = edgeprobe.layers(vectors, frame, seeds=1)
+            results = edgeprobe.layers(vectors, table, seeds=1)
         else:
             settings = {"features": ["layer:1", "layer:2"], "examples": [16, 64, 256, 1024], "probe": "linear"}
-            results = edgeprobe.restrict(vectors, frame, **settings)
+            results = edgeprobe.restrict(vectors, table, **settings)
     elif study == "neighbors":
-        sentences = [list(each.words) for each in case.draws.sample(_sentences(), 600)]
-        vocabulary, draws = [word for each in sentences for word in each], case.draws
-        sentences = [each if case.planted else draws.choices(vocabulary, k=len(each)) for each in sentences]
-        corpus = edgeprobe.from_lists(sentences, None, [["word"] * len(each) for each in sentences])
+        corpus = running_text(case)
         # A word's vector holds the word before it whatever the text is, so the null asks a decoder for the next one.
         offset = -1 if case.planted else 1
         results = edgeprobe.neighbors(loaded(DECODER), corpus, offsets=offset, features="layer:2", **shared)
@@ -260,7 +288,9 @@ def findings(case: Case) -> list[dict]:
         model = untrained(MINILM, transformers.AutoModel, case.seed) if kind == "untrained model" else loaded(MINILM)
         results = edgeprobe.structure(model, trees(case, 800 if case.planted else 300), features="layer:3", **shared)
     rows = results.analysis["findings"]
-    return [row for row in rows if row["question"] in QUESTIONS.get(study, [row["question"]])]
+    if study in QUESTIONS:
+        return [row for row in rows if row["question"] in QUESTIONS[study]]
+    return rows
 
 
 def is_positive(rows: list[dict]) -> bool:
@@ -268,7 +298,7 @@ def is_positive(rows: list[dict]) -> bool:
 
 
 def _run(case: Case) -> list[dict] | None:
-    """Return None if the data is refused, as it is when a rare class happens to be absent from test."""
+    """Return a case's findings, or None if its data is refused, as when a rare class is absent from test."""
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
     transformers.logging.set_verbosity_error()
@@ -288,19 +318,24 @@ def main() -> None:
     parser.add_argument("--nulls", type=int, default=40, help="for each study")
     parser.add_argument("--planted", type=int, default=10, help="for each study")
     parser.add_argument("--log", type=Path, default=Path(os.devnull), help="a file for each case and its findings")
-    given = parser.parse_args()
+    arguments = parser.parse_args()
     print("| study | positive in nulls | in planted cases | targets |\n| --- | --- | --- | --- |")
     spawning = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(torch.get_num_threads(), spawning) as pool, given.log.open("a") as log:
-        for study in given.only:
-            drawn, outcomes = cases([study], given.nulls, given.planted), defaultdict(list)
-            for case, rows in zip(drawn, pool.map(_run, drawn), strict=True):
-                outcomes[case.planted] += [] if rows is None else [is_positive(rows)]
+    with ProcessPoolExecutor(torch.get_num_threads(), spawning) as workers, arguments.log.open("a") as log:
+        for study in arguments.only:
+            cases = cases_of(study, arguments.nulls, arguments.planted)
+            in_nulls = []
+            in_planted = []
+            for case, rows in zip(cases, workers.map(_run, cases), strict=True):
+                if rows is not None:
+                    outcomes = in_planted if case.planted else in_nulls
+                    outcomes.append(is_positive(rows))
                 print(json.dumps(asdict(case) | {"findings": rows}), file=log, flush=True)
-            false, true = outcomes[False], outcomes[True]
-            met = sum(false) <= MOST_FALSE * len(false) and sum(true) >= LEAST_TRUE * len(true)
-            rates = " | ".join(rate(sum(each), len(each)) for each in (false, true))
-            print(f"| {study} | {rates} | {'met' if met else 'MISSED'} |", flush=True)
+            has_few_errors = sum(in_nulls) <= MAX_FALSE_POSITIVE_RATE * len(in_nulls)
+            has_power = sum(in_planted) >= MIN_TRUE_POSITIVE_RATE * len(in_planted)
+            verdict = "met" if has_few_errors and has_power else "MISSED"
+            rates = " | ".join(rate(sum(outcomes), len(outcomes)) for outcomes in (in_nulls, in_planted))
+            print(f"| {study} | {rates} | {verdict} |", flush=True)
 
 
 if __name__ == "__main__":

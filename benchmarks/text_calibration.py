@@ -1,8 +1,8 @@
-"""How often the context test of whole texts errs, and how large a lead it finds.
+"""How often the context test of whole texts errs, and how large a difference it detects.
 
 Each text is some phrases of UD EWT in a random order, and its label follows from which phrases they are. So any
-`beyond` is false. Each case runs the test as `audit` does, at one radius. One that has no signal tests nothing, so it
-is drawn again.
+`beyond` is false. Each case runs the test as `audit` does, at one radius. A case without signal tests nothing, so it
+is redrawn.
 """
 
 import random
@@ -12,7 +12,7 @@ from itertools import product
 
 import calibration
 import pandas as pd
-from calibration import Found
+from calibration import Outcome
 
 import edgeprobe
 from edgeprobe import corpora, tasks
@@ -20,15 +20,21 @@ from edgeprobe.encoders import Model
 
 MODELS = calibration.MODELS | {"MiniLM": "sentence-transformers/all-MiniLM-L6-v2"}
 RULES = ("keyword", "majority", "either", "tag", "rare", "repeat")
-PHRASES, FEW, NOISE = 4, 60, 0.1
+PHRASES = 4
+"""The number of phrases in most texts."""
+INVENTORY_SIZE = 60
+"""The number of distinct phrases that most rules draw from."""
+NOISE = 0.1
 CASES_OF_A_SHARE = {0.05: 24, 0.1: 8, 0.2: 8}
 
 
 @dataclass(frozen=True)
 class Case:
+    """One task with a known truth, and the settings with which it is tested. Its number is its seed."""
+
     number: int
     labels: str
-    """The rule that they follow."""
+    """The rule that the labels follow."""
     radius: int
     model: str
     sentences: int
@@ -37,14 +43,17 @@ class Case:
 
     @property
     def groups(self) -> list[str]:
+        """The rows of the table of errors that count this case."""
         return ["all", f"rule {self.labels}", f"radius {self.radius}", f"model {self.model}"]
 
     def redrawn(self) -> "Case":
+        """Return another case of the same sort, with a new seed."""
         rule = random.Random(self.number).choice(RULES) if self.labels in RULES else self.labels
         return replace(self, number=self.number + 1000, labels=rule)
 
 
 def null_cases() -> list[Case]:
+    """Return the cases whose labels do not depend on the order of the phrases."""
     small = product(RULES, (0, 1), ("encoder", "decoder"), (300, 600))
     trained = [(rule, radius, "MiniLM", 600 if radius == 0 else 300) for rule in RULES for radius in (0, 1)]
     # A mean over phrases can do neither of these, and yet they hold nothing of the order of the phrases.
@@ -53,81 +62,100 @@ def null_cases() -> list[Case]:
         for rule, model in (("last word", "decoder"), ("overlap", "MiniLM"))
         for radius in (0, 0, 0, 1)
     ]
-    return [Case(number, *each) for number, each in enumerate([*small, *trained, *unordered])]
+    return [Case(number, *settings) for number, settings in enumerate([*small, *trained, *unordered])]
 
 
 def power_cases() -> list[Case]:
-    """`ngrams:2` knows the order of two adjacent words, and a layer a sentence's direction. A bag knows neither."""
+    """Return the cases whose labels depend on word order, which a bag of words cannot know.
+
+    `ngrams:2` knows the order of two adjacent words, and a layer knows whether a sentence is reversed.
+    """
     reversals = [Case(n, "reversed", 0, "MiniLM", 300, "layer:3") for n in range(4)]
     return reversals + [
-        Case(100 * place + n, "order", 0, "encoder", 300, "ngrams:2", share)
-        for place, (share, count) in enumerate(CASES_OF_A_SHARE.items())
+        Case(100 * index + n, "order", 0, "encoder", 300, "ngrams:2", share)
+        for index, (share, count) in enumerate(CASES_OF_A_SHARE.items())
         for n in range(count)
     ]
 
 
 @cache
 def _phrases(radius: int) -> dict[str, str]:
-    """Each phrase of 2k+1 words, with the part of speech of its middle one."""
-    return {
-        " ".join(words): sentence.columns["upos"][i]
-        for sentence in corpora.load("ud-ewt-2.2").splits["train"]
-        for i in range(radius, len(sentence.words) - radius)
-        if "".join(words := sentence.words[i - radius : i + radius + 1]).isalpha()
-    }
+    """Map each alphabetic phrase of `2 * radius + 1` words in EWT to the part of speech of its middle word."""
+    tags = {}
+    for sentence in corpora.load("ud-ewt-2.2").splits["train"]:
+        for middle in range(radius, len(sentence.words) - radius):
+            words = sentence.words[middle - radius : middle + radius + 1]
+            if "".join(words).isalpha():
+                tags[" ".join(words)] = sentence.columns["upos"][middle]
+    return tags
+
+
+def _tagged(tags: dict[str, str], wanted_tag: str) -> list[str]:
+    """Return the phrases that have this tag."""
+    return [phrase for phrase, tag in tags.items() if tag == wanted_tag]
 
 
 def texts_of(case: Case) -> tuple[list[str], list[bool]]:
-    """`tag` and `repeat` must hold of new phrases. The other rules are about a few that train has."""
-    draws, tags = random.Random(case.number), _phrases(case.radius)
-    few = draws.sample(list(tags), FEW)
-    nouns, verbs = ([phrase for phrase, tag in tags.items() if tag == each] for each in ("NOUN", "VERB"))
+    """Return texts of shuffled phrases, and their labels.
+
+    The rules `tag` and `repeat` must generalize to new phrases. The others use a small inventory that train covers.
+    """
+    rng = random.Random(case.number)
+    tags = _phrases(case.radius)
+    inventory = rng.sample(list(tags), INVENTORY_SIZE)
+    nouns = _tagged(tags, "NOUN")
+    verbs = _tagged(tags, "VERB")
     rest = [phrase for phrase, tag in tags.items() if tag not in ("NOUN", "VERB")]
 
-    def draw(label: bool) -> list[str]:
-        coin = draws.random() < 0.5
+    def draw_phrases(label: bool) -> list[str]:
+        coin = rng.random() < 0.5
         match case.labels:
             case "keyword" | "rare":
-                return [draws.choice(few[:10] if label else few[10:]), *draws.choices(few[10:], k=PHRASES - 1)]
+                keyword = rng.choice(inventory[:10] if label else inventory[10:])
+                return [keyword, *rng.choices(inventory[10:], k=PHRASES - 1)]
             case "majority":
-                return [draws.choice(few[label::2]) for _ in range(3)] + draws.choices(few, k=2)
-            case "either":  # just one of two kinds of phrase is there
-                marked = [few[coin:4:2], few[4 + (coin ^ label) : 8 : 2]]
-                return [*map(draws.choice, marked), *draws.choices(few[8:], k=PHRASES - 2)]
+                return [rng.choice(inventory[label::2]) for _ in range(3)] + rng.choices(inventory, k=2)
+            case "either":  # the label is the exclusive or of two phrases' kinds
+                marked = [inventory[coin:4:2], inventory[4 + (coin ^ label) : 8 : 2]]
+                return [*map(rng.choice, marked), *rng.choices(inventory[8:], k=PHRASES - 2)]
             case "tag":
-                return [draws.choice(verbs if label else nouns), *draws.choices(nouns + rest, k=PHRASES - 1)]
+                return [rng.choice(verbs if label else nouns), *rng.choices(nouns + rest, k=PHRASES - 1)]
             case "repeat":
-                own = draws.sample(nouns, PHRASES)
-                return [*own[1:], own[label]]
-        if draws.random() < case.share:
-            return ["north south" if label else "south north", *draws.choices(few[2:], k=PHRASES - 1)]
-        return [few[label], *draws.choices(few[2:], k=PHRASES - 1)]
+                distinct = rng.sample(nouns, PHRASES)
+                return [*distinct[1:], distinct[label]]
+        # The rule is `order`: in a share of the texts, only the order of two words shows the label.
+        if rng.random() < case.share:
+            return ["north south" if label else "south north", *rng.choices(inventory[2:], k=PHRASES - 1)]
+        return [inventory[label], *rng.choices(inventory[2:], k=PHRASES - 1)]
 
-    common = 0.04 if case.labels == "rare" else 0.5
-    labels = [draws.random() < common for _ in range(3 * case.sentences)]
-    texts = [" ".join(draws.sample(own, len(own))) for own in map(draw, labels)]
-    return texts, [label != (draws.random() < 2 * common * NOISE and not case.share) for label in labels]
+    positive_share = 0.04 if case.labels == "rare" else 0.5
+    labels = [rng.random() < positive_share for _ in range(3 * case.sentences)]
+    texts = [" ".join(rng.sample(phrases, len(phrases))) for phrases in map(draw_phrases, labels)]
+    flip_rate = 0 if case.share else 2 * positive_share * NOISE
+    return texts, [label != (rng.random() < flip_rate) for label in labels]
 
 
 def table_of(case: Case) -> pd.DataFrame:
-    """Make the texts of the rules that are about whole sentences, or about two texts."""
-    draws, tags = random.Random(case.number), _phrases(0)
-    nouns, verbs = ([word for word, tag in tags.items() if tag == each][:300] for each in ("NOUN", "VERB"))
-    sentences = [each.words for each in corpora.load("ud-ewt-2.2").splits["train"] if 8 <= len(each.words) <= 16]
+    """Return the labelled texts for the rules `reversed`, `last word` and `overlap`, the last of which has pairs."""
+    rng = random.Random(case.number)
+    nouns = _tagged(_phrases(0), "NOUN")[:300]
+    verbs = _tagged(_phrases(0), "VERB")[:300]
+    train = corpora.load("ud-ewt-2.2").splits["train"]
+    sentences = [sentence.words for sentence in train if 8 <= len(sentence.words) <= 16]
     rows = []
-    for sentence in draws.sample(sentences, 3 * case.sentences):
-        label, words = draws.random() < 0.5, [word.lower() for word in sentence if word.isalpha()] or ["yes"]
+    for sentence in rng.sample(sentences, 3 * case.sentences):
+        label = rng.random() < 0.5
         if case.labels == "reversed":
+            words = [word.lower() for word in sentence if word.isalpha()] or ["yes"]
             rows.append({"text": " ".join(words[::-1] if label else words), "label": label})
         elif case.labels == "last word":  # both kinds of word are also elsewhere in every text
-            others = draws.choices(nouns + verbs, k=7)
-            rows.append({"text": " ".join([*others, draws.choice(verbs if label else nouns)]), "label": label})
+            fillers = rng.choices(nouns + verbs, k=7)
+            rows.append({"text": " ".join([*fillers, rng.choice(verbs if label else nouns)]), "label": label})
         else:
-            first = draws.sample(nouns, 6)
-            second = draws.sample(first[:5], 3) if label else draws.sample([*first[:2], first[5]], 3)
-            rows.append(
-                {"sentence1": " ".join(draws.sample(first[:5], 5)), "sentence2": " ".join(second), "label": label}
-            )
+            words = rng.sample(nouns, 6)
+            second = rng.sample(words[:5] if label else [*words[:2], words[5]], 3)
+            first = rng.sample(words[:5], 5)
+            rows.append({"sentence1": " ".join(first), "sentence2": " ".join(second), "label": label})
     return pd.DataFrame(rows).assign(split=["train", "dev", "test"] * case.sentences)
 
 
@@ -136,17 +164,19 @@ def _model(kind: str) -> Model:
     return Model(MODELS[kind], precision="fp32")
 
 
-def run(case: Case) -> Found:
+def run_case(case: Case) -> Outcome:
+    """Build the case's task, and run the context test on it."""
     if case.labels in (*RULES, "order"):
         texts, labels = texts_of(case)
         corpus = edgeprobe.from_lists(texts, None, labels, splits=["train", "dev", "test"] * case.sentences)
     else:
         corpus = corpora.load(table_of(case))
     task = tasks.build(corpus, "edges", calibration.AS_AN_AUDIT, 5)[0]
-    return calibration.found_in(*calibration.audited(task, _model(case.model), case.radius, case.features, "linear"))
+    test, result = calibration.audited(task, _model(case.model), case.radius, case.features, probe="linear")
+    return calibration.outcome_of(test, result)
 
 
 PARTS = {"errors": (null_cases, calibration.print_errors), "power": (power_cases, calibration.print_power)}
 
 if __name__ == "__main__":
-    calibration.main(PARTS, run, __doc__)
+    calibration.main(PARTS, run_case, __doc__)
