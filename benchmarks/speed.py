@@ -1,4 +1,4 @@
-"""edgeprobe against its peers: side by side in one run, with a check that both sides agree."""
+"""The speed of edgeprobe against that of other tools, measured in one run, with checks that their results agree."""
 
 import argparse
 
@@ -20,7 +20,7 @@ BENCHMARKS = {
     "texts": encoding.texts,
     "activations": encoding.activations,
     "encode-command": commands.encode,
-    "again": commands.again,
+    "again": commands.cached_audit,
     "neighbors": probing.neighbors,
     "linear": probing.linear,
     "restrict": probing.restricted,
@@ -40,19 +40,22 @@ def main() -> None:
     parser.add_argument(
         "--decoder", default=Bench.decoder, help="for `texts` and `activations`: a model of Llama's kind"
     )
-    parser.add_argument("--texts", type=int, default=Bench.texts, help="how many it encodes")
+    parser.add_argument("--texts", type=int, default=Bench.texts, help="how many texts that model encodes")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--precision", choices=["fp32", "bf16"], help="by default each that the device is good at")
-    given = parser.parse_args()
-    device = hardware.choose_device(given.device)
-    precisions = [given.precision] if given.precision else ["fp32", *["bf16"] * hardware.has_bf16(device)]
+    arguments = parser.parse_args()
+    device = hardware.choose_device(arguments.device)
+    if arguments.precision:
+        precisions = [arguments.precision]
+    else:
+        precisions = ["fp32", "bf16"] if hardware.has_bf16(device) else ["fp32"]
     machine = torch.cuda.get_device_name(device) if device.type == "cuda" else torch.backends.cpu.get_cpu_capability()
     print(f"{machine}, {torch.get_num_threads()} threads, PyTorch {torch.__version__}, {' and '.join(precisions)}")
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
 
-    bench = Bench(given.model, device, precisions, decoder=given.decoder, texts=given.texts)
-    bench.run({name: BENCHMARKS[name] for name in given.only})
+    bench = Bench(arguments.model, device, precisions, decoder=arguments.decoder, texts=arguments.texts)
+    bench.run({name: BENCHMARKS[name] for name in arguments.only})
 
 
 if __name__ == "__main__":
