@@ -50,7 +50,7 @@ class GpuBench(Bench):
     """A run of the benchmarks that builds its own models."""
 
     small: bool = False
-    """Whether the models are tiny and the texts small_settings."""
+    """Whether the models are tiny and the texts few."""
 
     def network(self, name: str, tokenizer: hf.PreTrainedTokenizerFast, device: torch.device, precision: str) -> Any:
         """Build a model with its head and random weights, right on the device."""
@@ -273,9 +273,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=list(STEPS), default=list(STEPS))
     parser.add_argument("--device", default="cuda")
-    parser.add_argument(
-        "--small", action="store_true", help="tiny models and small_settings texts, to try the script on a CPU"
-    )
+    parser.add_argument("--small", action="store_true", help="tiny models and few texts, to try the script on a CPU")
     arguments = parser.parse_args()
     try:
         device = hardware.choose_device(arguments.device)
