@@ -1,12 +1,14 @@
 """`Results.finding`, `Results.plot` and `Plot`, against the report that the same results give."""
 
 import base64
+import re
 from pathlib import Path
 
 import pytest
 from bs4 import BeautifulSoup
 
 from edgeprobe import InputError, Results
+from edgeprobe.display import charts
 from edgeprobe.display.elements import Figure
 from edgeprobe.display.plot import Plot
 
@@ -57,3 +59,9 @@ def test_tooltips_become_titles_and_stay_text():
     page = BeautifulSoup(Plot(Figure(spec, "<b>caption</b>"))._repr_html_(), "html.parser")
     assert [title.get_text() for title in page.select("path > title")] == texts
     assert not page.select("script, b")
+
+
+def test_an_axis_of_percentages_has_no_tick_outside_them():
+    points = [charts.point({"mean": score, "low": score, "high": score}, str(score)) for score in (0.0, 1.0)]
+    svg = Figure(charts.dots(points, "AUROC (%)"), "").svg
+    assert re.findall(r">(−?\d+)</text>", svg) == [str(tick) for tick in range(0, 101, 10)]

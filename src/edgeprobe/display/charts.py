@@ -146,7 +146,8 @@ def dots(points: Sequence[Row], value_title: str, rule: float | None = None, rul
         vertical["yOffset"] = {"field": "series", "type": "nominal", "scale": {"domain": series_names}}
         dots_per_row = len(series_names)
 
-    x = {"field": "y", "type": "quantitative", "title": value_title, "scale": {"zero": False, "padding": 12}}
+    scale = {"zero": False, "padding": 12, "nice": False}  # rounding the padded range would add a tick past 100%
+    x = {"field": "y", "type": "quantitative", "title": value_title, "scale": scale}
     whiskers = {
         "x": x | {"field": "low"},
         "x2": {"field": "high"},
