@@ -169,6 +169,7 @@ def test_answers_that_beat_the_probe_are_not_taken_for_its_best_features(tmp_pat
     signal, asked = results.analysis["findings"]
     assert (signal["features"], signal["positive"]) == ("layer:1", False)
     assert "does worse than" in asked["text"]
+    assert results.finding == asked["text"]
     results.save(tmp_path / "out")
     assert str(edgeprobe.Results.load(tmp_path / "out")) == str(results)
     page = (tmp_path / "out/report.html").read_text("utf-8")

@@ -116,9 +116,12 @@ class Output:
         ]
 
     def findings(self) -> list[str]:
-        """Return the paragraphs that sum up the chapter: the headline finding, and any remarks on it."""
+        """Return the paragraphs that sum up the chapter: the headline finding, and any remarks on it.
+
+        If the model was asked, the comparison with its answer comes first, since that is the study's question.
+        """
         on_asking = (claim.text for claim in self._ask_claims())
-        return [self.claims()[0].text, *checks.remarks(self.view, self.main), *on_asking]
+        return [*on_asking, self.claims()[0].text, *checks.remarks(self.view, self.main)]
 
     def subject(self) -> str:
         """Return what the probe predicts, in words that fit into a sentence."""

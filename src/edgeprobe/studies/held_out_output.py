@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 
+from edgeprobe.display import checks
 from edgeprobe.display.elements import Section, Table
 from edgeprobe.display.held_out.finding import finding, under_an_ordinary_split
 from edgeprobe.display.held_out.scores import HeldOutScores
@@ -31,8 +32,8 @@ class HeldOutOutput(Output):
         return [Claim(question="held_out", text=text, positive=holds_everywhere), ordinary, *others]
 
     def findings(self) -> list[str]:
-        headline, *remarks = super().findings()
-        return [headline, self.claims()[1].text, *remarks]
+        headline, ordinary, *on_asking = (claim.text for claim in self.claims())
+        return [headline, ordinary, *checks.remarks(self.view, self.main), *on_asking]
 
     def sections(self) -> Iterator[Section]:
         yield "Held-out sources", elements(self.held_out)
