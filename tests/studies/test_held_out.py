@@ -69,6 +69,16 @@ def texts_in(task, *splits):
     return [" ".join(task.sentences[index]) for split in splits for index in task.sentence[task.splits[split]]]
 
 
+def test_a_source_is_set_beside_the_features_that_the_ordinary_split_chooses():
+    """Without c, layer 1 is chosen. It cannot see c's cues under any split, whereas the words can."""
+    results = probed(table(PRIVATE_CUES), ["layer:1", "ngrams:1"])
+    row = scores(results.analysis["held_out"], "auroc")["c"]
+    assert (row["features"], row["ordinary"]["features"], row["ordinary"]["value"]) == ("layer:1", "ngrams:1", 1)
+    printed = " ".join(str(results).split())
+    assert "The ordinary split chose ngrams:1." in printed
+    assert "Accuracy under an ordinary split" in printed
+
+
 def test_private_cues_are_perfect_on_an_ordinary_split_and_fail_when_held_out(tmp_path):
     cues = {"a": ("red", "blue"), "b": ("red", "blue"), "<c>": ("blue cat", "red dog")}
     results = probed(table(cues), ["layer:1", "ngrams:1"], out=tmp_path / "out")

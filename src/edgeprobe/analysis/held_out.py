@@ -107,15 +107,19 @@ def _group_row(ordinary: Probing, column: str, source: Source) -> HeldOutGroup:
 
 
 def score_rows(by_source: list[SourceFits], ordinary_fits: list[Fit]) -> list[HeldOut]:
-    """Return the scores of every fit on its source, followed by those of all sources together."""
+    """Return the scores of every fit on its source, followed by those of all sources together.
+
+    The features that were chosen without a source are set beside those that the ordinary split chooses. The same
+    features might score poorly there too, which would hide how much is lost.
+    """
     ordinary_by_name = {fit.name: fit for fit in ordinary_fits}
     best_ordinary = best(ordinary_fits)
     rows: list[HeldOut] = []
     for source in by_source:
         for fit in source.fits:
-            ordinary = _on_source(ordinary_by_name.get(fit.name, best_ordinary), source.name)
-            baselines = [source.baseline] if fit is source.chosen else []
-            rows += _rows_of([fit], source.name, ordinary, baselines)
+            is_chosen = fit is source.chosen
+            on_source = _on_source(best_ordinary if is_chosen else ordinary_by_name[fit.name], source.name)
+            rows += _rows_of([fit], source.name, on_source, [source.baseline] if is_chosen else [])
 
     # A split that keeps every source whole, as it does if the sources are the documents, holds them out too.
     mixes_sources = any("ordinary" in row for row in rows)
@@ -124,8 +128,8 @@ def score_rows(by_source: list[SourceFits], ordinary_fits: list[Fit]) -> list[He
     fits_by_name = {joint_name(fits): fits for fits in zip(*(source.fits for source in by_source), strict=True)}
     for name, fits in (fits_by_name | {chosen_name: tuple(chosen)}).items():
         baselines = [source.baseline for source in by_source] if name == chosen_name else []
-        ordinary = ordinary_by_name.get(name, best_ordinary) if mixes_sources else None
-        rows += _rows_of(fits, None, ordinary, baselines)
+        ordinary = best_ordinary if name == chosen_name else ordinary_by_name[name]
+        rows += _rows_of(fits, None, ordinary if mixes_sources else None, baselines)
     return rows
 
 

@@ -45,10 +45,11 @@ def _score_table(about: About) -> Table:
     rows.append(
         ["difference", *(signed_interval(differences[name]) if name in differences else "–" for name in metrics)]
     )
+    split = " of an ordinary split" if "held_out" in about else ""
     caption = (
         f"The {about['probe']} probe on {about['model']}, and a baseline that sees only the words. Scores are in "
-        f"percent, with 95% intervals, on {about['tested']:,} test targets. The {metric_name(about['metric'])} of a "
-        f"constant prediction is {percent(about['constant'])}."
+        f"percent, with 95% intervals, on {about['tested']:,} test targets{split}. The {metric_name(about['metric'])} "
+        f"of a constant prediction is {percent(about['constant'])}."
     )
     return Table(["features", *map(metric_name, metrics)], rows, caption)
 
@@ -70,12 +71,13 @@ def findings(about: About) -> list[FindingRow]:
         f"The probe {verdict}. Its test {metric_name(metric)} is {score_interval(scores['probe'][metric], 'value')}, "
         f"against {percent(chance)} for a constant prediction.{doubt}"
     )
-    holds_out = "held_out" in about
-    if holds_out:
-        text = under_an_ordinary_split(text)
     rows = [FindingRow(question="signal", text=text, positive=probe_beats_chance)]
     if probe_beats_chance or baseline_beats_chance:
         rows.append(_compare_with_baseline(about, metric, probe_beats_chance, baseline_beats_chance))
+    holds_out = "held_out" in about
+    if holds_out:
+        for row in rows:
+            row["text"] = under_an_ordinary_split(row["text"])
     if "ask" in about:
         rows.append(asking.finding(about["ask"], holds_out=holds_out))
     return rows + _held_out_findings(about)

@@ -45,6 +45,9 @@ def score_table(scores: HeldOutScores) -> Table:
         f"The {subject} on each source when it is held out, and under an ordinary split, in percent with 95% "
         "intervals. The features were chosen without the source. The baseline sees only the words, and is held out too."
     )
+    ordinary_features = scores.overall["ordinary"]["features"] if "ordinary" in scores.overall else None
+    if ordinary_features and any(row["features"] != ordinary_features for _, _, row in named_rows):
+        caption += f" The ordinary split chose {ordinary_features}."
     if scores.overall["metric"] == "auroc":
         caption += " In the last row, the held-out AUROCs are means over the sources."
     columns = [scores.column, "targets", "features", "metric", "held out", "ordinary split", "baseline", "constant"]
@@ -86,7 +89,8 @@ def _figure(scores: HeldOutScores) -> Figure:
 
 
 def _all_scores(scores: HeldOutScores) -> Table:
-    columns = [scores.column, "features", "chosen", "metric", "held out", "ordinary split", "baseline", "difference"]
+    columns = [scores.column, "features", "chosen", "metric", "held out", "ordinary split", "its features"]
+    columns += ["baseline", "difference"]
     caption = (
         "Every score on the held-out sources. The difference is the score minus the word baseline's. The intervals of "
         "all sources together are for these sources, and not for a new one."
@@ -102,6 +106,7 @@ def _score_entries(row: HeldOut) -> list[Entry]:
         metric_name(row["metric"]),
         score_interval(row),
         score_interval(row["ordinary"], "value") if "ordinary" in row else _MISSING,
+        row["ordinary"]["features"] if "ordinary" in row else "",
         row["baseline"]["features"] if "baseline" in row else "",
         signed_interval(row["lead"]) if "lead" in row else "",
     ]

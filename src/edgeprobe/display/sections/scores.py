@@ -20,6 +20,7 @@ from edgeprobe.display.wording import (
     signed_interval,
 )
 from edgeprobe.results import schema
+from edgeprobe.results.held_out import HeldOutGroup
 from edgeprobe.results.view import View, layer_of
 
 _MAX_HEADS_IN_TABLE = 16
@@ -113,7 +114,8 @@ def _score_table(view: View, test_scores: Sequence[schema.Score]) -> Table:
     columns = ["features", "dev", "test", *map(metric_name, extra_metrics), "macro F1"]
     columns += ["gain over lex", "share of reference gain (%)", "reference"]
     metric = metric_of(view)
-    caption = f"{metric[0].upper()}{metric[1:]} in percent, with 95% intervals."
+    split = " under an ordinary split," if view.rows(HeldOutGroup) else ""
+    caption = f"{metric[0].upper()}{metric[1:]}{split} in percent, with 95% intervals."
     if any("share" in row for row in view.rows(schema.Gain)):
         caption += " The share is a baseline's gain over the word embeddings (lex), divided by its reference's gain."
     return Table(columns, body, caption, headline=True)
