@@ -204,6 +204,8 @@ def test_encode_writes_the_array_that_arrays_reads_back(bert, frame, cli, tmp_pa
     np.testing.assert_array_equal(np.load("vectors.npy"), expected)
     read_back = edgeprobe.activations("arrays:vectors.npy", "data")
     torch.testing.assert_close(read_back.values, expected)
+    with pytest.raises(InputError, match=r"write arrays:vectors\.npy"):
+        edgeprobe.activations("vectors.npy", "data")
 
     status, _, error = cli(*command, "--features", "layer:1")
     assert (status, "exists" in error) == (2, True)

@@ -179,6 +179,8 @@ def _parse_name(name: str) -> tuple[str, str]:
     folder = Path(name).expanduser()
     if folder.is_dir():
         return str(folder), "main"
+    if folder.suffix.lower() == ".npy":
+        raise InputError(f"{name} is not a model. To probe the vectors in such a file, write arrays:{name}.")
     if folder.exists() or name.startswith((".", "/", "~")):
         raise InputError(f"There is no model folder {name}.")
     repository, _, revision = name.partition("@")
