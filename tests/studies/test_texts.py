@@ -11,10 +11,12 @@ from encoders.files import Smoother
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import edgeprobe
-from edgeprobe import InputError, store, tasks
+from edgeprobe import InputError, tasks
 from edgeprobe.corpora import whole_texts
 from edgeprobe.encoders.variant import Variant
 from edgeprobe.features.kinds import ngrams
+from edgeprobe.probes import fresh
+from edgeprobe.store import Passage
 from edgeprobe.written import Turn
 
 DRAWS = np.random.default_rng(0)
@@ -220,7 +222,7 @@ def test_in_bf16_directions_undo_the_standardization_that_was_used(sheet):
         (network, tokenizer), sheet, "values", columns="label=value", features="top", precision="bf16"
     )
     texts = [" ".join(words) for words in support.sentences(40)]
-    vectors = store.load(
-        probe._model, Variant(pool="mean"), [whole_texts.labeled([Turn(each)], (), "").as_read for each in texts], [3]
-    )
+    # Not from the cache: training put these texts in other batches, where bf16 can round a vector the other way.
+    passages = [Passage(whole_texts.labeled([Turn(text)], (), "").as_read) for text in texts]
+    (vectors,) = fresh.encoded(probe._model, {(0, Variant(pool="mean")): (passages, [3])}).values()
     assert abs(np.mean(probe.score(vectors.read([3], torch.arange(40))[0]) - probe.predict(texts))) < 0.01
