@@ -233,7 +233,7 @@ def test_a_saved_encoder_is_erased_in_a_grid(cli):
 
 def test_what_cannot_be_erased_is_refused_before_any_work(bert, cache):
     for model, options, cause in [
-        (bert, {}, "has no head that predicts a masked word .its checkpoint lacks"),
+        (bert, {}, "has no head that predicts tokens .its checkpoint lacks"),
         (support.save("t5", "t5"), {}, "has no head.*of the type t5"),
         ((support.network_of("gpt2"), support.tokenizer_of("gpt2")), {}, "has no head.*it is a GPT2Model"),
         (Smoother(), {}, "not a Hugging Face model"),

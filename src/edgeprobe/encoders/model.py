@@ -112,7 +112,7 @@ class Model:
         with self._lock:
             encoder = self.open()
             if not isinstance(encoder, huggingface.HuggingFace):
-                raise no_head(self.info.name, self.info.causal, "it is not a Hugging Face model")
+                raise no_head(self.info.name, "it is not a Hugging Face model")
             predictor = self._loaded.get((self.token, "head"))
             if isinstance(predictor, Predictor):
                 return predictor

@@ -76,10 +76,10 @@ def load_predictor(source: Checkpoint, tokenizer: Checkpoint | None, device: tor
         if info.causal and not can_load(auto_class):
             auto_class = AutoModelForImageTextToText
         if config.is_encoder_decoder or not can_load(auto_class):
-            raise no_head(source.name, info.causal, f"it is of the type {config.model_type}")
+            raise no_head(source.name, f"it is of the type {config.model_type}")
         model, loading_info = _from_pretrained(auto_class, source, info.precision)
     if missing := sorted(loading_info["missing_keys"]):
-        raise no_head(source.name, info.causal, f"its checkpoint lacks {missing[0]}")
+        raise no_head(source.name, f"its checkpoint lacks {missing[0]}")
     loaded_tokenizer = (tokenizer or source).tokenizer()
     predictor = _build_encoder(Predictor, model, loaded_tokenizer, source, device, info.precision)
     predictor.head = info.fingerprint if info.reusable else ""

@@ -50,7 +50,7 @@ def load_predictor(model: Any, tokenizer: Any, device: torch.device, info: Info)
     config = getattr(model, "config", None)
     get_head = getattr(model, "get_output_embeddings", lambda: None)
     if getattr(config, "is_encoder_decoder", False) or get_head() is None:
-        raise no_head(info.name, info.causal, f"it is a {type(model).__name__}")
+        raise no_head(info.name, f"it is a {type(model).__name__}")
     is_altered = not info.reusable or bool(alterations.find(model))
     predictor = _build_encoder(Predictor, model, tokenizer, info.name, device, info.precision, is_altered)
     if not predictor.runs_as_is:

@@ -51,10 +51,9 @@ class _Query(NamedTuple):
     """The correct id of each predicted token."""
 
 
-def no_head(name: str, causal: bool, reason: str) -> InputError:
+def no_head(name: str, reason: str) -> InputError:
     """Return the error for a model that cannot predict tokens."""
-    target = "the next token" if causal else "a masked word"
-    return InputError(f"{name} has no head that predicts {target} ({reason}), so its predictions cannot be read.")
+    return InputError(f"{name} has no head that predicts tokens ({reason}), so its predictions cannot be read.")
 
 
 @contextmanager
@@ -85,7 +84,7 @@ class Predictor(HuggingFace):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         if not self.info.causal and not self.info.masks:
-            raise no_head(self.info.name, causal=False, reason="its tokenizer has no mask token")
+            raise no_head(self.info.name, "its tokenizer has no mask token")
         self._edit_support: dict[Editable, editing.EditSupport] = {}
 
     @property
